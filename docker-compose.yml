@@ -6,7 +6,7 @@
 x-container: &container
   image: meshbandit:compose
   # It starts a crashed process again, but not one that failed on purpose, as Docker would.
-  entrypoint: [python, -m, meshbandit_deploy._container]
+  entrypoint: [python, -m, meshbandit_deploy._compose.container]
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

@@ -3,13 +3,12 @@
 from itertools import groupby
 from pathlib import Path
 
-from meshbandit_coordinator._scenario import EVERY, flag
-from meshbandit_coordinator._scenario_file import SETTINGS, Setting
-from meshbandit_deploy._flags import default_text
+from meshbandit_coordinator._settings import EVERY, SETTINGS, Setting, flag
+from meshbandit_deploy._cli import default_text
 
 HEAD = """# Settings
 
-<!-- Written by docs/settings.py from coordinator/meshbandit_coordinator/_scenario.py. -->
+<!-- Written by docs/settings.py from coordinator/meshbandit_coordinator/_settings/scenario.py. -->
 
 Each is a flag of `run`, `coordinator`, `check` and `simulate`, unless it names fewer, and a key
 of a [scenario file](formats.md#scenario-files). A setting that nothing would use is an error.

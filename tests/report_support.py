@@ -5,7 +5,7 @@ import csv
 import numpy as np
 from support import problem_of
 
-from meshbandit_deploy._simulating import simulate_and_save
+from meshbandit_deploy._cli.simulating import simulate_and_save
 
 ODD_NAMES = [
     "=1+1",

@@ -10,12 +10,11 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from meshbandit._addresses import Endpoint
-from meshbandit._options import AgentOptions
-from meshbandit._serving import serve
-from meshbandit_coordinator._problem import load_problem
-from meshbandit_coordinator._scenario_file import load_scenario
+from meshbandit._runtime import AgentOptions, serve
+from meshbandit._transport import Endpoint
+from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._server import Coordinator
+from meshbandit_coordinator._settings import load_scenario
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"

@@ -10,9 +10,8 @@ from support import ROOT, run_mesh
 
 import meshbandit
 import meshbandit_lab
-from meshbandit_coordinator._scenario import flag
-from meshbandit_coordinator._scenario_file import SETTINGS
-from meshbandit_deploy._cli import app
+from meshbandit_coordinator._settings import SETTINGS, flag
+from meshbandit_deploy._cli.commands import app
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *DOCS.glob("*.md"), *ROOT.glob("examples/*/README.md")]

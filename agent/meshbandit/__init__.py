@@ -6,10 +6,10 @@ The names in ``__all__`` are the public interface. Modules that start with an un
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from meshbandit._errors import InputError, MeshbanditError, RunError, UnknownChoiceError
+from meshbandit._base import InputError, MeshbanditError, RunError, UnknownChoiceError
 
 if TYPE_CHECKING:
-    from meshbandit._live import Choice, LiveAgent, join, join_sync
+    from meshbandit._frontends import Choice, LiveAgent, join, join_sync
 
 __all__ = [
     "Choice",
@@ -26,5 +26,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that importing the package costs no numpy.
     if name in __all__:
-        return getattr(import_module("meshbandit._live"), name)
+        return getattr(import_module("meshbandit._frontends"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from meshbandit_lab import simulate
-from meshbandit_lab._plots import chart_style, draw_band, log_axis, save_png
+from meshbandit_lab._report import chart_style, draw_band, log_axis, save_png
 
 HERE = Path(__file__).resolve().parent
 TRIALS = 50

@@ -7,8 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from meshbandit_lab._simulate import simulate
-    from meshbandit_lab._simulation import Simulation
+    from meshbandit_lab._simulation import Simulation, simulate
 
 __all__ = ["Simulation", "simulate"]
 
@@ -16,5 +15,5 @@ __all__ = ["Simulation", "simulate"]
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that importing the package costs no numpy.
     if name in __all__:
-        return getattr(import_module("meshbandit_lab._simulate"), name)
+        return getattr(import_module("meshbandit_lab._simulation"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshbandit._errors import InputError
-from meshbandit.policies._arrays import Floats
+from meshbandit._base import InputError
+from meshbandit._numerics import Floats
 
 __all__ = [
     "Regret",

@@ -2,12 +2,12 @@
 
 import msgpack
 
-from meshbandit._control import Assigned, Released
-from meshbandit._limits import UNACKNOWLEDGED_MESSAGES
-from meshbandit._member import read_record
-from meshbandit._rounds import Rounds
+from meshbandit._base import limits
+from meshbandit._core import read_record
+from meshbandit._learning.lockstep_learner import Rounds
+from meshbandit._protocol import Assigned, Released
 from meshbandit._state import loads
-from meshbandit_coordinator._records import read_journal
+from meshbandit_coordinator._membership import read_journal
 
 
 class Watcher:
@@ -36,7 +36,7 @@ class Watcher:
             counted = learner.policy.slot if is_rounds else learner._counts.sum()
             assert drawn == counted, "a sample was lost or counted twice"
         for link in node.links.values():
-            assert max(len(link.outbox), len(link.inbox)) <= UNACKNOWLEDGED_MESSAGES
+            assert max(len(link.outbox), len(link.inbox)) <= limits.UNACKNOWLEDGED_MESSAGES
 
     def packet_sent(self, site, receiver, data):
         _, _, epoch, _, sequence, acknowledged, body = msgpack.unpackb(data)

@@ -11,7 +11,7 @@ from support import problem_of
 
 from faults.invariants import Watcher
 from faults.world import HUB, World
-from meshbandit_coordinator._summary import summarise
+from meshbandit_coordinator._results import summarise
 
 PROBLEMS = 48
 STORM_SECONDS, CALM_SECONDS = 12, 600

@@ -4,14 +4,12 @@ import heapq
 from collections import Counter
 from itertools import count
 
-from meshbandit import _control
-from meshbandit._control import Contact
-from meshbandit._errors import MeshbanditError
-from meshbandit._ledger import Ledger
-from meshbandit._member import Member, Record, read_record
+from meshbandit._base import MeshbanditError
+from meshbandit._core import Member, Record, read_record
+from meshbandit._protocol import Contact, control
+from meshbandit._rewards import Ledger
 from meshbandit._state import Stored
-from meshbandit_coordinator._records import RunRecord, read_journal
-from meshbandit_coordinator._session import Session
+from meshbandit_coordinator._membership import RunRecord, Session, read_journal
 
 HUB = -1
 TICK_SECONDS = 0.25
@@ -59,7 +57,7 @@ class Hub(Process):
     def step(self, sender=None, data=None, is_control=True):
         session, now = self.session, self.world.now
         if data is not None:
-            session.handle(_control.unpack_request(data), now)
+            session.handle(control.unpack_request(data), now)
         if outcome := session.desertion(any(site.is_up for site in self.world.sites), now):
             session.end(outcome, now)
         session.tick(now)
@@ -70,7 +68,7 @@ class Hub(Process):
     def _messages(self):
         for identity, directive in self.session.directives():
             self.world.watcher.directive_sent(self, directive)
-            yield identity[0], _control.pack(directive), None
+            yield identity[0], control.pack(directive), None
 
 
 class Site(Process):
@@ -105,7 +103,7 @@ class Site(Process):
             if data is None:
                 member.tick(now)
             elif is_control:
-                member.direct(_control.unpack_directive(data), now)
+                member.direct(control.unpack_directive(data), now)
             elif member.node is not None:
                 member.node.receive(sender, data, now)
         except MeshbanditError as error:
@@ -124,7 +122,7 @@ class Site(Process):
             self.world.watcher.packet_sent(self, site, data)
             yield site, data, node.contacts[site].address
         if status := self.member.due_status(self.world.now):
-            yield HUB, _control.pack(status), None
+            yield HUB, control.pack(status), None
 
 
 class World:

@@ -10,16 +10,19 @@ import msgspec
 from faults.schedules import finish
 from support import cli
 
-from meshbandit import _control, _ledger
-from meshbandit._journal import Journal
+from meshbandit._protocol import control
+from meshbandit._rewards import ledger as ledger_module
 from meshbandit._state import Changes
-from meshbandit_coordinator._records import fingerprint, read_journal
+from meshbandit._storage import Journal
+from meshbandit_coordinator._membership import fingerprint, read_journal
 from samples import RUNS, journal_of, world_of
 
 
 def write_journals(folder, messages):
     """Cut each run short, keep what its disks hold, and note how it would have ended."""
-    _ledger._EVENTS_BEFORE_SNAPSHOT = 40  # So that a short run has both a snapshot and events.
+    ledger_module._EVENTS_BEFORE_SNAPSHOT = (
+        40  # So that a short run has both a snapshot and events.
+    )
     for name, (_, seconds) in RUNS.items():
         world = world_of(name)
         listen(world, messages)
@@ -50,12 +53,12 @@ def listen(world, messages):
 
 def main(folder):
     others = [
-        _control.Command(1, stop=True),
-        _control.Poke(1),
-        _control.Refused("a reason", bad_input=True),
-        _control.Collected("a folder", {"format": 1}),
+        control.Command(1, stop=True),
+        control.Poke(1),
+        control.Refused("a reason", bad_input=True),
+        control.Collected("a folder", {"format": 1}),
     ]
-    messages = {type(each).__name__: _control.pack(each).hex() for each in others}
+    messages = {each.__struct_config__.tag: control.pack(each).hex() for each in others}
     with tempfile.TemporaryDirectory() as journals:
         write_journals(Path(journals), messages)
         shutil.make_archive(folder / "journals", "zip", journals)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 from containers import SYSTEM, docker, inspect, output_of, require_root_and
 
-from meshbandit._wire import Codec, Signal, round_type
+from meshbandit._protocol import Codec, Signal, round_type
 
 pytestmark = [*SYSTEM, pytest.mark.usefixtures("image")]
 

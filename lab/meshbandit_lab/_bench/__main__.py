@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from meshbandit._log import log
+from meshbandit._system import log
 from meshbandit_lab._bench import (
     _delay,
     _growth,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import networkx as nx
 
-from meshbandit_coordinator._problem import load_problem
-from meshbandit_coordinator._scenario_file import load_scenario
-from meshbandit_lab._prediction import describe
+from meshbandit_coordinator._scenario import load_problem
+from meshbandit_coordinator._settings import load_scenario
+from meshbandit_lab._simulation import describe
 
 _HOP_SECONDS = (0.05, 0.2)
 

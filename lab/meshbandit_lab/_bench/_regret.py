@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from meshbandit._numerics import Floats, Integers
 from meshbandit._rewards import Rewards
-from meshbandit.policies._arrays import Floats, Integers
-from meshbandit_coordinator._problem import load_problem
-from meshbandit_coordinator._scenario_file import load_scenario
+from meshbandit_coordinator._scenario import load_problem
+from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab._bench._tools import Figure, data_folder
-from meshbandit_lab._simulate import simulate
-from meshbandit_lab._tally import simulate_tally
-from meshbandit_lab._trial import Job
+from meshbandit_lab._simulation import Job, simulate, simulate_tally
 
 _TIGHT, _DECIDE = "drrb[radius=tight]", "tally[goal=decide]"
 _TRIALS, _MANY_TRIALS = 200, 2_000

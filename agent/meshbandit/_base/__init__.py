@@ -1,0 +1,29 @@
+"""What every other folder needs: errors, limits and the scale of rewards. It loads no numpy."""
+
+from meshbandit._base import limits
+from meshbandit._base.errors import (
+    InputError,
+    MeshbanditError,
+    PeerError,
+    RunError,
+    UnknownChoiceError,
+    blame,
+    counted,
+    listing,
+    suggestion,
+)
+from meshbandit._base.scale import Scale
+
+__all__ = [
+    "InputError",
+    "MeshbanditError",
+    "PeerError",
+    "RunError",
+    "Scale",
+    "UnknownChoiceError",
+    "blame",
+    "counted",
+    "limits",
+    "listing",
+    "suggestion",
+]

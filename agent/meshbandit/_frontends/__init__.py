@@ -1,0 +1,6 @@
+"""How applications and measurements reach an agent."""
+
+from meshbandit._frontends.api import Choice, LiveAgent, join, join_sync
+from meshbandit._frontends.measuring import Measurer
+
+__all__ = ["Choice", "LiveAgent", "Measurer", "join", "join_sync"]

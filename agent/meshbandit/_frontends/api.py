@@ -1,0 +1,224 @@
+"""Live decisions inside an application: ``join`` for asyncio, ``join_sync`` for ordinary code."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import msgspec
+
+from meshbandit._base import InputError, RunError, UnknownChoiceError, suggestion
+from meshbandit._core import live_status
+from meshbandit._runtime import Agent, AgentOptions, serve
+from meshbandit._system import log, now
+from meshbandit._transport import KeyPair, find_token
+
+_process = [os.getpid()]  # Kept up to date, which spares each choice a system call.
+os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """An arm to use, and the id under which to report how it went."""
+
+    id: str
+    arm: str
+
+
+class JoinOptions(TypedDict, total=False):
+    """The flags of ``meshbandit agent``, with underscores."""
+
+    site: str | None
+    token: str | None
+    token_file: str | PathLike[str] | None
+    state: str | PathLike[str] | None
+    durable: bool
+    bind: str | None
+    advertise: str | None
+    outbound_only: bool
+    join_timeout: float
+    reward_window: float | None
+    default_reward: float | None
+    range: str | None
+    minimize: bool
+    clip: bool
+    trace: bool
+    out: str | PathLike[str]
+
+
+class _Run:
+    """What is fixed for one run. A handle swaps it whole when a new run supersedes the old."""
+
+    def __init__(self, agent: Agent) -> None:
+        member = agent.member
+        assert member.terms is not None and member.ledger is not None
+        self.agent, self.ledger, self.arms = agent, member.ledger, member.terms.arms
+        # Ids of another site or run then fail to match, in place of rewarding the wrong choice.
+        run = member.terms.run.encode()
+        self.prefix = KeyPair(b"", member.record.secret).derive(b"choices" + run)[:6].hex() + "-"
+        if member.terms.policy.name == "tally" or member.terms.policy.radius == "tight":
+            import scipy.special  # noqa: F401  (loaded on first use, it would hold up choices)
+
+    def serial(self, id: str) -> int:
+        is_ours = isinstance(id, str) and id.startswith(self.prefix)
+        digits = id[len(self.prefix) :] if is_ours else ""
+        if digits.isascii() and digits.isdigit() and len(digits) < 20:
+            serial = int(digits)
+            if serial < self.ledger.serial and (digits[0] != "0" or digits == "0"):
+                return serial
+        raise UnknownChoiceError(f"this agent made no choice with the id {id!r:.80}")
+
+
+class LiveAgent:
+    """One site's handle on a live run. Get it from ``join``. Its methods suit any thread."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._run = _Run(agent)
+        self._process = _process[0]
+        self._is_closed = False
+
+    def __repr__(self) -> str:
+        status = self.status()
+        fields = ", ".join(f"{key}={status[key]!r}" for key in ("site", "best_arm", "decided"))
+        return f"LiveAgent({fields})"
+
+    def choose(self) -> Choice:
+        """The arm to use now. It never waits for the network."""
+        run = self._own_run()
+        with run.agent.lock:
+            self._require_open()
+            serial, arm = run.ledger.choose(now())
+            run.agent.commit()
+        return Choice(f"{run.prefix}{serial}", run.arms[arm])
+
+    def reward(self, id: str, value: float) -> bool:
+        """Report a choice's outcome, at any time and in any order.
+
+        With ``state`` it is stored before this returns. False means that the choice was not
+        waiting, as for a repeat or a reward that came after the window. That does no harm.
+        """
+        try:
+            if isinstance(value, str | bytes | bytearray):
+                raise TypeError
+            value = float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"a reward must be a number, not {value!r:.40}") from None
+        run = self._own_run()
+        with run.agent.lock:
+            self._require_open()
+            serial = run.serial(id)
+            try:
+                return run.ledger.reward(serial, value)
+            finally:
+                run.agent.commit()
+
+    def status(self) -> dict[str, Any]:
+        """The leader, the intervals, the neighbours and what the mesh waits for, as JSON data."""
+        agent = self._own_run().agent
+        with agent.lock:
+            return live_status(agent.member, agent.failure, now())
+
+    def _own_run(self) -> _Run:
+        if self._process != _process[0]:  # A copy would repeat ids, and write the same journal.
+            raise RunError(
+                "this agent joined before the process forked. Let worker processes share one"
+                " `meshbandit agent --http`"
+            )
+        return self._run
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise RunError("this agent has left the run; use it inside its `with` block")
+
+
+@asynccontextmanager
+async def join(url: str, **options: Unpack[JoinOptions]) -> AsyncIterator[LiveAgent]:
+    """Serve one site of the live run whose coordinator is at ``url``.
+
+    It returns once the coordinator has admitted the site, without waiting for the other sites, and
+    at once when ``state`` holds the run. After ``meshbandit stop`` it goes on serving the leader.
+    """
+    admitted: asyncio.Future[LiveAgent] = asyncio.get_running_loop().create_future()
+
+    async def attach(agent: Agent) -> None:
+        if admitted.done():
+            admitted.result()._run = _Run(agent)
+        else:
+            admitted.set_result(LiveAgent(agent))
+
+    serving = asyncio.create_task(serve(_agent_options(url, dict(options)), [attach]))
+    try:
+        either: list[asyncio.Future[Any]] = [admitted, serving]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not admitted.done():
+            serving.result()
+            raise RunError("the run has ended")
+        serving.add_done_callback(_log_ending)
+        live = admitted.result()
+        try:
+            yield live
+        finally:
+            with live._run.agent.lock:
+                live._is_closed = True
+    finally:
+        serving.cancel()
+        await asyncio.wait([serving])
+
+
+@contextmanager
+def join_sync(url: str, **options: Unpack[JoinOptions]) -> Iterator[LiveAgent]:
+    """``join`` for code without asyncio. The mesh runs on a thread of its own."""
+    joined: Future[LiveAgent] = Future()
+    loop = asyncio.new_event_loop()
+
+    async def hold() -> None:
+        try:
+            async with join(url, **options) as live:
+                joined.set_result(live)
+                await loop.create_future()
+        except Exception as error:
+            if joined.done():
+                raise
+            joined.set_exception(error)
+
+    def run() -> None:
+        with suppress(asyncio.CancelledError), asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(asyncio.wait([task]))
+
+    task = loop.create_task(hold())
+    thread = threading.Thread(target=run, name="meshbandit", daemon=True)
+    thread.start()
+    try:
+        yield joined.result()
+    finally:
+        with suppress(RuntimeError):  # The loop has closed already if joining failed.
+            loop.call_soon_threadsafe(task.cancel)
+        thread.join()
+
+
+def _agent_options(url: str, options: dict[str, Any]) -> AgentOptions:
+    for name, value in options.items():
+        if name not in JoinOptions.__annotations__:
+            raise InputError(
+                f"join has no option {name!r}; {suggestion(name, JoinOptions.__annotations__)}"
+            )
+        try:
+            if name not in ("token_file", "state", "out"):
+                msgspec.convert(value, JoinOptions.__annotations__[name])
+            elif value is not None:
+                options[name] = Path(value)
+        except (msgspec.ValidationError, TypeError) as error:
+            raise InputError(f"join's option {name}: {error}") from None
+    token = find_token(options.pop("token", None), options.pop("token_file", None))
+    return AgentOptions(join=url, token=token, feed="live", **options)
+
+
+def _log_ending(serving: "asyncio.Task[None]") -> None:
+    if not serving.cancelled() and (error := serving.exception()) is not None:
+        log.error("this agent learns no more: %s", error)

@@ -1,0 +1,170 @@
+"""Measures arms at a site by calling the user's function or command, as plans ask for them."""
+
+import asyncio
+import inspect
+import os
+import shlex
+import shutil
+import signal
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from math import inf
+from typing import Any
+
+from meshbandit._base import InputError, RunError, blame
+from meshbandit._rewards import Ledger
+from meshbandit._runtime import Agent, load
+from meshbandit._system import Throttle, now
+from meshbandit._transport import TOKEN_VARIABLE
+
+_TAIL_BYTES = 4_096
+_DRAIN_SECONDS = 1.0
+_FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 0.1, 5.0
+
+
+class Measurer:
+    """A companion for an agent. Making one checks that the function or program exists."""
+
+    def __init__(
+        self, function: str | None, command: str | None, timeout_seconds: float, retries: int
+    ) -> None:
+        if function is not None and command is not None:
+            raise InputError("give --pull or --exec, not both")
+        self._label = f"--pull {function}" if command is None else f"--exec {command}"
+        self._call = (
+            _caller(load(function or "", "--pull")) if command is None else _runner(command)
+        )
+        self._timeout_seconds, self._retries = timeout_seconds, retries
+        self._throttle = Throttle()
+
+    async def __call__(self, agent: Agent) -> None:
+        member, ledger = agent.member, agent.member.ledger
+        assert ledger is not None
+        wanted = asyncio.Event()
+        agent.on_progress = wanted.set
+        ledger.expire(inf)  # What a crash cut short is measured again.
+        while True:
+            if member.node is None or not ledger.owed():
+                wanted.clear()
+                await wanted.wait()
+                continue
+            terms = member.node.terms
+            serial, arm = ledger.choose(now())
+            site = terms.sites[member.node.place.site]
+            try:
+                await self._measure(ledger, serial, arm, (site, terms.arms[arm]))
+            finally:
+                agent.commit()
+            await asyncio.sleep(0)  # A coroutine that never waits must not starve the links.
+
+    async def _measure(self, ledger: Ledger, serial: int, arm: int, names: tuple[str, str]) -> None:
+        for attempt in range(self._retries + 1):
+            try:
+                async with asyncio.timeout(self._timeout_seconds):
+                    value = await self._call(*names)
+                ledger.reward(serial, value)
+                return
+            except InputError as error:  # Out of range, which the ledger has counted.
+                cause = f"{error}; widen --range, or use --clip"
+            except (RunError, TimeoutError) as error:
+                ledger.count_failure(arm)
+                cause = str(error) or f"no result within {self._timeout_seconds:g} s"
+            if attempt < self._retries:
+                self._throttle.warn(None, f"{names[0]}: trying arm {names[1]} again after: {cause}")
+                await asyncio.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _LAST_PAUSE_SECONDS))
+        times = f"{self._retries + 1} times" if self._retries else "once"
+        raise RunError(f"{self._label} failed {times} for arm {names[1]}: {cause}")
+
+
+def _caller(function: Callable[[str, str], Any]) -> Callable[[str, str], Awaitable[float]]:
+    def on_thread(result: "Future[Any]", site: str, arm: str) -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(function(site, arm))
+            except BaseException as error:  # Even an exit is only this measurement's failure.
+                result.set_exception(_failure(error))
+
+    async def call(site: str, arm: str) -> float:
+        # A daemon thread and not a pool's: a call that hangs cannot be ended, only left behind.
+        result: Future[Any] = Future()
+        threading.Thread(target=on_thread, args=(result, site, arm), daemon=True).start()
+        value = await asyncio.wrap_future(result)
+        try:
+            value = await value if inspect.isawaitable(value) else value
+            if hasattr(value, "__float__"):
+                return float(value)
+        except (Exception, SystemExit) as error:
+            raise _failure(error) from error
+        raise RunError(f"it returned {value!r:.60}, not a number")
+
+    return call
+
+
+def _failure(error: BaseException) -> RunError:
+    return blame(error) if isinstance(error, Exception) else RunError(f"it raised {error!r:.60}")
+
+
+def _runner(command: str) -> Callable[[str, str], Awaitable[float]]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"--exec {command}: {error}") from None
+    if not words or shutil.which(words[0]) is None:
+        raise InputError(f"--exec {command}: there is no such program, or it may not be run")
+    environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+
+    async def call(site: str, arm: str) -> float:
+        try:
+            transport, child = await asyncio.get_running_loop().subprocess_exec(
+                _Child,
+                *words,
+                env={**environment, "MESHBANDIT_SITE": site, "MESHBANDIT_ARM": arm},
+                stdin=asyncio.subprocess.DEVNULL,
+                process_group=0,
+            )
+        except (OSError, ValueError) as error:
+            raise RunError(f"it could not be started: {error}") from None
+        try:
+            await asyncio.wait([child.exited])
+        finally:
+            # Also after a success: what it left in the background would load the next measurement.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(transport.get_pid(), signal.SIGKILL)
+            with closing(transport):  # One that left the group may hold the pipes open for ever.
+                await asyncio.wait([child.drained], timeout=_DRAIN_SECONDS)
+        return child.reward(transport.get_returncode() or 0)
+
+    return call
+
+
+class _Child(asyncio.SubprocessProtocol):
+    """Keeps the end of a command's output. ``Process.wait`` would wait for its children too."""
+
+    def __init__(self) -> None:
+        self.exited: asyncio.Future[None] = asyncio.Future()
+        self.drained: asyncio.Future[None] = asyncio.Future()
+        self._tails = {1: b"", 2: b""}
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._tails[fd] = (self._tails[fd] + data)[-_TAIL_BYTES:]
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set_result(None)
+
+    def reward(self, code: int) -> float:
+        output, errors = (
+            tail.decode(errors="replace").strip().rpartition("\n")[2]
+            for tail in self._tails.values()
+        )
+        if code:
+            ending = f"exited with {code}" if code > 0 else f"was killed by signal {-code}"
+            raise RunError(f"it {ending}" + (f": {errors!r:.200}" if errors else ""))
+        try:
+            return float(output)
+        except ValueError:
+            raise RunError(f"its last line, {output!r:.60}, is not a number") from None

@@ -1,0 +1,209 @@
+"""Runs tally at one site: fill the plan, add the children's totals, pass the verdict on.
+
+Outside live use time is logical. A message carries its sender's slot and arrives one slot later,
+and the receiver books the gap as pulls of the leader, however long it really waited.
+"""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from meshbandit._base import limits
+from meshbandit._learning.learner import Host, Learner
+from meshbandit._links import Link
+from meshbandit._numerics import Floats, Integers
+from meshbandit._policies import Planner, deviations_from_mean, first_plan, tally_error
+from meshbandit._protocol import Body, Totals, Verdict, View
+from meshbandit._state import attributes
+
+
+class Batches(Learner):
+    bodies = Totals | Verdict
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        terms, place, arms = host.terms, host.place, len(host.terms.arms)
+        self._is_live = terms.horizon is None
+        self._planner: Planner | None = None
+        if place.report_to is None:
+            self._planner = Planner(
+                place.agents, arms, terms.policy, place.error_share, is_live=self._is_live
+            )
+        self._plan = first_plan(arms)
+        self._counts: Integers = np.zeros(arms, np.int64)
+        self._sums: Floats = np.zeros(arms)
+        self._spare: Integers = np.zeros(arms, np.int64)
+        self._view: View | None = None
+        self._totals: dict[int, Totals] = {}  # This batch's so far, by site, with its own.
+        self._has_asked = False
+        self._has_reported = False
+
+    def advance(self) -> bool:
+        place = self.host.place
+        if self._has_reported:
+            return self._hear_verdict()
+        if any([self._hear_totals(link) for link in self.awaited()]):  # noqa: C419
+            return True
+        if place.site not in self._totals:
+            return self._fill_plan()
+        if len(self._totals) <= len(place.reporters):
+            return False
+        self._report()
+        return True
+
+    def _fill_plan(self) -> bool:
+        host, plan = self.host, self._plan
+        fresh = np.maximum(plan - self._spare, 0)
+        complete = host.book.slot + int(fresh.sum()) <= host.book.horizon
+        sums = deviations = np.zeros(len(plan))
+        if complete:
+            totals = host.source.totals(plan)
+            if totals is None:
+                is_new, self._has_asked = not self._has_asked, True
+                return is_new
+            sums = totals[0]
+            deviations = deviations_from_mean(plan, *totals, self._counts, self._sums)
+            self._counts, self._sums = self._counts + plan, self._sums + sums
+        host.book.pull_batch(fresh)
+        self._spare, self._has_asked = self._spare + fresh - plan, False
+        self._totals[host.place.site] = Totals(
+            self.steps, host.book.slot, complete, sums.tolist(), deviations.tolist(), []
+        )
+        return True
+
+    def _hear_totals(self, link: Link) -> bool:
+        body, arms = link.peek(), len(self._plan)
+        if body is None:
+            return False
+        most = self._plan * (self.host.place.agents * (1 + 1e-9))
+        if not (
+            isinstance(body, Totals)
+            and body.batch == self.steps
+            and len(body.sums) == len(body.deviations) == len(body.spare) == arms
+            and (np.maximum(body.sums, body.deviations) <= most).all()
+        ):
+            self.host.reject(link, "sent totals that do not fit the plan")
+            return False
+        link.consume()
+        self._totals[link.site] = body
+        return True
+
+    def _report(self) -> None:
+        host, place = self.host, self.host.place
+        children = [self._totals[site] for site in place.reporters]
+        parts = [self._totals[place.site], *children]
+        self._wait_until(max((child.slot + 1 for child in children), default=0))
+        own_spare = (host.source.spare() if self._is_live else self._spare).tolist()
+        totals = Totals(
+            batch=self.steps,
+            slot=host.book.slot,
+            complete=all(part.complete for part in parts),
+            sums=np.sum([part.sums for part in parts], axis=0).tolist(),
+            deviations=np.sum([part.deviations for part in parts], axis=0).tolist(),
+            spare=np.min([own_spare, *(child.spare for child in children)], axis=0).tolist(),
+        )
+        self._totals = {}
+        if self._planner is not None:
+            self._follow(self._judge(self._planner, totals))
+        elif place.report_to is not None:
+            host.post([host.links[place.report_to]], totals)
+            self._has_reported = True
+
+    def _judge(self, planner: Planner, totals: Totals) -> Verdict:
+        if not totals.complete:
+            return Verdict(self.steps, totals.slot, None, self._view)
+        planner.absorb(
+            np.array(totals.sums), np.array(totals.deviations), np.array(totals.spare), totals.slot
+        )
+        is_over = planner.is_over or totals.slot >= self.host.book.horizon
+        plan = None if is_over else planner.plan.tolist()
+        return Verdict(self.steps, totals.slot, plan, planner_view(planner))
+
+    def _hear_verdict(self) -> bool:
+        (link,) = self._verdict_link()
+        body, arms = link.peek(), len(self._plan)
+        if body is None:
+            return False
+        if not (
+            isinstance(body, Verdict)
+            and body.batch == self.steps
+            and (body.view is None or body.view.fits(arms))
+            and (
+                body.plan is None
+                or (len(body.plan) == arms and 0 < sum(body.plan) <= 2 * limits.HORIZON)
+            )
+        ):
+            self.host.reject(link, "sent a verdict that does not fit the run")
+            return False
+        link.consume()
+        self._wait_until(body.slot + 1)
+        self._follow(body)
+        return True
+
+    def _follow(self, verdict: Verdict) -> None:
+        host = self.host
+        listeners = [host.links[site] for site in host.place.listeners]
+        host.post(listeners, msgspec.structs.replace(verdict, slot=host.book.slot))
+        self._view, self._has_reported = verdict.view, False
+        self.steps += 1
+        host.traffic.rounds += 1
+        if verdict.plan is None:
+            self.finished = True
+        else:
+            self._plan = np.array(verdict.plan, np.int64)
+
+    def _wait_until(self, slot: int) -> None:
+        if not self._is_live:
+            waited = self.host.book.wait_until(slot, self.guidance()[0])
+            self._spare = np.minimum(self._spare + waited, limits.SPARE_SAMPLES)
+
+    def _verdict_link(self) -> list[Link]:
+        site = self.host.place.verdict_from
+        return [] if site is None else [self.host.links[site]]
+
+    def awaited(self) -> list[Link]:
+        if self._has_reported:
+            return self._verdict_link()
+        host = self.host
+        return [host.links[site] for site in host.place.reporters if site not in self._totals]
+
+    def view(self) -> View | None:
+        return self._view
+
+    def guidance(self) -> tuple[int | None, list[int]]:
+        if self._view is None:
+            return None, []
+        explores_all = self.host.terms.policy.goal == "decide"
+        return self._view.leader, np.flatnonzero(self._plan).tolist() if explores_all else []
+
+    def error_bound(self) -> float:
+        return tally_error(self.host.terms.policy, self.host.place.error_share)
+
+    def describe(self, body: Body) -> dict[str, Any]:
+        described: dict[str, Any] = msgspec.to_builtins(body)
+        return described
+
+    def position(self) -> tuple[Any, Any]:
+        planner = None if self._planner is None else attributes(self._planner)
+        own = self._plan, self._counts, self._sums, self._spare, self._has_reported
+        return (own, self._view, self._totals, planner), None
+
+    def restore(self, position: Any, rest: Any) -> None:
+        own, view, totals, planner = position
+        self._plan, self._counts, self._sums, self._spare, self._has_reported = own
+        self._view = msgspec.convert(view, View | None)
+        self._totals = msgspec.convert(totals, dict[int, Totals])
+        if self._planner is not None:
+            vars(self._planner).update(planner)
+
+
+def planner_view(planner: Planner, trial: tuple[int, ...] = ()) -> View:
+    return View(
+        leader=int(planner.leader[trial]),
+        decided_at=int(planner.decided_at[trial]) or None,
+        means=planner.means[trial].tolist(),
+        low=planner.low[trial].tolist(),
+        high=planner.high[trial].tolist(),
+        left_at=planner.left_at[trial].tolist(),
+    )

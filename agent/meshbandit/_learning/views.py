@@ -1,0 +1,104 @@
+"""Beliefs and counts in the user's own names and units, as status and summaries show them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from meshbandit._base import Scale
+from meshbandit._protocol import RewardCounts, View
+
+_NOTABLE_SHARE, _NOTABLE_COUNT = 0.05, 5
+
+
+def combine(views: Sequence[View]) -> View | None:
+    """One view from those of agents in the same round. Averaging valid intervals keeps them so."""
+    if not views or all(view == views[0] for view in views):
+        return views[0] if views else None
+    first = views[0]
+    known = np.array([view.means for view in views], float)
+    counts = (~np.isnan(known)).sum(axis=0)
+    means = np.nansum(known, axis=0) / np.maximum(counts, 1)
+    low = high = None
+    leader = Counter(view.leader for view in views).most_common(1)[0][0]
+    if all(view.low and view.high for view in views):
+        low, high = np.mean([(view.low, view.high) for view in views], axis=0).tolist()  # type: ignore[arg-type]
+        leader = int(np.where(np.array(first.left_at) == 0, means, -np.inf).argmax())
+    averaged = [mean if count else None for mean, count in zip(means.tolist(), counts, strict=True)]
+    return View(leader, first.decided_at, averaged, low, high, first.left_at)
+
+
+def answer(view: View | None, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
+    """The fields of a summary that say which arm is best."""
+    left_at = view.left_at if view else [0] * len(arms)
+
+    def in_units(values: Sequence[float | None] | None, arm: int) -> float | None:
+        value = values[arm] if values else None
+        return None if value is None else scale.from_unit(value)
+
+    means, low, high = (view.means, view.low, view.high) if view else (None, None, None)
+    if scale.minimize:
+        low, high = high, low
+    return {
+        "best_arm": arms[view.leader] if view else None,
+        "decided": bool(view and view.decided_at is not None),
+        "decided_at": view.decided_at if view else None,
+        "objective": "mean over sites, weighted equally",
+        "candidates": [name for name, slot in zip(arms, left_at, strict=True) if not slot],
+        "eliminated": {
+            arms[arm]: left_at[arm] for arm in np.argsort(left_at, kind="stable") if left_at[arm]
+        },
+        "estimates": {
+            name: {
+                "mean": in_units(means, arm),
+                "low": in_units(low, arm),
+                "high": in_units(high, arm),
+            }
+            for arm, name in enumerate(arms)
+        },
+    }
+
+
+def add_counts(counts: Sequence[RewardCounts]) -> RewardCounts:
+    return RewardCounts(
+        *np.sum([msgspec.structs.astuple(each) for each in counts], axis=0).tolist()
+    )
+
+
+def counts_by_arm(counts: RewardCounts, arms: Sequence[str]) -> dict[str, dict[str, int]]:
+    columns = msgspec.structs.asdict(counts)
+    del columns["clipped_bad"], columns["defaulted"]
+    return {
+        name: {kind: values[arm] for kind, values in columns.items()}
+        for arm, name in enumerate(arms)
+    }
+
+
+def flattery_warnings(counts: RewardCounts, view: View | None, arms: Sequence[str]) -> list[str]:
+    """Name the arms that may look better than they are, because bad rewards went unrecorded.
+
+    That is the leader if its lead could be all due to them, and any arm that loses at least twice
+    the share that the others do. A missing reward replaced by the worst value flatters nothing.
+    """
+    missing = np.subtract(counts.missing, counts.defaulted)
+    doubtful = np.maximum(missing, counts.refused) + counts.clipped_bad
+    settled = np.maximum(counts.missing, counts.refused) + counts.rewarded
+    warnings = []
+    for arm in np.flatnonzero(doubtful).tolist():
+        share = doubtful[arm] / settled[arm]
+        others = (doubtful.sum() - doubtful[arm]) / max(settled.sum() - settled[arm], 1)
+        stands_out = doubtful[arm] >= _NOTABLE_COUNT and share >= max(_NOTABLE_SHARE, 2 * others)
+        if stands_out or (view is not None and arm == view.leader and _could_lose(view, share)):
+            warnings.append(
+                f"{arms[arm]} may look better than it is: {share:.1%} of its rewards were missing,"
+                " refused or clipped at the bad end"
+            )
+    return warnings
+
+
+def _could_lose(view: View, share: float) -> bool:
+    means = [mean or 0.0 for mean in view.means]
+    lead = means.pop(view.leader)
+    return lead * (1 - share) < max(means)

@@ -1,0 +1,17 @@
+"""Array types, seeded randomness and confidence sequences."""
+
+from meshbandit._numerics import confidence
+from meshbandit._numerics.arrays import Flags, Floats, Integers
+from meshbandit._numerics.randomness import Purpose, Streams, generator, streams, uniform
+
+__all__ = [
+    "Flags",
+    "Floats",
+    "Integers",
+    "Purpose",
+    "Streams",
+    "confidence",
+    "generator",
+    "streams",
+    "uniform",
+]

@@ -1,0 +1,189 @@
+"""The algorithms that the paper compares itself with. All exchange in every slot."""
+
+from collections.abc import Mapping
+from math import log
+from types import MappingProxyType
+
+import numpy as np
+
+from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._policies.lockstep import Context, Inbox, Policy
+
+_ANY = (-1e18, 1e18)
+
+
+class _Sampler(Policy):
+    """Counts an agent's own pulls and their means."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.slot = 0
+        self.chosen: Integers = np.zeros((*context.shape, 1), np.int64)
+        self.counts: Floats = np.zeros((*context.shape, context.arms))  # n
+        self.means: Floats = np.zeros_like(self.counts)  # x
+
+    def _observe(self, rewards: Floats) -> Floats:
+        """Book the pull of ``chosen``, and return the change in the means, d."""
+        pulled = np.arange(self.context.arms) == self.chosen
+        self.slot += 1
+        self.counts = self.counts + pulled
+        change: Floats = pulled * (rewards - self.means) / np.maximum(self.counts, 1)
+        self.means = self.means + change
+        return change
+
+
+class _ConsensusUcb(_Sampler):
+    """What Gossip_UCB and Dis_UCB share: catch up on arms that lag, else pull the best index."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.consensus: Floats = np.full_like(self.counts, np.nan)  # z
+        self.most: Floats = np.ones_like(self.counts)  # m
+        self.change: Floats = np.zeros_like(self.counts)
+
+    def estimates(self) -> Floats:
+        return self.consensus
+
+    def _every_arm(self) -> Integers:
+        return np.broadcast_to(np.arange(self.context.arms), self.counts.shape)
+
+    def _start(self, rewards: Floats) -> None:
+        self.slot = self.context.arms
+        self.counts = self.counts + 1
+        self.means = self.consensus = rewards
+
+    def _choose(self, lagging: Flags, index: Floats) -> Integers:
+        self.chosen = np.asarray(index.argmax(axis=-1, keepdims=True))
+        if lagging.any():
+            ranks = np.cumsum(lagging, axis=-1)
+            drawn = self.context.random(self.slot)[..., None] * ranks[..., -1:]
+            at_random = (ranks > drawn).argmax(axis=-1, keepdims=True)
+            self.chosen = np.where(ranks[..., -1:] > 0, at_random, self.chosen)
+        return self.chosen
+
+
+class GossipUcb(_ConsensusUcb):
+    """Gossip_UCB (Zhu, Zhu, Liu and Liu 2021): one random edge averages in each slot."""
+
+    fields = MappingProxyType({"offer": _ANY, "most": _ANY})
+
+    def plan(self) -> Integers:
+        if self.slot == 0:
+            return self._every_arm()
+        agents = self.context.agents
+        bonus = np.sqrt(2 * agents * log(self.slot + 1) / self.counts) + 64 / agents**17
+        return self._choose(self.counts < self.most - agents, self.consensus + bonus)
+
+    def message(self, rewards: Floats) -> Mapping[str, Floats] | None:
+        if self.slot == 0:
+            self._start(rewards)
+            return None
+        self.earlier_counts = self.counts
+        self.change = self._observe(rewards)
+        edges = self.context.edges
+        self.is_active = np.zeros_like(self.chosen, np.bool_)
+        if len(edges):
+            drawn = self.context.random(self.slot, shared=True) * len(edges)
+            ends = edges[drawn.astype(np.int64)]
+            self.is_active = (ends == self.context.site[..., None]).any(axis=-1, keepdims=True)
+        # Only the two ends of the drawn edge offer anything, so their total is the pair's sum.
+        return {"offer": self.consensus * self.is_active, "most": self.most}
+
+    def merge(self, inbox: Inbox) -> None:
+        averaged = np.where(self.is_active, inbox.total("offer") / 2, self.consensus)
+        self.consensus = averaged + self.change
+        self.most = np.maximum(self.earlier_counts, inbox.maximum("most"))
+
+
+class DisUcb(_ConsensusUcb):
+    """A reconstruction of Dis_UCB (Zhu and Liu 2023), from that group's homogeneous algorithm."""
+
+    fields = MappingProxyType({"consensus": _ANY, "most": _ANY})
+
+    def plan(self) -> Integers:
+        if self.slot == 0:
+            return self._every_arm()
+        neighbourhood = self.context.degree[..., None] + 1
+        bonus = 1.01 * np.sqrt(3 * log(self.slot + 1) / (neighbourhood * self.counts))
+        return self._choose(self.counts <= self.most - self.context.arms, self.consensus + bonus)
+
+    def message(self, rewards: Floats) -> Mapping[str, Floats] | None:
+        if self.slot == 0:
+            self._start(rewards)
+            return None
+        self.change = self._observe(rewards)
+        return {"consensus": self.consensus, "most": self.most}
+
+    def merge(self, inbox: Inbox) -> None:
+        self.consensus = inbox.mix("consensus") + self.change
+        self.most = np.maximum(self.counts, inbox.maximum("most"))
+
+
+class Dpe2(_Sampler):
+    """DPE2 (Wang, Proutiere, Ariu, Jedra and Russo 2020): site 0 explores, the others follow."""
+
+    fields = MappingProxyType({"news": (0.0, 2.0**53)})
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # The best arm and its version in one number, version·K + arm, so the newest is largest.
+        self.news: Floats = np.zeros((*context.shape, 1))
+        self.queue: Floats = np.zeros_like(self.counts)  # The index of each queued arm, else 0.
+        self.starts_phase: Flags = np.ones((*context.shape, 1), np.bool_)
+
+    def plan(self) -> Integers:
+        queued = self.queue.argmax(axis=-1, keepdims=True)
+        self.chosen = np.where(self.starts_phase, self.leader()[..., None], queued)
+        return self.chosen
+
+    def message(self, rewards: Floats) -> Mapping[str, Floats]:
+        self._observe(rewards)
+        arms = np.arange(self.context.arms)
+        self.queue = np.where((arms == self.chosen) & ~self.starts_phase, 0.0, self.queue)
+        self.starts_phase = self.queue.max(axis=-1, keepdims=True) == 0
+        ended = self.starts_phase[..., 0] & (self.context.site == 0)
+        if ended.any():
+            self.queue[ended], self.news[ended] = self._next_phase(
+                self.means[ended], self.counts[ended], self.news[ended]
+            )
+        return {"news": self.news}
+
+    def merge(self, inbox: Inbox) -> None:
+        self.news = np.array(inbox.maximum("news"))
+
+    def estimates(self) -> Floats:
+        known = (self.counts > 0) & (self.context.site == 0)[..., None]
+        return np.where(known, self.means, np.nan)
+
+    def leader(self) -> Integers:
+        return self.news[..., 0].astype(np.int64) % self.context.arms
+
+    def _next_phase(self, means: Floats, counts: Floats, news: Floats) -> tuple[Floats, Floats]:
+        arms = self.context.arms
+        version, earlier = np.divmod(news, arms)
+        best = means.argmax(axis=-1, keepdims=True)
+        top = means.max(axis=-1, keepdims=True)
+        slot = max(self.slot, 3)  # ln ln t is negative before that.
+        level = log(slot) + 4 * log(log(slot))
+        # An index exceeds the best mean exactly when that mean is inside the arm's bound.
+        wanted = (counts * _divergence(means, top) < level) & (np.arange(arms) != best)
+        queue = np.zeros_like(means)
+        if wanted.any():
+            queue[wanted] = _kl_index(means[wanted], counts[wanted], level)
+        return queue, (version + (best != earlier)) * arms + best
+
+
+def _divergence(mean: Floats, other: Floats) -> Floats:
+    mean, other = np.clip(mean, 1e-12, 1 - 1e-12), np.clip(other, 1e-12, 1 - 1e-12)
+    result: Floats = mean * np.log(mean / other) + (1 - mean) * np.log((1 - mean) / (1 - other))
+    return result
+
+
+def _kl_index(means: Floats, counts: Floats, level: float) -> Floats:
+    """The largest q with n·kl(x, q) ≤ level, by bisection; infinite for an unplayed arm."""
+    low, high = means, np.ones_like(means)
+    for _ in range(16):
+        middle = (low + high) / 2
+        inside = counts * _divergence(means, middle) <= level
+        low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+    return np.where(counts == 0, np.inf, high)

@@ -1,0 +1,18 @@
+"""CES, the paper's consensus estimator (Algorithm 2)."""
+
+from math import sqrt
+
+from meshbandit._numerics import Floats
+
+
+def update(mixed: Floats, rewards: Floats, samples: int) -> Floats:
+    """Equation (8), for the agent's sample number ``samples``.
+
+    σ is 1/n, not the paper's 1/(τ + 1), so that all samples weigh alike, as its proof needs.
+    """
+    return (1 - 1 / samples) * mixed + rewards / samples
+
+
+def radius(samples: int, agents: int, lambda2: float, q: float, log_confidence: float) -> float:
+    """U of equation (4). ``log_confidence`` is ln(1/δ)."""
+    return sqrt(log_confidence / (2 * agents * samples)) + q / ((1 - lambda2) * (samples + 1))

@@ -1,0 +1,149 @@
+"""DRRB-bandit (Algorithm 1). docs/algorithms.md says where and why it departs from the print."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._policies import ces
+from meshbandit._policies.lockstep import NO_PULL, Context, Inbox, Policy
+from meshbandit._policies.radius import PaperRadius, TightRadius
+
+NO_LABEL = 2.0**53
+
+Position = tuple[int, int, bytes, bytes | None, bytes | None]
+
+
+class Drrb(Policy):
+    """Round-robin pulls, consensus estimates, and eliminations that all agents make at once.
+
+    The working arrays have a column for each arm that is a candidate anywhere in the batch. For a
+    single agent that is the candidate set S itself, so a round costs and sends only that much.
+    """
+
+    fields = MappingProxyType({"estimates": (0.0, 1.001), "labels": (1.0, NO_LABEL)})
+
+    def __init__(self, context: Context, radius: PaperRadius | TightRadius) -> None:
+        super().__init__(context)
+        self._radius = radius
+        shape = (*context.shape, context.arms)
+        self.samples = 0  # n
+        self.slot: Integers = np.zeros(context.shape, np.int64)  # t
+        self.columns = np.arange(context.arms)
+        self.candidates: Flags = np.ones(shape, np.bool_)
+        self.current: Floats = np.full(shape, np.nan)
+        self.labels: Floats | None = None  # None while no arm has one, as in most rounds.
+        self.rewards: Floats | None = None
+        self.left_at: Integers = np.zeros(shape, np.int64)
+        self.at_leaving: Floats = np.full((3, *shape), np.nan)  # Estimate, low and high.
+        self._lay_out()
+
+    def plan(self) -> Integers:
+        return self.pulls
+
+    def message(self, rewards: Floats) -> Mapping[str, Floats] | None:
+        if self.samples == 0:
+            self.current, self.samples, self.slot = rewards, 1, self.slot + self.size
+            return None
+        estimates = self.current
+        # Most rounds label nothing, which the two extremes show at a fraction of the cost.
+        lowest, highest = estimates.item(estimates.argmin()), estimates.item(estimates.argmax())
+        if self._radius.may_separate(lowest, highest, self.samples, self.slot):
+            self._test(estimates)
+        self.slot = self.slot + self.size
+        self.rewards = rewards
+        if self.labels is None:
+            return {"estimates": estimates}
+        return {"estimates": estimates, "labels": self.labels}
+
+    def merge(self, inbox: Inbox) -> None:
+        assert self.rewards is not None
+        self.samples += 1
+        updated = ces.update(inbox.mix("estimates"), self.rewards, self.samples)
+        self.current = updated if self.is_full else np.where(self.candidates, updated, self.current)
+        if "labels" in inbox:
+            self.labels = inbox.minimum("labels")
+            due = self.labels <= self.slot[..., None]
+            if due.any():
+                self._remove(due, self.labels)
+
+    def estimates(self) -> Floats:
+        return self._for_all_arms(0, self.current)
+
+    def leader(self) -> Integers:
+        best = np.where(self.candidates, np.nan_to_num(self.current), -1.0).argmax(axis=-1)
+        leader: Integers = self.columns[best]
+        return leader
+
+    def intervals(self) -> tuple[Floats, Floats]:
+        if self.samples == 0:
+            return np.zeros_like(self.current), np.ones_like(self.current)
+        low, high = self._radius.interval(self.current, self.samples, self.slot)
+        return self._for_all_arms(1, low), self._for_all_arms(2, high)
+
+    def eliminated(self) -> Integers:
+        return self.left_at
+
+    def error_bound(self) -> float | None:
+        return self._radius.error_bound()
+
+    def position(self) -> Position:
+        """One agent's state that changes in every round. The rest changes only with ``pulls``."""
+        labels = None if self.labels is None else self.labels.tobytes()
+        rewards = None if self.rewards is None else self.rewards.tobytes()
+        return self.samples, int(self.slot), self.current.tobytes(), labels, rewards
+
+    def seek(self, position: Position) -> None:
+        self.samples, slot, current, labels, rewards = position
+        self.slot, self.current = np.array(slot, np.int64), np.frombuffer(current)
+        self.labels = None if labels is None else np.frombuffer(labels)
+        self.rewards = None if rewards is None else np.frombuffer(rewards)
+
+    def _test(self, estimates: Floats) -> None:
+        rivals = estimates if self.is_full else np.where(self.candidates, estimates, 0.0)
+        top = rivals.max(axis=-1, keepdims=True)
+        tested = estimates if self.is_full else np.where(self.candidates, estimates, top)
+        worse = self._radius.worse(tested, top, self.samples, self.slot)
+        if worse.any():
+            self._label(worse)
+
+    def _label(self, worse: Flags) -> None:
+        """Equation (6), with t the slot of the arm's own pull. The earliest label stands."""
+        pulled_at = self.slot[..., None] + np.cumsum(self.candidates, axis=-1)
+        due_at = pulled_at + self.size[..., None] * self.context.diameter
+        labels = np.where(worse, due_at, NO_LABEL)
+        self.labels = labels if self.labels is None else np.minimum(self.labels, labels)
+
+    def _remove(self, due: Flags, labels: Floats) -> None:
+        """Lines 14 and 15. If all candidates are due, the last by label and then by arm stays."""
+        last = labels.shape[-1] - 1 - np.where(due, labels, 0)[..., ::-1].argmax(axis=-1)
+        is_last = np.arange(labels.shape[-1]) == np.expand_dims(last, -1)
+        leaving = due & ~(is_last & np.expand_dims(due.sum(axis=-1) == self.size, -1))
+        *rows, column = np.nonzero(leaving)
+        places = (*rows, self.columns[column])
+        self.left_at[places] = np.broadcast_to(self.slot[..., None], leaving.shape)[leaving]
+        estimates = self.current[leaving]
+        interval = self._radius.interval(estimates, self.samples, self.slot)
+        for record, values in zip(self.at_leaving, (estimates, *interval), strict=True):
+            record[places] = values
+        candidates = self.candidates & ~leaving
+        kept = candidates.reshape(-1, candidates.shape[-1]).any(axis=0)
+        self.columns = self.columns[kept]
+        self.candidates = np.ascontiguousarray(candidates[..., kept])
+        self.current = np.ascontiguousarray(self.current[..., kept])
+        labels = np.ascontiguousarray(np.where(due, NO_LABEL, labels)[..., kept])
+        self.labels = labels if (labels < NO_LABEL).any() else None
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        """Work out what changes only with the candidates, to spare every round the cost."""
+        self.size: Integers = self.candidates.sum(axis=-1)  # |S|
+        self.is_full = bool(self.candidates.all())
+        pulled = self.candidates & np.expand_dims(self.size > 1, -1)
+        self.pulls: Integers = np.where(pulled, self.columns, NO_PULL)
+
+    def _for_all_arms(self, row: int, values: Floats) -> Floats:
+        result: Floats = self.at_leaving[row].copy()
+        result[..., self.columns] = np.where(self.candidates, values, result[..., self.columns])
+        return result

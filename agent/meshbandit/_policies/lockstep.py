@@ -1,0 +1,116 @@
+"""The shape of a policy whose agents pull and exchange in rounds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from meshbandit._numerics import Flags, Floats, Integers, Purpose, Streams, streams, uniform
+
+NO_PULL = -1
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a policy knows before the first pull.
+
+    Over sockets a policy object is one agent, and ``shape`` is ``()``. In the simulator it is many,
+    and ``shape`` is ``(agents, trials)``. Code that keeps the arms on the last axis serves both.
+    """
+
+    shape: tuple[int, ...]
+    agents: int
+    arms: int
+    horizon: int | None
+    diameter: int
+    lambda2: float
+    site: Integers  # Each agent's number, from 0. Broadcasts to ``shape``, like ``degree``.
+    degree: Integers  # How many neighbours each agent hears from.
+    edges: Integers  # Pairs of site numbers.
+    options: Mapping[str, str] = field(default_factory=dict)  # From ``MODULE:CLASS[key=value]``.
+    _own: Streams | None = field(default=None, repr=False)
+    _shared: Streams | None = field(default=None, repr=False)
+
+    def random(self, index: int, *, shared: bool = False) -> Floats:
+        """Uniform draw number ``index``: each agent's own, or one that all agents see alike."""
+        stream = self._shared if shared else self._own
+        assert stream is not None
+        return np.broadcast_to(uniform(stream, index), self.shape)
+
+
+def policy_streams(seed: int, trial: Integers, site: Integers) -> tuple[Streams, Streams]:
+    """The last two fields of a context."""
+    return streams(seed, Purpose.POLICY, trial, site), streams(seed, Purpose.SHARED, trial)
+
+
+class Inbox(Protocol):
+    """One round's messages. Each method combines an agent's own value with its neighbours'."""
+
+    def __contains__(self, name: str) -> bool:
+        """Whether any message has this field. The other methods pass over messages without it."""
+
+    def mix(self, name: str) -> Floats:
+        """The average under the mixing weights W."""
+
+    def total(self, name: str) -> Floats: ...
+
+    def minimum(self, name: str) -> Floats: ...
+
+    def maximum(self, name: str) -> Floats: ...
+
+
+class Policy(ABC):
+    """A round is ``plan``, then ``message``, then ``merge``. Rewards lie in [0, 1].
+
+    Keep all state in attributes that are numbers or numpy arrays: those are what a journal stores.
+    """
+
+    fields: ClassVar[Mapping[str, tuple[float, float]]]
+    """The fields of a message, with the least and greatest value that a receiver accepts."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def plan(self) -> Integers:
+        """The arms to pull this round, in order and each at most once, along the last axis.
+
+        All agents must pull equally many. -1 is no pull, and a plan without any pull ends the
+        learning: the agent plays its leader from then on.
+        """
+
+    @abstractmethod
+    def message(self, rewards: Floats) -> Mapping[str, Floats] | None:
+        """Take the plan's rewards and say what to send. None skips this round's exchange."""
+
+    @abstractmethod
+    def merge(self, inbox: Inbox) -> None:
+        """Take in what the neighbours sent."""
+
+    @abstractmethod
+    def estimates(self) -> Floats:
+        """Each arm's estimated global mean, or NaN where there is none."""
+
+    def leader(self) -> Integers:
+        """The arm that each agent holds to be best."""
+        leader: Integers = np.nan_to_num(self.estimates(), nan=-np.inf).argmax(axis=-1)
+        return leader
+
+    def intervals(self) -> tuple[Floats, Floats] | None:
+        """Bounds on each global mean, from a policy that can prove them."""
+        return None
+
+    def eliminated(self) -> Integers:
+        """The slot at which each arm was proved worse, or 0. One arm left is a decision."""
+        return np.zeros((*self.context.shape, self.context.arms), np.int64)
+
+    def error_bound(self) -> float | None:
+        """A proved bound on the chance that the run certifies a wrong arm."""
+        return None
+
+
+def first_pulls(pulled: Flags, room: Integers) -> Flags:
+    """Those of a round's pulls that fit into ``room`` slots before the horizon."""
+    return pulled & (np.cumsum(pulled, axis=-1) <= np.expand_dims(room, -1))

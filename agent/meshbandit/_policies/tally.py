@@ -1,0 +1,177 @@
+"""Tally's planner: exact sums come up a spanning tree, and the next batch's plan goes down.
+
+One agent, the root, runs it; so does the simulator. Every site pulls each arm as often as the plan
+says, which weighs the sites alike. Nothing here is random.
+"""
+
+from math import log
+
+import numpy as np
+
+from meshbandit._numerics import Flags, Floats, Integers, confidence
+from meshbandit._policies.radius import DEFAULT_ERROR
+from meshbandit._protocol import PolicySettings
+
+DECIDE_GROWTH = 0.10  # Smaller decides nearer to the first possible slot, with more messages.
+BATCH_GROWTH = 0.2  # The leader's pulls as a share of all samples so far: the same trade-off.
+CAUTION = 0.5  # Less explores less, which lowers typical regret and fattens its tail.
+FLOOR = 2.0  # Every arm has this times ln t samples over all sites, so bad luck cannot bury it.
+LIVE_SHARE = 0.05  # Of the leader's count, for each candidate. More certifies sooner, at a cost.
+
+
+class Planner:
+    """Turns each batch's totals into intervals, a leader and the next plan.
+
+    Arms are on the last axis. At the root ``shape`` is ``()``; in the simulator it is the trials.
+
+    >>> planner = Planner(agents=2, arms=2, settings=PolicySettings("tally", goal="decide"))
+    >>> while not planner.is_over:
+    ...     sums = 2 * planner.plan * np.array([0.2, 0.8])
+    ...     planner.absorb(sums, np.zeros(2), np.zeros(2, int), int(planner.counts.sum()))
+    >>> int(planner.leader), planner.counts.tolist()
+    (1, [15, 15])
+    """
+
+    def __init__(
+        self,
+        agents: int,
+        arms: int,
+        settings: PolicySettings,
+        share: float = 1.0,
+        shape: tuple[int, ...] = (),
+        is_live: bool = False,
+    ) -> None:
+        self._settings = settings
+        # A wrong certificate is rare, but stopping on it would cost the gap in every later slot.
+        # So a run for reward goes on checking, unless it is live or a near miss is acceptable.
+        self.stops = settings.goal == "decide" or settings.tolerance > 0 or is_live
+        self._least_share = LIVE_SHARE * is_live
+        self.agents = agents
+        self.error = tally_error(settings, share)
+        self.counts: Integers = np.zeros((*shape, arms), np.int64)  # At each site.
+        self.plan: Integers = self.counts + first_plan(arms)
+        self.sums: Floats = np.zeros(self.counts.shape)
+        self.deviations: Floats = np.zeros_like(self.sums)
+        self.means: Floats = np.zeros_like(self.sums)
+        self.low: Floats = np.zeros_like(self.sums)
+        self.high: Floats = np.ones_like(self.sums)
+        self.left_at: Integers = np.zeros_like(self.counts)
+        self.leader: Integers = np.zeros(shape, np.int64)
+        self.decided_at: Integers = np.zeros(shape, np.int64)  # 0 while undecided.
+
+    @property
+    def is_over(self) -> Flags:
+        return (self.decided_at > 0) & self.stops
+
+    def absorb(
+        self, sums: Floats, deviations: Floats, spare: Integers, slot: Integers | int
+    ) -> None:
+        """Take the totals of the current plan.
+
+        ``spare`` is how many further pulls of each arm every site has made while it waited. Their
+        rewards are unseen so far, so a later plan may use them as if they were new.
+        """
+        self.counts = self.counts + self.plan
+        self.sums = self.sums + sums
+        self.deviations = self.deviations + deviations
+        total = self.counts.astype(np.float64) * self.agents
+        self.means = np.clip(self.sums / total, 0, 1)
+        self._bound(total)
+        candidates = self._eliminate(slot)
+        if self._settings.goal == "decide":
+            wanted = np.ceil(DECIDE_GROWTH * self.counts).astype(np.int64) * candidates
+        else:
+            wanted = self._explore(total, candidates)
+        # At most doubling takes the oldest spare pulls first, whose late rewards are in already.
+        wanted = np.maximum(wanted, np.minimum(spare, self.counts) * candidates)
+        self.plan = np.where(self.is_over[..., None], 0, wanted)
+
+    def _bound(self, total: Floats) -> None:
+        uses_variance = self._settings.interval == "variance"
+        threshold = log((1 + uses_variance) * total.shape[-1] / self.error)
+        self.low, self.high = confidence.bernoulli_interval(self.sums, self.sums, total, threshold)
+        if uses_variance:
+            radius = confidence.bernstein_radius(self.deviations, total, threshold)
+            self.low = np.maximum(self.low, self.means - radius)
+            self.high = np.minimum(self.high, self.means + radius)
+
+    def _eliminate(self, slot: Integers | int) -> Flags:
+        # While the goal is reward an arm may come back: a wrong verdict would cost for ever.
+        eligible = (self.left_at == 0) | (self._settings.goal == "reward")
+        candidates: Flags = eligible & (self.high >= _largest(self.low, eligible))
+        now = np.maximum(np.expand_dims(slot, -1), 1)
+        self.left_at = np.where(candidates, 0, np.where(self.left_at, self.left_at, now))
+        earlier_leader = self.leader
+        self.leader = np.where(candidates, self.means, -1).argmax(axis=-1)
+        leads = self._leads()
+        reach = _largest(self.low, leads) + self._settings.tolerance
+        decided = (_largest(self.high, candidates & ~leads) < reach)[..., 0]
+        is_same = (self.decided_at > 0) & (self.leader == earlier_leader)
+        self.decided_at = np.where(is_same, self.decided_at, now[..., 0]) * decided
+        return candidates
+
+    def _explore(self, total: Floats, candidates: Flags) -> Integers:
+        """Bring each arm to about the count at which IMED (Honda and Takemura 2015) leaves it.
+
+        That is the M with M·d + ln M = ln(CAUTION·M*), for the leader's count M* after this batch
+        and the divergence d that it would take for the arm to be as good as the leader. No arm more
+        than doubles at once, so one that leads by luck costs little.
+
+        Those counts grow too slowly to rule an arm out. A live run has no other end, so there the
+        candidates also keep up with a share of the leader's count.
+        """
+        from scipy.special import wrightomega
+
+        leads, counts = self._leads(), self.counts
+        samples = counts.sum(axis=-1, keepdims=True)
+        led = _largest(total, leads) / self.agents
+        lead = np.minimum(led, np.ceil(BATCH_GROWTH * samples))
+        best = _largest(self.means, leads)
+        divergence = np.maximum(_least_divergence(self.means, self.deviations / total, best), 1e-18)
+        target = wrightomega(np.log(CAUTION * (led + lead) * self.agents * divergence)) / divergence
+        target = np.maximum(target, FLOOR * np.log(samples)) / self.agents
+        missing = np.ceil(np.maximum(target, self._least_share * led * candidates) - counts)
+        wanted: Integers = np.where(leads, lead, np.clip(missing, 0, counts)).astype(np.int64)
+        return wanted
+
+    def _leads(self) -> Flags:
+        leads: Flags = np.arange(self.counts.shape[-1]) == self.leader[..., None]
+        return leads
+
+
+def _largest(values: Floats, among: Flags) -> Floats:
+    largest: Floats = np.where(among, values, -np.inf).max(axis=-1, keepdims=True)
+    return largest
+
+
+def first_plan(arms: int) -> Integers:
+    return np.ones(arms, np.int64)
+
+
+def tally_error(settings: PolicySettings, share: float) -> float:
+    return share * (settings.delta or DEFAULT_ERROR)
+
+
+def deviations_from_mean(
+    plan: Integers, sums: Floats, squares: Floats, earlier_counts: Integers, earlier_sums: Floats
+) -> Floats:
+    """Σ(x − m)² over a site's batch, with m its own mean before the batch, and ½ at first."""
+    centre = np.where(earlier_counts > 0, earlier_sums / np.maximum(earlier_counts, 1), 0.5)
+    result: Floats = np.clip(squares - 2 * centre * sums + plan * centre**2, 0, plan)
+    return result
+
+
+def _least_divergence(means: Floats, variances: Floats, best: Floats) -> Floats:
+    """How hard it is to mistake an arm of mean ``best`` for one with these means and variances.
+
+    Among rewards up to 1 the hardest case has two values, 1 and the ``base`` below (Hoeffding 1963,
+    Theorem 3). So a quiet arm is dropped soon, but never as if large rewards could not happen.
+    """
+    from scipy.special import rel_entr
+
+    room = np.maximum(1 - means, 1e-12)
+    base = np.maximum(means - variances / room, 0)
+    span = np.maximum(1 - base, 1e-12)
+    seen, needed = (means - base) / span, np.clip((best - base) / span, 1e-12, 1 - 1e-12)
+    result: Floats = rel_entr(seen, needed) + rel_entr(1 - seen, 1 - needed)
+    return result

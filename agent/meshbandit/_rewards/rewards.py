@@ -1,0 +1,91 @@
+"""Rewards played from a table, for one site or for a whole batch of simulated ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from meshbandit._numerics import Floats, Integers, Streams, uniform
+from meshbandit._protocol import Draw
+
+_EXACT_BETA_DRAWS = 1_024
+
+
+@dataclass(frozen=True, eq=False)
+class Rewards:
+    """The values of some cells, a cell being one arm at one site, and how to play them.
+
+    Cell c holds ``values[offsets[c]:offsets[c + 1]]``: its mean, or its logged rewards.
+    """
+
+    draw: Draw
+    values: Floats
+    offsets: Integers
+
+    def single(self, cells: Integers, stream: Streams, index: Integers) -> Floats:
+        """Reward number ``index`` of each cell. The arguments broadcast."""
+        if self.draw == "in-order":
+            return self.values[self.offsets[cells] + index % self._rows[cells]]
+        return self._from_uniform(cells, uniform(stream, index))
+
+    def totals(
+        self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """The sum and the sum of squares of each cell's next rewards, however many they are."""
+        if self.draw == "bernoulli":
+            wins = random.binomial(counts, self.values[cells]).astype(np.float64)
+            return wins, wins
+        if self.draw == "in-order":
+            sums, squares = self._first(cells, start + counts) - self._first(cells, start)
+            return np.clip(sums, 0, counts), np.clip(squares, 0, counts)
+        few = counts <= (_EXACT_BETA_DRAWS if self.draw == "beta" else 4 * self._rows[cells])
+        places = np.repeat(np.flatnonzero(few), counts[few])
+        drawn = self._from_uniform(cells[places], random.random(len(places)))
+        sums, squares = (
+            np.bincount(places, power, len(cells)).astype(np.float64) for power in (drawn, drawn**2)
+        )
+        for place in np.flatnonzero(~few):
+            sums[place], squares[place] = self._many(cells[place], counts[place], random)
+        return sums, squares
+
+    @cached_property
+    def _rows(self) -> Integers:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def _running(self) -> Floats:
+        return np.pad(np.cumsum([self.values, self.values**2], axis=1), ((0, 0), (1, 0)))
+
+    def _first(self, cells: Integers, counts: Integers) -> Floats:
+        laps, rest = np.divmod(counts, self._rows[cells])
+        start, running = self.offsets[cells], self._running
+        lap = running[:, self.offsets[cells + 1]] - running[:, start]
+        result: Floats = laps * lap + running[:, start + rest] - running[:, start]
+        return result
+
+    def _from_uniform(self, cells: Integers, drawn: Floats) -> Floats:
+        if self.draw == "sample":
+            rows: Integers = self.offsets[cells] + (drawn * self._rows[cells]).astype(np.int64)
+            return np.asarray(self.values[rows])
+        means = self.values[cells]
+        if self.draw == "bernoulli":
+            return np.asarray(drawn < means, np.float64)
+        # Beta(a, 1) from a mean of ½ up and Beta(1, b) below it: these invert in closed form.
+        far = np.maximum(means, 1 - means)
+        rewards = drawn ** ((1 - far) / far)
+        return np.asarray(np.where(means >= 0.5, rewards, 1 - rewards))
+
+    def _many(self, cell: int, count: int, random: np.random.Generator) -> tuple[float, float]:
+        values = self.values[self.offsets[cell] : self.offsets[cell + 1]]
+        if self.draw == "sample":
+            times = random.multinomial(count, np.full(len(values), 1 / len(values)))
+            return float(times @ values), float(times @ values**2)
+        # The average of this many beta rewards is drawn as one beta of the same mean and variance.
+        mean = float(values[0])
+        far = max(mean, 1 - mean)
+        if far == 1:
+            return count * mean, count * mean
+        variance = far * (1 - far) ** 2 / (2 - far)
+        weight = count * mean * (1 - mean) / variance - 1
+        average = random.beta(mean * weight, (1 - mean) * weight)
+        return count * average, count * min(average, average**2 + variance)

@@ -1,0 +1,87 @@
+"""Where an agent's samples come from."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from meshbandit._numerics import Floats, Integers, Purpose, generator, streams
+from meshbandit._rewards.rewards import Rewards
+
+_BLOCK_REWARDS = 2_048
+
+
+class Source(ABC):
+    """Fills a policy's plans. None means not yet: ask again, for the same plan."""
+
+    @abstractmethod
+    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
+        """Each arm's sum and sum of squares over its next ``counts`` samples."""
+
+    @abstractmethod
+    def each(self, arms: Integers) -> Floats | None:
+        """The next sample of each of these arms."""
+
+    @abstractmethod
+    def position(self) -> Any:
+        """What the node must store with its own state, so that no sample is used twice."""
+
+    @abstractmethod
+    def seek(self, position: Any) -> None: ...
+
+    @abstractmethod
+    def spare(self) -> Integers:
+        """Each arm's pulls that were really made, but that no plan has used yet."""
+
+    @abstractmethod
+    def abandon(self) -> None:
+        """Forget a plan that is half filled, because its epoch is over."""
+
+
+class Replay(Source):
+    """Plays one site's table. Sample n of an arm is the same whenever it is asked for."""
+
+    def __init__(self, rewards: Rewards, seed: int, site: int) -> None:
+        self._rewards, self._seed, self._site = rewards, seed, site
+        self._cells = np.arange(len(rewards.offsets) - 1)
+        self._streams = streams(seed, Purpose.REWARD, 0, site, self._cells)
+        self._used: Integers = np.zeros_like(self._cells)
+        # Rewards for a plan that repeats are drawn many rounds ahead, and counted when it changes.
+        self._arms: Integers = self._cells[:0]
+        self._block: Floats = np.zeros((0, 0))
+        self._row = 0
+
+    def each(self, arms: Integers) -> Floats:
+        if arms is not self._arms or self._row == len(self._block):
+            rounds = max(1, _BLOCK_REWARDS // len(arms)) if arms is self._arms else 1
+            self._settle()
+            index = self._used[arms] + np.arange(rounds)[:, None]
+            self._arms, self._block = arms, self._rewards.single(arms, self._streams[arms], index)
+        self._row += 1
+        rewards: Floats = self._block[self._row - 1]
+        return rewards
+
+    def totals(self, counts: Integers) -> tuple[Floats, Floats]:
+        self._settle()
+        random = generator(self._seed, Purpose.BATCH, 0, self._site, int(self._used.sum()))
+        totals = self._rewards.totals(self._cells, self._used, counts, random)
+        self._used = self._used + counts
+        return totals
+
+    def spare(self) -> Integers:
+        return np.zeros_like(self._used)
+
+    def abandon(self) -> None:
+        """A table fills each plan at once, so none is ever half filled."""
+
+    def position(self) -> Any:
+        return self._used.tobytes(), self._arms.tobytes(), self._row
+
+    def seek(self, position: Any) -> None:
+        used, arms, self._row = position
+        self._used, self._arms = np.frombuffer(used, np.int64).copy(), np.frombuffer(arms, np.int64)
+        self._settle()
+
+    def _settle(self) -> None:
+        self._used[self._arms] += self._row
+        self._block, self._row = self._block[:0], 0

@@ -1,0 +1,8 @@
+"""The event loop that connects a site's core to sockets, a timer and a disk."""
+
+from meshbandit._runtime.agent import Agent
+from meshbandit._runtime.options import AgentOptions
+from meshbandit._runtime.plugins import custom_policy, load
+from meshbandit._runtime.serving import Companion, serve
+
+__all__ = ["Agent", "AgentOptions", "Companion", "custom_policy", "load", "serve"]

@@ -1,0 +1,44 @@
+"""Finds the code that a setting names: a user's class or function."""
+
+import sys
+from importlib import import_module
+from inspect import isabstract
+from pathlib import Path
+from typing import Any
+
+from meshbandit._base import InputError
+from meshbandit._policies import Policy
+from meshbandit._protocol import PolicySettings
+
+
+def load(spec: str, flag: str) -> Any:
+    """The object called ``MODULE:NAME``. MODULE is importable from here, or a ``.py`` file."""
+    module, _, name = spec.rpartition(":")
+    if not module or not name:
+        raise InputError(f"{flag} {spec}: write it as MODULE:NAME")
+    folder = Path.cwd()
+    if module.endswith(".py"):
+        folder, module = Path(module).resolve().parent, Path(module).stem
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        found = getattr(import_module(module), name)
+    except Exception as error:  # Importing runs the user's code, which may raise anything.
+        raise InputError(f"{flag} {spec}: {type(error).__name__}: {error}") from error
+    if not callable(found):
+        raise InputError(f"{flag} {spec}: {name} is neither a class nor a function")
+    return found
+
+
+def custom_policy(settings: PolicySettings) -> type[Policy] | None:
+    """The user's class, or None for a built-in policy."""
+    if not settings.is_custom:
+        return None
+    spec = settings.name
+    found = load(spec, "--policy")
+    if not (isinstance(found, type) and issubclass(found, Policy)):
+        raise InputError(f"--policy {spec}: not a subclass of meshbandit.policies.Policy")
+    if isabstract(found) or not hasattr(found, "fields"):
+        missing = ", ".join(sorted(found.__abstractmethods__)) or "fields"
+        raise InputError(f"--policy {spec}: the class does not define {missing}")
+    return found

@@ -1,0 +1,5 @@
+"""Keeps state on disk."""
+
+from meshbandit._storage.journal import Journal, JournalBusyError
+
+__all__ = ["Journal", "JournalBusyError"]

@@ -1,0 +1,7 @@
+"""The clock and the log. Only code that does I/O may use them."""
+
+from meshbandit._system.clock import now
+from meshbandit._system.log import Throttle, log
+from meshbandit._system.output import prepare_output
+
+__all__ = ["Throttle", "log", "now", "prepare_output"]

@@ -1,0 +1,175 @@
+"""Who may talk to whom, and the distances that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csgraph, csr_array
+
+from meshbandit._base import InputError, listing
+from meshbandit._numerics import Integers
+
+_NAMED_PARTS = 10
+_SHALLOW_HOPS = 40  # Up to about this depth, 64 searches in one word beat 64 separate ones.
+_SEARCHES_AT_ONCE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Named sites and the links between them. Distances need the graph to be connected."""
+
+    sites: tuple[str, ...]
+    edges: Integers  # (E, 2), sorted, unique, no loops. Directed: sender, receiver. Else a < b.
+    directed: bool
+
+    @classmethod
+    def from_pairs(cls, sites: Sequence[str], pairs: ArrayLike, directed: bool = False) -> Graph:
+        """A graph from pairs of site indices in any order, less repeats and loops."""
+        ends = np.asarray(pairs, dtype=np.int64).reshape(-1, 2)
+        ends = ends[ends[:, 0] != ends[:, 1]]
+        if not directed:
+            ends = np.sort(ends, axis=1)
+        codes = np.sort(ends[:, 0] * len(sites) + ends[:, 1])
+        codes = codes[np.diff(codes, prepend=-1) != 0]
+        return cls(tuple(sites), np.column_stack(np.divmod(codes, len(sites))), directed)
+
+    @cached_property
+    def arcs(self) -> Integers:
+        """(sender, receiver) for each way that a message may go, by receiver and then sender."""
+        count = len(self.sites)
+        codes = self.edges[:, 1] * count + self.edges[:, 0]
+        if not self.directed:
+            codes = np.concatenate((codes, self.edges[:, 0] * count + self.edges[:, 1]))
+        receivers, senders = np.divmod(np.sort(codes), count)
+        return np.column_stack((senders, receivers))
+
+    @cached_property
+    def diameter(self) -> int:
+        """D, the most hops that a message needs from any site to any other."""
+        return int(self._eccentricities[0].max())
+
+    @cached_property
+    def centre(self) -> int:
+        """The first of the sites with the shortest trip to the farthest site and back."""
+        outward, inward = self._eccentricities
+        return int(np.argmin(outward + inward))
+
+    @cached_property
+    def circulant(self) -> bool:
+        """Whether moving every site one place on gives the same graph, as on any ring.
+
+        One site then stands for all, which spares the largest rings N searches and N row sums.
+        """
+        turned = Graph.from_pairs(self.sites, (self.edges + 1) % len(self.sites), self.directed)
+        return np.array_equal(turned.edges, self.edges)
+
+    def parts(self) -> list[list[int]]:
+        """The groups of sites that can all reach one another, smallest first."""
+        _, labels = csgraph.connected_components(self._incoming, connection="strong")
+        groups: dict[int, list[int]] = {}
+        for site, label in enumerate(labels.tolist()):
+            groups.setdefault(label, []).append(site)
+        return sorted(groups.values(), key=len)
+
+    def require_connected(self, what: str) -> None:
+        """Refuse a graph in which some site cannot reach another. `what` starts the message."""
+        parts = self.parts()
+        if len(parts) <= 1:
+            return
+        named = "; ".join(
+            f"[{listing((self.sites[site] for site in part), 12)}]" for part in parts[:_NAMED_PARTS]
+        )
+        rest = f"; and {len(parts) - _NAMED_PARTS:,} more" if len(parts) > _NAMED_PARTS else ""
+        kind = "strongly connected" if self.directed else "connected"
+        raise InputError(
+            f"{what} is not {kind}: every site must be able to reach every other, but there are "
+            f"{len(parts):,} parts: {named}{rest}"
+        )
+
+    def trees(self) -> tuple[Integers, Integers]:
+        """Each site's next hop toward the centre, and the site that passes it the centre's word.
+
+        Both follow shortest paths along arcs, and are -1 at the centre.
+        """
+        return _parents(self._incoming, self.centre), _parents(self._outgoing, self.centre)
+
+    def without(self, sites: Collection[int], cuts: Collection[tuple[int, int]]) -> Graph:
+        """What is left, connected or not, after losing some sites and both ways of some links."""
+        count = len(self.sites)
+        kept = np.ones(count, dtype=bool)
+        kept[list(sites)] = False
+        cut_codes = [code for a, b in cuts for code in (a * count + b, b * count + a)]
+        cut = np.isin(self.edges[:, 0] * count + self.edges[:, 1], cut_codes)
+        edges = self.edges[kept[self.edges].all(axis=1) & ~cut]
+        names = tuple(name for name, keep in zip(self.sites, kept, strict=True) if keep)
+        return Graph(names, (np.cumsum(kept) - 1)[edges], self.directed)
+
+    @cached_property
+    def _incoming(self) -> csr_array:
+        """Row i lists the sites that send to i."""
+        count = len(self.sites)
+        senders, receivers = self.arcs.T.astype(np.int32)
+        return csr_array((np.ones(len(senders)), (receivers, senders)), shape=(count, count))
+
+    @cached_property
+    def _outgoing(self) -> csr_array:
+        return self._incoming.T.tocsr() if self.directed else self._incoming
+
+    @cached_property
+    def _eccentricities(self) -> tuple[Integers, Integers]:
+        """Each site's hops to the site farthest from it, and from the site farthest from it."""
+        self.require_connected("the graph")
+        depth = int(_depths(self._outgoing, range(1))[0])
+        if self.circulant:
+            return np.full(len(self.sites), depth), np.full(len(self.sites), depth)
+        search = _shallow_eccentricities if depth <= _SHALLOW_HOPS else _deep_eccentricities
+        outward = search(self._outgoing)
+        return outward, search(self._incoming) if self.directed else outward
+
+
+def _parents(links: csr_array, root: int) -> Integers:
+    parents: Integers = csgraph.breadth_first_order(links, root)[1].astype(np.int64)
+    parents[root] = -1
+    return parents
+
+
+def _depths(links: csr_array, roots: range) -> Integers:
+    """The depth of a breadth-first tree from each root: the way back from the last site found."""
+    parents = np.empty((len(roots), links.shape[0]), dtype=np.int32)
+    positions = np.empty(len(roots), dtype=np.int64)
+    for row, root in enumerate(roots):
+        order, parents[row] = csgraph.breadth_first_order(links, root)
+        parents[row, root], positions[row] = root, order[-1]
+    rows, homes = np.arange(len(roots)), np.array(roots)
+    depths = np.zeros(len(roots), dtype=np.int64)
+    while (away := positions != homes).any():
+        depths += away
+        positions = parents[rows, positions]
+    return depths
+
+
+def _deep_eccentricities(links: csr_array) -> Integers:
+    sites = range(links.shape[0])
+    starts = sites[::_SEARCHES_AT_ONCE]
+    return np.concatenate([_depths(links, sites[at : at + _SEARCHES_AT_ONCE]) for at in starts])
+
+
+def _shallow_eccentricities(links: csr_array) -> Integers:
+    """Track 64 targets at a time, as the bits of a word that says which ones a site can reach."""
+    count = links.shape[0]
+    neighbours, starts = links.indices.astype(np.intp), links.indptr[:-1]
+    farthest = np.zeros(count, dtype=np.int64)
+    for first in range(0, count, 64):
+        bits = np.uint64(1) << np.arange(min(64, count - first), dtype=np.uint64)
+        reached = np.zeros(count, dtype=np.uint64)
+        reached[first : first + 64] = bits
+        hops = 0
+        while (short := reached != np.bitwise_or.reduce(bits)).any():
+            hops += 1
+            np.maximum(farthest, hops * short, out=farthest)
+            reached |= np.bitwise_or.reduceat(reached[neighbours], starts)
+    return farthest

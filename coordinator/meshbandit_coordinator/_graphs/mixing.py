@@ -1,0 +1,182 @@
+"""The weights W with which agents average their estimates, and how quickly they agree."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from meshbandit._base import InputError
+from meshbandit._numerics import Floats
+from meshbandit_coordinator._graphs.graph import Graph
+
+# Work is counted in multiplications, never in seconds, so that results repeat on any machine.
+_CONSENSUS_WORK = 2 * 10**9
+_ITERATION_WORK = 10**10
+_STEP_WORK = 20_000  # What one step of a loop costs, however small its arrays are.
+
+_DENSE_SITES = 1_024
+_BALANCE = 1e-12  # How far from 1 a row or column of W may sum.
+_ROUNDING = 1e-14  # Added to λ₂, so that rounding cannot leave it too small.
+_LEAST_GAP = 1e-12
+_NEGLIGIBLE_TAIL = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """A doubly stochastic W: row = receiver, column = sender, the diagonal always stored."""
+
+    matrix: csr_array
+    lambda2: float  # The 2-norm of W − 1/N, rounded up.
+    circulant: bool = False  # Every row is the first one, rotated.
+
+    @cached_property
+    def consensus_error(self) -> float:
+        """An upper bound on c = ½ maxⱼ Σₖ ‖row j of Wᵏ − 1/N‖₁, summed from k = 0.
+
+        An estimate from n samples a site is within c/n of the average of all samples. Terms are
+        summed as far as the work allows, and the rest are bounded by ½√N·λ₂ᵐ/(1 − λ₂).
+        """
+        count = self.matrix.shape[0]
+        rows = 1 if self.circulant else count
+        block = max(1, 2**17 // count)  # This many rows at a time stay in the processor's cache.
+        whole_tail = math.sqrt(count) / (2 * (1 - self.lambda2))
+        needed = math.log(_NEGLIGIBLE_TAIL / whole_tail) / math.log(max(self.lambda2, _ROUNDING))
+        work = rows * (self.matrix.nnz + 3 * count) + math.ceil(rows / block) * _STEP_WORK
+        terms = min(math.ceil(needed), _CONSENSUS_WORK // work)
+        transposed = self.matrix.T.tocsr()
+        largest = 0.0
+        for first in range(0, rows if terms else 0, block):
+            deviations = np.eye(count, min(block, rows - first), -first) - 1 / count
+            sums = np.zeros(deviations.shape[1])
+            for _ in range(terms):
+                sums += np.abs(deviations).sum(axis=0)
+                deviations = transposed @ deviations
+            largest = max(largest, float(sums.max()))
+        return largest / 2 + whole_tail * self.lambda2**terms
+
+
+def build_mixing(
+    graph: Graph, kind: Literal["metropolis", "perron"] = "metropolis", beta: float | None = None
+) -> Mixing:
+    """Weights on the graph's arcs. `beta` is the β of Perron's I − βL (appendix B)."""
+    if beta is not None and kind != "perron":
+        raise InputError("--perron-beta is used only with --mixing perron")
+    if graph.directed and kind == "perron":
+        raise InputError("--mixing perron needs an undirected graph, and this one is directed")
+    graph.require_connected("the graph")
+    senders, receivers = graph.arcs.T
+    degrees = np.bincount(receivers, minlength=len(graph.sites))
+    if graph.directed:
+        matrix = _sinkhorn(_on_arcs(graph, np.ones(len(senders)), np.ones(len(degrees))))
+    else:
+        if kind == "perron":
+            weights = np.full(len(senders), _perron_beta(beta, int(degrees.max())))
+        else:
+            weights = 1 / (1 + np.maximum(degrees[senders], degrees[receivers]))
+        given = np.bincount(receivers, weights, minlength=len(degrees))
+        matrix = _on_arcs(graph, weights, np.maximum(1.0 - given, 0.0))
+    lambda2 = _deviation_norm(matrix, graph) + _ROUNDING
+    if lambda2 > 1 - _LEAST_GAP:
+        advice = (
+            f"use a --perron-beta nearer {1 / (1 + degrees.max()):.6g}, or --mixing metropolis"
+            if beta is not None
+            else "use a graph with more links"
+        )
+        raise InputError(
+            f"the weights do not mix: λ₂ is 1, so the estimates would never agree; {advice}"
+        )
+    return Mixing(matrix, lambda2, graph.circulant)
+
+
+def _perron_beta(beta: float | None, largest_degree: int) -> float:
+    if beta is None:
+        return 1 / (1 + largest_degree)
+    if not (beta > 0 and beta * largest_degree <= 1):
+        raise InputError(
+            f"--perron-beta {beta:g}: it must be above 0 and at most 1/{max(largest_degree, 1)}, "
+            "one over the largest number of neighbours, or some weight is negative"
+        )
+    return beta
+
+
+def _on_arcs(graph: Graph, weights: Floats, diagonal: Floats) -> csr_array:
+    own = np.arange(len(diagonal))
+    senders, receivers = (np.concatenate((ends, own)) for ends in graph.arcs.T)
+    entries = np.concatenate((weights, diagonal))
+    matrix = csr_array((entries, (receivers, senders)), shape=(len(own), len(own)))
+    matrix.sort_indices()
+    return matrix
+
+
+def _sinkhorn(pattern: csr_array) -> csr_array:
+    """Scale rows and columns until both sum to 1. A W that is only close finds the wrong mean."""
+    transposed = pattern.T.tocsr()
+    column_sums = transposed @ np.ones(pattern.shape[0])
+    sweeps = _ITERATION_WORK // (4 * pattern.nnz + _STEP_WORK)
+    with np.errstate(all="ignore"):
+        for _ in range(sweeps):
+            columns = 1 / column_sums
+            rows = 1 / (pattern @ columns)
+            column_sums = transposed @ rows
+            error = np.abs(columns * column_sums - 1).max()
+            if error <= _BALANCE / 2:
+                pattern.data = np.repeat(rows, np.diff(pattern.indptr)) * columns[pattern.indices]
+                return pattern
+            if not np.isfinite(error):
+                break
+    raise InputError(
+        f"the directed graph's weights could not be balanced to within {_BALANCE:g} in {sweeps:,} "
+        "sweeps, so the agents would estimate the wrong mean; make more of its links two-way"
+    )
+
+
+def _deviation_norm(matrix: csr_array, graph: Graph) -> float:
+    """The 2-norm of W − 1/N."""
+    count = matrix.shape[0]
+    if graph.circulant:
+        return float(np.abs(np.fft.fft(matrix[[0]].toarray()[0] - 1 / count)).max())
+    if count > _DENSE_SITES:
+        return _lanczos_norm(matrix)
+    deviation = matrix.toarray() - 1 / count
+    if graph.directed:
+        return float(np.linalg.norm(deviation, 2))
+    return float(np.abs(np.linalg.eigvalsh(deviation)).max())
+
+
+def _lanczos_norm(matrix: csr_array) -> float:
+    """The root of the largest eigenvalue of WᵀW − 1/N, plus its residual.
+
+    On a long path the top eigenvalues lie 1e-7 apart. ARPACK's restarts then take minutes, and
+    its shift-invert mode fills the memory on well-linked graphs. The plain recurrence suits both.
+    """
+    from scipy.linalg import eigh_tridiagonal
+
+    transposed = matrix.T.tocsr()
+    vector = np.random.default_rng(0).standard_normal(matrix.shape[0])
+    vector -= vector.mean()
+    vector /= math.sqrt((vector * vector).sum())
+    previous = np.zeros_like(vector)
+    diagonal: list[float] = []
+    couplings = [0.0]
+    bound, next_check = 1.0, 50
+    steps = _ITERATION_WORK // (2 * matrix.nnz + 10 * len(vector))
+    for step in range(1, steps + 1):
+        image = transposed @ (matrix @ vector) - couplings[-1] * previous
+        diagonal.append(float((image * vector).sum()))
+        image -= diagonal[-1] * vector
+        image -= image.mean()
+        couplings.append(math.sqrt((image * image).sum()))
+        if step in (next_check, steps) or couplings[-1] < _LEAST_GAP:
+            values, vectors = eigh_tridiagonal(
+                diagonal, couplings[1:-1], select="i", select_range=(step - 1, step - 1)
+            )
+            residual = couplings[-1] * abs(vectors[-1, 0])
+            bound = values[0] + residual
+            if residual < 1e-7 * abs(1 - values[0]) + _LEAST_GAP:
+                break
+            next_check = step + step // 10
+        previous, vector = vector, image / couplings[-1]
+    return math.sqrt(max(bound, 0.0))

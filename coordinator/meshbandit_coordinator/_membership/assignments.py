@@ -1,0 +1,92 @@
+"""Cuts one epoch's topology, and the table, into the part that each agent is told."""
+
+import numpy as np
+
+from meshbandit._base import InputError
+from meshbandit._protocol import CHUNK_BYTES, Place, PolicySettings
+from meshbandit._tables import Table
+from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
+from meshbandit_coordinator._membership.records import Epoch
+from meshbandit_coordinator._scenario import Problem
+
+
+def epoch_graph(problem: Problem, epoch: Epoch) -> Graph:
+    """The user's graph less what has been lost. No link is ever added."""
+    if epoch.number == 0:
+        return problem.graph
+    return problem.graph.without(set(range(len(problem.sites))) - set(epoch.members), epoch.cuts)
+
+
+def error_share(problem: Problem, policy: PolicySettings, epoch: int) -> float:
+    """Each epoch gets half the error of the one before, and a given --delta covers them all."""
+    is_reserved = problem.scenario.on_loss == "evict" and policy.delta is not None
+    return 0.5 ** (epoch + is_reserved)
+
+
+def consensus_error(mixing: Mixing, policy: PolicySettings) -> float:
+    """c, for the settings that use it. It is costly on a large graph."""
+    return mixing.consensus_error if policy.radius == "tight" or policy.q is not None else 0.0
+
+
+def graph_facts(problem: Problem, policy: PolicySettings, graph: Graph) -> dict[str, float | None]:
+    """A summary's ``graph``. Tally needs no weights, so it runs where they cannot be found."""
+    try:
+        lambda2: float | None = round(_mixing(problem, policy, graph).lambda2, 6)
+    except InputError:
+        lambda2 = None
+    return {"diameter": graph.diameter, "lambda2": lambda2, "edges": len(graph.edges)}
+
+
+def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int, Place]:
+    """Each member's place, by site. Raises InputError if the graph has fallen apart."""
+    graph, members = epoch_graph(problem, epoch), np.array(epoch.members)
+    graph.require_connected("what is left of the graph")
+    mixing = None if policy.name == "tally" else _mixing(problem, policy, graph)
+    report_to, verdict_from = graph.trees()
+    senders, receivers = graph.arcs.T
+    draws_edges = policy.name == "gossip-ucb" or policy.is_custom
+    edges = [(a, b) for a, b in graph.edges.tolist()] if draws_edges else []
+    places = {}
+    for rank, site in enumerate(epoch.members):
+        heard = senders[receivers == rank]
+        row = None if mixing is None else mixing.matrix[[rank]].toarray()[0]
+        places[site] = Place(
+            epoch=epoch.number,
+            start_slot=epoch.start_slot,
+            error_share=error_share(problem, policy, epoch.number),
+            earlier_error=min(1.0, sum(epoch.earlier_bounds)),
+            site=site,
+            rank=rank,
+            agents=len(members),
+            diameter=graph.diameter,
+            lambda2=0.0 if mixing is None else mixing.lambda2,
+            consensus_error=0.0 if mixing is None else consensus_error(mixing, policy),
+            sends_to=members[receivers[senders == rank]].tolist(),
+            hears_from=members[heard].tolist(),
+            weights=[] if row is None else row[[rank, *heard]].tolist(),
+            edges=edges,
+            report_to=None if report_to[rank] < 0 else epoch.members[report_to[rank]],
+            verdict_from=None if verdict_from[rank] < 0 else epoch.members[verdict_from[rank]],
+            reporters=members[report_to == rank].tolist(),
+            listeners=members[verdict_from == rank].tolist(),
+        )
+    return places
+
+
+def table_piece(table: Table, site: int, start: int) -> tuple[bytes, int]:
+    """A site's rows travel as the offsets of its cells, then their values.
+
+    Gives the next piece from byte ``start`` on, and the size of the whole.
+    """
+    arms = len(table.arms)
+    offsets = table.offsets[site * arms : (site + 1) * arms + 1]
+    head = (offsets - offsets[0]).astype("<i8").tobytes()
+    values = table.values[offsets[0] : offsets[-1]].astype("<f8", copy=False).data.cast("B")
+    at = max(start - len(head), 0)
+    return head[start:] + values[at : at + CHUNK_BYTES], len(head) + len(values)
+
+
+def _mixing(problem: Problem, policy: PolicySettings, graph: Graph) -> Mixing:
+    if graph is problem.graph:
+        return problem.mixing(policy)
+    return build_mixing(graph, policy.mixing, policy.perron_beta)

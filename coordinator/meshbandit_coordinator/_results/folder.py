@@ -1,0 +1,135 @@
+"""The result folder. docs/formats.md describes each file."""
+
+import csv
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, TextIO
+
+import msgspec
+
+from meshbandit._base import InputError, RunError
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._settings import resolved_settings, scenario_text
+
+FORMAT = 1
+REGRET_COLUMNS = ("policy", "trial", "slot", "site", "regret")
+ELIMINATION_COLUMNS = ("policy", "trial", "arm", "slot")
+
+_FILES = (
+    "summary.json",
+    "scenario.toml",
+    "instance.json",
+    "regret.csv",
+    "eliminations.csv",
+    "trials.csv",
+    "report.html",
+)
+_FORMULA = re.compile(r"['=+\-@\t\r]")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A CSV file. Its text cells must have gone through ``as_text``."""
+
+    name: str
+    columns: Sequence[str]
+    rows: Iterable[Sequence[object]]
+
+
+def as_text(name: str) -> str:
+    """A name that a spreadsheet will not take for a formula. Dropping one leading ' undoes it.
+
+    >>> as_text("=1+1"), as_text("north")
+    ("'=1+1", 'north')
+    """
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def claim_folder(out: str | None, runs: Path = Path("runs")) -> Path:
+    """Make sure, before any work is done, that a result can be written and replaces nothing."""
+    try:
+        if out is None:
+            return _new_folder(runs)
+        folder = Path(out)
+        if held := [name for name in _FILES if (folder / name).exists()]:
+            raise InputError(
+                f"--out {folder} already holds a result ({held[0]}); name another folder"
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"--out {folder}: Permission denied")
+    except OSError as error:
+        raise InputError(f"cannot make the result folder {out or runs}: {error.strerror}") from None
+    return folder
+
+
+def _new_folder(runs: Path) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in count(1):
+        folder = runs / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return folder
+    raise AssertionError
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[TextIO]:
+    """Write a text file that appears whole or not at all."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_sheet(folder: Path, sheet: Sheet) -> None:
+    with whole_file(folder / sheet.name) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(sheet.columns)
+        writer.writerows(sheet.rows)
+
+
+def write_result(
+    folder: Path, problem: Problem, summary: dict[str, Any], sheets: Iterable[Sheet]
+) -> None:
+    """The summary goes last, so a folder that has one has all the rest."""
+    with whole_file(folder / "scenario.toml") as file:
+        settings = {"policy": list(problem.policies), **resolved_settings(problem.scenario)}
+        file.write(scenario_text(settings))
+    with whole_file(folder / "instance.json") as file:
+        file.write(json.dumps(_instance(problem), ensure_ascii=False) + "\n")
+    for sheet in sheets:
+        write_sheet(folder, sheet)
+    with whole_file(folder / "summary.json") as file:
+        file.write(json.dumps(summary, ensure_ascii=False, indent=2, allow_nan=False) + "\n")
+
+
+def _instance(problem: Problem) -> dict[str, Any]:
+    scale, table = problem.scale, problem.table
+    return {
+        "format": FORMAT,
+        "sites": problem.sites,
+        "arms": problem.arms,
+        "range": [scale.low, scale.high],
+        "minimize": scale.minimize,
+        "directed": problem.graph.directed,
+        "edges": problem.graph.edges.tolist(),
+        "means": None if table is None else scale.from_unit(table.means).tolist(),
+        "policies": msgspec.to_builtins(problem.policies),
+    }

@@ -1,0 +1,36 @@
+"""The context of a lockstep policy that stands for all agents at once."""
+
+import numpy as np
+
+from meshbandit._numerics import Integers
+from meshbandit._policies import Context, policy_streams
+from meshbandit._protocol import PolicySettings
+from meshbandit_coordinator._graphs import Graph
+
+
+def whole_mesh(
+    graph: Graph,
+    lambda2: float,
+    policy: PolicySettings,
+    arms: int,
+    horizon: int,
+    seed: int,
+    trials: Integers,
+) -> Context:
+    agents = len(graph.sites)
+    sites = np.arange(agents)[:, None]
+    own, shared = policy_streams(seed, trials, sites)
+    return Context(
+        shape=(agents, len(trials)),
+        agents=agents,
+        arms=arms,
+        horizon=horizon,
+        diameter=graph.diameter,
+        lambda2=lambda2,
+        site=sites,
+        degree=np.bincount(graph.arcs[:, 1], minlength=agents)[:, None],
+        edges=graph.edges,
+        options=policy.options,
+        _own=own,
+        _shared=shared,
+    )

@@ -1,0 +1,226 @@
+"""A scenario with its files read and its settings checked against one another."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from meshbandit._base import InputError, Scale, blame, limits, listing
+from meshbandit._numerics import Floats
+from meshbandit._protocol import Draw, PolicySettings
+from meshbandit._runtime import custom_policy
+from meshbandit._system import log
+from meshbandit._tables import Table, read_means, read_rewards
+from meshbandit_coordinator._graphs import Graph, Mixing, build_graph, build_mixing
+from meshbandit_coordinator._scenario.builtin import builtin_table
+from meshbandit_coordinator._scenario.contexts import whole_mesh
+from meshbandit_coordinator._scenario.policy_specs import read_policies
+from meshbandit_coordinator._settings import Scenario, flag, require_companions
+
+# The settings that mean something only for some sources of rewards.
+_ONLY_FOR = {
+    "gap": ("built-in",),
+    "heterogeneity": ("built-in",),
+    "noise": ("built-in", "means"),
+    "columns": ("rewards",),
+    "replay": ("rewards", "arm_names"),
+    "range": ("means", "rewards", "arm_names"),
+    "clip": ("means", "rewards", "arm_names"),
+    "sites": ("arm_names",),
+    "live": ("arm_names",),
+    "pull": ("arm_names",),
+    "exec": ("arm_names",),
+}
+_ONLY_WITH = {
+    "durable": ("state",),
+    "reward_window": ("live",),
+    "default_reward": ("live",),
+    "pull_timeout": ("pull", "exec"),
+    "pull_retries": ("pull", "exec"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    scenario: Scenario
+    scale: Scale
+    graph: Graph
+    arms: tuple[str, ...]
+    table: Table | None  # None when the rewards are at the sites.
+    policies: dict[str, PolicySettings]
+    _mixings: dict[object, Mixing] = field(default_factory=dict)
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return self.graph.sites
+
+    @property
+    def horizon(self) -> int | None:
+        return None if self.scenario.live else self.scenario.horizon
+
+    @property
+    def draw(self) -> Draw:
+        is_logged = self.table is None or self.scenario.rewards is not None
+        return self.scenario.replay if is_logged else self.scenario.noise
+
+    @property
+    def caveats(self) -> list[str]:
+        """Warnings that belong with any result of this problem."""
+        text = (
+            "with --replay in-order the error bound holds only if the rows are in random order;"
+            " a sorted or drifting log can certify a wrong arm"
+        )
+        return [text] if self.draw == "in-order" else []
+
+    @cached_property
+    def global_means(self) -> Floats:
+        """On the scale of [0, 1], where larger is better."""
+        assert self.table is not None
+        means: Floats = self.table.means.mean(axis=0)
+        return means
+
+    @property
+    def gaps(self) -> Floats:
+        gaps: Floats = self.global_means.max() - self.global_means
+        return gaps
+
+    def mixing(self, policy: PolicySettings) -> Mixing:
+        key = (policy.mixing, policy.perron_beta)
+        if key not in self._mixings:
+            self._mixings[key] = build_mixing(self.graph, *key)
+        return self._mixings[key]
+
+    def only_policy(self) -> tuple[str, PolicySettings]:
+        """The policy of a run over sockets, which has one, and fewer sites than a simulation."""
+        if len(self.policies) > 1:
+            raise InputError("a run over sockets has one --policy; compare several with simulate")
+        ((label, policy),) = self.policies.items()
+        if policy.name == "central":
+            raise InputError("--policy central is a yardstick with no mesh; use it in simulate")
+        if len(self.sites) > limits.SOCKET_AGENTS:
+            raise InputError(
+                f"{len(self.sites):,} sites are more than the {limits.SOCKET_AGENTS:,} agents of"
+                " a run over sockets; use simulate"
+            )
+        return label, policy
+
+
+def load_problem(scenario: Scenario) -> Problem:
+    _check_settings(scenario)
+    scale = Scale.parse(scenario.range, scenario.minimize)
+    default = scenario.default_reward
+    if default is not None and not scale.low <= default <= scale.high:
+        raise InputError(f"--default-reward {default:g} is outside the range {scale}")
+    policies = read_policies(scenario, scale)
+    table = _read_table(scenario, scale)
+    graph = build_graph(
+        scenario.topology,
+        table.sites if table else _names(scenario.sites, "--sites", limits.SIMULATED_AGENTS),
+        default_count=scenario.agents,
+        seed=scenario.seed,
+        encoding=scenario.encoding,
+        warn=log.warning,
+    )
+    arms = _names(scenario.arm_names, "--arm-names", limits.ARMS)
+    if table is None and arms is None:
+        table = builtin_table(
+            graph.sites, scenario.arms, scenario.gap, scenario.heterogeneity, scenario.seed
+        )
+    problem = Problem(scenario, scale, graph, table.arms if table else arms or (), table, policies)
+    _check_sizes(problem)
+    for label, policy in policies.items():
+        _check_policy(problem, label, policy)
+    return problem
+
+
+def _check_settings(scenario: Scenario) -> None:
+    given = scenario.given
+    sources: list[str] = [name for name in ("means", "rewards", "arm_names") if name in given] or [
+        "built-in"
+    ]
+    if len(sources) > 1:
+        raise InputError(f"{' and '.join(map(flag, sources))} each say what the arms are; give one")
+    for name, allowed in _ONLY_FOR.items():
+        if name in given and sources[0] not in allowed:
+            names = [
+                "the built-in scenario" if each == "built-in" else flag(each) for each in allowed
+            ]
+            raise InputError(f"{flag(name)} is used only with {' or '.join(names)}")
+    require_companions(given, _ONLY_WITH)
+    if scenario.live and "horizon" in given:
+        raise InputError("a live run has no --horizon; end it with meshbandit stop")
+
+
+def _read_table(scenario: Scenario, scale: Scale) -> Table | None:
+    clip, encoding = scenario.clip, scenario.encoding
+    if scenario.means is not None:
+        table = read_means(Path(scenario.means), scale, clip=clip, encoding=encoding)
+    elif scenario.rewards is not None:
+        site, arm, reward = scenario.columns
+        table = read_rewards(
+            Path(scenario.rewards), scale, columns=(site, arm, reward), clip=clip, encoding=encoding
+        )
+    else:
+        return None
+    if clipped := int(table.clipped.sum()):
+        log.warning("moved %s values into the range %s", f"{clipped:,}", scale)
+    return table
+
+
+def _names(names: list[str] | None, option: str, most: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if not 0 < len(names) <= most:
+        raise InputError(f"{option} has {len(names):,} names, and needs 1 to {most:,}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{option} names {listing(repeated)} more than once")
+    for name in names:
+        if not (0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable()):
+            raise InputError(
+                f"{option}: {name!r:.40} is no name: one has 1 to {limits.NAME_CHARACTERS}"
+                " printable characters"
+            )
+    return tuple(names)
+
+
+def _check_sizes(problem: Problem) -> None:
+    scenario = problem.scenario
+    source = scenario.means or scenario.rewards
+    if len(problem.arms) < 2:
+        raise InputError(f"{source or '--arm-names'}: there is only one arm, so nothing to choose")
+    if "agents" in scenario.given and scenario.agents != len(problem.sites):
+        owner = source or ("--sites" if scenario.sites else scenario.topology)
+        raise InputError(
+            f"{scenario.agents} agents do not fit the {len(problem.sites)} sites of {owner}:"
+            " each site needs exactly one"
+        )
+    if "arms" in scenario.given and scenario.arms != len(problem.arms):
+        raise InputError(
+            f"--arms {scenario.arms} does not fit the {len(problem.arms)} arms of"
+            f" {source or '--arm-names'}"
+        )
+
+
+def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
+    name, table = policy.name, problem.table
+    if problem.scenario.live and name not in ("drrb", "tally"):
+        raise InputError(f"--policy {label} cannot serve live choices; use tally or drrb")
+    if name in ("gossip-ucb", "dis-ucb", "dpe2") and problem.graph.directed:
+        raise InputError(f"--policy {label} needs an undirected graph")
+    if name == "dpe2" and table and abs(table.means - problem.global_means).max() > 1e-9:
+        log.warning("dpe2 is meant for sites that are alike: it learns from the first site alone")
+    if policy.tolerance >= 1:
+        raise InputError(f"the tolerance of {label} covers the whole range {problem.scale}")
+    if name not in ("tally", "central"):
+        lambda2 = problem.mixing(policy).lambda2
+        if custom := custom_policy(policy):  # It may refuse its options before anything starts.
+            horizon, seed = problem.scenario.horizon, problem.scenario.seed
+            arms, trials = len(problem.arms), np.arange(1)
+            context = whole_mesh(problem.graph, lambda2, policy, arms, horizon, seed, trials)
+            try:
+                custom(context)
+            except Exception as error:
+                cause = error if isinstance(error, InputError) else blame(error)
+                raise InputError(f"--policy {label}: {cause}") from error

@@ -1,0 +1,285 @@
+"""The command line. Each command imports what it needs when it runs, so that help is instant."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from meshbandit._base import InputError, MeshbanditError
+from meshbandit._system import prepare_output
+from meshbandit_deploy._cli.flags import with_settings
+
+if TYPE_CHECKING:
+    from meshbandit_coordinator._scenario import Problem
+
+app = typer.Typer(
+    help="Find the option that is best on average over many sites, with no central server.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _option(name: str, text: str, value: str | None = None) -> Any:
+    return typer.Option(name, help=text, metavar=value)
+
+
+ScenarioFile = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[SCENARIO.toml]",
+        help="Settings under the flags' names; flags win.",
+        show_default=False,
+    ),
+]
+Json = Annotated[bool, _option("--json", "Print the summary as JSON, and nothing else.")]
+NoReport = Annotated[bool, _option("--no-report", "Do not write report.html.")]
+Join = Annotated[str, _option("--join", "The coordinator's address, tcp://HOST:PORT.", "URL")]
+TokenFile = Annotated[
+    Path | None,
+    _option("--token-file", "File with the join token; else MESHBANDIT_TOKEN is used.", "FILE"),
+]
+Advertise = Annotated[str | None, _option("--advertise", "Where others reach this process.", "URL")]
+Workers = Annotated[
+    int | None, _option("--workers", "Local processes to use; by default as many as help.", "N")
+]
+Scheduler = Annotated[
+    str | None, _option("--scheduler", "Run the trials on this Dask cluster.", "ADDRESS")
+]
+Timeout = Annotated[float, _option("--timeout", "How long to wait for the coordinator.", "SECONDS")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"meshbandit {version('meshbandit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def _problem(scenario: Path | None, settings: dict[str, Any]) -> "Problem":
+    from meshbandit_coordinator._scenario import load_problem
+    from meshbandit_coordinator._settings import load_scenario
+
+    return load_problem(load_scenario(scenario, settings))
+
+
+@app.command()
+@with_settings()
+def run(
+    scenario: ScenarioFile = None,
+    json: Json = False,
+    no_report: NoReport = False,
+    docker: Annotated[bool, _option("--docker", "Start containers in place of processes.")] = False,
+    image: Annotated[
+        str | None, _option("--image", "With --docker: use this image, and build none.", "NAME")
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Start a coordinator and one agent per site on this machine, and find the best arm."""
+    from meshbandit_deploy._hosting import finish
+
+    if image is not None and not docker:
+        raise InputError("--image is used only with --docker")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, in every process.
+    problem = _problem(scenario, settings)
+    if docker:
+        from meshbandit_deploy._docker import run_in_docker
+
+        summary, folder = run_in_docker(problem, image=image, report=not no_report)
+    else:
+        from meshbandit_deploy._local import run_locally
+
+        summary, folder = run_locally(problem, report=not no_report)
+    raise typer.Exit(finish(summary, folder, as_json=json))
+
+
+@app.command()
+@with_settings()
+def coordinator(
+    scenario: ScenarioFile = None,
+    bind: Annotated[
+        str, _option("--bind", "Where to listen for agents.", "URL")
+    ] = "tcp://0.0.0.0:7400",
+    advertise: Advertise = None,
+    token_file: TokenFile = None,
+    json: Json = False,
+    no_report: NoReport = False,
+    **settings: Any,
+) -> None:
+    """Admit agents that are started by hand, give each its place, and collect the results."""
+    from meshbandit._transport import find_token
+    from meshbandit_deploy._hosting import coordinate, finish
+
+    problem, token = _problem(scenario, settings), find_token(token_file=token_file)
+    summary, folder = coordinate(problem, token, bind, advertise, report=not no_report)
+    raise typer.Exit(finish(summary, folder, as_json=json))
+
+
+@app.command()
+@with_settings(
+    *("rewards", "columns", "encoding", "range", "minimize", "clip"),
+    *("pull", "exec", "pull_timeout", "pull_retries", "reward_window", "default_reward"),
+    *("state", "durable", "trace"),
+)
+def agent(
+    join: Join,
+    site: Annotated[
+        str | None, _option("--site", "The site to serve; else the first free one.", "NAME")
+    ] = None,
+    token_file: TokenFile = None,
+    bind: Annotated[
+        str | None,
+        _option("--bind", "Where to listen for neighbours; by default a free port.", "URL"),
+    ] = None,
+    advertise: Advertise = None,
+    outbound_only: Annotated[
+        bool, _option("--outbound-only", "Only dial, as from behind NAT.")
+    ] = False,
+    join_timeout: Annotated[
+        float,
+        _option("--join-timeout", "How long to wait for a coordinator; 0 for ever.", "SECONDS"),
+    ] = 300.0,
+    http: Annotated[
+        str | None, _option("--http", "Serve live choices over HTTP here.", "[HOST:]PORT")
+    ] = None,
+    http_token_file: Annotated[
+        Path | None,
+        _option(
+            "--http-token-file",
+            "File with the bearer token; else MESHBANDIT_HTTP_TOKEN. Required beyond loopback.",
+            "FILE",
+        ),
+    ] = None,
+    policy: Annotated[
+        str | None,
+        _option("--policy", "Allow the run to use this policy of your own.", "MODULE:CLASS"),
+    ] = None,
+    out: Annotated[Path, _option("--out", "Folder for the trace.", "DIR")] = Path(),
+    **settings: Any,
+) -> None:
+    """Serve one site: join a coordinator, then learn with the graph's neighbours."""
+    from meshbandit._transport import find_token
+    from meshbandit_coordinator._settings import load_scenario
+    from meshbandit_deploy._process import serve_site
+
+    serve_site(
+        load_scenario(None, settings),
+        http,
+        http_token_file,
+        join=join,
+        token=find_token(token_file=token_file),
+        site=site,
+        bind=bind,
+        advertise=advertise,
+        outbound_only=outbound_only,
+        join_timeout=join_timeout,
+        policy=policy,
+        out=out,
+    )
+
+
+@app.command()
+@with_settings()
+def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) -> None:
+    """Validate the inputs, describe the graph, and predict what each policy would cost."""
+    from meshbandit_deploy._hosting import show_check
+    from meshbandit_lab._simulation import describe
+
+    show_check(describe(_problem(scenario, settings)), as_json=json)
+
+
+@app.command()
+@with_settings()
+def simulate(
+    scenario: ScenarioFile = None,
+    json: Json = False,
+    no_report: NoReport = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    **settings: Any,
+) -> None:
+    """Run many trials of one or more policies, without sockets."""
+    from meshbandit_deploy._cli.simulating import simulate_and_save
+    from meshbandit_deploy._hosting import finish
+
+    summary, folder = simulate_and_save(
+        _problem(scenario, settings), workers, scheduler, report=not no_report
+    )
+    raise typer.Exit(finish(summary, folder, as_json=json))
+
+
+@app.command()
+def reproduce(
+    out: Annotated[Path, _option("--out", "Folder for the figures and their data.", "DIR")],
+    quick: Annotated[bool, _option("--quick", "Fewer trials and slots, for a first look.")] = False,
+) -> None:
+    """Run the paper's experiments, and draw its figures."""
+    from meshbandit_deploy._hosting import progress_bar
+    from meshbandit_lab._paper import reproduce
+
+    with progress_bar() as show:
+        reproduce(out, quick=quick, on_progress=show)
+    print(f"The figures and their data are in {out}")
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]) -> None:
+    """Write one self-contained HTML page for a saved result."""
+    from meshbandit_lab._report import write_report
+
+    print(write_report(folder))
+
+
+@app.command()
+def collect(
+    join: Join, token_file: TokenFile = None, json: Json = False, timeout: Timeout = 30.0
+) -> None:
+    """Have a coordinator write its results so far."""
+    _command(join, token_file, json, timeout, stop=False)
+
+
+@app.command()
+def stop(
+    join: Join, token_file: TokenFile = None, json: Json = False, timeout: Timeout = 30.0
+) -> None:
+    """Have a coordinator write its results, and end the run as complete."""
+    _command(join, token_file, json, timeout, stop=True)
+
+
+def _command(join: str, token_file: Path | None, json: bool, timeout: float, *, stop: bool) -> None:
+    import asyncio
+
+    from meshbandit._transport import DEFAULT_PORT, find_token, parse
+    from meshbandit_coordinator._server import send_command
+    from meshbandit_deploy._hosting import finish
+
+    hub, token = parse(join, "--join", DEFAULT_PORT), find_token(token_file=token_file)
+    reply = asyncio.run(send_command(hub, token, stop=stop, timeout_seconds=timeout))
+    raise typer.Exit(finish(reply.summary, Path(reply.folder), as_json=json))
+
+
+def main() -> None:
+    prepare_output()
+    try:
+        app(prog_name="meshbandit")
+    except MeshbanditError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        print("error: the machine has too little memory for this", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,93 @@
+"""Builds the agents' image from the installed package, which need not come with its repository."""
+
+import hashlib
+import io
+import os
+import re
+import sys
+import tarfile
+from collections import deque
+from collections.abc import Iterator
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+from docker.errors import ImageNotFound
+
+from meshbandit._base import InputError, RunError
+from meshbandit._system import log
+from meshbandit_deploy._process import IMAGE_USER
+
+_PACKAGES = ("meshbandit", "meshbandit_coordinator", "meshbandit_lab", "meshbandit_deploy")
+_NOT_FOR_AGENTS = {"docker", "jinja2", "joblib", "matplotlib", "networkx"}
+_DOCKERFILE = """\
+FROM {base}
+COPY requirements.txt /install/
+RUN python -m pip install --no-cache-dir --no-compile --requirement /install/requirements.txt
+COPY source /source
+ENV PYTHONPATH=/source HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
+# Importing leaves bytecode for just the modules that an agent uses.
+RUN python -c "import meshbandit_deploy._cli, meshbandit._frontends, numpy.random, scipy.special"
+USER {user}:{user}
+ENTRYPOINT ["python", "-m", "meshbandit_deploy"]
+"""
+
+
+def find_image(engine: Any, name: str | None) -> str:
+    """The image that the user named, or else one with this very code, built if need be."""
+    if name is not None:
+        if not _exists(engine, name):
+            raise InputError(f"--image {name}: the engine has no such image; pull or build it")
+        return name
+    files = dict(_files())
+    name = f"meshbandit-agent:{hashlib.sha256(repr(files).encode()).hexdigest()[:12]}"
+    if not _exists(engine, name):
+        log.info("building the image %s, which later runs reuse", name)
+        _build(engine, name, files)
+    return name
+
+
+def _exists(engine: Any, name: str) -> bool:
+    try:
+        engine.inspect_image(name)
+    except ImageNotFound:
+        return False
+    return True
+
+
+def _files() -> Iterator[tuple[str, bytes]]:
+    official = f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
+    base = os.environ.get("MESHBANDIT_BASE_IMAGE") or official
+    yield "Dockerfile", _DOCKERFILE.format(base=base, user=IMAGE_USER).encode()
+    # This machine's versions, so that the agents compute what local ones would.
+    needed = [each for each in metadata.requires("meshbandit") or [] if "extra ==" not in each]
+    names = sorted({re.split(r"[^\w.-]", each)[0].lower() for each in needed} - _NOT_FOR_AGENTS)
+    pins = "".join(f"{name}=={metadata.version(name)}\n" for name in names)
+    yield "requirements.txt", pins.encode()
+    for package in _PACKAGES:
+        folder = Path(str(resources.files(package)))
+        for path in sorted(folder.rglob("*")):
+            if path.is_file() and "__pycache__" not in path.parts:
+                yield f"source/{package}/{path.relative_to(folder)}", path.read_bytes()
+
+
+def _build(engine: Any, name: str, files: dict[str, bytes]) -> None:
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for path, content in files.items():
+            entry = tarfile.TarInfo(path)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    context.seek(0)
+    output: deque[str] = deque(maxlen=5)
+    for event in engine.build(
+        fileobj=context, custom_context=True, tag=name, rm=True, forcerm=True, decode=True
+    ):
+        line = event.get("stream", "").strip()
+        if line.startswith("Step "):
+            log.info("%s", line)
+            output.clear()
+        elif line and not line.startswith("--->"):
+            output.append(line)
+        if "error" in event:
+            raise RunError("\n".join([f"cannot build the image: {event['error']}", *output]))

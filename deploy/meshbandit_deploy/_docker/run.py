@@ -1,0 +1,211 @@
+"""``meshbandit run --docker``: a coordinator in this process, and a container for each site.
+
+The inputs and the result never enter a container, so they are read and written as in a local run.
+"""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import DockerException
+
+from meshbandit._base import InputError, MeshbanditError, RunError
+from meshbandit._system import log, now
+from meshbandit._transport import Endpoint
+from meshbandit_coordinator._membership import Outcome
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._server import Coordinator
+from meshbandit_coordinator._settings import flag
+from meshbandit_deploy._docker.fleet import Fleet
+from meshbandit_deploy._docker.image import find_image
+from meshbandit_deploy._hosting import (
+    Result,
+    Show,
+    host,
+    progress_bar,
+    require_open_files,
+    show_joining,
+)
+
+_MEASURING = ("pull", "exec", "pull_timeout", "pull_retries")
+_MOST_CONTAINERS = 1_023  # The ports of a Linux bridge.
+_FRUITLESS_RESTARTS = 10
+_WATCH_SECONDS = 0.5
+_PROGRESS_SECONDS = 2.0
+_JOIN_SECONDS = 60
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run_in_docker(problem: Problem, *, image: str | None, report: bool) -> Result:
+    _check(problem, image)
+    with closing(_engine()) as engine:
+        try:
+            fleet = Fleet(engine, find_image(engine, image))
+            return _run_and_remove(problem, fleet, report)
+        except (DockerException, OSError) as error:
+            raise RunError(_engine_failure(error)) from error
+
+
+def _check(problem: Problem, image: str | None) -> None:
+    scenario, (label, policy) = problem.scenario, problem.only_policy()
+    own_code = [flag(name) for name in ("pull", "exec") if name in scenario.given]
+    if problem.table is None and not own_code:
+        raise InputError(
+            "run has no rewards for --arm-names. For live choices or data at the sites, use the"
+            " commands coordinator and agent"
+        )
+    own_code += [f"--policy {label}"] * policy.is_custom
+    if own_code and image is None:
+        raise InputError(
+            f"{own_code[0]} runs your code, which the containers do not have: give --image with"
+            " an image that holds it, or leave out --docker"
+        )
+    if len(problem.sites) > _MOST_CONTAINERS:
+        raise InputError(f"a Docker network holds at most {_MOST_CONTAINERS:,} containers")
+    require_open_files(2 * len(problem.sites), f"{len(problem.sites):,} agents")
+
+
+def _engine() -> Any:
+    try:
+        return docker.from_env().api  # It asks the engine for its version.
+    except DockerException as error:
+        cause: BaseException = error
+        while (earlier := cause.__cause__ or cause.__context__) is not None:
+            cause = earlier
+        place = os.environ.get("DOCKER_HOST") or "its usual socket"
+        raise RunError(
+            f"no Docker engine answers at {place} ({getattr(cause, 'strerror', None) or cause});"
+            " start one, or leave out --docker"
+        ) from None
+
+
+def _engine_failure(error: Exception) -> str:
+    return f"Docker failed: {getattr(error, 'explanation', None) or error}"
+
+
+def _run_and_remove(problem: Problem, fleet: Fleet, report: bool) -> Result:
+    earlier = {number: signal.getsignal(number) for number in _SIGNALS}
+    try:
+        for number, handler in earlier.items():
+            if handler != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, signal.default_int_handler)
+        # This also waits for a call in another thread, so nothing is created after the removal.
+        return asyncio.run(_run(problem, fleet, report))
+    finally:
+        for number in _SIGNALS:  # An impatient second Ctrl-C must not leave containers behind.
+            signal.signal(number, signal.SIG_IGN)
+        fleet.remove()
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+async def _run(problem: Problem, fleet: Fleet, report: bool) -> Result:
+    token = secrets.token_hex(16)
+    bind, name = fleet.connect(reaches_outside=problem.table is None)
+    _require_own_address(bind)
+    async with Coordinator(problem, token, Endpoint(bind, 0)) as coordinator:
+        coordinator.session.ends_when_finished = True
+        log.info("the agents' containers are called %s-N", fleet.name)
+        with progress_bar() as show:
+            supervisor = _Supervisor(coordinator, fleet, show)
+            hub = Endpoint(name, coordinator.address.port)
+            task = asyncio.create_task(supervisor.run(hub, token))
+            try:
+                return await host(coordinator, report=report)
+            finally:
+                task.cancel()
+
+
+def _require_own_address(address: str) -> None:
+    try:
+        socket.create_server((address, 0)).close()
+    except OSError:
+        raise RunError(
+            "containers cannot reach this process, as the engine is remote or rootless; use"
+            " docker compose up"
+        ) from None
+
+
+class _Supervisor:
+    """Starts the agents, shows their progress, and restarts or gives up those that die."""
+
+    def __init__(self, coordinator: Coordinator, fleet: Fleet, show: Show) -> None:
+        self._coordinator, self._fleet, self._show = coordinator, fleet, show
+        self._session = coordinator.session
+        self._restarts: Counter[int] = Counter()
+        self._slot, self._asked_at = 0, now()
+        coordinator.on_tick = self._tick
+
+    async def run(self, hub: Endpoint, token: str) -> None:
+        session, fleet = self._session, self._fleet
+        try:
+            for site in session.members() or range(len(session.terms.sites)):
+                words, folders = self._setup(site)
+                words += [f"--join={hub}", f"--join-timeout={_JOIN_SECONDS}"]
+                await asyncio.to_thread(fleet.create, site, words, token, folders)
+                await asyncio.to_thread(fleet.start, site)
+            while True:
+                await asyncio.sleep(_WATCH_SECONDS)
+                for site, code, last_words in await asyncio.to_thread(fleet.deaths):
+                    if code != 0 and session.outcome is None:
+                        await self._on_death(site, code, last_words)
+        except MeshbanditError as error:
+            self._coordinator.stop(Outcome("failed", str(error), isinstance(error, InputError)))
+        except (DockerException, OSError) as error:
+            self._coordinator.stop(Outcome("failed", _engine_failure(error)))
+
+    def _setup(self, site: int) -> tuple[list[str], dict[str, Path]]:
+        """An agent's flags, and the folders that it writes to."""
+        terms, scenario = self._session.terms, self._session.problem.scenario
+        words, folders = [f"--site={terms.sites[site]}"], {}
+        words += [f"{flag(n)}={getattr(scenario, n)}" for n in _MEASURING if n in scenario.given]
+        if terms.policy.is_custom:
+            words.append(f"--policy={terms.policy.name}")
+        if scenario.state is not None:
+            words += ["--state=/state", *["--durable"] * scenario.durable]
+            folders["/state"] = Path(scenario.state) / f"agent-{site}"
+        if scenario.trace:
+            words.append("--out=/trace")
+            folders["/trace"] = self._coordinator.folder / "trace"
+        return words, folders
+
+    def _tick(self) -> None:
+        if show_joining(self._coordinator, self._show):
+            return
+        session = self._session
+        seats = session.members().values()
+        slot = max((seat.report.slot for seat in seats if seat.report), default=0)
+        if slot > self._slot:
+            self._slot = slot
+            self._restarts.clear()
+        self._show(f"{len(seats)} agents are learning", slot, session.terms.horizon or 2 * slot + 1)
+        # Containers have no pipe to this process, so it asks. The gaps leave the session its turn.
+        if session.inquiry is not None or session.outcome or any(map(session.is_done, seats)):
+            self._asked_at = now()
+        elif now() - self._asked_at > _PROGRESS_SECONDS:
+            session.gather(now())
+
+    async def _on_death(self, site: int, code: int | None, last_words: str) -> None:
+        session, name = self._session, self._session.terms.sites[site]
+        if session.record.epochs and site not in session.members():
+            return  # It has been told of its eviction.
+        is_crash = code is not None and code > 128  # 128 plus the number of a signal.
+        cause = "its container " + ("was removed" if code is None else f"exited with {code}")
+        if not is_crash and last_words:
+            cause = last_words.removeprefix("error: ")
+        has_journal = session.problem.scenario.state is not None
+        if is_crash and has_journal and self._restarts[site] < _FRUITLESS_RESTARTS:
+            self._restarts[site] += 1
+            log.warning("%s: %s; restarting it", name, cause)
+            await asyncio.to_thread(self._fleet.start, site)
+            return
+        if code == 2 or session.on_loss != "evict":  # Nobody would ever end a wait.
+            self._coordinator.stop(Outcome("failed", f"{name} was lost: {cause}", code == 2))
+        session.lose(site, cause, now())

@@ -1,0 +1,94 @@
+"""Runs a coordinator in a terminal: its signals, its progress and its report."""
+
+import asyncio
+import signal
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from meshbandit._base import InputError
+from meshbandit._system import log
+from meshbandit._transport import DEFAULT_PORT, parse
+from meshbandit_coordinator._membership import Outcome
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._server import Coordinator
+from meshbandit_deploy._hosting.capacity import require_open_files
+from meshbandit_deploy._hosting.terminal import Show, progress_bar
+
+Result = tuple[dict[str, Any], Path]
+"""A summary, and the folder that it was written to."""
+
+
+def coordinate(
+    problem: Problem, token: str, bind: str, advertise: str | None, *, report: bool
+) -> Result:
+    """``meshbandit coordinator``."""
+    problem.only_policy()
+    require_open_files(2 * len(problem.sites), f"{len(problem.sites):,} agents")
+    endpoint = parse(bind, "--bind", DEFAULT_PORT)
+    public = parse(advertise, "--advertise") if advertise else None
+
+    async def serve() -> Result:
+        async with Coordinator(problem, token, endpoint) as coordinator:
+            address = coordinator.address
+            hint = (
+                f"; agents join at {public._replace(port=public.port or address.port)}"
+                if public
+                else ""
+            )
+            log.info("listening on %s%s", address, hint)
+            with progress_bar() as show:
+                coordinator.on_tick = partial(show_session, coordinator, show)
+                return await host(coordinator, report=report)
+
+    return asyncio.run(serve())
+
+
+async def host(
+    coordinator: Coordinator, *, report: bool, interrupt_is_final: bool | None = None
+) -> Result:
+    """Serve to the end. SIGINT and SIGTERM end it early, with partial results."""
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        outcome = Outcome("interrupted", f"stopped by {number.name}")
+        loop.add_signal_handler(
+            number, partial(coordinator.stop, outcome, final=interrupt_is_final)
+        )
+    if report:
+        coordinator.on_result = add_report
+    summary = await coordinator.serve()
+    session = coordinator.session
+    if session.outcome is not None and session.outcome.bad_input:
+        raise InputError(session.outcome.reason)
+    if session.record.outcome is None:
+        log.info("to resume this run, give the same command again")
+    return summary, coordinator.folder
+
+
+def add_report(folder: Path) -> None:
+    """The result is safe by now, so a page that cannot be drawn must not fail the run."""
+    from meshbandit_lab._report import write_report
+
+    try:
+        write_report(folder)
+    except Exception as error:
+        log.warning("could not write the report: %s", error)
+
+
+def show_joining(coordinator: Coordinator, show: Show) -> bool:
+    """Show how many agents have joined, and say whether some are still missing."""
+    session = coordinator.session
+    joined, total = len(session.roster.seats), len(session.terms.sites)
+    if not session.record.epochs:
+        show(f"{joined} of {total} joined", joined, total)
+    return not session.record.epochs
+
+
+def show_session(coordinator: Coordinator, show: Show) -> None:
+    """A coordinator hears nothing while agents learn, so all that it can show is who is done."""
+    if show_joining(coordinator, show):
+        return
+    session = coordinator.session
+    seats = session.members().values()
+    text = f"{len(seats)} of {len(session.terms.sites)} joined; learning"
+    show(text, sum(map(session.is_done, seats)), len(seats))

@@ -1,0 +1,193 @@
+"""What the commands show. Names are passed as Text, so they are never read as markup."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from meshbandit._base import counted
+from meshbandit._system import log
+from meshbandit_lab._wording import answer_in_words, number, policy_title
+
+Show = Callable[[str, float, float], None]
+"""Takes what is going on, how much of it is done, and how much there is."""
+
+_EXIT_CODES = {"failed": 1, "interrupted": 130}
+_LINE_SECONDS = 5.0
+_MOST_ARMS = 30
+
+
+@contextmanager
+def progress_bar() -> Iterator[Show]:
+    """A bar on a terminal. In a log, a line when the text changes and every few seconds."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        with Progress(
+            *columns,
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        ) as bar:
+            task = bar.add_task("starting")
+            yield lambda text, done, total: bar.update(
+                task, description=text, completed=done, total=total
+            )
+        return
+    last = ("", 0.0, 0.0)
+
+    def show(text: str, done: float, total: float) -> None:
+        nonlocal last
+        now = time.monotonic()
+        if text != last[0]:
+            print(text, file=sys.stderr, flush=True)
+        elif done != last[1] and now - last[2] > _LINE_SECONDS:
+            print(f"{text}: {done / total:.0%}", file=sys.stderr, flush=True)
+        else:
+            return
+        last = (text, done, now)
+
+    yield show
+
+
+def finish(summary: dict[str, Any], folder: Path, *, as_json: bool) -> int:
+    """Show a result, and give the exit code that goes with it."""
+    for warning in summary.get("warnings", ()):
+        log.warning("%s", warning)
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        (_show_simulation if "results" in summary else _show_run)(summary)
+        print(f"The result is in {folder}")
+    if summary.get("status") in _EXIT_CODES:
+        word = "error" if summary["status"] == "failed" else "interrupted"
+        print(f"{word}: {summary['reason']}", file=sys.stderr)
+    return _EXIT_CODES.get(summary.get("status", ""), 0)
+
+
+def _show_run(summary: dict[str, Any]) -> None:
+    print(answer_in_words(summary))
+    if summary["best_arm"] is None:
+        return
+    rewards = summary.get("rewards")  # Only where they are measured or live.
+    sign = 1 if summary["minimize"] else -1
+    estimates = sorted(
+        summary["estimates"].items(),
+        key=lambda item: (
+            item[0] != summary["best_arm"],
+            item[1]["mean"] is None,
+            sign * (item[1]["mean"] or 0),
+        ),
+    )
+    rows = [
+        (
+            arm,
+            number(each["mean"]),
+            "" if each["low"] is None else f"{number(each['low'])} to {number(each['high'])}",
+            number(
+                rewards[arm]["rewarded"]
+                if rewards
+                else sum(pulls.get(arm, 0) for pulls in summary["pulls"].values())
+            ),
+            number(summary["eliminated"].get(arm)),
+        )
+        for arm, each in estimates[:_MOST_ARMS]
+    ]
+    _table(("arm", "mean", "interval", "rewards" if rewards else "pulls", "left at slot"), rows)
+    if len(estimates) > _MOST_ARMS:
+        print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
+    regret, sent = summary["regret"], summary["communication"]
+    lost = f" Regret per site: {number(regret['individual_mean'])}." if regret else ""
+    print(f"{number(sent['messages'])} messages in {number(sent['rounds'])} rounds.{lost}")
+
+
+def _show_simulation(summary: dict[str, Any]) -> None:
+    results = summary["results"]
+    if not results:
+        print("No trial finished.")
+        return
+    if len(results) == 1 and results[0]["trials"] == 1:
+        _show_run(results[0])
+        return
+    rows = [
+        (
+            policy_title(each["policy"]),
+            " ± ".join(number(part["regret"]["individual_mean"]) for part in (each, each["sd"])),
+            f"{each['decided_trials']}/{each['trials']}",
+            number(each["decided_at"] and round(each["decided_at"])),
+            number(each["wrong_trials"]),
+            number(round(each["communication"]["messages"])),
+        )
+        for each in results
+    ]
+    _table(("policy", "regret per site", "decided", "at slot", "wrong", "messages"), rows)
+    print("Means over the trials, ± one standard deviation; sites weighted equally.")
+
+
+def show_check(facts: dict[str, Any], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(facts, indent=2))
+    else:
+        _show_facts(facts)
+    for warning in facts["warnings"]:
+        log.warning("%s", warning)
+
+
+def _show_facts(facts: dict[str, Any]) -> None:
+    graph = facts["graph"]
+    degrees = sorted({graph["least_degree"], graph["greatest_degree"]})
+    print(f"The inputs are valid: {counted(facts['agents'], 'site')} and {facts['arms']:,} arms.")
+    print(
+        f"Graph: {counted(graph['nodes'], 'node')},"
+        f" {counted(graph['edges'], 'directed edge' if graph['directed'] else 'edge')},"
+        f" diameter {graph['diameter']}, degree {' to '.join(map(str, degrees))},"
+        f" lambda2 {graph['lambda2']}."
+    )
+    if facts["best_arm"] is None:
+        print("The rewards are at the sites, so nothing can be predicted.")
+        return
+    others = facts["sites_preferring_another"]
+    print(
+        f"Best arm: {facts['best_arm']}, with mean {number(facts['best_mean'])} over sites weighted"
+        f" equally, {number(facts['gap'])} ahead of {facts['runner_up']}."
+        f" {counted(others, 'site')} {'prefers' if others == 1 else 'prefer'} another."
+    )
+    rows = [
+        (
+            each["policy"],
+            _roughly(each["decided_at"]),
+            _roughly(each["messages_to_decide"]),
+            number(float(f"{each['regret']:.2g}")),
+        )
+        for each in facts["predictions"]
+    ]
+    regret = f"regret in {facts['horizon']:,} slots"
+    _table(("predicted for", "slots to decide", "messages to decide", regret), rows)
+    print(facts["recommendation"])
+
+
+def _roughly(count: int | None) -> str:
+    return "never" if count is None else f"{float(f'{count:.2g}'):,.0f}"
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    first, *others = headers
+    columns = [
+        Column(first, overflow="fold"),
+        *(Column(name, justify="right", overflow="fold") for name in others),
+    ]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console(width=None if sys.stdout.isatty() else 400)
+    console.print("", table, "", sep="", highlight=False)

@@ -1,0 +1,161 @@
+"""``meshbandit run``: a coordinator in this process, and an agent process for each site."""
+
+import asyncio
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from meshbandit._base import InputError
+from meshbandit._system import log, now
+from meshbandit._transport import Endpoint
+from meshbandit_coordinator._membership import Outcome
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._server import Coordinator
+from meshbandit_deploy._hosting import (
+    Result,
+    Show,
+    host,
+    progress_bar,
+    require_room_for,
+    show_joining,
+)
+from meshbandit_deploy._process import Event, Launch, measurers
+
+_FRUITLESS_RESTARTS = 10
+_EXIT_SECONDS = 10
+
+
+def run_locally(problem: Problem, *, report: bool) -> Result:
+    problem.only_policy()
+    if not measurers(problem.scenario) and problem.table is None:
+        raise InputError(
+            "run has no rewards for --arm-names: measure them with --pull or --exec. For live"
+            " choices or data at the sites, use the commands coordinator and agent"
+        )
+    require_room_for(problem.graph)
+    return asyncio.run(_run(problem, report))
+
+
+async def _run(problem: Problem, report: bool) -> Result:
+    token = secrets.token_hex(16)
+    async with Coordinator(problem, token, Endpoint("127.0.0.1", 0)) as coordinator:
+        coordinator.session.ends_when_finished = True
+        with _spawner() as (process, events), progress_bar() as show:
+            _Supervisor(coordinator, process, events, show).launch(token)
+            try:
+                return await host(coordinator, report=report)
+            finally:
+                asyncio.get_running_loop().remove_reader(events)
+
+
+@contextmanager
+def _spawner() -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
+    events, their_end = os.pipe()
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "meshbandit_deploy._process", str(their_end)],
+        stdin=subprocess.PIPE,
+        stdout=sys.__stderr__,  # What a user's code prints must not spoil --json.
+        pass_fds=[their_end],
+        start_new_session=True,  # Ctrl-C is for this process, which gathers the results first.
+    )
+    os.close(their_end)
+    try:
+        yield process, events
+    finally:
+        os.close(events)
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=_EXIT_SECONDS)
+        if process.returncode != 0:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+class _Supervisor:
+    """Shows the agents' progress, and restarts or gives up those that die."""
+
+    def __init__(
+        self, coordinator: Coordinator, process: "subprocess.Popen[bytes]", events: int, show: Show
+    ) -> None:
+        self._coordinator, self._process, self._events, self._show = (
+            coordinator,
+            process,
+            events,
+            show,
+        )
+        self._session = coordinator.session
+        self._slots: dict[int, int] = {}
+        self._errors: dict[int, Event] = {}
+        self._restarts: Counter[int] = Counter()
+        self._unread = b""
+
+    def launch(self, token: str) -> None:
+        coordinator, problem = self._coordinator, self._session.problem
+        policy = self._session.terms.policy
+        launch = Launch(
+            join=str(coordinator.address),
+            token=token,
+            sites=list(problem.sites),
+            scenario=problem.scenario,
+            policy=policy.name if policy.is_custom else None,
+            folder=str(coordinator.folder),
+        )
+        self._command(msgspec.json.encode(launch))
+        for site in self._session.members() or range(len(problem.sites)):
+            self._command(b"%d" % site)
+        asyncio.get_running_loop().add_reader(self._events, self._read)
+        coordinator.on_tick = self._tick
+
+    def _command(self, line: bytes) -> None:
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):  # The next tick finds that it has died.
+            os.write(self._process.stdin.fileno(), line + b"\n")
+
+    def _tick(self) -> None:
+        if self._process.poll() is not None:
+            self._coordinator.stop(Outcome("failed", "the process that starts the agents has died"))
+        if not show_joining(self._coordinator, self._show):
+            horizon = self._session.terms.horizon
+            slot = max(self._slots.values(), default=0)
+            self._show(
+                f"{len(self._session.members())} agents are learning", slot, horizon or 2 * slot + 1
+            )
+
+    def _read(self) -> None:
+        data = os.read(self._events, 2**16)
+        if not data:
+            asyncio.get_running_loop().remove_reader(self._events)
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            event = msgspec.json.decode(line, type=Event)
+            if event.slot is not None and event.slot > self._slots.get(event.site, 0):
+                self._slots[event.site] = event.slot
+                self._restarts.pop(event.site, None)
+            elif event.error is not None:
+                self._errors[event.site] = event
+            elif event.exit_code and self._session.outcome is None:
+                self._on_death(event.site, event.exit_code)
+
+    def _on_death(self, site: int, code: int) -> None:
+        session, error = self._session, self._errors.pop(site, None)
+        name, has_journal = session.terms.sites[site], session.problem.scenario.state is not None
+        if session.record.epochs and site not in session.members():
+            return  # It has been told of its eviction.
+        ending = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+        cause = (error and error.error) or f"its agent process {ending}"
+        if has_journal and error is None and self._restarts[site] < _FRUITLESS_RESTARTS:
+            self._restarts[site] += 1
+            log.warning("%s: %s; restarting it", name, cause)
+            self._command(b"%d" % site)
+            return
+        is_bad_input = error is not None and error.bad_input
+        if is_bad_input or session.on_loss != "evict":  # Nobody would ever end a wait.
+            self._coordinator.stop(Outcome("failed", f"{name} was lost: {cause}", is_bad_input))
+        session.lose(site, cause, now())

@@ -1,0 +1,129 @@
+"""``meshbandit reproduce``: the paper's experiments, as figures with their data."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from matplotlib.figure import Figure
+
+from meshbandit._base import InputError
+from meshbandit._numerics import Floats, Integers
+from meshbandit_coordinator._results import Sheet, claim_folder, write_sheet
+from meshbandit_coordinator._scenario import load_problem
+from meshbandit_coordinator._settings import load_scenario
+from meshbandit_lab import bounds
+from meshbandit_lab._paper.plan import FULL, QUICK, Case, Chart, charts
+from meshbandit_lab._report import chart_style, draw_band, save_png
+from meshbandit_lab._simulation import Simulation, trials_of
+from meshbandit_lab._wording import policy_title
+
+_TABLE = "measurements.csv"
+Lines = dict[str, list[tuple[int, float, float]]]
+"""By label: the position, the mean and the standard deviation of each point."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    slots: Integers
+    regret: Floats  # By trial, site and slot.
+    facts: dict[str, Any]  # A row of the table.
+
+
+def reproduce(out: Path, *, quick: bool, on_progress: Callable[[str, float, float], None]) -> None:
+    """Write each figure as a PNG and a CSV, and one table of every experiment's end."""
+    planned = charts(QUICK if quick else FULL)
+    files = [_TABLE, *(f"{chart.name}.{kind}" for chart in planned for kind in ("png", "csv"))]
+    claim_folder(str(out))
+    if held := [name for name in files if (out / name).exists()]:
+        raise InputError(f"--out {out} already holds figures ({held[0]}); name another folder")
+    cases = list(dict.fromkeys(case for chart in planned for case in chart.cases))
+    measured = _measure_all(cases, on_progress)
+    for done, chart in enumerate(planned):
+        on_progress("drawing", done, len(planned))
+        lines = _lines(chart, measured)
+        rows = [(label, *point) for label, points in lines.items() for point in points]
+        write_sheet(out, Sheet(f"{chart.name}.csv", ("policy", chart.across, "mean", "sd"), rows))
+        _draw(chart, lines, out / f"{chart.name}.png")
+    facts = [measured[case].facts for case in cases]
+    write_sheet(out, Sheet(_TABLE, list(facts[0]), [list(row.values()) for row in facts]))
+    on_progress("drawing", len(planned), len(planned))
+
+
+def _measure_all(
+    cases: list[Case], on_progress: Callable[[str, float, float], None]
+) -> dict[Case, Measurement]:
+    """A case to a core, as one batch of all its trials. The long ones go first, to end together."""
+    total, measured = sum(case.effort for case in cases), {}
+    on_progress("simulating", 0, total)
+    parallel = joblib.Parallel(-1, return_as="generator_unordered", batch_size=1)
+    longest_first = sorted(cases, key=lambda case: -case.effort)
+    for case, measurement in parallel(joblib.delayed(_measure)(case) for case in longest_first):
+        measured[case] = measurement
+        on_progress("simulating", sum(each.effort for each in measured), total)
+    return measured
+
+
+def _measure(case: Case) -> tuple[Case, Measurement]:
+    problem = load_problem(load_scenario(None, asdict(case) | {"policy": [case.spec]}))
+    trials = [trial for _, chunk in trials_of(problem, 1, None) for trial in chunk]
+    simulation = Simulation(problem, case.spec, trials)
+    summary = simulation.summary()
+    graph, is_drrb = summary["graph"], case.policy == "drrb"
+    terms = {"agents": case.agents, "horizon": case.horizon, "diameter": graph["diameter"]}
+    regret_bound = bounds.regret_upper_bound(problem.gaps, lambda2=graph["lambda2"], **terms)
+    sends_bound = bounds.communication_upper_bound(problem.gaps, lambda2=graph["lambda2"], **terms)
+    facts = asdict(case) | {
+        "policy": policy_title(case.spec),
+        "lambda2": graph["lambda2"],
+        "regret": summary["regret"]["individual_mean"],
+        "regret_sd": summary["sd"]["regret"]["individual_mean"],
+        "worst_agent": summary["regret"]["individual_max"],
+        "worst_agent_of_any_trial": round(float(simulation.regret[..., -1].max()), 6),
+        "theorem_1": round(regret_bound.individual, 1) if is_drrb else None,
+        "sends": summary["communication"]["sends"],
+        "theorem_2": round(sends_bound) if is_drrb else None,
+        **{name: summary[name] for name in ("decided_trials", "wrong_trials", "decided_at")},
+    }
+    return case, Measurement(simulation.slots, simulation.regret, facts)
+
+
+def _lines(chart: Chart, measured: dict[Case, Measurement]) -> Lines:
+    lines: Lines = {}
+    for case in chart.cases:
+        regret, slots = measured[case].regret, measured[case].slots.tolist()
+        series = {case.policy: regret.sum(axis=1) if chart.of_group else regret.mean(axis=1)}
+        if case.policy == "dpe2":  # Its leader does all the exploring, which the mean hides.
+            series["dpe2, worst agent"] = regret.max(axis=1)
+        for label, trials in series.items():
+            mean, sd = trials.mean(axis=0).round(4), trials.std(axis=0, ddof=1).round(4)
+            points = list(zip(slots, mean.tolist(), sd.tolist(), strict=True))
+            if chart.across != "slot":
+                points = [(getattr(case, chart.across), *points[-1][1:])]
+            lines.setdefault(policy_title(label), []).extend(points)
+    return lines
+
+
+def _draw(chart: Chart, lines: Lines, path: Path) -> None:
+    case, is_sweep = chart.cases[0], chart.across != "slot"
+    terms = {"agents": f"N = {case.agents}", "arms": f"K = {case.arms}"}
+    fixed = [text for name, text in terms.items() if name != chart.across]
+    setting = ", ".join([*fixed, case.topology, f"T = {case.horizon:,}", f"{case.trials} trials"])
+    with chart_style():
+        figure = Figure(figsize=(5.6, 4.2), layout="constrained")
+        axes = figure.subplots()
+        for number, (label, points) in enumerate(lines.items()):
+            x, mean, sd = np.array(points).T
+            draw_band(axes, x, mean, sd, number, label=label, marker="o" * is_sweep)
+        if is_sweep:
+            axes.set_xticks(x)
+        else:
+            axes.set_xlim(0, case.horizon)
+        kind = "group" if chart.of_group else "individual"
+        axes.set(xlabel=chart.across, ylabel=f"{kind} regret, mean ± sd", ylim=(0, None))
+        axes.set_title(setting, fontsize=9, color="#5b6672")
+        figure.suptitle(chart.title, x=0.01, ha="left", fontweight="bold")
+        figure.legend(loc="outside lower center", ncols=3, fontsize=9)
+        save_png(figure, path)

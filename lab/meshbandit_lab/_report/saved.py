@@ -1,0 +1,293 @@
+"""Reads a result folder back, and refuses one that is missing, damaged or too new."""
+
+import csv
+import tomllib
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from meshbandit._base import InputError, Scale
+from meshbandit._numerics import Floats, Integers
+from meshbandit._protocol import PolicySettings
+from meshbandit_coordinator._results import ELIMINATION_COLUMNS, FORMAT, REGRET_COLUMNS, as_text
+
+_CHUNK_ROWS = 500_000
+Positive = Annotated[int, Meta(ge=1)]
+
+
+class Instance(Struct):
+    sites: Annotated[list[str], Meta(min_length=1)]
+    arms: Annotated[list[str], Meta(min_length=1)]
+    range: tuple[float, float]
+    minimize: bool
+    directed: bool
+    edges: list[tuple[int, int]]
+    means: list[list[float]] | None
+    policies: dict[str, PolicySettings]
+
+
+class Estimate(Struct):
+    mean: float | None
+    low: float | None
+    high: float | None
+
+
+class GraphFacts(Struct):
+    diameter: Annotated[int, Meta(ge=0)]
+    lambda2: Annotated[float, Meta(ge=0)] | None
+
+
+class Regrets(Struct):
+    individual_mean: float
+    individual_max: float
+    group: float
+
+
+class Spread(Struct):
+    regret: Regrets
+
+
+class Epoch(Struct):
+    start_slot: int
+    sites: Annotated[list[str], Meta(min_length=1)]
+    cuts: list[tuple[str, str]]
+    reason: str | None
+    error_bound: float | None
+
+
+class Result(Struct):
+    """One policy's part of a summary: a run, or its simulated trials."""
+
+    policy: str
+    agents: int
+    horizon: Positive | None
+    graph: GraphFacts
+    regret: Regrets | None
+    communication: dict[str, float]
+    decided_at: float | None
+    error_bound: float | None
+    tolerance: float
+    minimize: bool
+    trials: Positive = 1
+    decided_trials: int = 0
+    wrong_trials: int = 0
+    sd: Spread | None = None
+    best_arm: str | None = None
+    decided: bool = False
+    candidates: list[str] = []
+    eliminated: dict[str, int] = {}
+    estimates: dict[str, Estimate] = {}
+    pulls: dict[str, dict[str, int]] = {}
+    rewards: dict[str, dict[str, int]] | None = None
+    epochs: list[Epoch] = []
+
+
+class Summary(Struct):
+    status: Literal["complete", "running", "failed", "interrupted"]
+    reason: str | None = None
+    warnings: list[str] = []
+    seconds: dict[str, float | None] = {}
+    results: list[Result] | None = None  # Only a simulation has them.
+
+
+class Conditions(Struct):
+    """What only the scenario file records."""
+
+    seed: int = 0
+    delay: int = 0
+    traffic: float = 1.0
+
+
+class Curve(NamedTuple):
+    """Regret per site against the slot: its mean and standard deviation over the trials."""
+
+    slots: Integers
+    mean: Floats
+    sd: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    summary: Summary
+    results: list[Result]
+    instance: Instance
+    conditions: Conditions
+    curves: dict[str, Curve]
+    left_at: dict[tuple[str, str], list[int]]  # By policy and arm, in the trials where it left.
+    leaders: dict[str, Counter[str]]  # By policy, how many simulated trials each arm led.
+
+    @property
+    def single(self) -> Result | None:
+        """The result, if it is one run or one trial and so has estimates of its own."""
+        return self.results[0] if [each.trials for each in self.results] == [1] else None
+
+    @property
+    def epochs(self) -> list[Epoch]:
+        return self.single.epochs if self.single else []
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(*self.instance.range, self.instance.minimize)
+
+    @cached_property
+    def members(self) -> list[int]:
+        """The sites that the answer is about: those of the last epoch."""
+        kept = set(self.epochs[-1].sites if self.epochs else self.instance.sites)
+        return [number for number, site in enumerate(self.instance.sites) if site in kept]
+
+    @cached_property
+    def unit_means(self) -> Floats | None:
+        """By member and arm, in [0, 1] with larger better."""
+        means = self.instance.means
+        return None if means is None else self.scale.to_unit(np.array(means)[self.members])
+
+
+def read_saved(folder: Path) -> Saved:
+    if not (folder / "summary.json").is_file():
+        cause = "it has no summary.json" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a result folder: {cause}")
+    with _reading(folder / "instance.json") as path:
+        instance = msgspec.convert(_document(path), Instance)
+        _check_instance(instance)
+    with _reading(folder / "summary.json") as path:
+        document = _document(path)
+        summary = msgspec.convert(document, Summary)
+        results = summary.results
+        if results is None:
+            results = [msgspec.convert(document, Result)]
+        for result in results:
+            _check_result(result, instance)
+    with _reading(folder / "scenario.toml") as path:
+        conditions = msgspec.convert(tomllib.loads(path.read_text("utf-8")), Conditions)
+    policies = {as_text(result.policy): result.policy for result in results}
+    arms = {as_text(arm): arm for arm in instance.arms}
+    with _reading(folder / "regret.csv") as path:
+        curves = _curves(path, list(policies.values()))
+    left_at: dict[tuple[str, str], list[int]] = defaultdict(list)
+    with _reading(folder / "eliminations.csv") as path:
+        for policy, _, arm, slot in _rows(path, ELIMINATION_COLUMNS):
+            left_at[policies[policy], arms[arm]].append(int(slot))
+    leaders: dict[str, Counter[str]] = {result.policy: Counter() for result in results}
+    if summary.results:
+        with _reading(folder / "trials.csv") as path:
+            for policy, _, arm, *_ in _rows(path, ("policy", "trial", "best_arm")):
+                leaders[policies[policy]].update([arms[arm]] if arm else [])
+    return Saved(summary, results, instance, conditions, curves, dict(left_at), leaders)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except KeyError as error:
+        raise InputError(f"{path} is damaged: {error} is no name in this result") from error
+    except (ValueError, RecursionError, csv.Error, msgspec.MsgspecError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _document(path: Path) -> dict[str, Any]:
+    document = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    found = document.get("format")
+    if isinstance(found, int) and found > FORMAT:
+        raise InputError(
+            f"{path} has format {found}, and this meshbandit reads format {FORMAT}: upgrade it"
+        )
+    _require(found == FORMAT, "it states no known format")
+    return document
+
+
+def _require(condition: bool, cause: str) -> None:
+    if not condition:
+        raise ValueError(cause)
+
+
+def _check_instance(instance: Instance) -> None:
+    sites, (low, high) = len(instance.sites), instance.range
+    _require(low < high, "its range is empty")
+    ends = np.array(instance.edges)
+    _require(bool(((ends >= 0) & (ends < sites)).all()), "an edge ends at no site")
+    if instance.means is not None:
+        lengths = [len(row) for row in instance.means]
+        _require(lengths == [len(instance.arms)] * sites, "its means are not one per site and arm")
+        means, slack = np.array(instance.means), (high - low) * 1e-9
+        _require(
+            low - slack <= means.min() <= means.max() <= high + slack, "a mean is out of range"
+        )
+
+
+def _check_result(result: Result, instance: Instance) -> None:
+    arms, sites = set(instance.arms), set(instance.sites)
+    fits = (
+        result.policy in instance.policies
+        and (result.trials > 1 or result.estimates.keys() == arms)
+        and {result.best_arm, *result.candidates, *(result.rewards or ())} <= {*arms, None}
+        and all(sites.issuperset(epoch.sites) for epoch in result.epochs)
+    )
+    _require(fits, "its names differ from those in instance.json")
+    _require(not result.decided or result.decided_at is not None, "its decision has no slot")
+
+
+def _rows(path: Path, first_columns: tuple[str, ...]) -> Iterator[list[str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        reader = csv.reader(file)
+        header = next(reader, [])
+        _require(tuple(header[: len(first_columns)]) == first_columns, "line 1 is not its header")
+        for row in reader:
+            _require(len(row) == len(header), f"line {reader.line_num} has {len(row)} cells")
+            yield row
+
+
+def _curves(path: Path, policies: list[str]) -> dict[str, Curve]:
+    """The file can have millions of rows, so the sites are summed up a chunk at a time."""
+    numbers = {as_text(policy): number for number, policy in enumerate(policies)}
+    chunks = []
+    with path.open(encoding="utf-8") as file, warnings.catch_warnings():
+        _require(file.readline().strip() == ",".join(REGRET_COLUMNS), "line 1 is not its header")
+        warnings.simplefilter("ignore", UserWarning)  # numpy warns on reaching the end.
+        while len(
+            rows := np.loadtxt(
+                file,
+                delimiter=",",
+                quotechar='"',
+                comments=None,
+                usecols=(0, 1, 2, 4),
+                converters={0: numbers.__getitem__},
+                max_rows=_CHUNK_ROWS,
+                ndmin=2,
+            )
+        ):
+            _require(bool(np.isfinite(rows).all()), "it holds a number that is not finite")
+            chunks.append(_sum_sites(np.column_stack([rows, np.ones(len(rows))])))
+    sums = _sum_sites(np.concatenate(chunks)) if chunks else np.zeros((0, 5))
+    own = {policy: sums[sums[:, 0] == number] for number, policy in enumerate(policies)}
+    return {policy: _curve(rows) for policy, rows in own.items() if len(rows)}
+
+
+def _sum_sites(rows: Floats) -> Floats:
+    """Rows of policy, trial, slot, regret and count: one for each policy, trial and slot."""
+    rows = rows[np.lexsort(rows[:, :3].T)]
+    starts = np.flatnonzero(np.diff(rows[:, :3], axis=0, prepend=-np.inf).any(axis=1))
+    return np.column_stack([rows[starts, :3], np.add.reduceat(rows[:, 3:], starts)])
+
+
+def _curve(rows: Floats) -> Curve:
+    slots, place, trials = np.unique(rows[:, 2], return_inverse=True, return_counts=True)
+    regret, sites = rows[:, 3] / rows[:, 4], np.bincount(place, rows[:, 4])
+    mean = np.bincount(place, regret) / trials
+    sd = np.sqrt(np.bincount(place, (regret - mean[place]) ** 2) / np.maximum(trials - 1, 1))
+    # A site that is lost or stopped reports at a slot of its own, where no mean can be taken.
+    shared = sites >= np.maximum.accumulate(sites[::-1])[::-1]
+    return Curve(slots[shared].astype(np.int64), mean[shared], sd[shared])

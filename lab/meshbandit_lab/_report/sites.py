@@ -1,0 +1,90 @@
+"""The report's heat map of sites by arms, which shows where sites disagree."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from meshbandit._numerics import Flags, Floats
+from meshbandit_lab._report.saved import Saved
+from meshbandit_lab._wording import number
+
+MOST_SITES = 200
+SHADES = 8  # On each side of white. The style sheet has a class for each.
+_TIE = 1e-12
+
+
+class Cell(NamedTuple):
+    text: str
+    shade: int  # From -SHADES to SHADES.
+    is_favourite: bool
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """Of the true means against each site's mean of the best arm, or else of the pulls."""
+
+    of_means: bool
+    arms: list[str]
+    rows: dict[str, list[Cell]]
+    sites: int  # Of which some may not be shown.
+    most_better: float  # What the darkest shades stand for, in the user's units.
+    most_worse: float
+
+
+def best_arms(means: Floats) -> list[int]:
+    overall = means.mean(axis=0)
+    return np.flatnonzero(overall >= overall.max() - _TIE).tolist()
+
+
+def dissenters(means: Floats) -> Flags:
+    """The sites at which some other arm beats the best."""
+    differs: Flags = means.max(axis=1) > means[:, best_arms(means)].max(axis=1) + _TIE
+    return differs
+
+
+def heat_map(saved: Saved, arms: list[int]) -> HeatMap | None:
+    return _of_pulls(saved, arms) if saved.unit_means is None else _of_means(saved, arms)
+
+
+def _of_means(saved: Saved, arms: list[int]) -> HeatMap:
+    means, scale = saved.unit_means, saved.scale
+    assert means is not None
+    lead = means - means[:, arms[:1]]
+    sites = _thinned(np.argsort(-lead.max(axis=1), kind="stable").tolist())
+    shown = lead[np.ix_(sites, arms)]
+    better, worse = max(float(shown.max()), 0.0), max(-float(shown.min()), 0.0)
+    share = np.where(shown > 0, shown / (better or 1), shown / (worse or 1))
+    shades = np.sign(share) * np.ceil(np.abs(share) * SHADES) * (np.abs(shown) > _TIE)
+    favourites = means.argmax(axis=1)
+    favourites[lead.max(axis=1) <= _TIE] = arms[0]
+    rows = {
+        saved.instance.sites[saved.members[site]]: [
+            Cell(number(float(f"{value:.3g}")), int(shade), arm == favourites[site])
+            for arm, value, shade in zip(
+                arms, scale.from_unit(means[site, arms]).tolist(), row, strict=True
+            )
+        ]
+        for site, row in zip(sites, shades.tolist(), strict=True)
+    }
+    names = [saved.instance.arms[arm] for arm in arms]
+    return HeatMap(True, names, rows, len(means), better * scale.width, worse * scale.width)
+
+
+def _of_pulls(saved: Saved, arms: list[int]) -> HeatMap | None:
+    pulls = saved.single.pulls if saved.single else {}
+    totals = {site: total for site, each in pulls.items() if (total := sum(each.values())) > 0}
+    if not totals:
+        return None
+    names, sites = [saved.instance.arms[arm] for arm in arms], list(totals)
+    rows = {}
+    for site in (sites[place] for place in _thinned(list(range(len(sites))))):
+        shares = [pulls[site].get(name, 0) / totals[site] for name in names]
+        rows[site] = [Cell(f"{each:.1%}", -int(np.ceil(each * SHADES)), False) for each in shares]
+    return HeatMap(False, names, rows, len(sites), 0, 0)
+
+
+def _thinned(sites: list[int]) -> list[int]:
+    """Evenly through the list, so that what is shown is typical of the whole."""
+    places = np.linspace(0, len(sites) - 1, min(len(sites), MOST_SITES)).round().astype(int)
+    return [sites[place] for place in places]

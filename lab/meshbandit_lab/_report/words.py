@@ -1,0 +1,70 @@
+"""The report's opening: the answer in words."""
+
+import msgspec
+
+from meshbandit._base import listing
+from meshbandit_lab._report.saved import Result, Saved
+from meshbandit_lab._report.sites import best_arms, dissenters
+from meshbandit_lab._wording import answer_in_words, number, policy_title
+
+
+def headline(saved: Saved) -> str:
+    single, results = saved.single, saved.results
+    if not results:
+        return "No trial finished"
+    if single is None:
+        names = (policy_title(result.policy) for result in results)
+        return f"Simulation of {listing(names, 4)}"
+    if single.best_arm is None:
+        return "No answer yet"
+    if not single.decided:
+        return f"Undecided: {single.best_arm} leads"
+    if len(single.candidates) > 1:
+        return f"{single.best_arm} is within {number(single.tolerance)} of the best arm"
+    return f"The best arm is {single.best_arm}"
+
+
+def answer(saved: Saved) -> list[str]:
+    """A few sentences, each a paragraph."""
+    if single := saved.single:
+        summary = msgspec.to_builtins(single) | {"status": saved.summary.status}
+        summary["decided_at"] = single.decided_at and int(single.decided_at)
+        return [answer_in_words(summary), *_truth(saved)]
+    return [*_truth(saved), *_comparison(saved.results), *_decisions(saved.results)]
+
+
+def _truth(saved: Saved) -> list[str]:
+    means = saved.unit_means
+    if means is None:
+        return []
+    best, arms = best_arms(means), saved.instance.arms
+    value = number(saved.scale.from_unit(float(means.mean(axis=0).max())))
+    names = listing((arms[arm] for arm in best), 4)
+    claim = f"{names} is best" if len(best) == 1 else f"{names} tie for best"
+    others = int(dissenters(means).sum())
+    prefer = "prefers" if others == 1 else "prefer"
+    return [
+        f"By the true means {claim}, at {value} with sites weighted equally."
+        f" {others:,} of the {len(means):,} sites {prefer} another arm."
+    ]
+
+
+def _comparison(results: list[Result]) -> list[str]:
+    regrets = sorted(
+        (each.regret.individual_mean, policy_title(each.policy)) for each in results if each.regret
+    )
+    if not regrets:
+        return []
+    parts = (f"{number(regret)} with {policy}" for regret, policy in regrets)
+    return [f"Mean regret per site after {number(results[0].horizon)} slots: {listing(parts, 8)}."]
+
+
+def _decisions(results: list[Result]) -> list[str]:
+    if not results:
+        return []
+    decided = sum(each.decided_trials for each in results)
+    trials, wrong = sum(each.trials for each in results), sum(each.wrong_trials for each in results)
+    if not decided:
+        return ["No trial certified an arm."]
+    verdict = f"{wrong:,} of them a wrong one" if wrong else "none of them a wrong one"
+    return [f"{decided:,} of the {trials:,} trials certified an arm, {verdict}."]

@@ -1,0 +1,91 @@
+"""Simulates a lockstep policy: the very class that an agent runs, on (agents, trials, arms)."""
+
+import numpy as np
+
+from meshbandit._base import RunError
+from meshbandit._learning import combine, view_of
+from meshbandit._numerics import Flags, Floats, Integers, Purpose, streams
+from meshbandit._policies import Context, Policy, check_message, check_plan, make_policy
+from meshbandit._protocol import View
+from meshbandit._runtime import custom_policy
+from meshbandit_coordinator._scenario import whole_mesh
+from meshbandit_lab._simulation.exchange import Exchange
+from meshbandit_lab._simulation.round_clocks import PacedClock, SlotClock, Usage
+from meshbandit_lab._simulation.trial import Job, Trial
+
+
+def simulate_lockstep(job: Job, trials: range) -> list[Trial]:
+    assert job.mixing is not None
+    numbers, sites = np.array(trials), np.arange(job.agents)[:, None]
+    policy = make_policy(
+        job.policy,
+        batch_context(job, numbers),
+        job.consensus_error,
+        custom=custom_policy(job.policy),
+    )
+    exchange, usage = Exchange(job.graph, job.mixing), Usage(job.agents, len(trials), job.arms)
+    clock = (PacedClock if job.is_paced else SlotClock)(job, usage, policy)
+    every_stream = streams(
+        job.seed, Purpose.REWARD, numbers[:, None], sites[..., None], np.arange(job.arms + 1)
+    ).ravel()
+    results: dict[int, Trial] = {}
+    rounds, is_custom, has_samples = 0, job.policy.is_custom, False
+    while True:
+        plan = policy.plan()
+        if plan is not usage.plan or is_custom:
+            if is_custom:
+                check_plan(policy, plan)
+            usage.follow(plan.copy() if is_custom else plan)
+            if is_custom and (usage.pulled.sum(axis=-1) != usage.size).any():
+                raise RunError(
+                    f"{type(policy).__name__}.plan must give all agents equally many pulls"
+                )
+            cells = sites[..., None] * job.arms + np.maximum(plan, 0)
+            stream = every_stream[usage.places]
+        ending = clock.book_round()
+        if ending is not None:
+            views = _views(policy, ending) if has_samples else {}
+            for trial in np.flatnonzero(ending).tolist():
+                regret, pulls = clock.close(trial, policy.leader()[:, trial])
+                view = clock.timed(trial, views.get(trial))
+                sends = rounds * job.agents * (job.agents > 1)
+                messages = rounds * len(job.graph.arcs)
+                results[trial] = Trial(
+                    view, policy.error_bound(), regret, pulls, rounds, sends, messages
+                )
+            if len(results) == len(trials):
+                return [results[trial] for trial in range(len(trials))]
+        rewards = job.rewards.single(cells, stream, usage.next_round())
+        message, has_samples = (
+            policy.message(rewards * usage.pulled if is_custom else rewards),
+            True,
+        )
+        if message is not None:
+            if is_custom:
+                check_message(policy, message)
+            exchange.message = message
+            policy.merge(exchange)
+            rounds += 1
+
+
+def batch_context(job: Job, trials: Integers) -> Context:
+    assert job.mixing is not None
+    return whole_mesh(
+        job.graph, job.mixing.lambda2, job.policy, job.arms, job.horizon, job.seed, trials
+    )
+
+
+def _views(policy: Policy, trials: Flags) -> dict[int, View | None]:
+    leaders, means, left_at = policy.leader(), policy.estimates(), policy.eliminated()
+    intervals = policy.intervals()
+
+    def view(at: tuple[int, int]) -> View:
+        low: Floats | None = intervals[0][at] if intervals else None
+        return view_of(
+            int(leaders[at]), means[at], low, intervals[1][at] if intervals else None, left_at[at]
+        )
+
+    return {
+        trial: combine([view((site, trial)) for site in range(len(leaders))])
+        for trial in np.flatnonzero(trials).tolist()
+    }

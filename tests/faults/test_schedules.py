@@ -1,0 +1,88 @@
+"""Seeded schedules of faults pass, and they fail when a bug is planted."""
+
+import os
+from collections import Counter
+
+import pytest
+
+from faults.schedules import PROBLEMS, run_schedule, undisturbed
+from meshbandit._learning import Node
+from meshbandit._links import Link
+from meshbandit._rewards import Ledger, Replay
+from meshbandit_coordinator._membership import Session
+
+SCHEDULES = 600 if os.environ.get("CI") else 200
+
+
+def test_schedules_keep_every_invariant_and_end():
+    totals = Counter()
+    for seed in range(SCHEDULES):
+        try:
+            totals += run_schedule(seed)
+        except Exception as error:
+            error.add_note(f"replay with: PYTHONPATH=tests python -m faults 1 {seed}")
+            raise
+    for kind in ("crashes", "partitions", "pauses", "duplicates", "new epochs", "lost sites"):
+        assert totals[kind] > 5, f"the schedules hardly exercise {kind}"
+
+
+def test_a_seed_replays_its_schedule():
+    assert [run_schedule(seed) for seed in range(5)] == [run_schedule(seed) for seed in range(5)]
+
+
+def stores_only_whole_rounds(monkeypatch):
+    real = Node.changes
+    monkeypatch.setattr(
+        Node, "changes", lambda self: {} if self.learner.steps % 3 == 2 else real(self)
+    )
+
+
+def forgets_its_samples(monkeypatch):
+    monkeypatch.setattr(Replay, "seek", lambda self, position: None)
+
+
+def never_resends(monkeypatch):
+    monkeypatch.setattr(Link, "tick", lambda self, now: None)
+
+
+def takes_messages_in_any_order(monkeypatch):
+    real = Link.accept
+
+    def accept(self, sequence, acknowledged, body):
+        real(self, min(sequence, self.consumed + 1), acknowledged, body)
+
+    monkeypatch.setattr(Link, "accept", accept)
+
+
+def acknowledges_unstored_reports(monkeypatch):
+    real = Session._save
+    monkeypatch.setattr(Session, "_save", lambda self, seat: seat.report or real(self, seat))
+
+
+def replays_no_last_event(monkeypatch):
+    real = Ledger.restore
+    monkeypatch.setattr(
+        Ledger,
+        "restore",
+        lambda self, snapshot, events, now: real(self, snapshot, events[:-1], now),
+    )
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (stores_only_whole_rounds, "before it.* was stored"),
+        (forgets_its_samples, "lost or counted twice"),
+        (never_resends, "no progress"),
+        (takes_messages_in_any_order, "two different messages|differ|was refused"),
+        (acknowledges_unstored_reports, "report was acknowledged before"),
+        (replays_no_last_event, "was lost"),
+    ],
+)
+def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
+    for number in range(PROBLEMS):  # The references must come from the sound code.
+        undisturbed(number, "wait"), undisturbed(number, "evict")
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=symptom):
+        for seed in range(400):
+            run_schedule(seed)
