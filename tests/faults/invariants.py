@@ -4,7 +4,7 @@ import msgpack
 
 from meshbandit._base import limits
 from meshbandit._core import read_record
-from meshbandit._learning.lockstep_learner import Rounds
+from meshbandit._learning.lockstep_learner import LockstepLearner
 from meshbandit._protocol import Assigned, Released
 from meshbandit._state import loads
 from meshbandit_coordinator._membership import read_journal
@@ -21,9 +21,9 @@ class Watcher:
         node = site.member.node
         if node is None:
             return
-        learner, epoch = node.learner, node.place.epoch
+        learner, epoch = node.learner, node.assignment.epoch
         assert not node.complaints, f"an honest message was refused: {node.complaints}"
-        is_rounds = isinstance(learner, Rounds)
+        is_rounds = isinstance(learner, LockstepLearner)
         candidates = (learner.policy.columns if is_rounds else learner._plan).tolist()
         agreed = self._rounds.setdefault((epoch, learner.steps), candidates)
         assert candidates == agreed, "agents differ on the candidates of a round"
@@ -35,7 +35,7 @@ class Watcher:
             drawn = source._used.sum() + source._row * len(source._arms)
             counted = learner.policy.slot if is_rounds else learner._counts.sum()
             assert drawn == counted, "a sample was lost or counted twice"
-        for link in node.links.values():
+        for link in node.channels.values():
             assert max(len(link.outbox), len(link.inbox)) <= limits.UNACKNOWLEDGED_MESSAGES
 
     def packet_sent(self, site, receiver, data):

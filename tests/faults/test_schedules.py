@@ -7,7 +7,7 @@ import pytest
 
 from faults.schedules import PROBLEMS, run_schedule, undisturbed
 from meshbandit._learning import Node
-from meshbandit._links import Link
+from meshbandit._links import Channel
 from meshbandit._rewards import Ledger, Replay
 from meshbandit_coordinator._membership import Session
 
@@ -42,16 +42,16 @@ def forgets_its_samples(monkeypatch):
 
 
 def never_resends(monkeypatch):
-    monkeypatch.setattr(Link, "tick", lambda self, now: None)
+    monkeypatch.setattr(Channel, "tick", lambda self, now: None)
 
 
 def takes_messages_in_any_order(monkeypatch):
-    real = Link.accept
+    real = Channel.accept
 
     def accept(self, sequence, acknowledged, body):
         real(self, min(sequence, self.consumed + 1), acknowledged, body)
 
-    monkeypatch.setattr(Link, "accept", accept)
+    monkeypatch.setattr(Channel, "accept", accept)
 
 
 def acknowledges_unstored_reports(monkeypatch):

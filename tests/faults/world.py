@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import count
 
 from meshbandit._base import MeshbanditError
-from meshbandit._core import Member, Record, read_record
+from meshbandit._core import Record, SiteCore, read_record
 from meshbandit._protocol import Contact, control
 from meshbandit._rewards import Ledger
 from meshbandit._state import Stored
@@ -85,7 +85,7 @@ class Site(Process):
         contact = Contact(identity, self.address, earlier.contact.incarnation + 1 if earlier else 0)
         record = earlier or Record(identity, contact, feed, name)
         record.contact = contact
-        self.member = Member(record, identity, self._supply, self.disk, world.now)
+        self.member = SiteCore(record, identity, self._supply, self.disk, world.now)
         self.is_up = True
         world.watcher.restarted(self)
         self.step()

@@ -54,7 +54,7 @@ def listen(world, messages):
 def main(folder):
     others = [
         control.Command(1, stop=True),
-        control.Poke(1),
+        control.StatusRequest(1),
         control.Refused("a reason", bad_input=True),
         control.Collected("a folder", {"format": 1}),
     ]

@@ -3,29 +3,29 @@
 from typing import Any
 
 from meshbandit._base import counted, listing
-from meshbandit._core.site_core import Member
-from meshbandit._learning import answer, counts_by_arm, flattery_warnings
+from meshbandit._core.site_core import SiteCore
+from meshbandit._learning import answer, bias_warnings, counts_by_arm
 
 _SILENT_PINGS = 3
 
 
-def live_status(member: Member, failure: Exception | None, now: float) -> dict[str, Any]:
+def live_status(member: SiteCore, failure: Exception | None, now: float) -> dict[str, Any]:
     terms, ledger, node = member.terms, member.ledger, member.node
     assert terms is not None and ledger is not None
     view = node.learner.view() if node else None
     bound = node.learner.error_bound() if node else None
-    warnings = flattery_warnings(ledger.counts, view, terms.arms)
+    warnings = bias_warnings(ledger.counts, view, terms.arms)
     silent = node.silent(now, _SILENT_PINGS * node.ping_seconds) if node else []
     sites, text = ([], None) if failure else _waiting_for(member, silent)
     ending = member.released.status if member.released else "running"
     return {
         "status": "failed" if failure else ending,
-        "site": terms.sites[node.place.site] if node else member.record.site,
+        "site": terms.sites[node.assignment.site] if node else member.record.site,
         "policy": terms.policy.name,
-        "epoch": node.place.epoch if node else None,
-        "rounds": node.traffic.rounds if node else 0,
+        "epoch": node.assignment.epoch if node else None,
+        "rounds": node.message_counts.rounds if node else 0,
         **answer(view, terms.arms, terms.scale),
-        "error_bound": min(1.0, node.place.earlier_error + bound) if node and bound else None,
+        "error_bound": min(1.0, node.assignment.earlier_error + bound) if node and bound else None,
         "range": [terms.scale.low, terms.scale.high],
         "minimize": terms.scale.minimize,
         "waiting_for": text,
@@ -37,7 +37,7 @@ def live_status(member: Member, failure: Exception | None, now: float) -> dict[s
                 and not (member.released or failure),
                 "silent_seconds": round(now - link.heard_at, 1),
             }
-            for site, link in (node.links.items() if node else ())
+            for site, link in (node.channels.items() if node else ())
         },
         "choices": ledger.serial,
         "pending": ledger.pending,
@@ -46,14 +46,14 @@ def live_status(member: Member, failure: Exception | None, now: float) -> dict[s
     }
 
 
-def _waiting_for(member: Member, silent: list[int]) -> tuple[list[str], str | None]:
+def _waiting_for(member: SiteCore, silent: list[int]) -> tuple[list[str], str | None]:
     terms, ledger, node = member.terms, member.ledger, member.node
     assert terms is not None and ledger is not None
     if member.is_finished or member.released:
         return [], None
     if node is None:
         return [], f"the other sites to join ({member.joined} of {len(terms.sites)} joined)"
-    own = node.place.site
+    own = node.assignment.site
     # What a silent neighbour last said about a third site is stale, and it is itself the obstacle.
     others = [terms.sites[site] for site in silent or node.blockers() if site != own]
     needs = [

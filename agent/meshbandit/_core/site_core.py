@@ -10,17 +10,17 @@ from meshbandit._learning import Node
 from meshbandit._policies import Policy
 from meshbandit._protocol import (
     Assigned,
+    Assignment,
     Contact,
     Directive,
+    ExperimentConfig,
     Feed,
-    Place,
-    Poke,
     PolicySettings,
     Refused,
     Released,
     Report,
     Status,
-    Terms,
+    StatusRequest,
     Waiting,
 )
 from meshbandit._rewards import Ledger, Replay, Rewards, Source
@@ -29,7 +29,7 @@ from meshbandit._state import Changes, Stored
 _RETRY_SECONDS = 1.0
 _LEAST_LINGER_SECONDS = 10.0
 
-Supply = Callable[[Terms], Rewards | Ledger | None]
+Supply = Callable[[ExperimentConfig], Rewards | Ledger | None]
 """Checks the terms, and gives the site's own rewards; None if the coordinator is to send them."""
 
 
@@ -40,8 +40,8 @@ class Record(msgspec.Struct):
     contact: Contact
     feed: Feed
     site: str | None = None
-    terms: Terms | None = None
-    place: Place | None = None
+    terms: ExperimentConfig | None = None
+    place: Assignment | None = None
     contacts: dict[int, Contact] = {}
     acknowledged: bool = False
 
@@ -60,7 +60,7 @@ def read_record(stored: Stored, site: str | None, feed: Feed, folder: object) ->
     return record
 
 
-class Member:
+class SiteCore:
     def __init__(
         self,
         record: Record,
@@ -80,7 +80,7 @@ class Member:
         self.joined = 0
         self.released: Released | None = None
         self.answered_at = now
-        self.terms: Terms | None = None
+        self.terms: ExperimentConfig | None = None
         self._own: Rewards | Ledger | None = None
         self._data = bytearray(stored.parts.get("data", b""))
         self._unsaved = {"agent"}
@@ -111,7 +111,7 @@ class Member:
             raise (InputError if directive.bad_input else RunError)(directive.reason)
         if isinstance(directive, Released):
             self.released = directive
-        elif isinstance(directive, Poke):
+        elif isinstance(directive, StatusRequest):
             self._poke = max(self._poke, directive.number)
             self._is_poked, self._status_at = True, now
         elif isinstance(directive, Waiting) and self.node is None:
@@ -127,7 +127,7 @@ class Member:
             self.joined = waiting.joined
             self._admit()
 
-    def _accept(self, terms: Terms) -> None:
+    def _accept(self, terms: ExperimentConfig) -> None:
         self.terms, self._own = terms, self._supply(terms)
         self.ledger = self._own if isinstance(self._own, Ledger) else None
 
@@ -151,11 +151,11 @@ class Member:
             record.terms, record.place = self.terms, place
             self._unsaved |= {"agent", "data"}
             node = self._start(place, assigned.contacts, now)
-        elif place.epoch > node.place.epoch:
+        elif place.epoch > node.assignment.epoch:
             node.adopt(place, now)
             record.place, record.acknowledged, self._has_announced_end = place, False, False
             self._unsaved.add("agent")
-        if place.epoch == node.place.epoch:
+        if place.epoch == node.assignment.epoch:
             self._is_registered, node.is_behind = True, False
             for site, contact in assigned.contacts.items():
                 node.learn_contact(site, contact)
@@ -163,7 +163,7 @@ class Member:
                 record.acknowledged = True
                 self._unsaved.add("agent")
 
-    def _start(self, place: Place, contacts: dict[int, Contact], now: float) -> Node:
+    def _start(self, place: Assignment, contacts: dict[int, Contact], now: float) -> Node:
         terms, own = self.terms, self._own
         assert terms is not None
         if own is None:
@@ -203,14 +203,14 @@ class Member:
         if self.node is not None:
             self.node.tick(now)
             if self._is_abandoned(self.node, now):
-                self.released = Released(self.node.terms.run, "complete", None)
+                self.released = Released(self.node.config.run, "complete", None)
 
     def _is_abandoned(self, node: Node, now: float) -> bool:
         """The report is safe, but the release has not come and the coordinator has gone."""
-        if not self.record.acknowledged or node.terms.horizon is None or self.released:
+        if not self.record.acknowledged or node.config.horizon is None or self.released:
             return False
-        seconds = max(node.terms.patience_seconds, _LEAST_LINGER_SECONDS)
-        is_needed = any(link.outbox for link in node.links.values())
+        seconds = max(node.config.patience_seconds, _LEAST_LINGER_SECONDS)
+        is_needed = any(link.outbox for link in node.channels.values())
         return now - self.answered_at > seconds * (10 if is_needed else 1)
 
     def move(self, address: str) -> None:
@@ -238,7 +238,7 @@ class Member:
         if node is None or node.is_behind or self._is_poked or not self._is_registered:
             return True
         if node.learner.finished:
-            return not self.record.acknowledged or node.terms.horizon is not None
+            return not self.record.acknowledged or node.config.horizon is not None
         return bool(node.silent(now, 3 * node.ping_seconds))  # It may have a new address.
 
     def status(self, now: float, leaving: str | None = None) -> Status:
@@ -248,8 +248,8 @@ class Member:
         status.ready, status.data_bytes = self.terms is not None, len(self._data)
         status.poke, status.leaving = self._poke, leaving and leaving[:10_000]
         if node is not None:
-            status.epoch = node.place.epoch
-            status.silent = node.silent(now, node.terms.patience_seconds)
+            status.epoch = node.assignment.epoch
+            status.silent = node.silent(now, node.config.patience_seconds)
             if self._is_poked or leaving or not record.acknowledged or self.ledger is not None:
                 status.report = self._report(node)
         self._is_poked = False

@@ -50,9 +50,9 @@ class Measurer:
                 wanted.clear()
                 await wanted.wait()
                 continue
-            terms = member.node.terms
+            terms = member.node.config
             serial, arm = ledger.choose(now())
-            site = terms.sites[member.node.place.site]
+            site = terms.sites[member.node.assignment.site]
             try:
                 await self._measure(ledger, serial, arm, (site, terms.arms[arm]))
             finally:

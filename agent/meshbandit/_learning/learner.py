@@ -3,25 +3,25 @@
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
-from meshbandit._links import Link
+from meshbandit._links import Channel
 from meshbandit._policies import Policy
-from meshbandit._protocol import Body, Place, Terms, Traffic, View
-from meshbandit._rewards import Book, Source
+from meshbandit._protocol import Assignment, Body, Estimates, ExperimentConfig, MessageCounts
+from meshbandit._rewards import PullCounter, Source
 
 
 class Host(Protocol):
-    terms: Terms
-    place: Place
+    config: ExperimentConfig
+    assignment: Assignment
     source: Source
-    book: Book
-    traffic: Traffic
-    links: dict[int, Link]
+    pull_counter: PullCounter
+    message_counts: MessageCounts
+    channels: dict[int, Channel]
     custom: type[Policy] | None
 
-    def post(self, links: list[Link], body: Body) -> None:
+    def post(self, channels: list[Channel], body: Body) -> None:
         """Queue one message for each of these neighbours. That is one send."""
 
-    def reject(self, link: Link, reason: str) -> None:
+    def reject(self, channel: Channel, reason: str) -> None:
         """Drop a link's next message as invalid."""
 
 
@@ -40,11 +40,11 @@ class Learner(ABC):
         """Take one step if all that it needs is there, and say whether it did."""
 
     @abstractmethod
-    def awaited(self) -> list[Link]:
+    def awaited(self) -> list[Channel]:
         """The links whose next message it needs. With none, it waits for its own samples."""
 
     @abstractmethod
-    def view(self) -> View | None: ...
+    def view(self) -> Estimates | None: ...
 
     @abstractmethod
     def guidance(self) -> tuple[int | None, list[int]]:

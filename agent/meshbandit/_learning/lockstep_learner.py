@@ -9,7 +9,7 @@ import numpy as np
 
 from meshbandit._base import RunError, limits
 from meshbandit._learning.learner import Host, Learner
-from meshbandit._links import Link
+from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies import (
     NO_LABEL,
@@ -21,38 +21,38 @@ from meshbandit._policies import (
     make_policy,
     policy_streams,
 )
-from meshbandit._protocol import Body, View, round_type
+from meshbandit._protocol import Body, Estimates, round_type
 from meshbandit._state import attributes
 
 
-class Rounds(Learner):
+class LockstepLearner(Learner):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        terms, place = host.terms, host.place
-        self._slots_left = host.book.horizon - place.start_slot
-        own, shared = policy_streams(terms.seed, np.array(0), np.array(place.rank))
+        config, assignment = host.config, host.assignment
+        self._slots_left = host.pull_counter.horizon - assignment.start_slot
+        own, shared = policy_streams(config.seed, np.array(0), np.array(assignment.rank))
         context = Context(
             shape=(),
-            agents=place.agents,
-            arms=len(terms.arms),
-            horizon=terms.horizon,
-            diameter=place.diameter,
-            lambda2=place.lambda2,
-            site=np.array(place.rank),
-            degree=np.array(len(place.hears_from)),
-            edges=np.array(place.edges, np.int64).reshape(-1, 2),
-            options=terms.policy.options,
+            agents=assignment.agents,
+            arms=len(config.arms),
+            horizon=config.horizon,
+            diameter=assignment.diameter,
+            lambda2=assignment.lambda2,
+            site=np.array(assignment.rank),
+            degree=np.array(len(assignment.hears_from)),
+            edges=np.array(assignment.edges, np.int64).reshape(-1, 2),
+            options=config.policy.options,
             _own=own,
             _shared=shared,
         )
         self.policy = make_policy(
-            terms.policy, context, place.consensus_error, place.error_share, host.custom
+            config.policy, context, assignment.consensus_error, assignment.error_share, host.custom
         )
         self.bodies = round_type(self.policy.fields)
-        self._is_custom = terms.policy.is_custom
-        self._in = [host.links[site] for site in place.hears_from]
-        self._out = [host.links[site] for site in place.sends_to]
-        self._inbox = _Neighbourhood(place.weights)
+        self._is_custom = config.policy.is_custom
+        self._in = [host.channels[site] for site in assignment.hears_from]
+        self._out = [host.channels[site] for site in assignment.sends_to]
+        self._inbox = _Neighbourhood(assignment.weights)
         self._has_samples = False
         self._plan: Integers | None = None  # Set while its samples are awaited.
         self._sent: Body | None = None  # Set while the neighbours' messages are awaited.
@@ -63,8 +63,8 @@ class Rounds(Learner):
     def advance(self) -> bool:
         if self._sent is not None:
             return self._merge(self._sent)
-        for link in self._out:
-            if len(link.outbox) >= limits.UNACKNOWLEDGED_MESSAGES:
+        for channel in self._out:
+            if len(channel.outbox) >= limits.UNACKNOWLEDGED_MESSAGES:
                 return False
         return self._pull()
 
@@ -78,7 +78,7 @@ class Rounds(Learner):
             self._last_plan, self._arms = plan, plan[plan >= 0]
         arms = self._arms
         if not 0 < len(arms) <= self._slots_left:
-            host.book.pull_round(arms[: self._slots_left])
+            host.pull_counter.pull_round(arms[: self._slots_left])
             self.finished = True
             return True
         rewards = host.source.each(arms)
@@ -87,7 +87,7 @@ class Rounds(Learner):
         if len(arms) < len(plan):
             given, rewards = rewards, np.zeros(len(plan))
             rewards[plan >= 0] = given
-        host.book.pull_round(arms)
+        host.pull_counter.pull_round(arms)
         self._slots_left -= len(arms)
         self._plan, self._has_samples = None, True
         message = policy.message(rewards.copy() if self._is_custom else rewards)
@@ -104,8 +104,8 @@ class Rounds(Learner):
 
     def _merge(self, sent: Body) -> bool:
         bodies = [sent]
-        for link in self._in:
-            body = link.inbox.get(link.consumed + 1)
+        for channel in self._in:
+            body = channel.inbox.get(channel.consumed + 1)
             if body is None:
                 return False
             bodies.append(body)
@@ -120,32 +120,34 @@ class Rounds(Learner):
                         self.host.reject(self._in[index - 1], reason)
                         return False
                 columns[name] = rows
-        for link in self._in:
-            link.consume()
+        for channel in self._in:
+            channel.consume()
         self._inbox.columns = columns
         self.policy.merge(self._inbox)
         self._sent = None
         self.steps += 1
-        self.host.traffic.rounds += 1
+        self.host.message_counts.rounds += 1
         return True
 
-    def awaited(self) -> list[Link]:
+    def awaited(self) -> list[Channel]:
         if self._sent is None:
             return [
-                link for link in self._out if len(link.outbox) >= limits.UNACKNOWLEDGED_MESSAGES
+                channel
+                for channel in self._out
+                if len(channel.outbox) >= limits.UNACKNOWLEDGED_MESSAGES
             ]
-        awaited = [link for link in self._in if link.peek() is None]
-        if any(link.last_message == link.consumed for link in awaited):
+        awaited = [channel for channel in self._in if channel.peek() is None]
+        if any(channel.last_message == channel.consumed for channel in awaited):
             raise RunError("the policy ended at a neighbour but not here: all must end together")
         return awaited
 
-    def view(self) -> View | None:
+    def view(self) -> Estimates | None:
         if not self._has_samples:
             return None
         policy = self.policy
         low, high = policy.intervals() or (None, None)
         left_at = policy.eliminated()
-        left_at = np.where(left_at > 0, left_at + self.host.place.start_slot, 0)
+        left_at = np.where(left_at > 0, left_at + self.host.assignment.start_slot, 0)
         return view_of(int(policy.leader()), policy.estimates(), low, high, left_at)
 
     def guidance(self) -> tuple[int | None, list[int]]:
@@ -159,7 +161,7 @@ class Rounds(Learner):
         policy: Policy = self.policy
         if not isinstance(policy, Drrb):
             return {"round": self.steps + 1, **fields}
-        arms = [self.host.terms.arms[arm] for arm in policy.columns]
+        arms = [self.host.config.arms[arm] for arm in policy.columns]
         labels = zip(arms, fields["labels"] or [], strict=False)
         return {
             "round": self.steps + 1,
@@ -189,9 +191,9 @@ class Rounds(Learner):
 
 def view_of(
     leader: int, means: Floats, low: Floats | None, high: Floats | None, left_at: Integers
-) -> View:
+) -> Estimates:
     """A lockstep policy's view. It has decided when one arm is left."""
-    return View(
+    return Estimates(
         leader=leader,
         decided_at=int(left_at.max()) if np.count_nonzero(left_at == 0) == 1 else None,
         means=[None if np.isnan(mean) else mean for mean in np.asarray(means, float).tolist()],

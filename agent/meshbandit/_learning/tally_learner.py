@@ -11,43 +11,47 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._learning.learner import Host, Learner
-from meshbandit._links import Link
+from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies import Planner, deviations_from_mean, first_plan, tally_error
-from meshbandit._protocol import Body, Totals, Verdict, View
+from meshbandit._protocol import Body, Estimates, Totals, Verdict
 from meshbandit._state import attributes
 
 
-class Batches(Learner):
+class TallyLearner(Learner):
     bodies = Totals | Verdict
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        terms, place, arms = host.terms, host.place, len(host.terms.arms)
-        self._is_live = terms.horizon is None
+        config, assignment, arms = host.config, host.assignment, len(host.config.arms)
+        self._is_live = config.horizon is None
         self._planner: Planner | None = None
-        if place.report_to is None:
+        if assignment.report_to is None:
             self._planner = Planner(
-                place.agents, arms, terms.policy, place.error_share, is_live=self._is_live
+                assignment.agents,
+                arms,
+                config.policy,
+                assignment.error_share,
+                is_live=self._is_live,
             )
         self._plan = first_plan(arms)
         self._counts: Integers = np.zeros(arms, np.int64)
         self._sums: Floats = np.zeros(arms)
         self._spare: Integers = np.zeros(arms, np.int64)
-        self._view: View | None = None
+        self._view: Estimates | None = None
         self._totals: dict[int, Totals] = {}  # This batch's so far, by site, with its own.
         self._has_asked = False
         self._has_reported = False
 
     def advance(self) -> bool:
-        place = self.host.place
+        assignment = self.host.assignment
         if self._has_reported:
             return self._hear_verdict()
-        if any([self._hear_totals(link) for link in self.awaited()]):  # noqa: C419
+        if any([self._hear_totals(channel) for channel in self.awaited()]):  # noqa: C419
             return True
-        if place.site not in self._totals:
+        if assignment.site not in self._totals:
             return self._fill_plan()
-        if len(self._totals) <= len(place.reporters):
+        if len(self._totals) <= len(assignment.reporters):
             return False
         self._report()
         return True
@@ -55,7 +59,7 @@ class Batches(Learner):
     def _fill_plan(self) -> bool:
         host, plan = self.host, self._plan
         fresh = np.maximum(plan - self._spare, 0)
-        complete = host.book.slot + int(fresh.sum()) <= host.book.horizon
+        complete = host.pull_counter.slot + int(fresh.sum()) <= host.pull_counter.horizon
         sums = deviations = np.zeros(len(plan))
         if complete:
             totals = host.source.totals(plan)
@@ -65,39 +69,39 @@ class Batches(Learner):
             sums = totals[0]
             deviations = deviations_from_mean(plan, *totals, self._counts, self._sums)
             self._counts, self._sums = self._counts + plan, self._sums + sums
-        host.book.pull_batch(fresh)
+        host.pull_counter.pull_batch(fresh)
         self._spare, self._has_asked = self._spare + fresh - plan, False
-        self._totals[host.place.site] = Totals(
-            self.steps, host.book.slot, complete, sums.tolist(), deviations.tolist(), []
+        self._totals[host.assignment.site] = Totals(
+            self.steps, host.pull_counter.slot, complete, sums.tolist(), deviations.tolist(), []
         )
         return True
 
-    def _hear_totals(self, link: Link) -> bool:
-        body, arms = link.peek(), len(self._plan)
+    def _hear_totals(self, channel: Channel) -> bool:
+        body, arms = channel.peek(), len(self._plan)
         if body is None:
             return False
-        most = self._plan * (self.host.place.agents * (1 + 1e-9))
+        most = self._plan * (self.host.assignment.agents * (1 + 1e-9))
         if not (
             isinstance(body, Totals)
             and body.batch == self.steps
             and len(body.sums) == len(body.deviations) == len(body.spare) == arms
             and (np.maximum(body.sums, body.deviations) <= most).all()
         ):
-            self.host.reject(link, "sent totals that do not fit the plan")
+            self.host.reject(channel, "sent totals that do not fit the plan")
             return False
-        link.consume()
-        self._totals[link.site] = body
+        channel.consume()
+        self._totals[channel.site] = body
         return True
 
     def _report(self) -> None:
-        host, place = self.host, self.host.place
-        children = [self._totals[site] for site in place.reporters]
-        parts = [self._totals[place.site], *children]
+        host, assignment = self.host, self.host.assignment
+        children = [self._totals[site] for site in assignment.reporters]
+        parts = [self._totals[assignment.site], *children]
         self._wait_until(max((child.slot + 1 for child in children), default=0))
         own_spare = (host.source.spare() if self._is_live else self._spare).tolist()
         totals = Totals(
             batch=self.steps,
-            slot=host.book.slot,
+            slot=host.pull_counter.slot,
             complete=all(part.complete for part in parts),
             sums=np.sum([part.sums for part in parts], axis=0).tolist(),
             deviations=np.sum([part.deviations for part in parts], axis=0).tolist(),
@@ -106,8 +110,8 @@ class Batches(Learner):
         self._totals = {}
         if self._planner is not None:
             self._follow(self._judge(self._planner, totals))
-        elif place.report_to is not None:
-            host.post([host.links[place.report_to]], totals)
+        elif assignment.report_to is not None:
+            host.post([host.channels[assignment.report_to]], totals)
             self._has_reported = True
 
     def _judge(self, planner: Planner, totals: Totals) -> Verdict:
@@ -116,13 +120,13 @@ class Batches(Learner):
         planner.absorb(
             np.array(totals.sums), np.array(totals.deviations), np.array(totals.spare), totals.slot
         )
-        is_over = planner.is_over or totals.slot >= self.host.book.horizon
+        is_over = planner.is_over or totals.slot >= self.host.pull_counter.horizon
         plan = None if is_over else planner.plan.tolist()
         return Verdict(self.steps, totals.slot, plan, planner_view(planner))
 
     def _hear_verdict(self) -> bool:
-        (link,) = self._verdict_link()
-        body, arms = link.peek(), len(self._plan)
+        (channel,) = self._verdict_link()
+        body, arms = channel.peek(), len(self._plan)
         if body is None:
             return False
         if not (
@@ -134,20 +138,20 @@ class Batches(Learner):
                 or (len(body.plan) == arms and 0 < sum(body.plan) <= 2 * limits.HORIZON)
             )
         ):
-            self.host.reject(link, "sent a verdict that does not fit the run")
+            self.host.reject(channel, "sent a verdict that does not fit the run")
             return False
-        link.consume()
+        channel.consume()
         self._wait_until(body.slot + 1)
         self._follow(body)
         return True
 
     def _follow(self, verdict: Verdict) -> None:
         host = self.host
-        listeners = [host.links[site] for site in host.place.listeners]
-        host.post(listeners, msgspec.structs.replace(verdict, slot=host.book.slot))
+        listeners = [host.channels[site] for site in host.assignment.listeners]
+        host.post(listeners, msgspec.structs.replace(verdict, slot=host.pull_counter.slot))
         self._view, self._has_reported = verdict.view, False
         self.steps += 1
-        host.traffic.rounds += 1
+        host.message_counts.rounds += 1
         if verdict.plan is None:
             self.finished = True
         else:
@@ -155,30 +159,32 @@ class Batches(Learner):
 
     def _wait_until(self, slot: int) -> None:
         if not self._is_live:
-            waited = self.host.book.wait_until(slot, self.guidance()[0])
+            waited = self.host.pull_counter.wait_until(slot, self.guidance()[0])
             self._spare = np.minimum(self._spare + waited, limits.SPARE_SAMPLES)
 
-    def _verdict_link(self) -> list[Link]:
-        site = self.host.place.verdict_from
-        return [] if site is None else [self.host.links[site]]
+    def _verdict_link(self) -> list[Channel]:
+        site = self.host.assignment.verdict_from
+        return [] if site is None else [self.host.channels[site]]
 
-    def awaited(self) -> list[Link]:
+    def awaited(self) -> list[Channel]:
         if self._has_reported:
             return self._verdict_link()
         host = self.host
-        return [host.links[site] for site in host.place.reporters if site not in self._totals]
+        return [
+            host.channels[site] for site in host.assignment.reporters if site not in self._totals
+        ]
 
-    def view(self) -> View | None:
+    def view(self) -> Estimates | None:
         return self._view
 
     def guidance(self) -> tuple[int | None, list[int]]:
         if self._view is None:
             return None, []
-        explores_all = self.host.terms.policy.goal == "decide"
+        explores_all = self.host.config.policy.goal == "decide"
         return self._view.leader, np.flatnonzero(self._plan).tolist() if explores_all else []
 
     def error_bound(self) -> float:
-        return tally_error(self.host.terms.policy, self.host.place.error_share)
+        return tally_error(self.host.config.policy, self.host.assignment.error_share)
 
     def describe(self, body: Body) -> dict[str, Any]:
         described: dict[str, Any] = msgspec.to_builtins(body)
@@ -192,14 +198,14 @@ class Batches(Learner):
     def restore(self, position: Any, rest: Any) -> None:
         own, view, totals, planner = position
         self._plan, self._counts, self._sums, self._spare, self._has_reported = own
-        self._view = msgspec.convert(view, View | None)
+        self._view = msgspec.convert(view, Estimates | None)
         self._totals = msgspec.convert(totals, dict[int, Totals])
         if self._planner is not None:
             vars(self._planner).update(planner)
 
 
-def planner_view(planner: Planner, trial: tuple[int, ...] = ()) -> View:
-    return View(
+def planner_view(planner: Planner, trial: tuple[int, ...] = ()) -> Estimates:
+    return Estimates(
         leader=int(planner.leader[trial]),
         decided_at=int(planner.decided_at[trial]) or None,
         means=planner.means[trial].tolist(),

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import Scale
-from meshbandit._protocol import RewardCounts, View
+from meshbandit._protocol import Estimates, RewardCounts
 
 _NOTABLE_SHARE, _NOTABLE_COUNT = 0.05, 5
 
 
-def combine(views: Sequence[View]) -> View | None:
+def combine(views: Sequence[Estimates]) -> Estimates | None:
     """One view from those of agents in the same round. Averaging valid intervals keeps them so."""
     if not views or all(view == views[0] for view in views):
         return views[0] if views else None
@@ -27,10 +27,10 @@ def combine(views: Sequence[View]) -> View | None:
         low, high = np.mean([(view.low, view.high) for view in views], axis=0).tolist()  # type: ignore[arg-type]
         leader = int(np.where(np.array(first.left_at) == 0, means, -np.inf).argmax())
     averaged = [mean if count else None for mean, count in zip(means.tolist(), counts, strict=True)]
-    return View(leader, first.decided_at, averaged, low, high, first.left_at)
+    return Estimates(leader, first.decided_at, averaged, low, high, first.left_at)
 
 
-def answer(view: View | None, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
+def answer(view: Estimates | None, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
     """The fields of a summary that say which arm is best."""
     left_at = view.left_at if view else [0] * len(arms)
 
@@ -76,7 +76,7 @@ def counts_by_arm(counts: RewardCounts, arms: Sequence[str]) -> dict[str, dict[s
     }
 
 
-def flattery_warnings(counts: RewardCounts, view: View | None, arms: Sequence[str]) -> list[str]:
+def bias_warnings(counts: RewardCounts, view: Estimates | None, arms: Sequence[str]) -> list[str]:
     """Name the arms that may look better than they are, because bad rewards went unrecorded.
 
     That is the leader if its lead could be all due to them, and any arm that loses at least twice
@@ -98,7 +98,7 @@ def flattery_warnings(counts: RewardCounts, view: View | None, arms: Sequence[st
     return warnings
 
 
-def _could_lose(view: View, share: float) -> bool:
+def _could_lose(view: Estimates, share: float) -> bool:
     means = [mean or 0.0 for mean in view.means]
     lead = means.pop(view.leader)
     return lead * (1 - share) < max(means)

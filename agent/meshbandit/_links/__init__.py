@@ -1,5 +1,5 @@
 """Reliable, ordered delivery between neighbours, over connections that lose messages."""
 
-from meshbandit._links.link import Link
+from meshbandit._links.channel import Channel
 
-__all__ = ["Link"]
+__all__ = ["Channel"]

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import PeerError, Scale, limits
 from meshbandit._protocol.settings import PolicySettings
-from meshbandit._protocol.wire import VERSION, Address, Count, Unit, View, check_version
+from meshbandit._protocol.wire import VERSION, Address, Count, Estimates, Unit, check_version
 
 CHUNK_BYTES = 4 * 2**20
 
@@ -19,7 +19,7 @@ Draw = Literal["bernoulli", "beta", "sample", "in-order"]
 Ending = Literal["complete", "failed", "interrupted"]
 
 
-class Terms(Struct, frozen=True):
+class ExperimentConfig(Struct, frozen=True):
     """What holds for every agent, for the whole run."""
 
     run: str
@@ -45,7 +45,7 @@ class Contact(Struct, frozen=True):
     incarnation: Count
 
 
-class Place(Struct, frozen=True):
+class Assignment(Struct, frozen=True):
     """One agent's part of one epoch's topology. Sites are numbered as in the terms."""
 
     epoch: Count
@@ -72,7 +72,7 @@ class Place(Struct, frozen=True):
         return sorted({*self.sends_to, *self.hears_from})
 
 
-class Traffic(Struct, array_like=True):
+class MessageCounts(Struct, array_like=True):
     """An agent's counts over the whole run. The first four leave out all repeats."""
 
     rounds: Count = 0
@@ -96,7 +96,7 @@ class RewardCounts(Struct):
     defaulted: list[Count]  # The missing ones that were counted as the worst reward.
 
 
-class Mark(Struct, array_like=True, frozen=True):
+class Checkpoint(Struct, array_like=True, frozen=True):
     """How often each arm had been pulled at some slot, and the epoch that led up to it."""
 
     epoch: int
@@ -110,10 +110,10 @@ class Report(Struct):
     slot: Count
     finished: bool
     steps: Count  # Rounds in this epoch: the report with the most has the newest view.
-    view: View | None
+    view: Estimates | None
     error_bound: Unit | None
-    marks: list[Mark]
-    traffic: Traffic
+    marks: list[Checkpoint]
+    traffic: MessageCounts
     linked_at: Moment | None
     exchanged_at: Moment | None
     rewards: RewardCounts | None = None
@@ -159,12 +159,12 @@ class Command(Struct, tag="Command"):
 
 
 class Waiting(Struct, tag="Waiting"):
-    terms: Terms
+    terms: ExperimentConfig
     joined: Count
 
 
 class Assigned(Struct, tag="Assigned"):
-    place: Place
+    place: Assignment
     contacts: dict[int, Contact]
     data_offset: Count = 0
     data_size: Count = 0
@@ -172,7 +172,7 @@ class Assigned(Struct, tag="Assigned"):
     acknowledged: bool = False  # The final report of this epoch is safe.
 
 
-class Poke(Struct, tag="Poke"):
+class StatusRequest(Struct, tag="Poke"):
     """Asks for a status with a fresh report."""
 
     number: Count
@@ -196,7 +196,7 @@ class Collected(Struct, tag="Collected"):
 
 
 Request = Status | Command
-Directive = Waiting | Assigned | Poke | Refused | Released | Collected
+Directive = Waiting | Assigned | StatusRequest | Refused | Released | Collected
 
 _REQUESTS = msgspec.msgpack.Decoder(tuple[int, Request])
 _DIRECTIVES = msgspec.msgpack.Decoder(tuple[int, Directive])

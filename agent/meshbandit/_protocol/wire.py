@@ -35,7 +35,7 @@ class Signal(Body, tag="signal"):
     blocker: Count | None  # The site whose samples the sender is waiting for, as far as it knows.
 
 
-class View(Struct, forbid_unknown_fields=True):
+class Estimates(Struct, forbid_unknown_fields=True):
     """What an agent believes about the arms, on the scale of [0, 1]."""
 
     leader: Count
@@ -67,7 +67,7 @@ class Verdict(Body, tag="verdict"):
     batch: Count
     slot: Slot
     plan: list[Slot] | None
-    view: View | None
+    view: Estimates | None
 
 
 def round_type(fields: Mapping[str, tuple[float, float]]) -> type[Body]:

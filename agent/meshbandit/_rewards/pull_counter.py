@@ -8,7 +8,7 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._numerics import Flags, Integers
-from meshbandit._protocol import Mark
+from meshbandit._protocol import Checkpoint
 
 _STEPS = (10, 12, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90)
 _SLOTS = sorted({step * 10**power // 10 for power in range(14) for step in _STEPS})
@@ -38,14 +38,14 @@ def in_turn(among: Flags, start: Integers | int, slots: Integers | int) -> Integ
     return pulled
 
 
-class Book:
+class PullCounter:
     """Counts pulls up to the horizon, and marks the counts at each checkpoint."""
 
     def __init__(self, arms: int, horizon: int | None) -> None:
         self.horizon = horizon or limits.HORIZON
         self.slot = 0
         self.epoch = 0
-        self.marks: list[Mark] = []
+        self.marks: list[Checkpoint] = []
         self._pulls: Integers = np.zeros(arms, np.int64)
         self._next_mark = 1
         # A round that repeats is only counted, and added to the pulls when something needs them.
@@ -79,21 +79,21 @@ class Book:
         return self._pulls - before
 
     def begin_epoch(self, epoch: int) -> None:
-        self.marks.append(Mark(self.epoch, self.pulls.tolist()))
+        self.marks.append(Checkpoint(self.epoch, self.pulls.tolist()))
         self.epoch = epoch
 
-    def closed(self, leader: int | None) -> list[Mark]:
+    def closed(self, leader: int | None) -> list[Checkpoint]:
         """The marks up to now or, given the arm that is played from now on, up to the horizon."""
-        copy = Book(len(self._pulls), self.horizon)
+        copy = PullCounter(len(self._pulls), self.horizon)
         copy.restore(self.position(), list(self.marks))
         if leader is not None:
             copy.wait_until(self.horizon, leader)
-        return [*copy.marks, Mark(self.epoch, copy.pulls.tolist())]
+        return [*copy.marks, Checkpoint(self.epoch, copy.pulls.tolist())]
 
     def position(self) -> Any:
         return self.epoch, self._pulls.tobytes(), self._round.tobytes(), self._repeats
 
-    def restore(self, position: Any, marks: list[Mark]) -> None:
+    def restore(self, position: Any, marks: list[Checkpoint]) -> None:
         self.epoch, pulls, arms, self._repeats = position
         self._pulls = np.frombuffer(pulls, np.int64).copy()
         self._round = np.frombuffer(arms, np.int64)
@@ -107,7 +107,9 @@ class Book:
             return
         while self.slot < end and self._next_mark <= end:
             self.slot = self._next_mark
-            self.marks.append(Mark(self.epoch, (pulls + pulled_after(self.slot - start)).tolist()))
+            self.marks.append(
+                Checkpoint(self.epoch, (pulls + pulled_after(self.slot - start)).tolist())
+            )
             self._aim()
         self.slot = end
         pulls += pulled_after(end - start)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import TextIO
 
 from meshbandit._base import MeshbanditError, RunError, blame
-from meshbandit._core import Member, Record, read_record
+from meshbandit._core import Record, SiteCore, read_record
 from meshbandit._learning import TICK_SECONDS, Node
 from meshbandit._protocol import Contact, Directive, Released
 from meshbandit._runtime.listening import listen
@@ -20,7 +20,7 @@ from meshbandit._state import Stored
 from meshbandit._storage import Journal
 from meshbandit._system import Throttle
 from meshbandit._system import now as clock
-from meshbandit._transport import DEFAULT_PORT, KeyPair, Mesh, Uplink, new_context, parse
+from meshbandit._transport import DEFAULT_PORT, KeyPair, PeerSockets, Uplink, new_context, parse
 
 _GOODBYE_MS = 500
 
@@ -28,7 +28,7 @@ _GOODBYE_MS = 500
 class Agent:
     """Use as ``async with``. ``ended`` then resolves when the run is over for this agent."""
 
-    member: Member
+    member: SiteCore
 
     def __init__(self, options: AgentOptions) -> None:
         self.options = options
@@ -66,7 +66,7 @@ class Agent:
         keys = KeyPair.of(earlier.secret if earlier else secrets.token_bytes(32))
         context = new_context()
         resources.callback(context.term)
-        self._mesh = Mesh(
+        self._mesh = PeerSockets(
             context, keys, self._pump, self._throttle, listens=not options.outbound_only
         )
         resources.callback(self._mesh.close)
@@ -84,7 +84,7 @@ class Agent:
             options.site or record.site,
         )
         identity = keys.derive(b"identity")
-        self.member = Member(
+        self.member = SiteCore(
             record,
             identity,
             options.supply,
@@ -200,7 +200,7 @@ class Agent:
             self._mesh.send(site, data)
         while node.complaints:
             site, reason = node.complaints.pop()
-            text = f"refused a message from {node.terms.sites[site]}: {reason}"
+            text = f"refused a message from {node.config.sites[site]}: {reason}"
             self._throttle.warn((site, reason[:9]), text)
         if node.traced:
             self._write_trace(node)
@@ -208,7 +208,7 @@ class Agent:
     def _write_trace(self, node: Node) -> None:
         if self._trace is None:
             self.options.out.mkdir(parents=True, exist_ok=True)
-            path = self.options.out / f"trace-{node.place.site}.jsonl"
+            path = self.options.out / f"trace-{node.assignment.site}.jsonl"
             self._trace = self._resources.enter_context(path.open("a", encoding="utf-8"))
         self._trace.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in node.traced)
         self._trace.flush()

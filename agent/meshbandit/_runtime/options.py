@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from meshbandit._base import InputError, Scale, listing
-from meshbandit._protocol import Feed, Terms
+from meshbandit._protocol import ExperimentConfig, Feed
 from meshbandit._rewards import Ledger, Rewards
 from meshbandit._runtime.plugins import custom_policy
 from meshbandit._system import log
@@ -59,7 +59,7 @@ class AgentOptions:
         if self.rewards is not None and not self.rewards.is_file():
             raise InputError(f"{self.rewards}: there is no such file")
 
-    def supply(self, terms: Terms) -> Rewards | Ledger | None:
+    def supply(self, terms: ExperimentConfig) -> Rewards | Ledger | None:
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
         self._check(terms)
         clip = self.clip or terms.clip
@@ -82,7 +82,7 @@ class AgentOptions:
             journalled=self.state is not None,
         )
 
-    def _check(self, terms: Terms) -> None:
+    def _check(self, terms: ExperimentConfig) -> None:
         scale = terms.scale
         if (
             Scale.parse(self.range or f"{scale.low}:{scale.high}", self.minimize or scale.minimize)
@@ -100,7 +100,7 @@ class AgentOptions:
                 )
             custom_policy(terms.policy)
 
-    def _read(self, path: Path, terms: Terms, clip: bool) -> Rewards:
+    def _read(self, path: Path, terms: ExperimentConfig, clip: bool) -> Rewards:
         table = read_rewards(
             path,
             terms.scale,

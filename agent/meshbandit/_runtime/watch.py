@@ -1,16 +1,16 @@
 """Looks after an agent's quiet links: it names them in the log, and dials them again."""
 
-from meshbandit._core import Member
+from meshbandit._core import SiteCore
 from meshbandit._learning import Node
 from meshbandit._system import Throttle, log
-from meshbandit._transport import Endpoint, Mesh, facing, parse
+from meshbandit._transport import Endpoint, PeerSockets, facing, parse
 
 _REDIAL_PINGS = 8
 
 
 class Watch:
     def __init__(
-        self, member: Member, mesh: Mesh, throttle: Throttle, route_target: Endpoint | None
+        self, member: SiteCore, mesh: PeerSockets, throttle: Throttle, route_target: Endpoint | None
     ) -> None:
         """``route_target`` is set if the agent's address is the one on its route to that host."""
         self._member, self._mesh, self._throttle = member, mesh, throttle
@@ -18,9 +18,9 @@ class Watch:
         self._dropped = (0, 0.0)
 
     def tick(self, node: Node, now: float) -> None:
-        for site in node.silent(now, node.terms.patience_seconds):
-            seconds = now - node.links[site].heard_at
-            text = f"{node.terms.sites[site]} has been silent for {seconds:.0f} s"
+        for site in node.silent(now, node.config.patience_seconds):
+            seconds = now - node.channels[site].heard_at
+            text = f"{node.config.sites[site]} has been silent for {seconds:.0f} s"
             self._throttle.warn((site, "silent"), text)
         quiet_seconds = max(3.0, _REDIAL_PINGS * node.ping_seconds)
         for site in node.silent(now, quiet_seconds):

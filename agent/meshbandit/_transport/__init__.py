@@ -2,7 +2,7 @@
 
 from meshbandit._transport.addresses import DEFAULT_PORT, Endpoint, facing, parse, resolve
 from meshbandit._transport.keys import TOKEN_VARIABLE, KeyPair, find_token, token_keys
-from meshbandit._transport.peer_sockets import Mesh
+from meshbandit._transport.peer_sockets import PeerSockets
 from meshbandit._transport.sockets import Listener, new_context
 from meshbandit._transport.uplink import Uplink
 
@@ -12,7 +12,7 @@ __all__ = [
     "Endpoint",
     "KeyPair",
     "Listener",
-    "Mesh",
+    "PeerSockets",
     "Uplink",
     "facing",
     "find_token",

@@ -17,7 +17,7 @@ from meshbandit._transport.keys import KeyPair
 from meshbandit._transport.sockets import Dialler, Listener, Socket
 
 
-class Mesh:
+class PeerSockets:
     def __init__(
         self,
         context: "zmq.Context[Socket]",

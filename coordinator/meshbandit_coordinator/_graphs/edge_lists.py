@@ -22,7 +22,7 @@ _TITLE_ROWS = 10
 
 
 @dataclass
-class Drawing:
+class ParsedGraph:
     """A graph as its file gives it, with any loops and parallel edges."""
 
     path: Path
@@ -52,9 +52,9 @@ class Drawing:
             self.ends.append(self.indices[end])
 
 
-def read_edge_list(path: Path, encoding: str, sites: Collection[str]) -> Drawing:
+def read_edge_list(path: Path, encoding: str, sites: Collection[str]) -> ParsedGraph:
     """Read an edge list. The known `sites`, if any, help to tell a header from an edge."""
-    drawing = Drawing(path)
+    drawing = ParsedGraph(path)
     with open_text(path, encoding) as file:
         sheet = Sheet(_uncommented(text_lines(file, path), drawing), path)
         rows = _split(sheet)
@@ -76,7 +76,7 @@ def read_edge_list(path: Path, encoding: str, sites: Collection[str]) -> Drawing
     return drawing
 
 
-def _uncommented(lines: Iterator[str], drawing: Drawing) -> Iterator[str]:
+def _uncommented(lines: Iterator[str], drawing: ParsedGraph) -> Iterator[str]:
     """Blank out the comments, keeping line numbers, and note one that says `directed`."""
     for line in lines:
         if line.lstrip().startswith(("#", "%")):
@@ -113,7 +113,7 @@ def _refuse_matrix(path: Path, head: list[Row]) -> None:
 
 
 def _find_header(
-    head: list[Row], sites: Collection[str], drawing: Drawing
+    head: list[Row], sites: Collection[str], drawing: ParsedGraph
 ) -> tuple[int, list[int]]:
     """How many rows precede the first edge, and the columns of an edge's two ends.
 

@@ -9,13 +9,15 @@ from xml.etree import ElementTree
 
 from meshbandit._base import InputError, limits
 from meshbandit._tables import not_text, open_text
-from meshbandit_coordinator._graphs.edge_lists import Drawing, read_edge_list
+from meshbandit_coordinator._graphs.edge_lists import ParsedGraph, read_edge_list
 
 _GML_GRAPH = re.compile(r'"[^"]*"|#.*|(\bgraph\s*\[)')
 _OTHER_FORMATS = (".dot", ".gv", ".gexf", ".net", ".adjlist", ".mtx", ".yaml", ".yml")
 
 
-def read_graph_file(path: Path, encoding: str = "utf-8", sites: Collection[str] = ()) -> Drawing:
+def read_graph_file(
+    path: Path, encoding: str = "utf-8", sites: Collection[str] = ()
+) -> ParsedGraph:
     """Read the format that the file's ending names. Any other file is an edge list."""
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
@@ -51,7 +53,7 @@ def _whole_text(path: Path, encoding: str) -> str:
     return text.removeprefix("\ufeff")
 
 
-def _graphml(path: Path, encoding: str) -> Drawing:
+def _graphml(path: Path, encoding: str) -> ParsedGraph:
     # networkx would merge repeated ids, invent the node behind a mistyped end, and refuse a file
     # over attributes that do not matter here.
     with open_text(path, encoding) as file:
@@ -75,7 +77,7 @@ def _graphml(path: Path, encoding: str) -> Drawing:
         for key in root.findall("{*}key")
         if key.get("attr.name", "").lower() == name and key.get("for", "all") in ("node", "all")
     ]
-    drawing = Drawing(path)
+    drawing = ParsedGraph(path)
     for number, node in enumerate(graph.findall("{*}node"), 1):
         data = {item.get("key"): item.text for item in node.findall("{*}data")}
         labels = [*map(data.get, label_keys), node.findtext(".//{*}NodeLabel")]  # The last: yEd's.
@@ -93,7 +95,7 @@ def _graphml(path: Path, encoding: str) -> Drawing:
     return drawing
 
 
-def _gml(path: Path, encoding: str) -> Drawing:
+def _gml(path: Path, encoding: str) -> ParsedGraph:
     import networkx
 
     text = _whole_text(path, encoding)
@@ -108,7 +110,7 @@ def _gml(path: Path, encoding: str) -> Drawing:
         raise InputError(
             f"{path}: is not valid GML: expected graph [ node [ id … ] edge [ source … target … ] ]"
         ) from None
-    drawing = Drawing(path, graph.is_directed())
+    drawing = ParsedGraph(path, graph.is_directed())
     for number, (node, data) in enumerate(graph.nodes(data=True), 1):
         drawing.add_node(str(node).strip(), _label(data), f"node {number}")
     for number, (source, target) in enumerate(graph.edges(), 1):
@@ -116,7 +118,7 @@ def _gml(path: Path, encoding: str) -> Drawing:
     return drawing
 
 
-def _node_link(path: Path, encoding: str) -> Drawing:
+def _node_link(path: Path, encoding: str) -> ParsedGraph:
     text = _whole_text(path, encoding)
     try:
         document = json.loads(text, parse_int=str, parse_float=str)  # Ids are names, so text.
@@ -133,7 +135,7 @@ def _node_link(path: Path, encoding: str) -> Drawing:
     directed = document.get("directed", False)
     if not isinstance(directed, bool):
         raise InputError(f'{path}: "directed" must be true or false')
-    drawing = Drawing(path, directed)
+    drawing = ParsedGraph(path, directed)
     for position, node in enumerate(document["nodes"]):
         place = f"nodes[{position}]"
         fields = node if isinstance(node, dict) else {"id": node}

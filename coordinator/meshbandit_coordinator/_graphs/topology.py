@@ -10,7 +10,7 @@ import numpy as np
 
 from meshbandit._base import InputError, counted, limits, listing
 from meshbandit._tables import check_name, quoted
-from meshbandit_coordinator._graphs.edge_lists import Drawing
+from meshbandit_coordinator._graphs.edge_lists import ParsedGraph
 from meshbandit_coordinator._graphs.generators import FORMS, generate
 from meshbandit_coordinator._graphs.graph import Graph
 from meshbandit_coordinator._graphs.graph_files import read_graph_file
@@ -83,7 +83,7 @@ def _unknown(spec: str) -> InputError:
     return InputError(f"--topology {spec}: no such file or topology; {advice}")
 
 
-def _own_names(drawing: Drawing) -> list[str]:
+def _own_names(drawing: ParsedGraph) -> list[str]:
     labels = drawing.labels
     if not all(labels) or len(set(labels)) < len(labels):
         return list(drawing.indices)
@@ -92,7 +92,7 @@ def _own_names(drawing: Drawing) -> list[str]:
     return labels
 
 
-def _match(drawing: Drawing, sites: Sequence[str], warn: Callable[[str], None]) -> list[str]:
+def _match(drawing: ParsedGraph, sites: Sequence[str], warn: Callable[[str], None]) -> list[str]:
     """The site of each node: by id, else by label, else by order if no name is shared."""
     known, ids = set(sites), list(drawing.indices)
     either = [

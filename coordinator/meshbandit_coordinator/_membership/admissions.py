@@ -1,15 +1,15 @@
 """Who has joined, and which site each one serves."""
 
 from meshbandit._base import listing, suggestion
-from meshbandit._protocol import Refused, Status, Terms
+from meshbandit._protocol import ExperimentConfig, Refused, Status
 from meshbandit_coordinator._graphs import Graph
-from meshbandit_coordinator._membership.records import Seat
+from meshbandit_coordinator._membership.records import AgentRecord
 
 _LAPSE_SECONDS = 10.0  # Before the start agents ask every second, so one this quiet has died.
 
 
-class Roster:
-    def __init__(self, terms: Terms, has_table: bool, seats: list[Seat]) -> None:
+class Admissions:
+    def __init__(self, terms: ExperimentConfig, has_table: bool, seats: list[AgentRecord]) -> None:
         self._terms, self._has_table = terms, has_table
         self._numbers = {name: site for site, name in enumerate(terms.sites)}
         self.seats = {seat.identity: seat for seat in seats}
@@ -53,14 +53,14 @@ class Roster:
             )
         return ""
 
-    def admit(self, status: Status) -> Seat:
+    def admit(self, status: Status) -> AgentRecord:
         site = None if status.site is None else self._numbers[status.site]
-        seat = self.seats[status.identity] = Seat(status.identity, status.contact, site)
+        seat = self.seats[status.identity] = AgentRecord(status.identity, status.contact, site)
         if site is not None:
             self.by_site[site] = seat
         return seat
 
-    def vacate(self, seat: Seat) -> None:
+    def vacate(self, seat: AgentRecord) -> None:
         del self.seats[seat.identity]
         self.heard_at.pop(seat.identity, None)
         if seat.site is not None:

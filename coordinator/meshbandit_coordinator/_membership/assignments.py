@@ -3,7 +3,7 @@
 import numpy as np
 
 from meshbandit._base import InputError
-from meshbandit._protocol import CHUNK_BYTES, Place, PolicySettings
+from meshbandit._protocol import CHUNK_BYTES, Assignment, PolicySettings
 from meshbandit._tables import Table
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._membership.records import Epoch
@@ -37,7 +37,7 @@ def graph_facts(problem: Problem, policy: PolicySettings, graph: Graph) -> dict[
     return {"diameter": graph.diameter, "lambda2": lambda2, "edges": len(graph.edges)}
 
 
-def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int, Place]:
+def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int, Assignment]:
     """Each member's place, by site. Raises InputError if the graph has fallen apart."""
     graph, members = epoch_graph(problem, epoch), np.array(epoch.members)
     graph.require_connected("what is left of the graph")
@@ -50,7 +50,7 @@ def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int,
     for rank, site in enumerate(epoch.members):
         heard = senders[receivers == rank]
         row = None if mixing is None else mixing.matrix[[rank]].toarray()[0]
-        places[site] = Place(
+        places[site] = Assignment(
             epoch=epoch.number,
             start_slot=epoch.start_slot,
             error_share=error_share(problem, policy, epoch.number),

@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-from meshbandit._protocol import Contact, Ending, Report, Terms
+from meshbandit._protocol import Contact, Ending, ExperimentConfig, Report
 from meshbandit._state import Stored
 from meshbandit_coordinator._scenario import Problem
 
@@ -27,7 +27,7 @@ class Outcome(Struct, frozen=True):
     bad_input: bool = False
 
 
-class Seat(Struct):
+class AgentRecord(Struct):
     """An admitted agent."""
 
     identity: bytes
@@ -46,19 +46,23 @@ class RunRecord(Struct):
     outcome: Outcome | None = None
 
 
-def read_journal(stored: Stored) -> tuple[RunRecord | None, list[Seat], list[str]]:
+def read_journal(stored: Stored) -> tuple[RunRecord | None, list[AgentRecord], list[str]]:
     """The run in progress, if any, its agents, and the runs that ended here before it."""
     parts, decode = stored.parts, msgspec.msgpack.decode
     return (
         decode(parts["run"], type=RunRecord) if "run" in parts else None,
-        [decode(body, type=Seat) for name, body in parts.items() if name.startswith("seat ")],
+        [
+            decode(body, type=AgentRecord)
+            for name, body in parts.items()
+            if name.startswith("seat ")
+        ],
         decode(parts["ended"], type=list[str]) if "ended" in parts else [],
     )
 
 
-def terms_of(problem: Problem, run: str) -> Terms:
+def terms_of(problem: Problem, run: str) -> ExperimentConfig:
     scenario = problem.scenario
-    return Terms(
+    return ExperimentConfig(
         run=run,
         sites=list(problem.sites),
         arms=list(problem.arms),

@@ -6,12 +6,26 @@ Its contract with whoever drives it: store ``changes()`` before sending any ``di
 import msgspec
 
 from meshbandit._base import InputError, PeerError, listing
-from meshbandit._protocol import Assigned, Directive, Poke, Refused, Released, Status, Waiting
+from meshbandit._protocol import (
+    Assigned,
+    Directive,
+    Refused,
+    Released,
+    Status,
+    StatusRequest,
+    Waiting,
+)
 from meshbandit._state import Changes
-from meshbandit_coordinator._membership.admissions import Roster
+from meshbandit_coordinator._membership.admissions import Admissions
 from meshbandit_coordinator._membership.assignments import lay_out, table_piece
-from meshbandit_coordinator._membership.records import Epoch, Outcome, RunRecord, Seat, terms_of
-from meshbandit_coordinator._membership.status_poll import Inquiry, Loss, find_loss
+from meshbandit_coordinator._membership.records import (
+    AgentRecord,
+    Epoch,
+    Outcome,
+    RunRecord,
+    terms_of,
+)
+from meshbandit_coordinator._membership.status_poll import Loss, StatusPoll, find_loss
 from meshbandit_coordinator._scenario import Problem
 
 _GATHER_SECONDS = 2.0  # For partial results, plus a little for each agent.
@@ -22,11 +36,16 @@ _LEAST_DESERTED_SECONDS = 15.0
 
 class Session:
     def __init__(
-        self, problem: Problem, record: RunRecord, seats: list[Seat], ended: list[str], now: float
+        self,
+        problem: Problem,
+        record: RunRecord,
+        seats: list[AgentRecord],
+        ended: list[str],
+        now: float,
     ) -> None:
         self.problem, self.record, self._ended = problem, record, ended
         self.terms = terms_of(problem, record.run)
-        self.roster = Roster(self.terms, problem.table is not None, seats)
+        self.roster = Admissions(self.terms, problem.table is not None, seats)
         scenario = problem.scenario
         self.on_loss = scenario.on_loss or ("wait" if scenario.live else "fail")
         self.ends_when_finished = not scenario.live
@@ -34,7 +53,7 @@ class Session:
         self.outcome = record.outcome  # Set once the results are ready to be written.
         self.is_releasing = False
         self.notices: list[str] = []  # For the driver to log and clear.
-        self.inquiry: Inquiry | None = None
+        self.inquiry: StatusPoll | None = None
         self._ending: tuple[Outcome, bool] | None = None
         default_seconds = 0 if scenario.live else 300
         self._join_seconds = (
@@ -45,16 +64,16 @@ class Session:
         self._silent: dict[int, list[int]] = {}
         self._doubted: set[tuple[int, int]] = set()
         self._outbox: list[tuple[bytes, Directive]] = []
-        self._unsaved: dict[str, RunRecord | Seat] = {"run": record}
+        self._unsaved: dict[str, RunRecord | AgentRecord] = {"run": record}
 
     @property
     def epoch(self) -> Epoch:
         return self.record.epochs[-1]
 
-    def members(self) -> dict[int, Seat]:
+    def members(self) -> dict[int, AgentRecord]:
         return {site: self.roster.by_site[site] for site in self._places}
 
-    def is_done(self, seat: Seat) -> bool:
+    def is_done(self, seat: AgentRecord) -> bool:
         report = seat.report
         return report is not None and report.finished and report.epoch == self.epoch.number
 
@@ -112,7 +131,7 @@ class Session:
         if self.fails_on_surplus and self.roster.is_full:
             self.end(Outcome("failed", "more agents came than were counted at the start"), now)
 
-    def _wait(self, seat: Seat, status: Status, now: float) -> Directive | None:
+    def _wait(self, seat: AgentRecord, status: Status, now: float) -> Directive | None:
         roster = self.roster
         seat.contact = status.contact
         if status.leaving is not None:
@@ -140,7 +159,7 @@ class Session:
             seat = self.roster.by_site[site]
             self._outbox.append((seat.identity, self._assignment(seat, None)))
 
-    def _assignment(self, seat: Seat, status: Status | None) -> Assigned:
+    def _assignment(self, seat: AgentRecord, status: Status | None) -> Assigned:
         assert seat.site is not None
         place, table = self._places[seat.site], self.problem.table
         contacts = {site: self.roster.by_site[site].contact for site in place.neighbours}
@@ -150,7 +169,7 @@ class Session:
             assigned.data, assigned.data_size = table_piece(table, seat.site, start)
         return assigned
 
-    def _note(self, seat: Seat, status: Status, now: float) -> None:
+    def _note(self, seat: AgentRecord, status: Status, now: float) -> None:
         assert seat.site is not None
         if status.contact.incarnation < seat.contact.incarnation:
             return  # From a process that has since been replaced.
@@ -208,7 +227,7 @@ class Session:
     def gather(self, now: float, seconds: float = _GATHER_SECONDS) -> None:
         """Ask every agent for a fresh report. ``inquiry`` is None again when that is over."""
         present = {site for site, seat in self.members().items() if seat.gone is None}
-        self.inquiry = Inquiry(present, now, seconds + len(present) / 50)
+        self.inquiry = StatusPoll(present, now, seconds + len(present) / 50)
 
     def tick(self, now: float) -> None:
         if self.is_releasing and now >= self._release_at:
@@ -219,7 +238,9 @@ class Session:
         inquiry = self.inquiry
         if inquiry is not None:
             for site in inquiry.due_pokes(now):
-                self._outbox.append((self.roster.by_site[site].identity, Poke(inquiry.number)))
+                self._outbox.append(
+                    (self.roster.by_site[site].identity, StatusRequest(inquiry.number))
+                )
             if inquiry.is_over(now):
                 self.inquiry, self._calm_at = None, now
                 self._conclude(inquiry, now)
@@ -254,7 +275,7 @@ class Session:
             assert self.inquiry is not None
             self.inquiry.seeks_loss = True
 
-    def _conclude(self, inquiry: Inquiry, now: float) -> None:
+    def _conclude(self, inquiry: StatusPoll, now: float) -> None:
         if self._ending is not None:
             outcome, final = self._ending
             self._settle(outcome, final=final)
@@ -270,7 +291,7 @@ class Session:
             if is_confirmed:
                 self._act_on(loss, now)
             elif loss.cuts:
-                self.inquiry = Inquiry(inquiry.answered, now + 2.0, inquiry.seconds)
+                self.inquiry = StatusPoll(inquiry.answered, now + 2.0, inquiry.seconds)
                 self.inquiry.seeks_loss = True
 
     def _act_on(self, loss: Loss, now: float) -> None:
@@ -314,7 +335,7 @@ class Session:
     def is_empty(self) -> bool:
         return not self._present()
 
-    def _present(self) -> list[Seat]:
+    def _present(self) -> list[AgentRecord]:
         seats = self.members() if self._places else self.roster.seats
         return [seat for seat in seats.values() if seat.gone is None]
 
@@ -324,7 +345,7 @@ class Session:
             return Refused(self.outcome.reason or "", bad_input=True)
         return Released(self.record.run, self.outcome.status, self.outcome.reason)
 
-    def _save(self, seat: Seat) -> None:
+    def _save(self, seat: AgentRecord) -> None:
         self._unsaved[f"seat {seat.site}"] = seat
 
     def changes(self) -> Changes:

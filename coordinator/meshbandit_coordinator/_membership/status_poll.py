@@ -8,7 +8,7 @@ from meshbandit._base import listing
 _POKE_SECONDS = 0.3
 
 
-class Inquiry:
+class StatusPoll:
     """Pokes some sites from ``start`` on, until each has answered or the time is up."""
 
     def __init__(self, sites: set[int], start: float, seconds: float) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from meshbandit._learning import add_counts, answer, combine, counts_by_arm, flattery_warnings
+from meshbandit._learning import add_counts, answer, bias_warnings, combine, counts_by_arm
 from meshbandit._numerics import Floats
-from meshbandit._protocol import Report, RewardCounts, Traffic, View
+from meshbandit._protocol import Estimates, MessageCounts, Report, RewardCounts
 from meshbandit_coordinator._membership import Session, epoch_graph, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
@@ -96,9 +96,9 @@ def regret_facts(individual: Floats) -> dict[str, float] | None:
     return {name: round(float(value), 6) for name, value in facts.items()}
 
 
-def _warnings(session: Session, view: View | None, counts: RewardCounts | None) -> list[str]:
+def _warnings(session: Session, view: Estimates | None, counts: RewardCounts | None) -> list[str]:
     problem, policy = session.problem, session.terms.policy
-    warnings = problem.caveats + (flattery_warnings(counts, view, problem.arms) if counts else [])
+    warnings = problem.caveats + (bias_warnings(counts, view, problem.arms) if counts else [])
     is_unhurried = policy.name == "tally" and policy.goal == "reward" and problem.horizon
     if is_unhurried and view is not None and view.decided_at is None:
         warnings.append(
@@ -141,7 +141,7 @@ def _error_bounds(session: Session, current: list[Report]) -> list[float]:
 
 def _communication(reports: list[Report]) -> dict[str, int]:
     traffic = [msgspec.structs.asdict(report.traffic) for report in reports]
-    totals = {name: sum(each[name] for each in traffic) for name in Traffic.__struct_fields__}
+    totals = {name: sum(each[name] for each in traffic) for name in MessageCounts.__struct_fields__}
     return totals | {"rounds": max((report.traffic.rounds for report in reports), default=0)}
 
 

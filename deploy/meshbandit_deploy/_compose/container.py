@@ -13,7 +13,7 @@ from pathlib import Path
 
 from meshbandit._base import RunError
 from meshbandit._system import log, prepare_output
-from meshbandit_deploy._compose.handshake import Board, Notice
+from meshbandit_deploy._compose.handshake import ComposeHandshake, Notice
 from meshbandit_deploy._process import IMAGE_USER, exit_code_of, supervise
 
 _STATE, _RUNS, _SCENARIO = Path("/state"), Path("runs"), Path("/scenario")
@@ -21,13 +21,13 @@ _STATE, _RUNS, _SCENARIO = Path("/state"), Path("runs"), Path("/scenario")
 
 def _coordinator() -> int:
     _give_up_root()
-    with Board(_STATE).opened() as board:
+    with ComposeHandshake(_STATE).opened() as board:
         board.agents = _count_agents()
         log.info("counted %d agents; --scale agent=N sets their number", board.agents)
         return supervise(partial(_coordinate, board))
 
 
-def _coordinate(board: Board) -> int:
+def _coordinate(board: ComposeHandshake) -> int:
     from meshbandit_deploy._compose.coordinator import coordinate
 
     return coordinate(board, _SCENARIO, os.environ.get("MESHBANDIT_SCENARIO", ""), _RUNS)
@@ -59,7 +59,7 @@ def _count_agents() -> int:
 
 def _agent() -> int:
     os.umask(0o007)  # The coordinator, another user of the group, clears up after a run.
-    board = Board(_STATE)
+    board = ComposeHandshake(_STATE)
     try:
         notice = board.wait_for_notice()
         if not notice.is_over:
@@ -69,7 +69,7 @@ def _agent() -> int:
     return 0
 
 
-def _serve(board: Board, notice: Notice) -> int:
+def _serve(board: ComposeHandshake, notice: Notice) -> int:
     """Replicas have no index, so each takes the first journal that no other holds."""
     import asyncio
 
@@ -80,8 +80,8 @@ def _serve(board: Board, notice: Notice) -> int:
     async def tell_site(agent: Agent) -> None:
         while (node := agent.member.node) is None:
             await asyncio.sleep(0.05)
-        site, address = node.terms.sites[node.place.site], node.contact.address
-        log.info("serving %s at %s from slot %d", site, address, node.book.slot)
+        site, address = node.config.sites[node.assignment.site], node.contact.address
+        log.info("serving %s at %s from slot %d", site, address, node.pull_counter.slot)
 
     for number in count():
         options = AgentOptions(

@@ -17,7 +17,7 @@ from meshbandit_coordinator._results import whole_file
 from meshbandit_coordinator._scenario import Problem, load_problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_coordinator._settings import load_scenario, scenario_text
-from meshbandit_deploy._compose.handshake import Board, Notice
+from meshbandit_deploy._compose.handshake import ComposeHandshake, Notice
 from meshbandit_deploy._hosting import (
     Result,
     add_report,
@@ -36,7 +36,7 @@ _REFUSED = {
 }
 
 
-def coordinate(board: Board, mount: Path, source: str, runs: Path) -> int:
+def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) -> int:
     """``source`` is the host's name for ``mount``, and empty for the built-in scenario."""
     problem = read_problem(_scenario_file(mount, source), board.agents, board.folder)
     require_open_files(2 * board.agents, f"{board.agents:,} agents")

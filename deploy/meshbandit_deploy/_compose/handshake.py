@@ -31,7 +31,7 @@ class Notice:
     is_over: bool = False  # The coordinator is leaving.
 
 
-class Board:
+class ComposeHandshake:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.agents = 0  # How many the coordinator waits for when it leaves.
@@ -39,7 +39,7 @@ class Board:
         self._signatures = folder / "left"
 
     @contextmanager
-    def opened(self) -> Iterator["Board"]:
+    def opened(self) -> Iterator["ComposeHandshake"]:
         """The coordinator's side. At the end it sends the agents home, and sees them off."""
         shutil.rmtree(self._signatures, ignore_errors=True)
         self.share(self._signatures)

@@ -99,7 +99,7 @@ def _be_agent(launch: Launch, site: int, events: int) -> int:
         while True:
             await asyncio.sleep(_PROGRESS_SECONDS * (1 + len(launch.sites) // 64))
             if (node := agent.member.node) is not None:
-                _tell(events, Event(site, slot=node.book.slot))
+                _tell(events, Event(site, slot=node.pull_counter.slot))
 
     try:
         companions = measurers(scenario)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from meshbandit._numerics import Floats, Purpose, generator
-from meshbandit._protocol import View
+from meshbandit._protocol import Estimates
 from meshbandit_lab._simulation.trial import Job, Trial
 
 _GROWTH = 0.02  # The posterior is updated after each pull at first, then after this share more.
@@ -26,7 +26,7 @@ def simulate_central(job: Job, trials: range) -> list[Trial]:
         regret.append((pulls * job.gaps).sum(axis=-1) / job.agents)
     return [
         Trial(
-            view=View(
+            view=Estimates(
                 int(own.argmax()),
                 None,
                 (won / np.maximum(own, 1)).tolist(),

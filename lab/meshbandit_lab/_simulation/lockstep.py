@@ -6,7 +6,7 @@ from meshbandit._base import RunError
 from meshbandit._learning import combine, view_of
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, streams
 from meshbandit._policies import Context, Policy, check_message, check_plan, make_policy
-from meshbandit._protocol import View
+from meshbandit._protocol import Estimates
 from meshbandit._runtime import custom_policy
 from meshbandit_coordinator._scenario import whole_mesh
 from meshbandit_lab._simulation.exchange import Exchange
@@ -75,11 +75,11 @@ def batch_context(job: Job, trials: Integers) -> Context:
     )
 
 
-def _views(policy: Policy, trials: Flags) -> dict[int, View | None]:
+def _views(policy: Policy, trials: Flags) -> dict[int, Estimates | None]:
     leaders, means, left_at = policy.leader(), policy.estimates(), policy.eliminated()
     intervals = policy.intervals()
 
-    def view(at: tuple[int, int]) -> View:
+    def view(at: tuple[int, int]) -> Estimates:
         low: Floats | None = intervals[0][at] if intervals else None
         return view_of(
             int(leaders[at]), means[at], low, intervals[1][at] if intervals else None, left_at[at]

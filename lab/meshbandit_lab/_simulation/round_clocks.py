@@ -6,7 +6,7 @@ import numpy as np
 from meshbandit._base import limits
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies import Policy, first_pulls
-from meshbandit._protocol import View
+from meshbandit._protocol import Estimates
 from meshbandit_lab._simulation.trial import Job
 
 _NEVER = 2**62
@@ -106,7 +106,7 @@ class SlotClock:
         pulls[np.arange(len(pulls)), leaders] += rates * (self._job.horizon - time)
         return regret, pulls
 
-    def timed(self, trial: int, view: View | None) -> View | None:
+    def timed(self, trial: int, view: Estimates | None) -> Estimates | None:
         return view
 
 
@@ -158,7 +158,7 @@ class PacedClock(SlotClock):
         self._is_active &= ~ending
         return ending if ending.any() else None
 
-    def timed(self, trial: int, view: View | None) -> View | None:
+    def timed(self, trial: int, view: Estimates | None) -> Estimates | None:
         """The view with the times that passed in place of the policy's own count of slots."""
         if view is None:
             return None

@@ -12,7 +12,7 @@ from meshbandit._base import limits
 from meshbandit._learning import planner_view
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, generator
 from meshbandit._policies import Planner, deviations_from_mean
-from meshbandit._protocol import View
+from meshbandit._protocol import Estimates
 from meshbandit._rewards import in_arm_order, in_turn
 from meshbandit_lab._simulation.trial import Job, Trial
 
@@ -23,7 +23,7 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
     sites, samples = _Sites(job, count), _Samples(job, trials)
     report_to, verdict_from = job.graph.trees()
     up, down = _Tree(report_to), _Tree(verdict_from)
-    views: list[View | None] = [None] * count
+    views: list[Estimates | None] = [None] * count
     batches = np.zeros(count, np.int64)
     is_active = np.ones(count, np.bool_)
     waiting = np.ones((count, 1, job.arms), np.bool_)  # The arms to pull while a site waits.

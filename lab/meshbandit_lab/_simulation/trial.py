@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers
-from meshbandit._protocol import PolicySettings, View
+from meshbandit._protocol import Estimates, PolicySettings
 from meshbandit._rewards import Rewards, checkpoints
 from meshbandit_coordinator._graphs import Graph, Mixing
 from meshbandit_coordinator._membership import consensus_error
@@ -70,7 +70,7 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    view: View | None
+    view: Estimates | None
     error_bound: float | None
     regret: Floats  # By site and checkpoint, in [0, 1] units.
     pulls: Floats  # By site and arm.

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from meshbandit import InputError
 from meshbandit._base import Scale, limits
-from meshbandit._learning import flattery_warnings
-from meshbandit._protocol import RewardCounts, View
+from meshbandit._learning import bias_warnings
+from meshbandit._protocol import Estimates, RewardCounts
 from meshbandit._rewards import Ledger
 from meshbandit._rewards import ledger as ledger_module
 from meshbandit._state import Changes, Stored
@@ -237,7 +237,7 @@ def test_a_warning_gives_the_share_of_all_rewards_reported():
     for _ in range(30):
         with pytest.raises(InputError):
             ledger.reward(ledger.choose(0)[0], 2.0)
-    assert "75.0%" in flattery_warnings(ledger.counts, None, ["a", "b"])[0]
+    assert "75.0%" in bias_warnings(ledger.counts, None, ["a", "b"])[0]
 
 
 @pytest.mark.parametrize(
@@ -256,5 +256,5 @@ def test_a_warning_gives_the_share_of_all_rewards_reported():
 def test_warnings_name_the_arms_that_losses_may_flatter(losses, means, flattered):
     zeros = {name: [0, 0] for name in RewardCounts.__struct_fields__}
     counts = RewardCounts(**zeros | {"rewarded": [100, 100]} | losses)
-    warnings = flattery_warnings(counts, View(0, None, means, None, None, [0, 0]), ["a", "b"])
+    warnings = bias_warnings(counts, Estimates(0, None, means, None, None, [0, 0]), ["a", "b"])
     assert [warning.partition(" may look better")[0] for warning in warnings] == flattered

@@ -223,8 +223,8 @@ async def test_a_surplus_agent_is_refused_while_the_run_goes_on(tmp_path):
         node = await eventually(lambda: first.member.node)
         with pytest.raises(InputError, match="surplus"):
             await serve(options_for(coordinator))
-        rounds = node.traffic.rounds
-        await eventually(lambda: node.traffic.rounds > rounds)
+        rounds = node.message_counts.rounds
+        await eventually(lambda: node.message_counts.rounds > rounds)
 
 
 async def test_dropped_connections_lose_nothing(tmp_path):
@@ -235,8 +235,11 @@ async def test_dropped_connections_lose_nothing(tmp_path):
             real = agent._mesh.send
 
             def send(site, data):
-                if node.traffic.rounds % 100 == 50 and node.traffic.rounds not in dropped:
-                    dropped.add(node.traffic.rounds)
+                if (
+                    node.message_counts.rounds % 100 == 50
+                    and node.message_counts.rounds not in dropped
+                ):
+                    dropped.add(node.message_counts.rounds)
                     agent._mesh.redial(site, float("inf"), 0)
                 else:
                     real(site, data)

@@ -60,9 +60,9 @@ async def held_mesh(folder):
         middle._mesh.send = lambda site, data: None
         await eventually(lambda: all(agent.member.node for agent in (north, middle, south)))
         yield coordinator, north, middle, south
-        assert north.member.node.traffic.rounds == 0
+        assert north.member.node.message_counts.rounds == 0
         del middle._mesh.send
-        middle.member.node.links[0].resend_due = middle.member.node.links[2].resend_due = True
+        middle.member.node.channels[0].resend_due = middle.member.node.channels[2].resend_due = True
         summary = await coordinator.summary
     assert summary["eliminated"] == {"blue": 402, "red": 648}
     assert summary["estimates"]["green"]["mean"] == pytest.approx(0.7333, abs=1e-3)
@@ -107,7 +107,7 @@ async def test_the_forgery_that_these_tests_use_is_believed_from_the_right_key(t
             dial(contact.address, contact.key, keys_of(middle)).send(
                 envelope(coordinator.session.record.run)
             )
-            await eventually(lambda: north.member.node.traffic.rounds == 1)
+            await eventually(lambda: north.member.node.message_counts.rounds == 1)
 
 
 BAD_MESSAGES = [
@@ -133,7 +133,7 @@ BAD_MESSAGES = [
 
 async def test_a_neighbours_bad_messages(tmp_path, dial, caplog):
     async with held_mesh(tmp_path) as (coordinator, north, middle, _):
-        contact, traffic = north.member.record.contact, north.member.node.traffic
+        contact, traffic = north.member.record.contact, north.member.node.message_counts
         socket = dial(contact.address, contact.key, keys_of(middle))
         run = coordinator.session.record.run
         for changes, words in BAD_MESSAGES:
@@ -192,7 +192,7 @@ async def test_only_a_neighbours_key_opens_a_link(tmp_path, dial, caplog, who):
             dial(contact.address, contact.key, keys).send(envelope(coordinator.session.record.run))
         await eventually(lambda: listener.dropped >= earlier + FLOOD)
         assert 1 <= len(warnings_with(caplog, "key")) <= 2
-        assert north.member.node.traffic.refused == 0  # Nothing got as far as the node.
+        assert north.member.node.message_counts.refused == 0  # Nothing got as far as the node.
 
 
 async def test_the_holder_of_a_wrong_token_is_told_so(tmp_path, caplog):

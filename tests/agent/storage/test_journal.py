@@ -87,7 +87,7 @@ async def learn(options, rounds):
         await eventually(
             lambda: (
                 agent.ended.done()
-                or (agent.member.node and agent.member.node.traffic.rounds >= rounds)
+                or (agent.member.node and agent.member.node.message_counts.rounds >= rounds)
             )
         )
         return agent.ended.result() if agent.ended.done() else None
@@ -97,12 +97,14 @@ async def test_an_agent_sends_nothing_that_it_could_not_store_and_can_resume(tmp
     async with hub(tmp_path, **ENDLESS) as coordinator, Agent(options_for(coordinator)) as other:
         options = options_for(coordinator, state=tmp_path / "s")
         async with Agent(options) as agent:
-            await eventually(lambda: agent.member.node and agent.member.node.traffic.rounds > 5)
-            stored = agent.member.node.links[agent.member.node.place.neighbours[0]].sent
+            await eventually(
+                lambda: agent.member.node and agent.member.node.message_counts.rounds > 5
+            )
+            stored = agent.member.node.channels[agent.member.node.assignment.neighbours[0]].sent
             agent._journal._database.execute("PRAGMA query_only = ON")
             with pytest.raises(RunError, match="cannot write the journal"):
                 await agent.ended
-        assert other.member.node.traffic.rounds <= stored
+        assert other.member.node.message_counts.rounds <= stored
         assert await learn(options, stored + 5) is None
 
 

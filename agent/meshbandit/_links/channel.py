@@ -12,7 +12,7 @@ FIRST_RESEND_SECONDS = 0.5
 LAST_RESEND_SECONDS = 2.0
 
 
-class Link:
+class Channel:
     """Numbers messages from 1, and holds each until it is acknowledged.
 
     A message is acknowledged when the policy has consumed it, not when it arrives. So the inbox
