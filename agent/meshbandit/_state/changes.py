@@ -27,6 +27,9 @@ class Stored(msgspec.Struct):
 
     parts: dict[str, bytes] = {}
     events: list[bytes] = []
+    # How many of its last writes the journal has lost, to a damaged log or an old backup. It is
+    # said at each opening until the next write. After a power cut it may be too low.
+    lost_writes: int = 0
 
 
 def attributes(holder: object) -> dict[str, Any]:

@@ -52,8 +52,8 @@ def test_a_damaged_journal_is_refused_and_left_as_it_is(path, damage):
 
 def test_a_later_format_is_refused(path):
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2 needs a newer release"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="format 3 needs a newer release"):
         Journal(path.parent, "agent")
 
 

@@ -1,0 +1,179 @@
+"""What a journal makes of the files that a kill, a bad disk or an earlier release leaves."""
+
+import resource
+import shutil
+import signal
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+from support import ROOT
+
+from meshbandit import InputError, RunError
+from meshbandit._state import Changes
+from meshbandit._storage import Journal
+
+WRITES = 200
+
+
+def stored_in(folder):
+    with closing(Journal(folder, "agent")) as journal:
+        return journal.stored
+
+
+def killed_after(changes, folder):
+    """Leave in `folder` what kill -9 would leave after these changes were saved."""
+    running = folder.with_name("running")
+    with closing(Journal(running, "agent")) as journal:
+        for change in changes:
+            journal.save(change)
+        return shutil.copytree(running, folder)
+
+
+@pytest.fixture
+def killed(tmp_path):
+    return killed_after((Changes(events=[b"%d" % n]) for n in range(WRITES)), tmp_path / "killed")
+
+
+def flip(data, place):
+    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+
+
+def cut_log(folder, damage=lambda data: data[: len(data) // 2]):
+    log = folder / "agent.sqlite-wal"
+    log.write_bytes(damage(log.read_bytes()))
+
+
+def test_a_kill_alone_loses_nothing(killed):
+    stored = stored_in(killed)
+    assert (len(stored.events), stored.lost_writes) == (WRITES, 0)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-1],
+        lambda data: flip(data, 17),
+        lambda data: flip(data, len(data) // 2),
+    ],
+    ids=["emptied", "halved", "last byte cut", "a bit in its header", "a bit in a frame"],
+)
+def test_writes_lost_with_a_damaged_log_are_counted_exactly(killed, damage):
+    cut_log(killed, damage)
+    stored = stored_in(killed)
+    assert stored.lost_writes == WRITES - len(stored.events) > 0
+
+
+@pytest.mark.parametrize(
+    "last",
+    [Changes({"part": b"new"}), Changes({"part": b"new"}, [b"a", b"b"]), Changes({}, [], True)],
+    ids=["a part", "several rows", "only deletions"],
+)
+def test_every_kind_of_write_is_counted(tmp_path, last):
+    killed = killed_after([Changes({"part": b"old"}, [b"event"]), last], tmp_path / "killed")
+    assert stored_in(shutil.copytree(killed, tmp_path / "whole")).lost_writes == 0
+    cut_log(killed, lambda data: data[:-1])
+    stored = stored_in(killed)
+    assert (stored.parts, stored.events, stored.lost_writes) == ({"part": b"old"}, [b"event"], 1)
+
+
+def test_a_loss_is_reported_until_a_write_has_had_the_chance_to_record_it(killed):
+    cut_log(killed)
+    lost = stored_in(killed).lost_writes
+    with closing(Journal(killed, "agent")) as journal:
+        assert journal.stored.lost_writes == lost > 0
+        journal.save(Changes({"noted": b"the loss"}))
+    assert stored_in(killed).lost_writes == 0
+
+
+def test_clearing_is_no_loss(killed):
+    with closing(Journal(killed, "agent")) as journal:
+        journal.clear()
+    stored = stored_in(killed)
+    assert (stored.events, stored.lost_writes) == ([], 0)
+
+
+def test_a_damaged_count_is_not_taken_for_a_loss(killed, caplog):
+    count = killed / "agent.writes"
+    count.write_bytes(flip(count.read_bytes(), 3))
+    assert stored_in(killed).lost_writes == 0
+    assert "agent.writes is damaged" in caplog.text
+
+
+def test_moving_a_journal_away_starts_afresh_although_its_log_stays(killed):
+    (killed / "agent.sqlite").rename(killed / "moved")
+    stored = stored_in(killed)
+    assert (stored.events, stored.lost_writes) == ([], 0)
+
+
+@contextmanager
+def no_room():
+    """Make every write to a file fail, as on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+def test_a_full_disk_at_the_start_is_not_called_damage(killed):
+    with pytest.raises((InputError, RunError), match="disk space") as refusal, no_room():
+        Journal(killed, "agent")
+    assert "damaged" not in str(refusal.value) and "move it" not in str(refusal.value)
+    assert len(stored_in(killed).events) == WRITES
+
+
+def test_a_kill_during_the_first_switch_to_the_log_is_rolled_back(tmp_path):
+    # That switch is the one write that goes through SQLite's rollback journal.
+    stored_in(tmp_path / "running")
+    with closing(sqlite3.connect(tmp_path / "running/agent.sqlite")) as database:
+        database.executescript(
+            "PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1;"
+            "BEGIN; CREATE TABLE half_written AS SELECT zeroblob(100000);"
+        )
+        killed = shutil.copytree(tmp_path / "running", tmp_path / "killed")
+    assert (killed / "agent.sqlite-journal").exists()
+    assert stored_in(killed).parts == {}
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_syncs_reach_the_disk_itself_on_macos(tmp_path, durable):
+    with closing(Journal(tmp_path, "agent", durable=durable)) as journal:
+        assert journal._database.execute("PRAGMA fullfsync").fetchone() == (durable,)
+        assert journal._database.execute("PRAGMA checkpoint_fullfsync").fetchone() == (1,)
+
+
+def format_of(folder):
+    with closing(sqlite3.connect(folder / "agent.sqlite")) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+@pytest.fixture
+def released(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/samples/1/journals.zip", tmp_path)
+    return min(tmp_path.glob("live/**/agent.sqlite")).parent
+
+
+def test_a_journal_of_format_1_stays_so_until_it_is_first_written(released):
+    before = stored_in(released)
+    assert before.parts and before.lost_writes == 0 and format_of(released) == 1
+    with closing(Journal(released, "agent")) as journal:
+        journal.save(Changes(events=[b"new"]))
+    after = stored_in(released)
+    assert (after.parts, after.events) == (before.parts, [*before.events, b"new"])
+    assert after.lost_writes == 0 and format_of(released) == 2
+
+
+def test_a_first_write_that_fails_leaves_format_1(released):
+    before = stored_in(released)
+    with closing(Journal(released, "agent")) as journal:
+        (pages,) = journal._database.execute("PRAGMA page_count").fetchone()
+        journal._database.execute(f"PRAGMA max_page_count = {pages + 20}")
+        with pytest.raises(RunError, match="disk is full"):
+            journal.save(Changes(events=[bytes(10**6)]))
+    assert stored_in(released) == before and format_of(released) == 1
