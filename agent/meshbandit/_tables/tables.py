@@ -1,6 +1,7 @@
 """The two forms of table: means by site and arm, and logged rewards."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from meshbandit._base import InputError, Scale, limits, suggestion
+from meshbandit._base import InputError, Scale, limits, listing, suggestion
 from meshbandit._numerics import Floats, Integers
 from meshbandit._tables.csv import check_name, open_sheet
 from meshbandit._tables.headers import find_long_header, find_wide_header
@@ -27,6 +28,11 @@ class Table:
     values: Floats  # In file order within a cell.
     offsets: Integers  # Cell c is values[offsets[c]:offsets[c + 1]], and is never empty.
     clipped: Integers  # By site and arm, how many values were moved to an end of the range.
+
+    @property
+    def sizes(self) -> Integers:
+        """By site and arm, the number of logged rewards."""
+        return np.diff(self.offsets).reshape(len(self.sites), len(self.arms))
 
     @cached_property
     def means(self) -> Floats:
@@ -200,3 +206,13 @@ def _empty_cells(
     return InputError(
         f"{path}: every site needs data for every arm, but {count} empty: {named}{rest}"
     )
+
+
+def read_weights(path: Path, sites: Sequence[str], *, encoding: str = "utf-8") -> Floats:
+    """Read a table of ``site,weight``, and give each of these sites its weight, as written."""
+    scale = Scale(0, 2.0**100)  # A power of two, so that scaling changes no digit.
+    table = read_means(path, scale, encoding=encoding)
+    weights = dict(zip(table.sites, scale.from_unit(table.means[:, 0]), strict=True))
+    if len(table.arms) != 1 or set(weights) != set(sites) or not all(weights.values()):
+        raise InputError(f"{path}: it needs one weight above 0 for each of {listing(sites)}")
+    return np.array([weights[site] for site in sites])
