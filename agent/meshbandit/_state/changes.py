@@ -7,29 +7,56 @@ import msgpack
 import msgspec
 import numpy as np
 
+from meshbandit._state.rows import MemoryRows, Rows
+
 _ARRAYS = (np.ndarray, np.generic)
 _PLAIN = (*_ARRAYS, int, float, str, bytes, list, tuple, dict, type(None))
 
 
 class Changes(msgspec.Struct):
-    """One transaction. It must be stored before anything that came with it is sent."""
+    """One transaction. It must be stored before anything that came with it is sent.
+
+    What it removes goes first, and then what it writes.
+    """
 
     parts: dict[str, bytes] = {}  # Each replaces its namesake.
     events: list[bytes] = []  # Appended to the log.
     clears_events: bool = False  # The parts now cover all earlier events.
+    removed_parts: list[str] = []
+    rows: dict[bytes, bytes | None] = {}  # None deletes the row.
+    removed_rows: list[tuple[bytes, bytes]] = []  # Each from its first key up to its second.
 
     def __bool__(self) -> bool:
-        return bool(self.parts or self.events)
+        return bool(
+            self.rows or self.parts or self.events or self.removed_parts or self.removed_rows
+        )
 
 
 class Stored(msgspec.Struct):
-    """All that a journal holds."""
+    """All that a journal holds. Parts and events are read at the start, and rows when needed."""
 
     parts: dict[str, bytes] = {}
     events: list[bytes] = []
-    # How many of its last writes the journal has lost, to a damaged log or an old backup. It is
-    # said at each opening until the next write. After a power cut it may be too low.
-    lost_writes: int = 0
+    rows: Rows = msgspec.field(default_factory=MemoryRows)
+
+    def in_memory(self) -> "Stored":
+        """A copy that outlives its journal."""
+        rows = MemoryRows(self.rows.scan(b"", b"\xff" * 8))
+        return Stored(dict(self.parts), list(self.events), rows)
+
+    def apply(self, changes: Changes) -> None:
+        """Do in memory what a journal does on disk."""
+        assert isinstance(self.rows, MemoryRows)
+        if changes.clears_events:
+            self.events.clear()
+        for name in changes.removed_parts:
+            self.parts.pop(name, None)
+        for start, end in changes.removed_rows:
+            self.rows.drop(start, end)
+        self.parts.update(changes.parts)
+        self.events.extend(changes.events)
+        for key, value in changes.rows.items():
+            self.rows.put(key, value)
 
 
 def attributes(holder: object) -> dict[str, Any]:
