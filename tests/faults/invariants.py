@@ -4,7 +4,7 @@ import msgpack
 
 from meshbandit._base import limits
 from meshbandit._core import read_record
-from meshbandit._learning.lockstep_learner import LockstepLearner
+from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._protocol import Assigned, Released
 from meshbandit._state import loads
 from meshbandit_coordinator._membership import read_journal

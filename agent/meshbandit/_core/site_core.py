@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._base import InputError, RunError
 from meshbandit._learning import Node
-from meshbandit._policies import Policy
+from meshbandit._policies import Description, describe_built_in
 from meshbandit._protocol import (
     Assigned,
     Assignment,
@@ -70,7 +70,7 @@ class SiteCore:
         now: float,
         *,
         traces: bool = False,
-        find_policy: Callable[[PolicySettings], type[Policy] | None] = lambda settings: None,
+        find_policy: Callable[[PolicySettings], Description] = describe_built_in,
     ) -> None:
         self.record, self._identity, self._supply = record, identity, supply
         self._traces, self._find_policy = traces, find_policy
@@ -171,9 +171,9 @@ class SiteCore:
             offsets = np.frombuffer(self._data, "<i8", len(terms.arms) + 1)
             own = Rewards(terms.draw, np.frombuffer(self._data, "<f8", -1, offsets.nbytes), offsets)
         source: Source = own if isinstance(own, Ledger) else Replay(own, terms.seed, place.site)
-        node = self.node = Node(
-            terms, place, self.record.contact, source, now, self._find_policy(terms.policy)
-        )
+        learner = self._find_policy(terms.policy).learner
+        assert learner is not None  # The coordinator refuses a policy that has none.
+        node = self.node = Node(terms, place, self.record.contact, source, now, learner)
         node.traces = self._traces or terms.trace
         for site, contact in contacts.items():
             node.learn_contact(site, contact)

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 from meshbandit._links import Channel
-from meshbandit._policies import Policy
 from meshbandit._protocol import Assignment, Body, Estimates, ExperimentConfig, MessageCounts
 from meshbandit._rewards import PullCounter, Source
 
@@ -16,7 +15,6 @@ class Host(Protocol):
     pull_counter: PullCounter
     message_counts: MessageCounts
     channels: dict[int, Channel]
-    custom: type[Policy] | None
 
     def post(self, channels: list[Channel], body: Body) -> None:
         """Queue one message for each of these neighbours. That is one send."""

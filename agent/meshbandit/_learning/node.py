@@ -4,16 +4,14 @@ The node does no I/O. Packets and the time go in; packets and state come out. It
 whoever drives it: store ``changes()`` before sending the ``packets()`` that follow.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from meshbandit._base import PeerError, RunError
-from meshbandit._learning.learner import Learner
-from meshbandit._learning.lockstep_learner import LockstepLearner
-from meshbandit._learning.tally_learner import TallyLearner
+from meshbandit._learning.learner import Host, Learner
 from meshbandit._links import Channel
-from meshbandit._policies import Policy
 from meshbandit._protocol import (
     Assignment,
     Body,
@@ -41,9 +39,10 @@ class Node:
         contact: Contact,
         source: Source,
         now: float,
-        custom: type[Policy] | None = None,
+        make_learner: Callable[[Host], Learner],
     ) -> None:
-        self.config, self.contact, self.source, self.custom = config, contact, source, custom
+        self.config, self.contact, self.source = config, contact, source
+        self._make_learner = make_learner
         self.pull_counter = PullCounter(len(config.arms), config.horizon)
         self.message_counts = MessageCounts()
         self.contacts: dict[int, Contact] = {}
@@ -63,9 +62,7 @@ class Node:
         self.assignment = assignment
         self.pull_counter.epoch = assignment.epoch
         self.channels = {site: Channel(site, now) for site in assignment.neighbours}
-        self.learner: Learner = (
-            TallyLearner if self.config.policy.name == "tally" else LockstepLearner
-        )(self)
+        self.learner = self._make_learner(self)
         self.is_behind = False  # A neighbour is in a later epoch.
         self._codec = Codec(self.config.run, assignment.site, self.learner.bodies)
         self._is_dirty = True

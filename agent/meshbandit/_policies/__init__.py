@@ -1,26 +1,23 @@
-"""The algorithms, free of sockets, clocks and files."""
+"""The algorithms, free of sockets, clocks and files.
 
-from meshbandit._policies.drrb import NO_LABEL, Drrb
-from meshbandit._policies.factory import check_message, check_plan, make_policy
-from meshbandit._policies.lockstep import Context, Inbox, Policy, first_pulls, policy_streams
-from meshbandit._policies.radius import PaperRadius, TightRadius
-from meshbandit._policies.tally import Planner, deviations_from_mean, first_plan, tally_error
+Each folder here holds a policy, or a family of them, and lists their descriptions in its
+``DESCRIPTIONS``. The rest of the program knows a policy only by its description.
+"""
+
+from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction, Use
+from meshbandit._policies.job import Job, MixingWeights, Topology, Trial
+from meshbandit._policies.registry import built_in, default_for, describe_built_in
 
 __all__ = [
-    "NO_LABEL",
-    "Context",
-    "Drrb",
-    "Inbox",
-    "PaperRadius",
-    "Planner",
-    "Policy",
-    "TightRadius",
-    "check_message",
-    "check_plan",
-    "deviations_from_mean",
-    "first_plan",
-    "first_pulls",
-    "make_policy",
-    "policy_streams",
-    "tally_error",
+    "DEFAULT_ERROR",
+    "Description",
+    "Job",
+    "MixingWeights",
+    "Prediction",
+    "Topology",
+    "Trial",
+    "Use",
+    "built_in",
+    "default_for",
+    "describe_built_in",
 ]

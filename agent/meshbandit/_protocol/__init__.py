@@ -24,11 +24,10 @@ from meshbandit._protocol.control import (
     StatusRequest,
     Waiting,
 )
-from meshbandit._protocol.settings import BUILT_IN, PolicySettings
+from meshbandit._protocol.settings import PolicySettings
 from meshbandit._protocol.wire import Body, Codec, Estimates, Signal, Totals, Verdict, round_type
 
 __all__ = [
-    "BUILT_IN",
     "CHUNK_BYTES",
     "Assigned",
     "Assignment",

@@ -4,8 +4,6 @@ from typing import Literal
 
 import msgspec
 
-BUILT_IN = ("drrb", "tally", "gossip-ucb", "dis-ucb", "dpe2", "central")
-
 
 class PolicySettings(msgspec.Struct, frozen=True):
     """A policy spec with every default filled in. The scenario documents each setting."""
@@ -19,8 +17,9 @@ class PolicySettings(msgspec.Struct, frozen=True):
     goal: Literal["reward", "decide"] = "reward"
     tolerance: float = 0.0  # As a share of the range.
     interval: Literal["variance", "bernoulli"] = "variance"
-    options: dict[str, str] = {}  # For a user's own policy.
+    options: dict[str, str] = {}  # The settings that are the policy's alone, as text.
 
     @property
     def is_custom(self) -> bool:
-        return self.name not in BUILT_IN
+        """Whether the name is that of a user's class, ``MODULE:CLASS``."""
+        return ":" in self.name

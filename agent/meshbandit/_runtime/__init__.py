@@ -2,7 +2,7 @@
 
 from meshbandit._runtime.agent import Agent
 from meshbandit._runtime.options import AgentOptions
-from meshbandit._runtime.plugins import custom_policy, load
+from meshbandit._runtime.plugins import find_policy, load
 from meshbandit._runtime.serving import Companion, serve
 
-__all__ = ["Agent", "AgentOptions", "Companion", "custom_policy", "load", "serve"]
+__all__ = ["Agent", "AgentOptions", "Companion", "find_policy", "load", "serve"]

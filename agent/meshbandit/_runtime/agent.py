@@ -14,7 +14,7 @@ from meshbandit._learning import TICK_SECONDS, Node
 from meshbandit._protocol import Contact, Directive, Released
 from meshbandit._runtime.listening import listen
 from meshbandit._runtime.options import AgentOptions
-from meshbandit._runtime.plugins import custom_policy
+from meshbandit._runtime.plugins import find_policy
 from meshbandit._runtime.watch import Watch
 from meshbandit._state import Stored
 from meshbandit._storage import Journal
@@ -91,7 +91,7 @@ class Agent:
             stored,
             clock(),
             traces=options.trace,
-            find_policy=custom_policy,
+            find_policy=find_policy,
         )
         self._watch = Watch(self.member, self._mesh, self._throttle, route_target)
         self._uplink = Uplink(context, self._hub, options.token, b"a" + identity, self._on_uplink)

@@ -9,7 +9,7 @@ import numpy as np
 from meshbandit._base import InputError, Scale, listing
 from meshbandit._protocol import ExperimentConfig, Feed
 from meshbandit._rewards import Ledger, Rewards
-from meshbandit._runtime.plugins import custom_policy
+from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
 from meshbandit._tables import read_rewards
 
@@ -98,7 +98,7 @@ class AgentOptions:
                     f"the run uses the policy {terms.policy.name}; allow this agent to import it"
                     f" with --policy {terms.policy.name}"
                 )
-            custom_policy(terms.policy)
+            find_policy(terms.policy)
 
     def _read(self, path: Path, terms: ExperimentConfig, clip: bool) -> Rewards:
         table = read_rewards(

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import InputError
-from meshbandit._policies import Policy
+from meshbandit._policies import Description, describe_built_in
+from meshbandit._policies.lockstep import Policy, describe_plugin
 from meshbandit._protocol import PolicySettings
 
 
@@ -30,10 +31,10 @@ def load(spec: str, flag: str) -> Any:
     return found
 
 
-def custom_policy(settings: PolicySettings) -> type[Policy] | None:
-    """The user's class, or None for a built-in policy."""
+def find_policy(settings: PolicySettings) -> Description:
+    """The description of a built-in policy, or of the user's class, which this imports."""
     if not settings.is_custom:
-        return None
+        return describe_built_in(settings)
     spec = settings.name
     found = load(spec, "--policy")
     if not (isinstance(found, type) and issubclass(found, Policy)):
@@ -41,4 +42,4 @@ def custom_policy(settings: PolicySettings) -> type[Policy] | None:
     if isabstract(found) or not hasattr(found, "fields"):
         missing = ", ".join(sorted(found.__abstractmethods__)) or "fields"
         raise InputError(f"--policy {spec}: the class does not define {missing}")
-    return found
+    return describe_plugin(spec, found)

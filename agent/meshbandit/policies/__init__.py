@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from meshbandit._policies import Context, Inbox, Policy
+    from meshbandit._policies.lockstep import Context, Inbox, Policy
 
 __all__ = ["Context", "Inbox", "Policy"]
 
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        return getattr(import_module("meshbandit._policies"), name)
+        return getattr(import_module("meshbandit._policies.lockstep"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,6 +4,7 @@ import numpy as np
 
 from meshbandit._base import InputError
 from meshbandit._protocol import CHUNK_BYTES, Assignment, PolicySettings
+from meshbandit._runtime import find_policy
 from meshbandit._tables import Table
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._membership.records import Epoch
@@ -25,11 +26,11 @@ def error_share(problem: Problem, policy: PolicySettings, epoch: int) -> float:
 
 def consensus_error(mixing: Mixing, policy: PolicySettings) -> float:
     """c, for the settings that use it. It is costly on a large graph."""
-    return mixing.consensus_error if policy.radius == "tight" or policy.q is not None else 0.0
+    return mixing.consensus_error if find_policy(policy).needs_consensus_error(policy) else 0.0
 
 
 def graph_facts(problem: Problem, policy: PolicySettings, graph: Graph) -> dict[str, float | None]:
-    """A summary's ``graph``. Tally needs no weights, so it runs where they cannot be found."""
+    """A summary's ``graph``. λ₂ is None where no mixing weights can be found."""
     try:
         lambda2: float | None = round(_mixing(problem, policy, graph).lambda2, 6)
     except InputError:
@@ -41,11 +42,11 @@ def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int,
     """Each member's place, by site. Raises InputError if the graph has fallen apart."""
     graph, members = epoch_graph(problem, epoch), np.array(epoch.members)
     graph.require_connected("what is left of the graph")
-    mixing = None if policy.name == "tally" else _mixing(problem, policy, graph)
+    description = find_policy(policy)
+    mixing = _mixing(problem, policy, graph) if description.needs_mixing else None
     report_to, verdict_from = graph.trees()
     senders, receivers = graph.arcs.T
-    draws_edges = policy.name == "gossip-ucb" or policy.is_custom
-    edges = [(a, b) for a, b in graph.edges.tolist()] if draws_edges else []
+    edges = [(a, b) for a, b in graph.edges.tolist()] if description.needs_edges else []
     places = {}
     for rank, site in enumerate(epoch.members):
         heard = senders[receivers == rank]

@@ -8,6 +8,7 @@ import numpy as np
 from meshbandit._learning import add_counts, answer, bias_warnings, combine, counts_by_arm
 from meshbandit._numerics import Floats
 from meshbandit._protocol import Estimates, MessageCounts, Report, RewardCounts
+from meshbandit._runtime import find_policy
 from meshbandit_coordinator._membership import Session, epoch_graph, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
@@ -99,12 +100,7 @@ def regret_facts(individual: Floats) -> dict[str, float] | None:
 def _warnings(session: Session, view: Estimates | None, counts: RewardCounts | None) -> list[str]:
     problem, policy = session.problem, session.terms.policy
     warnings = problem.caveats + (bias_warnings(counts, view, problem.arms) if counts else [])
-    is_unhurried = policy.name == "tally" and policy.goal == "reward" and problem.horizon
-    if is_unhurried and view is not None and view.decided_at is None:
-        warnings.append(
-            "tally's goal is reward, so it seldom certifies; --goal decide aims at that"
-        )
-    return warnings
+    return warnings + find_policy(policy).caveats(policy, view, problem.horizon)
 
 
 def _regret(session: Session, report: Report) -> dict[int, float]:

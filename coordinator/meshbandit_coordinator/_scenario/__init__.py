@@ -1,6 +1,5 @@
 """Turns settings into a problem: its files read, and its parts checked against each other."""
 
-from meshbandit_coordinator._scenario.contexts import whole_mesh
 from meshbandit_coordinator._scenario.problem import Problem, load_problem
 
-__all__ = ["Problem", "load_problem", "whole_mesh"]
+__all__ = ["Problem", "load_problem"]

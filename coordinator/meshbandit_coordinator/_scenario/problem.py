@@ -9,13 +9,13 @@ import numpy as np
 
 from meshbandit._base import InputError, Scale, blame, limits, listing
 from meshbandit._numerics import Floats
+from meshbandit._policies import built_in
 from meshbandit._protocol import Draw, PolicySettings
-from meshbandit._runtime import custom_policy
+from meshbandit._runtime import find_policy
 from meshbandit._system import log
 from meshbandit._tables import Table, read_means, read_rewards
 from meshbandit_coordinator._graphs import Graph, Mixing, build_graph, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
-from meshbandit_coordinator._scenario.contexts import whole_mesh
 from meshbandit_coordinator._scenario.policy_specs import read_policies
 from meshbandit_coordinator._settings import Scenario, flag, require_companions
 
@@ -97,8 +97,8 @@ class Problem:
         if len(self.policies) > 1:
             raise InputError("a run over sockets has one --policy; compare several with simulate")
         ((label, policy),) = self.policies.items()
-        if policy.name == "central":
-            raise InputError("--policy central is a yardstick with no mesh; use it in simulate")
+        if find_policy(policy).learner is None:
+            raise InputError(f"--policy {label} is a yardstick with no mesh; use it in simulate")
         if len(self.sites) > limits.SOCKET_AGENTS:
             raise InputError(
                 f"{len(self.sites):,} sites are more than the {limits.SOCKET_AGENTS:,} agents of"
@@ -204,23 +204,23 @@ def _check_sizes(problem: Problem) -> None:
 
 
 def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
-    name, table = policy.name, problem.table
-    if problem.scenario.live and name not in ("drrb", "tally"):
-        raise InputError(f"--policy {label} cannot serve live choices; use tally or drrb")
-    if name in ("gossip-ucb", "dis-ucb", "dpe2") and problem.graph.directed:
+    description, table = find_policy(policy), problem.table
+    if problem.scenario.live and not description.serves_live:
+        able = " or ".join(name for name, each in built_in().items() if each.serves_live)
+        raise InputError(f"--policy {label} cannot serve live choices; use {able}")
+    if description.needs_undirected and problem.graph.directed:
         raise InputError(f"--policy {label} needs an undirected graph")
-    if name == "dpe2" and table and abs(table.means - problem.global_means).max() > 1e-9:
-        log.warning("dpe2 is meant for sites that are alike: it learns from the first site alone")
+    if description.needs_alike_sites and table and np.ptp(table.means, axis=0).max() > 1e-9:
+        log.warning(
+            "%s is meant for sites that are alike: it learns from the first site alone", policy.name
+        )
     if policy.tolerance >= 1:
         raise InputError(f"the tolerance of {label} covers the whole range {problem.scale}")
-    if name not in ("tally", "central"):
-        lambda2 = problem.mixing(policy).lambda2
-        if custom := custom_policy(policy):  # It may refuse its options before anything starts.
-            horizon, seed = problem.scenario.horizon, problem.scenario.seed
-            arms, trials = len(problem.arms), np.arange(1)
-            context = whole_mesh(problem.graph, lambda2, policy, arms, horizon, seed, trials)
-            try:
-                custom(context)
-            except Exception as error:
-                cause = error if isinstance(error, InputError) else blame(error)
-                raise InputError(f"--policy {label}: {cause}") from error
+    lambda2 = problem.mixing(policy).lambda2 if description.needs_mixing else 0.0
+    if description.rehearse:
+        arms, horizon = len(problem.arms), problem.scenario.horizon
+        try:
+            description.rehearse(policy, problem.graph, lambda2, arms, horizon)
+        except Exception as error:  # It may be a user's code, which may raise anything.
+            cause = error if isinstance(error, InputError) else blame(error)
+            raise InputError(f"--policy {label}: {cause}") from error

@@ -9,10 +9,11 @@ import numpy as np
 
 from meshbandit._numerics import Floats, Integers
 from meshbandit._rewards import Rewards
+from meshbandit._runtime import find_policy
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab._bench._tools import Figure, data_folder
-from meshbandit_lab._simulation import Job, simulate, simulate_tally
+from meshbandit_lab._simulation import job_of, simulate
 
 _TIGHT, _DECIDE = "drrb[radius=tight]", "tally[goal=decide]"
 _TRIALS, _MANY_TRIALS = 200, 2_000
@@ -79,7 +80,7 @@ def _line(summary: dict[str, Any]) -> str:
 
 def regret_after_a_zero_batch(means: Path, trials: int) -> Floats:
     problem = load_problem(load_scenario(None, {"means": means, "policy": "tally"}))
-    job = Job.of(problem, problem.policies["tally"])
+    job = job_of(problem, problem.policies["tally"])
 
     class Unlucky(Rewards):
         def totals(
@@ -90,7 +91,8 @@ def regret_after_a_zero_batch(means: Path, trials: int) -> Floats:
             return sums * is_kept, squares * is_kept
 
     unlucky = replace(job, rewards=Unlucky("bernoulli", job.rewards.values, job.rewards.offsets))
-    return np.array([each.regret[:, -1].mean() for each in simulate_tally(unlucky, range(trials))])
+    done = find_policy(job.policy).simulate(unlucky, range(trials))
+    return np.array([each.regret[:, -1].mean() for each in done])
 
 
 def hard_table(folder: Path, case: str) -> Path:

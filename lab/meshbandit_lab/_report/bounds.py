@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from meshbandit._numerics import Floats
+from meshbandit._policies import built_in
 from meshbandit_lab import bounds
 from meshbandit_lab._report.saved import Result, Saved
 from meshbandit_lab._wording import policy_title
@@ -93,5 +94,6 @@ def _upper_bounds(saved: Saved, gaps: Floats, size: dict[str, int]) -> BoundTabl
 
 def _is_covered(saved: Saved, result: Result) -> bool:
     policy, conditions = saved.instance.policies[result.policy], saved.conditions
-    is_papers = (policy.name, policy.radius, policy.delta) == ("drrb", "paper", None)
+    description = built_in().get(policy.name)  # A report never imports a user's policy.
+    is_papers = description is not None and description.has_paper_bounds(policy)
     return is_papers and conditions.delay == 0 and conditions.traffic == 1

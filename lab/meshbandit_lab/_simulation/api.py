@@ -10,11 +10,13 @@ import numpy as np
 import psutil
 
 from meshbandit._base import InputError
+from meshbandit._policies import Trial
 from meshbandit._rewards import checkpoints
+from meshbandit._runtime import find_policy
 from meshbandit_coordinator._scenario import Problem, load_problem
 from meshbandit_coordinator._settings import SETTINGS, flag, load_scenario
+from meshbandit_lab._simulation.jobs import job_of
 from meshbandit_lab._simulation.simulation import Simulation
-from meshbandit_lab._simulation.trial import Job, Trial
 from meshbandit_lab._simulation.workers import run_trials
 
 _WORKING_ARRAYS = 30  # Of sites × arms, in one worker's trial.
@@ -60,7 +62,7 @@ def trials_of(
     """Each policy's trials in order, some at a time."""
     for label, policy in problem.policies.items():
         for chunk in run_trials(
-            Job.of(problem, policy), problem.scenario.trials, workers, scheduler
+            job_of(problem, policy), problem.scenario.trials, workers, scheduler
         ):
             yield label, chunk
 
@@ -73,7 +75,7 @@ def check_simulable(problem: Problem, workers: int | None, scheduler: str | None
         raise InputError("--workers must be 1 or more, and is not used with --scheduler")
     for name, is_set in (("delay", scenario.delay > 0), ("traffic", scenario.traffic > 1)):
         for label, policy in problem.policies.items():
-            if is_set and policy.name not in ("drrb", "tally"):
+            if is_set and not find_policy(policy).serves_live:
                 raise InputError(f"{flag(name)} models live use, which {label} does not have")
     sites, arms = len(problem.sites), len(problem.arms)
     kept = 2 * scenario.trials * len(problem.policies) * (len(checkpoints(scenario.horizon)) + arms)

@@ -1,21 +1,17 @@
 """What ``meshbandit check`` says: the problem in figures, and what each policy would cost."""
 
 from dataclasses import replace
-from math import ceil
 from typing import Any
 
 import numpy as np
 
-from meshbandit._base import limits
-from meshbandit._policies import PaperRadius, TightRadius
+from meshbandit._policies import built_in
 from meshbandit._protocol import PolicySettings
+from meshbandit._runtime import find_policy
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._scenario import Problem
-from meshbandit_lab._simulation.lockstep import batch_context
-from meshbandit_lab._simulation.tally import simulate_tally
-from meshbandit_lab._simulation.trial import Job
+from meshbandit_lab._simulation.jobs import job_of
 
-_MOST_TRIALS, _TRIAL_CELLS = 15, 50_000
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
 _DECIDE = "tally[goal=decide]"
 
@@ -60,90 +56,33 @@ def describe(problem: Problem) -> dict[str, Any]:
 
 
 def _policies(problem: Problem) -> dict[str, PolicySettings]:
-    """The chosen policies that can decide, then the usual ones that they are not."""
+    """The chosen policies that can be predicted, then the usual ones that they are not."""
     policies = {
-        label: each for label, each in problem.policies.items() if each.name in ("drrb", "tally")
+        label: each for label, each in problem.policies.items() if find_policy(each).predict
     }
-    usual = {
-        "drrb": PolicySettings("drrb"),
-        "drrb[radius=tight]": PolicySettings("drrb", radius="tight"),
-        "tally": PolicySettings("tally"),
-        _DECIDE: PolicySettings("tally", goal="decide"),
-    }
-    can_mix = graph_facts(problem, usual["drrb"], problem.graph)["lambda2"] is not None
-    for label, policy in usual.items():
-        is_new = label not in policies and policy not in policies.values()
-        if is_new and (can_mix or policy.name == "tally"):
-            policies[label] = policy
+    for description in built_in().values():
+        for label, policy in description.usual.items():
+            is_new = label not in policies and policy not in policies.values()
+            can_mix = graph_facts(problem, policy, problem.graph)["lambda2"] is not None
+            if is_new and (can_mix or not description.needs_mixing):
+                policies[label] = policy
     return policies
 
 
 def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, Any]:
-    job = Job.of(problem, policy)
-    slots, messages, regret = (_drrb if policy.name == "drrb" else _tally)(job)
+    job, predict = job_of(problem, policy), find_policy(policy).predict
+    assert predict is not None
+    slots, messages, regret = predict(job)
+    is_late = slots is not None and slots > job.horizon
+    to_decide = predict(replace(job, horizon=slots)).messages if slots and is_late else messages
     return {
         "policy": label,
         "decided_at": slots,  # None: not within the greatest horizon.
-        "within_horizon": slots is not None and slots <= job.horizon,
+        "within_horizon": slots is not None and not is_late,
         "messages": round(messages),  # Up to the decision or the horizon, like the regret.
-        "messages_to_decide": None
-        if slots is None
-        else round(_cost_to_decide(job, slots, messages)),
+        "messages_to_decide": None if slots is None else round(to_decide),
         "regret": round(regret * problem.scale.width, 3),
     }
-
-
-def _cost_to_decide(job: Job, slots: int, messages: float) -> float:
-    if slots <= job.horizon:
-        return messages
-    return (_drrb if job.policy.name == "drrb" else _tally)(replace(job, horizon=slots))[1]
-
-
-def _drrb(job: Job) -> tuple[int | None, float, float]:
-    """Where the real elimination test would first hold if every estimate were exact."""
-    needed = _drrb_samples(job)
-    slots = float(needed.sum())
-    longer = job
-    for _ in range(3):  # δ falls with the horizon, so a longer run needs a little longer still.
-        if job.horizon < slots <= limits.HORIZON:
-            longer = replace(longer, horizon=ceil(slots))
-            slots = float(_drrb_samples(longer).sum())
-    low, high = 0.0, float(needed.max())
-    for _ in range(60):
-        middle = (low + high) / 2
-        low, high = (
-            (middle, high) if np.minimum(needed, middle).sum() <= job.horizon else (low, middle)
-        )
-    regret = float(np.minimum(needed, low) @ job.gaps)
-    return ceil(slots) if slots <= limits.HORIZON else None, low * len(job.graph.arcs), regret
-
-
-def _drrb_samples(job: Job) -> Any:
-    context = batch_context(job, np.arange(1))
-    kind = TightRadius if job.policy.radius == "tight" else PaperRadius
-    radius, top = kind(context, job.policy, job.consensus_error, 1.0), job.means.max(keepdims=True)
-    needed = np.full(job.arms, float(limits.HORIZON))
-    for samples in np.unique(np.geomspace(1, limits.HORIZON, 2_800).astype(np.int64)).tolist():
-        waiting = np.flatnonzero((needed == limits.HORIZON) & (job.gaps > 0))
-        if not len(waiting):
-            break
-        worse = radius.worse(job.means[waiting], top, samples, np.array(1))
-        needed[waiting[worse]] = samples + job.graph.diameter + 1
-    best = job.means.argmax()
-    needed[best] = np.delete(needed, best).max()
-    return needed
-
-
-def _tally(job: Job) -> tuple[int | None, float, float]:
-    """From a few simulated trials, which take well under a second whatever the horizon."""
-    trials = range(max(1, min(_MOST_TRIALS, _TRIAL_CELLS // (job.agents * job.arms))))
-    within = simulate_tally(job, trials)
-    is_open = any(each.view is None or each.view.decided_at is None for each in within)
-    unhurried = simulate_tally(replace(job, horizon=limits.HORIZON), trials) if is_open else within
-    slots = np.median([(each.view and each.view.decided_at) or np.inf for each in unhurried])
-    messages = float(np.mean([each.messages for each in within]))
-    regret = float(np.mean([each.regret[:, -1].mean() for each in within]))
-    return ceil(slots) if slots <= limits.HORIZON else None, messages, regret
 
 
 def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[str]:
@@ -152,7 +91,7 @@ def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[
         if label not in predictions:
             warnings.append(f"there is no prediction for {label}; simulate measures it")
             continue
-        if policy.name == "tally" and policy.goal == "reward":
+        if not find_policy(policy).aims_to_decide(policy):
             continue
         slots = predictions[label]["decided_at"]
         if slots is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from meshbandit._learning import answer
 from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._policies import Trial
 from meshbandit._rewards import checkpoints
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._results import (
@@ -18,7 +19,6 @@ from meshbandit_coordinator._results import (
     regret_facts,
 )
 from meshbandit_coordinator._scenario import Problem
-from meshbandit_lab._simulation.trial import Trial
 
 _REGRETS = ("individual_mean", "individual_max", "group")
 _COSTS = ("rounds", "sends", "messages")

@@ -6,10 +6,8 @@ from math import ceil
 import joblib
 
 from meshbandit._base import InputError, MeshbanditError, RunError, blame
-from meshbandit_lab._simulation.central import simulate_central
-from meshbandit_lab._simulation.lockstep import simulate_lockstep
-from meshbandit_lab._simulation.tally import simulate_tally
-from meshbandit_lab._simulation.trial import Job, Trial
+from meshbandit._policies import Job, Trial
+from meshbandit._runtime import find_policy
 
 _CHUNK_CELLS = 40_000  # Sites × arms × trials. Above this the arrays fall out of the cache.
 _WORTH_A_PROCESS_CELLS = 8_000  # Below it, numpy's cost per call outweighs the arithmetic.
@@ -31,9 +29,8 @@ def run_trials(
 
 
 def run_chunk(job: Job, trials: range) -> list[Trial]:
-    simulators = {"tally": simulate_tally, "central": simulate_central}
     try:
-        return simulators.get(job.policy.name, simulate_lockstep)(job, trials)
+        return find_policy(job.policy).simulate(job, trials)
     except Exception as error:
         if job.policy.is_custom and not isinstance(error, MeshbanditError):
             raise blame(error) from error
@@ -41,7 +38,7 @@ def run_chunk(job: Job, trials: range) -> list[Trial]:
 
 
 def _cells(job: Job) -> int:
-    return job.arms * (64 if job.policy.name == "central" else job.agents)
+    return find_policy(job.policy).trial_cells(job)
 
 
 def _chunks(job: Job, trials: int, workers: int) -> list[range]:

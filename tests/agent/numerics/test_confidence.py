@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from support import problem_of
 
 from meshbandit._numerics.confidence import bernoulli_interval, bernstein_radius, separated
-from meshbandit._policies import make_policy
+from meshbandit._policies.drrb.radius import make_radius
+from meshbandit._policies.lockstep import batch_context
 from meshbandit_lab import simulate
 from meshbandit_lab._bench._regret import HARD_CASES, hard_table
-from meshbandit_lab._simulation import Job
-from meshbandit_lab._simulation.lockstep import batch_context
+from meshbandit_lab._simulation import job_of
 
 units = st.one_of(st.floats(0, 1), st.sampled_from([0.0, 1.0, 1e-9, 0.5]))
 counts = st.integers(0, 30).map(lambda power: int(2.1**power))
@@ -90,10 +90,10 @@ def test_tied_arms_are_told_apart_less_often_than_delta(policy):
 
 def test_without_a_horizon_delta_falls_with_the_square_of_the_slot():
     problem = problem_of()
-    job = Job.of(problem, problem.policies["drrb"])
+    job = job_of(problem, problem.policies["drrb"])
     context = batch_context(job, np.arange(1))
-    fixed = make_policy(job.policy, context, 0)._radius
-    endless = make_policy(job.policy, replace(context, horizon=None), 0)._radius
+    fixed = make_radius(context, job.policy, 0, 1)
+    endless = make_radius(replace(context, horizon=None), job.policy, 0, 1)
     assert endless.radius(50, job.horizon) == pytest.approx(fixed.radius(50, 0))
     assert endless.radius(50, 500) < fixed.radius(50, 500)
     first = next(n for n in range(1, 999) if endless.radius(n, job.arms * n) < 0.5)

@@ -12,13 +12,12 @@ from scipy.special import rel_entr
 from support import DATA, ROOT, cli, problem_of, run_mesh
 
 from meshbandit import InputError
-from meshbandit._policies import make_policy
-from meshbandit._policies.baselines import _kl_index
-from meshbandit._runtime import custom_policy
+from meshbandit._policies.baselines.policies import _kl_index
+from meshbandit._policies.lockstep import batch_context
+from meshbandit._policies.lockstep.exchange import Exchange
+from meshbandit._runtime import find_policy
 from meshbandit_lab import simulate
-from meshbandit_lab._simulation import Job
-from meshbandit_lab._simulation.exchange import Exchange
-from meshbandit_lab._simulation.lockstep import batch_context
+from meshbandit_lab._simulation import job_of
 
 GREEDY = f"{ROOT / 'examples' / 'policy' / 'greedy.py'}:Greedy"
 TEN_ARMS = str(DATA / "ten-arms.csv")
@@ -29,9 +28,9 @@ class Batch:
 
     def __init__(self, policy, **settings):
         problem = problem_of(policy=[policy], **settings)
-        job = Job.of(problem, problem.policies[policy])
-        context, custom = batch_context(job, np.arange(1)), custom_policy(job.policy)
-        self.policy = make_policy(job.policy, context, 0.0, custom=custom)
+        job = job_of(problem, problem.policies[policy])
+        make = find_policy(job.policy).simulate.keywords["make"]
+        self.policy = make(batch_context(job, np.arange(1)), job.policy, 0.0, 1.0)
         self.weights = job.mixing.matrix.toarray()
         self.neighbours = [
             [other for other in np.flatnonzero(row) if other != site]

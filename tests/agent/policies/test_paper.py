@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import problem_of
 
-from meshbandit._policies import NO_LABEL, ces, make_policy
-from meshbandit_lab._simulation import Job
-from meshbandit_lab._simulation.exchange import Exchange
-from meshbandit_lab._simulation.lockstep import batch_context
+from meshbandit._policies.drrb import NO_LABEL, Drrb, ces
+from meshbandit._policies.lockstep import batch_context
+from meshbandit._policies.lockstep.exchange import Exchange
+from meshbandit_lab._simulation import job_of
 
 TOPOLOGIES = ("ring:4", "ring:2", "path", "star", "grid", "erdos-renyi:0.5", "directed-ring")
 meshes = st.fixed_dictionaries(
@@ -28,9 +28,9 @@ class PeerSockets:
 
     def __init__(self, trials=1, **settings):
         self.problem = problem_of(**settings)
-        self.job = job = Job.of(self.problem, *self.problem.policies.values())
-        self.policy = make_policy(
-            job.policy, batch_context(job, np.arange(trials)), job.consensus_error
+        self.job = job = job_of(self.problem, *self.problem.policies.values())
+        self.policy = Drrb(
+            batch_context(job, np.arange(trials)), job.policy, job.consensus_error, 1.0
         )
         self.exchange = Exchange(job.graph, job.mixing)
         self.weights = job.mixing.matrix.toarray()

@@ -12,11 +12,11 @@ from support import DATA, cli, problem_of, summary_of
 
 from meshbandit import InputError, RunError
 from meshbandit._numerics import Purpose, streams
+from meshbandit._policies.baselines.central import chances_of_being_best
 from meshbandit._rewards import Rewards
 from meshbandit_lab import simulate
 from meshbandit_lab._bench._regret import regret_after_a_zero_batch
 from meshbandit_lab._simulation import describe
-from meshbandit_lab._simulation.central import chances_of_being_best
 
 TEN = DATA / "ten-arms.csv"
 DECIDE, TIGHT = "tally[goal=decide]", "drrb[radius=tight]"

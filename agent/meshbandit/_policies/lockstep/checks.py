@@ -1,4 +1,4 @@
-"""Makes a lockstep policy from its settings, and holds a user's policy to its contract."""
+"""Holds a user's policy to its contract, so that a slip is an error and not a hang."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,31 +6,10 @@ from typing import Any
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._policies.baselines import DisUcb, Dpe2, GossipUcb
-from meshbandit._policies.drrb import Drrb
-from meshbandit._policies.lockstep import NO_PULL, Context, Policy
-from meshbandit._policies.radius import PaperRadius, TightRadius
-from meshbandit._protocol import PolicySettings
-
-_BASELINES: dict[str, type[Policy]] = {"gossip-ucb": GossipUcb, "dis-ucb": DisUcb, "dpe2": Dpe2}
-
-
-def make_policy(
-    settings: PolicySettings,
-    context: Context,
-    consensus_error: float,
-    share: float = 1.0,
-    custom: type[Policy] | None = None,
-) -> Policy:
-    """``share`` is the part of the run's error that this epoch may spend."""
-    if settings.name == "drrb":
-        radius = TightRadius if settings.radius == "tight" else PaperRadius
-        return Drrb(context, radius(context, settings, consensus_error, share))
-    return (custom or _BASELINES[settings.name])(context)
+from meshbandit._policies.lockstep.policy import NO_PULL, Context, Policy
 
 
 def check_plan(policy: Policy, plan: Any) -> None:
-    """Hold a user's policy to its contract, so that a slip is an error and not a hang."""
     context, name = policy.context, type(policy).__name__
     if not _has_shape(plan, context) or plan.dtype.kind != "i":
         raise RunError(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from meshbandit._numerics import Floats
-from meshbandit_coordinator._graphs import Graph, Mixing
+from meshbandit._policies import MixingWeights, Topology
 
 
 class Exchange:
@@ -15,7 +15,7 @@ class Exchange:
     product would add in another order, and its last bits would differ from a real agent's.
     """
 
-    def __init__(self, graph: Graph, mixing: Mixing) -> None:
+    def __init__(self, graph: Topology, mixing: MixingWeights) -> None:
         self.message: Mapping[str, Floats] = {}
         self._own_weights = mixing.matrix.diagonal()[:, None, None]
         senders, receivers = graph.arcs.T

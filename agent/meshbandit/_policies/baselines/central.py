@@ -3,8 +3,8 @@
 import numpy as np
 
 from meshbandit._numerics import Floats, Purpose, generator
+from meshbandit._policies import Job, Trial
 from meshbandit._protocol import Estimates
-from meshbandit_lab._simulation.trial import Job, Trial
 
 _GROWTH = 0.02  # The posterior is updated after each pull at first, then after this share more.
 _GRID = np.linspace(0, 1, 129)

@@ -3,40 +3,36 @@
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._learning import combine, view_of
-from meshbandit._numerics import Flags, Floats, Integers, Purpose, streams
-from meshbandit._policies import Context, Policy, check_message, check_plan, make_policy
+from meshbandit._learning import combine
+from meshbandit._numerics import Flags, Floats, Purpose, streams
+from meshbandit._policies import Job, Trial
+from meshbandit._policies.lockstep.checks import check_message, check_plan
+from meshbandit._policies.lockstep.contexts import batch_context
+from meshbandit._policies.lockstep.exchange import Exchange
+from meshbandit._policies.lockstep.learner import view_of
+from meshbandit._policies.lockstep.policy import MakePolicy, Policy
+from meshbandit._policies.lockstep.round_clocks import PacedClock, SlotClock, Usage
 from meshbandit._protocol import Estimates
-from meshbandit._runtime import custom_policy
-from meshbandit_coordinator._scenario import whole_mesh
-from meshbandit_lab._simulation.exchange import Exchange
-from meshbandit_lab._simulation.round_clocks import PacedClock, SlotClock, Usage
-from meshbandit_lab._simulation.trial import Job, Trial
 
 
-def simulate_lockstep(job: Job, trials: range) -> list[Trial]:
+def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: bool) -> list[Trial]:
     assert job.mixing is not None
     numbers, sites = np.array(trials), np.arange(job.agents)[:, None]
-    policy = make_policy(
-        job.policy,
-        batch_context(job, numbers),
-        job.consensus_error,
-        custom=custom_policy(job.policy),
-    )
+    policy = make(batch_context(job, numbers), job.policy, job.consensus_error, 1.0)
     exchange, usage = Exchange(job.graph, job.mixing), Usage(job.agents, len(trials), job.arms)
     clock = (PacedClock if job.is_paced else SlotClock)(job, usage, policy)
     every_stream = streams(
         job.seed, Purpose.REWARD, numbers[:, None], sites[..., None], np.arange(job.arms + 1)
     ).ravel()
     results: dict[int, Trial] = {}
-    rounds, is_custom, has_samples = 0, job.policy.is_custom, False
+    rounds, has_samples = 0, False
     while True:
         plan = policy.plan()
-        if plan is not usage.plan or is_custom:
-            if is_custom:
+        if plan is not usage.plan or is_checked:
+            if is_checked:
                 check_plan(policy, plan)
-            usage.follow(plan.copy() if is_custom else plan)
-            if is_custom and (usage.pulled.sum(axis=-1) != usage.size).any():
+            usage.follow(plan.copy() if is_checked else plan)
+            if is_checked and (usage.pulled.sum(axis=-1) != usage.size).any():
                 raise RunError(
                     f"{type(policy).__name__}.plan must give all agents equally many pulls"
                 )
@@ -57,22 +53,15 @@ def simulate_lockstep(job: Job, trials: range) -> list[Trial]:
                 return [results[trial] for trial in range(len(trials))]
         rewards = job.rewards.single(cells, stream, usage.next_round())
         message, has_samples = (
-            policy.message(rewards * usage.pulled if is_custom else rewards),
+            policy.message(rewards * usage.pulled if is_checked else rewards),
             True,
         )
         if message is not None:
-            if is_custom:
+            if is_checked:
                 check_message(policy, message)
             exchange.message = message
             policy.merge(exchange)
             rounds += 1
-
-
-def batch_context(job: Job, trials: Integers) -> Context:
-    assert job.mixing is not None
-    return whole_mesh(
-        job.graph, job.mixing.lambda2, job.policy, job.arms, job.horizon, job.seed, trials
-    )
 
 
 def _views(policy: Policy, trials: Flags) -> dict[int, Estimates | None]:

@@ -1,13 +1,14 @@
 """The shape of a policy whose agents pull and exchange in rounds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, Streams, streams, uniform
+from meshbandit._protocol import PolicySettings
 
 NO_PULL = -1
 
@@ -109,6 +110,10 @@ class Policy(ABC):
     def error_bound(self) -> float | None:
         """A proved bound on the chance that the run certifies a wrong arm."""
         return None
+
+
+MakePolicy = Callable[[Context, PolicySettings, float, float], Policy]
+"""Given also the consensus error, and the share of the run's error that this epoch may spend."""
 
 
 def first_pulls(pulled: Flags, room: Integers) -> Flags:

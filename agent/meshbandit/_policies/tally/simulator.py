@@ -9,12 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._learning import planner_view
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, generator
-from meshbandit._policies import Planner, deviations_from_mean
+from meshbandit._policies import Job, Trial
+from meshbandit._policies.tally.planner import Planner, deviations_from_mean, planner_view
 from meshbandit._protocol import Estimates
 from meshbandit._rewards import in_arm_order, in_turn
-from meshbandit_lab._simulation.trial import Job, Trial
 
 
 def simulate_tally(job: Job, trials: range) -> list[Trial]:

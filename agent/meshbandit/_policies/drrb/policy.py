@@ -6,9 +6,10 @@ from types import MappingProxyType
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers
-from meshbandit._policies import ces
+from meshbandit._policies.drrb import ces
+from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import NO_PULL, Context, Inbox, Policy
-from meshbandit._policies.radius import PaperRadius, TightRadius
+from meshbandit._protocol import PolicySettings
 
 NO_LABEL = 2.0**53
 
@@ -24,9 +25,11 @@ class Drrb(Policy):
 
     fields = MappingProxyType({"estimates": (0.0, 1.001), "labels": (1.0, NO_LABEL)})
 
-    def __init__(self, context: Context, radius: PaperRadius | TightRadius) -> None:
+    def __init__(
+        self, context: Context, settings: PolicySettings, consensus_error: float, share: float
+    ) -> None:
         super().__init__(context)
-        self._radius = radius
+        self._radius = make_radius(context, settings, consensus_error, share)
         shape = (*context.shape, context.arms)
         self.samples = 0  # n
         self.slot: Integers = np.zeros(context.shape, np.int64)  # t

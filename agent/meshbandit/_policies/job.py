@@ -1,15 +1,47 @@
 """What one simulated trial needs, and what it gives."""
 
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers
 from meshbandit._protocol import Estimates, PolicySettings
 from meshbandit._rewards import Rewards, checkpoints
-from meshbandit_coordinator._graphs import Graph, Mixing
-from meshbandit_coordinator._membership import consensus_error
-from meshbandit_coordinator._scenario import Problem
+
+
+class Topology(Protocol):
+    """What a simulator reads of the coordinator's graph. Sites are numbered from 0."""
+
+    @property
+    def sites(self) -> tuple[str, ...]: ...
+
+    @property
+    def edges(self) -> Integers: ...
+
+    @property
+    def arcs(self) -> Integers:
+        """Pairs of sender and receiver, sorted by receiver. An undirected edge gives two."""
+
+    @property
+    def diameter(self) -> int: ...
+
+    @property
+    def centre(self) -> int: ...
+
+    def trees(self) -> tuple[Integers, Integers]:
+        """Each site's parent on the way to the centre, and on the way from it. -1 at the centre."""
+
+
+class MixingWeights(Protocol):
+    """What a simulator reads of the coordinator's mixing weights."""
+
+    @property
+    def matrix(self) -> Any:
+        """A sparse matrix with a row for each receiver."""
+
+    @property
+    def lambda2(self) -> float: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +49,8 @@ class Job:
     """One policy on one instance. It holds no file, so it can go to a worker on any host."""
 
     policy: PolicySettings
-    graph: Graph
-    mixing: Mixing | None
+    graph: Topology
+    mixing: MixingWeights | None
     consensus_error: float
     rewards: Rewards
     means: Floats  # The global ones, in [0, 1].
@@ -26,25 +58,6 @@ class Job:
     seed: int
     delay: int
     rates: Floats  # Each site's choices per slot; the busiest makes one.
-
-    @classmethod
-    def of(cls, problem: Problem, policy: PolicySettings) -> "Job":
-        scenario, table = problem.scenario, problem.table
-        assert table is not None
-        mixing = None if policy.name in ("tally", "central") else problem.mixing(policy)
-        _ = problem.graph.centre  # Cached now, so that no worker has to find it again.
-        return cls(
-            policy=policy,
-            graph=problem.graph,
-            mixing=mixing,
-            consensus_error=consensus_error(mixing, policy) if mixing else 0.0,
-            rewards=Rewards(problem.draw, table.values, table.offsets),
-            means=problem.global_means,
-            horizon=scenario.horizon,
-            seed=scenario.seed,
-            delay=scenario.delay,
-            rates=np.geomspace(1, 1 / scenario.traffic, len(problem.sites)),
-        )
 
     @property
     def agents(self) -> int:
@@ -70,6 +83,8 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """The outcome of one simulated run."""
+
     view: Estimates | None
     error_bound: float | None
     regret: Floats  # By site and checkpoint, in [0, 1] units.

@@ -5,9 +5,9 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._numerics import Flags, Floats, Integers
-from meshbandit._policies import Policy, first_pulls
+from meshbandit._policies import Job
+from meshbandit._policies.lockstep.policy import Policy, first_pulls
 from meshbandit._protocol import Estimates
-from meshbandit_lab._simulation.trial import Job
 
 _NEVER = 2**62
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from meshbandit._numerics import Integers
-from meshbandit._policies import Context, policy_streams
+from meshbandit._policies import Job, Topology
+from meshbandit._policies.lockstep.policy import Context, policy_streams
 from meshbandit._protocol import PolicySettings
-from meshbandit_coordinator._graphs import Graph
 
 
 def whole_mesh(
-    graph: Graph,
+    graph: Topology,
     lambda2: float,
     policy: PolicySettings,
     arms: int,
@@ -33,4 +33,11 @@ def whole_mesh(
         options=policy.options,
         _own=own,
         _shared=shared,
+    )
+
+
+def batch_context(job: Job, trials: Integers) -> Context:
+    assert job.mixing is not None
+    return whole_mesh(
+        job.graph, job.mixing.lambda2, job.policy, job.arms, job.horizon, job.seed, trials
     )

@@ -10,10 +10,16 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._learning.learner import Host, Learner
+from meshbandit._learning import Host, Learner
 from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
-from meshbandit._policies import Planner, deviations_from_mean, first_plan, tally_error
+from meshbandit._policies.tally.planner import (
+    Planner,
+    deviations_from_mean,
+    first_plan,
+    planner_view,
+    tally_error,
+)
 from meshbandit._protocol import Body, Estimates, Totals, Verdict
 from meshbandit._state import attributes
 
@@ -202,14 +208,3 @@ class TallyLearner(Learner):
         self._totals = msgspec.convert(totals, dict[int, Totals])
         if self._planner is not None:
             vars(self._planner).update(planner)
-
-
-def planner_view(planner: Planner, trial: tuple[int, ...] = ()) -> Estimates:
-    return Estimates(
-        leader=int(planner.leader[trial]),
-        decided_at=int(planner.decided_at[trial]) or None,
-        means=planner.means[trial].tolist(),
-        low=planner.low[trial].tolist(),
-        high=planner.high[trial].tolist(),
-        left_at=planner.left_at[trial].tolist(),
-    )

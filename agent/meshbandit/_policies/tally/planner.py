@@ -9,8 +9,8 @@ from math import log
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers, confidence
-from meshbandit._policies.radius import DEFAULT_ERROR
-from meshbandit._protocol import PolicySettings
+from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._protocol import Estimates, PolicySettings
 
 DECIDE_GROWTH = 0.10  # Smaller decides nearer to the first possible slot, with more messages.
 BATCH_GROWTH = 0.2  # The leader's pulls as a share of all samples so far: the same trade-off.
@@ -175,3 +175,14 @@ def _least_divergence(means: Floats, variances: Floats, best: Floats) -> Floats:
     seen, needed = (means - base) / span, np.clip((best - base) / span, 1e-12, 1 - 1e-12)
     result: Floats = rel_entr(seen, needed) + rel_entr(1 - seen, 1 - needed)
     return result
+
+
+def planner_view(planner: Planner, trial: tuple[int, ...] = ()) -> Estimates:
+    return Estimates(
+        leader=int(planner.leader[trial]),
+        decided_at=int(planner.decided_at[trial]) or None,
+        means=planner.means[trial].tolist(),
+        low=planner.low[trial].tolist(),
+        high=planner.high[trial].tolist(),
+        left_at=planner.left_at[trial].tolist(),
+    )

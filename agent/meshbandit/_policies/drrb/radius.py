@@ -5,11 +5,10 @@ from math import log, sqrt
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers, confidence
-from meshbandit._policies import ces
+from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._policies.drrb import ces
 from meshbandit._policies.lockstep import Context
 from meshbandit._protocol import PolicySettings
-
-DEFAULT_ERROR = 0.05  # Where there is no horizon to derive one from.
 
 
 class PaperRadius:
@@ -103,3 +102,11 @@ class TightRadius:
 
     def error_bound(self) -> float | None:
         return self._delta
+
+
+def make_radius(
+    context: Context, settings: PolicySettings, consensus_error: float, share: float
+) -> PaperRadius | TightRadius:
+    """``share`` is the part of the run's error that this epoch may spend."""
+    kind = TightRadius if settings.radius == "tight" else PaperRadius
+    return kind(context, settings, consensus_error, share)

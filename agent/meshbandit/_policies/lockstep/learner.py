@@ -8,25 +8,19 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import RunError, limits
-from meshbandit._learning.learner import Host, Learner
+from meshbandit._learning import Host, Learner
 from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
-from meshbandit._policies import (
-    NO_LABEL,
-    Context,
-    Drrb,
-    Policy,
-    check_message,
-    check_plan,
-    make_policy,
-    policy_streams,
-)
+from meshbandit._policies.lockstep.checks import check_message, check_plan
+from meshbandit._policies.lockstep.policy import Context, MakePolicy, policy_streams
 from meshbandit._protocol import Body, Estimates, round_type
 from meshbandit._state import attributes
 
 
 class LockstepLearner(Learner):
-    def __init__(self, host: Host) -> None:
+    """Drives one agent's lockstep policy, a round at a time."""
+
+    def __init__(self, host: Host, make: MakePolicy, is_checked: bool = False) -> None:
         super().__init__(host)
         config, assignment = host.config, host.assignment
         self._slots_left = host.pull_counter.horizon - assignment.start_slot
@@ -45,11 +39,11 @@ class LockstepLearner(Learner):
             _own=own,
             _shared=shared,
         )
-        self.policy = make_policy(
-            config.policy, context, assignment.consensus_error, assignment.error_share, host.custom
+        self.policy = make(
+            context, config.policy, assignment.consensus_error, assignment.error_share
         )
         self.bodies = round_type(self.policy.fields)
-        self._is_custom = config.policy.is_custom
+        self._is_checked = is_checked
         self._in = [host.channels[site] for site in assignment.hears_from]
         self._out = [host.channels[site] for site in assignment.sends_to]
         self._inbox = _Neighbourhood(assignment.weights)
@@ -57,7 +51,6 @@ class LockstepLearner(Learner):
         self._plan: Integers | None = None  # Set while its samples are awaited.
         self._sent: Body | None = None  # Set while the neighbours' messages are awaited.
         self._last_plan: Integers | None = None
-        self._stored_pulls: Integers | None = None
         self._arms: Integers = np.zeros(0, np.int64)
 
     def advance(self) -> bool:
@@ -72,8 +65,8 @@ class LockstepLearner(Learner):
         host, policy = self.host, self.policy
         is_new = self._plan is None
         plan = self._plan = policy.plan() if self._plan is None else self._plan
-        if plan is not self._last_plan or self._is_custom:
-            if self._is_custom:
+        if plan is not self._last_plan or self._is_checked:
+            if self._is_checked:
                 check_plan(policy, plan)
             self._last_plan, self._arms = plan, plan[plan >= 0]
         arms = self._arms
@@ -90,13 +83,13 @@ class LockstepLearner(Learner):
         host.pull_counter.pull_round(arms)
         self._slots_left -= len(arms)
         self._plan, self._has_samples = None, True
-        message = policy.message(rewards.copy() if self._is_custom else rewards)
+        message = policy.message(rewards.copy() if self._is_checked else rewards)
         if message is not None:
             self._send(message)
         return True
 
     def _send(self, message: Mapping[str, Floats]) -> None:
-        if self._is_custom:
+        if self._is_checked:
             check_message(self.policy, message)
             message = {name: np.asarray(values, np.float64) for name, values in message.items()}
         self._sent = self.bodies(**{name: values.tolist() for name, values in message.items()})
@@ -157,36 +150,22 @@ class LockstepLearner(Learner):
         return self.policy.error_bound()
 
     def describe(self, body: Body) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(body)
-        policy: Policy = self.policy
-        if not isinstance(policy, Drrb):
-            return {"round": self.steps + 1, **fields}
-        arms = [self.host.config.arms[arm] for arm in policy.columns]
-        labels = zip(arms, fields["labels"] or [], strict=False)
-        return {
-            "round": self.steps + 1,
-            "estimates": dict(zip(arms, fields["estimates"], strict=True)),
-            "labels": {arm: int(label) for arm, label in labels if label < NO_LABEL},
-        }
+        return {"round": self.steps + 1, **msgspec.structs.asdict(body)}
 
     def position(self) -> tuple[Any, Any]:
-        policy, rest = self.policy, None
-        if type(policy) is Drrb:
-            state: Any = policy.position()
-            if policy.pulls is not self._stored_pulls:
-                self._stored_pulls, rest = policy.pulls, attributes(policy)
-        else:
-            state = attributes(policy)
+        state, rest = self._policy_position()
         return (self._slots_left, self._has_samples, self._plan, self._sent, state), rest
 
     def restore(self, position: Any, rest: Any) -> None:
         self._slots_left, self._has_samples, self._plan, sent, state = position
         self._sent = None if sent is None else msgspec.convert(sent, self.bodies)
-        if type(self.policy) is Drrb:
-            vars(self.policy).update(rest)
-            self.policy.seek(state)
-        else:
-            vars(self.policy).update(state)
+        self._restore_policy(state, rest)
+
+    def _policy_position(self) -> tuple[Any, Any]:
+        return attributes(self.policy), None
+
+    def _restore_policy(self, state: Any, rest: Any) -> None:
+        vars(self.policy).update(state)
 
 
 def view_of(

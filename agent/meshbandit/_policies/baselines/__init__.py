@@ -1,0 +1,28 @@
+"""Policies to compare with: the three that the paper measures itself against, and a yardstick."""
+
+from dataclasses import replace
+
+from meshbandit._policies import Description
+from meshbandit._policies.baselines.central import simulate_central
+from meshbandit._policies.baselines.policies import DisUcb, Dpe2, GossipUcb
+from meshbandit._policies.lockstep import Policy, describe_lockstep
+
+__all__ = ["DESCRIPTIONS"]
+
+
+def _baseline(name: str, kind: type[Policy]) -> Description:
+    described = describe_lockstep(name, lambda context, *_: kind(context))
+    return replace(described, needs_undirected=True)
+
+
+DESCRIPTIONS = (
+    replace(_baseline("gossip-ucb", GossipUcb), needs_edges=True),
+    _baseline("dis-ucb", DisUcb),
+    replace(_baseline("dpe2", Dpe2), needs_alike_sites=True),
+    Description(
+        name="central",
+        learner=None,
+        simulate=simulate_central,
+        trial_cells=lambda job: 64 * job.arms,
+    ),
+)

@@ -1,0 +1,80 @@
+"""All that the rest of the program may know about a policy."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from meshbandit._learning import Host, Learner
+from meshbandit._policies.job import Job, Topology, Trial
+from meshbandit._protocol import Estimates, PolicySettings
+
+DEFAULT_ERROR = 0.05  # The bound on the chance of a wrong certificate, where nothing gives another.
+
+Use = Literal["horizon", "live", "weighted"]  # A kind of run that has its own default policy.
+
+
+class Prediction(NamedTuple):
+    """What a run is expected to cost. Messages and regret end with the decision or the horizon."""
+
+    decided_at: int | None  # None: not within the greatest horizon.
+    messages: float
+    regret: float  # For each site, on the scale of [0, 1].
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """A policy's parts, its settings and its needs. The defaults claim and ask for the least."""
+
+    name: str
+
+    learner: Callable[[Host], Learner] | None
+    """Runs it at one site, over sockets. None for a yardstick that has no mesh."""
+    simulate: Callable[[Job, range], list[Trial]]
+    """Runs these trials. A trial's result must not depend on which others run with it."""
+    trial_cells: Callable[[Job], int] = lambda job: job.agents * job.arms
+    """The size of one trial's working arrays, by which trials are divided among workers."""
+    predict: Callable[[Job], Prediction] | None = None
+    """For ``meshbandit check``, which waits about a second."""
+    usual: Mapping[str, PolicySettings] = field(default_factory=dict)
+    """The specs that ``meshbandit check`` predicts even when they were not chosen."""
+    rehearse: Callable[[PolicySettings, Topology, float, int, int], object] | None = None
+    """Given the settings, graph, λ₂, arms and horizon, it may refuse them before a run starts."""
+
+    settings: tuple[str, ...] = ()
+    """The fields of ``PolicySettings`` that it reads. Each is also a flag."""
+    setting_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Settings that count only while another has a certain value."""
+    options: type[Struct] | None = None
+    """Declares settings that are its alone. They go in brackets, and have no flag."""
+    takes_any_option: bool = False
+    """It is handed whatever is in the brackets, as text."""
+    default_for: tuple[Use, ...] = ()
+
+    needs_mixing: bool = False
+    """It averages with mixing weights, which not every directed graph has."""
+    needs_consensus_error: Callable[[PolicySettings], bool] = lambda settings: False
+    """It uses the weights' consensus error, which is costly to find on a large graph."""
+    needs_edges: bool = False
+    """Every agent must be told the whole graph."""
+    needs_undirected: bool = False
+    needs_bounded_rewards: bool = True
+    needs_alike_sites: bool = False
+    """It learns from the first site alone."""
+
+    serves_live: bool = False
+    """It can learn with no horizon, from choices whose rewards come late."""
+    takes_weights: bool = False
+    """Sites may count unequally."""
+    keeps_evidence: bool = False
+    """It carries its evidence into a new epoch and past a change of arms. Others start over."""
+
+    aims_to_decide: Callable[[PolicySettings], bool] = lambda settings: True
+    """Whether a user should be warned of a horizon that is too short for a certificate."""
+    has_paper_bounds: Callable[[PolicySettings], bool] = lambda settings: False
+    """Whether the paper's upper bounds on regret and communication are about these settings."""
+    caveats: Callable[[PolicySettings, Estimates | None, int | None], list[str]] = (
+        lambda settings, estimates, horizon: []
+    )
+    """Warnings that belong with a result, given its estimates and the run's horizon."""

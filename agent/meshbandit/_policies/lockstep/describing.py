@@ -1,0 +1,39 @@
+"""Makes the description of a lockstep policy, built in or a user's, from its class."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from meshbandit._policies import Description, Topology
+from meshbandit._policies.lockstep.contexts import whole_mesh
+from meshbandit._policies.lockstep.learner import LockstepLearner
+from meshbandit._policies.lockstep.policy import MakePolicy, Policy
+from meshbandit._policies.lockstep.simulator import simulate_lockstep
+from meshbandit._protocol import PolicySettings
+
+
+def describe_lockstep(name: str, make: MakePolicy, *, is_checked: bool = False) -> Description:
+    """``is_checked`` holds the policy to its contract in every round, which takes time."""
+    return Description(
+        name=name,
+        learner=partial(LockstepLearner, make=make, is_checked=is_checked),
+        simulate=partial(simulate_lockstep, make=make, is_checked=is_checked),
+        needs_mixing=True,
+    )
+
+
+def describe_plugin(name: str, kind: type[Policy]) -> Description:
+    """The description of a user's own class."""
+
+    def rehearse(
+        settings: PolicySettings, graph: Topology, lambda2: float, arms: int, horizon: int
+    ) -> Policy:
+        return kind(whole_mesh(graph, lambda2, settings, arms, horizon, 0, np.arange(1)))
+
+    return replace(
+        describe_lockstep(name, lambda context, *_: kind(context), is_checked=True),
+        rehearse=rehearse,
+        takes_any_option=True,
+        needs_edges=True,
+    )

@@ -1,0 +1,37 @@
+"""Tally: exact sums come up a spanning tree in growing batches, and the next plan goes down."""
+
+from meshbandit._policies import Description
+from meshbandit._policies.tally.learner import TallyLearner
+from meshbandit._policies.tally.prediction import predict
+from meshbandit._policies.tally.simulator import simulate_tally
+from meshbandit._protocol import Estimates, PolicySettings
+
+__all__ = ["DESCRIPTIONS"]
+
+
+def _caveats(
+    settings: PolicySettings, estimates: Estimates | None, horizon: int | None
+) -> list[str]:
+    is_undecided = estimates is not None and estimates.decided_at is None
+    if settings.goal == "reward" and horizon and is_undecided:
+        return ["tally's goal is reward, so it seldom certifies; --goal decide aims at that"]
+    return []
+
+
+DESCRIPTIONS = (
+    Description(
+        name="tally",
+        learner=TallyLearner,
+        simulate=simulate_tally,
+        predict=predict,
+        usual={
+            "tally": PolicySettings("tally"),
+            "tally[goal=decide]": PolicySettings("tally", goal="decide"),
+        },
+        settings=("delta", "goal", "tolerance", "interval"),
+        default_for=("live",),
+        serves_live=True,
+        aims_to_decide=lambda settings: settings.goal == "decide",
+        caveats=_caveats,
+    ),
+)

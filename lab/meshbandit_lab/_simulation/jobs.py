@@ -1,0 +1,29 @@
+"""Turns a problem and one of its policies into the plain value that a simulator takes."""
+
+import numpy as np
+
+from meshbandit._policies import Job
+from meshbandit._protocol import PolicySettings
+from meshbandit._rewards import Rewards
+from meshbandit._runtime import find_policy
+from meshbandit_coordinator._membership import consensus_error
+from meshbandit_coordinator._scenario import Problem
+
+
+def job_of(problem: Problem, policy: PolicySettings) -> Job:
+    scenario, table = problem.scenario, problem.table
+    assert table is not None
+    mixing = problem.mixing(policy) if find_policy(policy).needs_mixing else None
+    _ = problem.graph.centre  # Cached now, so that no worker has to find it again.
+    return Job(
+        policy=policy,
+        graph=problem.graph,
+        mixing=mixing,
+        consensus_error=consensus_error(mixing, policy) if mixing else 0.0,
+        rewards=Rewards(problem.draw, table.values, table.offsets),
+        means=problem.global_means,
+        horizon=scenario.horizon,
+        seed=scenario.seed,
+        delay=scenario.delay,
+        rates=np.geomspace(1, 1 / scenario.traffic, len(problem.sites)),
+    )
