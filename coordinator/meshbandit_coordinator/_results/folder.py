@@ -1,12 +1,13 @@
 """The result folder. docs/formats.md describes each file."""
 
 import csv
+import fcntl
 import json
 import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any, TextIO
 import msgspec
 
 from meshbandit._base import InputError, RunError
+from meshbandit._system import log
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
 
@@ -52,22 +54,45 @@ def as_text(name: str) -> str:
     return f"'{name}" if _FORMULA.match(name) else name
 
 
-def claim_folder(out: str | None, runs: Path = Path("runs")) -> Path:
-    """Make sure, before any work is done, that a result can be written and replaces nothing."""
-    try:
-        if out is None:
-            return _new_folder(runs)
-        folder = Path(out)
-        if held := [name for name in _FILES if (folder / name).exists()]:
+@contextmanager
+def claimed_folder(
+    out: str | None, runs: Path = Path("runs"), *, is_resumed: bool = False
+) -> Iterator[Path]:
+    """Make sure, before any work is done, that a result can be written and replaces nothing.
+
+    No other command can claim the folder until the block ends, or the process does. A resumed run
+    may replace its own partial results.
+    """
+    with ExitStack() as resources:
+        try:
+            folder = _new_folder(runs) if out is None else Path(out)
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(
+                f"cannot make the result folder {out or runs}: {error.strerror}"
+            ) from None
+        resources.callback(os.close, descriptor)
+        _lock(descriptor, folder)
+        if not is_resumed and (held := [name for name in _FILES if (folder / name).exists()]):
             raise InputError(
                 f"--out {folder} already holds a result ({held[0]}); name another folder"
             )
-        folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise InputError(f"--out {folder}: Permission denied")
-    except OSError as error:
-        raise InputError(f"cannot make the result folder {out or runs}: {error.strerror}") from None
-    return folder
+        yield folder
+
+
+def _lock(descriptor: int, folder: Path) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"--out {folder}: another command is going to write its result there; name another"
+            " folder"
+        ) from None
+    except OSError as error:  # NFS, for one, cannot lock a folder.
+        log.warning("cannot lock %s (%s), so give it to no other command", folder, error.strerror)
 
 
 def _new_folder(runs: Path) -> Path:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from meshbandit_coordinator._membership import (
     fingerprint,
     read_journal,
 )
-from meshbandit_coordinator._results import claim_folder, summarise, write_result
+from meshbandit_coordinator._results import claimed_folder, summarise, write_result
 from meshbandit_coordinator._scenario import Problem
 
 _TICK_SECONDS = 0.05
@@ -83,7 +83,7 @@ class Coordinator:
             if record is not None:
                 log.info("resuming run %s", record.run)
             record = record or RunRecord(secrets.token_hex(8), mark, clock())
-            self.folder = self._folder_of(record)
+            self.folder = resources.enter_context(self._folder_of(record))
             record.folder = str(self.folder.resolve())
             self.session = Session(problem, record, seats, self._ended, clock())
             self._flush()
@@ -93,12 +93,12 @@ class Coordinator:
     async def __aexit__(self, *details: object) -> None:
         self._resources.close()
 
-    def _folder_of(self, record: RunRecord) -> Path:
+    def _folder_of(self, record: RunRecord) -> AbstractContextManager[Path]:
         """A resumed run goes on in its own folder, where it may replace its partial results."""
         out, earlier = self._problem.scenario.out, Path(record.folder)
         if record.folder and earlier.is_dir() and (out is None or Path(out).resolve() == earlier):
-            return Path(out or earlier)
-        return claim_folder(out, self._runs)
+            return claimed_folder(out or record.folder, is_resumed=True)
+        return claimed_folder(out, self._runs)
 
     def stop(self, outcome: Outcome, *, final: bool | None = None) -> None:
         """End with partial results. By default a run that has a journal can be resumed."""

@@ -1,10 +1,11 @@
 """``meshbandit simulate``: trials with a progress bar, saved even when they are cut short."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit_coordinator._results import FORMAT, claim_folder, write_result
+from meshbandit_coordinator._results import FORMAT, claimed_folder, write_result
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_deploy._hosting import Result, add_report, progress_bar
 from meshbandit_lab._simulation import Simulation, Trial, check_simulable, sheets, trials_of
@@ -14,7 +15,17 @@ def simulate_and_save(
     problem: Problem, workers: int | None, scheduler: str | None, *, report: bool
 ) -> Result:
     check_simulable(problem, workers, scheduler)
-    folder, started = claim_folder(problem.scenario.out), time.monotonic()
+    with claimed_folder(problem.scenario.out) as folder:
+        summary = _simulate_into(folder, problem, workers, scheduler)
+        if report:
+            add_report(folder)
+    return summary, folder
+
+
+def _simulate_into(
+    folder: Path, problem: Problem, workers: int | None, scheduler: str | None
+) -> dict[str, Any]:
+    started = time.monotonic()
     trials: dict[str, list[Trial]] = {}
     total, status, reason = problem.scenario.trials * len(problem.policies), "complete", None
     try:
@@ -37,6 +48,4 @@ def simulate_and_save(
         "seconds": {"total": round(time.monotonic() - started, 3)},
     }
     write_result(folder, problem, summary, sheets(simulations))
-    if report:
-        add_report(folder)
-    return summary, folder
+    return summary

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from meshbandit._base import InputError
 from meshbandit._numerics import Floats, Integers
-from meshbandit_coordinator._results import Sheet, claim_folder, write_sheet
+from meshbandit_coordinator._results import Sheet, claimed_folder, write_sheet
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab import bounds
@@ -36,20 +36,22 @@ def reproduce(out: Path, *, quick: bool, on_progress: Callable[[str, float, floa
     """Write each figure as a PNG and a CSV, and one table of every experiment's end."""
     planned = charts(QUICK if quick else FULL)
     files = [_TABLE, *(f"{chart.name}.{kind}" for chart in planned for kind in ("png", "csv"))]
-    claim_folder(str(out))
-    if held := [name for name in files if (out / name).exists()]:
-        raise InputError(f"--out {out} already holds figures ({held[0]}); name another folder")
-    cases = list(dict.fromkeys(case for chart in planned for case in chart.cases))
-    measured = _measure_all(cases, on_progress)
-    for done, chart in enumerate(planned):
-        on_progress("drawing", done, len(planned))
-        lines = _lines(chart, measured)
-        rows = [(label, *point) for label, points in lines.items() for point in points]
-        write_sheet(out, Sheet(f"{chart.name}.csv", ("policy", chart.across, "mean", "sd"), rows))
-        _draw(chart, lines, out / f"{chart.name}.png")
-    facts = [measured[case].facts for case in cases]
-    write_sheet(out, Sheet(_TABLE, list(facts[0]), [list(row.values()) for row in facts]))
-    on_progress("drawing", len(planned), len(planned))
+    with claimed_folder(str(out)):
+        if held := [name for name in files if (out / name).exists()]:
+            raise InputError(f"--out {out} already holds figures ({held[0]}); name another folder")
+        cases = list(dict.fromkeys(case for chart in planned for case in chart.cases))
+        measured = _measure_all(cases, on_progress)
+        for done, chart in enumerate(planned):
+            on_progress("drawing", done, len(planned))
+            lines = _lines(chart, measured)
+            rows = [(label, *point) for label, points in lines.items() for point in points]
+            write_sheet(
+                out, Sheet(f"{chart.name}.csv", ("policy", chart.across, "mean", "sd"), rows)
+            )
+            _draw(chart, lines, out / f"{chart.name}.png")
+        facts = [measured[case].facts for case in cases]
+        write_sheet(out, Sheet(_TABLE, list(facts[0]), [list(row.values()) for row in facts]))
+        on_progress("drawing", len(planned), len(planned))
 
 
 def _measure_all(
