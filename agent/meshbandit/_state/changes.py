@@ -38,11 +38,14 @@ class Stored(msgspec.Struct):
     parts: dict[str, bytes] = {}
     events: list[bytes] = []
     rows: Rows = msgspec.field(default_factory=MemoryRows)
+    # How many of its last writes the journal has lost, to a damaged log or an old backup. It is
+    # said at each opening until the next write. After a power cut it may be too low.
+    lost_writes: int = 0
 
     def in_memory(self) -> "Stored":
         """A copy that outlives its journal."""
         rows = MemoryRows(self.rows.scan(b"", b"\xff" * 8))
-        return Stored(dict(self.parts), list(self.events), rows)
+        return Stored(dict(self.parts), list(self.events), rows, self.lost_writes)
 
     def apply(self, changes: Changes) -> None:
         """Do in memory what a journal does on disk."""
