@@ -14,6 +14,9 @@ Count = Annotated[int, Meta(ge=0, le=2**62)]
 Slot = Annotated[int, Meta(ge=0, le=limits.HORIZON)]
 Unit = Annotated[float, Meta(ge=0, le=1)]
 Total = Annotated[float, Meta(ge=0, le=1e18)]
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Text = Annotated[str, Meta(max_length=10_000)]
+Moment = Annotated[float, Meta(ge=0, le=1e12)]
 Address = Annotated[
     str, Meta(max_length=300, pattern=r"\Atcp://(\[[0-9A-Fa-f:.]+\]|[\w.-]+):[0-9]{1,5}\Z")
 ]

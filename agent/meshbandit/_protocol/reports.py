@@ -1,0 +1,71 @@
+"""What an agent reports about an experiment. No report holds a reward."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from meshbandit._base import limits
+from meshbandit._protocol.wire import Count, Estimates, Moment, Unit
+
+
+class MessageCounts(Struct, array_like=True):
+    """An agent's counts over the whole run. The first four leave out all repeats."""
+
+    rounds: Count = 0
+    sends: Count = 0
+    messages: Count = 0
+    bytes: Count = 0
+    acknowledgements: Count = 0
+    resends: Count = 0
+    refused: Count = 0
+
+
+class RewardCounts(Struct):
+    """What became of each arm's choices at one site."""
+
+    served: list[Count]
+    rewarded: list[Count]
+    clipped: list[Count]
+    clipped_bad: list[Count]  # The clipped ones that were worse than the range allows.
+    refused: list[Count]
+    missing: list[Count]
+    defaulted: list[Count]  # The missing ones that were counted as the worst reward.
+
+
+class Checkpoint(Struct, array_like=True, frozen=True):
+    """How often each arm had been pulled at some slot, and the epoch that led up to it."""
+
+    epoch: int
+    pulls: list[Annotated[int, Meta(ge=0, le=limits.HORIZON)]]
+
+
+class Report(Struct):
+    """An agent's results so far. It holds no reward."""
+
+    epoch: Count
+    slot: Count
+    finished: bool
+    steps: Count  # Rounds in this epoch: the report with the most has the newest view.
+    view: Estimates | None
+    error_bound: Unit | None
+    marks: list[Checkpoint]
+    traffic: MessageCounts
+    linked_at: Moment | None
+    exchanged_at: Moment | None
+    rewards: RewardCounts | None = None
+
+    @property
+    def age(self) -> tuple[int, bool, int, int]:
+        """Of two reports from one site, the later has the greater."""
+        return self.epoch, self.finished, self.steps, self.slot
+
+    def fits(self, arms: int, epochs: int) -> bool:
+        counts = msgspec.structs.astuple(self.rewards) if self.rewards else ()
+        return (
+            self.epoch < epochs
+            and (self.view is None or self.view.fits(arms))
+            and bool(self.marks)
+            and all(0 <= mark.epoch < epochs and len(mark.pulls) == arms for mark in self.marks)
+            and all(len(each) == arms for each in counts)
+        )
