@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from released import unpack
 from support import Process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -16,6 +17,12 @@ def shared_data():
     if not folder:
         pytest.skip("set MESHBANDIT_DATA to the folder of reference data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """Variables that run the last release: `start("agent", ..., **released)`, or `cli` likewise."""
+    return unpack(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture

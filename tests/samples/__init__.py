@@ -1,6 +1,7 @@
 """What each format version stored, in a folder named after the version. Never edit one.
 
 For a new version, add a folder: PYTHONPATH=tests python -m samples tests/samples/2
+kill_runs.py adds what real processes leave under kill -9.
 """
 
 from random import Random
