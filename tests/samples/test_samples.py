@@ -11,7 +11,7 @@ import pytest
 from faults.schedules import deliver, finish
 from support import ROOT, summary_of
 
-from meshbandit._policies import Drrb
+from meshbandit._policies.drrb import Drrb
 from meshbandit._protocol import Codec, Totals, Verdict, control, round_type
 from meshbandit._storage import Journal
 from meshbandit_coordinator._membership import fingerprint, read_journal

@@ -1,8 +1,8 @@
 import os
 
 import pytest
-from base_image import base_image
-from containers import Project, copy_checkout, docker, require, require_root_and, succeeds
+from system.base_image import base_image
+from system.containers import Project, copy_checkout, docker, require, require_root_and, succeeds
 
 
 @pytest.fixture(scope="session")

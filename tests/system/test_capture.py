@@ -6,7 +6,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from containers import SYSTEM, docker, inspect, output_of, require_root_and
+from system.containers import SYSTEM, docker, inspect, output_of, require_root_and
 
 from meshbandit._protocol import Codec, Signal, round_type
 

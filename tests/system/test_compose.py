@@ -4,8 +4,8 @@ import os
 import shutil
 
 import pytest
-from containers import SYSTEM, docker, inspect, output_of, require_root_and, same_learning
 from support import DATA, summary_of
+from system.containers import SYSTEM, docker, inspect, output_of, require_root_and, same_learning
 
 pytestmark = SYSTEM
 OWNER = 4321

@@ -4,8 +4,8 @@ import re
 import time
 
 import pytest
-from containers import SYSTEM, docker, inspect, same_learning
 from support import summary_of
+from system.containers import SYSTEM, docker, inspect, same_learning
 
 pytestmark = [*SYSTEM, pytest.mark.usefixtures("image")]
 PARTITION_SECONDS = 30

@@ -12,9 +12,9 @@ import zipfile
 from contextlib import ExitStack
 
 import pytest
-from containers import SYSTEM, output_of
 from live_support import call
 from support import DEADLINE_SECONDS, ROOT, TOKEN, free_port, until
+from system.containers import SYSTEM, output_of
 
 pytestmark = SYSTEM
 PACKAGES = {"meshbandit", "meshbandit_coordinator", "meshbandit_lab", "meshbandit_deploy"}

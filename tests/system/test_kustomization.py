@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 import yaml
-from containers import SYSTEM, docker, output_of, require, same_learning
 from kubernetes_validate import validate
 from support import ROOT, summary_of
+from system.containers import SYSTEM, docker, output_of, require, same_learning
 
 pytestmark = SYSTEM
 

@@ -9,8 +9,8 @@ import sysconfig
 import zipfile
 
 import pytest
-from containers import SYSTEM, docker, output_of, same_learning
 from support import DATA, cli, summary_of, until
+from system.containers import SYSTEM, docker, output_of, same_learning
 
 pytestmark = SYSTEM
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from containers import SYSTEM, output_of, require_root_and
 from support import DEADLINE_SECONDS, ROOT, summary_of
+from system.containers import SYSTEM, output_of, require_root_and
 
 pytestmark = SYSTEM
 MANUAL = (ROOT / "docs" / "deployment.md").read_text()
