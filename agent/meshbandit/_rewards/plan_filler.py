@@ -1,0 +1,179 @@
+"""Fills a policy's plans from live choices, whose rewards come late, twice or never.
+
+A choice that counts takes its place in its arm's queue when it is made, and plans consume each
+queue from the front. So which rewards enter an estimate cannot depend on how fast they come.
+"""
+
+from collections import deque
+from collections.abc import Collection
+from itertools import islice
+
+import msgspec
+import numpy as np
+
+from meshbandit._base import limits
+from meshbandit._numerics import Floats, Integers
+from meshbandit._rewards.sampler import Outcome, Pick, Sampler
+
+_PENDING, _LOST = -1.0, -2.0
+
+
+class Sample(msgspec.Struct, array_like=True, gc=False):
+    """A counted choice in its arm's queue. The value is -1 while awaited, and -2 if missing."""
+
+    serial: int
+    value: float = _PENDING
+
+
+class Plan(msgspec.Struct, forbid_unknown_fields=True):
+    """The samples of each arm that the learner still wants, and the totals of those it has got."""
+
+    wanted: list[int]
+    sums: list[float]
+    squares: list[float]
+
+
+class PlanFillerState(msgspec.Struct, forbid_unknown_fields=True):
+    """All that a journal holds of a plan filler."""
+
+    queues: list[list[Sample]]
+    plan: Plan | None
+
+
+class Wanted(msgspec.Struct, tag="wanted", array_like=True):
+    """The learner asks for this many samples of each arm."""
+
+    counts: list[int]
+
+
+class Taken(msgspec.Struct, tag="taken", array_like=True):
+    """The learner has taken its plan's totals, or given the plan up."""
+
+
+class PlanFiller(Sampler):
+    """The sampler of the policies that ask each site for a set number of samples of each arm."""
+
+    State = PlanFillerState
+    Event = Wanted | Taken
+    renews_windows = True
+
+    def __init__(self, arms: int) -> None:
+        super().__init__(arms)
+        self._counted = [Pick(arm, True) for arm in range(arms)]
+        self._uncounted = [Pick(arm, False) for arm in range(arms)]
+        self.restore(PlanFillerState([[] for _ in range(arms)], None))
+
+    def pick(self, serial: int, room: float) -> Pick:
+        """An arm that the plan needs, else the best use of the wait."""
+        owing = self._owing
+        while owing and self._plan.wanted[owing[0]] <= self._usable[owing[0]]:
+            owing.popleft()
+        if owing and room and self._queued < limits.PENDING_CHOICES:
+            owing.rotate(-1)
+            return self._counted[owing[-1]]
+        # Half of each bound is kept for choices that a plan needs, so that waiting never blocks it.
+        can_count = room > 0.5 and self.is_learning and self._queued < limits.PENDING_CHOICES // 2
+        if can_count and self._unfilled and self.ahead:
+            arm = self.ahead[serial % len(self.ahead)]
+            if len(self._queues[arm]) < limits.SPARE_SAMPLES:
+                return self._counted[arm]
+        arm = serial % self.arms if self.leader is None else self.leader
+        if can_count and len(self._queues[arm]) < limits.SPARE_SAMPLES:
+            return self._counted[arm]
+        return self._uncounted[arm]
+
+    def uncounted(self, arm: int) -> Pick:
+        return self._uncounted[arm]
+
+    def arms_in_play(self) -> Collection[int]:
+        return range(self.arms) if self.is_learning or self.leader is None else (self.leader,)
+
+    def on_chosen(self, serial: int, pick: Pick, time: float) -> None:
+        sample = self._awaited[serial] = Sample(serial)
+        self._queues[pick.arm].append(sample)
+        self._queued += 1
+        self._usable[pick.arm] += 1
+
+    def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
+        arm = pick.arm
+        self._awaited.pop(serial).value = _LOST if reward is None else reward
+        if reward is None:
+            self._usable[arm] -= 1
+            if self._plan.wanted[arm] and arm not in self._owing:
+                self._owing.append(arm)
+        self._fold(arm)
+
+    @property
+    def is_ready(self) -> bool:
+        return self._has_plan and not self._unfilled
+
+    def owed(self) -> int:
+        return sum(max(0, self._plan.wanted[arm] - self._usable[arm]) for arm in self._owing)
+
+    def awaited(self) -> int:
+        return sum(
+            sample.value == _PENDING
+            for queue, wanted in zip(self._queues, self._plan.wanted, strict=True)
+            for sample in islice((each for each in queue if each.value != _LOST), wanted)
+        )
+
+    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
+        if not self._has_plan:
+            self.change(Wanted(counts.tolist()))
+        if self._unfilled:
+            return None
+        totals = np.array(self._plan.sums), np.array(self._plan.squares)
+        self.change(Taken())
+        return totals
+
+    def spare(self) -> Integers:
+        return np.maximum(np.subtract(self._usable, self._plan.wanted), 0)
+
+    def abandon(self) -> None:
+        self.change(Taken())
+
+    def apply(self, event: Wanted | Taken) -> None:
+        zeros = [0.0] * self.arms
+        self._follow(Plan([*event.counts], zeros, [*zeros]) if isinstance(event, Wanted) else None)
+        for arm in self._owing:
+            self._fold(arm)
+
+    @property
+    def size(self) -> int:
+        return self._queued
+
+    def snapshot(self) -> PlanFillerState:
+        queues = [list(queue) for queue in self._queues]
+        return PlanFillerState(queues, self._plan if self._has_plan else None)
+
+    def restore(self, state: PlanFillerState) -> None:
+        self._queues = [deque(queue) for queue in state.queues]
+        self._queued = sum(map(len, state.queues))
+        self._usable = [sum(each.value != _LOST for each in queue) for queue in state.queues]
+        self._awaited = {
+            each.serial: each for queue in state.queues for each in queue if each.value == _PENDING
+        }
+        self._follow(state.plan)
+
+    def _follow(self, plan: Plan | None) -> None:
+        self._has_plan = plan is not None
+        self._plan = plan or Plan([0] * self.arms, [0.0] * self.arms, [0.0] * self.arms)
+        self._unfilled = sum(self._plan.wanted)
+        # The arms of which the plan may need more choices.
+        self._owing = deque(arm for arm, count in enumerate(self._plan.wanted) if count)
+
+    def _fold(self, arm: int) -> None:
+        """Move rewards from the front of an arm's queue into the plan's sums."""
+        queue, plan = self._queues[arm], self._plan
+        while queue:
+            value = queue[0].value
+            if value != _LOST:
+                if value == _PENDING or not plan.wanted[arm]:
+                    return
+                plan.sums[arm] += value
+                plan.squares[arm] += value * value
+                plan.wanted[arm] -= 1
+                self._usable[arm] -= 1
+                self._unfilled -= 1
+            queue.popleft()
+            self._queued -= 1
