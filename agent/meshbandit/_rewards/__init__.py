@@ -1,12 +1,14 @@
 """Where a site's samples come from: tables, measurements and live choices."""
 
-from meshbandit._rewards.ledger import Ledger
+from meshbandit._rewards.plan_filler import PlanFiller
+from meshbandit._rewards.sampler import Outcome, Pick, Sampler
+from meshbandit._rewards.tracker import ChoiceTracker
 from meshbandit._rewards.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
 from meshbandit._rewards.rewards import Rewards
 from meshbandit._rewards.sources import Replay, Source
 
 __all__ = [
-    "Ledger",
+    "ChoiceTracker", "Outcome", "Pick", "PlanFiller", "Sampler",
     "PullCounter",
     "Replay",
     "Rewards",

@@ -112,7 +112,7 @@ class ChoiceTracker:
             self._apply(records.Expired(serial, None))
 
     def set_arms(self, arms: int, retired: Iterable[int] = ()) -> None:
-        """Follow the experiment's arms: new ones are appended, and retired ones keep their place."""
+        """Follow the experiment's arms: new ones are appended, and retired ones keep a place."""
         retired = sorted({*retired, *self.sampler.retired})
         if arms > self.sampler.arms or len(retired) > len(self.sampler.retired):
             self._apply(records.ArmsChanged(max(arms, self.sampler.arms), retired))
@@ -135,14 +135,14 @@ class ChoiceTracker:
         self._logged += len(self._events)
         size = _EVENTS_BEFORE_SNAPSHOT + self.sampler.size + len(self._waiting)
         if self._logged > size or self._needs_snapshot:
-            changes.removed_rows.append((self._prefix + b"e", self._prefix + b"f"))
+            changes.cleared_logs.append(self.number)
             changes.rows[self._prefix + b"s"] = _encode(self._snapshot())
             if self._has_format1:
                 changes.removed_parts.append(format1.PART)
                 changes.clears_events = True
             self._logged, self._needs_snapshot, self._has_format1 = 0, False, False
         else:
-            changes.rows[self._prefix + b"e" + self._logged.to_bytes(4)] = _encode(self._events)
+            changes.logs[self.number] = _encode(self._events)
         self._events.clear()
 
     def restore(self, stored: Stored, now: float) -> None:
@@ -153,8 +153,8 @@ class ChoiceTracker:
         else:
             snapshot = stored.rows.get(self._prefix + b"s")
             state = None if snapshot is None else _decode(snapshot, type=records.TrackerState)
-            batches = stored.rows.scan(self._prefix + b"e", self._prefix + b"f")
-            events = [e for _, batch in batches for e in _decode(batch, type=list[records.Event])]
+            batches = stored.logs.get(self.number, [])
+            events = [e for batch in batches for e in _decode(batch, type=list[records.Event])]
         if state is not None:
             self._on_arms_changed(records.ArmsChanged(len(state.counts.served), state.retired))
             self.serial, self.counts, self.closed = state.serial, state.counts, state.closed

@@ -23,20 +23,21 @@ class Changes(msgspec.Struct):
     events: list[bytes] = []  # Appended to the log.
     clears_events: bool = False  # The parts now cover all earlier events.
     removed_parts: list[str] = []
+    logs: dict[int, bytes] = {}  # Each is appended to the log of that number.
+    cleared_logs: list[int] = []
     rows: dict[bytes, bytes | None] = {}  # None deletes the row.
     removed_rows: list[tuple[bytes, bytes]] = []  # Each from its first key up to its second.
 
     def __bool__(self) -> bool:
-        return bool(
-            self.rows or self.parts or self.events or self.removed_parts or self.removed_rows
-        )
+        return any(msgspec.structs.astuple(self))
 
 
 class Stored(msgspec.Struct):
-    """All that a journal holds. Parts and events are read at the start, and rows when needed."""
+    """All that a journal holds. Rows are read when needed, and the rest at the start."""
 
     parts: dict[str, bytes] = {}
     events: list[bytes] = []
+    logs: dict[int, list[bytes]] = {}  # One for each experiment's live choices.
     rows: Rows = msgspec.field(default_factory=MemoryRows)
     # How many of its last writes the journal has lost, to a damaged log or an old backup. It is
     # said at each opening until the next write. After a power cut it may be too low.
@@ -56,6 +57,10 @@ class Stored(msgspec.Struct):
             self.parts.pop(name, None)
         for start, end in changes.removed_rows:
             self.rows.drop(start, end)
+        for number in changes.cleared_logs:
+            self.logs.pop(number, None)
+        for number, body in changes.logs.items():
+            self.logs.setdefault(number, []).append(body)
         self.parts.update(changes.parts)
         self.events.extend(changes.events)
         for key, value in changes.rows.items():

@@ -1,4 +1,4 @@
-"""A process's state on disk: named parts and a log of events, in one SQLite file."""
+"""A process's state on disk: named parts, logs and a table of rows, in one SQLite file."""
 
 import fcntl
 import os
@@ -9,7 +9,8 @@ from pathlib import Path
 from meshbandit._base import InputError, RunError
 from meshbandit._state import Changes, Stored
 from meshbandit._storage import journal_file
-from meshbandit._storage.journal_file import FORMAT, checksum
+from meshbandit._storage.disk_rows import DiskRows
+from meshbandit._storage.journal_file import FORMAT, WRITE_BITS, checksum
 from meshbandit._storage.write_count import WriteCount
 
 _PUT = (
@@ -17,6 +18,9 @@ _PUT = (
     " SET body = excluded.body, checksum = excluded.checksum, write = excluded.write"
 )
 _APPEND = "INSERT INTO events (body, checksum, write) VALUES (?, ?, ?)"
+_LOG = "INSERT INTO logs VALUES (?, ?, ?)"
+_CLEAR_LOG = "DELETE FROM logs WHERE number >= ? AND number < ?"
+_SPARE_PAGES = 512  # Free pages that the file keeps for reuse. The rest go back to the disk.
 
 _Statement = tuple[str, tuple[object, ...]]
 
@@ -51,18 +55,20 @@ class Journal:
                 self._database = resources.enter_context(closing(_connect(self.path, durable)))
             except (sqlite3.Error, OSError) as error:
                 raise self._unwritable(error) from error
+            self.stored.rows = self._rows = DiskRows(self._database, self.path, self._format > 1)
             # An open cursor's last statement would keep the file open, and locked.
             self._cursor = resources.enter_context(closing(self._database.cursor()))
             self._resources = resources.pop_all()
 
     def save(self, changes: Changes) -> None:
-        self._commit(self._statements(changes))
+        self._commit(self._statements(changes), changes)
 
     def clear(self, keep: dict[str, bytes] | None = None) -> None:
         """Forget a run that has ended, so that it is never resumed."""
-        self.stored = Stored(dict(keep or {}))
-        kept = Changes(self.stored.parts, clears_events=True)
-        self._commit([("DELETE FROM parts", ()), *self._statements(kept)])
+        self.stored = Stored(dict(keep or {}), rows=self._rows)
+        kept = Changes(self.stored.parts, clears_events=True, removed_rows=[(b"", b"\xff" * 8)])
+        emptied = [(f"DELETE FROM {table}", ()) for table in ("parts", "logs")]
+        self._commit([*emptied, *self._statements(kept)], kept)
 
     def close(self) -> None:
         self._resources.close()
@@ -73,33 +79,56 @@ class Journal:
         statements: list[_Statement] = []
         if changes.clears_events:
             statements.append(("DELETE FROM events", ()))
+        for name in changes.removed_parts:
+            statements.append(("DELETE FROM parts WHERE name = ?", (name,)))
+        for log in changes.cleared_logs:
+            statements.append((_CLEAR_LOG, (log << WRITE_BITS, (log + 1) << WRITE_BITS)))
+        for log, body in changes.logs.items():
+            statements.append((_LOG, (log << WRITE_BITS | write, body, checksum(body, write))))
         for name, body in changes.parts.items():
             statements.append((_PUT, (name, body, checksum(body, write), write)))
         for body in changes.events:
             statements.append((_APPEND, (body, checksum(body, write), write)))
-        if not (changes.parts or changes.events):
+        if not (changes.logs or changes.parts or changes.events):
             statements.append(("UPDATE other_write SET write = ?", (write,)))
         return statements
 
-    def _commit(self, statements: list[_Statement]) -> None:
-        execute = self._cursor.execute
+    def _commit(self, statements: list[_Statement], changes: Changes) -> None:
+        execute, was_old = self._cursor.execute, self._format < FORMAT
+        has_rows = bool(changes.rows or changes.removed_rows)
         try:
-            if len(statements) == 1 and self._format == FORMAT:
+            if len(statements) == 1 and not (was_old or has_rows):
                 execute(*statements[0])  # The usual case, which is its own transaction.
             else:
                 execute("BEGIN")
-                if self._format < FORMAT:
+                if was_old:
                     journal_file.upgrade(self._database, self._format)
                 for statement in statements:
                     execute(*statement)
+                if has_rows:
+                    self._rows.write(changes)
                 execute("COMMIT")
-                self._format = FORMAT
+                self._format, self._rows.exists = FORMAT, True
             self._last_write += 1
             self._count.write(self._last_write)
         except (sqlite3.Error, OSError) as error:
             with suppress(sqlite3.Error):
                 self._database.rollback()
             raise self._unwritable(error) from error
+        if was_old or has_rows:
+            with suppress(sqlite3.OperationalError):  # The write is safe, and this can wait.
+                self._shrink()
+
+    def _shrink(self) -> None:
+        """Give free pages back to the disk. A file of format 1 must first be rebuilt for that."""
+        database = self._database
+        if database.execute("PRAGMA auto_vacuum").fetchone() == (0,):
+            database.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+        (free,) = database.execute("PRAGMA freelist_count").fetchone()
+        if free > 2 * _SPARE_PAGES:
+            database.executescript(
+                f"PRAGMA incremental_vacuum({free - _SPARE_PAGES}); PRAGMA wal_checkpoint"
+            )
 
     def _unwritable(self, error: Exception) -> RunError:
         return RunError(
@@ -134,6 +163,7 @@ def _connect(path: Path, durable: bool) -> sqlite3.Connection:
         PRAGMA fullfsync = {"ON" if durable else "OFF"};
         PRAGMA locking_mode = EXCLUSIVE;
         PRAGMA journal_mode = WAL;
+        PRAGMA journal_size_limit = {4 * 2**20};
         PRAGMA synchronous = {"FULL" if durable else "NORMAL"};
     """)
     return database

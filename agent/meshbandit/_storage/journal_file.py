@@ -11,7 +11,9 @@ from meshbandit._base import InputError
 from meshbandit._state import Stored
 
 FORMAT = 2
+WRITE_BITS = 40
 _APPLICATION_ID = 0x4D424A4C
+_CHECKED_WHOLE_BYTES = 64 * 2**20  # In a larger file, rows are checked only as they are read.
 
 # The statements that make each format from the one before it.
 _STEPS = {
@@ -25,9 +27,14 @@ _STEPS = {
         # would add a page to every write.
         "ALTER TABLE parts ADD COLUMN write INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE events ADD COLUMN write INTEGER NOT NULL DEFAULT 0",
-        # This holds the number of the last write that made no part and no event.
+        # This holds the number of the last write that made no part, event or entry of a log.
         "CREATE TABLE other_write (write INTEGER NOT NULL)",
         "INSERT INTO other_write VALUES (0)",
+        # An entry's number is that of its log, and then WRITE_BITS bits for that of its write.
+        "CREATE TABLE logs"
+        " (number INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)",
+        "CREATE TABLE rows (key BLOB PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)"
+        " WITHOUT ROWID",
     ],
 }
 
@@ -67,7 +74,8 @@ def create(path: Path) -> None:
     os.close(os.open(draft, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))  # It will hold a key.
     with closing(sqlite3.connect(draft, isolation_level=None)) as database:
         database.executescript(
-            "PRAGMA page_size = 2048; PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON;"
+            "PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL;"
+            "PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON;"
             f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
         )
         upgrade(database, from_format=0)
@@ -104,16 +112,19 @@ def _read_checked(database: sqlite3.Connection, path: Path) -> Contents:
     (version,) = execute("PRAGMA user_version").fetchone()
     if version > FORMAT:
         raise InputError(f"{path}: journal format {version} needs a newer release")
-    (verdict,) = execute("PRAGMA quick_check(1)").fetchone()
+    is_small = version == 1 or path.stat().st_size < _CHECKED_WHOLE_BYTES
+    scopes = ["1"] if is_small else ["parts", "events", "logs"]
+    is_sound = all(execute(f"PRAGMA quick_check({each})").fetchone() == ("ok",) for each in scopes)
     column = "0" if version == 1 else "write"
     parts = execute(f"SELECT name, body, checksum, {column} FROM parts").fetchall()
     events = execute(f"SELECT number, body, checksum, {column} FROM events ORDER BY 1").fetchall()
-    rows = parts + events
-    if verdict != "ok" or any(checksum(body, write) != crc for _, body, crc, write in rows):
+    query = f"SELECT number >> {WRITE_BITS}, body, checksum, number % {2**WRITE_BITS} FROM logs"
+    entries = [] if version == 1 else execute(f"{query} ORDER BY number").fetchall()
+    rows = parts + events + entries
+    if not is_sound or any(checksum(body, write) != crc for _, body, crc, write in rows):
         raise sqlite3.DatabaseError("a checksum or its structure is wrong")
     (other_write,) = (0,) if version == 1 else execute("SELECT write FROM other_write").fetchone()
-    return Contents(
-        Stored({name: body for name, body, *_ in parts}, [body for _, body, *_ in events]),
-        version,
-        max([other_write, *(write for *_, write in rows)]),
-    )
+    stored = Stored({name: body for name, body, *_ in parts}, [body for _, body, *_ in events])
+    for log, body, *_ in entries:
+        stored.logs.setdefault(log, []).append(body)
+    return Contents(stored, version, max([other_write, *(write for *_, write in rows)]))
