@@ -30,7 +30,7 @@ class Watcher:
         if learner.finished and (view := learner.view()) and view.decided_at is not None:
             answer = self._answers.setdefault(epoch, view.leader)
             assert view.leader == answer, "two answers were certified in one epoch"
-        if epoch == 0 and site.member.ledger is None and not learner.finished:
+        if epoch == 0 and site.member.tracker is None and not learner.finished:
             source = node.source
             drawn = source._used.sum() + source._row * len(source._arms)
             counted = learner.policy.slot if is_rounds else learner._counts.sum()
@@ -69,12 +69,14 @@ class Watcher:
             )
 
     def restarted(self, site):
-        ledger = site.member.ledger
+        tracker = site.member.tracker
         acknowledged = self.acknowledged_rewards.get(site.number, set())
-        if ledger is not None:
-            assert acknowledged.isdisjoint(ledger._pending), "an acknowledged reward was lost"
-            assert sum(ledger.counts.rewarded) + ledger.pending == ledger.serial
-        assert (ledger.serial if ledger else 0) > max(acknowledged, default=-1), "a choice was lost"
+        if tracker is not None:
+            assert acknowledged.isdisjoint(tracker._waiting), "an acknowledged reward was lost"
+            assert sum(tracker.counts.rewarded) + tracker.pending == tracker.serial
+        assert (tracker.serial if tracker else 0) > max(acknowledged, default=-1), (
+            "a choice was lost"
+        )
 
     def _read(self, site, part, parse):
         data = site.disk.parts[part]

@@ -150,7 +150,8 @@ def application(world, site, table, seconds):
     world.after(seconds, application, world, site, table, seconds)
     member = site.member if site.is_up and site.paused_until <= world.now else None
     if member and member.is_admitted and not member.is_finished:
-        serial, arm = member.ledger.choose(world.now)
+        chosen = member.tracker.choose(world.now)
+        serial, arm = chosen.serial, chosen.pick.arm
         cell = site.number * len(table.arms) + arm
         rows = table.values[table.offsets[cell] : table.offsets[cell + 1]]
         value = float(rows[serial % len(rows)])
@@ -161,14 +162,14 @@ def application(world, site, table, seconds):
 
 
 def was_stored(site, serial):
-    ledger = site._supply(site.member.terms)
-    ledger.restore(site.disk.parts.get("ledger"), site.disk.events, 0)
-    return ledger.serial > serial
+    tracker = site._supply(site.member.terms, b"")
+    tracker.restore(site.disk, 0)
+    return tracker.serial > serial
 
 
 def deliver(world, site, serial, value):
     if site.is_up and site.paused_until <= world.now:
-        site.member.ledger.reward(serial, value)
+        site.member.tracker.reward(serial, value)
         if site.step():
             world.watcher.acknowledged_rewards.setdefault(site.number, set()).add(serial)
             if world.random.random() > 0.1:

@@ -8,7 +8,8 @@ import pytest
 from faults.schedules import PROBLEMS, run_schedule, undisturbed
 from meshbandit._learning import Node
 from meshbandit._links import Channel
-from meshbandit._rewards import Ledger, Replay
+from meshbandit._rewards import ChoiceTracker, Replay
+from meshbandit._state import Stored
 from meshbandit_coordinator._membership import Session
 
 SCHEDULES = 600 if os.environ.get("CI") else 200
@@ -60,12 +61,13 @@ def acknowledges_unstored_reports(monkeypatch):
 
 
 def replays_no_last_event(monkeypatch):
-    real = Ledger.restore
-    monkeypatch.setattr(
-        Ledger,
-        "restore",
-        lambda self, snapshot, events, now: real(self, snapshot, events[:-1], now),
-    )
+    real = ChoiceTracker.restore
+
+    def restore(self, stored, now):
+        logs = {number: log[:-1] for number, log in stored.logs.items()}
+        real(self, Stored(stored.parts, stored.events, logs, stored.rows), now)
+
+    monkeypatch.setattr(ChoiceTracker, "restore", restore)
 
 
 @pytest.mark.parametrize(

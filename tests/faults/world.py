@@ -7,7 +7,7 @@ from itertools import count
 from meshbandit._base import MeshbanditError
 from meshbandit._core import Record, SiteCore, read_record
 from meshbandit._protocol import Contact, control
-from meshbandit._rewards import Ledger
+from meshbandit._rewards import ChoiceTracker, PlanFiller
 from meshbandit._state import Stored
 from meshbandit_coordinator._membership import RunRecord, Session, read_journal
 
@@ -30,10 +30,7 @@ class Process:
         random = self.world.random
         if self.is_doomed and random.random() < 0.4:
             return self.crash()
-        if changes.clears_events:
-            self.disk.events.clear()
-        self.disk.parts.update(changes.parts)
-        self.disk.events.extend(changes.events)
+        self.disk.apply(changes)
         for message in messages():
             if self.is_doomed and random.random() < 0.4:
                 return self.crash()
@@ -94,8 +91,9 @@ class Site(Process):
     def address(self):
         return f"tcp://host:{self.port}"
 
-    def _supply(self, terms):
-        return None if terms.horizon else Ledger(len(terms.arms), terms.scale, journalled=True)
+    def _supply(self, terms, secret):
+        sampler = PlanFiller(len(terms.arms))
+        return None if terms.horizon else ChoiceTracker(sampler, terms.scale, journalled=True)
 
     def step(self, sender=None, data=None, is_control=False):
         member, now = self.member, self.world.now

@@ -11,7 +11,7 @@ from faults.schedules import finish
 from support import cli
 
 from meshbandit._protocol import control
-from meshbandit._rewards import ledger as ledger_module
+from meshbandit._rewards import tracker as tracker_module
 from meshbandit._state import Changes
 from meshbandit._storage import Journal
 from meshbandit_coordinator._membership import fingerprint, read_journal
@@ -20,7 +20,7 @@ from samples import RUNS, journal_of, world_of
 
 def write_journals(folder, messages):
     """Cut each run short, keep what its disks hold, and note how it would have ended."""
-    ledger_module._EVENTS_BEFORE_SNAPSHOT = (
+    tracker_module._EVENTS_BEFORE_SNAPSHOT = (
         40  # So that a short run has both a snapshot and events.
     )
     for name, (_, seconds) in RUNS.items():
@@ -32,7 +32,11 @@ def write_journals(folder, messages):
         world.hub.disk.parts["run"] = msgspec.msgpack.encode(record)
         for process in world.processes:
             with closing(Journal(*journal_of(folder / name, process))) as journal:
-                journal.save(Changes(process.disk.parts, process.disk.events))
+                disk = process.disk
+                journal.save(Changes(disk.parts, rows=dict(disk.rows.scan(b"", b"\xff"))))
+                for number, log in disk.logs.items():
+                    for entry in log:
+                        journal.save(Changes(logs={number: entry}))
         (folder / name / "summary.json").write_text(json.dumps(finish(world)))
     for lock in folder.rglob("*.lock"):
         lock.unlink()

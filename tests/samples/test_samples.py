@@ -66,7 +66,7 @@ def resumed(sample, name):
     world = world_of(name)
     for process in world.processes:
         with closing(Journal(*journal_of(sample / name, process))) as journal:
-            process.disk = journal.stored
+            process.disk = journal.stored.in_memory()
         process.start()
     assert read_journal(world.hub.disk)[0].fingerprint == fingerprint(world.problem)
     for site in world.sites:
@@ -82,13 +82,13 @@ def test_a_run_resumes_from_its_journals_and_ends_as_it_would_have(sample, name)
 
 def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     world, expected = resumed(sample, "live")
-    assert any(site.member.ledger.pending for site in world.sites)
+    assert any(site.member.tracker.pending for site in world.sites)
     for site in world.sites:
-        ledger = site.member.ledger
-        assert "ledger" in site.disk.parts and sum(ledger.counts.rewarded) > 50
-        for serial in list(ledger._pending):
+        tracker = site.member.tracker
+        assert "ledger" in site.disk.parts and sum(tracker.counts.rewarded) > 50
+        for serial in list(tracker._waiting):
             deliver(world, site, serial, 0.5)
-        assert sum(ledger.counts.rewarded) == ledger.serial
+        assert sum(tracker.counts.rewarded) == tracker.serial
     summary = finish(world)
     assert (summary["decided"], summary["best_arm"]) == (True, expected["best_arm"])
 

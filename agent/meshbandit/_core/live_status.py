@@ -10,11 +10,11 @@ _SILENT_PINGS = 3
 
 
 def live_status(member: SiteCore, failure: Exception | None, now: float) -> dict[str, Any]:
-    terms, ledger, node = member.terms, member.ledger, member.node
-    assert terms is not None and ledger is not None
+    terms, tracker, node = member.terms, member.tracker, member.node
+    assert terms is not None and tracker is not None
     view = node.learner.view() if node else None
     bound = node.learner.error_bound() if node else None
-    warnings = bias_warnings(ledger.counts, view, terms.arms)
+    warnings = bias_warnings(tracker.counts, view, terms.arms)
     silent = node.silent(now, _SILENT_PINGS * node.ping_seconds) if node else []
     sites, text = ([], None) if failure else _waiting_for(member, silent)
     ending = member.released.status if member.released else "running"
@@ -39,16 +39,16 @@ def live_status(member: SiteCore, failure: Exception | None, now: float) -> dict
             }
             for site, link in (node.channels.items() if node else ())
         },
-        "choices": ledger.serial,
-        "pending": ledger.pending,
-        "rewards": counts_by_arm(ledger.counts, terms.arms),
+        "choices": tracker.serial,
+        "pending": tracker.pending,
+        "rewards": counts_by_arm(tracker.counts, terms.arms),
         "warnings": [str(failure), *warnings] if failure else warnings,
     }
 
 
 def _waiting_for(member: SiteCore, silent: list[int]) -> tuple[list[str], str | None]:
-    terms, ledger, node = member.terms, member.ledger, member.node
-    assert terms is not None and ledger is not None
+    terms, tracker, node = member.terms, member.tracker, member.node
+    assert terms is not None and tracker is not None
     if member.is_finished or member.released:
         return [], None
     if node is None:
@@ -58,7 +58,10 @@ def _waiting_for(member: SiteCore, silent: list[int]) -> tuple[list[str], str | 
     others = [terms.sites[site] for site in silent or node.blockers() if site != own]
     needs = [
         f"{counted(count, f'more {what}')} here"
-        for count, what in ((ledger.owed(), "choice"), (ledger.awaited(), "reward"))
+        for count, what in (
+            (tracker.sampler.owed(), "choice"),
+            (tracker.sampler.awaited(), "reward"),
+        )
         if count
     ]
     sites = [terms.sites[own]] * bool(needs) + others

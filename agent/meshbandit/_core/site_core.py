@@ -23,13 +23,13 @@ from meshbandit._protocol import (
     StatusRequest,
     Waiting,
 )
-from meshbandit._rewards import Ledger, Replay, Rewards, Source
+from meshbandit._rewards import ChoiceTracker, Replay, Rewards, Source
 from meshbandit._state import Changes, Stored
 
 _RETRY_SECONDS = 1.0
 _LEAST_LINGER_SECONDS = 10.0
 
-Supply = Callable[[ExperimentConfig], Rewards | Ledger | None]
+Supply = Callable[[ExperimentConfig, bytes], Rewards | ChoiceTracker | None]
 """Checks the terms, and gives the site's own rewards; None if the coordinator is to send them."""
 
 
@@ -75,13 +75,13 @@ class SiteCore:
         self.record, self._identity, self._supply = record, identity, supply
         self._traces, self._find_policy = traces, find_policy
         self.node: Node | None = None
-        self.ledger: Ledger | None = None
+        self.tracker: ChoiceTracker | None = None
         self.is_admitted = record.terms is not None
         self.joined = 0
         self.released: Released | None = None
         self.answered_at = now
         self.terms: ExperimentConfig | None = None
-        self._own: Rewards | Ledger | None = None
+        self._own: Rewards | ChoiceTracker | None = None
         self._data = bytearray(stored.parts.get("data", b""))
         self._unsaved = {"agent"}
         self._poke = 0
@@ -89,8 +89,8 @@ class SiteCore:
         self._status_at = now  # The earliest time for the next status.
         if record.terms is not None:
             self._accept(record.terms)
-        if self.ledger is not None:
-            self.ledger.restore(stored.parts.get("ledger"), stored.events, now)
+        if self.tracker is not None:
+            self.tracker.restore(stored, now)
         if record.place is not None:
             self._start(record.place, record.contacts, now).restore(stored.parts)
             self._guide()
@@ -128,8 +128,8 @@ class SiteCore:
             self._admit()
 
     def _accept(self, terms: ExperimentConfig) -> None:
-        self.terms, self._own = terms, self._supply(terms)
-        self.ledger = self._own if isinstance(self._own, Ledger) else None
+        self.terms, self._own = terms, self._supply(terms, self.record.secret)
+        self.tracker = self._own if isinstance(self._own, ChoiceTracker) else None
 
     def _admit(self) -> None:
         # A live agent serves choices from now on, which binds it to this run. Any other is free
@@ -170,7 +170,9 @@ class SiteCore:
             # The table arrives as the offsets of its cells, then their values.
             offsets = np.frombuffer(self._data, "<i8", len(terms.arms) + 1)
             own = Rewards(terms.draw, np.frombuffer(self._data, "<f8", -1, offsets.nbytes), offsets)
-        source: Source = own if isinstance(own, Ledger) else Replay(own, terms.seed, place.site)
+        source: Source = (
+            own.sampler if isinstance(own, ChoiceTracker) else Replay(own, terms.seed, place.site)
+        )
         learner = self._find_policy(terms.policy).learner
         assert learner is not None  # The coordinator refuses a policy that has none.
         node = self.node = Node(terms, place, self.record.contact, source, now, learner)
@@ -185,7 +187,7 @@ class SiteCore:
         if node is None:
             return False
         has_more = node.advance(now)
-        if self.ledger is not None:
+        if self.tracker is not None:
             self._guide()
         if node.learner.finished and not self._has_announced_end:
             self._has_announced_end, self._status_at = True, now
@@ -193,13 +195,13 @@ class SiteCore:
         return has_more
 
     def _guide(self) -> None:
-        if self.ledger is not None and self.node is not None:
+        if self.tracker is not None and self.node is not None:
             learner = self.node.learner
-            self.ledger.guide(*learner.guidance(), is_learning=not learner.finished)
+            self.tracker.sampler.guide(*learner.guidance(), is_learning=not learner.finished)
 
     def tick(self, now: float) -> None:
-        if self.ledger is not None:
-            self.ledger.expire(now)
+        if self.tracker is not None:
+            self.tracker.expire(now)
         if self.node is not None:
             self.node.tick(now)
             if self._is_abandoned(self.node, now):
@@ -250,15 +252,15 @@ class SiteCore:
         if node is not None:
             status.epoch = node.assignment.epoch
             status.silent = node.silent(now, node.config.patience_seconds)
-            if self._is_poked or leaving or not record.acknowledged or self.ledger is not None:
+            if self._is_poked or leaving or not record.acknowledged or self.tracker is not None:
                 status.report = self._report(node)
         self._is_poked = False
         return status
 
     def _report(self, node: Node) -> Report:
         report = node.report()
-        if self.ledger is not None:
-            report.rewards = self.ledger.counts
+        if self.tracker is not None:
+            report.rewards = self.tracker.counts
         return report
 
     def changes(self) -> Changes:
@@ -269,8 +271,8 @@ class SiteCore:
             if node.contacts != self.record.contacts:
                 self.record.contacts = dict(node.contacts)
                 self._unsaved.add("agent")
-        if self.ledger is not None:
-            self.ledger.add_changes(changes)
+        if self.tracker is not None:
+            self.tracker.add_changes(changes)
         if self._unsaved:
             changes.parts["agent"] = msgspec.msgpack.encode(self.record)
             if "data" in self._unsaved:

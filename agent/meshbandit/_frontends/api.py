@@ -57,8 +57,8 @@ class _Run:
 
     def __init__(self, agent: Agent) -> None:
         member = agent.member
-        assert member.terms is not None and member.ledger is not None
-        self.agent, self.ledger, self.arms = agent, member.ledger, member.terms.arms
+        assert member.terms is not None and member.tracker is not None
+        self.agent, self.tracker, self.arms = agent, member.tracker, member.terms.arms
         # Ids of another site or run then fail to match, in place of rewarding the wrong choice.
         run = member.terms.run.encode()
         self.prefix = KeyPair(b"", member.record.secret).derive(b"choices" + run)[:6].hex() + "-"
@@ -70,7 +70,7 @@ class _Run:
         digits = id[len(self.prefix) :] if is_ours else ""
         if digits.isascii() and digits.isdigit() and len(digits) < 20:
             serial = int(digits)
-            if serial < self.ledger.serial and (digits[0] != "0" or digits == "0"):
+            if serial < self.tracker.serial and (digits[0] != "0" or digits == "0"):
                 return serial
         raise UnknownChoiceError(f"this agent made no choice with the id {id!r:.80}")
 
@@ -93,9 +93,9 @@ class LiveAgent:
         run = self._own_run()
         with run.agent.lock:
             self._require_open()
-            serial, arm = run.ledger.choose(now())
+            chosen = run.tracker.choose(now())
             run.agent.commit()
-        return Choice(f"{run.prefix}{serial}", run.arms[arm])
+        return Choice(f"{run.prefix}{chosen.serial}", run.arms[chosen.pick.arm])
 
     def reward(self, id: str, value: float) -> bool:
         """Report a choice's outcome, at any time and in any order.
@@ -114,7 +114,7 @@ class LiveAgent:
             self._require_open()
             serial = run.serial(id)
             try:
-                return run.ledger.reward(serial, value)
+                return run.tracker.reward(serial, value)
             finally:
                 run.agent.commit()
 

@@ -14,7 +14,7 @@ from math import inf
 from typing import Any
 
 from meshbandit._base import InputError, RunError, blame
-from meshbandit._rewards import Ledger
+from meshbandit._rewards import ChoiceTracker
 from meshbandit._runtime import Agent, load
 from meshbandit._system import Throttle, now
 from meshbandit._transport import TOKEN_VARIABLE
@@ -40,36 +40,39 @@ class Measurer:
         self._throttle = Throttle()
 
     async def __call__(self, agent: Agent) -> None:
-        member, ledger = agent.member, agent.member.ledger
-        assert ledger is not None
+        member, tracker = agent.member, agent.member.tracker
+        assert tracker is not None
         wanted = asyncio.Event()
         agent.on_progress = wanted.set
-        ledger.expire(inf)  # What a crash cut short is measured again.
+        tracker.expire(inf)  # What a crash cut short is measured again.
         while True:
-            if member.node is None or not ledger.owed():
+            if member.node is None or not tracker.sampler.owed():
                 wanted.clear()
                 await wanted.wait()
                 continue
             terms = member.node.config
-            serial, arm = ledger.choose(now())
+            chosen = tracker.choose(now())
+            serial, arm = chosen.serial, chosen.pick.arm
             site = terms.sites[member.node.assignment.site]
             try:
-                await self._measure(ledger, serial, arm, (site, terms.arms[arm]))
+                await self._measure(tracker, serial, arm, (site, terms.arms[arm]))
             finally:
                 agent.commit()
             await asyncio.sleep(0)  # A coroutine that never waits must not starve the links.
 
-    async def _measure(self, ledger: Ledger, serial: int, arm: int, names: tuple[str, str]) -> None:
+    async def _measure(
+        self, tracker: ChoiceTracker, serial: int, arm: int, names: tuple[str, str]
+    ) -> None:
         for attempt in range(self._retries + 1):
             try:
                 async with asyncio.timeout(self._timeout_seconds):
                     value = await self._call(*names)
-                ledger.reward(serial, value)
+                tracker.reward(serial, value)
                 return
-            except InputError as error:  # Out of range, which the ledger has counted.
+            except InputError as error:  # Out of range, which the tracker has counted.
                 cause = f"{error}; widen --range, or use --clip"
             except (RunError, TimeoutError) as error:
-                ledger.count_failure(arm)
+                tracker.count_failure(arm)
                 cause = str(error) or f"no result within {self._timeout_seconds:g} s"
             if attempt < self._retries:
                 self._throttle.warn(None, f"{names[0]}: trying arm {names[1]} again after: {cause}")

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from meshbandit._learning import Host, Learner
 from meshbandit._policies.job import Job, Topology, Trial
-from meshbandit._protocol import Estimates, PolicySettings
+from meshbandit._protocol import Estimates, ExperimentConfig, PolicySettings
+from meshbandit._rewards import PlanFiller, Sampler
 
 DEFAULT_ERROR = 0.05  # The bound on the chance of a wrong certificate, where nothing gives another.
 
@@ -31,6 +32,10 @@ class Description:
 
     learner: Callable[[Host], Learner] | None
     """Runs it at one site, over sockets. None for a yardstick that has no mesh."""
+    sampler: Callable[[ExperimentConfig, bytes], Sampler] = lambda config, secret: PlanFiller(
+        len(config.arms)
+    )
+    """Picks the arms of live choices. The site's secret is for draws that nobody may predict."""
     simulate: Callable[[Job, range], list[Trial]]
     """Runs these trials. A trial's result must not depend on which others run with it."""
     trial_cells: Callable[[Job], int] = lambda job: job.agents * job.arms

@@ -34,7 +34,7 @@ def read(stored: Stored, now: float) -> tuple[records.TrackerState | None, list[
 
 
 def _state(part: bytes, now: float) -> records.TrackerState:
-    serial, counts, entries, (has_plan, *plan) = msgspec.msgpack.decode(part, type=_Snapshot)
+    serial, counts, entries, plan = msgspec.msgpack.decode(part, type=_Snapshot)
     queues: list[list[Sample]] = [[] for _ in counts[0]]
     waiting = []
     for number, arm, counted, value in entries:
@@ -42,7 +42,7 @@ def _state(part: bytes, now: float) -> records.TrackerState:
             queues[arm].append(Sample(number, value))
         if value == _PENDING:
             waiting.append(records.Chosen(number, Pick(arm, counted), now, True))
-    sampler = PlanFillerState(queues, Plan(*plan) if has_plan else None)
+    sampler = PlanFillerState(queues, Plan(*plan[1:]) if plan[0] else None)
     return records.TrackerState(serial, RewardCounts(*counts), [], None, waiting, _raw(sampler))
 
 

@@ -130,8 +130,8 @@ class Agent:
             self.failure = error
             self._loop.call_soon_threadsafe(self.fail, error)
             raise
-        ledger = self.member.ledger
-        if ledger is not None and ledger.is_filled and not self._is_scheduled and self._is_running:
+        tracker = self.member.tracker
+        if tracker and tracker.sampler.is_ready and not self._is_scheduled and self._is_running:
             self._is_scheduled = True
             self._loop.call_soon_threadsafe(self._pump)
 
@@ -178,7 +178,7 @@ class Agent:
         their order are those of ``_pump``, and the loop gets its turn well within a tick.
         """
         mesh, learner, until = self._mesh, node.learner, now + TICK_SECONDS / 2
-        if mesh.listener is None or self.member.ledger is not None:
+        if mesh.listener is None or self.member.tracker is not None:
             return
         while now < until and not learner.finished and not self._is_scheduled:
             expected = len(learner.awaited()) or 1

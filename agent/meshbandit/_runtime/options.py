@@ -8,7 +8,7 @@ import numpy as np
 
 from meshbandit._base import InputError, Scale, listing
 from meshbandit._protocol import ExperimentConfig, Feed
-from meshbandit._rewards import Ledger, Rewards
+from meshbandit._rewards import ChoiceTracker, PlanFiller, Rewards, Sampler
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
 from meshbandit._tables import read_rewards
@@ -59,7 +59,7 @@ class AgentOptions:
         if self.rewards is not None and not self.rewards.is_file():
             raise InputError(f"{self.rewards}: there is no such file")
 
-    def supply(self, terms: ExperimentConfig) -> Rewards | Ledger | None:
+    def supply(self, terms: ExperimentConfig, secret: bytes) -> Rewards | ChoiceTracker | None:
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
         self._check(terms)
         clip = self.clip or terms.clip
@@ -68,13 +68,15 @@ class AgentOptions:
         if self.feed == "coordinator":
             return None
         window_seconds, default = inf, None
+        sampler: Sampler = PlanFiller(len(terms.arms))
         if self.feed == "live":
+            sampler = find_policy(terms.policy).sampler(terms, secret)
             window_seconds = self.reward_window or terms.reward_window_seconds
             default = terms.default_reward if self.default_reward is None else self.default_reward
         if default is not None and not terms.scale.low <= default <= terms.scale.high:
             raise InputError(f"--default-reward {default:g} is outside the range {terms.scale}")
-        return Ledger(
-            len(terms.arms),
+        return ChoiceTracker(
+            sampler,
             terms.scale,
             clip=clip,
             window_seconds=window_seconds,

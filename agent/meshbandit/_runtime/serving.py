@@ -47,8 +47,8 @@ async def _serve_runs(options: AgentOptions, companions: Sequence[Companion]) ->
 def _retire(agent: Agent) -> None:
     """An application may go on choosing after the run. That must not explore, or fill memory."""
     with agent.lock:
-        if agent.member.released is not None and agent.member.ledger is not None:
-            agent.member.ledger.retire()
+        if agent.member.released is not None and agent.member.tracker is not None:
+            agent.member.tracker.close()
 
 
 async def _accompany(agent: Agent, companion: Companion) -> None:

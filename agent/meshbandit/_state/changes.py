@@ -46,7 +46,8 @@ class Stored(msgspec.Struct):
     def in_memory(self) -> "Stored":
         """A copy that outlives its journal."""
         rows = MemoryRows(self.rows.scan(b"", b"\xff" * 8))
-        return Stored(dict(self.parts), list(self.events), rows, self.lost_writes)
+        logs = {number: list(log) for number, log in self.logs.items()}
+        return Stored(dict(self.parts), list(self.events), logs, rows, self.lost_writes)
 
     def apply(self, changes: Changes) -> None:
         """Do in memory what a journal does on disk."""

@@ -18,7 +18,7 @@ WRITES = 200
 
 def stored_in(folder):
     with closing(Journal(folder, "agent")) as journal:
-        return journal.stored
+        return journal.stored.in_memory()
 
 
 def killed_after(changes, folder):
