@@ -1,6 +1,6 @@
 """Array types, seeded randomness and confidence sequences."""
 
-from meshbandit._numerics import confidence
+from meshbandit._numerics import betting, confidence
 from meshbandit._numerics.arrays import Flags, Floats, Integers
 from meshbandit._numerics.randomness import Purpose, Streams, generator, streams, uniform
 
@@ -10,6 +10,7 @@ __all__ = [
     "Integers",
     "Purpose",
     "Streams",
+    "betting",
     "confidence",
     "generator",
     "streams",

@@ -1,0 +1,42 @@
+"""The mathematics of the split policy, which finds the arm that is best over all requests served.
+
+Time is cut into periods. In each, every site draws each request's arm at random with the same
+shares. The root adds the sites' totals to the evidence, which drops arms and sets later shares.
+
+>>> import numpy as np
+>>> evidence = Evidence.begin(arms=2, rules=Rules(delta=0.05))
+>>> while evidence.winner is None:
+...     allocation = evidence.allocation()
+...     counts = np.round(100 * allocation.shares)
+...     sums = counts * [0.2, 0.8]  # Rewards are 0 or 1, so these are the sums of squares too.
+...     guesses = np.full(2, 0.5)
+...     totals = site_totals(allocation.shares, guesses, counts, sums, sums)
+...     evidence = evidence.count(allocation, totals)
+>>> evidence.winner, round(evidence.gaps()[0].mean, 2)
+(1, 0.6)
+"""
+
+from meshbandit._policies.split.comparison import Gap
+from meshbandit._policies.split.evidence import Evidence, Rules
+from meshbandit._policies.split.period import (
+    Allocation,
+    PeriodTotals,
+    draw_arms,
+    guess,
+    site_totals,
+)
+from meshbandit._policies.split.schedule import imbalance, period_end, served
+
+__all__ = [
+    "Allocation",
+    "Evidence",
+    "Gap",
+    "PeriodTotals",
+    "Rules",
+    "draw_arms",
+    "guess",
+    "imbalance",
+    "period_end",
+    "served",
+    "site_totals",
+]

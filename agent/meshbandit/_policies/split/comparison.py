@@ -1,0 +1,156 @@
+"""Running totals of some arms over the same periods, and the test of one arm against another."""
+
+from collections.abc import Collection
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from meshbandit._numerics import Flags, Floats, Integers, betting
+from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
+from meshbandit._policies.split.period import Allocation, PeriodTotals
+
+# Stored costs have a column for each bet, so a change to the sizes is a change of format.
+BETS = betting.Bets(0.4 * 2.0 ** -np.arange(16))
+_SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
+_COLUMNS = 2 + len(BETS)
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Gap(msgspec.Struct, frozen=True, array_like=True):
+    """How far one arm is behind another, as a mean over requests, with its interval."""
+
+    mean: float = 0.0
+    low: float = -1.0
+    high: float = 1.0
+
+    def __add__(self, other: "Gap") -> "Gap":
+        """If this is how far b is behind a, and ``other`` is a behind c, the sum is b behind c."""
+        sums = (self.mean + other.mean, self.low + other.low, self.high + other.high)
+        return Gap(*(min(max(value, -1.0), 1.0) for value in sums))
+
+
+class Comparison(msgspec.Struct, frozen=True, kw_only=True):
+    """Totals over every period from one stage on, for the candidates that there were then.
+
+    It tests the pairs that include one of its ``entrants``, which are the first of its ``arms``.
+    ``threshold`` is ln(1/error) for one such test, and ``interval_threshold`` the same for one end
+    of an interval. A comparison without the latter only repeats an older one on later periods.
+
+    ``table`` has a row for each arm. It holds the arm's score, its noise Σ requests/share, to which
+    the score's variance is proportional, and its cost for each bet. Methods take rows, not arms.
+    """
+
+    stage: Count
+    arms: tuple[Count, ...]
+    entrants: Count
+    threshold: float
+    interval_threshold: float | None
+    table: bytes
+    requests: Count = 0
+    seconds: float = 0.0
+    slack: float = 0.0
+    imbalance: float = 0.0
+
+    def __post_init__(self) -> None:
+        if len(self.table) != len(self.arms) * _COLUMNS * FLOAT_BYTES:
+            raise ValueError("a comparison must have one row for each of its arms")
+
+    @classmethod
+    def begin(
+        cls,
+        stage: int,
+        entrants: Collection[int],
+        others: Collection[int],
+        threshold: float,
+        interval_threshold: float | None,
+    ) -> "Comparison":
+        arms = (*entrants, *others)
+        return cls(
+            stage=stage,
+            arms=arms,
+            entrants=len(entrants),
+            threshold=threshold,
+            interval_threshold=interval_threshold,
+            table=pack(np.zeros((len(arms), _COLUMNS))),
+        )
+
+    @property
+    def is_repeat(self) -> bool:
+        return self.interval_threshold is None
+
+    @property
+    def scores(self) -> Floats:
+        return self._rows[:, _SCORE]
+
+    @property
+    def noise(self) -> Floats:
+        return self._rows[:, _NOISE]
+
+    @property
+    def _rows(self) -> Floats:
+        return unpack(self.table).reshape(-1, _COLUMNS)
+
+    def count(
+        self, allocation: Allocation, totals: PeriodTotals, seconds: float, earlier_imbalance: float
+    ) -> "Comparison":
+        """Add a period, unless it was planned for other arms. That never depends on its rewards."""
+        arms = np.array(self.arms)
+        if (
+            allocation.stage < self.stage
+            or allocation.is_decided
+            or arms.max() >= len(allocation.shares)
+            or not (shares := allocation.shares[arms]).all()
+        ):
+            return self
+        rows = self._rows.copy()
+        if totals.requests:
+            rows[:, _SCORE] += totals.scores[arms]
+            rows[:, _NOISE] += totals.requests / shares
+            rows[:, _COSTS] += BETS.costs(totals.squares[arms], 1 / shares)
+        # The requests of consecutive periods are out of balance by at most that at their two ends.
+        is_consecutive = self.requests > 0 and self.imbalance == earlier_imbalance
+        seam = 0.0 if is_consecutive else self.imbalance + earlier_imbalance
+        return replace(
+            self,
+            table=pack(rows),
+            requests=self.requests + totals.requests,
+            seconds=self.seconds + seconds,
+            slack=self.slack + totals.slack + seam,
+            imbalance=totals.imbalance,
+        )
+
+    def without(self, gone: Collection[int]) -> "Comparison":
+        kept = [row for row, arm in enumerate(self.arms) if arm not in gone]
+        return replace(
+            self,
+            arms=tuple(self.arms[row] for row in kept),
+            entrants=sum(row < self.entrants for row in kept),
+            table=pack(self._rows[kept]),
+        )
+
+    def beats(self, challengers: Integers, tolerance: float = 0.0) -> Flags:
+        """For each challenger and each row, whether the challenger is shown to be the better.
+
+        With a tolerance it need only be shown to be less than that much worse.
+        """
+        rows, others = self._rows, np.arange(len(self.arms))
+        allowance = tolerance * self.requests - self.slack - self.imbalance
+        advantage = rows[challengers, None, _SCORE] - rows[:, _SCORE] + allowance
+        wealth = BETS.log_wealth(advantage, rows[challengers, None, _COSTS] + rows[:, _COSTS])
+        is_tested = np.minimum(challengers[:, None], others) < self.entrants
+        result: Flags = is_tested & (challengers[:, None] != others) & (wealth >= self.threshold)
+        return result
+
+    def gaps(self, ahead: int, behind: list[int]) -> list[Gap]:
+        """How far some rows are behind another."""
+        if not self.requests or self.interval_threshold is None:
+            return [Gap()] * len(behind)
+        rows = self._rows
+        margin = BETS.margin(rows[ahead, _COSTS] + rows[behind, _COSTS], self.interval_threshold)
+        margin = margin + self.slack + self.imbalance
+        lead = rows[ahead, _SCORE] - rows[behind, _SCORE]
+        ends = np.stack([lead, lead - margin, lead + margin], axis=-1) / self.requests
+        return [Gap(*values) for values in np.clip(ends, -1, 1).tolist()]

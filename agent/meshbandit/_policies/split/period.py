@@ -1,0 +1,114 @@
+"""One period at one site: the shares it draws with, its guesses, and the totals it reports.
+
+Rewards are in [0, 1], and larger is better. Arms are on the last axis of every array, and the
+simulator puts the sites on an axis before it.
+"""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from meshbandit._numerics import Floats, Integers
+from meshbandit._policies.split.packing import FLOAT_BYTES, unpack
+
+PRIOR_SAMPLES = 10  # How many of a site's own rewards the mesh's mean is worth in its guess.
+
+
+class Allocation(msgspec.Struct, frozen=True):
+    """How a period divides its requests among the arms. It is kept until the period is counted.
+
+    ``stage`` is that of the evidence which set the shares. Totals that were begun at a later stage
+    leave the period out. ``is_decided`` says that the evidence had a winner then.
+    """
+
+    packed_shares: bytes = msgspec.field(name="shares")
+    stage: int = 0
+    is_decided: bool = msgspec.field(default=False, name="decided")
+
+    def __post_init__(self) -> None:
+        if len(self.packed_shares) % FLOAT_BYTES or not (
+            (self.shares >= 0).all() and abs(self.shares.sum() - 1) < 1e-9
+        ):
+            raise ValueError("the shares must be numbers from 0 to 1 that add up to 1")
+
+    @property
+    def shares(self) -> Floats:
+        """Each arm's chance of being drawn, for all the arms that there were at the time."""
+        return unpack(self.packed_shares)
+
+
+@dataclass(frozen=True)
+class PeriodTotals:
+    """What a period's requests showed, at one site or, added up, at many.
+
+    An arm's score estimates, without bias, what it would have earned on all of the requests.
+    ``slack`` bounds what rounding in these totals may have added to a difference of scores.
+    ``imbalance`` is for runs with weights: see the function of that name.
+    """
+
+    requests: int
+    scores: Floats
+    squares: Floats
+    slack: float = 0.0
+    imbalance: float = 0.0
+
+    def __add__(self, other: "PeriodTotals") -> "PeriodTotals":
+        return PeriodTotals(
+            self.requests + other.requests,
+            self.scores + other.scores,
+            self.squares + other.squares,
+            self.slack + other.slack,
+            self.imbalance + other.imbalance,
+        )
+
+
+def guess(counts: Floats | Integers, sums: Floats, mesh_means: Floats) -> Floats:
+    """A site's guess at each arm's mean, from its rewards so far and ``Evidence.means``.
+
+    Any guess is valid if it is fixed before the period begins. A good one narrows the intervals.
+
+    >>> guess(np.array([0, 90]), np.array([0.0, 18.0]), np.array([0.4, 0.3])).round(2).tolist()
+    [0.31, 0.2]
+    """
+    known = ~np.isnan(mesh_means)
+    expected = np.where(known, mesh_means, mesh_means[known].mean() if known.any() else 0.5)
+    # A site that does better than the mesh on the arms it has tried is likely to on the rest.
+    samples = counts.sum(axis=-1, keepdims=True) + PRIOR_SAMPLES
+    prior = expected + (sums - counts * expected).sum(axis=-1, keepdims=True) / samples
+    guesses: Floats = np.clip((sums + PRIOR_SAMPLES * prior) / (counts + PRIOR_SAMPLES), 0, 1)
+    return guesses
+
+
+def draw_arms(shares: Floats, uniforms: Floats) -> Integers:
+    """The arm for each uniform number in [0, 1). An arm with no share is never drawn.
+
+    >>> draw_arms(np.array([0.25, 0.0, 0.75]), np.array([0.0, 0.25, 0.99])).tolist()
+    [0, 2, 2]
+    """
+    edges = np.cumsum(shares)
+    return np.searchsorted(edges / edges[-1], uniforms, side="right").astype(np.int64)
+
+
+def site_totals(
+    shares: Floats,
+    guesses: Floats,
+    counts: Floats | Integers,
+    sums: Floats,
+    sums_of_squares: Floats,
+    imbalance: float = 0.0,
+) -> PeriodTotals:
+    """A period's totals, from the count, sum and sum of squares of each arm's rewards in it.
+
+    With n requests, guess g and share π, the score is n·g + Σ(r − g)/π and the squares are
+    Σ(r − g)². Where the arrays have a row for each site, the rows are added up.
+    """
+    requests = counts.sum(axis=-1, keepdims=True)
+    scores = requests * guesses + (sums - counts * guesses) / np.where(shares > 0, shares, 1)
+    squares = np.maximum(sums_of_squares - 2 * guesses * sums + counts * guesses**2, 0)
+    return PeriodTotals(
+        int(requests.sum()),
+        scores.reshape(-1, len(shares)).sum(axis=0),
+        squares.reshape(-1, len(shares)).sum(axis=0),
+        imbalance=imbalance,
+    )
