@@ -7,28 +7,28 @@ from pathlib import Path
 
 from meshbandit._system import log
 from meshbandit_lab._bench import (
-    _delay,
-    _growth,
-    _live,
-    _model,
-    _regret,
-    _rounds,
-    _scale,
-    _simulation,
+    delay,
+    growth,
+    live,
+    model,
+    regret,
+    rounds,
+    scale,
+    simulation,
 )
 
 _USUAL = {
-    "rounds": _rounds.measure,
-    "scale": _scale.measure,
-    "growth": _growth.measure,
-    "simulation": _simulation.measure,
-    "live": _live.measure,
+    "rounds": rounds.measure,
+    "scale": scale.measure,
+    "growth": growth.measure,
+    "simulation": simulation.measure,
+    "live": live.measure,
 }
 _ON_REQUEST = {
-    "regret": _regret.measure,
-    "validity": _regret.validity,
-    "delay": _delay.measure,
-    "model": _model.measure,
+    "regret": regret.measure,
+    "validity": regret.validity,
+    "delay": delay.measure,
+    "model": model.measure,
 }
 
 

@@ -13,7 +13,7 @@ from meshbandit._numerics.confidence import bernoulli_interval, bernstein_radius
 from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import batch_context
 from meshbandit_lab import simulate
-from meshbandit_lab._bench._regret import HARD_CASES, hard_table
+from meshbandit_lab._bench.regret import HARD_CASES, hard_table
 from meshbandit_lab._simulation import job_of
 
 units = st.one_of(st.floats(0, 1), st.sampled_from([0.0, 1.0, 1e-9, 0.5]))

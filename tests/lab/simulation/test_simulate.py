@@ -15,7 +15,7 @@ from meshbandit._numerics import Purpose, streams
 from meshbandit._policies.baselines.central import chances_of_being_best
 from meshbandit._rewards import Rewards
 from meshbandit_lab import simulate
-from meshbandit_lab._bench._regret import regret_after_a_zero_batch
+from meshbandit_lab._bench.regret import regret_after_a_zero_batch
 from meshbandit_lab._simulation import describe
 
 TEN = DATA / "ten-arms.csv"

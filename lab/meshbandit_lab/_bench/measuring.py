@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Runs and times commands for the benchmarks, and prints their figures beside the targets."""
 
 import json
 import os
@@ -21,6 +21,8 @@ COMMAND = (sys.executable, "-m", "meshbandit_deploy")
 
 @dataclass(frozen=True)
 class Figure:
+    """A measured value, shown as the median and range of its repeats, with any target."""
+
     name: str
     values: Sequence[float]  # One for each repeat.
     at_least: float | None = None
@@ -40,6 +42,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Finished:
+    """What a command printed, and the time and memory that it took."""
+
     output: str
     seconds: float
     cpu_seconds: float  # With every descendant that was waited for.
@@ -50,7 +54,8 @@ class Finished:
         return json.loads(self.output)
 
 
-def timed(*words: object, cwd: Path, weighs: bool = False) -> Finished:
+def timed(*words: object, cwd: Path, tracks_memory: bool = False) -> Finished:
+    """Run a command to its end. With ``tracks_memory``, also follow the memory of its processes."""
     started, log = time.perf_counter(), cwd / "stderr.txt"
     with log.open("w") as errors:
         process = subprocess.Popen(
@@ -60,7 +65,7 @@ def timed(*words: object, cwd: Path, weighs: bool = False) -> Finished:
     peaks: dict[int, int] = {}
     with process.stdout, ThreadPoolExecutor(1) as reader:
         reading = reader.submit(process.stdout.read)
-        while weighs and not wait([reading], timeout=0.1).done:
+        while tracks_memory and not wait([reading], timeout=0.1).done:
             peaks |= _peaks(process.pid)
         output = reading.result()
     _, status, usage = os.wait4(process.pid, 0)
@@ -81,8 +86,8 @@ def _peaks(root: int) -> dict[int, int]:
     return peaks
 
 
-def meshbandit(*words: object, cwd: Path, weighs: bool = False) -> Finished:
-    return timed(*COMMAND, *words, "--json", "--no-report", cwd=cwd, weighs=weighs)
+def meshbandit(*words: object, cwd: Path, tracks_memory: bool = False) -> Finished:
+    return timed(*COMMAND, *words, "--json", "--no-report", cwd=cwd, tracks_memory=tracks_memory)
 
 
 def interleaved(repeats: int, cases: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from meshbandit_lab._bench._tools import COMMAND, Figure
+from meshbandit_lab._bench.measuring import COMMAND, Figure
 
 _HOSTS, _HOP_SECONDS = 4, 0.05
 _ECHO = """

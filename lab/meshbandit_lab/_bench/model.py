@@ -1,4 +1,4 @@
-"""Hops in a row to a decision, from the predictions of ``check``, and the time that they take."""
+"""Models the time to a decision as the hops that must follow one another, from ``check``."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from meshbandit_lab._bench._tools import (
+from meshbandit_lab._bench.measuring import (
     COMMAND,
     Figure,
     data_folder,
@@ -87,6 +87,9 @@ def _cost(folder: Path, agents: int) -> float:
 
 def _floor_cost(folder: Path, agents: int) -> float:
     """The same difference, with no algorithm. Each agent sends four messages a round."""
-    floor, rounds = (sys.executable, "-m", "meshbandit_lab._bench._floor", agents), 60_000 // agents
+    floor, rounds = (
+        (sys.executable, "-m", "meshbandit_lab._bench.references.floor", agents),
+        60_000 // agents,
+    )
     short, long = (timed(*floor, count, 140, 1, cwd=folder) for count in (1, 1 + rounds))
     return 1e6 * (long.cpu_seconds - short.cpu_seconds) / (4 * agents * rounds)

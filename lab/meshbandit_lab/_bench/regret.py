@@ -12,7 +12,7 @@ from meshbandit._rewards import Rewards
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
-from meshbandit_lab._bench._tools import Figure, data_folder
+from meshbandit_lab._bench.measuring import Figure, data_folder
 from meshbandit_lab._simulation import job_of, simulate
 
 _TIGHT, _DECIDE = "drrb[radius=tight]", "tally[goal=decide]"

@@ -5,7 +5,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from meshbandit_lab._bench._tools import Figure, interleaved, meshbandit, ratios, tied_table, timed
+from meshbandit_lab._bench.measuring import (
+    Figure,
+    interleaved,
+    meshbandit,
+    ratios,
+    tied_table,
+    timed,
+)
 
 _ROUNDS, _ARMS, _REPEATS = 5_000, 10, 7
 _ENVELOPE_BYTES = 27  # Version, run, epoch, sender, and two numbers of up to 65,535.
@@ -24,13 +31,19 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         }
 
     def module(name: str, *words: int, launcher: tuple[object, ...] = ()) -> Callable[[], float]:
-        command = (*launcher, sys.executable, "-m", f"meshbandit_lab._bench.{name}", *words)
+        command = (
+            *launcher,
+            sys.executable,
+            "-m",
+            f"meshbandit_lab._bench.references.{name}",
+            *words,
+        )
         return lambda: float(timed(*command, cwd=folder).output.split()[-1])
 
     size = round(drrb(2, rounds=10)["size"]) + _ENVELOPE_BYTES
     cases = {
-        "floor": module("_floor", 8, _ROUNDS, size, 0),
-        "pinned floor": module("_floor", 8, _ROUNDS, size, 1),
+        "floor": module("floor", 8, _ROUNDS, size, 0),
+        "pinned floor": module("floor", 8, _ROUNDS, size, 1),
         "drrb": lambda: drrb(8)["rate"],
         "drrb with --state": lambda: drrb(8, "--state", "state")["rate"],
         "drrb with --durable": lambda: drrb(8, "--state", "state", "--durable", rounds=500)["rate"],
@@ -38,8 +51,8 @@ def measure(folder: Path) -> Iterator[Figure | str]:
     }
     if shutil.which("mpirun"):
         mpirun = ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n")
-        cases["DISROPT"] = module("_disropt", _ROUNDS // 2, _ARMS, launcher=(*mpirun, 8))
-        cases["DISROPT, 2 agents"] = module("_disropt", _ROUNDS, _ARMS, launcher=(*mpirun, 2))
+        cases["DISROPT"] = module("disropt", _ROUNDS // 2, _ARMS, launcher=(*mpirun, 8))
+        cases["DISROPT, 2 agents"] = module("disropt", _ROUNDS, _ARMS, launcher=(*mpirun, 2))
     else:
         yield "DISROPT was not measured: it needs Open MPI's mpirun"
     rates = interleaved(_REPEATS, cases)

@@ -14,7 +14,7 @@ from meshbandit._transport import Endpoint
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_coordinator._settings import load_scenario
-from meshbandit_lab._bench._tools import Figure, interleaved, ratios
+from meshbandit_lab._bench.measuring import Figure, interleaved, ratios
 
 _MEANS = {f"arm-{arm}": min(0.3 + 0.05 * arm, 0.7) for arm in range(10)}  # Tied: it never ends.
 _SITES, _TOKEN, _BURST = ("x", "y", "z"), "benchmark", 100

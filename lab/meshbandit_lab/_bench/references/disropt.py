@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from meshbandit_lab._bench._floor import neighbours
+from meshbandit_lab._bench.references.floor import neighbours
 
 
 def main(rounds: int, arms: int) -> None:

@@ -1,4 +1,4 @@
-"""The floor: blocking pyzmq with CURVE, exchanging messages on a ring and doing nothing else."""
+"""The least that a round can cost: blocking pyzmq with CURVE, only passing messages on a ring."""
 
 import multiprocessing
 import os

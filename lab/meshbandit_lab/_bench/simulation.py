@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from meshbandit_lab._bench._tools import (
+from meshbandit_lab._bench.measuring import (
     COMMAND,
     Figure,
     interleaved,
@@ -41,7 +41,7 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         "--workers",
         1,
         cwd=folder,
-        weighs=True,
+        tracks_memory=True,
     )
     yield Figure("50 trials of 1,000 agents, GiB", [large.peak_bytes / 2**30], at_most=1)
     yield Figure("50 trials of 1,000 agents, seconds", [large.seconds])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from meshbandit_lab._bench._tools import Figure, meshbandit, ratios, tied_table
+from meshbandit_lab._bench.measuring import Figure, meshbandit, ratios, tied_table
 
 _REPEATS = 3
 
@@ -30,7 +30,7 @@ def measure(folder: Path) -> Iterator[Figure | str]:
     }
     for name, commands in pairs.items():
         runs = [
-            [meshbandit(*words, cwd=folder, weighs=True) for words in commands]
+            [meshbandit(*words, cwd=folder, tracks_memory=True) for words in commands]
             for _ in range(_REPEATS)
         ]
         small, large = zip(*runs, strict=True)
