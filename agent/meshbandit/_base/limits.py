@@ -12,6 +12,8 @@ NAME_CHARACTERS = 200
 MESH_MESSAGE_BYTES = 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20
 HTTP_BODY_BYTES = 4_096
+HTTP_CONNECTIONS = 4_096  # Or half of the limit on open files, if that is less.
+HTTP_IDLE_SECONDS = 120.0
 
 UNACKNOWLEDGED_MESSAGES = 64  # On one link. A full outbox pauses the policy.
 PENDING_CHOICES = 100_000  # Live choices that wait for a reward, or for their turn in a batch.

@@ -1,4 +1,4 @@
-"""The library's log, and a way to keep a flood of bad messages out of it."""
+"""The library's log, and a way to keep a flood of like warnings out of it."""
 
 import logging
 import time
@@ -6,10 +6,11 @@ import time
 log = logging.getLogger("meshbandit")
 
 _QUIET_SECONDS = 10.0
+_MOST_KINDS = 4_096
 
 
 class Throttle:
-    """Logs at most one warning of each kind in ten seconds, and counts the rest."""
+    """Lets through at most one warning of each kind in ten seconds, and counts the rest."""
 
     def __init__(self, prefix: str = "") -> None:
         self.prefix = prefix
@@ -17,10 +18,17 @@ class Throttle:
 
     def warn(self, kind: object, text: str) -> None:
         """``kind`` must come from a small set, never from what a peer sent."""
+        if line := self.line(kind, text):
+            log.warning("%s", line)
+
+    def line(self, kind: object, text: str) -> str | None:
+        """What to log for this warning, or None if it is only counted."""
         now = time.monotonic()
         quiet_until, skipped = self._kinds.get(kind, (now, 0))
         if now < quiet_until:
             self._kinds[kind] = (quiet_until, skipped + 1)
-            return
+            return None
         self._kinds[kind] = (now + _QUIET_SECONDS, 0)
-        log.warning("%s%s%s", self.prefix, text, f" (and {skipped:,} like it)" if skipped else "")
+        if len(self._kinds) > _MOST_KINDS:
+            del self._kinds[next(iter(self._kinds))]
+        return self.prefix + text + (f" (and {skipped:,} like it)" if skipped else "")

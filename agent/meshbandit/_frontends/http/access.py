@@ -3,6 +3,7 @@
 import hmac
 import os
 import socket
+from functools import lru_cache
 from pathlib import Path
 
 from aiohttp import web
@@ -13,6 +14,7 @@ from meshbandit._transport import Endpoint, parse
 TOKEN_VARIABLE = "MESHBANDIT_HTTP_TOKEN"
 
 _NO_PORT = -1
+_BACKLOG = 1_024
 
 
 class Access:
@@ -29,19 +31,19 @@ class Access:
                     f"--http {address}: other hosts could reach this address, so it needs a bearer"
                     f" token: give --http-token-file or set {TOKEN_VARIABLE}"
                 )
-            self.socket = socket.create_server(place, family=family)
+            self.socket = socket.create_server(place, family=family, backlog=_BACKLOG)
         except (OSError, UnicodeError) as error:
             raise InputError(f"--http {address}: cannot listen there: {error}") from None
         self.url = str(Endpoint(*self.socket.getsockname()[:2])).replace("tcp", "http", 1)
 
-    def lacks_token(self, request: web.Request) -> bool:
+    def lacks_token(self, request: web.BaseRequest) -> bool:
         if self._token is None:
             return False
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         is_right = given.isascii() and hmac.compare_digest(given.strip(), self._token)
         return not (scheme.lower() == "bearer" and is_right)
 
-    def is_foreign(self, request: web.Request) -> bool:
+    def is_foreign(self, request: web.BaseRequest) -> bool:
         """Whether another site's page is using a browser to reach a sidecar that has no token.
 
         A browser names the page's origin in every POST. A page that points its own name at the
@@ -50,12 +52,17 @@ class Access:
         if self._token is not None:
             return False
         host = request.headers.get("Host", "localhost")  # Every browser sends one.
-        try:
-            named = parse(host.lower(), "Host")
-        except InputError:
-            return True
-        is_ours = named.is_loopback or named.host == self._asked.host.lower()
-        return not is_ours or request.headers.get("Origin", f"http://{host}") != f"http://{host}"
+        origin = request.headers.get("Origin")
+        return not _is_local(host, self._asked.host) or origin not in (None, f"http://{host}")
+
+
+@lru_cache(maxsize=16)
+def _is_local(host_header: str, own_name: str) -> bool:
+    try:
+        named = parse(host_header.lower(), "Host")
+    except InputError:
+        return False
+    return named.is_loopback or named.host == own_name.lower()
 
 
 def _parse(address: str) -> Endpoint:

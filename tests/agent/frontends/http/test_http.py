@@ -104,7 +104,7 @@ async def test_bad_requests_get_json_errors_and_change_nothing(tmp_path):
 
 
 async def test_broken_and_stalled_requests_leave_no_traceback(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("meshbandit._frontends.http.sidecar._BODY_SECONDS", 0.05)
+    monkeypatch.setattr("meshbandit._frontends.http.messages._BODY_SECONDS", 0.05)
     head = b"POST /reward HTTP/1.1\r\nHost: localhost\r\n"
     async with alone(tmp_path) as (served, client):
         for request, status in [
@@ -118,6 +118,12 @@ async def test_broken_and_stalled_requests_leave_no_traceback(tmp_path, caplog, 
             writer.close()
         assert (await ask(client, "GET", "/healthz"))[0] == 200
     assert "Traceback" not in caplog.text
+
+
+async def test_a_client_that_asks_before_sending_its_body_is_told_to_go_on(tmp_path):
+    async with alone(tmp_path) as (_, client):
+        assert (await ask(client, "POST", "/choose", json={}, expect100=True))[0] == 200
+        assert (await client.head("/healthz")).status == 200
 
 
 async def test_other_sites_pages_are_refused_without_a_token(tmp_path):
@@ -249,10 +255,7 @@ async def test_the_description_matches_the_routes_and_the_answers(tmp_path):
 
     async with alone(tmp_path) as (served, client):
         _, document = await ask(client, "GET", "/openapi.json")
-        routes = {
-            (each.resource.canonical, each.method) for each in served._runner.app.router.routes()
-        }
-        assert {route for route in routes if route[1] != "HEAD"} == {
+        assert {(path, route.method) for path, route in served.routes.items()} == {
             (path, method.upper()) for path, item in document["paths"].items() for method in item
         }
         await check("GET", "/status")

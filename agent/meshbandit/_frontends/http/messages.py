@@ -1,0 +1,68 @@
+"""Reads the bodies of HTTP requests, and makes responses."""
+
+import asyncio
+from collections.abc import Mapping
+
+import msgspec
+from aiohttp import HttpVersion11, web
+
+from meshbandit._base import limits
+
+NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""What decoding raises for a body that is not the JSON that was asked for."""
+
+_BODY_SECONDS = 10.0
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_JSON_HEADERS = {**_HEADERS, "Content-Type": "application/json"}
+
+
+class RequestError(Exception):
+    """A request that is refused, with the HTTP status and the code that its answer will have."""
+
+    def __init__(
+        self, status: int, code: str, text: str, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(text)
+        self.status, self.code, self.headers = status, code, headers or {}
+
+
+def json_response(data: object, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(data) + b"\n"
+    return web.Response(body=body, status=status, headers=_JSON_HEADERS)
+
+
+def response_of(body: bytes, content_type: str) -> web.Response:
+    return web.Response(body=body, headers={**_HEADERS, "Content-Type": content_type})
+
+
+async def read_body(request: web.BaseRequest) -> bytes:
+    """The whole body, which is bounded in size and in the time that it takes."""
+    # Usually it came with the headers, and no timer is needed.
+    body = request.content.read_nowait() if request.content.is_eof() else await _wait_for(request)
+    if len(body) > limits.HTTP_BODY_BYTES:
+        raise _too_large()
+    return body
+
+
+async def _wait_for(request: web.BaseRequest) -> bytes:
+    """Read to the body's end, or to just past the limit."""
+    if (request.content_length or 0) > limits.HTTP_BODY_BYTES:
+        raise _too_large()
+    expectation, body = request.headers.get("Expect", "").lower(), b""
+    try:
+        if expectation == "100-continue" and request.version == HttpVersion11 and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        async with asyncio.timeout(_BODY_SECONDS):
+            while len(body) <= limits.HTTP_BODY_BYTES and (more := await request.content.readany()):
+                body += more
+    except TimeoutError:
+        raise RequestError(408, "timeout", f"the body took over {_BODY_SECONDS:g} s") from None
+    except (ConnectionError, web.RequestPayloadError):
+        raise RequestError(400, "malformed", "the body is incomplete") from None
+    return body
+
+
+def _too_large() -> RequestError:
+    return RequestError(
+        413, "too_large", f"a body may have at most {limits.HTTP_BODY_BYTES:,} bytes"
+    )
