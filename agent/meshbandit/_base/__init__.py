@@ -13,6 +13,7 @@ from meshbandit._base.errors import (
     suggestion,
 )
 from meshbandit._base.scale import Scale
+from meshbandit._base.times import parse_time, time_text
 
 __all__ = [
     "InputError",
@@ -25,5 +26,7 @@ __all__ = [
     "counted",
     "limits",
     "listing",
+    "parse_time",
     "suggestion",
+    "time_text",
 ]

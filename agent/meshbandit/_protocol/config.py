@@ -33,6 +33,8 @@ class ExperimentConfig(Struct, frozen=True):
     name: str = DEFAULT_EXPERIMENT
     retired: list[Count] = []  # Arms keep their numbers, so ``arms`` only ever grows.
     may_evict: bool = False  # A silent site may be left out of the next epoch.
+    weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
+    paces: list[Unit] = []  # By site, its weight over the largest. Empty when equal, or live.
 
 
 class Contact(Struct, frozen=True):

@@ -18,6 +18,9 @@ class PolicySettings(msgspec.Struct, frozen=True):
     tolerance: float = 0.0  # As a share of the range.
     interval: Literal["variance", "bernoulli"] = "variance"
     options: dict[str, str] = {}  # The settings that are the policy's alone, as text.
+    period: float = 600.0  # The longest one, in seconds.
+    min_duration: float = 0.0  # In seconds.
+    watch: float = 0.0  # A share of the requests.
 
     @property
     def is_custom(self) -> bool:
