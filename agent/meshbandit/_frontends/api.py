@@ -62,8 +62,6 @@ class _Run:
         # Ids of another site or run then fail to match, in place of rewarding the wrong choice.
         run = member.terms.run.encode()
         self.prefix = KeyPair(b"", member.record.secret).derive(b"choices" + run)[:6].hex() + "-"
-        if member.terms.policy.name == "tally" or member.terms.policy.radius == "tight":
-            import scipy.special  # noqa: F401  (loaded on first use, it would hold up choices)
 
     def serial(self, id: str) -> int:
         is_ours = isinstance(id, str) and id.startswith(self.prefix)

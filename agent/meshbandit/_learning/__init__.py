@@ -1,6 +1,6 @@
 """One experiment at one site, and the contract between it and a policy's learner."""
 
-from meshbandit._learning.learner import Host, Learner
+from meshbandit._learning.learner import Host, Learner, Snapshot
 from meshbandit._learning.node import TICK_SECONDS, Node
 from meshbandit._learning.views import add_counts, answer, bias_warnings, combine, counts_by_arm
 
@@ -9,6 +9,7 @@ __all__ = [
     "Host",
     "Learner",
     "Node",
+    "Snapshot",
     "add_counts",
     "answer",
     "bias_warnings",

@@ -1,14 +1,23 @@
-"""What the node needs from an algorithm, and what it lends it."""
+"""What an experiment needs from a policy's learner, and what it lends it."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from meshbandit._links import Channel
 from meshbandit._protocol import Assignment, Body, Estimates, ExperimentConfig, MessageCounts
 from meshbandit._rewards import PullCounter, Source
 
 
+class Snapshot(NamedTuple):
+    """A learner's state as msgpack, in two parts so that a journal writes little in each round."""
+
+    often: bytes
+    seldom: bytes | None = None  # None if it has not changed since the last snapshot.
+
+
 class Host(Protocol):
+    """The experiment that a learner runs in: its settings, its samples and its links."""
+
     config: ExperimentConfig
     assignment: Assignment
     source: Source
@@ -56,8 +65,13 @@ class Learner(ABC):
         """A message that is just being posted, in a form for people."""
 
     @abstractmethod
-    def position(self) -> tuple[Any, Any]:
-        """Its state: the part that changes all the time, and the rest, or None if that has not."""
+    def snapshot(self) -> Snapshot:
+        """Its state, but for ``finished`` and ``steps``, which the host stores."""
 
     @abstractmethod
-    def restore(self, position: Any, rest: Any) -> None: ...
+    def restore(self, often: bytes, seldom: bytes | None) -> None:
+        """Go on from the last of each part that ``snapshot`` gave."""
+
+    def restore_format_1(self, position: Any, rest: Any) -> None:
+        """Go on from the two parts that release 0.1 stored, as ``loads`` decodes them."""
+        raise NotImplementedError("release 0.1 did not have this policy")

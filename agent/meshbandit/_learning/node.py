@@ -263,7 +263,7 @@ class Node:
             return {}
         self._is_dirty = False
         learner = self.learner
-        position, rest = learner.position()
+        position, rest = learner.snapshot()
         state = (
             (learner.finished, learner.steps, position),
             [channel.position() for channel in self.channels.values()],
@@ -273,7 +273,7 @@ class Node:
         )
         parts = {"node": dumps(state)}
         if rest is not None:
-            parts["policy"] = dumps(rest)
+            parts["policy"] = rest
         if len(self.pull_counter.marks) != self._stored_marks:
             self._stored_marks = len(self.pull_counter.marks)
             parts["marks"] = msgspec.msgpack.encode(self.pull_counter.marks)
@@ -282,7 +282,11 @@ class Node:
     def restore(self, parts: dict[str, bytes]) -> None:
         learning, channels, source, pull_counter, (message_counts, *moments) = loads(parts["node"])
         self.learner.finished, self.learner.steps, position = learning
-        self.learner.restore(position, loads(parts["policy"]) if "policy" in parts else None)
+        if isinstance(position, bytes):
+            self.learner.restore(position, parts.get("policy"))
+        else:
+            rest = loads(parts["policy"]) if "policy" in parts else None
+            self.learner.restore_format_1(position, rest)
         for channel, position in zip(self.channels.values(), channels, strict=True):
             channel.restore(position)
         self.source.seek(source)

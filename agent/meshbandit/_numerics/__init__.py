@@ -3,6 +3,7 @@
 from meshbandit._numerics import betting, confidence
 from meshbandit._numerics.arrays import Flags, Floats, Integers
 from meshbandit._numerics.randomness import Purpose, Streams, generator, streams, uniform
+from meshbandit._numerics.special import relative_entropy, wright_omega
 
 __all__ = [
     "Flags",
@@ -13,6 +14,8 @@ __all__ = [
     "betting",
     "confidence",
     "generator",
+    "relative_entropy",
     "streams",
     "uniform",
+    "wright_omega",
 ]

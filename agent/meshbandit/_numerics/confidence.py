@@ -9,6 +9,7 @@ from math import lgamma, log
 import numpy as np
 
 from meshbandit._numerics.arrays import Flags, Floats
+from meshbandit._numerics.special import log_beta
 
 _NEWTON_STEPS = 12
 _BETS = 0.9 * 2.0 ** -np.arange(12)
@@ -21,12 +22,10 @@ def bernoulli_upper(total: Floats, count: Floats | float, threshold: float) -> F
     The log of that ratio is convex in logit μ. So from its first step on Newton's method stays on
     the far side of the root, and the bound is valid however early it stops.
     """
-    from scipy.special import betaln  # Most agents never need it, and it is slow to import.
-
     wins = np.clip(total, 0, count * (1 - 1e-12))
     losses = count - wins
     # The last term outweighs the rounding error of the sums below, which grows with the count.
-    level = threshold - betaln(1 + wins, 1 + losses) + 1e-14 * count
+    level = threshold - log_beta(1 + wins, 1 + losses) + 1e-14 * count
     logit = np.log((wins + 1) / losses) + np.sqrt(
         2 * (threshold + np.log1p(count)) * (1 / (wins + 1) + 1 / (losses + 1))
     )

@@ -2,5 +2,17 @@
 
 from meshbandit._state.changes import Changes, Stored, attributes, dumps, loads
 from meshbandit._state.rows import MemoryRows, Row, Rows
+from meshbandit._state.schema import Schema, read_schema
 
-__all__ = ["Changes", "MemoryRows", "Row", "Rows", "Stored", "attributes", "dumps", "loads"]
+__all__ = [
+    "Changes",
+    "MemoryRows",
+    "Row",
+    "Rows",
+    "Schema",
+    "Stored",
+    "attributes",
+    "dumps",
+    "loads",
+    "read_schema",
+]

@@ -3,13 +3,40 @@
 from collections.abc import Mapping
 from math import log
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies.lockstep import Context, Inbox, Policy
+from meshbandit._state import Schema, read_schema
 
 _ANY = (-1e18, 1e18)
+
+
+class _StoredSampler(Schema):
+    """What every baseline keeps in the journal."""
+
+    slot: int
+    chosen: Integers
+    counts: Floats
+    means: Floats
+
+
+class _StoredUcb(_StoredSampler):
+    """Gossip_UCB or Dis_UCB in the journal."""
+
+    consensus: Floats
+    most: Floats
+    change: Floats
+
+
+class _StoredDpe2(_StoredSampler):
+    """DPE2 in the journal."""
+
+    news: Floats
+    queue: Floats
+    starts_phase: Flags
 
 
 class _Sampler(Policy):
@@ -30,6 +57,10 @@ class _Sampler(Policy):
         change: Floats = pulled * (rewards - self.means) / np.maximum(self.counts, 1)
         self.means = self.means + change
         return change
+
+    def _restore_samples(self, state: _StoredSampler) -> None:
+        self.slot, self.chosen = state.slot, state.chosen
+        self.counts, self.means = state.counts, state.means
 
 
 class _ConsensusUcb(_Sampler):
@@ -61,6 +92,19 @@ class _ConsensusUcb(_Sampler):
             self.chosen = np.where(ranks[..., -1:] > 0, at_random, self.chosen)
         return self.chosen
 
+    def _to_journal(self) -> tuple[_StoredUcb, None]:
+        own = self.slot, self.chosen, self.counts, self.means
+        return _StoredUcb(*own, self.consensus, self.most, self.change), None
+
+    def _from_journal(self, often: Any, seldom: Any) -> None:
+        state = read_schema(often, _StoredUcb)
+        self._restore_samples(state)
+        self.consensus, self.most, self.change = state.consensus, state.most, state.change
+
+    def _from_format_1(self, often: Any, seldom: Any) -> None:
+        names = ("slot", "chosen", "counts", "means", "consensus", "most", "change")
+        self._from_journal({name: often[name] for name in names}, None)
+
 
 class GossipUcb(_ConsensusUcb):
     """Gossip_UCB (Zhu, Zhu, Liu and Liu 2021): one random edge averages in each slot."""
@@ -78,21 +122,24 @@ class GossipUcb(_ConsensusUcb):
         if self.slot == 0:
             self._start(rewards)
             return None
-        self.earlier_counts = self.counts
         self.change = self._observe(rewards)
-        edges = self.context.edges
-        self.is_active = np.zeros_like(self.chosen, np.bool_)
-        if len(edges):
-            drawn = self.context.random(self.slot, shared=True) * len(edges)
-            ends = edges[drawn.astype(np.int64)]
-            self.is_active = (ends == self.context.site[..., None]).any(axis=-1, keepdims=True)
         # Only the two ends of the drawn edge offer anything, so their total is the pair's sum.
-        return {"offer": self.consensus * self.is_active, "most": self.most}
+        return {"offer": self.consensus * self._is_on_drawn_edge(), "most": self.most}
 
     def merge(self, inbox: Inbox) -> None:
-        averaged = np.where(self.is_active, inbox.total("offer") / 2, self.consensus)
+        averaged = np.where(self._is_on_drawn_edge(), inbox.total("offer") / 2, self.consensus)
         self.consensus = averaged + self.change
-        self.most = np.maximum(self.earlier_counts, inbox.maximum("most"))
+        earlier_counts = self.counts - (np.arange(self.context.arms) == self.chosen)
+        self.most = np.maximum(earlier_counts, inbox.maximum("most"))
+
+    def _is_on_drawn_edge(self) -> Flags:
+        context = self.context
+        if not len(context.edges):
+            return np.zeros_like(self.chosen, np.bool_)
+        drawn = context.random(self.slot, shared=True) * len(context.edges)
+        ends = context.edges[drawn.astype(np.int64)]
+        is_end: Flags = (ends == context.site[..., None]).any(axis=-1, keepdims=True)
+        return is_end
 
 
 class DisUcb(_ConsensusUcb):
@@ -157,6 +204,19 @@ class Dpe2(_Sampler):
 
     def leader(self) -> Integers:
         return self.news[..., 0].astype(np.int64) % self.context.arms
+
+    def _to_journal(self) -> tuple[_StoredDpe2, None]:
+        own = self.slot, self.chosen, self.counts, self.means
+        return _StoredDpe2(*own, self.news, self.queue, self.starts_phase), None
+
+    def _from_journal(self, often: Any, seldom: Any) -> None:
+        state = read_schema(often, _StoredDpe2)
+        self._restore_samples(state)
+        self.news, self.queue, self.starts_phase = state.news, state.queue, state.starts_phase
+
+    def _from_format_1(self, often: Any, seldom: Any) -> None:
+        names = ("slot", "chosen", "counts", "means", "news", "queue", "starts_phase")
+        self._from_journal({name: often[name] for name in names}, None)
 
     def _next_phase(self, means: Floats, counts: Floats, news: Floats) -> tuple[Floats, Floats]:
         arms = self.context.arms

@@ -1,13 +1,11 @@
-"""Runs DRRB at one site. Beyond any lockstep policy, it names arms in traces and stores less."""
+"""Runs DRRB at one site. Beyond any lockstep policy, it names arms in traces."""
 
 from typing import Any
 
 from meshbandit._learning import Host
-from meshbandit._numerics import Integers
 from meshbandit._policies.drrb.policy import NO_LABEL, Drrb
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._protocol import Body
-from meshbandit._state import attributes
 
 
 class DrrbLearner(LockstepLearner):
@@ -17,7 +15,6 @@ class DrrbLearner(LockstepLearner):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host, Drrb)
-        self._stored_pulls: Integers | None = None
 
     def describe(self, body: Body) -> dict[str, Any]:
         fields = super().describe(body)
@@ -27,13 +24,3 @@ class DrrbLearner(LockstepLearner):
             "estimates": dict(zip(arms, fields["estimates"], strict=True)),
             "labels": {arm: int(label) for arm, label in labels if label < NO_LABEL},
         }
-
-    def _policy_position(self) -> tuple[Any, Any]:
-        policy, rest = self.policy, None
-        if policy.pulls is not self._stored_pulls:
-            self._stored_pulls, rest = policy.pulls, attributes(policy)
-        return policy.position(), rest
-
-    def _restore_policy(self, state: Any, rest: Any) -> None:
-        vars(self.policy).update(rest)
-        self.policy.seek(state)

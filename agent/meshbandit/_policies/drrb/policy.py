@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,28 @@ from meshbandit._policies.drrb import ces
 from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import NO_PULL, Context, Inbox, Policy
 from meshbandit._protocol import PolicySettings
+from meshbandit._state import Schema, read_schema
 
 NO_LABEL = 2.0**53
 
-Position = tuple[int, int, bytes, bytes | None, bytes | None]
+
+class StoredEstimates(Schema):
+    """What changes in every round. Raw doubles, one for each column, are the quickest to write."""
+
+    samples: int
+    slot: int
+    estimates: bytes
+    labels: bytes | None
+    rewards: bytes | None
+
+
+class StoredCandidates(Schema):
+    """What changes only when an arm is dropped."""
+
+    columns: Integers
+    candidates: Flags
+    left_at: Integers
+    at_leaving: Floats
 
 
 class Drrb(Policy):
@@ -40,6 +59,7 @@ class Drrb(Policy):
         self.rewards: Floats | None = None
         self.left_at: Integers = np.zeros(shape, np.int64)
         self.at_leaving: Floats = np.full((3, *shape), np.nan)  # Estimate, low and high.
+        self._stored_pulls: Integers | None = None
         self._lay_out()
 
     def plan(self) -> Integers:
@@ -91,17 +111,32 @@ class Drrb(Policy):
     def error_bound(self) -> float | None:
         return self._radius.error_bound()
 
-    def position(self) -> Position:
-        """One agent's state that changes in every round. The rest changes only with ``pulls``."""
+    def _to_journal(self) -> tuple[StoredEstimates, StoredCandidates | None]:
         labels = None if self.labels is None else self.labels.tobytes()
         rewards = None if self.rewards is None else self.rewards.tobytes()
-        return self.samples, int(self.slot), self.current.tobytes(), labels, rewards
+        often = StoredEstimates(
+            self.samples, int(self.slot), self.current.tobytes(), labels, rewards
+        )
+        if self.pulls is self._stored_pulls:
+            return often, None
+        self._stored_pulls = self.pulls
+        return often, StoredCandidates(self.columns, self.candidates, self.left_at, self.at_leaving)
 
-    def seek(self, position: Position) -> None:
-        self.samples, slot, current, labels, rewards = position
-        self.slot, self.current = np.array(slot, np.int64), np.frombuffer(current)
-        self.labels = None if labels is None else np.frombuffer(labels)
-        self.rewards = None if rewards is None else np.frombuffer(rewards)
+    def _from_journal(self, often: Any, seldom: Any) -> None:
+        now, arms = read_schema(often, StoredEstimates), read_schema(seldom, StoredCandidates)
+        self.samples, self.slot = now.samples, np.array(now.slot, np.int64)
+        self.current = np.frombuffer(now.estimates)
+        self.labels = None if now.labels is None else np.frombuffer(now.labels)
+        self.rewards = None if now.rewards is None else np.frombuffer(now.rewards)
+        self.columns, self.candidates = arms.columns, arms.candidates
+        self.left_at, self.at_leaving = arms.left_at, arms.at_leaving
+        self._lay_out()
+
+    def _from_format_1(self, often: Any, seldom: Any) -> None:
+        self._from_journal(
+            dict(zip(("samples", "slot", "estimates", "labels", "rewards"), often, strict=True)),
+            {name: seldom[name] for name in ("columns", "candidates", "left_at", "at_leaving")},
+        )
 
     def _test(self, estimates: Floats) -> None:
         rivals = estimates if self.is_full else np.where(self.candidates, estimates, 0.0)

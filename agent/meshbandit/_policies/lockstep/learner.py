@@ -1,6 +1,7 @@
 """Runs a lockstep policy at one site: pull, send, wait for the neighbours, merge."""
 
 from collections.abc import Mapping
+from enum import Enum
 from operator import add
 from typing import Any
 
@@ -8,13 +9,35 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import RunError, limits
-from meshbandit._learning import Host, Learner
+from meshbandit._learning import Host, Learner, Snapshot
 from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.lockstep.checks import check_message, check_plan
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, policy_streams
 from meshbandit._protocol import Body, Estimates, round_type
-from meshbandit._state import attributes
+from meshbandit._state import Schema, dumps, read_schema
+
+
+class Phase(Enum):
+    """Where a round stands. It goes through these in order, and skips merging if it sends nothing.
+
+    The values are stored.
+    """
+
+    PLANNING = "planning"
+    SAMPLING = "sampling"  # The plan's rewards are awaited.
+    MERGING = "merging"  # The neighbours' messages are awaited.
+
+
+class _StoredRound(Schema, omit_defaults=True):
+    """A ``LockstepLearner`` in the journal."""
+
+    phase: Phase
+    slots_left: int
+    has_samples: bool
+    policy: Any  # By the policy's own schema.
+    plan: list[int] | None = None  # While sampling.
+    sent: Any = None  # While merging: the agent's own message.
 
 
 class LockstepLearner(Learner):
@@ -47,45 +70,53 @@ class LockstepLearner(Learner):
         self._in = [host.channels[site] for site in assignment.hears_from]
         self._out = [host.channels[site] for site in assignment.sends_to]
         self._inbox = _Neighbourhood(assignment.weights)
+        self._phase = Phase.PLANNING
         self._has_samples = False
-        self._plan: Integers | None = None  # Set while its samples are awaited.
-        self._sent: Body | None = None  # Set while the neighbours' messages are awaited.
-        self._last_plan: Integers | None = None
-        self._arms: Integers = np.zeros(0, np.int64)
+        self._plan: Integers = np.zeros(0, np.int64)
+        self._arms = self._plan  # The plan's pulls, without the places that it leaves empty.
+        self._sent = Body()
 
     def advance(self) -> bool:
-        if self._sent is not None:
+        if self._phase is Phase.MERGING:
             return self._merge(self._sent)
         for channel in self._out:
             if len(channel.outbox) >= limits.UNACKNOWLEDGED_MESSAGES:
                 return False
-        return self._pull()
+        if self._phase is Phase.SAMPLING:
+            return self._pull()
+        plan = self.policy.plan()
+        if self._is_checked:
+            check_plan(self.policy, plan)
+        if plan is not self._plan or self._is_checked:  # A user's plan may change in place.
+            self._follow(plan)
+        self._phase = Phase.SAMPLING
+        self._pull()
+        return True
+
+    def _follow(self, plan: Integers) -> None:
+        self._plan, self._arms = plan, plan[plan >= 0]
 
     def _pull(self) -> bool:
-        host, policy = self.host, self.policy
-        is_new = self._plan is None
-        plan = self._plan = policy.plan() if self._plan is None else self._plan
-        if plan is not self._last_plan or self._is_checked:
-            if self._is_checked:
-                check_plan(policy, plan)
-            self._last_plan, self._arms = plan, plan[plan >= 0]
-        arms = self._arms
+        host, plan, arms = self.host, self._plan, self._arms
         if not 0 < len(arms) <= self._slots_left:
             host.pull_counter.pull_round(arms[: self._slots_left])
             self.finished = True
             return True
         rewards = host.source.each(arms)
         if rewards is None:
-            return is_new
+            return False
         if len(arms) < len(plan):
             given, rewards = rewards, np.zeros(len(plan))
             rewards[plan >= 0] = given
         host.pull_counter.pull_round(arms)
         self._slots_left -= len(arms)
-        self._plan, self._has_samples = None, True
-        message = policy.message(rewards.copy() if self._is_checked else rewards)
-        if message is not None:
+        self._has_samples = True
+        message = self.policy.message(rewards.copy() if self._is_checked else rewards)
+        if message is None:
+            self._phase = Phase.PLANNING
+        else:
             self._send(message)
+            self._phase = Phase.MERGING
         return True
 
     def _send(self, message: Mapping[str, Floats]) -> None:
@@ -117,13 +148,13 @@ class LockstepLearner(Learner):
             channel.consume()
         self._inbox.columns = columns
         self.policy.merge(self._inbox)
-        self._sent = None
+        self._phase = Phase.PLANNING
         self.steps += 1
         self.host.message_counts.rounds += 1
         return True
 
     def awaited(self) -> list[Channel]:
-        if self._sent is None:
+        if self._phase is not Phase.MERGING:
             return [
                 channel
                 for channel in self._out
@@ -152,20 +183,34 @@ class LockstepLearner(Learner):
     def describe(self, body: Body) -> dict[str, Any]:
         return {"round": self.steps + 1, **msgspec.structs.asdict(body)}
 
-    def position(self) -> tuple[Any, Any]:
-        state, rest = self._policy_position()
-        return (self._slots_left, self._has_samples, self._plan, self._sent, state), rest
+    def snapshot(self) -> Snapshot:
+        often, seldom = self.policy._to_journal()
+        state = _StoredRound(self._phase, self._slots_left, self._has_samples, often)
+        if self._phase is Phase.SAMPLING:
+            state.plan = self._plan.tolist()
+        elif self._phase is Phase.MERGING:
+            state.sent = self._sent
+        return Snapshot(dumps(state), None if seldom is None else dumps(seldom))
 
-    def restore(self, position: Any, rest: Any) -> None:
-        self._slots_left, self._has_samples, self._plan, sent, state = position
-        self._sent = None if sent is None else msgspec.convert(sent, self.bodies)
-        self._restore_policy(state, rest)
+    def restore(self, often: bytes, seldom: bytes | None) -> None:
+        state = read_schema(often, _StoredRound)
+        self._restore_round(state)
+        self.policy._from_journal(state.policy, seldom)
 
-    def _policy_position(self) -> tuple[Any, Any]:
-        return attributes(self.policy), None
+    def restore_format_1(self, position: Any, rest: Any) -> None:
+        slots_left, has_samples, plan, sent, policy = position
+        phase = Phase.PLANNING if plan is None else Phase.SAMPLING
+        phase = phase if sent is None else Phase.MERGING
+        self._restore_round(_StoredRound(phase, slots_left, has_samples, None, plan, sent))
+        self.policy._from_format_1(policy, rest)
 
-    def _restore_policy(self, state: Any, rest: Any) -> None:
-        vars(self.policy).update(state)
+    def _restore_round(self, state: _StoredRound) -> None:
+        self._phase, self._slots_left = state.phase, state.slots_left
+        self._has_samples = state.has_samples
+        if state.phase is Phase.SAMPLING:
+            self._follow(np.array(state.plan, np.int64))
+        elif state.phase is Phase.MERGING:
+            self._sent = read_schema(state.sent, self.bodies)
 
 
 def view_of(

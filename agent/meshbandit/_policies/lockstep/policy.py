@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, Streams, streams, uniform
 from meshbandit._protocol import PolicySettings
+from meshbandit._state import attributes, dumps, loads
 
 NO_PULL = -1
 
@@ -110,6 +111,18 @@ class Policy(ABC):
     def error_bound(self) -> float | None:
         """A proved bound on the chance that the run certifies a wrong arm."""
         return None
+
+    # The built-in policies replace these three, to store their state by a declared schema.
+
+    def _to_journal(self) -> tuple[Any, Any]:
+        """The state that changes in every round, and the rest, or None if that has not changed."""
+        return dumps(attributes(self)), None
+
+    def _from_journal(self, often: Any, seldom: Any) -> None:
+        vars(self).update(loads(often))
+
+    def _from_format_1(self, often: Any, seldom: Any) -> None:
+        vars(self).update(often)
 
 
 MakePolicy = Callable[[Context, PolicySettings, float, float], Policy]

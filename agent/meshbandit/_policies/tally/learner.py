@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._learning import Host, Learner
+from meshbandit._learning import Host, Learner, Snapshot
 from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
+from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.planner import (
     Planner,
     deviations_from_mean,
@@ -20,11 +21,14 @@ from meshbandit._policies.tally.planner import (
     planner_view,
     tally_error,
 )
+from meshbandit._policies.tally.stored import Phase, StoredBatch, read_format_1
 from meshbandit._protocol import Body, Estimates, Totals, Verdict
-from meshbandit._state import attributes
+from meshbandit._state import dumps, read_schema
 
 
 class TallyLearner(Learner):
+    """One site of the tree. At the root it also holds the planner."""
+
     bodies = Totals | Verdict
 
     def __init__(self, host: Host) -> None:
@@ -46,16 +50,15 @@ class TallyLearner(Learner):
         self._spare: Integers = np.zeros(arms, np.int64)
         self._view: Estimates | None = None
         self._totals: dict[int, Totals] = {}  # This batch's so far, by site, with its own.
-        self._has_asked = False
-        self._has_reported = False
+        self._phase = Phase.PLANNED
 
     def advance(self) -> bool:
         assignment = self.host.assignment
-        if self._has_reported:
+        if self._phase is Phase.REPORTED:
             return self._hear_verdict()
         if any([self._hear_totals(channel) for channel in self.awaited()]):  # noqa: C419
             return True
-        if assignment.site not in self._totals:
+        if self._phase is not Phase.GATHERING:
             return self._fill_plan()
         if len(self._totals) <= len(assignment.reporters):
             return False
@@ -64,19 +67,19 @@ class TallyLearner(Learner):
 
     def _fill_plan(self) -> bool:
         host, plan = self.host, self._plan
-        fresh = np.maximum(plan - self._spare, 0)
+        fresh = timing.fresh_pulls(plan, self._spare)
         complete = host.pull_counter.slot + int(fresh.sum()) <= host.pull_counter.horizon
         sums = deviations = np.zeros(len(plan))
         if complete:
             totals = host.source.totals(plan)
             if totals is None:
-                is_new, self._has_asked = not self._has_asked, True
+                is_new, self._phase = self._phase is Phase.PLANNED, Phase.SAMPLING
                 return is_new
             sums = totals[0]
             deviations = deviations_from_mean(plan, *totals, self._counts, self._sums)
             self._counts, self._sums = self._counts + plan, self._sums + sums
         host.pull_counter.pull_batch(fresh)
-        self._spare, self._has_asked = self._spare + fresh - plan, False
+        self._spare, self._phase = timing.spare_after_plan(self._spare, plan), Phase.GATHERING
         self._totals[host.assignment.site] = Totals(
             self.steps, host.pull_counter.slot, complete, sums.tolist(), deviations.tolist(), []
         )
@@ -103,7 +106,7 @@ class TallyLearner(Learner):
         host, assignment = self.host, self.host.assignment
         children = [self._totals[site] for site in assignment.reporters]
         parts = [self._totals[assignment.site], *children]
-        self._wait_until(max((child.slot + 1 for child in children), default=0))
+        self._wait_until(max((timing.arrival(child.slot, 1) for child in children), default=0))
         own_spare = (host.source.spare() if self._is_live else self._spare).tolist()
         totals = Totals(
             batch=self.steps,
@@ -118,7 +121,7 @@ class TallyLearner(Learner):
             self._follow(self._judge(self._planner, totals))
         elif assignment.report_to is not None:
             host.post([host.channels[assignment.report_to]], totals)
-            self._has_reported = True
+            self._phase = Phase.REPORTED
 
     def _judge(self, planner: Planner, totals: Totals) -> Verdict:
         if not totals.complete:
@@ -147,7 +150,7 @@ class TallyLearner(Learner):
             self.host.reject(channel, "sent a verdict that does not fit the run")
             return False
         channel.consume()
-        self._wait_until(body.slot + 1)
+        self._wait_until(timing.arrival(body.slot, 1))
         self._follow(body)
         return True
 
@@ -155,7 +158,7 @@ class TallyLearner(Learner):
         host = self.host
         listeners = [host.channels[site] for site in host.assignment.listeners]
         host.post(listeners, msgspec.structs.replace(verdict, slot=host.pull_counter.slot))
-        self._view, self._has_reported = verdict.view, False
+        self._view, self._phase = verdict.view, Phase.PLANNED
         self.steps += 1
         host.message_counts.rounds += 1
         if verdict.plan is None:
@@ -166,14 +169,14 @@ class TallyLearner(Learner):
     def _wait_until(self, slot: int) -> None:
         if not self._is_live:
             waited = self.host.pull_counter.wait_until(slot, self.guidance()[0])
-            self._spare = np.minimum(self._spare + waited, limits.SPARE_SAMPLES)
+            self._spare = timing.spare_after_wait(self._spare, waited)
 
     def _verdict_link(self) -> list[Channel]:
         site = self.host.assignment.verdict_from
         return [] if site is None else [self.host.channels[site]]
 
     def awaited(self) -> list[Channel]:
-        if self._has_reported:
+        if self._phase is Phase.REPORTED:
             return self._verdict_link()
         host = self.host
         return [
@@ -196,15 +199,29 @@ class TallyLearner(Learner):
         described: dict[str, Any] = msgspec.to_builtins(body)
         return described
 
-    def position(self) -> tuple[Any, Any]:
-        planner = None if self._planner is None else attributes(self._planner)
-        own = self._plan, self._counts, self._sums, self._spare, self._has_reported
-        return (own, self._view, self._totals, planner), None
+    def snapshot(self) -> Snapshot:
+        state = StoredBatch(
+            phase=self._phase,
+            plan=self._plan,
+            counts=self._counts,
+            sums=self._sums,
+            spare=self._spare,
+            view=self._view,
+            totals=self._totals,
+            planner=None if self._planner is None else self._planner.snapshot(),
+        )
+        return Snapshot(dumps(state))
 
-    def restore(self, position: Any, rest: Any) -> None:
-        own, view, totals, planner = position
-        self._plan, self._counts, self._sums, self._spare, self._has_reported = own
-        self._view = msgspec.convert(view, Estimates | None)
-        self._totals = msgspec.convert(totals, dict[int, Totals])
+    def restore(self, often: bytes, seldom: bytes | None) -> None:
+        self._restore(read_schema(often, StoredBatch))
+
+    def restore_format_1(self, position: Any, rest: Any) -> None:
+        self._restore(read_format_1(position, self.host.assignment.site))
+
+    def _restore(self, state: StoredBatch) -> None:
+        self._phase, self._plan, self._spare = state.phase, state.plan, state.spare
+        self._counts, self._sums = state.counts, state.sums
+        self._view, self._totals = state.view, state.totals
         if self._planner is not None:
-            vars(self._planner).update(planner)
+            assert state.planner is not None
+            self._planner.restore(state.planner)

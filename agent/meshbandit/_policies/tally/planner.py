@@ -8,8 +8,9 @@ from math import log
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers, confidence
+from meshbandit._numerics import Flags, Floats, Integers, confidence, relative_entropy, wright_omega
 from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._policies.tally.stored import StoredPlanner
 from meshbandit._protocol import Estimates, PolicySettings
 
 DECIDE_GROWTH = 0.10  # Smaller decides nearer to the first possible slot, with more messages.
@@ -52,7 +53,6 @@ class Planner:
         self.plan: Integers = self.counts + first_plan(arms)
         self.sums: Floats = np.zeros(self.counts.shape)
         self.deviations: Floats = np.zeros_like(self.sums)
-        self.means: Floats = np.zeros_like(self.sums)
         self.low: Floats = np.zeros_like(self.sums)
         self.high: Floats = np.ones_like(self.sums)
         self.left_at: Integers = np.zeros_like(self.counts)
@@ -62,6 +62,30 @@ class Planner:
     @property
     def is_over(self) -> Flags:
         return (self.decided_at > 0) & self.stops
+
+    @property
+    def means(self) -> Floats:
+        means: Floats = np.clip(self.sums / (np.maximum(self.counts, 1.0) * self.agents), 0, 1)
+        return means
+
+    def snapshot(self) -> StoredPlanner:
+        return StoredPlanner(
+            counts=self.counts,
+            plan=self.plan,
+            sums=self.sums,
+            deviations=self.deviations,
+            low=self.low,
+            high=self.high,
+            left_at=self.left_at,
+            leader=self.leader,
+            decided_at=self.decided_at,
+        )
+
+    def restore(self, state: StoredPlanner) -> None:
+        self.counts, self.plan = state.counts, state.plan
+        self.sums, self.deviations = state.sums, state.deviations
+        self.low, self.high, self.left_at = state.low, state.high, state.left_at
+        self.leader, self.decided_at = state.leader, state.decided_at
 
     def absorb(
         self, sums: Floats, deviations: Floats, spare: Integers, slot: Integers | int
@@ -75,7 +99,6 @@ class Planner:
         self.sums = self.sums + sums
         self.deviations = self.deviations + deviations
         total = self.counts.astype(np.float64) * self.agents
-        self.means = np.clip(self.sums / total, 0, 1)
         self._bound(total)
         candidates = self._eliminate(slot)
         if self._settings.goal == "decide":
@@ -120,15 +143,15 @@ class Planner:
         Those counts grow too slowly to rule an arm out. A live run has no other end, so there the
         candidates also keep up with a share of the leader's count.
         """
-        from scipy.special import wrightomega
-
         leads, counts = self._leads(), self.counts
         samples = counts.sum(axis=-1, keepdims=True)
         led = _largest(total, leads) / self.agents
         lead = np.minimum(led, np.ceil(BATCH_GROWTH * samples))
         best = _largest(self.means, leads)
         divergence = np.maximum(_least_divergence(self.means, self.deviations / total, best), 1e-18)
-        target = wrightomega(np.log(CAUTION * (led + lead) * self.agents * divergence)) / divergence
+        target = (
+            wright_omega(np.log(CAUTION * (led + lead) * self.agents * divergence)) / divergence
+        )
         target = np.maximum(target, FLOOR * np.log(samples)) / self.agents
         missing = np.ceil(np.maximum(target, self._least_share * led * candidates) - counts)
         wanted: Integers = np.where(leads, lead, np.clip(missing, 0, counts)).astype(np.int64)
@@ -167,13 +190,11 @@ def _least_divergence(means: Floats, variances: Floats, best: Floats) -> Floats:
     Among rewards up to 1 the hardest case has two values, 1 and the ``base`` below (Hoeffding 1963,
     Theorem 3). So a quiet arm is dropped soon, but never as if large rewards could not happen.
     """
-    from scipy.special import rel_entr
-
     room = np.maximum(1 - means, 1e-12)
     base = np.maximum(means - variances / room, 0)
     span = np.maximum(1 - base, 1e-12)
     seen, needed = (means - base) / span, np.clip((best - base) / span, 1e-12, 1 - 1e-12)
-    result: Floats = rel_entr(seen, needed) + rel_entr(1 - seen, 1 - needed)
+    result: Floats = relative_entropy(seen, needed) + relative_entropy(1 - seen, 1 - needed)
     return result
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from meshbandit._base import limits
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, generator
 from meshbandit._policies import Job, Trial
+from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean, planner_view
 from meshbandit._protocol import Estimates
 from meshbandit._rewards import in_arm_order, in_turn
@@ -31,7 +32,7 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
         ready, complete = sites.fill(plan[:, None])
         if job.delay and job.policy.goal == "decide":
             sites.wait_until(ready * is_active[:, None], (plan > 0)[:, None] | waiting)
-        reported = up.latest_below(ready + up.depths) - up.depths
+        reported = up.latest_below(timing.arrival(ready, up.depths)) - up.depths * timing.HOP_SLOTS
         sites.wait_until(reported * is_active[:, None], waiting)
         slot = np.minimum(reported[:, job.graph.centre], job.horizon)
         for trial in np.flatnonzero(is_active & ~complete & (batches > 0)).tolist():
@@ -39,7 +40,7 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
         planner.plan = plan
         sums, deviations = samples.take(plan, is_active & complete)
         planner.absorb(sums, deviations, sites.spare.min(axis=1), slot)
-        sites.wait_until((slot[:, None] + down.depths) * is_active[:, None], waiting)
+        sites.wait_until(timing.arrival(slot[:, None], down.depths) * is_active[:, None], waiting)
         batches += is_active
         is_heard = is_active & complete
         waiting[is_heard, 0] = arms == planner.leader[is_heard, None]
@@ -130,7 +131,7 @@ class _Sites:
     def fill(self, plan: Integers) -> tuple[Integers, Flags]:
         """Pull what the plan lacks. Gives when each site has its rewards, and if all have time."""
         job = self._job
-        fresh = np.maximum(plan - self.spare, 0)
+        fresh = timing.fresh_pulls(plan, self.spare)
         needed = fresh.sum(axis=-1)
         complete = (self._made + needed <= self._most).all(axis=1)
         self._pull(needed, lambda at, slots: in_arm_order(fresh[at], slots))
@@ -141,7 +142,7 @@ class _Sites:
             last = np.where(needed > 0, ready, (self._oldest * (plan > 0)).max(axis=-1))
             ready = np.maximum(ready, np.ceil(last).astype(np.int64) + job.delay)
             complete &= (ready <= job.horizon).all(axis=1)
-        self.spare += fresh - plan
+        self.spare = timing.spare_after_plan(self.spare, plan)
         return ready, complete
 
     def wait_until(self, time: Integers, among: Flags) -> None:
@@ -156,7 +157,7 @@ class _Sites:
             kept = np.clip((limits.SPARE_SAMPLES - self.spare) / np.maximum(waited, 1), 0, 1)
             ended = began[..., None] + kept * (self._time() - began)[..., None]
             self._newest = np.where(waited * kept > 0, ended, self._newest)
-        self.spare = np.minimum(self.spare + waited, limits.SPARE_SAMPLES)
+        self.spare = timing.spare_after_wait(self.spare, waited)
 
     def _pull(
         self, slots: Integers, pulled_after: Callable[[Flags | slice, Integers], Integers]

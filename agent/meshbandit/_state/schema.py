@@ -1,0 +1,48 @@
+"""Stored state with a declared schema, which may hold numpy arrays."""
+
+from typing import Any, TypeVar, get_args
+
+import msgspec
+import numpy as np
+
+from meshbandit._base import RunError
+
+_S = TypeVar("_S")
+
+
+class Schema(msgspec.Struct, forbid_unknown_fields=True):
+    """Base of all stored state. Its field names are the format, so they must never change.
+
+    Write one with ``dumps``. A field that is added later needs a default.
+    """
+
+
+def read_schema(stored: Any, schema: type[_S]) -> _S:
+    """State from its bytes, or from the plain values that a field of type ``Any`` was read as.
+
+    >>> from meshbandit._numerics import Floats
+    >>> from meshbandit._state import dumps
+    >>> class Sums(Schema):
+    ...     sums: Floats
+    >>> read_schema(dumps(Sums(np.ones(2))), Sums)
+    Sums(sums=array([1., 1.]))
+    """
+    try:
+        if isinstance(stored, bytes | msgspec.Raw):
+            return msgspec.msgpack.decode(stored, type=schema, dec_hook=_to_array)
+        return msgspec.convert(stored, schema, dec_hook=_to_array)
+    except msgspec.DecodeError as error:
+        raise RunError(f"the journal holds state that this release cannot read: {error}") from None
+
+
+def _to_array(declared: Any, value: Any) -> Any:
+    """msgspec reports a ValueError or TypeError from here as invalid data, and names the field."""
+    if not isinstance(value, np.ndarray | np.generic):
+        if not (isinstance(value, dict) and value.keys() == {b"array"}):
+            raise TypeError("expected an array")
+        dtype, shape, data = value[b"array"]
+        value = np.frombuffer(data, dtype).reshape(shape)
+    (expected,) = get_args(get_args(declared)[1])
+    if value.dtype != expected:
+        raise TypeError(f"expected an array of {np.dtype(expected)}, got {value.dtype}")
+    return np.array(value)

@@ -1,0 +1,28 @@
+"""The agent's own special functions, against scipy's."""
+
+import numpy as np
+from scipy import special
+
+from meshbandit._numerics.special import log_beta, relative_entropy, wright_omega
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_log_beta_is_within_the_allowance_that_the_bernoulli_interval_makes_for_it():
+    first, second = 10 ** RANDOM.uniform(0, 13, (2, 100_000))
+    first[:100], second[:100] = np.divmod(np.arange(100), 10) + np.ones((2, 1))
+    error = np.abs(log_beta(first, second) - special.betaln(first, second))
+    assert (error <= 1e-14 * (first + second)).all()
+
+
+def test_wright_omega_solves_its_equation_from_tiny_to_huge():
+    values = np.concatenate([np.linspace(-60, 60, 10_001), np.geomspace(60, 1e12, 100)])
+    np.testing.assert_allclose(wright_omega(values), special.wrightomega(values), rtol=5e-14)
+
+
+def test_relative_entropy_keeps_its_digits_where_the_shares_are_close():
+    other = RANDOM.uniform(1e-12, 1, 10_000)
+    share = other * np.exp(RANDOM.normal(size=10_000) * np.geomspace(1e-12, 10, 10_000))
+    share[:10] = 0
+    expected = special.rel_entr(share, other)
+    np.testing.assert_allclose(relative_entropy(share, other), expected, rtol=1e-14)
