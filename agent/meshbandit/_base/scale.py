@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import inf, isfinite
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -71,7 +71,7 @@ class Scale(msgspec.Struct, frozen=True):
         """A reward as the policies see it."""
         if self.threshold is not None:
             is_met = value <= self.threshold if self.minimize else value >= self.threshold
-            return cast(Number, 1.0 * is_met)
+            return 1.0 * is_met  # type: ignore[return-value]
         return (self.high - value if self.minimize else value - self.low) / self.width
 
     def from_unit(self, unit: Number) -> Number:
