@@ -55,13 +55,17 @@ class PlanFiller(Sampler):
 
     State = PlanFillerState
     Event = Wanted | Taken
-    renews_windows = True
+    renews_windows = assumes_no_drift = True
 
     def __init__(self, arms: int) -> None:
         super().__init__(arms)
         self._counted = [Pick(arm, True) for arm in range(arms)]
         self._uncounted = [Pick(arm, False) for arm in range(arms)]
         self.restore(PlanFillerState([[] for _ in range(arms)], None))
+
+    def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
+        super().guide(leader, ahead, is_learning)
+        self.winner = None if is_learning else leader
 
     def pick(self, serial: int, room: float) -> Pick:
         """An arm that the plan needs, else the best use of the wait."""
@@ -86,7 +90,7 @@ class PlanFiller(Sampler):
         return self._uncounted[arm]
 
     def arms_in_play(self) -> Collection[int]:
-        return range(self.arms) if self.is_learning or self.leader is None else (self.leader,)
+        return range(self.arms) if self.winner is None else (self.winner,)
 
     def on_chosen(self, serial: int, pick: Pick, time: float) -> None:
         sample = self._awaited[serial] = Sample(serial)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection
+from math import inf
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -25,6 +26,16 @@ class Pick(msgspec.Struct, frozen=True, array_like=True, gc=False):
     period: int | None = None
 
 
+class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the decision log says of one period at one site. Guesses are from 0 to 1."""
+
+    epoch: int
+    period: int
+    shares: list[float]
+    guesses: list[float]
+    counted: bool  # This site's requests in it entered the evidence.
+
+
 class Sampler(Source):
     """Picks the arms of one experiment's live choices, and gathers their rewards for its learner.
 
@@ -35,6 +46,10 @@ class Sampler(Source):
     State: ClassVar[Any]  # The declared type of ``snapshot``.
     Event: ClassVar[Any]  # The declared type of what it gives to ``change``.
     renews_windows: ClassVar[bool] = False  # A restart gives a new window, not only the downtime.
+    assumes_no_drift: ClassVar[bool] = False  # So a change in an arm's rewards needs a warning.
+
+    shares: Floats | None = None
+    """Each arm's chance in a counted pick, if it draws at random. A change makes a new array."""
 
     def __init__(self, arms: int) -> None:
         self.arms = arms
@@ -42,7 +57,13 @@ class Sampler(Source):
         self.leader: int | None = None
         self.ahead: list[int] = []
         self.is_learning = True
-        self.record: Callable[[Any], None] = lambda event: None  # The tracker's journal.
+        self.winner: int | None = None  # The certified arm, to which returning keys move.
+        # The tracker fills in the rest.
+        self.window_seconds = inf
+        self.default_reward: float | None = None  # From 0 to 1.
+        self.record: Callable[[Any], None] = lambda event: None
+        self.log_period: Callable[[PeriodRecord], None] = lambda period: None  # Not in ``apply``.
+        self.give_up: Callable[[], None] = lambda: None  # Settles what waits as missing.
 
     def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
         """Hear the learner's leader, and the arms that it is likely to ask for later."""
@@ -72,8 +93,8 @@ class Sampler(Source):
     def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
         """A counted choice has ended. The reward is from 0 to 1, or None if it is missing."""
 
-    def on_arm_added(self) -> None:
-        self.arms += 1
+    def on_arms_changed(self) -> None:
+        """``arms`` or ``retired`` has grown."""
 
     def change(self, event: Any) -> None:
         """Make a change of the sampler's own, such as a new plan, so that it is journalled."""

@@ -53,7 +53,8 @@ class ChoiceTracker:
         self._events: list[records.Event] | None = [] if journalled else None
         self._logged = 0
         self._needs_snapshot = self._has_format1 = False
-        sampler.record = self._record_for_sampler
+        sampler.record, sampler.give_up = self._record_for_sampler, self.give_up
+        sampler.window_seconds, sampler.default_reward = window_seconds, self._default
 
     @property
     def pending(self) -> int:
@@ -226,11 +227,10 @@ class ChoiceTracker:
         self.sampler.apply(_decode(event.event, type=self.sampler.Event))
 
     def _on_arms_changed(self, event: records.ArmsChanged) -> None:
-        while self.sampler.arms < event.arms:
-            self.sampler.on_arm_added()
-            for column in msgspec.structs.astuple(self.counts):
-                column.append(0)
-        self.sampler.retired = set(event.retired)
+        for column in msgspec.structs.astuple(self.counts):
+            column += [0] * (event.arms - len(column))
+        self.sampler.arms, self.sampler.retired = event.arms, set(event.retired)
+        self.sampler.on_arms_changed()
 
     def _on_closed(self, event: records.Closed) -> None:
         self.closed = event
