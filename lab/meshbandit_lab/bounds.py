@@ -1,4 +1,4 @@
-"""The bounds of Zhang et al. (UAI 2025), as printed.
+"""The bounds of Zhang et al. (UAI 2025) as printed, and one on the samples for a certificate.
 
 Gaps (Δ) are distances from the best global mean, on a scale where rewards lie in [0, 1]. Give one
 for every arm, with 0 for the best. For rewards in other units, multiply a regret by their range.
@@ -17,12 +17,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import rel_entr
 
 from meshbandit._base import InputError
 from meshbandit._numerics import Floats
 
 __all__ = [
     "Regret",
+    "certificate_lower_bound",
     "communication_upper_bound",
     "gap_free_upper_bound",
     "mixing_free_upper_bound",
@@ -32,6 +34,7 @@ __all__ = [
 ]
 
 _TIE = 1e-12  # A smaller gap is only the rounding of two equal means.
+_BISECTIONS = 60
 
 
 class Regret(NamedTuple):
@@ -142,6 +145,55 @@ def round_robin_lower_bound(gaps: ArrayLike, *, agents: int, horizon: int) -> Re
     _check(agents, horizon)
     group = 2 * log(horizon) * float((1 / _positive(gaps)[0]).sum())
     return Regret(group / agents, group)
+
+
+def certificate_lower_bound(means: ArrayLike, delta: float) -> float:
+    """The fewest samples, over all sites, in which any method can expect to certify the best arm.
+
+    This is T*·kl(δ, 1 − δ), Theorem 1 of Garivier and Kaufmann (COLT 2016), for rewards of 0 or 1
+    with these global means and a chance of error of at most δ. A tie for first gives infinity.
+    A method can beat it if the rewards vary less than such coins, or if the site explains some.
+
+    >>> round(certificate_lower_bound([0.5, 0.45, 0.43, 0.4], delta=0.1))
+    1740
+    """
+    values = np.sort(np.asarray(means, np.float64), axis=None)
+    if np.ndim(means) != 1 or len(values) < 2 or not 0 <= values[0] <= values[-1] <= 1:
+        raise InputError("means must list a number from 0 to 1 for each of two or more arms")
+    if not 0 < delta < 0.5:
+        raise InputError(f"delta must be above 0 and below 0.5, not {delta}")
+    best, others = values[-1], values[:-1]
+    if best - others[-1] <= _TIE:
+        return inf
+    # Each rival gets the samples at which it is as hard to tell from the best as any other. The
+    # best shares are at the difficulty where these ratios of divergences add up to 1.
+    low, high = 0.0, min(float(_divergence(best, others[-1])), 50.0)
+    for _ in range(_BISECTIONS):
+        difficulty = (low + high) / 2
+        pooled = _pooled_means(best, others, difficulty)
+        with np.errstate(divide="ignore"):
+            is_short = (_divergence(best, pooled) / _divergence(others, pooled)).sum() < 1
+        low, high = (difficulty, high) if is_short else (low, difficulty)
+    samples = 1 + ((best - pooled) / (pooled - others)).sum()
+    return float(samples / difficulty * _divergence(delta, 1 - delta))
+
+
+def _pooled_means(best: float, others: Floats, difficulty: float) -> Floats:
+    """Each pair's common mean, when the rival has the samples that give this much evidence."""
+    low, high = others, np.full_like(others, best)
+    for _ in range(_BISECTIONS):
+        pooled = (low + high) / 2
+        with np.errstate(divide="ignore", invalid="ignore"):
+            samples = (best - pooled) / (pooled - others)
+            evidence = _divergence(best, pooled) + samples * _divergence(others, pooled)
+        is_short = evidence < difficulty
+        low, high = np.where(is_short, low, pooled), np.where(is_short, pooled, high)
+    return pooled
+
+
+def _divergence(mean: Floats | float, other: Floats | float) -> Floats:
+    """Kullback and Leibler's, between two coins."""
+    return np.asarray(rel_entr(mean, other) + rel_entr(1 - mean, 1 - other))
 
 
 def _by_gaps(gaps: Floats, agents: int, horizon: int, diameter: int) -> float:

@@ -2,7 +2,9 @@
 
 from math import inf, log, sqrt
 
+import numpy as np
 import pytest
+from scipy.special import rel_entr
 from support import DATA, problem_of
 
 from meshbandit import InputError
@@ -96,3 +98,23 @@ def test_drrb_stays_under_theorems_1_and_2(table, topology, horizon, trials):
 
 def test_drrb_stays_under_theorems_1_and_2_on_real_means(shared_data):
     assert_under_the_bounds(shared_data / "means" / "classifiers.csv", "ring:4", 10**6, 2)
+
+
+@pytest.mark.parametrize("means", [(0.5, 0.45, 0.3), (0.05, 0.04, 0.0), (1.0, 0.9, 0.6)])
+def test_the_certificate_bound_is_the_best_over_a_grid_of_shares(means):
+    def kl(p, q):
+        return rel_entr(p, q) + rel_entr(1 - p, 1 - q)
+
+    first, second = np.meshgrid(*[np.linspace(0.001, 0.999, 999)] * 2)
+    inside = first + second < 0.9995
+    lead, rivals = first[inside], (second[inside], 1 - (first + second)[inside])
+    rates = []
+    for share, mean in zip(rivals, means[1:], strict=True):
+        pooled = (lead * means[0] + share * mean) / (lead + share)
+        rates.append(lead * kl(means[0], pooled) + share * kl(mean, pooled))
+    expected = kl(0.05, 0.95) / np.minimum(*rates).max()
+    assert bounds.certificate_lower_bound(means, 0.05) == pytest.approx(expected, rel=0.005)
+
+
+def test_no_number_of_samples_certifies_one_arm_of_a_tie():
+    assert bounds.certificate_lower_bound([0.2, 0.5, 0.5], 0.05) == np.inf
