@@ -23,9 +23,28 @@ from meshbandit._protocol.control import (
     StatusRequest,
     Waiting,
 )
-from meshbandit._protocol.reports import Checkpoint, MessageCounts, Report, RewardCounts
+from meshbandit._protocol.reports import (
+    Checkpoint,
+    Findings,
+    MessageCounts,
+    Report,
+    RewardCounts,
+    SiteFindings,
+    Standing,
+)
 from meshbandit._protocol.settings import PolicySettings
-from meshbandit._protocol.wire import Body, Codec, Estimates, Signal, Totals, Verdict, round_type
+from meshbandit._protocol.wire import (
+    Body,
+    Codec,
+    Count,
+    Estimates,
+    Moment,
+    Signal,
+    Slot,
+    Totals,
+    Verdict,
+    round_type,
+)
 
 __all__ = [
     "CHUNK_BYTES",
@@ -38,13 +57,16 @@ __all__ = [
     "Collected",
     "Command",
     "Contact",
+    "Count",
     "Directive",
     "Draw",
     "Ending",
     "Estimates",
     "ExperimentConfig",
     "Feed",
+    "Findings",
     "MessageCounts",
+    "Moment",
     "PolicySettings",
     "Refused",
     "Released",
@@ -52,6 +74,9 @@ __all__ = [
     "Request",
     "RewardCounts",
     "Signal",
+    "SiteFindings",
+    "Slot",
+    "Standing",
     "Status",
     "StatusRequest",
     "Totals",

@@ -40,6 +40,50 @@ class Checkpoint(Struct, array_like=True, frozen=True):
     pulls: list[Annotated[int, Meta(ge=0, le=limits.HORIZON)]]
 
 
+Difference = Annotated[float, Meta(ge=-1, le=1)]
+Interval = tuple[Difference, Difference, Difference]  # The mean, then the low and the high end.
+
+
+class Standing(Struct, frozen=True):
+    """The arms at one time: each one's share of the requests, and how far it is behind the leader.
+
+    ``slot`` is for runs with a horizon, and ``seconds``, the span of the evidence, for live ones.
+    """
+
+    requests: Count
+    leader: Count
+    shares: list[Unit]
+    gaps: dict[Count, Interval]
+    slot: Count | None = None
+    seconds: Moment | None = None
+
+    def fits(self, arms: int) -> bool:
+        return max(self.leader, len(self.shares) - 1, *self.gaps) < arms
+
+
+class Findings(Struct, frozen=True):
+    """The results of a policy that draws arms at random. Nobody could go on learning from them."""
+
+    standing: Standing
+    requests_to_decision: Count | None
+    reopenings: Count = 0
+    counted_until: Moment | None = None
+    history: list[Standing] = []
+
+    def fits(self, arms: int) -> bool:
+        return all(each.fits(arms) for each in (self.standing, *self.history))
+
+
+class SiteFindings(Struct, frozen=True):
+    """One site's part in such results: what became of its requests, and its own means."""
+
+    counted: Count
+    means: list[Unit | None]  # Of the counted requests.
+    waiting: Count = 0  # In periods that the mesh has not counted yet.
+    passed_over: Count = 0  # In periods that the mesh counted without this site.
+    counted_for: dict[Count, Count] = {}  # Of sites that handed their totals to this one.
+
+
 class Report(Struct):
     """An agent's results so far. It holds no reward."""
 
@@ -54,6 +98,8 @@ class Report(Struct):
     linked_at: Moment | None
     exchanged_at: Moment | None
     rewards: RewardCounts | None = None
+    findings: Findings | None = None
+    site_findings: SiteFindings | None = None
 
     @property
     def age(self) -> tuple[int, bool, int, int]:
@@ -65,6 +111,8 @@ class Report(Struct):
         return (
             self.epoch < epochs
             and (self.view is None or self.view.fits(arms))
+            and (self.findings is None or self.findings.fits(arms))
+            and (self.site_findings is None or len(self.site_findings.means) <= arms)
             and bool(self.marks)
             and all(0 <= mark.epoch < epochs and len(mark.pulls) == arms for mark in self.marks)
             and all(len(each) == arms for each in counts)

@@ -1,0 +1,96 @@
+"""Shares, gaps and counts of requests in the user's names and units, and their history."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from meshbandit._base import Scale
+from meshbandit._protocol import Findings, SiteFindings, Standing
+
+_MOST_STANDINGS, _FEWEST_STANDINGS = 200, 8
+_MOST_SHARES = 4_000  # In a whole history, so that many arms do not make it large.
+
+
+class History(Struct, frozen=True, forbid_unknown_fields=True):
+    """Every ``stride``-th standing. When it is full, every other one goes and the stride doubles.
+
+    >>> history = History()
+    >>> for requests in range(1_000):
+    ...     history = history.after(Standing(requests, 0, [0.5, 0.5], {}))
+    >>> len(history.standings), [each.requests for each in history.standings[:3]]
+    (125, [0, 8, 16])
+    """
+
+    standings: list[Standing] = []
+    offered: int = 0
+    stride: int = 1
+
+    def after(self, standing: Standing) -> "History":
+        standings, stride = self.standings, self.stride
+        if self.offered % stride == 0:
+            standings = [*standings, standing]
+        room = min(_MOST_STANDINGS, max(_FEWEST_STANDINGS, _MOST_SHARES // len(standing.shares)))
+        if len(standings) > room:
+            standings, stride = standings[::2], 2 * stride
+        return History(standings, self.offered + 1, stride)
+
+
+def findings_facts(findings: Findings, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
+    """The fields that a summary and a status share. A positive gap is behind the leader."""
+    return {
+        "requests": findings.standing.requests,
+        "requests_to_decision": findings.requests_to_decision,
+        **_shares_and_gaps(findings.standing, arms, scale),
+        "reopenings": findings.reopenings,
+    }
+
+
+def history_facts(findings: Findings, arms: Sequence[str], scale: Scale) -> list[dict[str, Any]]:
+    """A summary's ``share_history``. It ends with the present."""
+    standings = [*findings.history]
+    if findings.standing not in standings[-1:]:
+        standings.append(findings.standing)
+    return [
+        {
+            "requests": each.requests,
+            **({"seconds": each.seconds} if each.slot is None else {"slot": each.slot}),
+            "leader": arms[each.leader],
+            **_shares_and_gaps(each, arms, scale),
+        }
+        for each in standings
+    ]
+
+
+def site_means(site: SiteFindings, arms: Sequence[str], scale: Scale) -> dict[str, float | None]:
+    known = dict(enumerate(site.means))
+    return {
+        name: None if (mean := known.get(arm)) is None else scale.from_unit(mean)
+        for arm, name in enumerate(arms)
+    }
+
+
+def request_counts(site: SiteFindings, served: int, counted_by_heirs: int = 0) -> dict[str, int]:
+    """What became of the requests that a site served. ``passed_over`` is part of ``uncounted``."""
+    return {
+        "served": served,
+        "counted": site.counted + counted_by_heirs,
+        "waiting": max(site.waiting - counted_by_heirs, 0),
+        "uncounted": served - site.counted - site.waiting,
+        "passed_over": site.passed_over,
+    }
+
+
+def _shares_and_gaps(standing: Standing, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
+    shares = dict(enumerate(standing.shares))
+    return {
+        "shares": {name: shares.get(arm, 0.0) for arm, name in enumerate(arms)},
+        "gaps": {
+            arms[arm]: {
+                end: value * scale.width
+                for end, value in zip(("mean", "low", "high"), interval, strict=True)
+            }
+            for arm, interval in standing.gaps.items()
+            if arm < len(arms)
+        },
+    }

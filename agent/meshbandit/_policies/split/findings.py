@@ -1,0 +1,71 @@
+"""What split's evidence says, in the forms in which results are reported."""
+
+from collections.abc import Callable
+from math import isnan
+
+from meshbandit._learning import History
+from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._policies.split.evidence import Evidence, Rules
+from meshbandit._protocol import Estimates, Findings, PolicySettings, Standing
+
+
+def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
+    return Rules(
+        delta=(settings.delta or DEFAULT_ERROR) * error_share,
+        tolerance=settings.tolerance,
+        min_duration=settings.min_duration,
+        watch=settings.watch,
+    )
+
+
+def estimates_of(evidence: Evidence, slot_after: Callable[[int], int] | None = None) -> Estimates:
+    """The leader and the means. Split has intervals for the gaps between arms, and not for means.
+
+    ``slot_after`` gives the slot at which a number of periods had ended. A live run has no slots,
+    so it dates its events by the requests counted.
+    """
+
+    def when(periods: int, requests: int) -> int:
+        return max(requests if slot_after is None else slot_after(periods), 1)
+
+    left_at = [0] * evidence.arms
+    for arm, exit in evidence.dropped.items():
+        left_at[arm] = when(exit.periods, exit.requests)
+    for arm in evidence.retired:
+        left_at[arm] = 1
+    decided_at = when(evidence.periods_to_decision or 0, evidence.requests_to_decision or 0)
+    return Estimates(
+        leader=evidence.leader,
+        decided_at=None if evidence.winner is None else decided_at,
+        means=[None if isnan(mean) else mean for mean in evidence.means().tolist()],
+        low=None,
+        high=None,
+        left_at=left_at,
+    )
+
+
+def standing_of(evidence: Evidence, slot: int | None = None) -> Standing:
+    """The shares are those of the next period."""
+    return Standing(
+        requests=evidence.requests,
+        leader=evidence.leader,
+        shares=evidence.allocation().shares.tolist(),
+        gaps={arm: (gap.mean, gap.low, gap.high) for arm, gap in evidence.gaps().items()},
+        slot=slot,
+        seconds=round(evidence.seconds, 3) if slot is None else None,
+    )
+
+
+def findings_of(
+    evidence: Evidence,
+    history: History,
+    slot: int | None = None,
+    counted_until: float | None = None,
+) -> Findings:
+    return Findings(
+        standing_of(evidence, slot),
+        evidence.requests_to_decision,
+        evidence.reopenings,
+        counted_until,
+        history.standings,
+    )
