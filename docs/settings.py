@@ -3,31 +3,41 @@
 from itertools import groupby
 from pathlib import Path
 
-from meshbandit_coordinator._settings import EVERY, SETTINGS, Setting, flag
-from meshbandit_deploy._cli import default_text
+from meshbandit._flags import AGENT_FLAGS, EVERY, Setting, flag
+from meshbandit_coordinator._settings import SETTINGS
 
 HEAD = """# Settings
 
-<!-- Written by docs/settings.py from coordinator/meshbandit_coordinator/_settings/scenario.py. -->
+<!-- Written by docs/settings.py from the settings' declarations. -->
 
 Each is a flag of `run`, `coordinator`, `check` and `simulate`, unless it names fewer, and a key
 of a [scenario file](formats.md#scenario-files). A setting that nothing would use is an error.
-`agent` takes those that concern one site: see `meshbandit agent --help`.
+A time may be a number of seconds, or have a unit: `90s`, `15m`, `12h` or `7d`.
+"""
+
+AGENT = """
+## An agent's flags
+
+These belong to `meshbandit agent` and `meshbandit-agent`. `meshbandit.join` takes the marked ones
+as keywords, with underscores.
+
+| flag | meaning | default | in `join` |
+| --- | --- | --- | --- |
 """
 
 
-def row(setting: Setting) -> str:
+def row(setting: Setting, last: str) -> str:
     usage = " ".join(filter(None, [flag(setting.name), setting.value]))
-    only = "" if setting.commands == EVERY else ", ".join(setting.commands)
-    return f"| `{usage}` | {setting.text} | {default_text(setting)} | {only} |\n"
+    return f"| `{usage}` | {setting.text} | {setting.default_text} | {last} |\n"
 
 
 def page() -> str:
     text = HEAD
     for group, settings in groupby(SETTINGS.values(), lambda setting: setting.group):
         text += f"\n## {group}\n\n| flag | meaning | default | only in |\n{'| --- ' * 4}|\n"
-        text += "".join(map(row, settings))
-    return text
+        for each in settings:
+            text += row(each, "" if each.commands == EVERY else ", ".join(each.commands))
+    return text + AGENT + "".join(row(each, "yes" * each.in_join) for each in AGENT_FLAGS.values())
 
 
 if __name__ == "__main__":

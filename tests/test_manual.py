@@ -50,6 +50,8 @@ def test_the_reference_has_each_commands_own_flags():
     )
     settings = set(map(flag, SETTINGS))
     for name, command in typer.main.get_command(app).commands.items():
+        if name == "agent":  # The settings page has all its flags.
+            continue
         offered = {each for param in command.params for each in param.opts if each[0] == "-"}
         assert offered - settings <= set(re.findall(r"--[\w-]+", rows[name])) <= offered, name
 

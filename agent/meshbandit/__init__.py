@@ -11,6 +11,8 @@ from meshbandit._base import InputError, MeshbanditError, RunError, UnknownChoic
 if TYPE_CHECKING:
     from meshbandit._frontends import Choice, LiveAgent, join, join_sync
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Choice",
     "InputError",

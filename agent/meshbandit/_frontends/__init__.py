@@ -2,5 +2,15 @@
 
 from meshbandit._frontends.api import Choice, LiveAgent, join, join_sync
 from meshbandit._frontends.measuring import Measurer
+from meshbandit._frontends.process import measurers, serve_site, serve_until_signal
 
-__all__ = ["Choice", "LiveAgent", "Measurer", "join", "join_sync"]
+__all__ = [
+    "Choice",
+    "LiveAgent",
+    "Measurer",
+    "join",
+    "join_sync",
+    "measurers",
+    "serve_site",
+    "serve_until_signal",
+]

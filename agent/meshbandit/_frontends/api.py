@@ -7,14 +7,11 @@ from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypedDict, Unpack
-
-import msgspec
+from typing import Any
 
 from meshbandit._base import InputError, RunError, UnknownChoiceError, suggestion
 from meshbandit._core import live_status
+from meshbandit._flags import AGENT_FLAGS
 from meshbandit._runtime import Agent, AgentOptions, serve
 from meshbandit._system import log, now
 from meshbandit._transport import KeyPair, find_token
@@ -29,27 +26,6 @@ class Choice:
 
     id: str
     arm: str
-
-
-class JoinOptions(TypedDict, total=False):
-    """The flags of ``meshbandit agent``, with underscores."""
-
-    site: str | None
-    token: str | None
-    token_file: str | PathLike[str] | None
-    state: str | PathLike[str] | None
-    durable: bool
-    bind: str | None
-    advertise: str | None
-    outbound_only: bool
-    join_timeout: float
-    reward_window: float | None
-    default_reward: float | None
-    range: str | None
-    minimize: bool
-    clip: bool
-    trace: bool
-    out: str | PathLike[str]
 
 
 class _Run:
@@ -136,11 +112,14 @@ class LiveAgent:
 
 
 @asynccontextmanager
-async def join(url: str, **options: Unpack[JoinOptions]) -> AsyncIterator[LiveAgent]:
+async def join(url: str, **options: Any) -> AsyncIterator[LiveAgent]:
     """Serve one site of the live run whose coordinator is at ``url``.
 
     It returns once the coordinator has admitted the site, without waiting for the other sites, and
     at once when ``state`` holds the run. After ``meshbandit stop`` it goes on serving the leader.
+
+    The options are ``token``, and the flags of ``meshbandit agent`` that concern live choices, with
+    underscores: ``site``, ``state``, ``reward_window`` and so on.
     """
     admitted: asyncio.Future[LiveAgent] = asyncio.get_running_loop().create_future()
 
@@ -170,7 +149,7 @@ async def join(url: str, **options: Unpack[JoinOptions]) -> AsyncIterator[LiveAg
 
 
 @contextmanager
-def join_sync(url: str, **options: Unpack[JoinOptions]) -> Iterator[LiveAgent]:
+def join_sync(url: str, **options: Any) -> Iterator[LiveAgent]:
     """``join`` for code without asyncio. The mesh runs on a thread of its own."""
     joined: Future[LiveAgent] = Future()
     loop = asyncio.new_event_loop()
@@ -201,20 +180,18 @@ def join_sync(url: str, **options: Unpack[JoinOptions]) -> Iterator[LiveAgent]:
 
 
 def _agent_options(url: str, options: dict[str, Any]) -> AgentOptions:
+    offered = {name: each for name, each in AGENT_FLAGS.items() if each.in_join}
+    token, flags = options.pop("token", None), {}
+    if not isinstance(token, str | None):
+        raise InputError("join's option token must be text")
     for name, value in options.items():
-        if name not in JoinOptions.__annotations__:
-            raise InputError(
-                f"join has no option {name!r}; {suggestion(name, JoinOptions.__annotations__)}"
-            )
-        try:
-            if name not in ("token_file", "state", "out"):
-                msgspec.convert(value, JoinOptions.__annotations__[name])
-            elif value is not None:
-                options[name] = Path(value)
-        except (msgspec.ValidationError, TypeError) as error:
-            raise InputError(f"join's option {name}: {error}") from None
-    token = find_token(options.pop("token", None), options.pop("token_file", None))
-    return AgentOptions(join=url, token=token, feed="live", **options)
+        if name not in offered:
+            hint = suggestion(name, ["token", *offered])
+            raise InputError(f"join has no option {name!r}; {hint}")
+        if value is not None:
+            flags[name] = offered[name].convert(value, f"join's option {name}")
+    token = find_token(token, flags.get("token_file"))
+    return AgentOptions(join=url, token=token, feed="live", **flags)
 
 
 def _log_ending(serving: "asyncio.Task[None]") -> None:

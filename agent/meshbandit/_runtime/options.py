@@ -1,12 +1,12 @@
 """How one agent is set up, and the rewards that follow from it once the run's terms are known."""
 
-from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from meshbandit._base import InputError, Scale, listing
+from meshbandit._flags import AgentFlags
 from meshbandit._protocol import ExperimentConfig, Feed
 from meshbandit._rewards import ChoiceTracker, PlanFiller, Rewards, Sampler
 from meshbandit._runtime.plugins import find_policy
@@ -14,50 +14,12 @@ from meshbandit._system import log
 from meshbandit._tables import read_rewards
 
 
-@dataclass(frozen=True, kw_only=True)
-class AgentOptions:
-    """The flags of ``meshbandit agent``. None leaves a choice to the coordinator's terms."""
+class AgentOptions(AgentFlags, frozen=True, kw_only=True):
+    """An agent's flags, with what the command or the call that starts it has worked out."""
 
-    join: str
     token: str
     feed: Feed = "coordinator"
-    site: str | None = None
-    bind: str | None = None
-    advertise: str | None = None
-    outbound_only: bool = False
-    state: Path | None = None
-    durable: bool = False
     owns_loop: bool = False  # Nothing else on the event loop minds being held up for a moment.
-    join_timeout: float = 300.0  # 0 waits for ever.
-    trace: bool = False
-    out: Path = Path()  # The folder for a trace.
-    policy: str | None = None  # A user's policy that this agent may import.
-    rewards: Path | None = None
-    columns: tuple[str, str, str] = ("site", "arm", "reward")
-    encoding: str = "utf-8"
-    range: str | None = None
-    minimize: bool = False
-    clip: bool = False
-    reward_window: float | None = None
-    default_reward: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.outbound_only and (self.bind or self.advertise):
-            raise InputError(
-                "--outbound-only listens nowhere, so it takes no --bind or --advertise"
-            )
-        if self.durable and self.state is None:
-            raise InputError("--durable needs --state")
-        if not self.join_timeout >= 0:
-            raise InputError("--join-timeout must be 0, to wait for ever, or more")
-        if self.reward_window is not None and not self.reward_window > 0:
-            raise InputError("--reward-window must be above 0 seconds")
-        if self.feed != "live" and (self.reward_window, self.default_reward) != (None, None):
-            raise InputError("--reward-window and --default-reward are for live choices (--http)")
-        if self.rewards is not None and self.site is None:
-            raise InputError("--rewards needs --site, to say whose data it is")
-        if self.rewards is not None and not self.rewards.is_file():
-            raise InputError(f"{self.rewards}: there is no such file")
 
     def supply(self, terms: ExperimentConfig, secret: bytes) -> Rewards | ChoiceTracker | None:
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
@@ -86,10 +48,8 @@ class AgentOptions:
 
     def _check(self, terms: ExperimentConfig) -> None:
         scale = terms.scale
-        if (
-            Scale.parse(self.range or f"{scale.low}:{scale.high}", self.minimize or scale.minimize)
-            != scale
-        ):
+        own_range = self.range or f"{scale.low}:{scale.high}"
+        if Scale.parse(own_range, self.minimize or scale.minimize, scale.threshold) != scale:
             raise InputError(
                 f"the run has --range {scale}{' --minimize' * scale.minimize}, which is not this"
                 " agent's. All sites share one; set it on the coordinator"
@@ -103,10 +63,11 @@ class AgentOptions:
             find_policy(terms.policy)
 
     def _read(self, path: Path, terms: ExperimentConfig, clip: bool) -> Rewards:
+        site_column, arm_column, reward_column = self.columns
         table = read_rewards(
             path,
             terms.scale,
-            columns=self.columns,
+            columns=(site_column, arm_column, reward_column),
             clip=clip,
             encoding=self.encoding,
             site=self.site,

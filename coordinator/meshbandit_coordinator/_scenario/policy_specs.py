@@ -9,7 +9,7 @@ from meshbandit._base import InputError, Scale, listing, suggestion
 from meshbandit._policies import Description, built_in, default_for
 from meshbandit._protocol import PolicySettings
 from meshbandit._runtime import find_policy
-from meshbandit_coordinator._settings import Scenario, convert, flag
+from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
 
 _SPEC = re.compile(r"\s*([^\[\]]+?)\s*(?:\[([^\[\]]*)\])?\s*")
 
@@ -80,7 +80,7 @@ def _with_flags(
 ) -> dict[str, Any]:
     values = {key: getattr(scenario, key) for key in description.settings if key in scenario.given}
     for key, text in own.items():
-        values[key] = convert(key, text, f"--policy {spec}: {key}")
+        values[key] = SETTINGS[key].convert(text, f"--policy {spec}: {key}")
     for key, (other, needed) in description.setting_needs.items():
         if key in values and values.get(other, getattr(scenario, other)) != needed:
             if key in own:

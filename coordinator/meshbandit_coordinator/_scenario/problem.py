@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from meshbandit._base import InputError, Scale, blame, limits, listing
+from meshbandit._flags import require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import built_in
 from meshbandit._protocol import Draw, PolicySettings
@@ -17,7 +18,7 @@ from meshbandit._tables import Table, read_means, read_rewards
 from meshbandit_coordinator._graphs import Graph, Mixing, build_graph, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.policy_specs import read_policies
-from meshbandit_coordinator._settings import Scenario, flag, require_companions
+from meshbandit_coordinator._settings import Scenario, flag
 
 # The settings that mean something only for some sources of rewards.
 _ONLY_FOR = {

@@ -1,42 +1,21 @@
 """Reads settings from flags and scenario files, and writes them back."""
 
-import csv
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any
 
 import msgspec
 
 from meshbandit._base import InputError, suggestion
-from meshbandit_coordinator._settings.scenario import FORMAT, Scenario, flag
+from meshbandit._flags import flag, settings_of
+from meshbandit_coordinator._settings.scenario import FORMAT, Scenario
 
 _MOST_BYTES = 4 * 2**20
 _PATHS = ("means", "rewards", "out", "state")
-_NAME_LISTS = ("sites", "arm_names", "columns")
 _OF_THIS_RUN = ("out", "state", "durable")  # A repeat must not land on the same folders.
 
-
-@dataclass(frozen=True)
-class Setting:
-    name: str
-    type: Any
-    default: Any
-    text: str
-    group: str
-    value: str | None  # What to call its value in help. None for a switch.
-    commands: tuple[str, ...]
-
-
-def _setting(field: msgspec.structs.FieldInfo) -> Setting:
-    annotated = field.type if get_origin(field.type) is Annotated else get_args(field.type)[0]
-    meta = get_args(annotated)[1]
-    default = getattr(Scenario(), field.name)
-    return Setting(field.name, annotated, default, meta.description, **meta.extra)
-
-
-SETTINGS = {each.name: _setting(each) for each in msgspec.structs.fields(Scenario)[:-1]}
+SETTINGS = settings_of(Scenario)
 
 
 def load_scenario(path: Path | None, flags: Mapping[str, Any]) -> Scenario:
@@ -46,51 +25,13 @@ def load_scenario(path: Path | None, flags: Mapping[str, Any]) -> Scenario:
         if name not in SETTINGS:
             raise InputError(f"there is no setting {name!r}; {suggestion(name, SETTINGS)}")
         if value is not None:
-            given[name] = convert(name, value, flag(name))
+            given[name] = SETTINGS[name].convert(value, flag(name))
     stored = {} if path is None else _read(path)
     if given.keys() & {"means", "rewards"}:
         stored = {name: value for name, value in stored.items() if name not in ("means", "rewards")}
     settings = stored | given
     named = frozenset(name for name, value in settings.items() if value is not False)
     return Scenario(**settings, given=named)
-
-
-def convert(name: str, value: Any, place: str) -> Any:
-    """Check one setting's value, which may be text as typed. ``place`` starts any message."""
-    if isinstance(value, Path):
-        value = str(value)
-    elif hasattr(value, "tolist"):  # A number or array of numpy's, as notebooks make them.
-        value = value.tolist()
-    if name in _NAME_LISTS and isinstance(value, str):
-        value = [
-            each.strip()
-            for each in next(csv.reader([value.replace("\n", " ")], skipinitialspace=True), [])
-        ]
-    elif name == "policy" and isinstance(value, str):
-        value = [value]
-    elif name == "range" and isinstance(value, list | tuple):
-        value = ":".join(map(str, value))
-    setting = SETTINGS[name]
-    typed = (
-        value.replace("_", "")
-        if isinstance(value, str) and value[:1].isdigit() and get_args(setting.type)[0] is int
-        else value
-    )
-    try:
-        return msgspec.convert(typed, setting.type, strict=False)
-    except msgspec.ValidationError as error:
-        choices = get_args(get_args(setting.type)[0])
-        is_choice = choices and isinstance(choices[0], str)
-        cause = suggestion(str(value), choices) if is_choice else _in_words(str(error))
-        raise InputError(f"{place} cannot be {value!r:.80}: {cause}") from None
-
-
-def _in_words(message: str) -> str:
-    words = {"int": "a whole number", "float": "a number", "bool": "true or false"}
-    words |= {"str": "text", "array": "a list"}
-    for kind, name in words.items():
-        message = message.partition(", got")[0].replace(f"`{kind}`", name)
-    return message[0].lower() + message[1:]
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -118,7 +59,7 @@ def _read(path: Path) -> dict[str, Any]:
             raise InputError(f"{place}: unknown key {key!r}; {suggestion(key.lower(), known)}")
         if name in settings:
             raise InputError(f"{place}: {key} is set twice")
-        settings[name] = convert(name, value, f"{place}: {key}")
+        settings[name] = SETTINGS[name].convert(value, f"{place}: {key}")
     return {name: _anchored(name, value, path.parent) for name, value in settings.items()}
 
 

@@ -1,24 +1,21 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from meshbandit._base import InputError, MeshbanditError
-from meshbandit._system import prepare_output
+from meshbandit._base import InputError
+from meshbandit._command import Version, agent, new_app, run_app
 from meshbandit_deploy._cli.flags import with_settings
 
 if TYPE_CHECKING:
     from meshbandit_coordinator._scenario import Problem
 
-app = typer.Typer(
+app = new_app(
     help="Find the option that is best on average over many sites, with no central server.",
     no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
 )
 
 
@@ -51,23 +48,8 @@ Scheduler = Annotated[
 Timeout = Annotated[float, _option("--timeout", "How long to wait for the coordinator.", "SECONDS")]
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"meshbandit {version('meshbandit')}")
-        raise typer.Exit
-
-
 @app.callback()
-def _common(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
-    ] = False,
-) -> None:
+def _common(version: Version = False) -> None:
     pass
 
 
@@ -130,67 +112,7 @@ def coordinator(
     raise typer.Exit(finish(summary, folder, as_json=json))
 
 
-@app.command()
-@with_settings(
-    *("rewards", "columns", "encoding", "range", "minimize", "clip"),
-    *("pull", "exec", "pull_timeout", "pull_retries", "reward_window", "default_reward"),
-    *("state", "durable", "trace"),
-)
-def agent(
-    join: Join,
-    site: Annotated[
-        str | None, _option("--site", "The site to serve; else the first free one.", "NAME")
-    ] = None,
-    token_file: TokenFile = None,
-    bind: Annotated[
-        str | None,
-        _option("--bind", "Where to listen for neighbours; by default a free port.", "URL"),
-    ] = None,
-    advertise: Advertise = None,
-    outbound_only: Annotated[
-        bool, _option("--outbound-only", "Only dial, as from behind NAT.")
-    ] = False,
-    join_timeout: Annotated[
-        float,
-        _option("--join-timeout", "How long to wait for a coordinator; 0 for ever.", "SECONDS"),
-    ] = 300.0,
-    http: Annotated[
-        str | None, _option("--http", "Serve live choices over HTTP here.", "[HOST:]PORT")
-    ] = None,
-    http_token_file: Annotated[
-        Path | None,
-        _option(
-            "--http-token-file",
-            "File with the bearer token; else MESHBANDIT_HTTP_TOKEN. Required beyond loopback.",
-            "FILE",
-        ),
-    ] = None,
-    policy: Annotated[
-        str | None,
-        _option("--policy", "Allow the run to use this policy of your own.", "MODULE:CLASS"),
-    ] = None,
-    out: Annotated[Path, _option("--out", "Folder for the trace.", "DIR")] = Path(),
-    **settings: Any,
-) -> None:
-    """Serve one site: join a coordinator, then learn with the graph's neighbours."""
-    from meshbandit._transport import find_token
-    from meshbandit_coordinator._settings import load_scenario
-    from meshbandit_deploy._process import serve_site
-
-    serve_site(
-        load_scenario(None, settings),
-        http,
-        http_token_file,
-        join=join,
-        token=find_token(token_file=token_file),
-        site=site,
-        bind=bind,
-        advertise=advertise,
-        outbound_only=outbound_only,
-        join_timeout=join_timeout,
-        policy=policy,
-        out=out,
-    )
+app.command()(agent)
 
 
 @app.command()
@@ -274,12 +196,4 @@ def _command(join: str, token_file: Path | None, json: bool, timeout: float, *, 
 
 
 def main() -> None:
-    prepare_output()
-    try:
-        app(prog_name="meshbandit")
-    except MeshbanditError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except MemoryError:
-        print("error: the machine has too little memory for this", file=sys.stderr)
-        sys.exit(1)
+    run_app(app, "meshbandit")

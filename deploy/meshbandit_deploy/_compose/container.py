@@ -73,9 +73,9 @@ def _serve(board: ComposeHandshake, notice: Notice) -> int:
     """Replicas have no index, so each takes the first journal that no other holds."""
     import asyncio
 
+    from meshbandit._frontends import serve_until_signal
     from meshbandit._runtime import Agent, AgentOptions
     from meshbandit._storage import JournalBusyError
-    from meshbandit_deploy._process import serve_until_signal
 
     async def tell_site(agent: Agent) -> None:
         while (node := agent.member.node) is None:

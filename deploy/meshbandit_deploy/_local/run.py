@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from meshbandit._base import InputError
+from meshbandit._frontends import measurers
 from meshbandit._system import log, now
 from meshbandit._transport import Endpoint
 from meshbandit_coordinator._membership import Outcome
@@ -26,7 +27,7 @@ from meshbandit_deploy._hosting import (
     require_room_for,
     show_joining,
 )
-from meshbandit_deploy._process import Event, Launch, measurers
+from meshbandit_deploy._process import Event, Launch
 
 _FRUITLESS_RESTARTS = 10
 _EXIT_SECONDS = 10

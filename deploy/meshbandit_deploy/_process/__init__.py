@@ -1,6 +1,5 @@
 """Starts and supervises agent processes. It loads no graph library, as agents fork from it."""
 
-from meshbandit_deploy._process.site import measurers, serve_site, serve_until_signal
 from meshbandit_deploy._process.spawner import Event, Launch
 from meshbandit_deploy._process.supervisor import IMAGE_USER, STOP_SIGNALS, exit_code_of, supervise
 
@@ -10,8 +9,5 @@ __all__ = [
     "Event",
     "Launch",
     "exit_code_of",
-    "measurers",
-    "serve_site",
-    "serve_until_signal",
     "supervise",
 ]

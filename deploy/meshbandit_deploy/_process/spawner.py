@@ -20,11 +20,11 @@ from pathlib import Path
 import msgspec
 
 from meshbandit._base import InputError, MeshbanditError, blame
+from meshbandit._frontends import measurers, serve_until_signal
 from meshbandit._runtime import Agent, AgentOptions
 from meshbandit._system import prepare_output
 from meshbandit._transport import token_keys
 from meshbandit_coordinator._settings import Scenario
-from meshbandit_deploy._process.site import measurers, serve_until_signal
 
 _PROGRESS_SECONDS = 0.5
 _GRACE_SECONDS = 2.0

@@ -293,11 +293,11 @@ def enter_sync(url, **options):
         ({"token": "another"}, "refused the join token"),
         ({"token": " "}, "no join token"),
         ({"stat": "folder"}, "did you mean 'state'"),
-        ({"range": (0, 1)}, "option range: Expected `str"),
+        ({"range": 1}, "option range cannot be 1: expected text"),
         ({"state": 7}, "option state"),
         ({"range": "0:2"}, "All sites share one"),
         ({"default_reward": 2}, "outside the range"),
-        ({"reward_window": 0}, "above 0"),
+        ({"reward_window": 0}, "expected a number > 0"),
     ],
 )
 async def test_errors_at_joining_reach_the_caller_and_leave_no_thread(tmp_path, options, message):

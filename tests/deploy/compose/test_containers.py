@@ -21,9 +21,9 @@ def supervised(body, folder, should_stop="False"):
     program = f"""
 import os, signal, sys
 from pathlib import Path
-from meshbandit._errors import InputError
-from meshbandit_deploy._container_supervisor import exit_code_of, supervise
-from meshbandit_deploy._output import prepare_output
+from meshbandit._base import InputError
+from meshbandit_deploy._process import exit_code_of, supervise
+from meshbandit._system import prepare_output
 
 def work():
     with open("starts", "a") as file:

@@ -1,0 +1,29 @@
+"""The command that serves one site: ``meshbandit agent``, and by itself ``meshbandit-agent``."""
+
+from typing import Any
+
+from meshbandit._command.application import Version, new_app, run_app
+from meshbandit._command.parameters import with_flags
+from meshbandit._flags import AGENT_FLAGS, feed_of, flag
+
+
+@with_flags(AGENT_FLAGS.values())
+def agent(version: Version = False, **typed: Any) -> None:
+    """Serve one site: join a coordinator, then learn with the graph's neighbours."""
+    from meshbandit._frontends import serve_site
+    from meshbandit._runtime import AgentOptions
+    from meshbandit._transport import find_token
+
+    flags = {
+        name: AGENT_FLAGS[name].convert(value, flag(name))
+        for name, value in typed.items()
+        if value or (value is not None and AGENT_FLAGS[name].is_required)
+    }
+    token = find_token(token_file=flags.get("token_file"))
+    serve_site(AgentOptions(token=token, feed=feed_of(flags), **flags))
+
+
+def main() -> None:
+    app = new_app()
+    app.command()(agent)
+    run_app(app, "meshbandit-agent")

@@ -1,0 +1,26 @@
+"""How settings are declared and read, and those of an agent. It loads no numpy, so help is fast."""
+
+from meshbandit._flags.agent import AGENT_FLAGS, AgentFlags, SiteSettings, feed_of
+from meshbandit._flags.declaration import (
+    EVERY,
+    SOCKETS,
+    Setting,
+    about,
+    flag,
+    require_companions,
+    settings_of,
+)
+
+__all__ = [
+    "AGENT_FLAGS",
+    "EVERY",
+    "SOCKETS",
+    "AgentFlags",
+    "Setting",
+    "SiteSettings",
+    "about",
+    "feed_of",
+    "flag",
+    "require_companions",
+    "settings_of",
+]
