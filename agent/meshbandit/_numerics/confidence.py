@@ -9,7 +9,7 @@ from math import lgamma, log
 import numpy as np
 
 from meshbandit._numerics.arrays import Flags, Floats
-from meshbandit._numerics.special import log_beta
+from meshbandit._numerics.gamma import log_beta
 
 _NEWTON_STEPS = 12
 _BETS = 0.9 * 2.0 ** -np.arange(12)
