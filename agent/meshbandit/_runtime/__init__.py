@@ -2,7 +2,25 @@
 
 from meshbandit._runtime.agent import Agent
 from meshbandit._runtime.options import AgentOptions
-from meshbandit._runtime.plugins import find_policy, load
+from meshbandit._runtime.plugins import (
+    find_policy,
+    is_in_memory,
+    load,
+    name_class,
+    plugin_class,
+    plugin_file,
+)
 from meshbandit._runtime.serving import Companion, serve
 
-__all__ = ["Agent", "AgentOptions", "Companion", "find_policy", "load", "serve"]
+__all__ = [
+    "Agent",
+    "AgentOptions",
+    "Companion",
+    "find_policy",
+    "is_in_memory",
+    "load",
+    "name_class",
+    "plugin_class",
+    "plugin_file",
+    "serve",
+]

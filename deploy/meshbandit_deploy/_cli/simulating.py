@@ -1,5 +1,8 @@
-"""``meshbandit simulate``: trials with a progress bar, saved even when they are cut short."""
+"""``simulate`` and ``sweep`` as commands: with a progress bar, and saved even when cut short."""
 
+import json
+import shlex
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -8,7 +11,8 @@ from meshbandit._base import RunError
 from meshbandit_coordinator._results import FORMAT, claimed_folder, write_result
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_deploy._hosting import Result, add_report, progress_bar
-from meshbandit_lab._simulation import Simulation, Trial, check_simulable, sheets, trials_of
+from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
+from meshbandit_lab._study import Results, SweepPlan, sweep_folder
 
 
 def simulate_and_save(
@@ -16,36 +20,62 @@ def simulate_and_save(
 ) -> Result:
     check_simulable(problem, workers, scheduler)
     with claimed_folder(problem.scenario.out) as folder:
-        summary = _simulate_into(folder, problem, workers, scheduler)
+        summary, results = _simulate_into(folder, problem, workers, scheduler)
         if report:
             add_report(folder)
+            if results:
+                results.save_figures(folder)
     return summary, folder
 
 
 def _simulate_into(
     folder: Path, problem: Problem, workers: int | None, scheduler: str | None
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Results]:
     started = time.monotonic()
-    trials: dict[str, list[Trial]] = {}
+    trials: dict[str, dict[int, Trial]] = {}
     total, status, reason = problem.scenario.trials * len(problem.policies), "complete", None
     try:
         with progress_bar() as show:
             show("simulating", 0, total)
             for label, chunk in trials_of(problem, workers, scheduler):
-                trials.setdefault(label, []).extend(chunk)
+                trials.setdefault(label, {}).update(chunk)
                 show("simulating", sum(map(len, trials.values())), total)
     except KeyboardInterrupt:
         status, reason = "interrupted", "stopped by SIGINT"
     except RunError as error:
         status, reason = "failed", str(error)
-    simulations = [Simulation(problem, label, done) for label, done in trials.items()]
+    results = Results.of(problem, trials)
     summary: dict[str, Any] = {
         "format": FORMAT,
         "status": status,
         "reason": reason,
-        "results": [each.summary() for each in simulations],
+        "results": [each.summary() for each in results.values()],
         "warnings": problem.caveats,
         "seconds": {"total": round(time.monotonic() - started, 3)},
     }
-    write_result(folder, problem, summary, sheets(simulations))
-    return summary
+    if results:
+        results.curves().to_csv(folder / "curves.csv")
+    write_result(folder, problem, summary, sheets(list(results.values())))
+    return summary, results
+
+
+def sweep_and_save(plan: SweepPlan, out: str | None, *, as_json: bool) -> int:
+    """Run or resume a sweep and show its table. Gives the exit code."""
+    with sweep_folder(out) as folder:
+        advice = (
+            "the finished trials are kept, and the same command with"
+            f" --out {shlex.quote(str(folder))} resumes"
+        )
+        try:
+            with progress_bar() as show:
+                table = plan.run(folder, show)
+        except KeyboardInterrupt:
+            print(f"interrupted: {advice}", file=sys.stderr)
+            return 130
+        except RunError as error:
+            raise RunError(f"{error}; {advice}") from error
+    if as_json:
+        print(json.dumps(table, indent=2))
+    else:
+        print(f"{table!r}\n\nThe tables and figures are in {folder}")
+    return 0

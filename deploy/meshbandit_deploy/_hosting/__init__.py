@@ -9,7 +9,8 @@ from meshbandit_deploy._hosting.hosting import (
     show_joining,
     show_session,
 )
-from meshbandit_deploy._hosting.terminal import Show, finish, progress_bar, show_check
+from meshbandit_deploy._hosting.terminal import finish, show_check
+from meshbandit_lab._wording import Show, progress_bar
 
 __all__ = [
     "Result",

@@ -13,7 +13,7 @@ from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_deploy._hosting.capacity import require_open_files
-from meshbandit_deploy._hosting.terminal import Show, progress_bar
+from meshbandit_lab._wording import Show, progress_bar
 
 Result = tuple[dict[str, Any], Path]
 """A summary, and the folder that it was written to."""

@@ -13,7 +13,8 @@ from meshbandit._runtime import find_policy
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab._bench.measuring import Figure, data_folder
-from meshbandit_lab._simulation import job_of, simulate
+from meshbandit_lab._simulation import job_of
+from meshbandit_lab._study import simulate
 
 _TIGHT, _DECIDE = "drrb[radius=tight]", "tally[goal=decide]"
 _TRIALS, _MANY_TRIALS = 200, 2_000

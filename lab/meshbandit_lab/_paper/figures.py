@@ -27,6 +27,8 @@ Lines = dict[str, list[tuple[int, float, float]]]
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
+    """What the figures and the table need of one case's trials."""
+
     slots: Integers
     regret: Floats  # By trial, site and slot.
     facts: dict[str, Any]  # A row of the table.
@@ -70,7 +72,7 @@ def _measure_all(
 
 def _measure(case: Case) -> tuple[Case, Measurement]:
     problem = load_problem(load_scenario(None, asdict(case) | {"policy": [case.spec]}))
-    trials = [trial for _, chunk in trials_of(problem, 1, None) for trial in chunk]
+    trials = dict(pair for _, chunk in trials_of(problem, 1, None) for pair in chunk.items())
     simulation = Simulation(problem, case.spec, trials)
     summary = simulation.summary()
     graph, is_drrb = summary["graph"], case.policy == "drrb"

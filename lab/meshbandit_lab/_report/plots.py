@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 import numpy as np
@@ -33,12 +34,56 @@ _STYLE = {
     "ytick.color": "#5b6672",
 }
 
+# For print. Neighbours in this order differ in lightness, and each has its own dashes and marker.
+_PRINT_COLOURS = ("#000000", "#d55e00", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
+_PRINT_DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (8, 2), (3, 1, 1, 1, 1, 1))
+_PRINT_MARKERS = "os^Dv"
+_PRINT_STYLE = {
+    "axes.edgecolor": "black",
+    "axes.linewidth": 0.6,
+    "axes.titlesize": 8,
+    "font.size": 8,
+    "grid.linewidth": 0.5,
+    "legend.handlelength": 3.2,
+    "legend.title_fontsize": 7,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # TrueType. Many publishers refuse the default, Type 3.
+    "xtick.color": "black",
+    "ytick.color": "black",
+}
+
 
 @contextmanager
 def chart_style() -> Iterator[None]:
     """Starts from matplotlib's defaults, as a user's own settings may call for LaTeX."""
     with matplotlib.style.context(["default", _STYLE]):
         yield
+
+
+@contextmanager
+def print_style() -> Iterator[None]:
+    """For a figure that goes into a paper at its own size."""
+    with matplotlib.style.context(["default", _STYLE, _PRINT_STYLE]):
+        yield
+
+
+def print_pen(number: int) -> dict[str, Any]:
+    """How to draw line ``number``. The first 30 can be told apart without their colours."""
+    return {
+        "color": _PRINT_COLOURS[number % len(_PRINT_COLOURS)],
+        "linestyle": (0, _PRINT_DASHES[number % len(_PRINT_DASHES)]),
+        "marker": _PRINT_MARKERS[number % len(_PRINT_MARKERS)],
+        "markerfacecolor": "white" if number % 2 else None,
+    }
+
+
+def save_for_print(figure: Figure, folder: Path, name: str) -> None:
+    """As NAME.pdf and NAME.png, with no date in them, so that a result gives the same files."""
+    blanks = {"pdf": ("CreationDate", "Creator", "Producer"), "png": ("Software",)}
+    for kind, blank in blanks.items():
+        with print_style(), whole_file(folder / f"{name}.{kind}") as file:
+            figure.savefig(file.buffer, format=kind, dpi=200, metadata=dict.fromkeys(blank))
 
 
 def pen(number: int) -> tuple[str, str]:
@@ -78,7 +123,8 @@ def log_axis(axes: Axes, which: str) -> None:
 
 
 def short_number(value: float, position: float | None = None) -> str:
-    """
+    """An axis label.
+
     >>> short_number(0.5), short_number(2_500), short_number(1e6)
     ('0.5', '2.5k', '1M')
     """

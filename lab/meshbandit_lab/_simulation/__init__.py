@@ -1,10 +1,11 @@
 """Many trials of a policy with no sockets, and predictions made from them."""
 
 from meshbandit._policies import Trial
-from meshbandit_lab._simulation.api import check_simulable, simulate, trials_of
 from meshbandit_lab._simulation.jobs import job_of
 from meshbandit_lab._simulation.prediction import describe
+from meshbandit_lab._simulation.running import check_simulable, trials_of
 from meshbandit_lab._simulation.simulation import Simulation, sheets
+from meshbandit_lab._simulation.workers import run_trials
 
 __all__ = [
     "Simulation",
@@ -12,7 +13,7 @@ __all__ = [
     "check_simulable",
     "describe",
     "job_of",
+    "run_trials",
     "sheets",
-    "simulate",
     "trials_of",
 ]

@@ -1,6 +1,6 @@
 """The trials of one policy, as arrays and as a summary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -38,8 +38,9 @@ _TIE = 1e-12  # Means that differ by less are equal but for rounding.
 class Simulation:
     """What ``simulate`` gives for one policy. Rewards and regret are in the user's units."""
 
-    def __init__(self, problem: Problem, policy: str, trials: list[Trial]) -> None:
-        self._problem, self._trials = problem, trials
+    def __init__(self, problem: Problem, policy: str, trials: Mapping[int, Trial]) -> None:
+        self.trial_numbers = sorted(trials)  # They have gaps only if the simulation was cut short.
+        self._problem, self._trials = problem, [trials[number] for number in self.trial_numbers]
         self.policy = policy
         self.sites: tuple[str, ...] = problem.sites
         self.arms: tuple[str, ...] = problem.arms
@@ -74,6 +75,12 @@ class Simulation:
     def decided_at(self) -> Floats:
         """The slot of each trial's decision, or NaN."""
         return np.array([trial.view and trial.view.decided_at for trial in self._trials], float)
+
+    @property
+    def requests_to_decision(self) -> Floats:
+        """The choices of all sites up to each trial's decision, or NaN."""
+        requests: Floats = self.pulls.sum(axis=(1, 2)) * self.decided_at / self.slots[-1]
+        return requests
 
     @property
     def eliminated_at(self) -> Floats:
@@ -161,29 +168,30 @@ class Simulation:
                 "decided": bool(trial.view and trial.view.decided_at is not None),
                 "decided_at": trial.view and trial.view.decided_at,
                 "wrong": wrong,
-                **(regret_facts(self.regret[number, :, -1]) or {}),
+                **(regret_facts(self.regret[place, :, -1]) or {}),
                 **{name: getattr(trial, name) for name in _COSTS},
             }
-            for number, (trial, wrong) in enumerate(
-                zip(self._trials, self.wrong.tolist(), strict=True)
+            for place, (number, trial, wrong) in enumerate(
+                zip(self.trial_numbers, self._trials, self.wrong.tolist(), strict=True)
             )
         ]
 
     def _regret_rows(self) -> Iterator[tuple[object, ...]]:
         policy, slots = as_text(self.policy), self.slots.tolist()
         sites = [as_text(site) for site in self.sites]
-        for trial, curves in enumerate(self.regret):
+        for trial, curves in zip(self.trial_numbers, self.regret, strict=True):
             for site, curve in zip(sites, curves.round(6).tolist(), strict=True):
                 for slot, value in zip(slots, curve, strict=True):
                     yield policy, trial, slot, site, value
 
     def _elimination_rows(self) -> Iterator[tuple[object, ...]]:
-        for trial, slots in enumerate(self.eliminated_at):
+        for trial, slots in zip(self.trial_numbers, self.eliminated_at, strict=True):
             for arm in np.argsort(slots, kind="stable")[: np.count_nonzero(slots > 0)].tolist():
                 yield as_text(self.policy), trial, as_text(self.arms[arm]), int(slots[arm])
 
 
 def sheets(simulations: list[Simulation]) -> list[Sheet]:
+    """The CSV files of a result folder."""
     trials = (
         [row[name] for name in _TRIAL_COLUMNS] for each in simulations for row in each._rows()
     )

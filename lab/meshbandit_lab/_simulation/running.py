@@ -1,0 +1,45 @@
+"""Checks that a problem can be simulated, and runs the trials of all its policies."""
+
+from collections.abc import Iterator
+
+import psutil
+
+from meshbandit._base import InputError
+from meshbandit._policies import Trial
+from meshbandit._rewards import checkpoints
+from meshbandit._runtime import find_policy
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._settings import flag
+from meshbandit_lab._simulation.jobs import job_of
+from meshbandit_lab._simulation.workers import run_trials
+
+_WORKING_ARRAYS = 30  # Of sites × arms, in one worker's trial.
+
+
+def trials_of(
+    problem: Problem, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[str, dict[int, Trial]]]:
+    """A policy's label and some of its trials by number, as they finish."""
+    numbers = range(problem.scenario.trials)
+    orders = {label: (job_of(problem, each), numbers) for label, each in problem.policies.items()}
+    return run_trials(orders, workers, scheduler)
+
+
+def check_simulable(problem: Problem, workers: int | None, scheduler: str | None) -> None:
+    scenario = problem.scenario
+    if problem.table is None:
+        raise InputError("a simulation needs rewards: give --means or --rewards, not --arm-names")
+    if workers is not None and (workers < 1 or scheduler is not None):
+        raise InputError("--workers must be 1 or more, and is not used with --scheduler")
+    for name, is_set in (("delay", scenario.delay > 0), ("traffic", scenario.traffic > 1)):
+        for label, policy in problem.policies.items():
+            if is_set and not find_policy(policy).serves_live:
+                raise InputError(f"{flag(name)} models live use, which {label} does not have")
+    sites, arms = len(problem.sites), len(problem.arms)
+    kept = 2 * scenario.trials * len(problem.policies) * (len(checkpoints(scenario.horizon)) + arms)
+    needed, free = 8 * sites * (kept + _WORKING_ARRAYS * arms), psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(
+            f"{scenario.trials:,} trials of {sites:,} sites and {arms:,} arms need about"
+            f" {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is free"
+        )

@@ -1,0 +1,103 @@
+"""Names a simulation by all that shapes its trials, so that a sweep never resumes from others."""
+
+import hashlib
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import joblib
+import msgspec
+
+from meshbandit._protocol import PolicySettings
+from meshbandit._runtime import plugin_class
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._settings import SETTINGS
+
+_NOT_SHAPING = ("out", "policy", "trials")  # A trial is the same however many others there are.
+
+
+def fingerprint(problem: Problem, label: str) -> str:
+    """Covers the release, the settings, what the files hold, and the code of a user's policy."""
+    scenario = problem.scenario
+    settings = {
+        name: _contents(getattr(scenario, name))
+        for name in SETTINGS
+        if name in scenario.given and name not in _NOT_SHAPING
+    }
+    parts = (version("meshbandit"), settings, label, _policy(problem.policies[label]))
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:20]
+
+
+def _contents(value: Any) -> Any:
+    """A file counts by what it holds, so it may move but not change."""
+    if isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (never raises)
+        with Path(value).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return value
+
+
+def _policy(policy: PolicySettings) -> Any:
+    if not policy.is_custom:
+        return policy
+    return policy.options, list(_definition(plugin_class(policy), set()))
+
+
+def _definition(thing: Any, seen: set[int]) -> Iterator[str]:
+    """The code of a class or function, and of all the user's own that it refers to.
+
+    A class from a notebook has no source file, so this reads the compiled code.
+    """
+    if isinstance(thing, type | FunctionType | ModuleType):
+        yield thing.__name__
+        if id(thing) in seen or _is_library(inspect.getmodule(thing)):
+            return
+        seen.add(id(thing))
+    if (parts := _parts(thing)) is None:
+        yield _value(thing)
+    for part in parts or ():
+        yield from _definition(part, seen)
+
+
+def _is_library(module: ModuleType | None) -> bool:
+    if module is None:
+        return False
+    package = module.__name__.partition(".")[0]
+    is_installed = "-packages" in (getattr(module, "__file__", None) or "")
+    return is_installed or package in sys.stdlib_module_names or package.startswith("meshbandit")
+
+
+def _parts(thing: Any) -> list[Any] | None:
+    if isinstance(thing, type | ModuleType):
+        members = {name: each for name, each in vars(thing).items() if _is_defined(name, each)}
+        return [*getattr(thing, "__bases__", ()), *members, *members.values()]
+    if isinstance(thing, FunctionType):
+        used = [thing.__globals__.get(name) for name in _names(thing.__code__)]
+        enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
+        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *used, *enclosed]
+    if isinstance(thing, CodeType):
+        return [thing.co_code, thing.co_names, *thing.co_consts]
+    if isinstance(thing, staticmethod | classmethod):
+        return [thing.__func__]
+    return [thing.fget] if isinstance(thing, property) else None
+
+
+def _is_defined(name: str, member: Any) -> bool:
+    """False for what Python itself adds to a class or a module."""
+    return isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each)]
+    return [*code.co_names, *inner]
+
+
+def _value(thing: Any) -> str:
+    try:
+        return str(joblib.hash(dict(thing) if hasattr(thing, "keys") else thing))
+    except Exception:  # What cannot be pickled, such as a lock, is known by its type alone.
+        return type(thing).__qualname__

@@ -1,0 +1,64 @@
+"""``simulate``: many trials of some policies on one instance, with no sockets."""
+
+from os import PathLike
+from typing import Any
+
+from meshbandit._base import RunError
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_lab._simulation import Simulation, Trial, check_simulable, trials_of
+from meshbandit_lab._study.arguments import check_names, problem_from
+from meshbandit_lab._study.outcomes import Outcome, records_of
+from meshbandit_lab._study.study import Study
+
+
+class Results(Study, dict[str, Simulation]):
+    """From ``simulate``: a dict of each policy's ``Simulation``. It prints as a table."""
+
+    @classmethod
+    def of(cls, problem: Problem, trials: dict[str, dict[int, Trial]]) -> "Results":
+        """``trials`` are by policy and number. A policy that has none is left out."""
+        return cls(
+            (label, Simulation(problem, label, trials[label]))
+            for label in problem.policies
+            if trials.get(label)
+        )
+
+    def _outcomes(self) -> list[Outcome]:
+        return [
+            Outcome({}, label, each.slots.tolist(), records_of(each))
+            for label, each in self.items()
+        ]
+
+
+def simulate(
+    scenario: str | PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **settings: Any,
+) -> Results:
+    """Simulate each policy, and return the results under the policies' specs.
+
+    ``settings`` are the flags of ``meshbandit simulate`` with underscores, and override the
+    scenario file. ``means`` may also be an array or a data frame with a row per site, ``rewards``
+    a data frame, ``topology`` a networkx graph, and a policy a class. Nothing is written to disk.
+    If the trials cannot all be run, the ``RunError`` holds the finished ones as ``results``.
+
+    >>> results = simulate(policy=["drrb", "tally"], trials=4, horizon=20_000)
+    >>> results["drrb"].regret.shape[:2], int(results["drrb"].wrong.sum())
+    ((4, 8), 0)
+    >>> drrb, tally = results.table()
+    >>> tally["regret"] < drrb["regret"]
+    True
+    """
+    check_names(settings, "simulate()")
+    with problem_from(scenario, settings) as problem:
+        check_simulable(problem, workers, scheduler)
+    trials: dict[str, dict[int, Trial]] = {label: {} for label in problem.policies}
+    try:
+        for label, finished in trials_of(problem, workers, scheduler):
+            trials[label] |= finished
+    except RunError as error:
+        error.results = Results.of(problem, trials)  # type: ignore[attr-defined]
+        raise
+    return Results.of(problem, trials)

@@ -1,0 +1,166 @@
+"""``sweep``: ``simulate`` on every combination of some settings' values."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from meshbandit._base import InputError, counted
+from meshbandit._rewards import checkpoints
+from meshbandit._system import log
+from meshbandit_coordinator._results import claimed_folder
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_lab._simulation import Simulation, check_simulable, job_of, run_trials
+from meshbandit_lab._study.arguments import check_names, problem_from
+from meshbandit_lab._study.fingerprints import fingerprint
+from meshbandit_lab._study.finished import FinishedTrials, holds_a_sweep
+from meshbandit_lab._study.outcomes import Outcome, records_of
+from meshbandit_lab._study.study import Study
+from meshbandit_lab._study.table import Table
+from meshbandit_lab._study.variations import combinations
+from meshbandit_lab._wording import Show, progress_bar
+
+
+class Sweep(Study, Table):
+    """What ``sweep`` returns: the rows of ``sweep.csv``, with the curves and trials behind them."""
+
+    def __init__(self, outcomes: list[Outcome]) -> None:
+        self._all_outcomes = outcomes
+        super().__init__(self.table())
+
+    def _outcomes(self) -> list[Outcome]:
+        return self._all_outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One policy at one combination: a row of the table."""
+
+    problem: Problem
+    varied: dict[str, Any]
+    policy: str
+    fingerprint: str
+
+    @property
+    def title(self) -> str:
+        return _title({**self.varied, "policy": self.policy})
+
+    @property
+    def trials(self) -> range:
+        return range(self.problem.scenario.trials)
+
+
+class SweepPlan:
+    """A sweep whose combinations have all been checked, and of which nothing has run yet."""
+
+    def __init__(
+        self,
+        scenario: str | PathLike[str] | None,
+        vary: Mapping[str, Any],
+        settings: Mapping[str, Any],
+        workers: int | None,
+        scheduler: str | None,
+    ) -> None:
+        if not vary:
+            raise InputError("a sweep needs a setting to vary, such as --vary agents=8,32,128")
+        check_names([*vary, *(name for name in settings if settings[name] is not None)], "a sweep")
+        self._workers, self._scheduler = workers, scheduler
+        self._cases: list[Case] = []
+        for combination in combinations(vary, settings):
+            try:
+                with problem_from(scenario, combination.settings) as problem:
+                    check_simulable(problem, workers, scheduler)
+                    self._cases += [
+                        Case(problem, combination.labels, label, fingerprint(problem, label))
+                        for label in problem.policies
+                    ]
+            except InputError as error:
+                if not combination.labels:
+                    raise
+                raise InputError(f"with {_title(combination.labels)}: {error}") from error
+
+    def run(self, folder: Path | None, show: Show) -> Sweep:
+        """Run the trials that the folder lacks, and write the tables and figures into it."""
+        finished = FinishedTrials(folder, {case.fingerprint for case in self._cases})
+        self._run_missing(finished, show)
+        for caveat in dict.fromkeys(text for case in self._cases for text in case.problem.caveats):
+            log.warning("%s", caveat)
+        result = Sweep(
+            [
+                Outcome(
+                    case.varied,
+                    case.policy,
+                    checkpoints(case.problem.scenario.horizon),
+                    [finished[case.fingerprint][number] for number in case.trials],
+                )
+                for case in self._cases
+            ]
+        )
+        if folder is not None:
+            result.to_csv(folder / "sweep.csv")
+            result.curves().to_csv(folder / "curves.csv")
+            result.trials().to_csv(folder / "trials.csv")
+            show("drawing", 0, 1)
+            result.save_figures(folder)
+        return result
+
+    def _run_missing(self, finished: FinishedTrials, show: Show) -> None:
+        missing = {
+            case: numbers
+            for case in self._cases
+            if (numbers := [each for each in case.trials if each not in finished[case.fingerprint]])
+        }
+        total = sum(len(case.trials) for case in self._cases)
+        done = total - sum(map(len, missing.values()))
+        text = f"resuming after {counted(done, 'trial')} of {total:,}" if done else "simulating"
+        show(text, done, total)
+        orders = {
+            case: (job_of(case.problem, case.problem.policies[case.policy]), numbers)
+            for case, numbers in missing.items()
+        }
+        for case, trials in run_trials(orders, self._workers, self._scheduler):
+            records = records_of(Simulation(case.problem, case.policy, trials))
+            finished.add(case.fingerprint, case.title, records)
+            done += len(trials)
+            show(text, done, total)
+
+
+def sweep_folder(out: str | PathLike[str] | None) -> AbstractContextManager[Path]:
+    """Claim the folder of an earlier sweep, to resume it, or else one that holds no result."""
+    if out is None:
+        return claimed_folder(None)
+    return claimed_folder(str(out), is_resumed=holds_a_sweep(Path(out)))
+
+
+def sweep(
+    scenario: str | PathLike[str] | None = None,
+    *,
+    vary: Mapping[str, Any],
+    out: str | PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Sweep:
+    """Simulate every combination of the values in ``vary``, and return the tidy table.
+
+    ``vary`` has a list of values for each setting, or a dict of them by label. Values and
+    ``settings`` are those of ``simulate``. With ``out``, finished trials, tables and figures go
+    into that folder, and the same call resumes from it. Without it, nothing is written.
+
+    >>> table = sweep(vary={"agents": [2, 4]}, policy="tally", trials=2, progress=False)
+    >>> [(row["agents"], row["policy"], row["trials"]) for row in table]
+    [(2, 'tally', 2), (4, 'tally', 2)]
+    """
+    plan = SweepPlan(scenario, vary, settings, workers, scheduler)
+    with (
+        nullcontext() if out is None else sweep_folder(out) as folder,
+        progress_bar() if progress else nullcontext(lambda *_: None) as show,
+    ):
+        return plan.run(folder, show)
+
+
+def _title(labels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={label}" for name, label in labels.items())
