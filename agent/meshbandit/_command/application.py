@@ -1,13 +1,14 @@
 """What both commands do alike: their help, their version, and how an error ends them."""
 
 import sys
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
 
 import meshbandit
 from meshbandit._base import InputError, MeshbanditError
-from meshbandit._system import prepare_output
+from meshbandit._system import log, prepare_output
 
 
 def _print_version(wanted: bool) -> None:
@@ -31,6 +32,7 @@ def run_app(app: typer.Typer, name: str) -> None:
     prepare_output()
     command = typer.main.get_command(app)
     _show_switches_bare(command)
+    _warn_of_repeats(command, sys.argv[1:])
     try:
         command(prog_name=name)
     except MeshbanditError as error:
@@ -39,6 +41,22 @@ def run_app(app: typer.Typer, name: str) -> None:
     except MemoryError:
         print("error: the machine has too little memory for this", file=sys.stderr)
         sys.exit(1)
+
+
+def _warn_of_repeats(command: Any, words: list[str]) -> None:
+    """The parser keeps only the last value of a repeated flag, and would not say so."""
+    context = typer.Context(command, resilient_parsing=True)
+    values, rest, given = command.make_parser(context).parse_args(list(words))
+    for parameter, times in Counter(given).items():
+        if times > 1 and not (parameter.multiple or parameter.is_flag):
+            log.warning(
+                "%s is given %d times, and only its last value counts: %s",
+                parameter.opts[0],
+                times,
+                values[parameter.name],
+            )
+    if rest and rest[0] in getattr(command, "commands", {}):
+        _warn_of_repeats(command.commands[rest[0]], rest[1:])
 
 
 def _show_switches_bare(command: Any) -> None:

@@ -31,6 +31,8 @@ _FILES = (
     "regret.csv",
     "eliminations.csv",
     "trials.csv",
+    "curves.csv",
+    "sweep.csv",
     "report.html",
 )
 _FORMULA = re.compile(r"['=+\-@\t\r]")

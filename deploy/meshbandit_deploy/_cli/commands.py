@@ -32,7 +32,7 @@ ScenarioFile = Annotated[
     ),
 ]
 Json = Annotated[bool, _option("--json", "Print the summary as JSON, and nothing else.")]
-NoReport = Annotated[bool, _option("--no-report", "Do not write report.html.")]
+NoReport = Annotated[bool, _option("--no-report", "Do not write report.html or figures.")]
 Join = Annotated[str, _option("--join", "The coordinator's address, tcp://HOST:PORT.", "URL")]
 TokenFile = Annotated[
     Path | None,
@@ -143,6 +143,33 @@ def simulate(
         _problem(scenario, settings), workers, scheduler, report=not no_report
     )
     raise typer.Exit(finish(summary, folder, as_json=json))
+
+
+@app.command()
+@with_settings(like="simulate")
+def sweep(
+    scenario: ScenarioFile = None,
+    vary: Annotated[
+        list[str] | None,
+        _option(
+            "--vary",
+            "A setting and its values. Repeat it for every combination; the first is on the"
+            " figures' x axis.",
+            "NAME=A,B,C",
+        ),
+    ] = None,
+    json: Annotated[bool, _option("--json", "Print the table as JSON, and nothing else.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    **settings: Any,
+) -> None:
+    """Simulate every combination of some settings, and draw figures. The same --out resumes."""
+    from meshbandit_deploy._cli.simulating import sweep_and_save
+    from meshbandit_lab._study import SweepPlan, read_variations
+
+    out = settings.pop("out")
+    plan = SweepPlan(scenario, read_variations(vary or []), settings, workers, scheduler)
+    raise typer.Exit(sweep_and_save(plan, out or plan.out, as_json=json))
 
 
 @app.command()

@@ -11,7 +11,7 @@ from itertools import groupby
 from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 import joblib
 
 from meshbandit._base import InputError, MeshbanditError, RunError, blame

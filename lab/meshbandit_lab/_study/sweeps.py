@@ -81,6 +81,11 @@ class SweepPlan:
                     raise
                 raise InputError(f"with {_title(combination.labels)}: {error}") from error
 
+    @property
+    def out(self) -> str | None:
+        """The folder that the scenario file names, if it does."""
+        return self._cases[0].problem.scenario.out
+
     def run(self, folder: Path | None, show: Show) -> Sweep:
         """Run the trials that the folder lacks, and write the tables and figures into it."""
         finished = FinishedTrials(folder, {case.fingerprint for case in self._cases})

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from meshbandit._base import InputError, suggestion
-from meshbandit_coordinator._settings import SETTINGS, convert, flag
+from meshbandit_coordinator._settings import SETTINGS, flag
 
 MOST_COMBINATIONS = 1_000
 
@@ -86,5 +86,5 @@ def _label(name: str, value: Any, place: int) -> Any:
         return f"{name} {place + 1}"
     if value is None:
         return "default"
-    label = convert(name, value, f"--vary {name}")
+    label = SETTINGS[name].convert(value, f"--vary {name}")
     return ",".join(label) if isinstance(label, list) else label
