@@ -17,4 +17,5 @@ HTTP_IDLE_SECONDS = 120.0
 
 UNACKNOWLEDGED_MESSAGES = 64  # On one link. A full outbox pauses the policy.
 PENDING_CHOICES = 100_000  # Live choices that wait for a reward, or for their turn in a batch.
+OPEN_PERIODS = 10_000  # Of split, begun and not yet counted. Past it, the current one goes on.
 SPARE_SAMPLES = 10_000  # Of one arm, pulled before any plan has asked for them.

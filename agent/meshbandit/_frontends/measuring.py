@@ -46,7 +46,7 @@ class Measurer:
         agent.on_progress = wanted.set
         tracker.expire(inf)  # What a crash cut short is measured again.
         while True:
-            if member.node is None or not tracker.sampler.owed():
+            if member.node is None or not tracker.sampler.wants_measurement:
                 wanted.clear()
                 await wanted.wait()
                 continue

@@ -66,6 +66,8 @@ class Assignment(Struct, frozen=True):
     verdict_from: Count | None
     reporters: list[Count]
     listeners: list[Count]
+    # The latest earlier epoch that has no member in this one, though one of its own may return.
+    absent_epoch: Count | None = None
 
     @property
     def neighbours(self) -> list[int]:

@@ -33,11 +33,12 @@ class RewardCounts(Struct):
     defaulted: list[Count]  # The missing ones that were counted as the worst reward.
 
 
-class Checkpoint(Struct, array_like=True, frozen=True):
+class Checkpoint(Struct, array_like=True, frozen=True, omit_defaults=True):
     """How often each arm had been pulled at some slot, and the epoch that led up to it."""
 
     epoch: int
     pulls: list[Annotated[int, Meta(ge=0, le=limits.HORIZON)]]
+    slot: Count | None = None  # Given only at a site that does not pull in every slot.
 
 
 Difference = Annotated[float, Meta(ge=-1, le=1)]
@@ -81,7 +82,17 @@ class SiteFindings(Struct, frozen=True):
     means: list[Unit | None]  # Of the counted requests.
     waiting: Count = 0  # In periods that the mesh has not counted yet.
     passed_over: Count = 0  # In periods that the mesh counted without this site.
+    untracked: Count = 0  # They came when too many choices were waiting for a reward.
     counted_for: dict[Count, Count] = {}  # Of sites that handed their totals to this one.
+    # By arm, its missing rewards less those that the rate of each period would give it.
+    excess_missing: list[Annotated[float, Meta(ge=-1e18, le=1e18)]] = []
+    excess_variance: list[Annotated[float, Meta(ge=0, le=1e18)]] = []
+
+    @classmethod
+    def of(cls, counts: list[int], sums: list[float]) -> "SiteFindings":
+        """From the number and the sum of each arm's counted rewards."""
+        means = [min(total / n, 1.0) if n else None for n, total in zip(counts, sums, strict=True)]
+        return cls(sum(counts), means)
 
 
 class Report(Struct):

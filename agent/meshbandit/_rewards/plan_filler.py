@@ -112,7 +112,12 @@ class PlanFiller(Sampler):
         return self._has_plan and not self._unfilled
 
     def owed(self) -> int:
-        return sum(max(0, self._plan.wanted[arm] - self._usable[arm]) for arm in self._owing)
+        return sum(self.owed_by_arm().values())
+
+    def owed_by_arm(self) -> dict[int, int]:
+        """The arms of which the plan needs more choices, and how many."""
+        owed = {arm: self._plan.wanted[arm] - self._usable[arm] for arm in sorted(self._owing)}
+        return {arm: count for arm, count in owed.items() if count > 0}
 
     def awaited(self) -> int:
         return sum(

@@ -39,11 +39,15 @@ def in_turn(among: Flags, start: Integers | int, slots: Integers | int) -> Integ
 
 
 class PullCounter:
-    """Counts pulls up to the horizon, and marks the counts at each checkpoint."""
+    """Counts pulls up to the horizon, and marks the counts at each checkpoint.
+
+    Where sites have unequal weights, ``pace`` is the share of the slots in which this one pulls.
+    """
 
     def __init__(self, arms: int, horizon: int | None) -> None:
         self.horizon = horizon or limits.HORIZON
         self.slot = 0
+        self.pace = 1.0
         self.epoch = 0
         self.marks: list[Checkpoint] = []
         self._pulls: Integers = np.zeros(arms, np.int64)
@@ -71,33 +75,39 @@ class PullCounter:
     def pull_batch(self, counts: Integers) -> None:
         self._advance(int(counts.sum()), lambda slots: in_arm_order(counts, slots))
 
+    def pull_over(self, slots: int, counts: Integers) -> None:
+        """These pulls, spread over this many slots."""
+        total = int(counts.sum())
+        self._advance(slots, lambda done: in_arm_order(counts, total * done // slots))
+
     def wait_until(self, slot: int, leader: int | None) -> Integers:
         """Fill the time with pulls of the leader, or of each arm in turn. Returns those pulls."""
         before, start, arms = self.pulls.copy(), self.slot, np.arange(len(self._pulls))
         among = arms >= 0 if leader is None else arms == leader
-        self._advance(slot - start, lambda slots: in_turn(among, start, slots))
+        self._advance(slot - start, lambda slots: in_turn(among, start, self._due(slots)))
         return self._pulls - before
 
     def begin_epoch(self, epoch: int) -> None:
-        self.marks.append(Checkpoint(self.epoch, self.pulls.tolist()))
+        self.marks.append(self._checkpoint(self.pulls))
         self.epoch = epoch
 
     def closed(self, leader: int | None) -> list[Checkpoint]:
         """The marks up to now or, given the arm that is played from now on, up to the horizon."""
         copy = PullCounter(len(self._pulls), self.horizon)
         copy.restore(self.position(), list(self.marks))
+        copy.pace = self.pace
         if leader is not None:
             copy.wait_until(self.horizon, leader)
-        return [*copy.marks, Checkpoint(self.epoch, copy.pulls.tolist())]
+        return [*copy.marks, copy._checkpoint(copy.pulls)]
 
     def position(self) -> Any:
-        return self.epoch, self._pulls.tobytes(), self._round.tobytes(), self._repeats
+        return self.epoch, self._pulls.tobytes(), self._round.tobytes(), self._repeats, self.slot
 
     def restore(self, position: Any, marks: list[Checkpoint]) -> None:
-        self.epoch, pulls, arms, self._repeats = position
+        self.epoch, pulls, arms, self._repeats, *slot = position  # Release 0.1 stored no slot.
         self._pulls = np.frombuffer(pulls, np.int64).copy()
         self._round = np.frombuffer(arms, np.int64)
-        self.slot, self.marks = int(self.pulls.sum()), marks
+        self.slot, self.marks = slot[0] if slot else int(self.pulls.sum()), marks
         self._aim()
 
     def _advance(self, slots: int, pulled_after: Callable[[int], Integers]) -> None:
@@ -107,12 +117,16 @@ class PullCounter:
             return
         while self.slot < end and self._next_mark <= end:
             self.slot = self._next_mark
-            self.marks.append(
-                Checkpoint(self.epoch, (pulls + pulled_after(self.slot - start)).tolist())
-            )
+            self.marks.append(self._checkpoint(pulls + pulled_after(self.slot - start)))
             self._aim()
         self.slot = end
         pulls += pulled_after(end - start)
+
+    def _due(self, slots: int) -> int:
+        return slots if self.pace == 1 else round(slots * self.pace)
+
+    def _checkpoint(self, pulls: Integers) -> Checkpoint:
+        return Checkpoint(self.epoch, pulls.tolist(), None if self.pace == 1 else self.slot)
 
     def _aim(self) -> None:
         self._next_mark = min(_SLOTS[bisect_right(_SLOTS, self.slot)], self.horizon)

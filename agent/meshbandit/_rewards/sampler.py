@@ -124,6 +124,11 @@ class Sampler(Source):
         """How many more choices the learner waits for."""
         return 0
 
+    @property
+    def wants_measurement(self) -> bool:
+        """Whether a site that makes its own choices should make one now."""
+        return self.owed() > 0
+
     @abstractmethod
     def awaited(self) -> int:
         """How many rewards the learner waits for, of choices that have been made."""

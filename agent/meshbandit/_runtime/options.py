@@ -8,7 +8,7 @@ import numpy as np
 from meshbandit._base import InputError, Scale, listing
 from meshbandit._flags import AgentFlags
 from meshbandit._protocol import ExperimentConfig, Feed
-from meshbandit._rewards import ChoiceTracker, PlanFiller, Rewards, Sampler
+from meshbandit._rewards import ChoiceTracker, Rewards
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
 from meshbandit._tables import read_rewards
@@ -30,9 +30,8 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         if self.feed == "coordinator":
             return None
         window_seconds, default = inf, None
-        sampler: Sampler = PlanFiller(len(terms.arms))
+        sampler = find_policy(terms.policy).sampler(terms, secret)
         if self.feed == "live":
-            sampler = find_policy(terms.policy).sampler(terms, secret)
             window_seconds = self.reward_window or terms.reward_window_seconds
             default = terms.default_reward if self.default_reward is None else self.default_reward
         if default is not None and not terms.scale.low <= default <= terms.scale.high:
