@@ -25,6 +25,7 @@ class Purpose(IntEnum):
     SHARED = 4
     INSTANCE = 5
     CENTRAL = 6
+    LINK = 7
 
 
 def streams(seed: int, purpose: Purpose, *coordinates: ArrayLike) -> Streams:

@@ -21,6 +21,7 @@ class PolicySettings(msgspec.Struct, frozen=True):
     period: float = 600.0  # The longest one, in seconds.
     min_duration: float = 0.0  # In seconds.
     watch: float = 0.0  # A share of the requests.
+    sigma: float | None = None  # Of Gaussian rewards, as a share of the range. None: bounded ones.
 
     @property
     def is_custom(self) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from meshbandit._policies import Description
-from meshbandit._policies.baselines.central import simulate_central
+from meshbandit._policies.baselines.central import CentralOptions, simulate_central
 from meshbandit._policies.baselines.policies import DisUcb, Dpe2, GossipUcb
 from meshbandit._policies.lockstep import Policy, describe_lockstep
 
@@ -23,6 +23,7 @@ DESCRIPTIONS = (
         name="central",
         learner=None,
         simulate=simulate_central,
-        trial_cells=lambda job: 64 * job.arms,
+        trial_cells=lambda job: max(64, job.agents) * job.arms,
+        options=CentralOptions,
     ),
 )
