@@ -9,7 +9,14 @@ from meshbandit._learning.findings import (
 )
 from meshbandit._learning.learner import Host, Learner, Snapshot
 from meshbandit._learning.node import TICK_SECONDS, Node
-from meshbandit._learning.views import add_counts, answer, bias_warnings, combine, counts_by_arm
+from meshbandit._learning.views import (
+    add_counts,
+    answer,
+    bias_warnings,
+    combine,
+    counts_by_arm,
+    question,
+)
 
 __all__ = [
     "TICK_SECONDS",
@@ -25,6 +32,7 @@ __all__ = [
     "counts_by_arm",
     "findings_facts",
     "history_facts",
+    "question",
     "request_counts",
     "site_means",
 ]

@@ -30,8 +30,24 @@ def combine(views: Sequence[Estimates]) -> Estimates | None:
     return Estimates(leader, first.decided_at, averaged, low, high, first.left_at)
 
 
-def answer(view: Estimates | None, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
-    """The fields of a summary that say which arm is best."""
+def question(scale: Scale, weights: str) -> dict[str, Any]:
+    """The fields of a summary that say what "best" means.
+
+    >>> question(Scale.parse(None, minimize=True, threshold=200), "traffic")["objective"]
+    'share of rewards at or below 200 over sites, weighted by traffic'
+    """
+    facts = scale.facts()
+    measure = "mean"
+    if scale.threshold is not None:
+        measure = f"share of rewards {facts['threshold_side']} {scale.threshold:.12g}"
+    weighted = "equally" if weights == "equal" else f"by {weights}"
+    return {"objective": f"{measure} over sites, weighted {weighted}", "weights": weights, **facts}
+
+
+def answer(
+    view: Estimates | None, arms: Sequence[str], scale: Scale, weights: str = "equal"
+) -> dict[str, Any]:
+    """The fields of a summary that say which arm is best, and in what sense."""
     left_at = view.left_at if view else [0] * len(arms)
 
     def in_units(values: Sequence[float | None] | None, arm: int) -> float | None:
@@ -39,13 +55,13 @@ def answer(view: Estimates | None, arms: Sequence[str], scale: Scale) -> dict[st
         return None if value is None else scale.from_unit(value)
 
     means, low, high = (view.means, view.low, view.high) if view else (None, None, None)
-    if scale.minimize:
+    if scale.of_means.minimize:
         low, high = high, low
     return {
         "best_arm": arms[view.leader] if view else None,
         "decided": bool(view and view.decided_at is not None),
         "decided_at": view.decided_at if view else None,
-        "objective": "mean over sites, weighted equally",
+        **question(scale, weights),
         "candidates": [name for name, slot in zip(arms, left_at, strict=True) if not slot],
         "eliminated": {
             arms[arm]: left_at[arm] for arm in np.argsort(left_at, kind="stable") if left_at[arm]

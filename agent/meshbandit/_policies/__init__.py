@@ -5,12 +5,14 @@ Each folder here holds a policy, or a family of them, and lists their descriptio
 """
 
 from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction, Use
+from meshbandit._policies.drift import Drift
 from meshbandit._policies.job import Job, MixingWeights, Topology, Trial
 from meshbandit._policies.registry import built_in, default_for, describe_built_in
 
 __all__ = [
     "DEFAULT_ERROR",
     "Description",
+    "Drift",
     "Job",
     "MixingWeights",
     "Prediction",

@@ -72,6 +72,8 @@ class Description:
     """It can learn with no horizon, from choices whose rewards come late."""
     takes_weights: bool = False
     """Sites may count unequally."""
+    follows_drift: bool = False
+    """Its simulator heeds ``Job.drift``."""
     keeps_evidence: bool = False
     """It carries its evidence into a new epoch and past a change of arms. Others start over."""
 

@@ -1,12 +1,14 @@
 """What one simulated trial needs, and what it gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers
-from meshbandit._protocol import Estimates, PolicySettings
+from meshbandit._policies.drift import Drift
+from meshbandit._protocol import Estimates, Findings, PolicySettings, SiteFindings
 from meshbandit._rewards import Rewards, checkpoints
 
 
@@ -58,6 +60,7 @@ class Job:
     seed: int
     delay: int
     rates: Floats  # Each site's choices per slot; the busiest makes one.
+    drift: Drift | None = None
 
     @property
     def agents(self) -> int:
@@ -92,3 +95,6 @@ class Trial:
     rounds: int
     sends: int
     messages: int
+    requests: int | None = None  # In the evidence. None if that is all until the decision.
+    findings: Findings | None = None
+    site_findings: Sequence[SiteFindings] = ()

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import InputError, Scale, listing, suggestion
-from meshbandit._policies import Description, built_in, default_for
+from meshbandit._policies import Description, Use, built_in, default_for
 from meshbandit._protocol import PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
@@ -18,10 +18,11 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
     """Each policy's settings, under the spec that labels its results."""
     unused = {name for each in built_in().values() for name in each.settings} & scenario.given
     policies: dict[str, PolicySettings] = {}
-    for spec in scenario.policy or [default_for("live" if scenario.live else "horizon")]:
+    use: Use = "weighted" if scenario.weights != "equal" else "live" if scenario.live else "horizon"
+    for spec in scenario.policy or [default_for(use)]:
         if spec in policies:
             raise InputError(f"--policy {spec} is given twice")
-        name, own = _split(spec)
+        name, own = split_spec(spec, "--policy")
         description = find_policy(PolicySettings(name))
         options = _options(spec, description, own)
         shared = {key: text for key, text in own.items() if key not in options}
@@ -41,7 +42,8 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
     return policies
 
 
-def _split(spec: str) -> tuple[str, dict[str, str]]:
+def split_spec(spec: str, option: str) -> tuple[str, dict[str, str]]:
+    """The name in ``NAME[SETTING=VALUE,...]``, and the settings as text."""
     match = _SPEC.fullmatch(spec)
     pairs = (
         [each.partition("=") for each in (match[2] or "").split(",") if each.strip()]
@@ -49,10 +51,10 @@ def _split(spec: str) -> tuple[str, dict[str, str]]:
         else []
     )
     if match is None or not all(equals for _, equals, _ in pairs):
-        raise InputError(f"--policy {spec}: write it as NAME or NAME[SETTING=VALUE,...]")
+        raise InputError(f"{option} {spec}: write it as NAME or NAME[SETTING=VALUE,...]")
     own = {key.strip().replace("-", "_"): value.strip() for key, _, value in pairs}
     if len(own) < len(pairs):
-        raise InputError(f"--policy {spec}: a setting is given twice")
+        raise InputError(f"{option} {spec}: a setting is given twice")
     return match[1], own
 
 

@@ -10,14 +10,16 @@ import numpy as np
 from meshbandit._base import InputError, Scale, blame, limits, listing
 from meshbandit._flags import require_companions
 from meshbandit._numerics import Floats
-from meshbandit._policies import built_in
+from meshbandit._policies import Drift, built_in
 from meshbandit._protocol import Draw, PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit._system import log
 from meshbandit._tables import Table, read_means, read_rewards
 from meshbandit_coordinator._graphs import Graph, Mixing, build_graph, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
+from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._scenario.policy_specs import read_policies
+from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
 from meshbandit_coordinator._settings import Scenario, flag
 
 # The settings that mean something only for some sources of rewards.
@@ -29,6 +31,8 @@ _ONLY_FOR = {
     "replay": ("rewards", "arm_names"),
     "range": ("means", "rewards", "arm_names"),
     "clip": ("means", "rewards", "arm_names"),
+    "threshold": ("rewards", "arm_names"),
+    "drift": ("built-in", "means"),
     "sites": ("arm_names",),
     "live": ("arm_names",),
     "pull": ("arm_names",),
@@ -38,6 +42,7 @@ _ONLY_WITH = {
     "durable": ("state",),
     "reward_window": ("live",),
     "default_reward": ("live",),
+    "period": ("live",),
     "pull_timeout": ("pull", "exec"),
     "pull_retries": ("pull", "exec"),
 }
@@ -51,6 +56,8 @@ class Problem:
     arms: tuple[str, ...]
     table: Table | None  # None when the rewards are at the sites.
     policies: dict[str, PolicySettings]
+    weights: Weights = field(default_factory=Weights)
+    drift_spec: DriftSpec | None = None
     _mixings: dict[object, Mixing] = field(default_factory=dict)
 
     @property
@@ -77,10 +84,22 @@ class Problem:
 
     @cached_property
     def global_means(self) -> Floats:
-        """On the scale of [0, 1], where larger is better."""
+        """On the scale of [0, 1], where larger is better. If they drift, as they are at the end."""
         assert self.table is not None
-        means: Floats = self.table.means.mean(axis=0)
-        return means
+        if self.drift_spec is None:
+            return self.weights.mean(self.table.means)
+        return self.drift_spec.final_means(self.rates, self.weights.name != "equal")
+
+    @property
+    def rates(self) -> Floats:
+        """Each site's requests in one slot of a simulation, before any drift."""
+        paces = self.weights.paces
+        return simulated_traffic(self.scenario, len(self.sites)) if paces is None else paces
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        spec, is_weighted = self.drift_spec, self.weights.name != "equal"
+        return None if spec is None else spec.steps(self.rates, is_weighted)
 
     @property
     def gaps(self) -> Floats:
@@ -110,7 +129,8 @@ class Problem:
 
 def load_problem(scenario: Scenario) -> Problem:
     _check_settings(scenario)
-    scale = Scale.parse(scenario.range, scenario.minimize)
+    stated_range = scenario.range if "range" in scenario.given else None
+    scale = Scale.parse(stated_range, scenario.minimize, scenario.threshold)
     default = scenario.default_reward
     if default is not None and not scale.low <= default <= scale.high:
         raise InputError(f"--default-reward {default:g} is outside the range {scale}")
@@ -129,7 +149,12 @@ def load_problem(scenario: Scenario) -> Problem:
         table = builtin_table(
             graph.sites, scenario.arms, scenario.gap, scenario.heterogeneity, scenario.seed
         )
-    problem = Problem(scenario, scale, graph, table.arms if table else arms or (), table, policies)
+    drift = None
+    if table is not None and scenario.drift is not None:
+        drift = DriftSpec(scenario.drift, table, scale, scenario.horizon)
+    weights = read_site_weights(scenario, policies, graph.sites, table, drift)
+    arms = table.arms if table else arms or ()
+    problem = Problem(scenario, scale, graph, arms, table, policies, weights, drift)
     _check_sizes(problem)
     for label, policy in policies.items():
         _check_policy(problem, label, policy)
@@ -216,7 +241,17 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
             "%s is meant for sites that are alike: it learns from the first site alone", policy.name
         )
     if policy.tolerance >= 1:
-        raise InputError(f"the tolerance of {label} covers the whole range {problem.scale}")
+        scale = problem.scale.of_means
+        raise InputError(f"the tolerance of {label} covers the whole range {scale}")
+    drift = problem.drift_spec
+    if drift and not description.follows_drift:
+        raise InputError(f"--policy {label} cannot be simulated with --drift")
+    if drift and drift.moves_traffic and not description.takes_weights:
+        raise InputError(f"--policy {label} cannot be simulated with traffic that drifts")
+    if policy.min_duration and not (problem.scenario.live or (drift and drift.day)):
+        raise InputError(
+            "--min-duration needs a clock: a live run, or in simulate the day of --drift daily"
+        )
     lambda2 = problem.mixing(policy).lambda2 if description.needs_mixing else 0.0
     if description.rehearse:
         arms, horizon = len(problem.arms), problem.scenario.horizon

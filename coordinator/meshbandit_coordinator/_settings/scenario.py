@@ -44,6 +44,13 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         )] = "sample"
     range: Annotated[str, about(
         "Rewards", "LOW:HIGH", "The range of rewards, in your units.")] = "0:1"
+    threshold: Annotated[float, about(
+        "Rewards", "X", "Compare the share of rewards at or above X, or at or below it with"
+        " --minimize. It needs no --range.")] | None = None
+    weights: Annotated[str, about(
+        "Rewards", "HOW", "How much each site counts: equal, traffic (each request or logged row"
+        " counts once), or a file of site,weight. Any but equal chooses the policy split.",
+        )] = "equal"
 
     topology: Annotated[str, about(
         "Run", "SPEC", "ring:D, complete, path, star, grid, regular:D, erdos-renyi:P,"
@@ -58,9 +65,9 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         SAVING)] | None = None
 
     policy: Annotated[list[str], about(
-        "Policy", "SPEC", "drrb, tally, gossip-ucb, dis-ucb, dpe2, central or MODULE:CLASS, with"
-        " any settings in brackets: 'drrb[radius=tight]'. Repeat it to compare. Without it, drrb,"
-        " or tally when live.", min_length=1)] | None = None
+        "Policy", "SPEC", "drrb, tally, split, gossip-ucb, dis-ucb, dpe2, central or MODULE:CLASS,"
+        " with any settings in brackets: 'drrb[radius=tight]'. Repeat it to compare. Without it,"
+        " drrb; or split with --weights; or else tally when live.", min_length=1)] | None = None
     delta: Annotated[float, about(
         "Policy", "P", "A bound on the chance, over the whole run, of certifying a wrong arm.",
         ge=1e-100, lt=1)] | None = None
@@ -79,11 +86,21 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Policy", "GOAL", "tally's aim: reward loses least on the way, decide certifies soonest.",
         )] = "reward"
     tolerance: Annotated[float, about(
-        "Policy", "E", "tally accepts an arm that is certainly within this of the best, in your"
-        " units.", ge=0, le=1e300)] = 0.0
+        "Policy", "E", "tally and split accept an arm that is certainly within this of the best, in"
+        " your units.", ge=0, le=1e300)] = 0.0
     interval: Annotated[Literal["variance", "bernoulli"], about(
         "Policy", "KIND", "tally's intervals: variance uses the sites' real variance, bernoulli"
         " assumes the worst.")] = "variance"
+    period: Annotated[float, about(
+        "Policy", "SECONDS", "The longest that live split keeps to one set of shares.",
+        ge=0.2, le=1e9)] = 600.0
+    min_duration: Annotated[float, about(
+        "Policy", "TIME", "split drops and certifies nothing until its evidence spans this long,"
+        " such as 7d to see a whole week.", ge=0, le=1e9)] = 0.0
+    watch: Annotated[float, about(
+        "Policy", "SHARE", "The share of requests with which split goes on testing after a"
+        " certificate. If another arm overtakes the winner, the contest opens again.",
+        ge=0, le=0.5)] = 0.0
 
     live: Annotated[bool, about(
         "Live", None, "Learn with no horizon, from applications at the sites that ask for choices"
@@ -118,6 +135,10 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Simulation", "RATIO", "The first site makes this many times the choices of the last. The"
         " horizon is the first's, so the others have fewer slots to lose reward in.",
         ("simulate",), ge=1, le=1e6)] = 1.0
+    drift: Annotated[str, about(
+        "Simulation", "SPEC", "Means and traffic change in time: daily[day=SLOTS], trend[] or"
+        " change[at=SLOT], with by=X or traffic=F in the brackets, and arm=NAME or site=NAME to"
+        " narrow it. Join several with +.", ("simulate",))] | None = None
 
     given: frozenset[str] = frozenset()
 # fmt: on

@@ -72,7 +72,10 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
     """A setting with any path in it taken as relative to ``folder``."""
     from meshbandit_coordinator._graphs import is_generated  # It loads numpy.
 
-    if name in _PATHS or (name == "topology" and not is_generated(value)):
+    is_file = (name == "topology" and not is_generated(value)) or (
+        name == "weights" and value not in ("equal", "traffic")
+    )
+    if name in _PATHS or is_file:
         return str(folder / Path(value).expanduser())
     if name == "policy":
         return [_anchored("pull", spec, folder) for spec in value]

@@ -12,7 +12,16 @@ from rich.text import Text
 
 from meshbandit._base import counted
 from meshbandit._system import log
-from meshbandit_lab._wording import answer_in_words, number, policy_title
+from meshbandit_lab._wording import (
+    answer_in_words,
+    intervals_in_words,
+    losses_in_words,
+    measure,
+    number,
+    policy_title,
+    requests_in_words,
+    weighted,
+)
 
 _EXIT_CODES = {"failed": 1, "interrupted": 130}
 _MOST_ARMS = 30
@@ -47,11 +56,12 @@ def _show_run(summary: dict[str, Any]) -> None:
             sign * (item[1]["mean"] or 0),
         ),
     )
+    gaps = summary.get("gaps")  # A policy that has these has no intervals for the means.
     rows = [
         (
             arm,
             number(each["mean"]),
-            "" if each["low"] is None else f"{number(each['low'])} to {number(each['high'])}",
+            *(_gap_cells(summary, arm) if gaps else (_interval(each),)),
             number(
                 rewards[arm]["rewarded"]
                 if rewards
@@ -61,12 +71,26 @@ def _show_run(summary: dict[str, Any]) -> None:
         )
         for arm, each in estimates[:_MOST_ARMS]
     ]
-    _table(("arm", "mean", "interval", "rewards" if rewards else "pulls", "left at slot"), rows)
+    spread = ("behind by", "interval", "share") if gaps else ("interval",)
+    left = "left at request" if gaps and summary["horizon"] is None else "left at slot"
+    _table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
     if len(estimates) > _MOST_ARMS:
         print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
+    if gaps:
+        notes = (requests_in_words(summary), intervals_in_words(summary), losses_in_words(summary))
+        print(*filter(None, notes), sep="\n")
     regret, sent = summary["regret"], summary["communication"]
     lost = f" Regret per site: {number(regret['individual_mean'])}." if regret else ""
     print(f"{number(sent['messages'])} messages in {number(sent['rounds'])} rounds.{lost}")
+
+
+def _interval(ends: dict[str, float | None]) -> str:
+    return "" if ends["low"] is None else f"{number(ends['low'])} to {number(ends['high'])}"
+
+
+def _gap_cells(summary: dict[str, Any], arm: str) -> tuple[str, str, str]:
+    gap = summary["gaps"].get(arm, {"mean": None, "low": None})
+    return number(gap["mean"]), _interval(gap), f"{summary['shares'][arm]:.1%}"
 
 
 def _show_simulation(summary: dict[str, Any]) -> None:
@@ -83,13 +107,15 @@ def _show_simulation(summary: dict[str, Any]) -> None:
             " ± ".join(number(part["regret"]["individual_mean"]) for part in (each, each["sd"])),
             f"{each['decided_trials']}/{each['trials']}",
             number(each["decided_at"] and round(each["decided_at"])),
+            number(each["requests_to_decision"] and round(each["requests_to_decision"])),
             number(each["wrong_trials"]),
             number(round(each["communication"]["messages"])),
         )
         for each in results
     ]
-    _table(("policy", "regret per site", "decided", "at slot", "wrong", "messages"), rows)
-    print("Means over the trials, ± one standard deviation; sites weighted equally.")
+    headers = ("regret per site", "decided", "at slot", "after requests", "wrong", "messages")
+    _table(("policy", *headers), rows)
+    print(f"Means over the trials, ± one standard deviation; sites {weighted(results[0])}.")
 
 
 def show_check(facts: dict[str, Any], *, as_json: bool) -> None:
@@ -116,21 +142,23 @@ def _show_facts(facts: dict[str, Any]) -> None:
         return
     others = facts["sites_preferring_another"]
     print(
-        f"Best arm: {facts['best_arm']}, with mean {number(facts['best_mean'])} over sites weighted"
-        f" equally, {number(facts['gap'])} ahead of {facts['runner_up']}."
+        f"Best arm: {facts['best_arm']}, with {measure(facts)} {number(facts['best_mean'])} over"
+        f" sites {weighted(facts)}, {number(facts['gap'])} ahead of {facts['runner_up']}."
         f" {counted(others, 'site')} {'prefers' if others == 1 else 'prefer'} another."
     )
     rows = [
         (
             each["policy"],
             _roughly(each["decided_at"]),
+            _roughly(each["requests_to_decision"]),
             _roughly(each["messages_to_decide"]),
             number(float(f"{each['regret']:.2g}")),
         )
         for each in facts["predictions"]
     ]
     regret = f"regret in {facts['horizon']:,} slots"
-    _table(("predicted for", "slots to decide", "messages to decide", regret), rows)
+    costs = (f"{cost} to decide" for cost in ("slots", "requests", "messages"))
+    _table(("predicted for", *costs, regret), rows)
     print(facts["recommendation"])
 
 

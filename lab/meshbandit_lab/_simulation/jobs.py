@@ -1,7 +1,5 @@
 """Turns a problem and one of its policies into the plain value that a simulator takes."""
 
-import numpy as np
-
 from meshbandit._policies import Job
 from meshbandit._protocol import PolicySettings
 from meshbandit._rewards import Rewards
@@ -25,5 +23,6 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
         horizon=scenario.horizon,
         seed=scenario.seed,
         delay=scenario.delay,
-        rates=np.geomspace(1, 1 / scenario.traffic, len(problem.sites)),
+        rates=problem.rates,
+        drift=problem.drift,
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from meshbandit._learning import question
 from meshbandit._policies import built_in
 from meshbandit._protocol import PolicySettings
 from meshbandit._runtime import find_policy
@@ -13,7 +14,6 @@ from meshbandit_coordinator._scenario import Problem
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
-_DECIDE = "tally[goal=decide]"
 
 
 def describe(problem: Problem) -> dict[str, Any]:
@@ -24,6 +24,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         "agents": len(problem.sites),
         "arms": len(problem.arms),
         "horizon": problem.horizon,
+        **question(scale, problem.weights.name),
         "graph": {
             **graph_facts(problem, next(iter(problem.policies.values())), graph),
             "nodes": len(graph.sites),
@@ -64,7 +65,8 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
         for label, policy in description.usual.items():
             is_new = label not in policies and policy not in policies.values()
             can_mix = graph_facts(problem, policy, problem.graph)["lambda2"] is not None
-            if is_new and (can_mix or not description.needs_mixing):
+            can_weigh = description.takes_weights or problem.weights.name == "equal"
+            if is_new and can_weigh and (can_mix or not description.needs_mixing):
                 policies[label] = policy
     return policies
 
@@ -78,6 +80,7 @@ def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, 
     return {
         "policy": label,
         "decided_at": slots,  # None: not within the greatest horizon.
+        "requests_to_decision": None if slots is None else round(slots * float(job.rates.sum())),
         "within_horizon": slots is not None and not is_late,
         "messages": round(messages),  # Up to the decision or the horizon, like the regret.
         "messages_to_decide": None if slots is None else round(to_decide),
@@ -112,9 +115,12 @@ def _recommend(problem: Problem, predictions: list[dict[str, Any]]) -> str:
     advice = f"To lose the least reward, use --policy '{cheapest}'."
     deciding = [each for each in predictions if each["decided_at"] is not None]
     if not deciding:
-        return (
-            f"{advice} No policy can part the best arms; give --policy '{_DECIDE}' a --tolerance."
+        able = next(
+            label
+            for label, policy in _policies(problem).items()
+            if "tolerance" in (each := find_policy(policy)).settings and each.aims_to_decide(policy)
         )
+        return f"{advice} No policy can part the best arms; give --policy '{able}' a --tolerance."
     soonest = min(deciding, key=lambda each: each["decided_at"])
     enough = float(f"{3 * soonest['decided_at']:.1g}")
     longer = f" --horizon {enough:.0f}" * (soonest["decided_at"] * 2 > problem.scenario.horizon)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._learning import answer
+from meshbandit._learning import answer, findings_facts, history_facts, question, site_means
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies import Trial
 from meshbandit._rewards import checkpoints
@@ -31,6 +31,8 @@ _TRIAL_COLUMNS = (
     "wrong",
     *_REGRETS,
     *_COSTS,
+    "requests",
+    "requests_to_decision",
 )
 _TIE = 1e-12  # Means that differ by less are equal but for rounding.
 
@@ -79,8 +81,7 @@ class Simulation:
     @property
     def requests_to_decision(self) -> Floats:
         """The choices of all sites up to each trial's decision, or NaN."""
-        requests: Floats = self.pulls.sum(axis=(1, 2)) * self.decided_at / self.slots[-1]
-        return requests
+        return np.array([self._requests_to_decision(trial) for trial in self._trials], float)
 
     @property
     def eliminated_at(self) -> Floats:
@@ -124,11 +125,14 @@ class Simulation:
 
             return {
                 "decided_at": of("decided_at", decided),
+                "requests": of("requests"),
+                "requests_to_decision": of("requests_to_decision", decided),
                 "regret": {name: of(name) for name in _REGRETS},
                 "communication": {name: of(name) for name in _COSTS},
             }
 
         means = [row["individual_mean"] for row in rows]
+        bounds = [trial.error_bound for trial in self._trials if trial.error_bound is not None]
         return {
             "policy": self.policy,
             "agents": len(self.sites),
@@ -137,10 +141,9 @@ class Simulation:
             "trials": len(rows),
             "decided_trials": len(decided),
             "wrong_trials": int(self.wrong.sum()),
-            "error_bound": self._trials[0].error_bound,
+            "error_bound": max(bounds, default=None),
             "tolerance": policy.tolerance * scale.width,
-            "range": [scale.low, scale.high],
-            "minimize": scale.minimize,
+            **question(scale, problem.weights.name),
             "graph": graph_facts(problem, policy, problem.graph),
             **over_trials(np.mean),
             "sd": over_trials(lambda values: np.std(values, ddof=len(values) > 1)),
@@ -152,12 +155,39 @@ class Simulation:
         pulls = np.rint(trial.pulls).astype(np.int64).tolist()
         return {
             "status": "complete",
-            **answer(trial.view, self.arms, self._problem.scale),
+            **answer(trial.view, self.arms, self._problem.scale, self._problem.weights.name),
+            **self._findings(trial),
             "pulls": {
                 site: dict(zip(self.arms, counts, strict=True))
                 for site, counts in zip(self.sites, pulls, strict=True)
             },
         }
+
+    def _findings(self, trial: Trial) -> dict[str, Any]:
+        arms, scale = self.arms, self._problem.scale
+        if trial.findings is None:
+            return {}
+        return {
+            **findings_facts(trial.findings, arms, scale),
+            "share_history": history_facts(trial.findings, arms, scale),
+            "uncounted_requests": sum(site.waiting for site in trial.site_findings),
+            "site_means": {
+                name: site_means(site, arms, scale)
+                for name, site in zip(self.sites, trial.site_findings, strict=False)
+            },
+        }
+
+    def _requests_to_decision(self, trial: Trial) -> int | None:
+        if trial.findings is not None:
+            return trial.findings.requests_to_decision
+        slot = trial.view.decided_at if trial.view else None
+        return None if slot is None else int((slot * self._problem.rates + 1e-6).astype(int).sum())
+
+    def _requests(self, trial: Trial) -> int:
+        """Those in the evidence. Unless a policy says otherwise, that is all until it decides."""
+        if trial.requests is not None:
+            return trial.requests
+        return self._requests_to_decision(trial) or round(trial.pulls.sum())
 
     def _rows(self) -> list[dict[str, Any]]:
         return [
@@ -170,6 +200,8 @@ class Simulation:
                 "wrong": wrong,
                 **(regret_facts(self.regret[place, :, -1]) or {}),
                 **{name: getattr(trial, name) for name in _COSTS},
+                "requests": self._requests(trial),
+                "requests_to_decision": self._requests_to_decision(trial),
             }
             for place, (number, trial, wrong) in enumerate(
                 zip(self.trial_numbers, self._trials, self.wrong.tolist(), strict=True)

@@ -21,6 +21,62 @@ def policy_title(spec: str) -> str:
     return f"{spec} (reconstruction)" if spec.startswith("dis-ucb") else spec
 
 
+def measure(facts: dict[str, Any]) -> str:
+    """What a summary's means are of.
+
+    >>> measure({}), measure({"threshold": 200.0, "threshold_side": "at or below"})
+    ('mean', 'share of rewards at or below 200')
+    """
+    if facts.get("threshold") is None:
+        return "mean"
+    return f"share of rewards {facts['threshold_side']} {facts['threshold']:.12g}"
+
+
+def weighted(facts: dict[str, Any]) -> str:
+    """How a summary's sites are weighted.
+
+    >>> weighted({}), weighted({"weights": "traffic"})
+    ('weighted equally', 'weighted by traffic')
+    """
+    weights = facts.get("weights", "equal")
+    return "weighted equally" if weights == "equal" else f"weighted by {weights}"
+
+
+def requests_in_words(summary: dict[str, Any]) -> str:
+    """For a result with gaps: how many of the requests are in its evidence."""
+    words = f"{counted(round(summary['requests']), 'request')} counted"
+    if others := summary.get("uncounted_requests"):
+        words += f", and {others:,} served but not counted"
+    if reopenings := summary.get("reopenings"):
+        words += f". A winner was overtaken {counted(reopenings, 'time')}, and testing began anew"
+    return f"{words}."
+
+
+def intervals_in_words(summary: dict[str, Any]) -> str | None:
+    """Explains an interval that reaches below zero for an arm that was dropped."""
+    gaps = summary["gaps"]
+    if all(gaps[arm]["low"] > 0 for arm in summary["eliminated"] if arm in gaps):
+        return None
+    return (
+        "The intervals hold for all pairs of arms at once. That is stricter than the test which"
+        " drops an arm, so a dropped arm's interval can reach below zero."
+    )
+
+
+def losses_in_words(summary: dict[str, Any]) -> str | None:
+    """The sites at which another arm did better than the leader, by their own means."""
+    leader, sign = summary["best_arm"], -1 if summary["minimize"] else 1
+    losses = []
+    for site, means in (summary.get("site_means") or {}).items():
+        known = {arm: sign * mean for arm, mean in means.items() if mean is not None}
+        if leader in known and (lead := max(known.values()) - known[leader]) > 0:
+            losses.append((lead, f"{site} ({max(known, key=known.__getitem__)}, by {lead:.2g})"))
+    if not losses:
+        return None
+    sites = listing((words for _, words in sorted(losses, reverse=True)), 6)
+    return f"By their own means, which are not certified, another arm beat {leader} at {sites}."
+
+
 def answer_in_words(summary: dict[str, Any]) -> str:
     """For the summary of a run, or of a single simulated trial."""
     arm, epochs = summary["best_arm"], summary.get("epochs")
@@ -33,10 +89,10 @@ def answer_in_words(summary: dict[str, Any]) -> str:
     if count != summary["agents"]:
         sites = f"the {counted(count, 'remaining site')}"
     extreme = "lowest" if summary["minimize"] else "highest"
-    scope = f"{extreme} mean over {sites}, sites weighted equally"
+    scope = f"{extreme} {measure(summary)} over {sites}, sites {weighted(summary)}"
     if not summary["decided"]:
         rivals = [each for each in summary["candidates"] if each != arm]
-        has_intervals = summary["estimates"][arm]["low"] is not None
+        has_intervals = summary["estimates"][arm]["low"] is not None or summary.get("gaps")
         why = (
             f"not yet ruled out: {listing(rivals, 8)}"
             if has_intervals
@@ -54,6 +110,7 @@ def answer_in_words(summary: dict[str, Any]) -> str:
         if bound is None or bound >= 1
         else f"and such a run certifies a wrong arm with chance at most {bound:.2g}"
     )
-    return (
-        f"{start}{claim} ({scope}). It was certified at slot {summary['decided_at']:,}, {chance}."
-    )
+    when = f"at slot {summary['decided_at']:,}"
+    if summary.get("gaps") and summary.get("requests_to_decision") is not None:
+        when = f"after {counted(round(summary['requests_to_decision']), 'request')}"
+    return f"{start}{claim} ({scope}). It was certified {when}, {chance}."

@@ -16,6 +16,7 @@ shares. The root adds the sites' totals to the evidence, which drops arms and se
 (1, 0.6)
 """
 
+from meshbandit._policies import Description
 from meshbandit._policies.split.comparison import Gap
 from meshbandit._policies.split.evidence import Evidence, Rules
 from meshbandit._policies.split.period import (
@@ -25,9 +26,13 @@ from meshbandit._policies.split.period import (
     guess,
     site_totals,
 )
+from meshbandit._policies.split.prediction import predict
 from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._policies.split.simulator import simulate_split
+from meshbandit._protocol import PolicySettings
 
 __all__ = [
+    "DESCRIPTIONS",
     "Allocation",
     "Evidence",
     "Gap",
@@ -40,3 +45,19 @@ __all__ = [
     "served",
     "site_totals",
 ]
+
+DESCRIPTIONS = (
+    Description(
+        name="split",
+        learner=None,
+        simulate=simulate_split,
+        predict=predict,
+        usual={"split": PolicySettings("split")},
+        settings=("delta", "tolerance", "period", "min_duration", "watch"),
+        default_for=("weighted",),
+        serves_live=True,
+        takes_weights=True,
+        follows_drift=True,
+        keeps_evidence=True,
+    ),
+)

@@ -1,0 +1,148 @@
+"""Simulates split: the root's own evidence, with each period's requests drawn at once.
+
+Sites never wait. A period's totals are counted ``--delay`` slots after its end, and the periods
+that begin in the meantime use the older shares.
+"""
+
+from collections import deque
+from dataclasses import replace
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from meshbandit._learning import History
+from meshbandit._numerics import Floats, Integers, Purpose, generator
+from meshbandit._policies import Drift, Job, Trial
+from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
+from meshbandit._policies.split.period import Allocation, PeriodTotals, guess, site_totals
+from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._protocol import SiteFindings
+
+
+class _Period(NamedTuple):
+    """A period that has been served. ``counts`` and ``sums`` are by site and arm."""
+
+    start: int
+    end: int
+    allocation: Allocation
+    totals: PeriodTotals
+    counts: Integers
+    sums: Floats
+
+
+def simulate_split(job: Job, trials: range) -> list[Trial]:
+    return [_simulate(job, trial) for trial in trials]
+
+
+def _simulate(job: Job, trial: int) -> Trial:
+    sites = _Sites(job, trial)
+    evidence, history = Evidence.begin(job.arms, rules_of(job.policy)), History()
+    waiting: deque[_Period] = deque()
+    counted_at = [0]  # The slot at which each number of periods had been counted.
+    while sites.slot < job.horizon and (evidence.winner is None or job.policy.watch):
+        if trial == 0:  # Only a lone trial's history is reported.
+            history = history.after(standing_of(evidence, sites.slot))
+        end = min(period_end(sites.slot, job.arms, float(job.rates.sum())), job.horizon)
+        waiting.append(sites.serve(end, evidence))
+        while waiting and (due := _time_of_counting(job, waiting[0])) <= end:
+            period = waiting.popleft()
+            seconds = (period.end - period.start) * sites.drift.slot_seconds
+            evidence = evidence.count(period.allocation, period.totals, seconds)
+            sites.settle(period)
+            counted_at.append(due)
+    site_findings = sites.findings() if trial == 0 else ()
+    sites.play_out(evidence.leader)
+    periods, listened_to = evidence.periods, len(set(job.graph.trees()[1].tolist())) - 1
+    return Trial(
+        view=estimates_of(evidence, counted_at.__getitem__) if periods else None,
+        error_bound=evidence.error_bound,
+        regret=sites.regret,
+        pulls=sites.pulls.astype(np.float64),
+        rounds=periods,
+        sends=periods * (job.agents - 1 + listened_to),
+        messages=periods * 2 * (job.agents - 1),
+        requests=evidence.requests,
+        findings=findings_of(evidence, history, counted_at[-1]),
+        site_findings=site_findings,
+    )
+
+
+def _time_of_counting(job: Job, period: _Period) -> int:
+    return period.end + job.delay
+
+
+class _Sites:
+    """Every site's requests, rewards and regret. Slots are those of the busiest site."""
+
+    def __init__(self, job: Job, trial: int) -> None:
+        self._job, self._marks = job, job.slots
+        self._random = generator(job.seed, Purpose.BATCH, trial)
+        self.drift = job.drift or Drift.steady(job.horizon, job.rates, job.gaps)
+        self.slot = 0
+        self.pulls = np.zeros((job.agents, job.arms), np.int64)
+        self.regret = np.zeros((job.agents, len(self._marks)))
+        self._lost = np.zeros(job.agents)
+        self._counts, self._sums = np.zeros_like(self.pulls), np.zeros(self.pulls.shape)
+
+    def serve(self, end: int, evidence: Evidence) -> _Period:
+        """Serve the period that lasts until a slot, with the shares that the evidence sets."""
+        start, allocation = self.slot, evidence.allocation()
+        guesses = guess(self._counts, self._sums, evidence.means())
+        steps, ends, due = self.drift.between(start, end)
+        shares, drawn = allocation.shares, np.flatnonzero(allocation.shares)
+        by_step = np.zeros((len(steps), *self.pulls.shape), np.int64)
+        by_step[..., drawn] = self._random.multinomial(
+            np.diff(served(1, due), axis=0), shares[drawn]
+        )
+        sums, squares = self._draw_rewards(steps, by_step)
+        self._book(steps, ends, by_step)
+        counts = by_step.sum(axis=0)
+        totals = site_totals(shares, guesses, counts, sums, squares, imbalance(1, due[-1]))
+        return _Period(start, end, allocation, totals, counts, sums)
+
+    def settle(self, period: _Period) -> None:
+        self._counts += period.counts
+        self._sums += period.sums
+
+    def play_out(self, arm: int) -> None:
+        """Serve one arm until the horizon."""
+        if self.slot < self._job.horizon:
+            steps, ends, due = self.drift.between(self.slot, self._job.horizon)
+            by_step = np.zeros((len(steps), *self.pulls.shape), np.int64)
+            by_step[..., arm] = np.diff(served(1, due), axis=0)
+            self._book(steps, ends, by_step)
+
+    def findings(self) -> list[SiteFindings]:
+        means = np.where(self._counts > 0, self._sums / np.maximum(self._counts, 1), np.nan)
+        counted = self._counts.sum(axis=1)
+        return [
+            SiteFindings(int(count), [None if isnan(mean) else mean for mean in own], int(waiting))
+            for count, own, waiting in zip(
+                counted, means.tolist(), self.pulls.sum(axis=1) - counted, strict=True
+            )
+        ]
+
+    def _draw_rewards(self, steps: Integers, by_step: Integers) -> tuple[Floats, Floats]:
+        """The sums and the sums of squares, by site and arm."""
+        rewards, cells = self._job.rewards, np.flatnonzero(by_step)
+        if self.drift.means is not None:
+            means = self.drift.means[steps].ravel()
+            rewards = replace(rewards, values=means, offsets=np.arange(len(means) + 1))
+        own = cells % self.pulls.size
+        drawn = rewards.totals(cells, self.pulls.ravel()[own], by_step.ravel()[cells], self._random)
+        sums, squares = (np.bincount(own, each, self.pulls.size).astype(float) for each in drawn)
+        return sums.reshape(self.pulls.shape), squares.reshape(self.pulls.shape)
+
+    def _book(self, steps: Integers, ends: Integers, by_step: Integers) -> None:
+        """Count the pulls. Within a step, regret grows evenly."""
+        losses = (by_step * self.drift.gaps[steps, None]).sum(axis=-1)
+        lost = self._lost + np.cumsum(losses, axis=0)
+        first, last = np.searchsorted(self._marks, [self.slot, ends[-1]], side="right")
+        for mark in range(first, last):
+            step = np.searchsorted(ends[1:], self._marks[mark])
+            to_come = (ends[step + 1] - self._marks[mark]) / (ends[step + 1] - ends[step])
+            self.regret[:, mark] = lost[step] - to_come * losses[step]
+        self.pulls += by_step.sum(axis=0)
+        self.slot, self._lost = int(ends[-1]), lost[-1]

@@ -1,0 +1,100 @@
+"""Reads ``--weights``: how much each site counts in the mean that decides which arm is best."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from meshbandit._base import InputError, listing
+from meshbandit._numerics import Floats
+from meshbandit._policies import built_in
+from meshbandit._protocol import PolicySettings
+from meshbandit._runtime import find_policy
+from meshbandit._tables import Table, read_weights
+from meshbandit_coordinator._scenario.drift import DriftSpec
+from meshbandit_coordinator._settings import Scenario
+
+_NAMED = ("equal", "traffic")
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """``name`` is equal, traffic, or a file's name.
+
+    ``paces`` has each site's requests for one of the busiest site's. It is None when all sites
+    count alike, and in a live run, whose traffic is not known beforehand.
+    """
+
+    name: str = "equal"
+    paces: Floats | None = None
+
+    def mean(self, by_site: Floats, sites: Sequence[int] | None = None) -> Floats:
+        """The weighted mean over the first axis, or over some sites of it."""
+        chosen = slice(None) if sites is None else list(sites)
+        paces = None if self.paces is None or not self.paces[chosen].any() else self.paces[chosen]
+        mean: Floats = np.average(by_site[chosen], axis=0, weights=paces)
+        return mean
+
+
+def simulated_traffic(scenario: Scenario, sites: int) -> Floats:
+    """Each site's requests in one slot, under ``--traffic``."""
+    return np.geomspace(1, 1 / scenario.traffic, sites)
+
+
+def read_site_weights(
+    scenario: Scenario,
+    policies: Mapping[str, PolicySettings],
+    sites: Sequence[str],
+    table: Table | None,
+    drift: DriftSpec | None,
+) -> Weights:
+    uses = {
+        "--live": scenario.live,
+        "--traffic": scenario.traffic > 1,
+        "traffic that drifts": drift and drift.moves_traffic and scenario.weights in _NAMED,
+    }
+    use = next((use for use, applies in uses.items() if applies), None)
+    name = _name(scenario, policies, use)
+    if name == "equal":
+        return Weights()
+    if name != "traffic":
+        if not Path(name).exists():
+            raise InputError(
+                f"--weights {name}: it is not equal or traffic, and no such file exists"
+            )
+        weights = read_weights(Path(name), sites, encoding=scenario.encoding)
+        return Weights(Path(name).name, weights / weights.max())
+    if scenario.live:
+        return Weights(name)
+    if use or "traffic" in scenario.given:
+        return Weights(name, simulated_traffic(scenario, len(sites)))
+    if table is None or scenario.given.isdisjoint(("rewards", "counts")):
+        raise InputError(
+            "--weights traffic needs traffic to count: a live run, the rows of --rewards or"
+            " --counts, or --traffic in simulate. Otherwise give --weights a file of site,weight"
+        )
+    rows = table.sizes.sum(axis=1)
+    return Weights(name, rows / rows.max())
+
+
+def _name(scenario: Scenario, policies: Mapping[str, PolicySettings], use: str | None) -> str:
+    """``use`` names what makes requests arrive by themselves. Then they are the only weights."""
+    weighing = [label for label, each in policies.items() if find_policy(each).takes_weights]
+    others = [label for label in policies if label not in weighing]
+    name = scenario.weights
+    if name != "equal" and others:
+        able = " or ".join(name for name, each in built_in().items() if each.takes_weights)
+        raise InputError(
+            f"--weights {name} needs --policy {able}; {listing(others)} weighs sites equally"
+        )
+    if not weighing or use is None:
+        return name
+    if "weights" in scenario.given and name != "traffic":
+        raise InputError(f"with {use}, {weighing[0]} weighs sites by traffic, not --weights {name}")
+    if others:
+        raise InputError(
+            f"with {use}, {weighing[0]} weighs sites by traffic and {listing(others)} equally, so"
+            " they look for different arms; run them separately"
+        )
+    return "traffic"
