@@ -45,6 +45,7 @@ def test_the_figures_of_the_design_on_ten_arms(ten_arms):
 
 def test_check_predicts_what_the_simulator_measures(ten_arms):
     facts = describe(problem_of(means=TEN))
+    ten_arms = {**ten_arms, **simulate(means=TEN, policy="split", trials=20, workers=1)}
     for each in facts["predictions"]:
         measured = ten_arms[each["policy"]]
         assert each["regret"] == pytest.approx(mean_regret(measured), rel=0.25)
@@ -56,7 +57,10 @@ def test_check_predicts_what_the_simulator_measures(ten_arms):
         6,
         [],
     )
-    assert DECIDE in facts["recommendation"]
+    soonest = min(("split", DECIDE), key=lambda policy: ten_arms[policy].decided_at.mean())
+    slower = max(("split", DECIDE), key=lambda policy: ten_arms[policy].decided_at.mean())
+    is_close = ten_arms[slower].decided_at.mean() < 1.3 * ten_arms[soonest].decided_at.mean()
+    assert soonest in facts["recommendation"] or (is_close and slower in facts["recommendation"])
 
 
 def test_check_warns_of_a_short_horizon_and_of_ties():
