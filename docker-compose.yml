@@ -39,6 +39,10 @@ services:
     cap_add: [CHOWN, SETGID, SETUID]
     working_dir: /
     stop_grace_period: 60s
+    healthcheck:
+      test: [CMD, test, -e, /tmp/accepted]
+      interval: 1s
+      start_period: 1h
     environment:
       MESHBANDIT_SCENARIO: ${MESHBANDIT_SCENARIO:-}
     volumes:
@@ -50,6 +54,18 @@ services:
         read_only: true
         bind:
           create_host_path: false
+
+  # `up` ignores the exit code of a container, but fails if one that another waits for has exited.
+  # So this service makes it fail when the coordinator refuses the scenario.
+  watcher:
+    <<: *container
+    pull_policy: never
+    command: [watcher]
+    depends_on:
+      coordinator:
+        condition: service_healthy
+    volumes:
+      - state:/state
 
 networks:
   default:

@@ -22,11 +22,21 @@ def checkout(tmp_path_factory):
     return folder
 
 
+def build(base, checkout, *options):
+    file, argument = checkout / "deploy" / "Dockerfile", f"--build-arg=BASE_IMAGE={base}"
+    return docker("build", "--quiet", argument, "--file", file, *options, checkout)
+
+
 @pytest.fixture(scope="session")
 def image(base, checkout):
     """The id of the product's image. Building it also fills the cache that Compose uses."""
-    file = checkout / "deploy" / "Dockerfile"
-    return docker("build", "--quiet", "--build-arg", f"BASE_IMAGE={base}", "--file", file, checkout)
+    return build(base, checkout)
+
+
+@pytest.fixture(scope="session")
+def agent_image(base, checkout):
+    """The id of the image that holds only the agent."""
+    return build(base, checkout, "--target=agent")
 
 
 @pytest.fixture

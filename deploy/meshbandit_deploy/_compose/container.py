@@ -1,4 +1,4 @@
-"""The first process of each container in docker-compose.yml: ``agent`` or ``coordinator``.
+"""The first process of each container in docker-compose.yml, given the name of its service.
 
 It stays small, and leaves the work to a child that it can start again.
 """
@@ -100,11 +100,21 @@ def _serve(board: ComposeHandshake, notice: Notice) -> int:
     raise AssertionError
 
 
+def _watcher() -> int:
+    """Starts once the coordinator has accepted the scenario, and only stays until the end."""
+    board = ComposeHandshake(_STATE)
+    try:
+        board.wait_for_end()
+    finally:
+        board.sign_off(socket.gethostname())
+    return 0
+
+
 def main(role: str) -> int:
     prepare_output()
-    code = exit_code_of({"agent": _agent, "coordinator": _coordinator}[role])
+    code = exit_code_of({"agent": _agent, "coordinator": _coordinator, "watcher": _watcher}[role])
     # Any other code would have Docker start an agent again, for a run that has ended.
-    return 0 if role == "agent" else code
+    return code if role == "coordinator" else 0
 
 
 if __name__ == "__main__":

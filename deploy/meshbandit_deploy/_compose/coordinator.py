@@ -26,20 +26,24 @@ from meshbandit_deploy._hosting import (
     progress_bar,
     require_open_files,
     show_session,
+    warn_of_neighbour_table,
 )
 from meshbandit_deploy._process import STOP_SIGNALS
 
 _REFUSED = {
     "out": "results go to ./runs",
     "state": "journals are kept in a volume",
+    "live": "these agents serve no application; examples/shop/compose.yaml runs a live mesh",
     "arm_names": "its agents have no rewards of their own; use the commands coordinator and agent",
 }
+_ACCEPTED = Path("/tmp/accepted")  # The health check in docker-compose.yml looks for it.
 
 
 def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) -> int:
     """``source`` is the host's name for ``mount``, and empty for the built-in scenario."""
     problem = read_problem(_scenario_file(mount, source), board.agents, board.folder)
     require_open_files(2 * board.agents, f"{board.agents:,} agents")
+    warn_of_neighbour_table(problem.graph)
     notice = Notice(str(problem.scenario.state), problem.scenario.durable)
     board.share(Path(notice.state))
 
@@ -57,6 +61,7 @@ def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) ->
             coordinator.session.fails_on_surplus = True
             coordinator.on_result = complete
             board.post(notice)
+            _ACCEPTED.touch()
             with progress_bar() as show:
                 coordinator.on_tick = partial(show_session, coordinator, show)
                 result = await host(coordinator, report=False, interrupt_is_final=True)
@@ -106,8 +111,8 @@ def name_host_files(folder: Path, mount: Path, source: str) -> None:
     """Make a result's scenario repeat the run on the host, where it lies two folders down."""
     path = folder / "scenario.toml"
     settings = tomllib.loads(path.read_text(encoding="utf-8"))
-    for name in settings.keys() & {"means", "rewards", "topology"}:
-        if (file := Path(settings[name])).is_relative_to(mount):
+    for name, value in settings.items():
+        if isinstance(value, str) and (file := Path(value)).is_relative_to(mount):
             settings[name] = str(Path("../..") / source / file.relative_to(mount))
     with whole_file(path) as text:
         text.write(scenario_text(settings))

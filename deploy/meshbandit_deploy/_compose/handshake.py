@@ -25,6 +25,8 @@ _SIGN_OFF_SECONDS = 20
 
 @dataclass(frozen=True)
 class Notice:
+    """What the coordinator tells the other containers."""
+
     state: str = ""  # The folder of this run's journals, once there is a run to join.
     durable: bool = False
     is_spent: bool = False  # The result is written, so the journals can go.
@@ -32,6 +34,8 @@ class Notice:
 
 
 class ComposeHandshake:
+    """The shared volume: the token, the coordinator's notices, and who has signed off."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.agents = 0  # How many the coordinator waits for when it leaves.
@@ -52,7 +56,8 @@ class ComposeHandshake:
             last = self.notice() or Notice()
             self.post(replace(last, is_over=True))
             deadline = time.monotonic() + _SIGN_OFF_SECONDS
-            while len(list(self._signatures.iterdir())) < self.agents:
+            expected = self.agents + bool(last.state)  # A run that started has its watcher too.
+            while self.agents and len(list(self._signatures.iterdir())) < expected:
                 if time.monotonic() > deadline:
                     break
                 time.sleep(_POLL_SECONDS)
@@ -114,6 +119,11 @@ class ComposeHandshake:
                 seen_at = time.monotonic()
             elif time.monotonic() - seen_at > patience_seconds:
                 raise RunError(f"no coordinator has started in {patience_seconds:g} s")
+            time.sleep(_POLL_SECONDS)
+
+    def wait_for_end(self) -> None:
+        """Until the coordinator leaves or is gone."""
+        while (notice := self.notice()) is not None and not notice.is_over:
             time.sleep(_POLL_SECONDS)
 
     def sign_off(self, name: str) -> None:

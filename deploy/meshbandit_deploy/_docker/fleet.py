@@ -14,14 +14,19 @@ from docker.types import Mount
 from meshbandit._base import InputError
 from meshbandit._system import log
 from meshbandit._transport import TOKEN_VARIABLE
+from meshbandit_deploy._hosting import Death
 from meshbandit_deploy._process import IMAGE_USER
 
 LABEL = "meshbandit.run"
 
 
 class Fleet:
+    """Creates, watches and removes them. All carry a label with the fleet's name."""
+
     def __init__(self, engine: Any, image: str) -> None:
         self._engine, self._image = engine, image
+        entry_point = engine.inspect_image(image)["Config"].get("Entrypoint") or [""]
+        self._command = [] if entry_point[-1].endswith("meshbandit-agent") else ["agent"]
         self.name = f"meshbandit-{secrets.token_hex(4)}"
         self._labelled = {"label": f"{LABEL}={self.name}"}
         self._running: dict[str, int] = {}  # Each container's site.
@@ -46,7 +51,7 @@ class Fleet:
             _hand_over(folder, user, group)
         self._engine.create_container(
             self._image,
-            ["agent", *words],
+            [*self._command, *words],
             name=f"{self.name}-{site}",
             user=f"{user}:{group}",
             environment={TOKEN_VARIABLE: token},
@@ -66,19 +71,23 @@ class Fleet:
         self._engine.start(f"{self.name}-{site}")
         self._running[f"/{self.name}-{site}"] = site
 
-    def deaths(self) -> list[tuple[int, int | None, str]]:
-        """For each agent that has newly ended: site, exit code (None if removed), last words."""
+    def deaths(self) -> list[Death]:
+        """The agents that have ended badly since the last call."""
         alive = {each["Names"][0] for each in self._engine.containers(filters=self._labelled)}
-        deaths: list[tuple[int, int | None, str]] = []
-        for name in self._running.keys() - alive:
-            site, container = self._running.pop(name), name.lstrip("/")
-            try:
-                code = self._engine.inspect_container(container)["State"]["ExitCode"]
-                words = self._engine.logs(container, tail=1).decode(errors="replace").strip()
-            except NotFound:
-                code, words = None, ""
-            deaths.append((site, code, words))
-        return deaths
+        ended = [(self._running.pop(name), name) for name in self._running.keys() - alive]
+        return [death for site, name in ended if (death := self._death(site, name.lstrip("/")))]
+
+    def _death(self, site: int, container: str) -> Death | None:
+        try:
+            code = self._engine.inspect_container(container)["State"]["ExitCode"]
+            last_words = self._engine.logs(container, tail=1).decode(errors="replace").strip()
+        except NotFound:
+            return Death(site, "its container was removed", is_crash=False)
+        is_crash = code > 128  # 128 plus the number of a signal.
+        cause = f"its container exited with {code}"
+        if last_words and not is_crash:
+            cause = last_words.removeprefix("error: ")
+        return Death(site, cause, is_crash, is_bad_input=code == 2) if code else None
 
     def remove(self) -> None:
         """By label, since an interrupt may have come between a creation and its answer."""

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import re
 import sys
 import tarfile
 from collections import deque
@@ -18,8 +17,8 @@ from meshbandit._base import InputError, RunError
 from meshbandit._system import log
 from meshbandit_deploy._process import IMAGE_USER
 
-_PACKAGES = ("meshbandit", "meshbandit_coordinator", "meshbandit_lab", "meshbandit_deploy")
-_NOT_FOR_AGENTS = {"docker", "jinja2", "joblib", "matplotlib", "networkx"}
+# Those of agent/pyproject.toml, which is not installed with the package.
+AGENT_LIBRARIES = ("aiohttp", "msgpack", "msgspec", "numpy", "prometheus-client", "pyzmq", "typer")
 _DOCKERFILE = """\
 FROM {base}
 COPY requirements.txt /install/
@@ -27,9 +26,9 @@ RUN python -m pip install --no-cache-dir --no-compile --requirement /install/req
 COPY source /source
 ENV PYTHONPATH=/source HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
 # Importing leaves bytecode for just the modules that an agent uses.
-RUN python -c "import meshbandit_deploy._cli, meshbandit._frontends, numpy.random, scipy.special"
+RUN python -c "import meshbandit._command, meshbandit._frontends, numpy.random"
 USER {user}:{user}
-ENTRYPOINT ["python", "-m", "meshbandit_deploy"]
+ENTRYPOINT ["python", "/source/meshbandit-agent"]
 """
 
 
@@ -60,15 +59,13 @@ def _files() -> Iterator[tuple[str, bytes]]:
     base = os.environ.get("MESHBANDIT_BASE_IMAGE") or official
     yield "Dockerfile", _DOCKERFILE.format(base=base, user=IMAGE_USER).encode()
     # This machine's versions, so that the agents compute what local ones would.
-    needed = [each for each in metadata.requires("meshbandit") or [] if "extra ==" not in each]
-    names = sorted({re.split(r"[^\w.-]", each)[0].lower() for each in needed} - _NOT_FOR_AGENTS)
-    pins = "".join(f"{name}=={metadata.version(name)}\n" for name in names)
+    pins = "".join(f"{name}=={metadata.version(name)}\n" for name in AGENT_LIBRARIES)
     yield "requirements.txt", pins.encode()
-    for package in _PACKAGES:
-        folder = Path(str(resources.files(package)))
-        for path in sorted(folder.rglob("*")):
-            if path.is_file() and "__pycache__" not in path.parts:
-                yield f"source/{package}/{path.relative_to(folder)}", path.read_bytes()
+    yield "source/meshbandit-agent", b"from meshbandit._command import main\nmain()\n"
+    folder = Path(str(resources.files("meshbandit")))
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            yield f"source/meshbandit/{path.relative_to(folder)}", path.read_bytes()
 
 
 def _build(engine: Any, name: str, files: dict[str, bytes]) -> None:

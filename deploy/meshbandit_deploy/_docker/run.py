@@ -8,7 +8,6 @@ import os
 import secrets
 import signal
 import socket
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -26,17 +25,18 @@ from meshbandit_coordinator._settings import flag
 from meshbandit_deploy._docker.fleet import Fleet
 from meshbandit_deploy._docker.image import find_image
 from meshbandit_deploy._hosting import (
+    Restarts,
     Result,
     Show,
     host,
     progress_bar,
     require_open_files,
     show_joining,
+    warn_of_neighbour_table,
 )
 
 _MEASURING = ("pull", "exec", "pull_timeout", "pull_retries")
 _MOST_CONTAINERS = 1_023  # The ports of a Linux bridge.
-_FRUITLESS_RESTARTS = 10
 _WATCH_SECONDS = 0.5
 _PROGRESS_SECONDS = 2.0
 _JOIN_SECONDS = 60
@@ -70,6 +70,7 @@ def _check(problem: Problem, image: str | None) -> None:
     if len(problem.sites) > _MOST_CONTAINERS:
         raise InputError(f"a Docker network holds at most {_MOST_CONTAINERS:,} containers")
     require_open_files(2 * len(problem.sites), f"{len(problem.sites):,} agents")
+    warn_of_neighbour_table(problem.graph)
 
 
 def _engine() -> Any:
@@ -139,8 +140,8 @@ class _Supervisor:
     def __init__(self, coordinator: Coordinator, fleet: Fleet, show: Show) -> None:
         self._coordinator, self._fleet, self._show = coordinator, fleet, show
         self._session = coordinator.session
-        self._restarts: Counter[int] = Counter()
-        self._slot, self._asked_at = 0, now()
+        self._restarts = Restarts(coordinator)
+        self._asked_at = now()
         coordinator.on_tick = self._tick
 
     async def run(self, hub: Endpoint, token: str) -> None:
@@ -153,9 +154,9 @@ class _Supervisor:
                 await asyncio.to_thread(fleet.start, site)
             while True:
                 await asyncio.sleep(_WATCH_SECONDS)
-                for site, code, last_words in await asyncio.to_thread(fleet.deaths):
-                    if code != 0 and session.outcome is None:
-                        await self._on_death(site, code, last_words)
+                for death in await asyncio.to_thread(fleet.deaths):
+                    if self._restarts.should_restart(death):
+                        await asyncio.to_thread(fleet.start, death.site)
         except MeshbanditError as error:
             self._coordinator.stop(Outcome("failed", str(error), isinstance(error, InputError)))
         except (DockerException, OSError) as error:
@@ -181,31 +182,12 @@ class _Supervisor:
             return
         session = self._session
         seats = session.members().values()
-        slot = max((seat.report.slot for seat in seats if seat.report), default=0)
-        if slot > self._slot:
-            self._slot = slot
-            self._restarts.clear()
+        for site, seat in session.members().items():
+            self._restarts.note_progress(site, seat.report.slot if seat.report else 0)
+        slot = self._restarts.slot
         self._show(f"{len(seats)} agents are learning", slot, session.terms.horizon or 2 * slot + 1)
         # Containers have no pipe to this process, so it asks. The gaps leave the session its turn.
         if session.inquiry is not None or session.outcome or any(map(session.is_done, seats)):
             self._asked_at = now()
         elif now() - self._asked_at > _PROGRESS_SECONDS:
             session.gather(now())
-
-    async def _on_death(self, site: int, code: int | None, last_words: str) -> None:
-        session, name = self._session, self._session.terms.sites[site]
-        if session.record.epochs and site not in session.members():
-            return  # It has been told of its eviction.
-        is_crash = code is not None and code > 128  # 128 plus the number of a signal.
-        cause = "its container " + ("was removed" if code is None else f"exited with {code}")
-        if not is_crash and last_words:
-            cause = last_words.removeprefix("error: ")
-        has_journal = session.problem.scenario.state is not None
-        if is_crash and has_journal and self._restarts[site] < _FRUITLESS_RESTARTS:
-            self._restarts[site] += 1
-            log.warning("%s: %s; restarting it", name, cause)
-            await asyncio.to_thread(self._fleet.start, site)
-            return
-        if code == 2 or session.on_loss != "evict":  # Nobody would ever end a wait.
-            self._coordinator.stop(Outcome("failed", f"{name} was lost: {cause}", code == 2))
-        session.lose(site, cause, now())

@@ -1,6 +1,10 @@
 """Runs a coordinator in a terminal."""
 
-from meshbandit_deploy._hosting.capacity import require_open_files, require_room_for
+from meshbandit_deploy._hosting.capacity import (
+    require_open_files,
+    require_room_for,
+    warn_of_neighbour_table,
+)
 from meshbandit_deploy._hosting.hosting import (
     Result,
     add_report,
@@ -9,10 +13,13 @@ from meshbandit_deploy._hosting.hosting import (
     show_joining,
     show_session,
 )
+from meshbandit_deploy._hosting.restarts import Death, Restarts
 from meshbandit_deploy._hosting.terminal import finish, show_check
 from meshbandit_lab._wording import Show, progress_bar
 
 __all__ = [
+    "Death",
+    "Restarts",
     "Result",
     "Show",
     "add_report",
@@ -25,4 +32,5 @@ __all__ = [
     "show_check",
     "show_joining",
     "show_session",
+    "warn_of_neighbour_table",
 ]

@@ -6,7 +6,6 @@ import secrets
 import signal
 import subprocess
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,12 +13,13 @@ import msgspec
 
 from meshbandit._base import InputError
 from meshbandit._frontends import measurers
-from meshbandit._system import log, now
 from meshbandit._transport import Endpoint
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_deploy._hosting import (
+    Death,
+    Restarts,
     Result,
     Show,
     host,
@@ -29,7 +29,6 @@ from meshbandit_deploy._hosting import (
 )
 from meshbandit_deploy._process import Event, Launch
 
-_FRUITLESS_RESTARTS = 10
 _EXIT_SECONDS = 10
 
 
@@ -92,9 +91,8 @@ class _Supervisor:
             show,
         )
         self._session = coordinator.session
-        self._slots: dict[int, int] = {}
         self._errors: dict[int, Event] = {}
-        self._restarts: Counter[int] = Counter()
+        self._restarts = Restarts(coordinator)
         self._unread = b""
 
     def launch(self, token: str) -> None:
@@ -124,7 +122,7 @@ class _Supervisor:
             self._coordinator.stop(Outcome("failed", "the process that starts the agents has died"))
         if not show_joining(self._coordinator, self._show):
             horizon = self._session.terms.horizon
-            slot = max(self._slots.values(), default=0)
+            slot = self._restarts.slot
             self._show(
                 f"{len(self._session.members())} agents are learning", slot, horizon or 2 * slot + 1
             )
@@ -136,27 +134,18 @@ class _Supervisor:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             event = msgspec.json.decode(line, type=Event)
-            if event.slot is not None and event.slot > self._slots.get(event.site, 0):
-                self._slots[event.site] = event.slot
-                self._restarts.pop(event.site, None)
+            if event.slot is not None:
+                self._restarts.note_progress(event.site, event.slot)
             elif event.error is not None:
                 self._errors[event.site] = event
-            elif event.exit_code and self._session.outcome is None:
+            elif event.exit_code:
                 self._on_death(event.site, event.exit_code)
 
     def _on_death(self, site: int, code: int) -> None:
-        session, error = self._session, self._errors.pop(site, None)
-        name, has_journal = session.terms.sites[site], session.problem.scenario.state is not None
-        if session.record.epochs and site not in session.members():
-            return  # It has been told of its eviction.
-        ending = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
-        cause = (error and error.error) or f"its agent process {ending}"
-        if has_journal and error is None and self._restarts[site] < _FRUITLESS_RESTARTS:
-            self._restarts[site] += 1
-            log.warning("%s: %s; restarting it", name, cause)
+        if (error := self._errors.pop(site, None)) is not None:
+            death = Death(site, error.error or "", is_crash=False, is_bad_input=error.bad_input)
+        else:
+            end = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+            death = Death(site, f"its agent process {end}", is_crash=True)
+        if self._restarts.should_restart(death):
             self._command(b"%d" % site)
-            return
-        is_bad_input = error is not None and error.bad_input
-        if is_bad_input or session.on_loss != "evict":  # Nobody would ever end a wait.
-            self._coordinator.stop(Outcome("failed", f"{name} was lost: {cause}", is_bad_input))
-        session.lose(site, cause, now())

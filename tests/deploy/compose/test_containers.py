@@ -95,6 +95,7 @@ def test_journals_are_removed_only_once_the_result_is_written(tmp_path, is_spent
         ('means = "ten-arms.csv"', "3 agents do not fit the 8 sites"),
         ('out = "here"', "cannot use out"),
         ('state = "here"', "cannot use state"),
+        ("live = true", "examples/shop/compose.yaml runs a live mesh"),
         ('arm-names = "a,b"', "cannot use arm-names"),
         ('policy = "meshbandit._policies.baselines:DisUcb"', "do not get your files"),
     ],
@@ -115,10 +116,13 @@ def test_only_the_same_run_finds_the_same_journals(tmp_path):
 def test_a_result_names_the_hosts_files(tmp_path, is_absolute):
     folder = tmp_path / "runs" / "one"
     folder.mkdir(parents=True)
-    (folder / "scenario.toml").write_text('means = "/scenario/m.csv"\ntopology = "ring:2"')
+    (folder / "scenario.toml").write_text(
+        'means = "/scenario/m.csv"\nweights = "/scenario/w.csv"\ntopology = "ring:2"'
+    )
     name_host_files(folder, tmp_path / "/scenario", str(tmp_path / "my") if is_absolute else "my")
     scenario = load_scenario(folder / "scenario.toml", {})
     assert (folder / scenario.means).resolve() == (tmp_path / "my" / "m.csv").resolve()
+    assert (folder / scenario.weights).resolve() == (tmp_path / "my" / "w.csv").resolve()
     assert scenario.topology == "ring:2"
 
 
