@@ -6,7 +6,14 @@ The names in ``__all__`` are the public interface. Modules that start with an un
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from meshbandit._base import InputError, MeshbanditError, RunError, UnknownChoiceError
+from meshbandit._base import (
+    InputError,
+    MeshbanditError,
+    OutOfRangeError,
+    RunError,
+    UnknownChoiceError,
+    UnknownExperimentError,
+)
 
 if TYPE_CHECKING:
     from meshbandit._frontends import Choice, LiveAgent, join, join_sync
@@ -18,8 +25,10 @@ __all__ = [
     "InputError",
     "LiveAgent",
     "MeshbanditError",
+    "OutOfRangeError",
     "RunError",
     "UnknownChoiceError",
+    "UnknownExperimentError",
     "join",
     "join_sync",
 ]

@@ -11,7 +11,7 @@ from faults.schedules import finish
 from support import cli
 
 from meshbandit._protocol import control
-from meshbandit._rewards import tracker as tracker_module
+from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes
 from meshbandit._storage import Journal
 from meshbandit_coordinator._membership import fingerprint, read_journal
@@ -20,9 +20,7 @@ from samples import RUNS, journal_of, world_of
 
 def write_journals(folder, messages):
     """Cut each run short, keep what its disks hold, and note how it would have ended."""
-    tracker_module._EVENTS_BEFORE_SNAPSHOT = (
-        40  # So that a short run has both a snapshot and events.
-    )
+    event_log._EVENTS_BEFORE_SNAPSHOT = 40  # So that a short run has both a snapshot and events.
     for name, (_, seconds) in RUNS.items():
         world = world_of(name)
         listen(world, messages)

@@ -85,7 +85,7 @@ def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     assert any(site.member.tracker.pending for site in world.sites)
     for site in world.sites:
         tracker = site.member.tracker
-        assert "ledger" in site.disk.parts and sum(tracker.counts.rewarded) > 50
+        assert "ledger" not in site.disk.parts and sum(tracker.counts.rewarded) > 50
         for serial in list(tracker._waiting):
             deliver(world, site, serial, 0.5)
         assert sum(tracker.counts.rewarded) == tracker.serial

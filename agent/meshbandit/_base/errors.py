@@ -14,7 +14,15 @@ class InputError(MeshbanditError, ValueError):
 
 
 class UnknownChoiceError(InputError):
-    """A reward names a choice that this agent never made."""
+    """A reward names a choice that this agent never made, or a key that it does not hold."""
+
+
+class UnknownExperimentError(InputError):
+    """A request names an experiment that this agent does not know."""
+
+
+class OutOfRangeError(InputError):
+    """A reward is outside the experiment's range. Its choice goes on waiting."""
 
 
 class RunError(MeshbanditError):

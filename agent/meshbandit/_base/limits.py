@@ -8,6 +8,7 @@ TABLE_ROWS = 50_000_000
 EDGES = 5_000_000
 GRAPH_FILE_BYTES = 256 * 2**20
 NAME_CHARACTERS = 200
+KEY_CHARACTERS = 256
 
 MESH_MESSAGE_BYTES = 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20
@@ -18,4 +19,9 @@ HTTP_IDLE_SECONDS = 120.0
 UNACKNOWLEDGED_MESSAGES = 64  # On one link. A full outbox pauses the policy.
 PENDING_CHOICES = 100_000  # Live choices that wait for a reward, or for their turn in a batch.
 OPEN_PERIODS = 10_000  # Of split, begun and not yet counted. Past it, the current one goes on.
+STORED_CHOICES = 50_000_000  # With a journal, this many may wait for a reward.
+KEYS_IN_MEMORY = 100_000  # Sticky keys of one experiment at one site, with no journal.
+STORED_KEYS = 100_000_000  # And with one.
+UNWRITTEN_LINES = 100_000  # Held in memory for a decision log that cannot be written.
+LOG_FILE_BYTES = 64 * 2**20  # The decision log then begins a new file.
 SPARE_SAMPLES = 10_000  # Of one arm, pulled before any plan has asked for them.

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from meshbandit._base import Scale
+from meshbandit._learning import counts as counting
 from meshbandit._protocol import Estimates, RewardCounts
 
 _NOTABLE_SHARE, _NOTABLE_COUNT = 0.05, 5
@@ -78,18 +78,11 @@ def answer(
 
 
 def add_counts(counts: Sequence[RewardCounts]) -> RewardCounts:
-    return RewardCounts(
-        *np.sum([msgspec.structs.astuple(each) for each in counts], axis=0).tolist()
-    )
+    return counting.add_counts(counts, max(len(each.served) for each in counts))
 
 
-def counts_by_arm(counts: RewardCounts, arms: Sequence[str]) -> dict[str, dict[str, int]]:
-    columns = msgspec.structs.asdict(counts)
-    del columns["clipped_bad"], columns["defaulted"]
-    return {
-        name: {kind: values[arm] for kind, values in columns.items()}
-        for arm, name in enumerate(arms)
-    }
+def counts_by_arm(counts: RewardCounts, arms: Sequence[str]) -> Any:
+    return counting.count_facts(counts, arms)["rewards"]
 
 
 def bias_warnings(counts: RewardCounts, view: Estimates | None, arms: Sequence[str]) -> list[str]:

@@ -23,12 +23,12 @@ from meshbandit._protocol.control import (
     StatusRequest,
     Waiting,
 )
+from meshbandit._protocol.counts import COUNT_COLUMNS, IgnoredRewards, RewardChange, RewardCounts
 from meshbandit._protocol.reports import (
     Checkpoint,
     Findings,
     MessageCounts,
     Report,
-    RewardCounts,
     SiteFindings,
     Standing,
 )
@@ -48,6 +48,7 @@ from meshbandit._protocol.wire import (
 
 __all__ = [
     "CHUNK_BYTES",
+    "COUNT_COLUMNS",
     "DEFAULT_EXPERIMENT",
     "Assigned",
     "Assignment",
@@ -65,6 +66,7 @@ __all__ = [
     "ExperimentConfig",
     "Feed",
     "Findings",
+    "IgnoredRewards",
     "MessageCounts",
     "Moment",
     "PolicySettings",
@@ -72,6 +74,7 @@ __all__ = [
     "Released",
     "Report",
     "Request",
+    "RewardChange",
     "RewardCounts",
     "Signal",
     "SiteFindings",

@@ -9,6 +9,7 @@ from meshbandit._protocol.settings import PolicySettings
 from meshbandit._protocol.wire import Address, Count, Key, Unit
 
 DEFAULT_EXPERIMENT = "default"
+DEFAULT_STICKY_SECONDS = 30 * 86_400.0
 
 Draw = Literal["bernoulli", "beta", "sample", "in-order"]
 
@@ -32,6 +33,7 @@ class ExperimentConfig(Struct, frozen=True):
     number: Count = 0  # Permanent. The experiment that a mesh starts with has 0.
     name: str = DEFAULT_EXPERIMENT
     retired: list[Count] = []  # Arms keep their numbers, so ``arms`` only ever grows.
+    sticky_seconds: Annotated[float, Meta(gt=0)] = DEFAULT_STICKY_SECONDS
     may_evict: bool = False  # A silent site may be left out of the next epoch.
     weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
     paces: list[Unit] = []  # By site, its weight over the largest. Empty when equal, or live.

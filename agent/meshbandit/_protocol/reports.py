@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, Struct
 
 from meshbandit._base import limits
+from meshbandit._protocol.counts import RewardCounts
 from meshbandit._protocol.wire import Count, Estimates, Moment, Unit
 
 
@@ -19,18 +19,6 @@ class MessageCounts(Struct, array_like=True):
     acknowledgements: Count = 0
     resends: Count = 0
     refused: Count = 0
-
-
-class RewardCounts(Struct):
-    """What became of each arm's choices at one site."""
-
-    served: list[Count]
-    rewarded: list[Count]
-    clipped: list[Count]
-    clipped_bad: list[Count]  # The clipped ones that were worse than the range allows.
-    refused: list[Count]
-    missing: list[Count]
-    defaulted: list[Count]  # The missing ones that were counted as the worst reward.
 
 
 class Checkpoint(Struct, array_like=True, frozen=True, omit_defaults=True):
@@ -118,7 +106,6 @@ class Report(Struct):
         return self.epoch, self.finished, self.steps, self.slot
 
     def fits(self, arms: int, epochs: int) -> bool:
-        counts = msgspec.structs.astuple(self.rewards) if self.rewards else ()
         return (
             self.epoch < epochs
             and (self.view is None or self.view.fits(arms))
@@ -126,5 +113,5 @@ class Report(Struct):
             and (self.site_findings is None or len(self.site_findings.means) <= arms)
             and bool(self.marks)
             and all(0 <= mark.epoch < epochs and len(mark.pulls) == arms for mark in self.marks)
-            and all(len(each) == arms for each in counts)
+            and (self.rewards is None or self.rewards.fits(arms))
         )

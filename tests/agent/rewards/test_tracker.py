@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from meshbandit import InputError
 from meshbandit._base import Scale, limits
 from meshbandit._learning import bias_warnings
 from meshbandit._protocol import Estimates, RewardCounts
 from meshbandit._rewards import ChoiceTracker, PlanFiller
-from meshbandit._rewards import tracker as tracker_module
+from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes, Stored
 
 
@@ -30,6 +31,7 @@ def sums(tracker, *plan):
 
 def asked_for(*plan, scale=None, **options):
     tracker = ChoiceTracker(PlanFiller(len(plan)), scale or Scale(), **options)
+    tracker.restore(Stored(), 0)
     tracker.sampler.guide(0, [], is_learning=True)
     assert sums(tracker, *plan) is None
     return tracker
@@ -127,7 +129,7 @@ def test_pending_choices_are_bounded_and_leave_room_for_a_plan(small_bounds):
 
 @pytest.mark.parametrize("state", ["cut off", "unrewarded", "stopped"])
 def test_memory_is_flat(small_bounds, state):
-    tracker = asked_for(5, 5, journalled=True)
+    tracker = asked_for(5, 5)
     if state == "stopped":
         tracker.close()
 
@@ -211,7 +213,7 @@ def test_a_journal_restores_the_tracker_after_any_step(steps, default, threshold
     stored = Stored()
     tracker = restored()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tracker_module, "_EVENTS_BEFORE_SNAPSHOT", threshold)
+        patch.setattr(event_log, "_EVENTS_BEFORE_SNAPSHOT", threshold)
         for step, crashes in steps:
             twin = restored()
             result = take(tracker, *step)
@@ -220,7 +222,7 @@ def test_a_journal_restores_the_tracker_after_any_step(steps, default, threshold
             tracker.add_changes(changes := Changes())
             stored.apply(changes)
             twin = restored()
-            assert facts(twin) == facts(tracker) and twin._snapshot() == tracker._snapshot()
+            assert facts(twin) == facts(tracker)
             tracker = twin if crashes else tracker
 
 
@@ -232,14 +234,14 @@ def test_the_journal_is_compacted():
         tracker.add_changes(changes := Changes())
         length = 0 if changes.cleared_logs else length + len(changes.logs)
         longest = max(longest, length)
-    assert 1_000 < longest < 6_000
+    assert 100 < longest < 600
 
 
 def test_a_restart_gives_pending_choices_a_new_window():
     tracker = asked_for(1, 0, window_seconds=10, journalled=True)
     serial, _ = choose(tracker, 0)
     tracker.add_changes(changes := Changes())
-    tracker = ChoiceTracker(PlanFiller(2), Scale(), window_seconds=10)
+    tracker = ChoiceTracker(PlanFiller(2), Scale(), window_seconds=10, journalled=True)
     tracker.restore(Stored(logs={0: [changes.logs[0]]}), now=1_000)
     tracker.expire(1_009)
     assert tracker.reward(serial, 1.0)
@@ -269,7 +271,6 @@ def test_a_warning_gives_the_share_of_all_rewards_reported():
     ],
 )
 def test_warnings_name_the_arms_that_losses_may_flatter(losses, means, flattered):
-    zeros = {name: [0, 0] for name in RewardCounts.__struct_fields__}
-    counts = RewardCounts(**zeros | {"rewarded": [100, 100]} | losses)
+    counts = replace(RewardCounts.zeros(2), rewarded=[100, 100], **losses)
     warnings = bias_warnings(counts, Estimates(0, None, means, None, None, [0, 0]), ["a", "b"])
     assert [warning.partition(" may look better")[0] for warning in warnings] == flattered

@@ -1,0 +1,6 @@
+"""Live choices whatever the policy: ids, reward windows, keys, counts and the decision log."""
+
+from meshbandit._rewards.choices.records import Line, PeriodEnded
+from meshbandit._rewards.choices.tracker import ChoiceTracker
+
+__all__ = ["ChoiceTracker", "Line", "PeriodEnded"]

@@ -1,0 +1,125 @@
+"""Remembers each key's choice, in memory or in the journal, and forgets the old ones."""
+
+from collections import OrderedDict
+from hashlib import blake2b
+
+import msgspec
+
+from meshbandit._rewards.choices.records import Chosen, Record
+from meshbandit._rewards.choices.table import Table
+from meshbandit._state import Changes, Rows, Schema
+
+_DIGEST_BYTES = 16
+_BATCH_KEYS = 24  # Each key dirties a page of its own, so a small batch keeps the pause short.
+_BATCHES_AT_ONCE = 10  # Forgotten in one tick, beyond as many as have been added since the last.
+
+
+class KeyBatch(Record):
+    """Keys that were stored together, so that they can be found again when they are old."""
+
+    last_serial: int
+    last_time: float
+    digests: bytes
+
+
+class KeysState(Schema):
+    """The table has the ``count`` keys of choices with serial numbers from ``first`` to ``end``."""
+
+    count: int = 0
+    first: int = 0
+    end: int = 0
+
+
+class StickyKeys:
+    """The table holds a digest in place of each key, and is written apart from snapshots."""
+
+    def __init__(self, rows: Rows, experiment: int) -> None:
+        self._choices = Table(rows, experiment, b"k", Chosen)
+        self._batches = Table(rows, experiment, b"b", KeyBatch)
+        self._states = Table(rows, experiment, b"n", KeysState)
+        self._state = self._states.get(0) or KeysState()
+        self._recent: OrderedDict[str, Chosen] = OrderedDict()  # Not in the table.
+        self._oldest: KeyBatch | None = None
+        self._forgotten: list[KeyBatch] = []  # Still to be deleted.
+        self._added_batches = 0
+
+    def __len__(self) -> int:
+        return len(self._recent) + self._state.count
+
+    @property
+    def has_changes(self) -> bool:
+        return len(self._recent) >= _BATCH_KEYS or bool(self._forgotten)
+
+    def first_serial(self) -> int | None:
+        """No key has a choice from before this one."""
+        if self._state.count:
+            return self._state.first
+        return next((chosen.serial for chosen in self._recent.values()), None)
+
+    def get(self, key: str) -> Chosen | None:
+        chosen = self._recent.get(key)
+        return self._choices.get(_digest(key)) if chosen is None and self._state.count else chosen
+
+    def put(self, key: str, chosen: Chosen) -> None:
+        if chosen.serial >= self._state.end:  # A replayed event may be older than the table.
+            self._recent[key] = chosen
+            self._recent.move_to_end(key)
+
+    def forget(self, before_time: float, before_serial: int) -> None:
+        """Drop some of the keys whose choices are older than both of these."""
+        recent, most = self._recent, _BATCHES_AT_ONCE + self._added_batches
+        while recent and not self._state.count:
+            chosen = next(iter(recent.values()))
+            if chosen.time >= before_time or chosen.serial >= before_serial:
+                break
+            recent.popitem(last=False)
+        if not self._state.count:
+            return
+
+        def is_old(batch: KeyBatch) -> bool:
+            return batch.last_time < before_time and batch.last_serial < before_serial
+
+        self._oldest = self._oldest or self._batches.scan(self._state.first, 1)[0]
+        if is_old(self._oldest):
+            self._forgotten = []
+            for batch in self._batches.scan(self._state.first, most):
+                if not is_old(batch):
+                    break
+                self._forgotten.append(batch)
+        self._added_batches = 0
+
+    def spill(self, changes: Changes) -> None:
+        """Bring the table up to date, and free the memory."""
+        if not (self._recent or self._forgotten):
+            return
+        for batch in self._forgotten:
+            self._delete(changes, batch)
+        entries = [(_digest(key), chosen) for key, chosen in self._recent.items()]
+        for start in range(0, len(entries), _BATCH_KEYS):
+            self._add(changes, entries[start : start + _BATCH_KEYS])
+        self._states.put(changes, 0, self._state)
+        self._recent.clear()
+        self._forgotten = []
+
+    def _add(self, changes: Changes, entries: list[tuple[bytes, Chosen]]) -> None:
+        for digest, chosen in entries:
+            self._choices.put(changes, digest, msgspec.structs.replace(chosen, key=None))
+        digests = b"".join(digest for digest, _ in entries)
+        self._batches.put(changes, chosen.serial, KeyBatch(chosen.serial, chosen.time, digests))
+        self._state.count += len(entries)
+        self._state.end = chosen.serial + 1
+        self._added_batches += 1
+
+    def _delete(self, changes: Changes, batch: KeyBatch) -> None:
+        for start in range(0, len(batch.digests), _DIGEST_BYTES):
+            digest = batch.digests[start : start + _DIGEST_BYTES]
+            chosen = self._choices.get(digest)
+            if chosen is not None and chosen.serial <= batch.last_serial:  # Else it came back.
+                self._choices.put(changes, digest, None)
+            self._state.count -= 1
+        self._batches.put(changes, batch.last_serial, None)
+        self._state.first, self._oldest = batch.last_serial + 1, None
+
+
+def _digest(key: str) -> bytes:
+    return blake2b(key.encode(), digest_size=_DIGEST_BYTES).digest()

@@ -1,0 +1,60 @@
+"""Holds what the decision log is to get, until the journal says that it has been written."""
+
+from meshbandit._base import limits
+from meshbandit._rewards.choices.records import Line, PeriodEnded, Written
+from meshbandit._rewards.choices.table import Table
+from meshbandit._state import Changes, Rows, Schema
+
+Item = Line | PeriodEnded
+
+
+class OutboxState(Schema):
+    """The table has the batches from ``first`` up to ``end``. The rest is the log's position."""
+
+    is_on: bool = False
+    first: int = 0
+    end: int = 0
+    file: str | None = None
+    size: int = 0
+
+
+class Outbox:
+    """A queue. Replaying the journal fills it again, so nothing is lost with the process."""
+
+    def __init__(self, rows: Rows, experiment: int, state: OutboxState, is_stored: bool) -> None:
+        self.state, self._is_stored = state, is_stored
+        self.dropped = 0  # Only with no journal, while the log cannot be written.
+        self._table = Table(rows, experiment, b"d", list[Item])
+        self._recent: list[Item] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._recent) or self.state.first < self.state.end
+
+    def add(self, item: Item) -> None:
+        if self._is_stored or len(self._recent) < limits.UNWRITTEN_LINES:
+            self._recent.append(item)
+        else:
+            self.dropped += 1
+
+    def peek(self) -> list[Item]:
+        """The oldest items. ``Written`` must be for none of them, or for all."""
+        if self.state.first < self.state.end:
+            return self._table.scan(self.state.first, 1)[0]
+        return list(self._recent)
+
+    def on_written(self, event: Written) -> None:
+        state = self.state
+        state.file, state.size = event.file, event.size
+        if event.count and state.first < state.end:
+            state.first += 1
+        else:
+            del self._recent[: event.count]
+
+    def spill(self, changes: Changes) -> None:
+        """Bring the table up to date, and free the memory."""
+        if self.state.first:
+            self._table.drop_below(changes, self.state.first)
+        if self._recent:
+            self._table.put(changes, self.state.end, self._recent)
+            self.state.end += 1
+            self._recent = []
