@@ -3,17 +3,34 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+QUICK := -m "not system and not cluster"
 
-.PHONY: run test test-system lint bench pin
+.PHONY: run test test-system test-lowest test-cluster lint bench pin
 
 run: $(VENV)/.product
 	$(BIN)/meshbandit run $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -m "not system" $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(QUICK) $(ARGS)
 
 test-system: $(VENV)/.dev
 	$(BIN)/pytest -m system $(ARGS)
+
+# The tests of `make test`, with every library at the lowest version that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear $(VENV)-lowest
+	sed -nE 's/.*"([a-z0-9-]+)>=([0-9.]+)".*/\1==\2/p' pyproject.toml > $(VENV)-lowest/lowest.txt
+	$(VENV)-lowest/bin/python -m pip install --quiet --constraint $(VENV)-lowest/lowest.txt --editable ".[dev]"
+	$(VENV)-lowest/bin/pytest $(PARALLEL) $(QUICK) $(ARGS)
+
+# Applies deploy/kubernetes to a cluster that it makes and removes. Needs root and micromamba.
+test-cluster: $(VENV)/.dev $(VENV)/kubernetes
+	$(BIN)/pytest -m cluster $(ARGS)
+
+$(VENV)/kubernetes: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(abspath $@) --override-channels --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd cni-plugins coredns
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -24,12 +41,12 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m meshbandit_lab._bench $(ARGS)
 
-# Rewrites constraints.txt with the newest versions that work together.
-pin:
-	$(PYTHON) -m venv --clear $(VENV)-pin
-	$(VENV)-pin/bin/python -m pip install --quiet --editable ".[dev,bench]"
-	$(VENV)-pin/bin/python -m pip list --format freeze --exclude meshbandit --exclude pip --exclude setuptools > constraints.txt
-	rm -rf $(VENV)-pin
+# Brings constraints.txt up to date with pyproject.toml. ARGS=--upgrade takes the newest versions.
+# A library may get several lines, since its last release for one Python has no wheel for a later.
+pin: $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	echo hatchling | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+		--no-header --no-annotate --output-file constraints.txt pyproject.toml - $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "meshbandit needs Python 3.11 or later")'
