@@ -97,7 +97,11 @@ async def eventually(condition):
     return value
 
 
-_ports = iter(range(12_000 + os.getpid() % 40 * 500, 32_000))
+# Each worker of pytest-xdist has ports of its own, and each session starts somewhere else.
+_workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_first_port = (12_000 + os.getpid() % 36 * 500) // _workers * _workers + _worker
+_ports = iter(range(_first_port, 32_000, _workers))
 
 
 def free_port():
