@@ -13,6 +13,8 @@ class Greedy(Policy):
 
     # Estimates follow means in [0, 1], but overshoot while a change is still spreading.
     fields = MappingProxyType({"estimates": (-1e6, 1e6)})
+    batches_trials = True  # Which rounds have a message is the same in every trial.
+    takes_gaussian_rewards = True
 
     def __init__(self, context):
         super().__init__(context)

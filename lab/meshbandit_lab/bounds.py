@@ -121,29 +121,32 @@ def communication_upper_bound(
     return arms * (16 * log(horizon) / least**2 + mixing + agents * (diameter + 1))
 
 
-def regret_lower_bound(gaps: ArrayLike, *, agents: int, horizon: int) -> Regret:
+def regret_lower_bound(gaps: ArrayLike, *, agents: int, horizon: int, sigma: float = 1.0) -> Regret:
     """Theorem 3, for any algorithm: Σ 2 ln T/(N²Δ) for one agent.
 
     The theorem is asymptotic, and for Gaussian rewards of variance 1. This is its rate times ln T,
-    so a finite run, or one with rewards in [0, 1], can lie below it.
+    so a finite run, or one with rewards in [0, 1], can lie below it. With another standard
+    deviation ``sigma`` it is σ² times as large, as scaling the rewards shows.
 
     >>> round(regret_lower_bound([0, 0.5], agents=4, horizon=1_000).individual, 2)
     1.73
     """
-    individual, group = round_robin_lower_bound(gaps, agents=agents, horizon=horizon)
+    individual, group = round_robin_lower_bound(gaps, agents=agents, horizon=horizon, sigma=sigma)
     return Regret(individual / agents, group / agents)
 
 
-def round_robin_lower_bound(gaps: ArrayLike, *, agents: int, horizon: int) -> Regret:
+def round_robin_lower_bound(
+    gaps: ArrayLike, *, agents: int, horizon: int, sigma: float = 1.0
+) -> Regret:
     """Theorem 4, for algorithms that pull their candidates in turn: Σ 2 ln T/(NΔ) for one agent.
 
-    Like Theorem 3 it is asymptotic, and for Gaussian rewards of variance 1.
+    Like Theorem 3 it is asymptotic, and for Gaussian rewards of standard deviation ``sigma``.
 
     >>> round(round_robin_lower_bound([0, 0.5], agents=4, horizon=1_000).individual, 2)
     6.91
     """
     _check(agents, horizon)
-    group = 2 * log(horizon) * float((1 / _positive(gaps)[0]).sum())
+    group = 2 * sigma**2 * log(horizon) * float((1 / _positive(gaps)[0]).sum())
     return Regret(group / agents, group)
 
 

@@ -7,6 +7,7 @@ Each folder here holds a policy, or a family of them, and lists their descriptio
 from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction, Use
 from meshbandit._policies.drift import Drift
 from meshbandit._policies.job import Job, MixingWeights, Topology, Trial
+from meshbandit._policies.links import NeighbourLinks, TreeLinks
 from meshbandit._policies.registry import built_in, default_for, describe_built_in
 
 __all__ = [
@@ -15,8 +16,10 @@ __all__ = [
     "Drift",
     "Job",
     "MixingWeights",
+    "NeighbourLinks",
     "Prediction",
     "Topology",
+    "TreeLinks",
     "Trial",
     "Use",
     "built_in",

@@ -64,12 +64,15 @@ class Description:
     needs_edges: bool = False
     """Every agent must be told the whole graph."""
     needs_undirected: bool = False
-    needs_bounded_rewards: bool = True
+    needs_bounded_rewards: Callable[[PolicySettings], bool] = lambda settings: True
+    """Its intervals or its indices would be wrong for Gaussian rewards."""
     needs_alike_sites: bool = False
     """It learns from the first site alone."""
 
     serves_live: bool = False
     """It can learn with no horizon, from choices whose rewards come late."""
+    has_live_rule: bool = False
+    """Live, it explores or stops by another rule than with a horizon."""
     takes_weights: bool = False
     """Sites may count unequally."""
     follows_drift: bool = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -61,6 +61,9 @@ class Job:
     delay: int
     rates: Floats  # Each site's choices per slot; the busiest makes one.
     drift: Drift | None = None
+    link_loss: float = 0.0  # The chance that one transmission is lost.
+    link_delay: int | None = None  # The slots that a hop takes. None leaves it to the policy.
+    rule: Literal["horizon", "live"] | None = None  # None: live if rewards or sites are slow.
 
     @property
     def agents(self) -> int:
@@ -81,7 +84,13 @@ class Job:
 
     @property
     def is_paced(self) -> bool:
+        """Whether rewards come late, or some sites make fewer choices than others."""
         return self.delay > 0 or bool(self.rates[-1] < 1)
+
+    @property
+    def has_live_rule(self) -> bool:
+        """Whether a policy learns as it does in live use, where no horizon will end it."""
+        return self.is_paced if self.rule is None else self.rule == "live"
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from meshbandit._base import RunError
 from meshbandit._numerics import Floats, Integers, Streams, uniform
 from meshbandit._protocol import Draw
 
@@ -21,11 +22,20 @@ class Rewards:
     draw: Draw
     values: Floats
     offsets: Integers
+    sigma: float | None = None  # The standard deviation, if the draw is Gaussian.
+
+    def __post_init__(self) -> None:
+        if (self.draw == "gaussian") != (self.sigma is not None):
+            raise RunError("Gaussian rewards, and only they, need a standard deviation")
 
     def single(self, cells: Integers, stream: Streams, index: Integers) -> Floats:
         """Reward number ``index`` of each cell. The arguments broadcast."""
         if self.draw == "in-order":
             return self.values[self.offsets[cells] + index % self._rows[cells]]
+        if self.sigma is not None:  # Box and Muller's transform of two uniform draws.
+            length = np.sqrt(-2 * np.log1p(-uniform(stream, 2 * index)))
+            noise = length * np.cos(2 * np.pi * uniform(stream, 2 * index + 1))
+            return np.asarray(self.values[cells] + self.sigma * noise)
         return self._from_uniform(cells, uniform(stream, index))
 
     def totals(
@@ -35,6 +45,10 @@ class Rewards:
         if self.draw == "bernoulli":
             wins = random.binomial(counts, self.values[cells]).astype(np.float64)
             return wins, wins
+        if self.sigma is not None:  # The sum of normals is independent of their scatter.
+            sums = random.normal(counts * self.values[cells], self.sigma * np.sqrt(counts))
+            scatter = self.sigma**2 * random.gamma(np.maximum(counts - 1, 0) / 2, 2)
+            return sums, sums**2 / np.maximum(counts, 1) + scatter
         if self.draw == "in-order":
             sums, squares = self._first(cells, start + counts) - self._first(cells, start)
             return np.clip(sums, 0, counts), np.clip(squares, 0, counts)

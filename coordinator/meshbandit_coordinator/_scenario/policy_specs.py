@@ -12,6 +12,7 @@ from meshbandit._runtime import find_policy
 from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
 
 _SPEC = re.compile(r"\s*([^\[\]]+?)\s*(?:\[([^\[\]]*)\])?\s*")
+_MOST_SIGMA = 1_000_000
 
 
 def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]:
@@ -19,6 +20,7 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
     unused = {name for each in built_in().values() for name in each.settings} & scenario.given
     policies: dict[str, PolicySettings] = {}
     use: Use = "weighted" if scenario.weights != "equal" else "live" if scenario.live else "horizon"
+    sigma = _unit_sigma(scenario, scale)
     for spec in scenario.policy or [default_for(use)]:
         if spec in policies:
             raise InputError(f"--policy {spec} is given twice")
@@ -29,7 +31,7 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
         values = _with_flags(spec, description, shared, scenario)
         unused -= values.keys() - shared.keys()
         values["tolerance"] = values.get("tolerance", 0.0) / scale.width
-        policies[spec] = PolicySettings(name, options=options, **values)
+        policies[spec] = PolicySettings(name, options=options, sigma=sigma, **values)
     if unused:
         name = min(unused)
         users = [each for each in built_in().values() if name in each.settings]
@@ -40,6 +42,21 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
             f" used by {listing(policies)}; take it out of the flags or the scenario file"
         )
     return policies
+
+
+def _unit_sigma(scenario: Scenario, scale: Scale) -> float | None:
+    """The standard deviation of Gaussian rewards, as a share of the range."""
+    if scenario.noise != "gaussian":
+        if "sigma" in scenario.given:
+            raise InputError("--sigma is used only with --noise gaussian")
+        return None
+    sigma = scenario.sigma / scale.width
+    if not 1 / _MOST_SIGMA <= sigma <= _MOST_SIGMA:
+        raise InputError(
+            f"--sigma {scenario.sigma:g} must be within a factor of {_MOST_SIGMA:,} of the width of"
+            f" the range {scale}"
+        )
+    return sigma
 
 
 def split_spec(spec: str, option: str) -> tuple[str, dict[str, str]]:

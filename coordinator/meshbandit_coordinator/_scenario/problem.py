@@ -234,6 +234,20 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
     if problem.scenario.live and not description.serves_live:
         able = " or ".join(name for name, each in built_in().items() if each.serves_live)
         raise InputError(f"--policy {label} cannot serve live choices; use {able}")
+    if policy.sigma is not None and description.needs_bounded_rewards(policy):
+        able = listing(
+            name
+            for name, each in built_in().items()
+            if not each.needs_bounded_rewards(PolicySettings(name))
+        )
+        own = (
+            "its class does not set takes_gaussian_rewards"
+            if policy.is_custom
+            else f"plain {able} can take it"
+        )
+        raise InputError(
+            f"--policy {label} needs bounded rewards, and --noise gaussian has no bounds; {own}"
+        )
     if description.needs_undirected and problem.graph.directed:
         raise InputError(f"--policy {label} needs an undirected graph")
     if description.needs_alike_sites and table and np.ptp(table.means, axis=0).max() > 1e-9:

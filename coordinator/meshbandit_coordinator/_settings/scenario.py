@@ -34,8 +34,12 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
 
     means: Annotated[str, about(
         "Rewards", "FILE", "Wide table of means: a row per site, a column per arm.")] | None = None
-    noise: Annotated[Literal["bernoulli", "beta"], about(
-        "Rewards", "KIND", "How rewards are drawn around means: bernoulli or beta.")] = "bernoulli"
+    noise: Annotated[Literal["bernoulli", "beta", "gaussian"], about(
+        "Rewards", "KIND", "How rewards are drawn around means: bernoulli, beta, or gaussian, which"
+        " has no bounds.")] = "bernoulli"
+    sigma: Annotated[float, about(
+        "Rewards", "S", "The standard deviation of Gaussian rewards, in your units.",
+        ge=1e-100, le=1e100)] = 1.0
     rewards: Annotated[str, about(
         "Rewards", "FILE", "Long table of logged rewards: a row per reward.")] | None = None
     replay: Annotated[Literal["sample", "in-order"], about(
@@ -135,6 +139,15 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Simulation", "RATIO", "The first site makes this many times the choices of the last. The"
         " horizon is the first's, so the others have fewer slots to lose reward in.",
         ("simulate",), ge=1, le=1e6)] = 1.0
+    rule: Annotated[Literal["horizon", "live"], about(
+        "Simulation", "RULE", "tally's rule: horizon, or live, which goes on testing until it can"
+        " certify. Without it, live with --delay or --traffic.", ("simulate",))] | None = None
+    link_loss: Annotated[float, about(
+        "Simulation", "P", "The chance that a message is lost, and sent again after a round trip.",
+        ("simulate",), ge=0, le=0.99)] = 0.0
+    link_delay: Annotated[int, about(
+        "Simulation", "SLOTS", "A hop takes this many slots. Without it, 1 for tally and 0 for the"
+        " others.", ("simulate",), ge=0, le=10**9)] | None = None
     drift: Annotated[str, about(
         "Simulation", "SPEC", "Means and traffic change in time: daily[day=SLOTS], trend[] or"
         " change[at=SLOT], with by=X or traffic=F in the brackets, and arm=NAME or site=NAME to"

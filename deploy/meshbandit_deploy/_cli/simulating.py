@@ -12,7 +12,9 @@ from meshbandit_coordinator._results import FORMAT, claimed_folder, write_result
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_deploy._hosting import Result, add_report, progress_bar
 from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
-from meshbandit_lab._study import Results, SweepPlan, sweep_folder
+from meshbandit_lab._study import Results, SweepPlan, Table, sweep_folder
+
+_ONLY_SAVED = ("messages_se", "requests_to_decision_se")  # A terminal is too narrow for them.
 
 
 def simulate_and_save(
@@ -77,5 +79,6 @@ def sweep_and_save(plan: SweepPlan, out: str | None, *, as_json: bool) -> int:
     if as_json:
         print(json.dumps(table, indent=2))
     else:
-        print(f"{table!r}\n\nThe tables and figures are in {folder}")
+        shown = Table({name: row[name] for name in row if name not in _ONLY_SAVED} for row in table)
+        print(f"{shown!r}\n\nThe tables and figures are in {folder}")
     return 0

@@ -15,6 +15,8 @@ from meshbandit_lab._wording import policy_title
 
 @dataclass(frozen=True)
 class BoundRow:
+    """A bound or a measurement: regret for one site and for the group, and sends."""
+
     kind: str  # upper, measured or lower.
     title: str
     individual: float | None = None
@@ -24,6 +26,8 @@ class BoundRow:
 
 @dataclass(frozen=True)
 class BoundTable:
+    """The rows from the largest bound to the smallest, and the sentences below them."""
+
     rows: list[BoundRow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -40,7 +44,11 @@ def bound_table(saved: Saved) -> BoundTable:
     overall = saved.unit_means.mean(axis=0)
     gaps, width = np.clip(overall.max() - overall, 0, 1), saved.scale.width
     size = {"agents": len(saved.members), "horizon": horizon}
-    table = _upper_bounds(saved, gaps, size)
+    sigma = saved.instance.policies[measured[0].policy].sigma
+    if sigma is None:
+        table = _upper_bounds(saved, gaps, size)
+    else:
+        table = BoundTable(notes=["The upper bounds are for bounded rewards; these are Gaussian."])
     for result in measured:
         assert result.regret is not None
         title, sends = f"Measured: {policy_title(result.policy)}", result.communication.get("sends")
@@ -50,7 +58,7 @@ def bound_table(saved: Saved) -> BoundTable:
         ("Theorem 4: lower bound for round-robin algorithms", bounds.round_robin_lower_bound),
         ("Theorem 3: lower bound for any algorithm", bounds.regret_lower_bound),
     ):
-        individual, group = bound(gaps, **size)
+        individual, group = bound(gaps, **size, sigma=sigma or 1.0)
         table.rows.append(BoundRow("lower", title, individual * width, group * width))
     return table
 
@@ -96,4 +104,5 @@ def _is_covered(saved: Saved, result: Result) -> bool:
     policy, conditions = saved.instance.policies[result.policy], saved.conditions
     description = built_in().get(policy.name)  # A report never imports a user's policy.
     is_papers = description is not None and description.has_paper_bounds(policy)
-    return is_papers and conditions.delay == 0 and conditions.traffic == 1
+    is_slowed = conditions.delay or conditions.link_delay or conditions.link_loss
+    return is_papers and not is_slowed and conditions.traffic == 1

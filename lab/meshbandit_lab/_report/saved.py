@@ -99,12 +99,17 @@ class Summary(Struct):
     results: list[Result] | None = None  # Only a simulation has them.
 
 
-class Conditions(Struct):
+class Conditions(Struct, rename="kebab"):
     """What only the scenario file records."""
 
     seed: int = 0
     delay: int = 0
     traffic: float = 1.0
+    rule: str | None = None
+    link_loss: float = 0.0
+    link_delay: int | None = None
+    noise: str | None = None
+    sigma: float = 1.0
 
 
 class Curve(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from meshbandit._base import InputError
+from meshbandit._base import InputError, listing
 from meshbandit._policies import Trial
 from meshbandit._rewards import checkpoints
 from meshbandit._runtime import find_policy
@@ -26,17 +26,20 @@ def trials_of(
 
 
 def check_simulable(problem: Problem, workers: int | None, scheduler: str | None) -> None:
-    scenario = problem.scenario
+    """Refuse what cannot be simulated, or would not fit into memory."""
+    scenario, policies = problem.scenario, problem.policies
     if problem.table is None:
         raise InputError("a simulation needs rewards: give --means or --rewards, not --arm-names")
     if workers is not None and (workers < 1 or scheduler is not None):
         raise InputError("--workers must be 1 or more, and is not used with --scheduler")
     for name, is_set in (("delay", scenario.delay > 0), ("traffic", scenario.traffic > 1)):
-        for label, policy in problem.policies.items():
+        for label, policy in policies.items():
             if is_set and not find_policy(policy).serves_live:
                 raise InputError(f"{flag(name)} models live use, which {label} does not have")
+    if scenario.rule and not any(find_policy(each).serves_live for each in policies.values()):
+        raise InputError(f"--rule is not used by {listing(policies)}, which learn alike either way")
     sites, arms = len(problem.sites), len(problem.arms)
-    kept = 2 * scenario.trials * len(problem.policies) * (len(checkpoints(scenario.horizon)) + arms)
+    kept = 2 * scenario.trials * len(policies) * (len(checkpoints(scenario.horizon)) + arms)
     needed, free = 8 * sites * (kept + _WORKING_ARRAYS * arms), psutil.virtual_memory().available
     if needed > free:
         raise InputError(

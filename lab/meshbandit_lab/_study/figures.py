@@ -156,15 +156,16 @@ class _Chart:
 
     def _scale_y(self, axes: Axes) -> None:
         positive = [value for value in self.y_values if value > 0]
+        top = 1.5 * max(float(each.dataLim.y1) for each in axes.figure.axes)  # With the bands.
         if not _is_wide(positive, _LOGARITHMIC_FROM):
             axes.set_ylim(bottom=0)
         elif len(positive) == len(self.y_values):
             log_axis(axes, "y")
-            axes.set_ylim(min(positive) / 1.6, max(positive) * 1.6)
+            axes.set_ylim(min(positive) / 1.6, top)
         else:  # Linear near 0, so that a policy which sends no messages still shows.
             step = 10 ** np.floor(np.log10(min(positive)))
             axes.set_yscale("symlog", linthresh=step)
-            axes.set_ylim(-0.2 * step, max(positive) * 1.6)
+            axes.set_ylim(-0.2 * step, top)
             axes.minorticks_off()
         axes.yaxis.set_major_formatter(short_number)
 

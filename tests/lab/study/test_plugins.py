@@ -92,3 +92,20 @@ def test_a_class_in_main_runs_on_several_workers():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[5.0, 5.0]\n", done.stderr
+
+
+class OnSuccess(class_of("ARM = 1")):
+    """Speaks only in the rounds in which some site was rewarded."""
+
+    def message(self, rewards):
+        return {"x": rewards} if rewards.any() else None
+
+
+def test_the_count_of_messages_does_not_depend_on_trials_or_workers():
+    def messages(trials, workers):
+        results = simulate(policy=OnSuccess, agents=2, horizon=30, trials=trials, workers=workers)
+        return results["OnSuccess"].messages.tolist()
+
+    together = messages(6, workers=1)
+    assert together == messages(6, workers=2) and together[:1] == messages(1, workers=1)
+    assert len(set(together)) > 1 and max(together) < 2 * 30

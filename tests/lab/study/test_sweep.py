@@ -56,7 +56,7 @@ def test_the_figure_shows_the_table_and_needs_no_colour(table):
     assert (first.get_xlabel(), first.get_ylabel()) == ("number of sites", "regret per site")
     assert [text.get_text() for text in figure.legends[0].get_texts()] == POLICIES
     assert len({line.get_marker() for line in first.lines}) == 2
-    assert len({line.get_linestyle() for line in first.lines}) == 2
+    assert len({str(line._unscaled_dash_pattern) for line in first.lines}) == 2
     rows = (
         pd.DataFrame(table).query("topology == 'path' and policy != 'drrb'").sort_values("agents")
     )

@@ -25,5 +25,6 @@ DESCRIPTIONS = (
         simulate=simulate_central,
         trial_cells=lambda job: max(64, job.agents) * job.arms,
         options=CentralOptions,
+        needs_bounded_rewards=lambda settings: settings.options.get("sampler") == "coins",
     ),
 )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from meshbandit._policies.drrb.learner import DrrbLearner
-from meshbandit._policies.drrb.policy import NO_LABEL, Drrb
+from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
 from meshbandit._policies.drrb.prediction import predict
 from meshbandit._policies.lockstep import describe_lockstep
 from meshbandit._protocol import PolicySettings
@@ -12,7 +12,7 @@ __all__ = ["DESCRIPTIONS", "NO_LABEL", "Drrb"]
 
 DESCRIPTIONS = (
     replace(
-        describe_lockstep("drrb", Drrb),
+        describe_lockstep("drrb", make_drrb),
         learner=DrrbLearner,
         predict=predict,
         usual={
@@ -23,7 +23,10 @@ DESCRIPTIONS = (
         setting_needs={"q": ("radius", "paper"), "perron_beta": ("mixing", "perron")},
         default_for=("horizon",),
         needs_consensus_error=lambda settings: settings.radius == "tight" or settings.q is not None,
+        needs_bounded_rewards=lambda settings: settings.radius == "tight",
         serves_live=True,
-        has_paper_bounds=lambda settings: settings.radius == "paper" and settings.delta is None,
+        has_paper_bounds=lambda settings: (
+            settings.radius == "paper" and settings.delta is None and settings.sigma is None
+        ),
     ),
 )

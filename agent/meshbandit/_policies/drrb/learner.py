@@ -3,7 +3,7 @@
 from typing import Any
 
 from meshbandit._learning import Host
-from meshbandit._policies.drrb.policy import NO_LABEL, Drrb
+from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._protocol import Body
 
@@ -14,7 +14,7 @@ class DrrbLearner(LockstepLearner):
     policy: Drrb
 
     def __init__(self, host: Host) -> None:
-        super().__init__(host, Drrb)
+        super().__init__(host, make_drrb)
 
     def describe(self, body: Body) -> dict[str, Any]:
         fields = super().describe(body)

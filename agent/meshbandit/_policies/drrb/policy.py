@@ -95,7 +95,7 @@ class Drrb(Policy):
         return self._for_all_arms(0, self.current)
 
     def leader(self) -> Integers:
-        best = np.where(self.candidates, np.nan_to_num(self.current), -1.0).argmax(axis=-1)
+        best = np.where(self.candidates, np.nan_to_num(self.current), -np.inf).argmax(axis=-1)
         leader: Integers = self.columns[best]
         return leader
 
@@ -139,7 +139,7 @@ class Drrb(Policy):
         )
 
     def _test(self, estimates: Floats) -> None:
-        rivals = estimates if self.is_full else np.where(self.candidates, estimates, 0.0)
+        rivals = estimates if self.is_full else np.where(self.candidates, estimates, -np.inf)
         top = rivals.max(axis=-1, keepdims=True)
         tested = estimates if self.is_full else np.where(self.candidates, estimates, top)
         worse = self._radius.worse(tested, top, self.samples, self.slot)
@@ -185,3 +185,16 @@ class Drrb(Policy):
         result: Floats = self.at_leaving[row].copy()
         result[..., self.columns] = np.where(self.candidates, values, result[..., self.columns])
         return result
+
+
+class GaussianDrrb(Drrb):
+    """DRRB on unbounded rewards, whose estimates may lie anywhere."""
+
+    fields = MappingProxyType({**Drrb.fields, "estimates": (-1e18, 1e18)})
+
+
+def make_drrb(
+    context: Context, settings: PolicySettings, consensus_error: float, share: float
+) -> Drrb:
+    kind = Drrb if settings.sigma is None else GaussianDrrb
+    return kind(context, settings, consensus_error, share)

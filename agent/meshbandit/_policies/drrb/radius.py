@@ -17,7 +17,7 @@ class PaperRadius:
     def __init__(
         self, context: Context, settings: PolicySettings, consensus_error: float, share: float
     ) -> None:
-        self._context = context
+        self._context, self._sigma = context, settings.sigma
         self._q = sqrt(context.agents) if settings.q is None else settings.q
         # Lemma 1 holds when its second term covers the true consensus error c/n for every n.
         self._proved = self._q >= sqrt(context.agents) or (
@@ -37,7 +37,10 @@ class PaperRadius:
         level = self._log_confidence
         if context.horizon is None:
             level += 2 * log(int(slot))
-        return ces.radius(samples, context.agents, context.lambda2, self._q, level)
+        terms = samples, context.agents, context.lambda2, self._q, level
+        return (
+            ces.radius(*terms) if self._sigma is None else ces.gaussian_radius(*terms, self._sigma)
+        )
 
     def may_separate(self, lowest: float, highest: float, samples: int, slot: Integers) -> bool:
         """False if ``worse`` holds for no two estimates between these."""

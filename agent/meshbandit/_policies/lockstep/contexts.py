@@ -31,6 +31,7 @@ def whole_mesh(
         degree=np.bincount(graph.arcs[:, 1], minlength=agents)[:, None],
         edges=graph.edges,
         options=policy.options,
+        sigma=policy.sigma,
         _own=own,
         _shared=shared,
     )

@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from meshbandit._policies import Description, Topology
+from meshbandit._policies import Description, Job, Topology, Trial
 from meshbandit._policies.lockstep.contexts import whole_mesh
 from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.policy import MakePolicy, Policy
 from meshbandit._policies.lockstep.simulator import simulate_lockstep
 from meshbandit._protocol import PolicySettings
+
+_LONE_TRIAL_CELLS = 8_000  # A trial by itself costs about as much as a batch of this size.
 
 
 def describe_lockstep(name: str, make: MakePolicy, *, is_checked: bool = False) -> Description:
@@ -31,8 +33,15 @@ def describe_plugin(name: str, kind: type[Policy]) -> Description:
     ) -> Policy:
         return kind(whole_mesh(graph, lambda2, settings, arms, horizon, 0, np.arange(1)))
 
+    batched = describe_lockstep(name, lambda context, *_: kind(context), is_checked=True)
+
+    def simulate_apart(job: Job, trials: range) -> list[Trial]:
+        return [batched.simulate(job, range(trial, trial + 1))[0] for trial in trials]
+
+    apart = replace(batched, simulate=simulate_apart, trial_cells=lambda job: _LONE_TRIAL_CELLS)
     return replace(
-        describe_lockstep(name, lambda context, *_: kind(context), is_checked=True),
+        batched if vars(kind).get("batches_trials") else apart,
+        needs_bounded_rewards=lambda settings: not kind.takes_gaussian_rewards,
         rehearse=rehearse,
         takes_any_option=True,
         needs_edges=True,

@@ -59,6 +59,7 @@ class LockstepLearner(Learner):
             degree=np.array(len(assignment.hears_from)),
             edges=np.array(assignment.edges, np.int64).reshape(-1, 2),
             options=config.policy.options,
+            sigma=config.policy.sigma,
             _own=own,
             _shared=shared,
         )

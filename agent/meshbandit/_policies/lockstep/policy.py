@@ -32,6 +32,7 @@ class Context:
     degree: Integers  # How many neighbours each agent hears from.
     edges: Integers  # Pairs of site numbers.
     options: Mapping[str, str] = field(default_factory=dict)  # From ``MODULE:CLASS[key=value]``.
+    sigma: float | None = field(default=None, kw_only=True)  # Of Gaussian rewards, if they are.
     _own: Streams | None = field(default=None, repr=False)
     _shared: Streams | None = field(default=None, repr=False)
 
@@ -71,6 +72,15 @@ class Policy(ABC):
 
     fields: ClassVar[Mapping[str, tuple[float, float]]]
     """The fields of a message, with the least and greatest value that a receiver accepts."""
+    batches_trials: ClassVar[bool] = False
+    """True lets the simulator run many trials in one object, which is many times faster.
+
+    It is a promise that one trial never affects another. Above all, whether ``message`` returns
+    None must not depend on rewards or random draws, since that answer holds for all the trials.
+    A subclass must make the promise again.
+    """
+    takes_gaussian_rewards: ClassVar[bool] = False
+    """True if it can learn from rewards that are unbounded, with ``context.sigma``."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

@@ -111,10 +111,11 @@ class SlotClock:
 
 
 class PacedClock(SlotClock):
-    """Late rewards and uneven traffic, with choices as a flow.
+    """Late rewards, uneven traffic and slow links, with choices as a flow.
 
     As a live agent does, each site runs ahead on the candidates by as many choices as its rewards
-    lag, and serves its leader while it waits for slower sites. The samples themselves are the same.
+    lag, and serves its leader while it waits for slower sites or for messages. The samples
+    themselves are the same.
     """
 
     def __init__(self, job: Job, usage: Usage, policy: Policy) -> None:
@@ -132,26 +133,38 @@ class PacedClock(SlotClock):
         goal = usage.counts + 1 + np.minimum(ahead, limits.SPARE_SAMPLES)[..., None]
         fresh = np.maximum(goal - self._made, 0) * planned
         elapsed = np.maximum(fresh.sum(axis=-1) / rates, stall).max(axis=0) * (usage.size > 0)
-        waiting = np.arange(job.arms) == self._policy.leader()[..., None]
-        if not usage.counts.any():
-            waiting = planned / size[:, None]
+        waiting = self._leaders() if usage.counts.any() else planned / size[:, None]
         step = fresh + waiting * (elapsed * rates - fresh.sum(axis=-1))[..., None]
+        is_new = (self._policy.eliminated()[0] > 0) & (self._left_at == 0)
+        self._left_at = np.where(
+            is_new, np.ceil(self._now).astype(np.int64)[:, None], self._left_at
+        )
+        return self._advance(step, elapsed, usage.size == 0)
+
+    def book_wait(self, slots: Integers) -> Flags | None:
+        """Account for a wait for messages. Gives the trials whose horizon comes first."""
+        step = self._leaders() * (slots * self._job.rates[:, None])[..., None]
+        return self._advance(step, slots.astype(np.float64), np.zeros(len(slots), np.bool_))
+
+    def _leaders(self) -> Flags:
+        leaders: Flags = np.arange(self._job.arms) == self._policy.leader()[..., None]
+        return leaders
+
+    def _advance(self, step: Floats, elapsed: Floats, is_finished: Flags) -> Flags | None:
+        """Make the pulls of ``step`` evenly over the time that elapses, or up to the horizon."""
+        horizon = self._job.horizon
 
         def made_by(time: Floats) -> Floats:
             share = np.minimum((time - self._now) / np.maximum(elapsed, 1e-12), 1)
             made: Floats = self._made + share[:, None] * step
             return made
 
-        is_new = (self._policy.eliminated()[0] > 0) & (self._left_at == 0)
-        self._left_at = np.where(
-            is_new, np.ceil(self._now).astype(np.int64)[:, None], self._left_at
-        )
         while (due := self._is_active & (self._marks[self._marked] <= self._now + elapsed)).any():
             made = made_by(self._marks[self._marked].astype(np.float64))[:, due]
             self._regret[:, due, self._marked[due]] = (made * self._gaps).sum(axis=-1)
             self._marked += due
-        ending = self._is_active & ((usage.size == 0) | (self._now + elapsed > job.horizon))
-        end = np.minimum(self._now + elapsed, job.horizon)
+        ending = self._is_active & (is_finished | (self._now + elapsed > horizon))
+        end = np.minimum(self._now + elapsed, horizon)
         self._made, self._now = made_by(end), end
         for trial in np.flatnonzero(ending).tolist():
             self._last[trial] = (end[trial], self._made[:, trial].copy())

@@ -5,7 +5,7 @@ import numpy as np
 from meshbandit._base import RunError
 from meshbandit._learning import combine
 from meshbandit._numerics import Flags, Floats, Purpose, streams
-from meshbandit._policies import Job, Trial
+from meshbandit._policies import Job, NeighbourLinks, Trial
 from meshbandit._policies.lockstep.checks import check_message, check_plan
 from meshbandit._policies.lockstep.contexts import batch_context
 from meshbandit._policies.lockstep.exchange import Exchange
@@ -20,13 +20,27 @@ def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: boo
     numbers, sites = np.array(trials), np.arange(job.agents)[:, None]
     policy = make(batch_context(job, numbers), job.policy, job.consensus_error, 1.0)
     exchange, usage = Exchange(job.graph, job.mixing), Usage(job.agents, len(trials), job.arms)
-    clock = (PacedClock if job.is_paced else SlotClock)(job, usage, policy)
+    links = NeighbourLinks(job, trials)
+    paced = PacedClock(job, usage, policy) if job.is_paced or links.take_time else None
+    clock = paced or SlotClock(job, usage, policy)
     every_stream = streams(
         job.seed, Purpose.REWARD, numbers[:, None], sites[..., None], np.arange(job.arms + 1)
     ).ravel()
     results: dict[int, Trial] = {}
     rounds, has_samples = 0, False
-    while True:
+
+    def close(ending: Flags) -> None:
+        views, leaders = _views(policy, ending) if has_samples else {}, policy.leader()
+        for trial in np.flatnonzero(ending).tolist():
+            regret, pulls = clock.close(trial, leaders[:, trial])
+            view, resends = clock.timed(trial, views.get(trial)), int(links.resends[trial])
+            sends = rounds * job.agents * (job.agents > 1) + resends
+            messages = rounds * len(job.graph.arcs) + resends
+            results[trial] = Trial(
+                view, policy.error_bound(), regret, pulls, rounds, sends, messages
+            )
+
+    while len(results) < len(trials):
         plan = policy.plan()
         if plan is not usage.plan or is_checked:
             if is_checked:
@@ -38,19 +52,10 @@ def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: boo
                 )
             cells = sites[..., None] * job.arms + np.maximum(plan, 0)
             stream = every_stream[usage.places]
-        ending = clock.book_round()
-        if ending is not None:
-            views = _views(policy, ending) if has_samples else {}
-            for trial in np.flatnonzero(ending).tolist():
-                regret, pulls = clock.close(trial, policy.leader()[:, trial])
-                view = clock.timed(trial, views.get(trial))
-                sends = rounds * job.agents * (job.agents > 1)
-                messages = rounds * len(job.graph.arcs)
-                results[trial] = Trial(
-                    view, policy.error_bound(), regret, pulls, rounds, sends, messages
-                )
+        if (ending := clock.book_round()) is not None:
+            close(ending)
             if len(results) == len(trials):
-                return [results[trial] for trial in range(len(trials))]
+                break
         rewards = job.rewards.single(cells, stream, usage.next_round())
         message, has_samples = (
             policy.message(rewards * usage.pulled if is_checked else rewards),
@@ -59,9 +64,16 @@ def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: boo
         if message is not None:
             if is_checked:
                 check_message(policy, message)
+            rounds += 1
+            if (
+                paced
+                and links.take_time
+                and (late := paced.book_wait(links.exchange())) is not None
+            ):
+                close(late)
             exchange.message = message
             policy.merge(exchange)
-            rounds += 1
+    return [results[trial] for trial in range(len(trials))]
 
 
 def _views(policy: Policy, trials: Flags) -> dict[int, Estimates | None]:

@@ -1,7 +1,7 @@
 """Simulates split: the root's own evidence, with each period's requests drawn at once.
 
-Sites never wait. A period's totals are counted ``--delay`` slots after its end, and the periods
-that begin in the meantime use the older shares.
+Sites never wait. A period's totals are counted ``--delay`` slots after its end, plus the time
+that slow links take. The periods that begin in the meantime use the older shares.
 """
 
 from collections import deque
@@ -13,7 +13,7 @@ import numpy as np
 
 from meshbandit._learning import History
 from meshbandit._numerics import Floats, Integers, Purpose, generator
-from meshbandit._policies import Drift, Job, Trial
+from meshbandit._policies import Drift, Job, TreeLinks, Trial
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.period import Allocation, PeriodTotals, guess, site_totals
@@ -39,19 +39,20 @@ def simulate_split(job: Job, trials: range) -> list[Trial]:
 def _simulate(job: Job, trial: int) -> Trial:
     sites = _Sites(job, trial)
     evidence, history = Evidence.begin(job.arms, rules_of(job.policy)), History()
-    waiting: deque[_Period] = deque()
+    links = TreeLinks(job, range(trial, trial + 1), usual_delay=0)
+    waiting: deque[tuple[int, _Period]] = deque()  # With the slot at which the root has its totals.
     counted_at = [0]  # The slot at which each number of periods had been counted.
     while sites.slot < job.horizon and (evidence.winner is None or job.policy.watch):
         if trial == 0:  # Only a lone trial's history is reported.
             history = history.after(standing_of(evidence, sites.slot))
         end = min(period_end(sites.slot, job.arms, float(job.rates.sum())), job.horizon)
-        waiting.append(sites.serve(end, evidence))
-        while waiting and (due := _time_of_counting(job, waiting[0])) <= end:
-            period = waiting.popleft()
+        waiting.append((_time_of_counting(job, links, end), sites.serve(end, evidence)))
+        while waiting and waiting[0][0] <= end:
+            due, period = waiting.popleft()
             seconds = (period.end - period.start) * sites.drift.slot_seconds
             evidence = evidence.count(period.allocation, period.totals, seconds)
             sites.settle(period)
-            counted_at.append(due)
+            counted_at.append(max(due, counted_at[-1]))
     site_findings = sites.findings() if trial == 0 else ()
     sites.play_out(evidence.leader)
     periods, listened_to = evidence.periods, len(set(job.graph.trees()[1].tolist())) - 1
@@ -61,16 +62,18 @@ def _simulate(job: Job, trial: int) -> Trial:
         regret=sites.regret,
         pulls=sites.pulls.astype(np.float64),
         rounds=periods,
-        sends=periods * (job.agents - 1 + listened_to),
-        messages=periods * 2 * (job.agents - 1),
+        sends=periods * (job.agents - 1 + listened_to) + int(links.resends[0]),
+        messages=periods * 2 * (job.agents - 1) + int(links.resends[0]),
         requests=evidence.requests,
         findings=findings_of(evidence, history, counted_at[-1]),
         site_findings=site_findings,
     )
 
 
-def _time_of_counting(job: Job, period: _Period) -> int:
-    return period.end + job.delay
+def _time_of_counting(job: Job, links: TreeLinks, end: int) -> int:
+    """The plan that ends a period goes down, the last rewards come in, and the totals go up."""
+    settled = links.spread(np.array([end])) + job.delay
+    return int(links.gather(settled)[0, job.graph.centre])
 
 
 class _Sites:

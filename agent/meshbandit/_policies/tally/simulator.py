@@ -10,7 +10,7 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, generator
-from meshbandit._policies import Job, Trial
+from meshbandit._policies import Job, TreeLinks, Trial
 from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean, planner_view
 from meshbandit._protocol import Estimates
@@ -19,10 +19,12 @@ from meshbandit._rewards import in_arm_order, in_turn
 
 def simulate_tally(job: Job, trials: range) -> list[Trial]:
     count, arms = len(trials), np.arange(job.arms)
-    planner = Planner(job.agents, job.arms, job.policy, shape=(count,), is_live=job.is_paced)
+    planner = Planner(job.agents, job.arms, job.policy, shape=(count,), is_live=job.has_live_rule)
     sites, samples = _Sites(job, count), _Samples(job, trials)
-    report_to, verdict_from = job.graph.trees()
-    up, down = _Tree(report_to), _Tree(verdict_from)
+    links = TreeLinks(job, trials, timing.HOP_SLOTS)
+    # As over sockets, totals that set out before the horizon still count. On slow links they do
+    # not if they would come later than that.
+    last_arrival = timing.arrival(job.horizon, links.depth)
     views: list[Estimates | None] = [None] * count
     batches = np.zeros(count, np.int64)
     is_active = np.ones(count, np.bool_)
@@ -32,7 +34,8 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
         ready, complete = sites.fill(plan[:, None])
         if job.delay and job.policy.goal == "decide":
             sites.wait_until(ready * is_active[:, None], (plan > 0)[:, None] | waiting)
-        reported = up.latest_below(timing.arrival(ready, up.depths)) - up.depths * timing.HOP_SLOTS
+        reported = links.gather(ready, is_active)
+        complete &= reported[:, job.graph.centre] <= last_arrival
         sites.wait_until(reported * is_active[:, None], waiting)
         slot = np.minimum(reported[:, job.graph.centre], job.horizon)
         for trial in np.flatnonzero(is_active & ~complete & (batches > 0)).tolist():
@@ -40,7 +43,7 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
         planner.plan = plan
         sums, deviations = samples.take(plan, is_active & complete)
         planner.absorb(sums, deviations, sites.spare.min(axis=1), slot)
-        sites.wait_until(timing.arrival(slot[:, None], down.depths) * is_active[:, None], waiting)
+        sites.wait_until(links.spread(slot, is_active) * is_active[:, None], waiting)
         batches += is_active
         is_heard = is_active & complete
         waiting[is_heard, 0] = arms == planner.leader[is_heard, None]
@@ -48,7 +51,7 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
         for trial in np.flatnonzero(is_heard & ~is_active).tolist():
             views[trial] = planner_view(planner, (trial,))
     sites.wait_until(np.full((count, job.agents), job.horizon), waiting)
-    senders = job.agents - 1 + len(set(verdict_from.tolist())) - 1
+    senders = job.agents - 1 + len(set(job.graph.trees()[1].tolist())) - 1
     return [
         Trial(
             view,
@@ -56,33 +59,13 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
             regret,
             pulls.astype(np.float64),
             rounds,
-            rounds * senders,
-            rounds * 2 * (job.agents - 1),
+            rounds * senders + resends,
+            rounds * 2 * (job.agents - 1) + resends,
         )
-        for view, regret, pulls, rounds in zip(
-            views, sites.regret, sites.pulls, batches.tolist(), strict=True
+        for view, regret, pulls, rounds, resends in zip(
+            views, sites.regret, sites.pulls, batches.tolist(), links.resends.tolist(), strict=True
         )
     ]
-
-
-class _Tree:
-    """Depths and subtree maxima by pointer doubling, so a deep tree costs only its logarithm."""
-
-    def __init__(self, parents: Integers) -> None:
-        ancestors = np.where(parents < 0, np.arange(len(parents)), parents)
-        self.depths: Integers = (parents >= 0).astype(np.int64)
-        self._jumps = [ancestors]
-        while self.depths[ancestors].any():
-            self.depths = self.depths + self.depths[ancestors]
-            ancestors = ancestors[ancestors]
-            self._jumps.append(ancestors)
-
-    def latest_below(self, times: Integers) -> Integers:
-        latest = times.copy()
-        rows = np.arange(len(times))[:, None] * times.shape[1]
-        for ancestors in self._jumps:
-            np.maximum.at(latest.ravel(), (rows + ancestors).ravel(), latest.flatten())
-        return latest
 
 
 class _Samples:
