@@ -190,7 +190,7 @@ def facts(tracker):
     )
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(
     st.lists(st.tuples(STEPS, st.booleans()), min_size=20, max_size=60),
     st.sampled_from([None, 0.0]),

@@ -265,8 +265,8 @@ class ChoiceTracker:
         self._serial_at_tick = state.serial
         oldest = state.waiting.oldest()
         is_behind = oldest is not None and self._expire_some(now, most)
-        needs_downtime = oldest is not None and not (self.closed or self.sampler.renews_windows)
-        if needs_downtime and now - (state.alive_at or 0.0) >= self._heartbeat_seconds:
+        is_timed = self.window_seconds < inf and not (self.closed or self.sampler.renews_windows)
+        if oldest and is_timed and now - (state.alive_at or 0.0) >= self._heartbeat_seconds:
             self._apply(records.Alive(now))
         if state.keys:
             before = inf if self.closed else now - self._sticky_seconds

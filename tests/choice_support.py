@@ -1,0 +1,89 @@
+"""What the tests of live choices share: a simple sampler, and a site that can crash."""
+
+import random
+from itertools import count
+
+import numpy as np
+
+from meshbandit._base import Scale
+from meshbandit._rewards import ChoiceTracker, Pick, Sampler
+from meshbandit._state import Changes, Stored
+
+
+class Dice(Sampler):
+    """Draws by fixed shares, and remembers the reward of each counted choice."""
+
+    State = dict[int, float | None]
+    Event = None
+
+    def __init__(self, shares=(0.5, 0.5), weights=None):
+        super().__init__(len(shares))
+        self.shares, self.weights = np.array(shares), weights or shares
+        self.settled = {}
+        self._random = random.Random(0)
+
+    def pick(self, serial, room):
+        arms = self.arms_in_play()
+        (arm,) = self._random.choices(arms, [self.weights[arm] for arm in arms])
+        return Pick(arm, room > 0, float(self.shares[arm]), 0, 1)
+
+    def arms_in_play(self):
+        return [arm for arm in np.flatnonzero(self.shares).tolist() if arm not in self.retired]
+
+    def on_chosen(self, serial, pick, time):
+        assert serial not in self.settled
+
+    def on_settled(self, serial, pick, reward, outcome):
+        assert serial not in self.settled, "a choice was settled twice"
+        self.settled[serial] = reward
+
+    def apply(self, event):
+        raise AssertionError("it has no events")
+
+    def snapshot(self):
+        return self.settled
+
+    def restore(self, state):
+        self.settled = state
+
+    is_ready = False
+
+    def awaited(self):
+        return 0
+
+
+class Site:
+    """A tracker whose journal is in memory. Each start has a nonce of its own."""
+
+    _starts = count()
+
+    def __init__(self, make_sampler=Dice, scale=None, disk=None, now=0.0, **options):
+        self.disk = disk or Stored()
+        self._make_sampler, self._scale, self._options = make_sampler, scale or Scale(), options
+        self.restart(now)
+
+    def restart(self, now):
+        self.tracker = ChoiceTracker(
+            self._make_sampler(),
+            self._scale,
+            nonce=f"n{next(self._starts)}",
+            journalled=True,
+            **self._options,
+        )
+        self.tracker.restore(self.disk, now)
+        self.store()
+        return self.tracker
+
+    def store(self):
+        self.tracker.add_changes(changes := Changes())
+        self.disk.apply(changes)
+
+    def choose(self, now=0.0, *details):
+        chosen = self.tracker.choose(now, *details)
+        self.store()
+        return chosen
+
+    def tick(self, now):
+        has_more = self.tracker.expire(now)
+        self.store()
+        return has_more
