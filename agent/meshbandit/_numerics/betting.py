@@ -48,7 +48,8 @@ class Bets:
     def __init__(self, sizes: ArrayLike, parts: ArrayLike | None = None) -> None:
         self.sizes: Floats = np.asarray(sizes, np.float64)
         weights = np.ones_like(self.sizes) if parts is None else np.asarray(parts, np.float64)
-        self.log_parts: Floats = np.log(weights / weights.sum())
+        with np.errstate(divide="ignore"):
+            self.log_parts: Floats = np.log(weights / weights.sum())
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -73,9 +74,9 @@ class Bets:
         The log wealth is convex, so Newton's method stays above the root, and the margin is valid
         however early it stops. It is infinite where every bet is lost.
         """
-        is_lost = np.asarray(np.isinf(costs).all(axis=-1))
-        levels = self.log_parts - np.where(is_lost[..., None], 0, costs)
-        levels = levels - np.asarray(threshold)[..., None]
+        levels = self.log_parts - costs - np.asarray(threshold)[..., None]
+        is_lost = np.asarray(np.isinf(levels).all(axis=-1))
+        levels = np.where(is_lost[..., None], -1.0, levels)
         margin = (-levels / self.sizes).min(axis=-1)
         for _ in range(_NEWTON_STEPS):
             wealths = np.exp(levels + self.sizes * margin[..., None])

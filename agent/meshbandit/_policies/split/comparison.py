@@ -1,22 +1,36 @@
 """Running totals of some arms over the same periods, and the test of one arm against another."""
 
 from collections.abc import Collection
+from functools import lru_cache
+from math import sqrt
 from typing import Annotated
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from meshbandit._base import limits
 from meshbandit._numerics import Flags, Floats, Integers, betting
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
 
-# Stored costs have a column for each bet, so a change to the sizes is a change of format.
-BETS = betting.Bets(0.4 * 2.0 ** -np.arange(16))
+# Stored costs have a column for each bet, so a change to the bets is a change of format.
+BET_SIZES = 0.4 * 2.0 ** -np.arange(16)
 _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
-_COLUMNS = 2 + len(BETS)
+_COLUMNS = 2 + len(BET_SIZES)
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+@lru_cache(maxsize=64)
+def bets_for(field: int) -> betting.Bets:
+    """The bets of a comparison that begins with this many arms.
+
+    Most of the stake is on those that win in runs of a thousand to a hundred million requests.
+    None is on those that the first shares would lose at once.
+    """
+    distances = np.log(BET_SIZES * sqrt(field) / 0.05) / 2.5
+    return betting.Bets(BET_SIZES, (field * BET_SIZES < 1) / (1 + distances**2) ** 2)
 
 
 class Gap(msgspec.Struct, frozen=True, array_like=True):
@@ -46,6 +60,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     stage: Count
     arms: tuple[Count, ...]
     entrants: Count
+    field: Annotated[int, msgspec.Meta(ge=1, le=limits.ARMS)]  # The number of arms at the start.
     threshold: float
     interval_threshold: float | None
     table: bytes
@@ -72,6 +87,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             stage=stage,
             arms=arms,
             entrants=len(entrants),
+            field=len(arms),
             threshold=threshold,
             interval_threshold=interval_threshold,
             table=pack(np.zeros((len(arms), _COLUMNS))),
@@ -88,6 +104,12 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def noise(self) -> Floats:
         return self._rows[:, _NOISE]
+
+    @property
+    def variances(self) -> Floats:
+        """Of the scores, from the smallest bet's cost. One more square keeps them above zero."""
+        observed = 2 * self._rows[:, -1] / BET_SIZES[-1] ** 2
+        return np.asarray(observed + (self.noise / self.requests) ** 2)
 
     @property
     def _rows(self) -> Floats:
@@ -109,7 +131,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         if totals.requests:
             rows[:, _SCORE] += totals.scores[arms]
             rows[:, _NOISE] += totals.requests / shares
-            rows[:, _COSTS] += BETS.costs(totals.squares[arms], 1 / shares)
+            rows[:, _COSTS] += bets_for(self.field).costs(totals.squares[arms], 1 / shares)
         # The requests of consecutive periods are out of balance by at most that at their two ends.
         is_consecutive = self.requests > 0 and self.imbalance == earlier_imbalance
         seam = 0.0 if is_consecutive else self.imbalance + earlier_imbalance
@@ -139,7 +161,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         rows, others = self._rows, np.arange(len(self.arms))
         allowance = tolerance * self.requests - self.slack - self.imbalance
         advantage = rows[challengers, None, _SCORE] - rows[:, _SCORE] + allowance
-        wealth = BETS.log_wealth(advantage, rows[challengers, None, _COSTS] + rows[:, _COSTS])
+        costs = rows[challengers, None, _COSTS] + rows[:, _COSTS]
+        wealth = bets_for(self.field).log_wealth(advantage, costs)
         is_tested = np.minimum(challengers[:, None], others) < self.entrants
         result: Flags = is_tested & (challengers[:, None] != others) & (wealth >= self.threshold)
         return result
@@ -149,7 +172,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         if not self.requests or self.interval_threshold is None:
             return [Gap()] * len(behind)
         rows = self._rows
-        margin = BETS.margin(rows[ahead, _COSTS] + rows[behind, _COSTS], self.interval_threshold)
+        costs = rows[ahead, _COSTS] + rows[behind, _COSTS]
+        margin = bets_for(self.field).margin(costs, self.interval_threshold)
         margin = margin + self.slack + self.imbalance
         lead = rows[ahead, _SCORE] - rows[behind, _SCORE]
         ends = np.stack([lead, lead - margin, lead + margin], axis=-1) / self.requests

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from meshbandit._base import InputError, limits
 from meshbandit._numerics import Floats
 from meshbandit._policies.split.comparison import Comparison, Count, Gap
-from meshbandit._policies.split.estimates import contest_shares, estimate_means
+from meshbandit._policies.split.estimates import contest_shares, estimate, leader_of
 from meshbandit._policies.split.packing import pack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
 from meshbandit._policies.split.watch import Watch
@@ -82,8 +82,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         """The winner, or else the candidate that seems best."""
         if self.winner is not None:
             return self.winner
-        means = estimate_means(self.comparisons, self.arms)
-        return self.candidates[0] if np.isnan(means).all() else int(np.nanargmax(means))
+        return leader_of(estimate(self.comparisons, self.arms), self.candidates)
 
     @property
     def error_bound(self) -> float:
@@ -94,7 +93,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     def allocation(self) -> Allocation:
         """The shares for the next period."""
         if self.winner is None:
-            shares = contest_shares(self.candidates, self.leader, self.arms)
+            shares = contest_shares(estimate(self.comparisons, self.arms), self.candidates)
         else:
             shares = np.zeros(self.arms)
             if self.watch and self.watch.rivals:
@@ -121,7 +120,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         A dropped arm's is that of the arm that beat it, less their gap. So the means can be
         compared even if the level of the rewards has moved since.
         """
-        means = estimate_means(self.comparisons, self.arms)
+        means = estimate(self.comparisons, self.arms).means
         for arm in sorted(self.dropped, key=self._steps_to_candidate):
             ahead, gap = next(iter(self.dropped[arm].behind.items()))
             means[arm] = means[ahead] - gap.mean
