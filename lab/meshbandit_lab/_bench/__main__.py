@@ -15,6 +15,7 @@ from meshbandit_lab._bench import (
     rounds,
     scale,
     simulation,
+    split,
 )
 
 _USUAL = {
@@ -29,6 +30,10 @@ _ON_REQUEST = {
     "validity": regret.validity,
     "delay": delay.measure,
     "model": model.measure,
+    "split": split.measure,
+    "split-gbstats": split.against_gbstats,
+    "split-validity": split.validity,
+    "split-watch": split.watching,
 }
 
 

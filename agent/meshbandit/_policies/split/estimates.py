@@ -11,7 +11,7 @@ import numpy as np
 from meshbandit._numerics import Floats
 from meshbandit._policies.split.comparison import Comparison
 
-EVEN_PART = 0.25  # Of the rivals' requests. With less, an unlucky arm loses the bets it will need.
+EVEN_PART = 0.4  # Of the rivals' requests. With less, an unlucky arm loses the bets it will need.
 OPTIMISM = 0.5  # A rival is taken to be this many standard errors nearer than it seems.
 CLOSENESS = 1.5  # Rivals within this many standard errors of the leader get about the same share.
 

@@ -1,1 +1,1 @@
-"""Programs that do the same exchanges without meshbandit, for the benchmarks to compare with."""
+"""Programs that do the same jobs without meshbandit, for the benchmarks to compare with."""
