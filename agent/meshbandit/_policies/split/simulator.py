@@ -72,6 +72,8 @@ def _simulate(job: Job, trial: int) -> Trial:
 
 def _time_of_counting(job: Job, links: TreeLinks, end: int) -> int:
     """The plan that ends a period goes down, the last rewards come in, and the totals go up."""
+    if not (job.link_loss or job.link_delay):
+        return end + job.delay
     settled = links.spread(np.array([end])) + job.delay
     return int(links.gather(settled)[0, job.graph.centre])
 
