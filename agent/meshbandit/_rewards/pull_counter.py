@@ -82,8 +82,12 @@ class PullCounter:
 
     def wait_until(self, slot: int, leader: int | None) -> Integers:
         """Fill the time with pulls of the leader, or of each arm in turn. Returns those pulls."""
-        before, start, arms = self.pulls.copy(), self.slot, np.arange(len(self._pulls))
-        among = arms >= 0 if leader is None else arms == leader
+        arms = np.arange(len(self._pulls))
+        return self.take_turns(slot, arms >= 0 if leader is None else arms == leader)
+
+    def take_turns(self, slot: int, among: Flags) -> Integers:
+        """Fill the time with pulls of these arms in turn. Returns those pulls."""
+        before, start = self.pulls.copy(), self.slot
         self._advance(slot - start, lambda slots: in_turn(among, start, self._due(slots)))
         return self._pulls - before
 

@@ -74,7 +74,7 @@ def test_a_consensus_baseline_follows_its_rules_written_out_for_each_agent(name)
         x = x + d
         heard = np.array([m[others].max(axis=0) for others in batch.neighbours])
         if is_gossip:
-            one, other = np.flatnonzero(batch.policy.is_active)
+            one, other = np.flatnonzero(batch.policy._is_on_drawn_edge())
             assert other in batch.neighbours[one]
             z[[one, other]] = (z[one] + z[other]) / 2
             z, m = z + d, np.maximum(earlier, heard)
@@ -103,7 +103,7 @@ def test_gossip_draws_every_edge_equally_often():
     active = np.zeros(5)
     for _ in range(slots):
         batch.play()
-        active += batch.policy.is_active.ravel()
+        active += batch.policy._is_on_drawn_edge().ravel()
     assert active[0] == slots
     assert np.abs(active[1:] - slots / 4).max() < 4 * sqrt(slots * 3 / 16)
 

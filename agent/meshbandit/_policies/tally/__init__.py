@@ -2,6 +2,7 @@
 
 from meshbandit._policies import Description
 from meshbandit._policies.tally.learner import TallyLearner
+from meshbandit._policies.tally.options import Options
 from meshbandit._policies.tally.prediction import predict
 from meshbandit._policies.tally.simulator import simulate_tally
 from meshbandit._protocol import Estimates, PolicySettings
@@ -29,8 +30,10 @@ DESCRIPTIONS = (
             "tally[goal=decide]": PolicySettings("tally", goal="decide"),
         },
         settings=("delta", "goal", "tolerance", "interval"),
+        options=Options,
         default_for=("live",),
         serves_live=True,
+        has_live_rule=True,
         aims_to_decide=lambda settings: settings.goal == "decide",
         caveats=_caveats,
     ),

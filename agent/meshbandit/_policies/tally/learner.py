@@ -1,7 +1,7 @@
 """Runs tally at one site: fill the plan, add the children's totals, pass the verdict on.
 
 Outside live use time is logical. A message carries its sender's slot and arrives one slot later,
-and the receiver books the gap as pulls of the leader, however long it really waited.
+and the receiver books the gap as further pulls, however long it really waited.
 """
 
 from typing import Any
@@ -14,6 +14,7 @@ from meshbandit._learning import Host, Learner, Snapshot
 from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.tally import timing
+from meshbandit._policies.tally.options import chosen_test, keeps_counts_equal
 from meshbandit._policies.tally.planner import (
     Planner,
     deviations_from_mean,
@@ -33,17 +34,10 @@ class TallyLearner(Learner):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        config, assignment, arms = host.config, host.assignment, len(host.config.arms)
+        config, arms = host.config, len(host.config.arms)
         self._is_live = config.horizon is None
-        self._planner: Planner | None = None
-        if assignment.report_to is None:
-            self._planner = Planner(
-                assignment.agents,
-                arms,
-                config.policy,
-                assignment.error_share,
-                is_live=self._is_live,
-            )
+        self._test = chosen_test(config.policy)
+        self._planner = self._new_planner()
         self._plan = first_plan(arms)
         self._counts: Integers = np.zeros(arms, np.int64)
         self._sums: Floats = np.zeros(arms)
@@ -51,6 +45,19 @@ class TallyLearner(Learner):
         self._view: Estimates | None = None
         self._totals: dict[int, Totals] = {}  # This batch's so far, by site, with its own.
         self._phase = Phase.PLANNED
+
+    def _new_planner(self) -> Planner | None:
+        config, assignment = self.host.config, self.host.assignment
+        if assignment.report_to is not None:
+            return None
+        return Planner(
+            assignment.agents,
+            len(config.arms),
+            config.policy,
+            assignment.error_share,
+            is_live=self._is_live,
+            test=self._test,
+        )
 
     def advance(self) -> bool:
         assignment = self.host.assignment
@@ -167,9 +174,17 @@ class TallyLearner(Learner):
             self._plan = np.array(verdict.plan, np.int64)
 
     def _wait_until(self, slot: int) -> None:
-        if not self._is_live:
-            waited = self.host.pull_counter.wait_until(slot, self.guidance()[0])
-            self._spare = timing.spare_after_wait(self._spare, waited)
+        if self._is_live:
+            return
+        view, arms = self._view, np.arange(len(self._plan))
+        if view is None:
+            among = arms >= 0
+        elif keeps_counts_equal(self.host.config.policy, self._test):
+            among = self._plan > 0
+        else:
+            among = arms == view.leader
+        waited = self.host.pull_counter.take_turns(slot, among)
+        self._spare = timing.spare_after_wait(self._spare, waited)
 
     def _verdict_link(self) -> list[Channel]:
         site = self.host.assignment.verdict_from
@@ -201,6 +216,7 @@ class TallyLearner(Learner):
 
     def snapshot(self) -> Snapshot:
         state = StoredBatch(
+            test=self._test,
             phase=self._phase,
             plan=self._plan,
             counts=self._counts,
@@ -221,7 +237,8 @@ class TallyLearner(Learner):
     def _restore(self, state: StoredBatch) -> None:
         self._phase, self._plan, self._spare = state.phase, state.plan, state.spare
         self._counts, self._sums = state.counts, state.sums
-        self._view, self._totals = state.view, state.totals
+        self._view, self._totals, self._test = state.view, state.totals, state.test
+        self._planner = self._new_planner()
         if self._planner is not None:
             assert state.planner is not None
             self._planner.restore(state.planner)

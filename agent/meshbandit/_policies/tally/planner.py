@@ -10,6 +10,8 @@ import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers, confidence, relative_entropy, wright_omega
 from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._policies.tally.options import Test, chosen_test, keeps_counts_equal
+from meshbandit._policies.tally.pairs import ArmTotals, PairTest
 from meshbandit._policies.tally.stored import StoredPlanner
 from meshbandit._protocol import Estimates, PolicySettings
 
@@ -30,7 +32,7 @@ class Planner:
     ...     sums = 2 * planner.plan * np.array([0.2, 0.8])
     ...     planner.absorb(sums, np.zeros(2), np.zeros(2, int), int(planner.counts.sum()))
     >>> int(planner.leader), planner.counts.tolist()
-    (1, [15, 15])
+    (1, [5, 5])
     """
 
     def __init__(
@@ -41,12 +43,20 @@ class Planner:
         share: float = 1.0,
         shape: tuple[int, ...] = (),
         is_live: bool = False,
+        test: Test | None = None,
     ) -> None:
-        self._settings = settings
+        self._settings, self._is_live = settings, is_live
+        test = test or chosen_test(settings)
+        self.keeps_counts_equal = keeps_counts_equal(settings, test)
+        self._pair_test: PairTest | None = None
+        if test == "pairs":
+            self._pair_test = PairTest(
+                equal_counts=self.keeps_counts_equal,
+                uses_deviations=settings.interval == "variance",
+            )
         # A wrong certificate is rare, but stopping on it would cost the gap in every later slot.
         # So a run for reward goes on checking, unless it is live or a near miss is acceptable.
         self.stops = settings.goal == "decide" or settings.tolerance > 0 or is_live
-        self._least_share = LIVE_SHARE * is_live
         self.agents = agents
         self.error = tally_error(settings, share)
         self.counts: Integers = np.zeros((*shape, arms), np.int64)  # At each site.
@@ -105,9 +115,17 @@ class Planner:
             wanted = np.ceil(DECIDE_GROWTH * self.counts).astype(np.int64) * candidates
         else:
             wanted = self._explore(total, candidates)
-        # At most doubling takes the oldest spare pulls first, whose late rewards are in already.
-        wanted = np.maximum(wanted, np.minimum(spare, self.counts) * candidates)
+        wanted = np.maximum(wanted, self._usable(spare, candidates) * candidates)
         self.plan = np.where(self.is_over[..., None], 0, wanted)
+
+    def _usable(self, spare: Integers, candidates: Flags) -> Integers:
+        """How many of the spare pulls the next plan takes."""
+        if self.keeps_counts_equal:
+            spare = np.where(candidates, spare, spare.max()).min(axis=-1, keepdims=True)
+        if self._is_live or not self.keeps_counts_equal:
+            # At most doubling takes the oldest spare pulls first, whose late rewards are in.
+            spare = np.minimum(spare, self.counts)
+        return spare
 
     def _bound(self, total: Floats) -> None:
         uses_variance = self._settings.interval == "variance"
@@ -121,17 +139,38 @@ class Planner:
     def _eliminate(self, slot: Integers | int) -> Flags:
         # While the goal is reward an arm may come back: a wrong verdict would cost for ever.
         eligible = (self.left_at == 0) | (self._settings.goal == "reward")
-        candidates: Flags = eligible & (self.high >= _largest(self.low, eligible))
+        surest = np.where(eligible, self.low, -1).argmax(axis=-1)
+        candidates: Flags = eligible & ~self._beaten_by(surest, eligible, 0.0)
         now = np.maximum(np.expand_dims(slot, -1), 1)
         self.left_at = np.where(candidates, 0, np.where(self.left_at, self.left_at, now))
         earlier_leader = self.leader
         self.leader = np.where(candidates, self.means, -1).argmax(axis=-1)
-        leads = self._leads()
-        reach = _largest(self.low, leads) + self._settings.tolerance
-        decided = (_largest(self.high, candidates & ~leads) < reach)[..., 0]
+        rivals = candidates & ~self._leads()
+        if self._settings.tolerance > 0:
+            rivals &= ~self._beaten_by(self.leader, rivals, self._settings.tolerance)
+        decided = ~rivals.any(axis=-1)
         is_same = (self.decided_at > 0) & (self.leader == earlier_leader)
         self.decided_at = np.where(is_same, self.decided_at, now[..., 0]) * decided
         return candidates
+
+    def _beaten_by(self, arm: Integers, among: Flags, allowance: float) -> Flags:
+        """The arms whose means are shown to lie below that arm's mean plus the allowance."""
+
+        def of_arm(values: Floats) -> Floats:
+            chosen = np.take_along_axis(values, np.expand_dims(arm, -1), axis=-1)
+            return np.broadcast_to(chosen, values.shape)
+
+        if self._pair_test is None:
+            return among & (self.high < of_arm(self.low) + allowance)
+        beaten = among & (self.means < of_arm(self.means) + allowance)  # Only these can be.
+        totals = ArmTotals(self.counts.astype(np.float64) * self.agents, self.sums, self.deviations)
+        wealth = self._pair_test.log_wealth(
+            ArmTotals(*(of_arm(each)[beaten] for each in totals)),
+            ArmTotals(*(each[beaten] for each in totals)),
+            allowance,
+        )
+        beaten[beaten] = wealth >= log(self.counts.shape[-1] / self.error)
+        return beaten
 
     def _explore(self, total: Floats, candidates: Flags) -> Integers:
         """Bring each arm to about the count at which IMED (Honda and Takemura 2015) leaves it.
@@ -153,7 +192,9 @@ class Planner:
             wright_omega(np.log(CAUTION * (led + lead) * self.agents * divergence)) / divergence
         )
         target = np.maximum(target, FLOOR * np.log(samples)) / self.agents
-        missing = np.ceil(np.maximum(target, self._least_share * led * candidates) - counts)
+        missing = np.ceil(
+            np.maximum(target, LIVE_SHARE * self._is_live * led * candidates) - counts
+        )
         wanted: Integers = np.where(leads, lead, np.clip(missing, 0, counts)).astype(np.int64)
         return wanted
 

@@ -28,9 +28,10 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
     views: list[Estimates | None] = [None] * count
     batches = np.zeros(count, np.int64)
     is_active = np.ones(count, np.bool_)
-    waiting = np.ones((count, 1, job.arms), np.bool_)  # The arms to pull while a site waits.
+    leading = np.ones((count, 1, job.arms), np.bool_)  # All arms, until there is a leader.
     while is_active.any():
         plan = planner.plan * is_active[:, None]
+        waiting = (planner.left_at == 0)[:, None] if planner.keeps_counts_equal else leading
         ready, complete = sites.fill(plan[:, None])
         if job.delay and job.policy.goal == "decide":
             sites.wait_until(ready * is_active[:, None], (plan > 0)[:, None] | waiting)
@@ -46,11 +47,11 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
         sites.wait_until(links.spread(slot, is_active) * is_active[:, None], waiting)
         batches += is_active
         is_heard = is_active & complete
-        waiting[is_heard, 0] = arms == planner.leader[is_heard, None]
+        leading[is_heard, 0] = arms == planner.leader[is_heard, None]
         is_active = is_heard & ~planner.is_over & (slot < job.horizon)
         for trial in np.flatnonzero(is_heard & ~is_active).tolist():
             views[trial] = planner_view(planner, (trial,))
-    sites.wait_until(np.full((count, job.agents), job.horizon), waiting)
+    sites.wait_until(np.full((count, job.agents), job.horizon), leading)
     senders = job.agents - 1 + len(set(job.graph.trees()[1].tolist())) - 1
     return [
         Trial(

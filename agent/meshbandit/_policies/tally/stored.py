@@ -4,6 +4,7 @@ from enum import Enum
 from typing import Any
 
 from meshbandit._numerics import Floats, Integers
+from meshbandit._policies.tally.options import Test
 from meshbandit._protocol import Estimates, Totals
 from meshbandit._state import Schema, read_schema
 
@@ -34,6 +35,7 @@ class StoredPlanner(Schema):
 class StoredBatch(Schema):
     """One site's learner."""
 
+    test: Test  # The one that the epoch began with, whatever the settings say now.
     phase: Phase
     plan: Integers
     counts: Integers
@@ -52,4 +54,5 @@ def read_format_1(position: Any, site: int) -> StoredBatch:
         conclusions = ("low", "high", "left_at", "leader", "decided_at")
         planner = {name: planner[name] for name in evidence + conclusions}
     own = {"phase": phase, "plan": plan, "counts": counts, "sums": sums, "spare": spare}
-    return read_schema(own | {"view": view, "totals": totals, "planner": planner}, StoredBatch)
+    shared = {"test": "intervals", "view": view, "totals": totals, "planner": planner}
+    return read_schema(own | shared, StoredBatch)
