@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit_coordinator._results import FORMAT, claimed_folder, write_result
+from meshbandit_coordinator._results import FORMAT, claimed_folder, whole_file, write_result
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_deploy._hosting import Result, add_report, progress_bar
 from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
@@ -76,6 +76,8 @@ def sweep_and_save(plan: SweepPlan, out: str | None, *, as_json: bool) -> int:
             return 130
         except RunError as error:
             raise RunError(f"{error}; {advice}") from error
+        with whole_file(folder / "scenario.toml") as file:
+            file.write(plan.scenario_text())
     if as_json:
         print(json.dumps(table, indent=2))
     else:

@@ -15,6 +15,8 @@ _AGENTS = (5, 8, 11, 14, 17, 20)
 
 
 class Size(NamedTuple):
+    """How long the experiments are: as in the paper, or cut down for a first look."""
+
     trials: int
     horizon: int
 
@@ -50,6 +52,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Chart:
+    """One figure: regret against the slot, or final regret against the arms or the agents."""
+
     name: str
     title: str
     across: Literal["slot", "arms", "agents"]

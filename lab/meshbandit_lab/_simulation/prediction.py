@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from meshbandit._learning import question
@@ -17,6 +18,7 @@ _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some ro
 
 
 def describe(problem: Problem) -> dict[str, Any]:
+    """The facts that ``check --json`` prints."""
     graph, scale = problem.graph, problem.scale
     degrees = np.bincount(graph.arcs[:, 1], minlength=len(graph.sites))
     facts: dict[str, Any] = {
@@ -61,8 +63,12 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
     policies = {
         label: each for label, each in problem.policies.items() if find_policy(each).predict
     }
+    sigma = next(iter(problem.policies.values())).sigma
     for description in built_in().values():
-        for label, policy in description.usual.items():
+        for label, usual in description.usual.items():
+            policy = msgspec.structs.replace(usual, sigma=sigma)
+            if sigma is not None and description.needs_bounded_rewards(policy):
+                continue
             is_new = label not in policies and policy not in policies.values()
             can_mix = graph_facts(problem, policy, problem.graph)["lambda2"] is not None
             can_weigh = description.takes_weights or problem.weights.name == "equal"
@@ -111,16 +117,19 @@ def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[
 
 
 def _recommend(problem: Problem, predictions: list[dict[str, Any]]) -> str:
+    if not predictions:
+        return "Nothing can be predicted for these settings; simulate measures them."
     cheapest = min(predictions, key=lambda each: each["regret"])["policy"]
     advice = f"To lose the least reward, use --policy '{cheapest}'."
     deciding = [each for each in predictions if each["decided_at"] is not None]
     if not deciding:
-        able = next(
+        able = [
             label
             for label, policy in _policies(problem).items()
             if "tolerance" in (each := find_policy(policy)).settings and each.aims_to_decide(policy)
-        )
-        return f"{advice} No policy can part the best arms; give --policy '{able}' a --tolerance."
+        ]
+        remedy = f"; give --policy '{able[0]}' a --tolerance" if able else ""
+        return f"{advice} No policy can part the best arms{remedy}."
     soonest = min(deciding, key=lambda each: each["decided_at"])
     enough = float(f"{3 * soonest['decided_at']:.1g}")
     longer = f" --horizon {enough:.0f}" * (soonest["decided_at"] * 2 > problem.scenario.horizon)

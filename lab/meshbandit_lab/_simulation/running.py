@@ -7,7 +7,8 @@ import psutil
 from meshbandit._base import InputError, listing
 from meshbandit._policies import Trial
 from meshbandit._rewards import checkpoints
-from meshbandit._runtime import find_policy
+from meshbandit._runtime import find_policy, plugin_class
+from meshbandit._system import log
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import flag
 from meshbandit_lab._simulation.jobs import job_of
@@ -21,6 +22,13 @@ def trials_of(
 ) -> Iterator[tuple[str, dict[int, Trial]]]:
     """A policy's label and some of its trials by number, as they finish."""
     numbers = range(problem.scenario.trials)
+    for label, policy in problem.policies.items():
+        if (
+            policy.is_custom
+            and len(numbers) > 1
+            and "batches_trials" not in vars(plugin_class(policy))
+        ):
+            log.info("%s runs a trial at a time; see batches_trials for a faster way", label)
     orders = {label: (job_of(problem, each), numbers) for label, each in problem.policies.items()}
     return run_trials(orders, workers, scheduler)
 

@@ -12,6 +12,7 @@ from meshbandit._rewards import checkpoints
 from meshbandit._system import log
 from meshbandit_coordinator._results import claimed_folder
 from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._settings import resolved_settings, scenario_text
 from meshbandit_lab._simulation import Simulation, check_simulable, job_of, run_trials
 from meshbandit_lab._study.arguments import check_names, problem_from
 from meshbandit_lab._study.fingerprints import fingerprint
@@ -85,6 +86,14 @@ class SweepPlan:
     def out(self) -> str | None:
         """The folder that the scenario file names, if it does."""
         return self._cases[0].problem.scenario.out
+
+    def scenario_text(self) -> str:
+        """A scenario file with the settings that all combinations share."""
+        first = self._cases[0]
+        settings = resolved_settings(first.problem.scenario)
+        return scenario_text(
+            {name: settings[name] for name in settings if name not in first.varied}
+        )
 
     def run(self, folder: Path | None, show: Show) -> Sweep:
         """Run the trials that the folder lacks, and write the tables and figures into it."""

@@ -13,6 +13,7 @@ from meshbandit._policies.drrb import ces
 from meshbandit._rewards import Rewards
 from meshbandit._runtime import load
 from meshbandit_lab import bounds, simulate
+from meshbandit_lab._simulation import describe
 
 GAUSSIAN = {"noise": "gaussian", "workers": 1}
 
@@ -58,6 +59,14 @@ def test_an_estimate_leaves_its_radius_as_seldom_as_promised(topology, sigma):
 def test_drrb_seldom_certifies_one_of_two_equal_arms_under_loud_noise():
     result = only(agents=3, arms=2, gap=0, sigma=20, delta=0.05, trials=400, horizon=600)
     assert (~np.isnan(result.decided_at)).mean() <= 0.05
+
+
+def test_check_predicts_only_what_can_run():
+    settings = {"noise": "gaussian", "arms": 3, "policy": "central"}
+    (predicted,) = describe(problem_of(**settings))["predictions"]
+    measured = only(**settings | {"policy": predicted["policy"]}, trials=10)
+    assert predicted["decided_at"] == pytest.approx(measured.decided_at.mean(), rel=0.25)
+    assert "No policy can part" in describe(problem_of(**settings, gap=0))["recommendation"]
 
 
 def slope(policy, horizons, trials):

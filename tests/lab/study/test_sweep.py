@@ -1,7 +1,9 @@
 """Sweeps: their table, their figures, and resuming."""
 
+import json
 import shutil
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from meshbandit import InputError
 from meshbandit_lab import simulate, sweep
 from meshbandit_lab._simulation import workers
 from meshbandit_lab._study import Sweep, read_variations
+from meshbandit_lab._study.finished import FinishedTrials
 
 SMALL = {"arms": 3, "horizon": 600, "trials": 4, "workers": 1}
 POLICIES = ["drrb", "tally[goal=decide]"]
@@ -162,3 +165,11 @@ def test_reading_vary():
     for texts in (["agents"], ["agents=1,,2"], ["policy=a[b"], ["seed=1", "seed=2"]):
         with pytest.raises(InputError, match="--vary"):
             read_variations(texts)
+
+
+def test_stored_trials_of_format_1_are_read():
+    (path,) = ROOT.glob("tests/data/sweep-1/finished/*.json")
+    fingerprint = path.name.partition("-")[0]
+    records = FinishedTrials(path.parents[1], [fingerprint])[fingerprint]
+    assert msgspec.to_builtins(list(records.values())) == json.loads(path.read_text())["records"]
+    assert list(records) == [0, 1]
