@@ -16,6 +16,7 @@ from meshbandit_lab._bench import (
     scale,
     simulation,
     split,
+    tally,
 )
 
 _USUAL = {
@@ -28,6 +29,8 @@ _USUAL = {
 _ON_REQUEST = {
     "regret": regret.measure,
     "validity": regret.validity,
+    "certificates": tally.certificates,
+    "central": tally.against_central,
     "delay": delay.measure,
     "model": model.measure,
     "split": split.measure,

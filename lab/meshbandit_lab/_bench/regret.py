@@ -29,11 +29,8 @@ HARD_CASES: dict[str, Sequence[tuple[Sequence[float], Sequence[float]]]] = {
 }
 
 
-def measure(folder: Path) -> Iterator[Figure | str]:
-    data = data_folder()
-    if data is None:
-        yield "not measured: set MESHBANDIT_DATA"
-        return
+def five_cases(data: Path) -> dict[str, dict[str, Any]]:
+    """The settings of the cases on which tally's constants were chosen."""
     cases: dict[str, dict[str, Any]] = {
         "ten-arms": {"horizon": 10**5},
         "clicks": {},
@@ -41,11 +38,21 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         "classifiers": {},
         "grenoble": {"topology": data / "graphs/grenoble.edgelist"},
     }
-    for name, own in cases.items():
-        settings = {"means": data / f"means/{name}.csv", "horizon": 10**6, **own}
+    return {
+        name: {"means": data / f"means/{name}.csv", "horizon": 10**6, **own}
+        for name, own in cases.items()
+    }
+
+
+def measure(folder: Path) -> Iterator[Figure | str]:
+    data = data_folder()
+    if data is None:
+        yield "not measured: set MESHBANDIT_DATA"
+        return
+    for name, settings in five_cases(data).items():
         for policies, trials in (
             (["tally", _DECIDE, "central"], 1_000),
-            (["drrb", _TIGHT], _TRIALS),
+            (["drrb", _TIGHT, "central[sampler=rewards]"], _TRIALS),
         ):
             for result in simulate(policy=policies, trials=trials, **settings).values():
                 yield f"{name}, {_line(result.summary())}"
