@@ -10,6 +10,7 @@ from support import DEADLINE_SECONDS, TOKEN, eventually, hub, options_for
 
 import meshbandit
 from meshbandit._frontends.http import Sidecar
+from meshbandit._protocol import Collect
 from meshbandit._runtime import serve
 from meshbandit._transport import parse
 from meshbandit_coordinator._server import send_command
@@ -63,9 +64,13 @@ async def drive(agents, is_done, traffic=None):
             await asyncio.sleep(0.001)
 
 
-async def command(coordinator, *, stop):
+async def send(coordinator, command):
     hub = parse(coordinator.url, "--join")
-    return (await send_command(hub, TOKEN, stop=stop, timeout_seconds=DEADLINE_SECONDS)).summary
+    return await send_command(hub, TOKEN, command, timeout_seconds=DEADLINE_SECONDS)
+
+
+async def command(coordinator, *, stop):
+    return (await send(coordinator, Collect(stop=stop))).summary
 
 
 @asynccontextmanager

@@ -140,7 +140,7 @@ def options_for(coordinator, site=None, **options):
 async def run_mesh(folder, each=lambda site: {}, **settings):
     """A whole run over loopback TCP, with all agents on this loop. `each` gives their options."""
     async with hub(folder, **settings) as coordinator, asyncio.timeout(DEADLINE_SECONDS):
-        sites = coordinator.session.terms.sites
+        sites = coordinator.session.problem.sites
         await asyncio.gather(
             *(serve(options_for(coordinator, site, **each(site))) for site in sites)
         )

@@ -1,85 +1,113 @@
 """What must hold after every step, whatever the faults."""
 
 import msgpack
+import msgspec
 
 from meshbandit._base import limits
-from meshbandit._core import read_record
+from meshbandit._core.records import read_placement
+from meshbandit._learning.progress import Progress
 from meshbandit._policies.lockstep import LockstepLearner
+from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._protocol import Assigned, Released
-from meshbandit._state import loads
-from meshbandit_coordinator._membership import read_journal
+from meshbandit._state import read_schema
 
 
 class Watcher:
+    """Is told of all that the processes do, and raises at the first thing that is wrong."""
+
+    expects_refusals = False  # As when a site is started twice, or has lost writes.
+
     def __init__(self, messages=None):
         # Starting from an undisturbed run's messages holds this run to the very same bits.
         self.messages = dict(messages or {})
-        self.acknowledged_rewards = {}
         self._rounds, self._answers, self._parsed = {}, {}, {}
 
+    def warned(self, process, text):
+        is_refusal = text.startswith(("refused a message", "refused a request"))
+        is_failure = "learns no more" in text
+        assert self.expects_refusals or not is_refusal, f"an honest message was refused: {text}"
+        assert self.expects_refusals or not is_failure, text
+
     def stepped(self, site):
-        node = site.member.node
-        if node is None:
-            return
-        learner, epoch = node.learner, node.assignment.epoch
-        assert not node.complaints, f"an honest message was refused: {node.complaints}"
-        is_rounds = isinstance(learner, LockstepLearner)
-        candidates = (learner.policy.columns if is_rounds else learner._plan).tolist()
+        for experiment in site.core.experiments or ():
+            host = experiment.active_host
+            if host is None:
+                continue
+            for channel in host.channels.values():
+                held = max(len(channel.outbox), len(channel.inbox))
+                assert held <= limits.UNACKNOWLEDGED_MESSAGES
+            if isinstance(host.learner, LockstepLearner | TallyLearner):
+                self._check_rounds(experiment, host)
+
+    def _check_rounds(self, experiment, host):
+        learner, epoch = host.learner, (experiment.config.number, host.assignment.epoch)
+        is_lockstep = isinstance(learner, LockstepLearner)
+        if is_lockstep and not hasattr(learner.policy, "columns"):
+            return  # A baseline has no candidates to agree on.
+        candidates = (learner.policy.columns if is_lockstep else learner._plan).tolist()
         agreed = self._rounds.setdefault((epoch, learner.steps), candidates)
         assert candidates == agreed, "agents differ on the candidates of a round"
         if learner.finished and (view := learner.view()) and view.decided_at is not None:
             answer = self._answers.setdefault(epoch, view.leader)
             assert view.leader == answer, "two answers were certified in one epoch"
-        if epoch == 0 and site.member.tracker is None and not learner.finished:
-            source = node.source
+        if epoch == (0, 0) and experiment.tracker is None and not learner.finished:
+            source = host.source
             drawn = source._used.sum() + source._row * len(source._arms)
-            counted = learner.policy.slot if is_rounds else learner._counts.sum()
+            counted = learner.policy.slot if is_lockstep else learner._counts.sum()
             assert drawn == counted, "a sample was lost or counted twice"
-        for link in node.channels.values():
-            assert max(len(link.outbox), len(link.inbox)) <= limits.UNACKNOWLEDGED_MESSAGES
 
     def packet_sent(self, site, receiver, data):
-        _, _, epoch, _, sequence, acknowledged, body = msgpack.unpackb(data)
-        place = self._read(
-            site, "agent", lambda _: read_record(site.disk, None, site.member.record.feed, "")
-        ).place
-        assert place.epoch == epoch, "an epoch was used before it was stored"
-        delivered, consumed, outbox = self._read(site, "node", loads)[1][
-            place.neighbours.index(receiver)
-        ]
-        assert sequence <= delivered + len(outbox), "a message was sent before it was stored"
-        assert acknowledged <= consumed, "a message was acknowledged before its effect was stored"
-        if sequence:
-            first = self.messages.setdefault((epoch, site.number, receiver, sequence), body)
+        fields = msgpack.unpackb(data, strict_map_key=False)
+        _, _, epoch, _, sequence, acknowledged, body, *rest = fields
+        number = rest[0] if rest else 0
+        if body is not None and body["type"] == "heartbeat":
+            for number, (epoch, consumed, sent, *_) in body["channels"].items():
+                self._check_stored(site, receiver, number, epoch, sent, consumed)
+            return
+        self._check_stored(site, receiver, number, epoch, sequence, acknowledged)
+        if sequence and not self.expects_refusals:
+            first = self.messages.setdefault((number, epoch, site.number, receiver, sequence), body)
             assert body == first, "one message number was used for two different messages"
 
+    def _check_stored(self, site, receiver, number, epoch, sequence, acknowledged):
+        placement = self._read(
+            site, f"{number}/placement", lambda _: read_placement(site.disk, number)
+        )
+        assert placement.assignment.epoch == epoch, "an epoch was used before it was stored"
+        progress = self._read(site, f"{number}/progress", lambda data: read_schema(data, Progress))
+        delivered, consumed, outbox = progress.channels[receiver]
+        assert sequence <= delivered + len(outbox), "a message was sent before it was stored"
+        assert acknowledged <= consumed, "a message was acknowledged before its effect was stored"
+
     def directive_sent(self, hub, directive):
-        if isinstance(directive, Assigned | Released):
-            record, seats, _ = read_journal(hub.disk)
+        if not isinstance(directive, Assigned | Released):
+            return
+        parts = hub.disk.parts
+        mesh = self._read(hub, "mesh", msgspec.msgpack.decode)
         if isinstance(directive, Released):
-            assert record.outcome is not None, "agents were released before the end was stored"
-        elif isinstance(directive, Assigned):
-            assert directive.place.epoch < len(record.epochs), (
+            is_stored = mesh["outcome"] is not None or directive.superseded
+            assert is_stored, "agents were released before the end was stored"
+            return
+        assert directive.revision <= mesh["revision"], "a change was issued before it was stored"
+        for number, assignment in directive.assignments.items():
+            epochs = self._read(hub, f"experiment {number}", msgspec.msgpack.decode)["epochs"]
+            assert not epochs or assignment.epoch <= epochs[-1]["number"], (
                 "an epoch was issued before it was stored"
             )
-            (seat,) = (seat for seat in seats if seat.site == directive.place.site)
-            is_stored = seat.report is not None and seat.report.finished
-            assert is_stored or not directive.acknowledged, (
-                "a report was acknowledged before it was stored"
-            )
+            if directive.acknowledged:
+                report = parts.get(f"report {number} {directive.site}")
+                is_stored = report is not None and msgspec.msgpack.decode(report)["finished"]
+                assert is_stored, "a report was acknowledged before it was stored"
 
     def restarted(self, site):
-        tracker = site.member.tracker
-        acknowledged = self.acknowledged_rewards.get(site.number, set())
-        if tracker is not None:
-            assert acknowledged.isdisjoint(tracker._waiting), "an acknowledged reward was lost"
-            assert sum(tracker.counts.rewarded) + tracker.pending == tracker.serial
-        assert (tracker.serial if tracker else 0) > max(acknowledged, default=-1), (
-            "a choice was lost"
-        )
+        """All that the site has ever acknowledged is still in its counts."""
+        for name, acknowledged in site.acknowledged.items():
+            experiment = site.experiment(name)
+            if experiment is not None and site.disk.parts:
+                acknowledged.check_against(experiment.tracker.counts, site.key)
 
-    def _read(self, site, part, parse):
-        data = site.disk.parts[part]
-        if self._parsed.get((site.number, part), (None,))[0] is not data:
-            self._parsed[site.number, part] = (data, parse(data))
-        return self._parsed[site.number, part][1]
+    def _read(self, process, part, parse):
+        data = process.disk.parts[part]
+        if self._parsed.get((process, part), (None,))[0] is not data:
+            self._parsed[process, part] = (data, parse(data))
+        return self._parsed[process, part][1]

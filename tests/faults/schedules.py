@@ -9,9 +9,9 @@ from random import Random
 import msgspec
 from support import problem_of
 
+from faults.application import check_counts, run_application
 from faults.invariants import Watcher
 from faults.world import HUB, World
-from meshbandit_coordinator._results import summarise
 
 PROBLEMS = 48
 STORM_SECONDS, CALM_SECONDS = 12, 600
@@ -63,10 +63,10 @@ def undisturbed(number, mode):
 
 def finish(world):
     world.run(CALM_SECONDS, lambda: all(site.has_ended for site in world.sites))
-    world.run(CALM_SECONDS, lambda: world.hub.session.outcome is not None)
+    world.run(CALM_SECONDS, lambda: world.hub.core.result is not None)
     assert all(site.has_ended for site in world.sites), "no progress after the faults ended"
-    assert world.hub.session.outcome is not None, "the coordinator never ended the run"
-    return summarise(world.hub.session, world.now)[0]
+    assert world.hub.core.result is not None, "the coordinator never ended the run"
+    return world.hub.core.result.summary
 
 
 def run_schedule(seed):
@@ -81,10 +81,7 @@ def run_schedule(seed):
         variant(problem(number), mode), random, Watcher(None if mode == "live" else messages)
     )
     if mode == "live":
-        for site in world.sites:
-            world.after(
-                1, application, world, site, problem(number).table, random.uniform(0.03, 0.2)
-            )
+        start_applications(world, problem(number).table, lambda: random.uniform(0.03, 0.2))
     storm(world, may_destroy=mode in ("evict", "fail"))
     summary = finish(world)
     world.counts[f"runs {summary['status']}"] += 1
@@ -133,7 +130,7 @@ def partition(world):
 def destroy(world):
     """One site goes for good."""
     site = world.random.choice(world.sites)
-    if site.is_up and site.member.node is not None:
+    if site.is_up and site.core.record.site is not None:
         site.is_up, site.has_ended = False, True
         world.counts["lost sites"] += 1
 
@@ -145,37 +142,17 @@ def cut(world):
     world.counts["cut links"] += 1
 
 
-def application(world, site, table, seconds):
-    """Chooses at a steady rate, and reports each reward late and until it is acknowledged."""
-    world.after(seconds, application, world, site, table, seconds)
-    member = site.member if site.is_up and site.paused_until <= world.now else None
-    if member and member.is_admitted and not member.is_finished:
-        chosen = member.tracker.choose(world.now)
-        serial, arm = chosen.serial, chosen.pick.arm
-        cell = site.number * len(table.arms) + arm
-        rows = table.values[table.offsets[cell] : table.offsets[cell + 1]]
-        value = float(rows[serial % len(rows)])
-        has_answered = site.step()
-        # A choice that was stored but never answered would wait out its window, so reward it.
-        if has_answered or site.has_ended or was_stored(site, serial):
-            world.after(world.random.random() ** 3, deliver, world, site, serial, value)
+def start_applications(world, table, seconds):
+    """Each site's rewards are the rows of its table, drawn at random."""
 
+    def reward_of(site, arm):
+        cell = site.number * len(table.arms) + table.arms.index(arm)
+        return float(
+            world.random.choice(table.values[table.offsets[cell] : table.offsets[cell + 1]])
+        )
 
-def was_stored(site, serial):
-    tracker = site._supply(site.member.terms, b"")
-    tracker.restore(site.disk, 0)
-    return tracker.serial > serial
-
-
-def deliver(world, site, serial, value):
-    if site.is_up and site.paused_until <= world.now:
-        site.member.tracker.reward(serial, value)
-        if site.step():
-            world.watcher.acknowledged_rewards.setdefault(site.number, set()).add(serial)
-            if world.random.random() > 0.1:
-                return
-    if not site.has_ended:
-        world.after(0.5, deliver, world, site, serial, value)
+    for site in world.sites:
+        world.after(1, run_application, world, site, reward_of, seconds())
 
 
 def check_ending(world, mode, summary, clean):
@@ -194,6 +171,7 @@ def check_ending(world, mode, summary, clean):
         )
     elif mode == "live":
         assert (summary["decided"], summary["best_arm"]) == (True, "a0")
+        check_counts(world, "default", summary)
     elif len(summary["epochs"]) == 1:
         for key in ("eliminated", "estimates", "pulls", "regret", "decided_at"):
             assert summary[key] == clean[key], f"{key} differs from the undisturbed run"

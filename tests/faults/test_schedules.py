@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from faults.schedules import PROBLEMS, run_schedule, undisturbed
-from meshbandit._learning import Node
+from meshbandit._learning import LearnerHost
 from meshbandit._links import Channel
 from meshbandit._rewards import ChoiceTracker, Replay
 from meshbandit._state import Stored
-from meshbandit_coordinator._membership import Session
+from meshbandit_coordinator._membership import Records
 
 SCHEDULES = 600 if os.environ.get("CI") else 200
 
@@ -32,10 +32,13 @@ def test_a_seed_replays_its_schedule():
 
 
 def stores_only_whole_rounds(monkeypatch):
-    real = Node.changes
-    monkeypatch.setattr(
-        Node, "changes", lambda self: {} if self.learner.steps % 3 == 2 else real(self)
-    )
+    real = LearnerHost.add_changes
+
+    def add_changes(self, changes):
+        if self.learner.steps % 3 != 2:
+            real(self, changes)
+
+    monkeypatch.setattr(LearnerHost, "add_changes", add_changes)
 
 
 def forgets_its_samples(monkeypatch):
@@ -56,8 +59,7 @@ def takes_messages_in_any_order(monkeypatch):
 
 
 def acknowledges_unstored_reports(monkeypatch):
-    real = Session._save
-    monkeypatch.setattr(Session, "_save", lambda self, seat: seat.report or real(self, seat))
+    monkeypatch.setattr(Records, "save_report", lambda *arguments: None)
 
 
 def replays_no_last_event(monkeypatch):

@@ -1,41 +1,75 @@
-"""Processes, disks and a network, all in memory and driven by one seeded generator."""
+"""Processes, disks and a network, all in memory and driven by one seeded generator.
+
+The processes run the real cores, and carry out their effects with the code that the runtimes use.
+"""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import count
 
-from meshbandit._base import MeshbanditError
-from meshbandit._core import Record, SiteCore, read_record
-from meshbandit._protocol import Contact, control
-from meshbandit._rewards import ChoiceTracker, PlanFiller
-from meshbandit._state import Stored
-from meshbandit_coordinator._membership import RunRecord, Session, read_journal
+from msgspec.structs import replace
 
-HUB = -1
+from faults.application import Acknowledged
+from meshbandit._base import MeshbanditError, RunError
+from meshbandit._core import COORDINATOR, SiteCore, SiteRecord, events, read_record
+from meshbandit._protocol import (
+    VERSION,
+    Collected,
+    Contact,
+    Receipt,
+    Working,
+    pack_request,
+    unpack_reply,
+)
+from meshbandit._runtime import AgentOptions
+from meshbandit._state import Stored, carry_out
+from meshbandit_coordinator._commands import CoordinatorCore
+from meshbandit_coordinator._membership import open_records
+from meshbandit_coordinator._results import summarise
+
+HUB = COORDINATOR
+OPERATOR = -2
 TICK_SECONDS = 0.25
 LATENCY_SECONDS = 0.15  # Long enough for a run to last as long as the faults do.
 
 
+class CrashError(Exception):
+    """The process is killed at this very point."""
+
+
 class Process:
-    """Stores and then sends, as the runtimes do. A crash can come between any two of those."""
+    """A disk and a network for one core. A crash can come before any write or send."""
 
     def __init__(self, world, number):
         self.world, self.number = world, number
         self.disk = Stored()
         self.is_up = self.is_doomed = self.has_ended = False
         self.paused_until = 0
+        self.key, self.log = None, []
 
-    def commit(self, changes, messages):
+    @property
+    def is_awake(self):
+        return self.is_up and self.paused_until <= self.world.now
+
+    def commit(self, effects):
         """Whether the process lived to tell its caller."""
-        random = self.world.random
-        if self.is_doomed and random.random() < 0.4:
+        try:
+            carry_out(effects, self)
+        except CrashError:
             return self.crash()
-        self.disk.apply(changes)
-        for message in messages():
-            if self.is_doomed and random.random() < 0.4:
-                return self.crash()
-            self.world.send(self.number, *message)
         return self.crash() if self.is_doomed else True
+
+    def may_crash(self):
+        if self.is_doomed and self.world.random.random() < 0.4:
+            raise CrashError
+
+    def store(self, changes):
+        self.may_crash()
+        self.disk.apply(changes)
+
+    def warn(self, notice):
+        self.log.append(notice.text)
+        self.world.watcher.warned(self, notice.text)
 
     def crash(self):
         self.is_up = self.is_doomed = False
@@ -43,46 +77,80 @@ class Process:
         return False
 
 
+class Results:
+    """The result folders, which outlast the coordinator. The key is the experiment's name."""
+
+    def __init__(self, world):
+        self.world, self.written, self.is_full = world, {}, False
+
+    def summarise(self, experiment):
+        return summarise(experiment, None, {}, self.world.now)[0]
+
+    def write(self, mesh, experiment, outcome, lacking):
+        if self.is_full:
+            raise RunError("cannot write the result: No space left on device")
+        if experiment is None:
+            return Collected("", {})
+        summary = summarise(experiment, outcome, lacking, self.world.now)[0]
+        self.written[experiment.config.name] = summary
+        return Collected("", summary)
+
+    def read(self, experiment):
+        return Collected("", self.written[experiment.config.name])
+
+
 class Hub(Process):
+    ends_when_finished = True
+
     def start(self):
-        record, seats, _ = read_journal(self.disk)
-        record = record or RunRecord("run", b"", self.world.now)
-        self.session = Session(self.world.problem, record, seats, [], self.world.now)
-        self.session.ends_when_finished = self.is_up = True
+        world = self.world
+        records = open_records(self.disk, world.problem, "run", world.now)
+        self.core = CoordinatorCore(world.problem, records, world.results, world.now)
+        self.session = self.core.session
+        self.session.ends_when_finished, self.is_up = self.ends_when_finished, True
         self.step()
 
-    def step(self, sender=None, data=None, is_control=True):
-        session, now = self.session, self.world.now
-        if data is not None:
-            session.handle(control.unpack_request(data), now)
-        if outcome := session.desertion(any(site.is_up for site in self.world.sites), now):
-            session.end(outcome, now)
-        session.tick(now)
-        if session.outcome is not None and not session.is_releasing:
-            session.release()
-        self.commit(session.changes(), self._messages)
+    def receive(self, sender, key, data, route):
+        self.step([(route, data)])
 
-    def _messages(self):
-        for identity, directive in self.session.directives():
-            self.world.watcher.directive_sent(self, directive)
-            yield identity[0], control.pack(directive), None
+    def step(self, requests=()):
+        world = self.world
+        has_connections = any(site.is_up for site in world.sites)
+        self.commit(self.core.handle(list(requests), world.now, has_connections=has_connections))
+
+    def send(self, route, data):
+        self.may_crash()
+        world = self.world
+        world.watcher.directive_sent(self, unpack_reply(data))
+        if not route.startswith(b"a"):
+            world.send(self, world.operator, data, int(route))
+        elif site := world.routes.get(route[1:]):  # Whoever last used the identity, as in ZeroMQ.
+            world.send(self, site, data, route[1:])
 
 
 class Site(Process):
+    """One host's agent. ``number`` is its site's, and ``disk`` may be lost or copied."""
+
     port = 0
     error = None
 
+    def __init__(self, world, number, name):
+        super().__init__(world, number)
+        self.name, self.acknowledged = name, defaultdict(Acknowledged)  # By experiment.
+
     def start(self):
-        world, identity = self.world, bytes([self.number]) * 32
+        world = self.world
         if not self.port or (world.may_move and world.random.random() < 0.5):
             self.port = next(world.ports)
-        name = world.problem.sites[self.number]
         feed = "live" if world.problem.scenario.live else "coordinator"
-        earlier = read_record(self.disk, name, feed, "disk")
-        contact = Contact(identity, self.address, earlier.contact.incarnation + 1 if earlier else 0)
-        record = earlier or Record(identity, contact, feed, name)
-        record.contact = contact
-        self.member = SiteCore(record, identity, self._supply, self.disk, world.now)
+        earlier = read_record(self.disk, self.name, feed, "disk")
+        self.key = earlier.secret if earlier else next(world.ports).to_bytes(32)
+        incarnation = earlier.contact.incarnation + 1 if earlier else 0
+        contact = Contact(self.key, self.address, incarnation, VERSION, world.now)
+        record = earlier or SiteRecord(self.key, contact, feed, self.name)
+        record.contact, self.contacts = contact, {}
+        options = AgentOptions(join="hub", token="", feed=feed, site=self.name, state="disk")
+        self.core = SiteCore(record, self.key, options.supply, self.disk, world.now)
         self.is_up = True
         world.watcher.restarted(self)
         self.step()
@@ -91,39 +159,87 @@ class Site(Process):
     def address(self):
         return f"tcp://host:{self.port}"
 
-    def _supply(self, terms, secret):
-        sampler = PlanFiller(len(terms.arms))
-        return None if terms.horizon else ChoiceTracker(sampler, terms.scale, journalled=True)
+    def experiment(self, name="default"):
+        experiments = self.core.experiments
+        return experiments and experiments.by_name.get(name)
 
-    def step(self, sender=None, data=None, is_control=False):
-        member, now = self.member, self.world.now
+    def step(self):
+        return self.handle(events.Ticked())
+
+    def receive(self, sender, key, data, route):
+        """As a listener does, it lets in only its neighbours' keys."""
+        if sender == HUB and route == self.key:
+            self.handle(events.Directed(unpack_reply(data)))
+        elif route == self.address and sender in self.contacts and self.contacts[sender].key == key:
+            self.handle(events.Received([(sender, data)]))
+
+    def handle(self, event):
+        """Whether the process lived through the event."""
         try:
-            if data is None:
-                member.tick(now)
-            elif is_control:
-                member.direct(control.unpack_directive(data), now)
-            elif member.node is not None:
-                member.node.receive(sender, data, now)
+            effects = self.core.handle(event, self.world.now)
         except MeshbanditError as error:
-            self.error = error
-        if self.error or member.released:
-            self.is_up, self.has_ended = False, True
+            self.error, self.is_up, self.has_ended = error, False, True
             return False
-        while member.advance(now):
-            pass
+        if effects.contacts is not None:
+            self.contacts = effects.contacts
         self.world.watcher.stepped(self)
-        return self.commit(member.changes(), self._messages)
+        if effects.released is not None:
+            self.disk, self.has_ended = Stored(), not effects.released.superseded
+        if not self.commit(effects):
+            return False
+        if effects.released is not None:
+            self.is_up = self.world.stays and self.has_ended
+            self.world.after(1, self.world.revive, self)
+            return False
+        return self.handle(events.Received([])) if effects.has_more else True
 
-    def _messages(self):
-        node = self.member.node
-        for site, data in node.packets() if node else ():
-            self.world.watcher.packet_sent(self, site, data)
-            yield site, data, node.contacts[site].address
-        if status := self.member.due_status(self.world.now):
-            yield HUB, control.pack(status), None
+    def send(self, destination, data):
+        self.may_crash()
+        world = self.world
+        if destination == HUB:
+            world.routes[self.key] = self
+            world.send(self, world.hub, data, b"a" + self.key)
+            return
+        if self.core.released is None:
+            world.watcher.packet_sent(self, destination, data)
+        contact = self.contacts[destination]
+        for site in world.sites:
+            if site.address == contact.address and site.key == contact.key:
+                world.send(self, site, data, contact.address)
+
+
+class Operator:
+    """Sends one command after another, each until it is answered."""
+
+    number, key, is_up, paused_until = OPERATOR, None, True, 0
+
+    def __init__(self, world):
+        self.world, self.waiting, self.answers = world, [], []
+        self._numbers = count(1)
+
+    def order(self, command, on_answer=lambda answer: None):
+        numbered = replace(command, number=next(self._numbers), protocol=VERSION)
+        self.waiting.append((numbered, on_answer))
+
+    def step(self):
+        if self.waiting:
+            self._send(self.waiting[0][0])
+
+    def _send(self, command):
+        self.world.send(self, self.world.hub, pack_request(command), b"%d" % command.number)
+
+    def receive(self, sender, key, data, number):
+        answer = unpack_reply(data)
+        if self.waiting and self.waiting[0][0].number == number and answer != Working():
+            command, on_answer = self.waiting.pop(0)
+            self.answers.append((command, answer))
+            self._send(Receipt(number=number))
+            on_answer(answer)
 
 
 class World:
+    stays = False  # Whether agents stay up after the end, as they do inside an application.
+
     def __init__(self, problem, random, watcher):
         self.problem, self.random, self.watcher = problem, random, watcher
         self.now = 1_000.0
@@ -132,13 +248,27 @@ class World:
         self.may_move = False
         self.blocked = set()  # Pairs of sender and receiver.
         self.counts = Counter()
+        self.routes = {}  # By identity, the process that last spoke to the coordinator.
         self.ports, self._order, self._events = count(1), count(), []
-        self.hub = Hub(self, HUB)
-        self.sites = [Site(self, number) for number in range(len(problem.sites))]
-        self.processes = [*self.sites, self.hub]  # So that HUB is an index too.
-        for process in self.processes:
-            self.after(random.random(), self.revive, process)
-            self.after(1 + random.random() * TICK_SECONDS, self._tick, process)
+        self.results, self.operator = Results(self), Operator(self)
+        self.hub, self.sites = Hub(self, HUB), []
+        for number, name in enumerate(problem.sites):
+            self.add_site(number, name)
+        self._switch_on(self.hub)
+        self.after(1, self._tick, self.operator)
+
+    @property
+    def processes(self):
+        return [*self.sites, self.hub]
+
+    def add_site(self, number, name):
+        self.sites.append(Site(self, number, name))
+        self._switch_on(self.sites[-1])
+        return self.sites[-1]
+
+    def _switch_on(self, process):
+        self.after(self.random.random(), self.revive, process)
+        self.after(1 + self.random.random() * TICK_SECONDS, self._tick, process)
 
     def after(self, seconds, action, *arguments):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), action, arguments))
@@ -154,23 +284,23 @@ class World:
         if not process.is_up and not process.has_ended:
             process.start()
 
-    def send(self, sender, receiver, data, address):
+    def send(self, sender, receiver, data, route):
+        """``route`` is an address, or names a connection to the coordinator."""
         random = self.random
-        if (sender, receiver) in self.blocked or random.random() < self.loss:
+        if (sender.number, receiver.number) in self.blocked or random.random() < self.loss:
             self.counts["lost messages"] += 1
             return
         copies = 1 + (random.random() < self.duplication)
         self.counts["duplicates"] += copies - 1
         for _ in range(copies):
             seconds = LATENCY_SECONDS + self.jitter_seconds * random.random() ** 4
-            self.after(seconds, self._deliver, sender, self.processes[receiver], data, address)
+            self.after(seconds, self._deliver, receiver, sender.number, sender.key, data, route)
 
-    def _deliver(self, sender, process, data, address):
+    def _deliver(self, process, *message):
         if process.paused_until > self.now:
-            seconds = process.paused_until - self.now + 1e-6
-            self.after(seconds, self._deliver, sender, process, data, address)
-        elif process.is_up and (address is None or address == process.address):
-            process.step(sender, data, is_control=address is None)
+            self.after(process.paused_until - self.now + 1e-6, self._deliver, process, *message)
+        elif process.is_up:
+            process.receive(*message)
 
     def _tick(self, process):
         if process.is_up and process.paused_until <= self.now:

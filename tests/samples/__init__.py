@@ -7,7 +7,7 @@ kill_runs.py adds what real processes leave under kill -9.
 from random import Random
 
 from faults.invariants import Watcher
-from faults.schedules import application, variant
+from faults.schedules import start_applications, variant
 from faults.world import World
 from support import DATA, problem_of
 
@@ -34,10 +34,8 @@ def world_of(name):
         horizon=60 if is_baseline else 5_000,
     )
     world = World(variant(problem, "live" if name == "live" else "wait"), Random(0), Watcher())
-    if is_baseline:  # They have no candidates to agree on.
-        world.watcher.stepped = lambda site: None
-    for site in world.sites if name == "live" else ():
-        world.after(1, application, world, site, problem.table, 0.1)
+    if name == "live":
+        start_applications(world, problem.table, lambda: 0.1)
     return world
 
 

@@ -6,15 +6,21 @@ from contextlib import closing
 from pathlib import Path
 
 import msgpack
-import msgspec
 from faults.schedules import finish
 from support import cli
 
-from meshbandit._protocol import control
+from meshbandit._protocol import (
+    VERSION,
+    Collect,
+    Collected,
+    Refused,
+    StatusRequest,
+    pack_reply,
+    pack_request,
+)
 from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes
 from meshbandit._storage import Journal
-from meshbandit_coordinator._membership import fingerprint, read_journal
 from samples import RUNS, journal_of, world_of
 
 
@@ -25,9 +31,6 @@ def write_journals(folder, messages):
         world = world_of(name)
         listen(world, messages)
         world.run(seconds, lambda: False)
-        record, _, _ = read_journal(world.hub.disk)
-        record.fingerprint = fingerprint(world.problem)
-        world.hub.disk.parts["run"] = msgspec.msgpack.encode(record)
         for process in world.processes:
             with closing(Journal(*journal_of(folder / name, process))) as journal:
                 disk = process.disk
@@ -45,7 +48,8 @@ def listen(world, messages):
     send = world.send
 
     def keep(sender, receiver, data, address):
-        kind = (msgpack.unpackb(data, strict_map_key=False)[-1] or {"type": "nil"})["type"]
+        fields = msgpack.unpackb(data, strict_map_key=False)
+        kind = (fields[min(6, len(fields) - 1)] or {"type": "nil"})["type"]
         if kind != "round" or b"labels" in data:
             messages[kind] = max(messages.get(kind, ""), data.hex(), key=len)
         send(sender, receiver, data, address)
@@ -54,13 +58,9 @@ def listen(world, messages):
 
 
 def main(folder):
-    others = [
-        control.Command(1, stop=True),
-        control.StatusRequest(1),
-        control.Refused("a reason", bad_input=True),
-        control.Collected("a folder", {"format": 1}),
-    ]
-    messages = {each.__struct_config__.tag: control.pack(each).hex() for each in others}
+    replies = [StatusRequest(1), Refused("a reason", True), Collected("a folder", {"format": 1})]
+    messages = {each.__struct_config__.tag: pack_reply(each, VERSION).hex() for each in replies}
+    messages["Command"] = pack_request(Collect(stop=True, number=1, protocol=VERSION)).hex()
     with tempfile.TemporaryDirectory() as journals:
         write_journals(Path(journals), messages)
         shutil.make_archive(folder / "journals", "zip", journals)

@@ -8,13 +8,24 @@ from contextlib import closing
 import msgpack
 import msgspec
 import pytest
-from faults.schedules import deliver, finish
+from faults.schedules import finish
 from support import ROOT, summary_of
 
+from meshbandit._base import PeerError
 from meshbandit._policies.drrb import Drrb
-from meshbandit._protocol import Codec, Totals, Verdict, control, round_type
+from meshbandit._protocol import (
+    UNNUMBERED,
+    Totals,
+    Verdict,
+    open_envelope,
+    pack_reply,
+    pack_request,
+    read_body,
+    round_type,
+    unpack_reply,
+    unpack_request,
+)
 from meshbandit._storage import Journal
-from meshbandit_coordinator._membership import fingerprint, read_journal
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab._report import write_report
 from samples import RUNS, journal_of, world_of
@@ -30,7 +41,7 @@ def learned(summary):
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/samples/[0-9]*")), ids=lambda path: path.name)
 def sample(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "sample")
+    return shutil.copytree(request.param, tmp_path / request.param.name)
 
 
 def test_every_key_of_a_scenario_file_keeps_its_meaning(sample):
@@ -58,7 +69,7 @@ def test_a_simulations_folder_gives_its_report_and_repeats_it(sample, tmp_path):
     page = write_report(sample / "simulate").read_text()
     assert drrb["policy"] in page and tally["policy"] in page
     again, _ = summary_of("simulate", sample / "simulate/scenario.toml", cwd=tmp_path)["results"]
-    assert drrb.items() <= again.items()
+    assert includes(again, drrb)
 
 
 def resumed(sample, name):
@@ -67,10 +78,12 @@ def resumed(sample, name):
     for process in world.processes:
         with closing(Journal(*journal_of(sample / name, process))) as journal:
             process.disk = journal.stored.in_memory()
+    world.watcher.restarted = lambda site: None  # It was not told of the choices in the journals.
+    for process in world.processes:
         process.start()
-    assert read_journal(world.hub.disk)[0].fingerprint == fingerprint(world.problem)
+    assert world.hub.session.record.has_started
     for site in world.sites:
-        assert site.member.node.learner.steps > 1 and not site.member.is_finished
+        assert site.core.first_host.learner.steps > 1 and not site.core.experiments.have_finished
     return world, json.loads((sample / name / "summary.json").read_text())
 
 
@@ -82,29 +95,38 @@ def test_a_run_resumes_from_its_journals_and_ends_as_it_would_have(sample, name)
 
 def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     world, expected = resumed(sample, "live")
-    assert any(site.member.tracker.pending for site in world.sites)
+    assert any(site.experiment().tracker.pending for site in world.sites)
     for site in world.sites:
-        tracker = site.member.tracker
+        tracker = site.experiment().tracker
         assert "ledger" not in site.disk.parts and sum(tracker.counts.rewarded) > 50
         for serial in list(tracker._waiting):
-            deliver(world, site, serial, 0.5)
+            assert tracker.reward(serial, 0.5)
         assert sum(tracker.counts.rewarded) == tracker.serial
     summary = finish(world)
     assert (summary["decided"], summary["best_arm"]) == (True, expected["best_arm"])
 
 
+def includes(written, stored):
+    """A newer release may add fields, and changes none."""
+    if isinstance(stored, dict):
+        return all(name in written and includes(written[name], stored[name]) for name in stored)
+    return written == stored
+
+
 def test_each_type_of_message_is_read_and_written_as_it_was(sample):
-    messages = json.loads((sample / "messages.json").read_text())
-    assert len(messages) == 13
+    messages, version = json.loads((sample / "messages.json").read_text()), int(sample.name[-1])
+    assert len(messages) >= 13
+    bodies = msgspec.msgpack.Decoder(round_type(Drrb.fields) | Totals | Verdict)
     for kind, text in messages.items():
         data = bytes.fromhex(text)
         stored = msgpack.unpackb(data, strict_map_key=False)
         if kind.islower():
-            _, run, _, sender, *_ = stored
-            codec = Codec(run, sender, round_type(Drrb.fields) | Totals | Verdict)
-            written = codec.pack(*codec.unpack(sender, data))
-        elif kind in ("Status", "Command"):
-            written = control.pack(control.unpack_request(data))
-        else:
-            written = control.pack(control.unpack_directive(data))
-        assert msgspec.msgpack.decode(written) == stored, kind
+            envelope = open_envelope(data, stored[1], stored[3])
+            body = read_body(envelope, bodies if envelope.sequence else UNNUMBERED)
+            assert msgspec.msgpack.decode(msgspec.msgpack.encode(body)) == stored[6], kind
+            continue
+        try:
+            written = pack_request(unpack_request(data))
+        except PeerError:
+            written = pack_reply(unpack_reply(data), version)
+        assert includes(msgspec.msgpack.decode(written)[1], stored[1]), kind

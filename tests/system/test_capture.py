@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 from system.containers import SYSTEM, docker, inspect, output_of, require_root_and
 
-from meshbandit._protocol import Codec, Signal, round_type
+from meshbandit._protocol import Contact, Heartbeat, encode, round_type
 
 pytestmark = [*SYSTEM, pytest.mark.usefixtures("image")]
 
@@ -50,9 +50,8 @@ def test_only_neighbours_talk_and_nothing_is_readable(project, image, tmp_path):
     # CURVE's frames start with this word, so every message of the run is in the capture.
     assert captured.count(b"\x07MESSAGE") >= summary["communication"]["messages"] > 0
     body = round_type({"estimates": (0, 1)})
-    codec, signal = Codec("run", 0, body), Signal(False, 0, None, 0, 0, False, None)
-    unencrypted = codec.pack(0, 1, 0, body([0.5])) + codec.pack(0, 0, 0, signal)
-    for words in (b"\xa4type\xa5round", b"\xa4type\xa6signal", b"incarnation"):
+    unencrypted = encode(body([0.5])) + encode(Heartbeat(False, Contact(bytes(32), None, 0), {}))
+    for words in (b"\xa4type\xa5round", b"\xa4type\xa9heartbeat", b"incarnation"):
         assert words in unencrypted
         assert words not in captured
     volume = f"{project.folder.name}_state:/state"

@@ -2,6 +2,8 @@
 
 SOCKET_AGENTS = 1_024
 SIMULATED_AGENTS = 10_000
+RUNNING_EXPERIMENTS = 128  # On one mesh at a time.
+EXPERIMENTS = 4_096  # In a mesh's life. Agents go on answering for those that have ended.
 ARMS = 4_096
 HORIZON = 10**12
 TABLE_ROWS = 50_000_000

@@ -1,6 +1,21 @@
-"""One site, without I/O: events go in, and what to store, send and log comes out."""
+"""One site, without I/O: an event goes in, and what to store, send and log comes out."""
 
+from meshbandit._core import events
+from meshbandit._core.events import COORDINATOR, Event
+from meshbandit._core.experiment import Experiment, Phase
 from meshbandit._core.live_status import live_status
-from meshbandit._core.site_core import Record, SiteCore, read_record
+from meshbandit._core.records import SiteRecord, read_record
+from meshbandit._core.site_core import TICK_SECONDS, SiteCore
 
-__all__ = ["Record", "SiteCore", "live_status", "read_record"]
+__all__ = [
+    "COORDINATOR",
+    "TICK_SECONDS",
+    "Event",
+    "Experiment",
+    "Phase",
+    "SiteCore",
+    "SiteRecord",
+    "events",
+    "live_status",
+    "read_record",
+]

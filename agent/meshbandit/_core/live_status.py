@@ -1,70 +1,121 @@
-"""What a live agent says about itself and the mesh."""
+"""What a live agent says about one experiment, and about the mesh."""
 
 from typing import Any
 
 from meshbandit._base import counted, listing
+from meshbandit._core.experiment import Experiment, Phase
 from meshbandit._core.site_core import SiteCore
 from meshbandit._learning import answer, bias_warnings, counts_by_arm
 
 _SILENT_PINGS = 3
+_STATUS_OF_PHASE = {
+    Phase.LEFT_OUT: "evicted",
+    Phase.FAILED: "failed",
+    Phase.CLOSED: "ending",
+    Phase.ENDED: "complete",
+}
 
 
-def live_status(member: SiteCore, failure: Exception | None, now: float) -> dict[str, Any]:
-    terms, tracker, node = member.terms, member.tracker, member.node
-    assert terms is not None and tracker is not None
-    view = node.learner.view() if node else None
-    bound = node.learner.error_bound() if node else None
-    warnings = bias_warnings(tracker.counts, view, terms.arms)
-    silent = node.silent(now, _SILENT_PINGS * node.ping_seconds) if node else []
-    sites, text = ([], None) if failure else _waiting_for(member, silent)
-    ending = member.released.status if member.released else "running"
-    return {
-        "status": "failed" if failure else ending,
-        "site": terms.sites[node.assignment.site] if node else member.record.site,
-        "policy": terms.policy.name,
-        "epoch": node.assignment.epoch if node else None,
-        "rounds": node.message_counts.rounds if node else 0,
-        **answer(view, terms.arms, terms.scale),
-        "error_bound": min(1.0, node.assignment.earlier_error + bound) if node and bound else None,
-        "range": [terms.scale.low, terms.scale.high],
-        "minimize": terms.scale.minimize,
-        "waiting_for": text,
-        "waiting_for_sites": sites,
+def live_status(
+    core: SiteCore, experiment: Experiment | None, failure: Exception | None, now: float
+) -> dict[str, Any]:
+    """With no experiment, only what concerns the mesh."""
+    experiments, record = core.experiments, core.record
+    assert experiments is not None
+    links, sites = experiments.links, experiments.mesh.sites
+    silent = links.silent(now, _SILENT_PINGS * links.ping_seconds)
+    status = {
+        "status": _status(core, experiment, failure),
+        "site": record.name if record.site is None else sites[record.site],
+        "experiments": list(experiments.by_name),
         "neighbours": {
-            terms.sites[site]: {
-                "connected": link.greeted
+            sites[site]: {
+                "connected": neighbour.has_greeted
                 and site not in silent
-                and not (member.released or failure),
-                "silent_seconds": round(now - link.heard_at, 1),
+                and not (core.released or failure),
+                "silent_seconds": round(now - neighbour.heard_at, 1),
             }
-            for site, link in (node.channels.items() if node else ())
+            for site, neighbour in links.neighbours.items()
         },
+    }
+    warnings = [str(failure)] if failure else []
+    warnings += _site_warnings(core)
+    if experiment is not None:
+        awaited, text = ([], None) if failure else _waiting_for(core, experiment, silent)
+        status |= _experiment_status(experiment)
+        status |= {"waiting_for": text, "waiting_for_sites": awaited}
+        warnings += _experiment_warnings(core, experiment)
+    return status | {"warnings": warnings}
+
+
+def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | None) -> str:
+    if failure:
+        return "failed"
+    if core.released:
+        return core.released.status
+    if core.record.membership in ("evicted", "removed"):
+        return core.record.membership
+    return _STATUS_OF_PHASE.get(experiment.phase, "running") if experiment else "running"
+
+
+def _experiment_status(experiment: Experiment) -> dict[str, Any]:
+    config, host, tracker = experiment.config, experiment.host, experiment.tracker
+    assert tracker is not None
+    bound = host.learner.error_bound() if host else None
+    return {
+        "experiment": config.name,
+        "policy": config.policy.name,
+        "epoch": host.assignment.epoch if host else None,
+        "rounds": host.message_counts.rounds if host else 0,
+        **answer(experiment.estimates(), config.arms, config.scale, config.weights),
+        "error_bound": min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
+        "retired": [config.arms[arm] for arm in config.retired],
+        "serving": None if config.serve is None else config.arms[config.serve],
         "choices": tracker.serial,
         "pending": tracker.pending,
-        "rewards": counts_by_arm(tracker.counts, terms.arms),
-        "warnings": [str(failure), *warnings] if failure else warnings,
+        "rewards": counts_by_arm(tracker.counts, config.arms),
     }
 
 
-def _waiting_for(member: SiteCore, silent: list[int]) -> tuple[list[str], str | None]:
-    terms, tracker, node = member.terms, member.tracker, member.node
-    assert terms is not None and tracker is not None
-    if member.is_finished or member.released:
-        return [], None
-    if node is None:
-        return [], f"the other sites to join ({member.joined} of {len(terms.sites)} joined)"
-    own = node.assignment.site
-    # What a silent neighbour last said about a third site is stale, and it is itself the obstacle.
-    others = [terms.sites[site] for site in silent or node.blockers() if site != own]
-    needs = [
-        f"{counted(count, f'more {what}')} here"
-        for count, what in (
-            (tracker.sampler.owed(), "choice"),
-            (tracker.sampler.awaited(), "reward"),
+def _site_warnings(core: SiteCore) -> list[str]:
+    lost = core.record.lost_writes
+    rollback = f"this site's journal has lost {counted(lost, 'write')}, and any counts in them"
+    return [text for text in (core.refusal, lost and rollback) if text]
+
+
+def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
+    assert experiment.tracker is not None
+    warnings = bias_warnings(
+        experiment.tracker.counts, experiment.estimates(), experiment.config.arms
+    )
+    if experiment.phase is Phase.FAILED:
+        warnings.append(f"this site learns no more: {experiment.failure}")
+    if experiment.phase is Phase.LEFT_OUT and not core.released:
+        returns = (
+            "`meshbandit site add` takes it back" if core.record.membership == "member" else ""
         )
-        if count
-    ]
-    sites = [terms.sites[own]] * bool(needs) + others
+        warnings.append(
+            "this site was evicted, and serves from what it had learned by then"
+            + f"; {returns}" * bool(returns)
+        )
+    return warnings
+
+
+def _waiting_for(
+    core: SiteCore, experiment: Experiment, silent: list[int]
+) -> tuple[list[str], str | None]:
+    host, tracker, names = experiment.host, experiment.tracker, experiment.mesh.sites
+    assert tracker is not None
+    if experiment.phase is Phase.WAITING:
+        return [], f"the other sites to join ({core.joined} of {len(names)} joined)"
+    if host is None or not experiment.is_learning:
+        return [], None
+    own, silent = host.assignment.site, [site for site in silent if site in host.channels]
+    # What a silent neighbour last said about a third site is stale, and it is itself the obstacle.
+    others = [names[site] for site in silent or host.blockers() if site != own]
+    owed = {"choice": tracker.sampler.owed(), "reward": tracker.sampler.awaited()}
+    needs = [f"{counted(count, f'more {what}')} here" for what, count in owed.items() if count]
+    sites = [names[own]] * bool(needs) + others
     if others:
         needs.append(f"{'contact with' if silent else 'samples from'} {listing(others)}")
     return sites, " and ".join(needs) or "the next plan"

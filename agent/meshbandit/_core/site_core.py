@@ -1,281 +1,305 @@
-"""An agent's life in a run: join, learn, report, be released. Like the node it does no I/O."""
+"""An agent's life in a mesh: it joins, follows the coordinator, learns, and is released."""
 
 from collections.abc import Callable
 
-import msgspec
-import numpy as np
+from msgspec.structs import replace
 
 from meshbandit._base import InputError, RunError
-from meshbandit._learning import Node
+from meshbandit._core import events, records
+from meshbandit._core.events import COORDINATOR, Event, SiteEffects
+from meshbandit._core.experiment import Equipment, Supply
+from meshbandit._core.experiments import Experiments
+from meshbandit._core.records import SiteRecord
+from meshbandit._core.reporter import Reporter
+from meshbandit._learning import LearnerHost, Observations
+from meshbandit._links import answer_twin
 from meshbandit._policies import Description, describe_built_in
 from meshbandit._protocol import (
     Assigned,
-    Assignment,
     Contact,
     Directive,
-    ExperimentConfig,
-    Feed,
+    MeshConfig,
     PolicySettings,
     Refused,
     Released,
-    Report,
-    Status,
     StatusRequest,
     Waiting,
+    encode,
+    pack_request,
 )
-from meshbandit._rewards import ChoiceTracker, Replay, Rewards, Source
-from meshbandit._state import Changes, Stored
+from meshbandit._state import Changes, Notice, Stored
 
-_RETRY_SECONDS = 1.0
+TICK_SECONDS = 0.1
 _LEAST_LINGER_SECONDS = 10.0
-
-Supply = Callable[[ExperimentConfig, bytes], Rewards | ChoiceTracker | None]
-"""Checks the terms, and gives the site's own rewards; None if the coordinator is to send them."""
-
-
-class Record(msgspec.Struct):
-    """The part of an agent's journal that seldom changes."""
-
-    secret: bytes
-    contact: Contact
-    feed: Feed
-    site: str | None = None
-    terms: ExperimentConfig | None = None
-    place: Assignment | None = None
-    contacts: dict[int, Contact] = {}
-    acknowledged: bool = False
-
-
-def read_record(stored: Stored, site: str | None, feed: Feed, folder: object) -> Record | None:
-    """The record in a journal, unless it belongs to an agent that was set up otherwise."""
-    if "agent" not in stored.parts:
-        return None
-    record = msgspec.msgpack.decode(stored.parts["agent"], type=Record)
-    if record.terms is not None:
-        owner = record.site if record.place is None else record.terms.sites[record.place.site]
-        if site is not None and owner not in (None, site):
-            raise InputError(f"--state {folder} holds the state of site {owner}, not of {site}")
-        if record.feed != feed:
-            raise InputError(f"--state {folder} holds a run whose rewards come from elsewhere")
-    return record
 
 
 class SiteCore:
+    """All of an agent's logic. ``handle`` takes each event, and raises if the agent must end."""
+
     def __init__(
         self,
-        record: Record,
+        record: SiteRecord,
         identity: bytes,
         supply: Supply,
-        stored: Stored,
+        stored: Stored | None,
         now: float,
         *,
         traces: bool = False,
         find_policy: Callable[[PolicySettings], Description] = describe_built_in,
     ) -> None:
-        self.record, self._identity, self._supply = record, identity, supply
-        self._traces, self._find_policy = traces, find_policy
-        self.node: Node | None = None
-        self.tracker: ChoiceTracker | None = None
-        self.is_admitted = record.terms is not None
-        self.joined = 0
+        """``stored`` is None for an agent that keeps no journal."""
+        self.record, self._is_journalled, self._traces = record, stored is not None, traces
+        self.reporter = Reporter(identity, record, now)
+        self.experiments: Experiments | None = None  # Once it knows the configuration.
+        self.joined = 0  # How many agents the coordinator has admitted, once this is one.
         self.released: Released | None = None
-        self.answered_at = now
-        self.terms: ExperimentConfig | None = None
-        self._own: Rewards | ChoiceTracker | None = None
-        self._data = bytearray(stored.parts.get("data", b""))
-        self._unsaved = {"agent"}
-        self._poke = 0
-        self._is_poked = self._is_registered = self._has_announced_end = False
-        self._status_at = now  # The earliest time for the next status.
-        if record.terms is not None:
-            self._accept(record.terms)
-        if self.tracker is not None:
-            self.tracker.restore(stored, now)
-        if record.place is not None:
-            self._start(record.place, record.contacts, now).restore(stored.parts)
-            self._guide()
+        self.refusal: str | None = None  # Why the coordinator will not have this agent.
+        stored = stored or Stored()
+        self._equipment = Equipment(
+            secret=record.secret,
+            serves_choices=record.feed == "live",
+            supply=supply,
+            find_policy=find_policy,
+            stored=stored,
+            table=bytearray(stored.parts.get(records.TABLE_PART, b"")),
+            observations=Observations(),
+        )
+        self._unsaved: dict[str, bytes | None] = {
+            name: None for name in records.FORMAT_1_PARTS if name in stored.parts
+        }
+        self._is_record_unsaved = True
+        self._connected: dict[int, Contact] | None = None  # The contacts last given to the runtime.
+        self._resume(stored, now)
+
+    def _resume(self, stored: Stored, now: float) -> None:
+        record = self.record
+        if stored.lost_writes:
+            record.lost_writes += stored.lost_writes
+            self._warn(
+                f"the journal has lost its last {stored.lost_writes:,} writes, to a damaged log or"
+                " a restored backup. Any choices and rewards in them are gone"
+            )
+        if record.mesh is not None:
+            experiments = self._configure(record.mesh, now)
+            if record.site is not None:
+                experiments.links.connect(record.site, record.contacts, now)
 
     @property
-    def is_bound(self) -> bool:
-        """Whether it holds state of one run, and so can join no other."""
-        return self.record.terms is not None
+    def is_admitted(self) -> bool:
+        return self.record.mesh is not None or self.joined > 0
 
     @property
-    def is_finished(self) -> bool:
-        return self.node is not None and self.node.learner.finished
+    def needs_coordinator(self) -> bool:
+        """Whether it can do nothing more until the coordinator answers."""
+        record, has_finished = self.record, self.experiments and self.experiments.have_finished
+        is_stuck = record.site is None or (has_finished and not record.acknowledged)
+        return bool(is_stuck) and self.released is None
 
-    def direct(self, directive: Directive, now: float) -> None:
-        """Follow the coordinator. Directives may be lost, repeated or late."""
-        self.answered_at = now
-        if isinstance(directive, Refused):
-            raise (InputError if directive.bad_input else RunError)(directive.reason)
-        if isinstance(directive, Released):
-            self.released = directive
-        elif isinstance(directive, StatusRequest):
-            self._poke = max(self._poke, directive.number)
-            self._is_poked, self._status_at = True, now
-        elif isinstance(directive, Waiting) and self.node is None:
-            self._wait(directive, now)
-        elif isinstance(directive, Assigned) and self.terms is not None:
-            self._take(directive, now)
+    @property
+    def first_host(self) -> LearnerHost | None:
+        """That of the default experiment, which is the only one in a run with a horizon."""
+        experiment = self.experiments.by_number.get(0) if self.experiments else None
+        return experiment.host if experiment else None
+
+    def expected_packets(self) -> int:
+        """How many packets a run from a table needs for its next step, or 0 for any other run."""
+        host = self.first_host if self.record.feed in ("coordinator", "file") else None
+        return 0 if host is None or host.learner.finished else len(host.learner.awaited()) or 1
+
+    def handle(self, event: Event, now: float) -> SiteEffects:
+        if type(event) is events.Served:
+            return self._after_serving(event.experiments)
+        was_released = self.released is not None
+        match event:
+            case events.Received(packets):
+                self._receive(packets, now)
+            case events.Ticked():
+                self._tick(now)
+            case events.Directed(directive) if not was_released:
+                self._follow(directive, now)
+            case events.Reconnected():
+                self.reporter.is_registered = False
+                self.reporter.speak_now(now)
+            case events.Moved(address):
+                contact = self.record.contact
+                self._announce(
+                    replace(contact, address=address, incarnation=contact.incarnation + 1)
+                )
+        effects = self._settle(now)
+        if not was_released:
+            self._add_status(effects, event, now)
+        return effects
+
+    def _after_serving(self, numbers: tuple[int, ...]) -> SiteEffects:
+        assert self.experiments is not None
+        effects = SiteEffects(changes=Changes())
+        for number in numbers:
+            experiment = self.experiments.by_number[number]
+            tracker = experiment.tracker
+            assert tracker is not None
+            tracker.add_changes(effects.changes)
+            if experiment.is_learning and tracker.sampler.is_ready:
+                self.experiments.touch(experiment)
+                effects.has_more = True
+        return effects
+
+    def _receive(self, packets: list[tuple[int, bytes]], now: float) -> None:
+        for sender, data in packets:
+            heartbeat = self.experiments and self.experiments.receive(sender, data, now)
+            if heartbeat and heartbeat.twin is not None:
+                self._announce(answer_twin(self.record.contact, heartbeat.twin))
+            if heartbeat and heartbeat.released is not None:
+                self._release(replace(heartbeat.released, superseded=False))
+
+    def _tick(self, now: float) -> None:
+        experiments = self.experiments
+        if experiments is None or self.released is not None:
+            return
+        experiments.tick(now)
+        if self.record.acknowledged and not experiments.mesh.is_live:
+            # The report is safe, so a coordinator that has gone for good need not be waited for.
+            seconds = max(experiments.mesh.patience_seconds, _LEAST_LINGER_SECONDS)
+            hosts = [each.host for each in experiments if each.host is not None]
+            is_needed = any(each.outbox for host in hosts for each in host.channels.values())
+            if now - self.reporter.answered_at > seconds * (10 if is_needed else 1):
+                self._release(Released(experiments.mesh.run, "complete", None))
+
+    def _follow(self, directive: Directive, now: float) -> None:
+        self.reporter.answered_at = now
+        match directive:
+            case Refused():
+                self._be_refused(directive)
+            case Released():
+                self._release(directive)
+            case StatusRequest(number):
+                self.reporter.speak_now(now, number)
+            case Waiting() if self.record.site is None:
+                self._wait(directive, now)
+            case Assigned() if self.experiments and directive.revision >= self.record.revision:
+                self._take_place(directive, now)
+
+    def _be_refused(self, refused: Refused) -> None:
+        """An agent that has been at work in a live mesh goes on serving its application."""
+        neighbours = self.experiments.links.neighbours.values() if self.experiments else ()
+        is_at_work = self.joined > 0 or any(each.has_greeted for each in neighbours)
+        if not (is_at_work and self._equipment.serves_choices and not refused.is_final):
+            raise (InputError if refused.bad_input else RunError)(refused.reason)
+        self.refusal = f"the coordinator refuses this agent: {refused.reason}"
+        self._warn(self.refusal, "refused")
 
     def _wait(self, waiting: Waiting, now: float) -> None:
-        if self.terms is None or self.terms.run != waiting.terms.run:
-            self._accept(waiting.terms)
-            self._status_at = now
+        known, mesh, record = self.experiments, waiting.mesh, self.record
+        if known is None or known.mesh.run != mesh.run:
+            if record.mesh is not None:
+                return
+            self.experiments, record.revision = None, 0
+            self.reporter.speak_now(now)
         elif waiting.joined:
             self.joined = waiting.joined
-            self._admit()
+        if mesh.revision >= record.revision:
+            self._configure(mesh, now)
+            record.revision = mesh.revision
+            # A live agent serves choices once it is admitted, which binds it to this run. Any
+            # other is free to join a coordinator that starts afresh, until it has its place.
+            if self.is_admitted and record.feed == "live" and record.mesh != mesh:
+                record.mesh, self._is_record_unsaved = mesh, True
 
-    def _accept(self, terms: ExperimentConfig) -> None:
-        self.terms, self._own = terms, self._supply(terms, self.record.secret)
-        self.tracker = self._own if isinstance(self._own, ChoiceTracker) else None
+    def _configure(self, mesh: MeshConfig, now: float) -> Experiments:
+        observations = self._equipment.observations
+        if observations.trace is None and (self._traces or mesh.trace):
+            observations.trace = []
+        if self.experiments is None:
+            self.experiments = Experiments(mesh, self.record.membership, self._equipment, now)
+        else:
+            self.experiments.reconfigure(mesh, self.record.membership, now)
+        return self.experiments
 
-    def _admit(self) -> None:
-        # A live agent serves choices from now on, which binds it to this run. Any other is free
-        # to join a coordinator that starts afresh, until it has its place.
-        self.is_admitted = True
-        if self.record.terms is None and self.record.feed == "live":
-            self.record.terms = self.terms
-            self._unsaved.add("agent")
-
-    def _take(self, assigned: Assigned, now: float) -> None:
-        node, place, record = self.node, assigned.place, self.record
-        self._admit()
-        if node is None:
-            if assigned.data_offset == len(self._data) and assigned.data:
-                self._data += assigned.data
-                self._status_at = now
-            if len(self._data) < assigned.data_size:
+    def _take_place(self, assigned: Assigned, now: float) -> None:
+        record, table, experiments = self.record, self._equipment.table, self.experiments
+        assert experiments is not None
+        self.joined, self.refusal = max(self.joined, 1), None
+        if assigned.twin is not None:
+            self._announce(answer_twin(record.contact, assigned.twin))
+        if record.site is None:
+            if assigned.data_offset == len(table) and assigned.data:
+                table += assigned.data
+                self.reporter.speak_now(now)
+            if len(table) < assigned.data_size:
                 return
-            record.terms, record.place = self.terms, place
-            self._unsaved |= {"agent", "data"}
-            node = self._start(place, assigned.contacts, now)
-        elif place.epoch > node.assignment.epoch:
-            node.adopt(place, now)
-            record.place, record.acknowledged, self._has_announced_end = place, False, False
-            self._unsaved.add("agent")
-        if place.epoch == node.assignment.epoch:
-            self._is_registered, node.is_behind = True, False
-            for site, contact in assigned.contacts.items():
-                node.learn_contact(site, contact)
-            if assigned.acknowledged and node.learner.finished and not record.acknowledged:
-                record.acknowledged = True
-                self._unsaved.add("agent")
+            self._unsaved[records.TABLE_PART] = bytes(table)
+        if record.site is None or assigned.revision > record.revision:
+            record.site, record.revision = assigned.site, assigned.revision
+            record.mesh, record.membership = assigned.mesh or experiments.mesh, assigned.membership
+            record.acknowledged, self._is_record_unsaved = False, True
+            self._configure(record.mesh, now)
+        experiments.assign(assigned, now)
+        self.reporter.is_registered = True
+        if assigned.mesh is not None:  # The coordinator does not know that this site follows it.
+            self.reporter.speak_now(now)
+        if assigned.acknowledged and experiments.have_finished and not record.acknowledged:
+            record.acknowledged = self._is_record_unsaved = True
 
-    def _start(self, place: Assignment, contacts: dict[int, Contact], now: float) -> Node:
-        terms, own = self.terms, self._own
-        assert terms is not None
-        if own is None:
-            # The table arrives as the offsets of its cells, then their values.
-            offsets = np.frombuffer(self._data, "<i8", len(terms.arms) + 1)
-            own = Rewards(terms.draw, np.frombuffer(self._data, "<f8", -1, offsets.nbytes), offsets)
-        source: Source = (
-            own.sampler if isinstance(own, ChoiceTracker) else Replay(own, terms.seed, place.site)
-        )
-        learner = self._find_policy(terms.policy).learner
-        assert learner is not None  # The coordinator refuses a policy that has none.
-        node = self.node = Node(terms, place, self.record.contact, source, now, learner)
-        node.traces = self._traces or terms.trace
-        for site, contact in contacts.items():
-            node.learn_contact(site, contact)
-        return node
+    def _announce(self, contact: Contact) -> None:
+        """Tell everyone of a change in this agent's own contact."""
+        if contact != self.record.contact:
+            self.record.contact, self._is_record_unsaved = contact, True
+            self.reporter.is_registered = False
+            if self.experiments is not None:
+                self.experiments.links.greet(self.experiments.links.neighbours)
 
-    def advance(self, now: float) -> bool:
-        """Learn as far as possible. True asks to be called again soon."""
-        node = self.node
-        if node is None:
-            return False
-        has_more = node.advance(now)
-        if self.tracker is not None:
-            self._guide()
-        if node.learner.finished and not self._has_announced_end:
-            self._has_announced_end, self._status_at = True, now
-            self.answered_at = now  # Nothing was asked while it learned, so the wait starts here.
-        return has_more
+    def _release(self, released: Released) -> None:
+        experiments = self.experiments
+        if self.released is None:
+            self.released = released
+            for experiment in experiments or ():
+                experiment.close()
+            if experiments is not None and self.news_of_the_end is not None:
+                experiments.links.greet(experiments.links.neighbours)
 
-    def _guide(self) -> None:
-        if self.tracker is not None and self.node is not None:
-            learner = self.node.learner
-            self.tracker.sampler.guide(*learner.guidance(), is_learning=not learner.finished)
+    @property
+    def news_of_the_end(self) -> Released | None:
+        """What to tell neighbours, one of whom may have been down when a live mesh was stopped."""
+        released, mesh = self.released, self.record.mesh
+        return released if mesh and mesh.is_live and released and not released.superseded else None
 
-    def tick(self, now: float) -> None:
-        if self.tracker is not None:
-            self.tracker.expire(now)
-        if self.node is not None:
-            self.node.tick(now)
-            if self._is_abandoned(self.node, now):
-                self.released = Released(self.node.config.run, "complete", None)
+    def _warn(self, text: str, kind: str | None = None) -> None:
+        self._equipment.observations.notices.append(Notice(text, kind))
 
-    def _is_abandoned(self, node: Node, now: float) -> bool:
-        """The report is safe, but the release has not come and the coordinator has gone."""
-        if not self.record.acknowledged or node.config.horizon is None or self.released:
-            return False
-        seconds = max(node.config.patience_seconds, _LEAST_LINGER_SECONDS)
-        is_needed = any(link.outbox for link in node.channels.values())
-        return now - self.answered_at > seconds * (10 if is_needed else 1)
+    def _settle(self, now: float) -> SiteEffects:
+        """Learn as far as possible, and gather all that the event has led to."""
+        effects, experiments = SiteEffects(changes=Changes()), self.experiments
+        changes = effects.changes if self._is_journalled and self.released is None else None
+        if experiments is not None and self.is_admitted:
+            links = experiments.links
+            effects.has_more = experiments.settle(now, changes, effects.messages)
+            if links.owes_heartbeats:
+                ending = self.news_of_the_end
+                effects.messages += experiments.heartbeats(self.record.contact, ending)
+            if links.contacts is not self._connected and self.record.site is not None:
+                effects.contacts = self._connected = self.record.contacts = links.contacts
+                self._is_record_unsaved = True
+        if self._is_record_unsaved and changes is not None:
+            changes.parts[records.SITE_PART] = encode(self.record)
+            for name, body in self._unsaved.items():
+                changes.put(name, body)
+            self._is_record_unsaved, self._unsaved = False, {}
+        observations = self._equipment.observations
+        if observations.notices:
+            effects.notices, observations.notices = observations.notices, []
+        if observations.trace:
+            effects.trace, observations.trace = observations.trace, []
+        return effects
 
-    def move(self, address: str) -> None:
-        """Tell everyone that this agent is now reached at another address."""
-        contact = self.record.contact
-        self.record.contact = Contact(contact.key, address, contact.incarnation + 1)
-        self._unsaved.add("agent")
-        self._is_registered = False
-        if self.node is not None:
-            self.node.contact = self.record.contact
-
-    def hurry(self, now: float) -> None:
-        """The connection to the coordinator is new, so there is no reason to wait with a status."""
-        self._status_at, self._is_registered = now, False
-
-    def due_status(self, now: float) -> Status | None:
-        """What to tell the coordinator now. While learning goes well, that is nothing."""
-        if now < self._status_at or not self._has_news(now):
-            return None
-        self._status_at = now + (self.node.ping_seconds if self.node else _RETRY_SECONDS)
-        return self.status(now)
-
-    def _has_news(self, now: float) -> bool:
-        node = self.node
-        if node is None or node.is_behind or self._is_poked or not self._is_registered:
-            return True
-        if node.learner.finished:
-            return not self.record.acknowledged or node.config.horizon is not None
-        return bool(node.silent(now, 3 * node.ping_seconds))  # It may have a new address.
-
-    def status(self, now: float, leaving: str | None = None) -> Status:
-        node, record = self.node, self.record
-        status = Status(self._identity, record.contact, record.site, record.feed)
-        status.run = None if record.terms is None else record.terms.run
-        status.ready, status.data_bytes = self.terms is not None, len(self._data)
-        status.poke, status.leaving = self._poke, leaving and leaving[:10_000]
-        if node is not None:
-            status.epoch = node.assignment.epoch
-            status.silent = node.silent(now, node.config.patience_seconds)
-            if self._is_poked or leaving or not record.acknowledged or self.tracker is not None:
-                status.report = self._report(node)
-        self._is_poked = False
-        return status
-
-    def _report(self, node: Node) -> Report:
-        report = node.report()
-        if self.tracker is not None:
-            report.rewards = self.tracker.counts
-        return report
-
-    def changes(self) -> Changes:
-        """What to store before sending any packet or status, or answering any caller."""
-        changes, node = Changes(), self.node
-        if node is not None:
-            changes.parts = node.changes()
-            if node.contacts != self.record.contacts:
-                self.record.contacts = dict(node.contacts)
-                self._unsaved.add("agent")
-        if self.tracker is not None:
-            self.tracker.add_changes(changes)
-        if self._unsaved:
-            changes.parts["agent"] = msgspec.msgpack.encode(self.record)
-            if "data" in self._unsaved:
-                changes.parts["data"] = bytes(self._data)
-            self._unsaved.clear()
-        return changes
+    def _add_status(self, effects: SiteEffects, event: Event, now: float) -> None:
+        experiments, leaving = self.experiments, None
+        if self.released is not None:
+            effects.released, leaving = self.released, "it was released"
+        elif isinstance(event, events.Stopping):
+            leaving = event.reason
+            self.reporter.speak_now(now, request=1)  # So that its latest counts go with it.
+        elif type(event) is events.Received and (effects.messages or effects.has_more):
+            return  # Learning goes on, and anything else can wait for the next tick.
+        elif not self.reporter.is_due(experiments, now):
+            return
+        status = self.reporter.status(experiments, len(self._equipment.table), now, leaving)
+        effects.messages.append((COORDINATOR, pack_request(status)))

@@ -12,6 +12,7 @@ from typing import Any
 from meshbandit._base import InputError, RunError, UnknownChoiceError, suggestion
 from meshbandit._core import live_status
 from meshbandit._flags import AGENT_FLAGS
+from meshbandit._rewards import ChoiceTracker
 from meshbandit._runtime import Agent, AgentOptions, serve
 from meshbandit._system import log, now
 from meshbandit._transport import KeyPair, find_token
@@ -32,12 +33,23 @@ class _Run:
     """What is fixed for one run. A handle swaps it whole when a new run supersedes the old."""
 
     def __init__(self, agent: Agent) -> None:
-        member = agent.member
-        assert member.terms is not None and member.tracker is not None
-        self.agent, self.tracker, self.arms = agent, member.tracker, member.terms.arms
+        core = agent.core
+        assert core.experiments is not None
+        self.agent, self.experiments = agent, core.experiments
         # Ids of another site or run then fail to match, in place of rewarding the wrong choice.
-        run = member.terms.run.encode()
-        self.prefix = KeyPair(b"", member.record.secret).derive(b"choices" + run)[:6].hex() + "-"
+        run = core.experiments.mesh.run.encode()
+        self.prefix = KeyPair(b"", core.record.secret).derive(b"choices" + run)[:6].hex() + "-"
+
+    @property
+    def tracker(self) -> ChoiceTracker:
+        experiment = self.experiments.by_number.get(0)
+        if experiment is None or experiment.tracker is None:
+            raise InputError("the mesh has no experiment called default")
+        return experiment.tracker
+
+    @property
+    def arms(self) -> list[str]:
+        return self.experiments.by_number[0].config.arms
 
     def serial(self, id: str) -> int:
         is_ours = isinstance(id, str) and id.startswith(self.prefix)
@@ -68,7 +80,7 @@ class LiveAgent:
         with run.agent.lock:
             self._require_open()
             chosen = run.tracker.choose(now())
-            run.agent.commit()
+            run.agent.commit(0)
         return Choice(f"{run.prefix}{chosen.serial}", run.arms[chosen.pick.arm])
 
     def reward(self, id: str, value: float) -> bool:
@@ -90,13 +102,14 @@ class LiveAgent:
             try:
                 return run.tracker.reward(serial, value)
             finally:
-                run.agent.commit()
+                run.agent.commit(0)
 
     def status(self) -> dict[str, Any]:
         """The leader, the intervals, the neighbours and what the mesh waits for, as JSON data."""
-        agent = self._own_run().agent
-        with agent.lock:
-            return live_status(agent.member, agent.failure, now())
+        run = self._own_run()
+        with run.agent.lock:
+            experiment = run.experiments.by_number.get(0)
+            return live_status(run.agent.core, experiment, run.agent.failure, now())
 
     def _own_run(self) -> _Run:
         if self._process != _process[0]:  # A copy would repeat ids, and write the same journal.
@@ -129,7 +142,7 @@ async def join(url: str, **options: Any) -> AsyncIterator[LiveAgent]:
         else:
             admitted.set_result(LiveAgent(agent))
 
-    serving = asyncio.create_task(serve(_agent_options(url, dict(options)), [attach]))
+    serving = asyncio.create_task(serve(_agent_options(url, dict(options)), [attach], stays=True))
     try:
         either: list[asyncio.Future[Any]] = [admitted, serving]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

@@ -40,24 +40,27 @@ class Measurer:
         self._throttle = Throttle()
 
     async def __call__(self, agent: Agent) -> None:
-        member, tracker = agent.member, agent.member.tracker
+        assert agent.core.experiments is not None
+        experiment = agent.core.experiments.by_number[0]
+        tracker = experiment.tracker
         assert tracker is not None
         wanted = asyncio.Event()
         agent.on_progress = wanted.set
         tracker.expire(inf)  # What a crash cut short is measured again.
         while True:
-            if member.node is None or not tracker.sampler.wants_measurement:
+            host = experiment.active_host
+            if host is None or not tracker.sampler.wants_measurement:
                 wanted.clear()
                 await wanted.wait()
                 continue
-            terms = member.node.config
+            terms = experiment.config
             chosen = tracker.choose(now())
             serial, arm = chosen.serial, chosen.pick.arm
-            site = terms.sites[member.node.assignment.site]
+            site = host.mesh.sites[host.assignment.site]
             try:
                 await self._measure(tracker, serial, arm, (site, terms.arms[arm]))
             finally:
-                agent.commit()
+                agent.commit(0)
             await asyncio.sleep(0)  # A coroutine that never waits must not starve the links.
 
     async def _measure(

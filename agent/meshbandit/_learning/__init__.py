@@ -1,4 +1,4 @@
-"""One experiment at one site, and the contract between it and a policy's learner."""
+"""Hosts a policy's learner for one experiment at one site, and puts its findings into words."""
 
 from meshbandit._learning.findings import (
     History,
@@ -7,8 +7,8 @@ from meshbandit._learning.findings import (
     request_counts,
     site_means,
 )
+from meshbandit._learning.host import LearnerHost, Observations, refusal
 from meshbandit._learning.learner import Host, Learner, Snapshot
-from meshbandit._learning.node import TICK_SECONDS, Node
 from meshbandit._learning.views import (
     add_counts,
     answer,
@@ -19,11 +19,11 @@ from meshbandit._learning.views import (
 )
 
 __all__ = [
-    "TICK_SECONDS",
     "History",
     "Host",
     "Learner",
-    "Node",
+    "LearnerHost",
+    "Observations",
     "Snapshot",
     "add_counts",
     "answer",
@@ -33,6 +33,7 @@ __all__ = [
     "findings_facts",
     "history_facts",
     "question",
+    "refusal",
     "request_counts",
     "site_means",
 ]

@@ -1,10 +1,20 @@
 """What an experiment needs from a policy's learner, and what it lends it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from meshbandit._links import Channel
-from meshbandit._protocol import Assignment, Body, Estimates, ExperimentConfig, MessageCounts
+from meshbandit._protocol import (
+    Assignment,
+    Body,
+    Estimates,
+    ExperimentConfig,
+    MeshConfig,
+    MessageCounts,
+    Report,
+)
 from meshbandit._rewards import PullCounter, Source
 
 
@@ -13,17 +23,22 @@ class Snapshot(NamedTuple):
 
     often: bytes
     seldom: bytes | None = None  # None if it has not changed since the last snapshot.
+    # Any further parts that have changed, under names of the learner's own. None deletes one.
+    parts: Mapping[str, bytes | None] = MappingProxyType({})
 
 
 class Host(Protocol):
     """The experiment that a learner runs in: its settings, its samples and its links."""
 
+    mesh: MeshConfig
     config: ExperimentConfig
     assignment: Assignment
     source: Source
     pull_counter: PullCounter
     message_counts: MessageCounts
     channels: dict[int, Channel]
+    now: float  # Seconds since 1970.
+    secret: bytes  # Known to this site alone, and different in each experiment.
 
     def post(self, channels: list[Channel], body: Body) -> None:
         """Queue one message for each of these neighbours. That is one send."""
@@ -33,7 +48,7 @@ class Host(Protocol):
 
 
 class Learner(ABC):
-    """Runs one epoch of a policy at one site."""
+    """Runs a policy at one site: for one epoch, or for all if the policy keeps its evidence."""
 
     bodies: Any  # The type of the messages it takes.
 
@@ -44,7 +59,10 @@ class Learner(ABC):
 
     @abstractmethod
     def advance(self) -> bool:
-        """Take one step if all that it needs is there, and say whether it did."""
+        """Take one step if all that it needs is there, and say whether it did.
+
+        It is called after every message and on every tick. State is stored only after a step.
+        """
 
     @abstractmethod
     def awaited(self) -> list[Channel]:
@@ -71,6 +89,28 @@ class Learner(ABC):
     @abstractmethod
     def restore(self, often: bytes, seldom: bytes | None) -> None:
         """Go on from the last of each part that ``snapshot`` gave."""
+
+    def restore_parts(self, parts: Mapping[str, bytes]) -> None:  # noqa: B027
+        """Take back the further parts of its snapshots. It is called just before ``restore``."""
+
+    def add_to_report(self, report: Report) -> None:  # noqa: B027
+        """Fill in whatever the policy reports beyond its estimates."""
+
+    def begin_epoch(self) -> None:
+        """Go on with the host's new assignment, on its fresh channels."""
+        raise NotImplementedError("only a policy that keeps its evidence outlasts an epoch")
+
+    def reconfigure(self) -> None:
+        """Follow the host's configuration, in which arms have been added or retired."""
+        raise NotImplementedError("only a policy that keeps its evidence can change its arms")
+
+    def leave(self) -> None:  # noqa: B027
+        """The site is being removed. Hand in what the others can still use."""
+
+    @property
+    def has_left(self) -> bool:
+        """Whether, after ``leave``, there is nothing more to hand in."""
+        return True
 
     def restore_format_1(self, position: Any, rest: Any) -> None:
         """Go on from the two parts that release 0.1 stored, as ``loads`` decodes them."""

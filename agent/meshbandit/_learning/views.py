@@ -48,6 +48,7 @@ def answer(
     view: Estimates | None, arms: Sequence[str], scale: Scale, weights: str = "equal"
 ) -> dict[str, Any]:
     """The fields of a summary that say which arm is best, and in what sense."""
+    view = view and view.with_arms(len(arms))
     left_at = view.left_at if view else [0] * len(arms)
 
     def in_units(values: Sequence[float | None] | None, arm: int) -> float | None:

@@ -1,4 +1,4 @@
-"""Reliable, ordered delivery to and from one neighbour, over a lossy connection."""
+"""Reliable, ordered delivery of one experiment's messages to and from one neighbour."""
 
 from collections import deque
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import Raw
 
 from meshbandit._base import limits
-from meshbandit._state import dumps
 
 FIRST_RESEND_SECONDS = 0.5
 LAST_RESEND_SECONDS = 2.0
@@ -30,12 +29,8 @@ class Channel:
         self.inbox: dict[int, Any] = {}
         self.told = 0  # The last acknowledgement that went out.
         self.owes_acknowledgement = False
-        self.owes_signal = True
-        self.asks = True
-        self.greeted = False  # A signal has come since this process started.
         self.last_message: int | None = None  # Known once the neighbour has finished.
         self.blocker: tuple[int, int | None] = (-1, None)  # When it was heard, and the site.
-        self.heard_at = self.asked_at = now
         self._watched = (-1, now, FIRST_RESEND_SECONDS)
 
     @property
@@ -81,5 +76,5 @@ class Channel:
 
     def restore(self, position: Any) -> None:
         self.delivered, self.consumed, outbox = position
-        self.outbox = deque(Raw(dumps(body)) for body in outbox)
+        self.outbox = deque(body.copy() for body in outbox)
         self.resend_due = True

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import Scale, limits
 from meshbandit._protocol.settings import PolicySettings
-from meshbandit._protocol.wire import Address, Count, Key, Unit
+from meshbandit._protocol.wire import Address, Count, Key, Moment, Unit
 
 DEFAULT_EXPERIMENT = "default"
 DEFAULT_STICKY_SECONDS = 30 * 86_400.0
@@ -15,10 +15,8 @@ Draw = Literal["bernoulli", "beta", "gaussian", "sample", "in-order"]
 
 
 class ExperimentConfig(Struct, frozen=True):
-    """What holds for every agent, for the whole run."""
+    """One experiment's settings, which are the same at every site."""
 
-    run: str
-    sites: Annotated[list[str], Meta(max_length=limits.SOCKET_AGENTS)]
     arms: Annotated[list[str], Meta(min_length=2, max_length=limits.ARMS)]
     policy: PolicySettings
     horizon: Annotated[int, Meta(ge=1, le=limits.HORIZON)] | None  # None when live.
@@ -26,10 +24,8 @@ class ExperimentConfig(Struct, frozen=True):
     scale: Scale
     draw: Draw
     clip: bool = False
-    patience_seconds: Annotated[float, Meta(gt=0)] = 60.0
     reward_window_seconds: Annotated[float, Meta(gt=0)] = 300.0
     default_reward: float | None = None
-    trace: bool = False
     number: Count = 0  # Permanent. The experiment that a mesh starts with has 0.
     name: str = DEFAULT_EXPERIMENT
     retired: list[Count] = []  # Arms keep their numbers, so ``arms`` only ever grows.
@@ -37,18 +33,40 @@ class ExperimentConfig(Struct, frozen=True):
     may_evict: bool = False  # A silent site may be left out of the next epoch.
     weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
     paces: list[Unit] = []  # By site, its weight over the largest. Empty when equal, or live.
+    # While it is closing, sites make their counts final. It has ended once its result is written.
+    state: Literal["running", "closing", "ended"] = "running"
+    serve: Count | None = None  # The arm that is served after the end.
+
+    def __post_init__(self) -> None:
+        if any(arm >= len(self.arms) for arm in (*self.retired, self.serve or 0)):
+            raise ValueError("it names an arm that it does not have")
+
+
+class MeshConfig(Struct, frozen=True):
+    """What holds for the whole mesh. Sites keep their numbers, so ``sites`` only ever grows."""
+
+    run: str
+    sites: Annotated[list[str], Meta(max_length=limits.SOCKET_AGENTS)]
+    is_live: bool
+    experiments: Annotated[list[ExperimentConfig], Meta(max_length=limits.EXPERIMENTS)]
+    revision: Count = 0  # Goes up with every change. Version 1 of the protocol has none.
+    patience_seconds: Annotated[float, Meta(gt=0)] = 60.0
+    trace: bool = False
 
 
 class Contact(Struct, frozen=True):
-    """How to reach an agent. One without an address only dials."""
+    """How to reach an agent's process. One without an address only dials."""
 
     key: Key
     address: Address | None
-    incarnation: Count
+    incarnation: Count  # Goes up with each start and each move, so a stale address never wins.
+    protocol: Annotated[int, Meta(ge=1, le=2**16)] = 1  # The newest version that it speaks.
+    started_at: Moment = 0.0  # Tells two processes of one site apart.
+    younger_twin: Moment | None = None  # When another process of this site was started.
 
 
 class Assignment(Struct, frozen=True):
-    """One agent's part of one epoch's topology. Sites are numbered as in the terms."""
+    """One agent's part of one epoch's topology. Sites are numbered as in the mesh."""
 
     epoch: Count
     start_slot: Count
@@ -64,7 +82,7 @@ class Assignment(Struct, frozen=True):
     hears_from: list[Count]
     weights: list[float]  # The agent's own, then one for each of ``hears_from``.
     edges: list[tuple[Count, Count]]  # By rank, and only for policies that draw edges.
-    report_to: Count | None  # Tally's trees. None at the root.
+    report_to: Count | None  # The spanning trees. None at the root.
     verdict_from: Count | None
     reporters: list[Count]
     listeners: list[Count]

@@ -1,19 +1,20 @@
 """What agents and the coordinator say to each other. Each exchange can be repeated safely."""
 
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from meshbandit._base import PeerError
-from meshbandit._protocol.config import Assignment, Contact, ExperimentConfig
+from meshbandit._protocol.config import Assignment, Contact, MeshConfig
 from meshbandit._protocol.reports import Report
-from meshbandit._protocol.wire import VERSION, Count, Key, Text, check_version
+from meshbandit._protocol.wire import Count, Key, Text
 
 CHUNK_BYTES = 4 * 2**20
 
 Feed = Literal["coordinator", "file", "measured", "live"]
+"""Where an agent's rewards come from."""
 Ending = Literal["complete", "failed", "interrupted"]
+Membership = Literal["member", "evicted", "leaving", "removed"]
+"""Whether a site takes part in the mesh. One that is leaving hands in its last counts."""
 
 
 class Status(Struct, tag="Status"):
@@ -24,83 +25,62 @@ class Status(Struct, tag="Status"):
     site: Text | None
     feed: Feed
     run: Text | None = None  # Set once the agent holds state of a run.
-    ready: bool = False  # It has read the terms, and can meet them.
-    epoch: Count | None = None
+    ready: bool = False  # It has read the configuration, and can meet it.
+    revision: Count = 0  # Of the configuration that it follows.
+    placed: bool = False  # It has been given its place, and any table.
     data_bytes: Count = 0  # How much of its site's table has arrived.
-    poke: Count = 0  # The latest one it has seen.
-    silent: list[Count] = []
-    report: Report | None = None
+    request: Count = field(default=0, name="poke")  # The status request that this answers.
+    silent: list[Count] = []  # The neighbours that it needs and has not heard for too long.
+    reports: dict[Count, Report] = {}  # By experiment.
+    failures: dict[Count, Text] = {}  # Why an experiment cannot go on at this site.
+    lost_writes: Count = 0  # How many writes its journal has ever lost.
     leaving: Text | None = None  # Why it will not be back.
 
 
-class Command(Struct, tag="Command"):
-    """From ``meshbandit collect`` or ``stop``. A repeat has the same number."""
-
-    number: Count
-    stop: bool
-
-
 class Waiting(Struct, tag="Waiting"):
-    terms: ExperimentConfig
-    joined: Count
+    """The mesh's configuration, for an agent that has no place in it yet."""
+
+    mesh: MeshConfig
+    joined: Count  # How many agents have been admitted, or 0 if this one has not.
 
 
 class Assigned(Struct, tag="Assigned"):
-    place: Assignment
-    contacts: dict[int, Contact]
+    """An agent's whole place in the mesh. Of two, the one with the higher revision holds."""
+
+    revision: Count
+    site: Count
+    assignments: dict[Count, Assignment]  # For each experiment that the site takes part in.
+    contacts: dict[Count, Contact]  # Of its neighbours.
+    mesh: MeshConfig | None = None  # Left out when the agent is known to have this revision.
+    membership: Membership = "member"
+    twin: Contact | None = None  # Another process that has spoken for this site.
     data_offset: Count = 0
     data_size: Count = 0
     data: bytes = b""
-    acknowledged: bool = False  # The final report of this epoch is safe.
+    acknowledged: bool = False  # The agent has finished learning, and its report of that is safe.
 
 
 class StatusRequest(Struct, tag="Poke"):
-    """Asks for a status with a fresh report."""
+    """Asks for a status with fresh reports."""
 
     number: Count
 
 
 class Refused(Struct, tag="Refused"):
+    """Why an agent cannot take part, or a command cannot be carried out."""
+
     reason: str
     bad_input: bool
+    is_final: bool = False  # The run is over, so even an agent that serves choices should end.
 
 
 class Released(Struct, tag="Released"):
+    """The run is over, and its result has been written."""
+
     run: str
     status: Ending
     reason: str | None
-    superseded: bool = False  # That run ended earlier, and this coordinator has begun another.
+    superseded: bool = False  # The agent should forget that run, and join afresh.
 
 
-class Collected(Struct, tag="Collected"):
-    folder: str
-    summary: dict[str, Any]
-
-
-Request = Status | Command
-Directive = Waiting | Assigned | StatusRequest | Refused | Released | Collected
-
-_REQUESTS = msgspec.msgpack.Decoder(tuple[int, Request])
-_DIRECTIVES = msgspec.msgpack.Decoder(tuple[int, Directive])
-
-
-def pack(message: Request | Directive) -> bytes:
-    return msgspec.msgpack.encode((VERSION, message))
-
-
-def unpack_request(data: bytes) -> Request:
-    request: Request = _unpack(_REQUESTS, data)
-    return request
-
-
-def unpack_directive(data: bytes) -> Directive:
-    directive: Directive = _unpack(_DIRECTIVES, data)
-    return directive
-
-
-def _unpack(decoder: "msgspec.msgpack.Decoder[Any]", data: bytes) -> Any:
-    check_version(data)
-    try:
-        return decoder.decode(data)[1]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise PeerError(f"malformed control message: {str(error)[:200]!r}") from None
+Directive = Waiting | Assigned | StatusRequest | Refused | Released

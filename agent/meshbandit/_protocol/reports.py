@@ -99,19 +99,24 @@ class Report(Struct):
     rewards: RewardCounts | None = None
     findings: Findings | None = None
     site_findings: SiteFindings | None = None
+    is_final: bool = False  # The experiment is closed at the site, so these counts will not change.
 
     @property
-    def age(self) -> tuple[int, bool, int, int]:
+    def age(self) -> tuple[bool, int, bool, int, int, int]:
         """Of two reports from one site, the later has the greater."""
-        return self.epoch, self.finished, self.steps, self.slot
+        events = sum(self.rewards.served + self.rewards.rewarded) if self.rewards else 0
+        return self.is_final, self.epoch, self.finished, self.steps, self.slot, events
 
-    def fits(self, arms: int, epochs: int) -> bool:
+    def fits(self, arms: int, last_epoch: int, *, may_lack_arms: bool) -> bool:
+        """Where arms can be added, a site may not have heard of the latest."""
+        view = self.view.with_arms(arms) if self.view and may_lack_arms else self.view
+        widths = range(0 if may_lack_arms else arms, arms + 1)
         return (
-            self.epoch < epochs
-            and (self.view is None or self.view.fits(arms))
+            self.epoch <= last_epoch
+            and (view is None or view.fits(arms))
             and (self.findings is None or self.findings.fits(arms))
             and (self.site_findings is None or len(self.site_findings.means) <= arms)
             and bool(self.marks)
-            and all(0 <= mark.epoch < epochs and len(mark.pulls) == arms for mark in self.marks)
+            and all(0 <= m.epoch <= last_epoch and len(m.pulls) in widths for m in self.marks)
             and (self.rewards is None or self.rewards.fits(arms))
         )

@@ -1,4 +1,4 @@
-"""What neighbours send each other. docs/formats.md describes it for other implementations."""
+"""The version of the protocol, its basic types, and the bodies that policies send."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -8,7 +8,10 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import PeerError, limits
 
-VERSION = 1
+VERSION = 2
+"""The newest version of the protocol. Two processes use the newest that both of them speak."""
+
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Slot = Annotated[int, Meta(ge=0, le=limits.HORIZON)]
@@ -26,18 +29,6 @@ class Body(Struct, tag_field="type", forbid_unknown_fields=True, omit_defaults=T
     """Base of all that an envelope can hold."""
 
 
-class Signal(Body, tag="signal"):
-    """An unnumbered sign of life. It also says where the sender listens, and where it stands."""
-
-    ask: bool  # Please answer with a signal.
-    incarnation: Count  # Goes up when the sender restarts, so that a stale address never wins.
-    address: Address | None
-    sent: Count
-    delivered: Count
-    finished: bool
-    blocker: Count | None  # The site whose samples the sender is waiting for, as far as it knows.
-
-
 class Estimates(Struct, forbid_unknown_fields=True):
     """What an agent believes about the arms, on the scale of [0, 1]."""
 
@@ -51,6 +42,15 @@ class Estimates(Struct, forbid_unknown_fields=True):
     def fits(self, arms: int) -> bool:
         lists = (self.means, self.low, self.high, self.left_at)
         return self.leader < arms and all(each is None or len(each) == arms for each in lists)
+
+    def with_arms(self, arms: int) -> "Estimates":
+        """These estimates with the arms that were added since, which void any certificate."""
+        added = arms - len(self.means)
+        if added <= 0:
+            return self
+        low, high = self.low and self.low + [0.0] * added, self.high and self.high + [1.0] * added
+        means, left_at = self.means + [None] * added, self.left_at + [0] * added
+        return Estimates(self.leader, None, means, low, high, left_at)
 
 
 class Totals(Body, tag="totals"):
@@ -82,34 +82,6 @@ def round_type(fields: Mapping[str, tuple[float, float]]) -> type[Body]:
     return msgspec.defstruct("Round", specs, bases=(Body,), tag="round")  # type: ignore[return-value]
 
 
-class Codec:
-    """Packs and checks envelopes: [version, run, epoch, sender, sequence, acknowledged, body]."""
-
-    def __init__(self, run: str, site: int, bodies: Any) -> None:
-        self._run, self._site = run, site
-        self.encode = msgspec.msgpack.Encoder().encode
-        envelope = tuple[int, str, Count, Count, Count, Count, bodies | Signal | None]
-        self._decode = msgspec.msgpack.Decoder(envelope).decode
-
-    def pack(self, epoch: int, sequence: int, acknowledged: int, body: object) -> bytes:
-        return self.encode((VERSION, self._run, epoch, self._site, sequence, acknowledged, body))
-
-    def unpack(self, sender: int, data: bytes) -> tuple[int, int, int, Any]:
-        """Epoch, sequence, acknowledgement and body. ``sender`` is who the link's key says."""
-        try:
-            version, run, epoch, claimed, sequence, acknowledged, body = self._decode(data)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            check_version(data)
-            raise PeerError(f"malformed message: {str(error)[:200]!r}") from None
-        if version != VERSION:
-            check_version(data)
-        if run != self._run:
-            raise PeerError(f"message of another run, {run[:32]!r}")
-        if claimed != sender:
-            raise PeerError(f"claims the identity of site number {claimed}")
-        return epoch, sequence, acknowledged, body
-
-
 class _Head(Struct, array_like=True):
     version: int
 
@@ -120,5 +92,5 @@ def check_version(data: bytes) -> None:
         version = msgspec.msgpack.decode(data, type=_Head).version
     except (msgspec.DecodeError, RecursionError):
         return
-    if version != VERSION:
-        raise PeerError(f"message of wire version {version}, but this is version {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise PeerError(f"message of protocol version {version}; this release has 1 to {VERSION}")

@@ -1,40 +1,54 @@
-"""The runtime of one agent: it connects the pure member to sockets, a timer and a disk."""
+"""The runtime of one agent: it connects the site's core to sockets, a timer and a disk."""
 
 import asyncio
-import json
 import secrets
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import TextIO
+from contextlib import ExitStack, closing, suppress
 
 from meshbandit._base import MeshbanditError, RunError, blame
-from meshbandit._core import Record, SiteCore, read_record
-from meshbandit._learning import TICK_SECONDS, Node
-from meshbandit._protocol import Contact, Directive, Released
+from meshbandit._core import (
+    COORDINATOR,
+    TICK_SECONDS,
+    Event,
+    SiteCore,
+    SiteRecord,
+    events,
+    read_record,
+)
+from meshbandit._protocol import VERSION, Contact, Directive, Released, Reply
 from meshbandit._runtime.listening import listen
 from meshbandit._runtime.options import AgentOptions
 from meshbandit._runtime.plugins import find_policy
-from meshbandit._runtime.watch import Watch
-from meshbandit._state import Stored
+from meshbandit._runtime.trace import TraceFile
+from meshbandit._runtime.watch import LinkWatch
+from meshbandit._state import Changes, Notice, Stored, carry_out
 from meshbandit._storage import Journal
 from meshbandit._system import Throttle
 from meshbandit._system import now as clock
-from meshbandit._transport import DEFAULT_PORT, KeyPair, PeerSockets, Uplink, new_context, parse
+from meshbandit._transport import (
+    DEFAULT_PORT,
+    KeyPair,
+    PeerSockets,
+    Uplink,
+    new_context,
+    parse,
+)
 
 _GOODBYE_MS = 500
+_QUIET_COORDINATOR_SECONDS = 10.0
 
 
 class Agent:
     """Use as ``async with``. ``ended`` then resolves when the run is over for this agent."""
 
-    member: SiteCore
+    core: SiteCore
 
     def __init__(self, options: AgentOptions) -> None:
         self.options = options
         self.lock = threading.RLock()  # Live choices may come from any thread.
         self.admitted = asyncio.Event()
-        self.on_progress: Callable[[], None] | None = None  # When the learner may have moved.
+        self.on_progress: Callable[[], None] | None = None  # When a learner may have moved.
         self._hub = parse(options.join, "--join", DEFAULT_PORT)
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[Released] = self._loop.create_future()
@@ -42,8 +56,8 @@ class Agent:
         self._throttle = Throttle(f"{options.site}: " if options.site else "")
         self._resources = ExitStack()
         self._journal: Journal | None = None
-        self._trace: TextIO | None = None
         self._is_running = self._is_scheduled = False
+        self._farewell_ms = 0  # How long the last packets to neighbours may take to leave.
 
     async def __aenter__(self) -> "Agent":
         try:
@@ -57,34 +71,31 @@ class Agent:
         return self
 
     async def _open(self) -> None:
-        options, resources, stored = self.options, self._resources, Stored()
+        options, resources, stored = self.options, self._resources, None
         if options.state is not None:
             self._journal = Journal(options.state, "agent", durable=options.durable)
             resources.callback(self._journal.close)
             stored = self._journal.stored
-        earlier = read_record(stored, options.site, options.feed, options.state)
+        earlier = read_record(stored or Stored(), options.site, options.feed, options.state)
         keys = KeyPair.of(earlier.secret if earlier else secrets.token_bytes(32))
         context = new_context()
         resources.callback(context.term)
-        self._mesh = PeerSockets(
-            context, keys, self._pump, self._throttle, listens=not options.outbound_only
+        self._sockets = PeerSockets(
+            context, keys, self._read, self._throttle, listens=not options.outbound_only
         )
-        resources.callback(self._mesh.close)
+        resources.callback(lambda: self._sockets.close(self._farewell_ms))
         address = route_target = None
-        if self._mesh.listener is not None:
-            advertised, route_target = await listen(
-                self._mesh.listener, options, self._hub, earlier
-            )
+        if self._sockets.listener is not None:
+            listener = self._sockets.listener
+            advertised, route_target = await listen(listener, options, self._hub, earlier)
             address = str(advertised)
-        contact = Contact(keys.public, address, earlier.contact.incarnation + 1 if earlier else 0)
-        record = earlier or Record(keys.secret, contact, options.feed)
-        record.contact, record.feed, record.site = (
-            contact,
-            options.feed,
-            options.site or record.site,
-        )
+        incarnation = earlier.contact.incarnation + 1 if earlier else 0
+        contact = Contact(keys.public, address, incarnation, VERSION, started_at=clock())
+        record = earlier or SiteRecord(keys.secret, contact, options.feed)
+        record.contact, record.feed = contact, options.feed
+        record.name = options.site or record.name
         identity = keys.derive(b"identity")
-        self.member = SiteCore(
+        self.core = SiteCore(
             record,
             identity,
             options.supply,
@@ -93,7 +104,8 @@ class Agent:
             traces=options.trace,
             find_policy=find_policy,
         )
-        self._watch = Watch(self.member, self._mesh, self._throttle, route_target)
+        self._trace = resources.enter_context(closing(TraceFile(options.out)))
+        self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         self._uplink = Uplink(context, self._hub, options.token, b"a" + identity, self._on_uplink)
         resources.callback(self._uplink.close, _GOODBYE_MS)
         self._is_running = True
@@ -102,38 +114,33 @@ class Agent:
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self.lock:
-            self._is_running = False
-            member, cause = self.member, self.failure or error
-            # With a journal this agent may be back, so the coordinator is not told that it left.
+            cause = self.failure or error
             reason = str(cause) if isinstance(cause, MeshbanditError) else "it was stopped"
-            is_final = self._journal is None or member.node is None
-            is_stored = self._journal is None or self.failure is None or member.node is None
-            if is_stored and member.released is None:
+            # With a journal this agent may be back, so the coordinator is not told that it left.
+            # After a failure it holds what may not have been stored, so then it says nothing.
+            is_final = self._journal is None or self.core.record.site is None
+            if is_final or self.failure is None:
                 with suppress(Exception):  # A broken policy must not hide the first error.
-                    self._uplink.send(member.status(clock(), reason if is_final else None), clock())
+                    self._step(events.Stopping(reason if is_final else None))
+            self._is_running = False
             self._resources.close()
         if self.ended.done() and not self.ended.cancelled():
             self.ended.exception()  # Whoever cares has seen it; asyncio need not log it.
 
-    def store(self) -> None:
-        """Journal all that has changed. Call it with the lock held."""
-        if self._journal is not None and (changes := self.member.changes()):
-            self._journal.save(changes)
-
-    def commit(self) -> None:
-        """Store a live choice or reward before its caller hears of it. Any thread, lock held."""
+    def commit(self, *experiments: int) -> None:
+        """Store live choices and rewards before their callers hear. Any thread, lock held."""
         if self.failure is not None:
             raise RunError(f"the agent has failed: {self.failure}")
+        effects = self.core.handle(events.Served(experiments), 0.0)
         try:
-            self.store()
+            carry_out(effects, self)
         except RunError as error:
             self.failure = error
             self._loop.call_soon_threadsafe(self.fail, error)
             raise
-        tracker = self.member.tracker
-        if tracker and tracker.sampler.is_ready and not self._is_scheduled and self._is_running:
+        if effects.has_more and not self._is_scheduled and self._is_running:
             self._is_scheduled = True
-            self._loop.call_soon_threadsafe(self._pump)
+            self._loop.call_soon_threadsafe(self._read)
 
     def fail(self, error: Exception) -> None:
         self._is_running = False
@@ -141,120 +148,104 @@ class Agent:
             self.failure = error if isinstance(error, MeshbanditError) else blame(error)
             self.ended.set_exception(self.failure)
 
-    def _pump(self, event: Callable[[float], None] | None = None) -> None:
-        """The one path that every event takes: read, learn, store, and only then send."""
+    def store(self, changes: Changes) -> None:
+        if self._journal is not None:
+            self._journal.save(changes)
+
+    def send(self, destination: int, data: bytes) -> None:
+        if destination == COORDINATOR:
+            self._uplink.send(data, clock())
+        else:
+            self._sockets.send(destination, data)
+
+    def warn(self, notice: Notice) -> None:
+        self._throttle.warn(notice.kind, notice.text)
+
+    def _step(self, event: Event) -> bool:
+        """The one path that every event takes. True if the core has work left over."""
+        now = clock()
+        effects = self.core.handle(event, now)
+        if effects.contacts is not None:
+            self._sockets.update(effects.contacts, now)
+            self._loop.call_soon(self._read)  # What came before the neighbours were known.
+        if effects.released is not None and self._journal is not None:
+            self._journal.clear()
+            self._journal = None
+        carry_out(effects, self)
+        if effects.trace:
+            self._trace.write(self.core.record.site, effects.trace)
+        if effects.released is not None and not self.ended.done():
+            self._farewell_ms = _GOODBYE_MS if self.core.news_of_the_end else 0
+            self.ended.set_result(effects.released)
+        return effects.has_more
+
+    def _guarded(self, work: Callable[[], bool]) -> None:
+        """Do some work on the core, which says if more is left. An error ends the agent."""
         with self.lock:
-            self._is_scheduled = False
             if not self._is_running or self.failure is not None:
                 return
-            member, now = self.member, clock()
             try:
-                packets = []
-                if member.node is not None:
-                    packets = self._mesh.receive()
-                    for site, data in packets:
-                        member.node.receive(site, data, now)
-                if event is not None:
-                    event(now)
-                if member.advance(now):
+                if work() and not self._is_scheduled:
                     self._is_scheduled = True
-                    self._loop.call_soon(self._pump)
-                self.store()
-                if member.node is not None:
-                    self._send(member.node, now)
-                if event is not None or member.is_finished:
-                    self._follow_up(now)
+                    self._loop.call_soon(self._read)
+                if self.core.is_admitted:
+                    self.admitted.set()
                 if self.on_progress is not None:
                     self.on_progress()
-                elif self.options.owns_loop and packets and member.node is not None:
-                    self._stay(member.node, now)
             except Exception as error:
                 self.fail(error)
 
-    def _stay(self, node: Node, now: float) -> None:
+    def _read(self) -> None:
+        self._is_scheduled = False
+        self._guarded(self._take_packets)
+
+    def _take_packets(self) -> bool:
+        packets = [] if self.core.record.site is None else self._sockets.receive()
+        has_more = self._step(events.Received(packets))
+        may_block = self.options.owns_loop and self._sockets.listener is not None
+        if packets and may_block and not has_more and self.core.expected_packets():
+            self._stay_on_socket()
+            return True
+        return has_more
+
+    def _stay_on_socket(self) -> None:
         """While messages keep coming, wait for them on the socket, and not in the event loop.
 
-        A turn of the loop for each message would cost more than the whole algorithm. The steps and
-        their order are those of ``_pump``, and the loop gets its turn well within a tick.
+        A turn of the loop for each message would cost more than the whole algorithm. The loop
+        gets its turn well within a tick.
         """
-        mesh, learner, until = self._mesh, node.learner, now + TICK_SECONDS / 2
-        if mesh.listener is None or self.member.tracker is not None:
-            return
-        while now < until and not learner.finished and not self._is_scheduled:
-            expected = len(learner.awaited()) or 1
-            packets = mesh.receive(expected)
-            now = clock()
-            for site, data in packets:
-                node.receive(site, data, now)
-            self._is_scheduled = self.member.advance(now) or len(packets) < expected
-            self.store()
-            self._send(node, now)
-        self._is_scheduled = True
-        self._loop.call_soon(self._pump)
+        until = clock() + TICK_SECONDS / 2
+        while (expected := self.core.expected_packets()) and clock() < until:
+            packets = self._sockets.receive(expected)
+            if self._step(events.Received(packets)) or len(packets) < expected:
+                return
 
-    def _send(self, node: Node, now: float) -> None:
-        if node.contacts_changed:
-            node.contacts_changed = False
-            self._mesh.update(node.contacts, now)
-        for site, data in node.packets():
-            self._mesh.send(site, data)
-        while node.complaints:
-            site, reason = node.complaints.pop()
-            text = f"refused a message from {node.config.sites[site]}: {reason}"
-            self._throttle.warn((site, reason[:9]), text)
-        if node.traced:
-            self._write_trace(node)
-
-    def _write_trace(self, node: Node) -> None:
-        if self._trace is None:
-            self.options.out.mkdir(parents=True, exist_ok=True)
-            path = self.options.out / f"trace-{node.assignment.site}.jsonl"
-            self._trace = self._resources.enter_context(path.open("a", encoding="utf-8"))
-        self._trace.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in node.traced)
-        self._trace.flush()
-        node.traced.clear()
-
-    def _follow_up(self, now: float) -> None:
-        member = self.member
-        if member.released is not None:
-            if self._journal is not None:
-                self._journal.clear()
-                self._journal = None
-            self._is_running = False
-            self._uplink.send(member.status(now, "it was released"), now)
-            self.ended.set_result(member.released)
-            return
-        if member.is_admitted:
-            self.admitted.set()
-        if (status := member.due_status(now)) is not None:
-            self._uplink.send(status, now)
-
-    def _on_uplink(self, event: Directive | MeshbanditError | None) -> None:
+    def _on_uplink(self, event: Reply | MeshbanditError | None) -> None:
         if event is None:
-            self._pump(self.member.hurry)
-        elif not isinstance(event, MeshbanditError):
-            self._pump(lambda now: self.member.direct(event, now))
-        elif self.member.node is None:
+            self._guarded(lambda: self._step(events.Reconnected()))
+        elif isinstance(event, Directive):
+            self._guarded(lambda: self._step(events.Directed(event)))
+        elif isinstance(event, MeshbanditError) and self.core.record.mesh is None:
             self.fail(event)
-        else:  # Learning needs no coordinator, and the right one may yet come back.
+        elif isinstance(event, MeshbanditError):
+            # Learning needs no coordinator, and the right one may yet come back.
             self._throttle.warn("coordinator", str(event))
 
     def _tick(self) -> None:
         self._timer = self._loop.call_later(TICK_SECONDS, self._tick)
-        self._pump(self._on_tick)
+        self._guarded(self._on_tick)
 
-    def _on_tick(self, now: float) -> None:
-        member, node = self.member, self.member.node
-        member.tick(now)
-        unanswered_seconds = now - member.answered_at
-        if not member.is_bound and 0 < self.options.join_timeout < unanswered_seconds:
+    def _on_tick(self) -> bool:
+        core, now = self.core, clock()
+        has_more = self._step(events.Ticked())
+        unanswered_seconds = now - core.reporter.answered_at
+        if core.record.mesh is None and 0 < self.options.join_timeout < unanswered_seconds:
             raise self._no_coordinator()
-        if unanswered_seconds > 10 and (
-            node is None or (member.is_finished and not member.record.acknowledged)
-        ):
+        if unanswered_seconds > _QUIET_COORDINATOR_SECONDS and core.needs_coordinator:
             self._throttle.warn("coordinator", f"waiting for the coordinator at {self._hub}")
-        if node is not None and not node.learner.finished:
-            self._watch.tick(node, now)
+        if address := self._watch.tick(now):
+            has_more |= self._step(events.Moved(address))
+        return has_more
 
     def _no_coordinator(self) -> RunError:
         return RunError(

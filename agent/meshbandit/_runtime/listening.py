@@ -4,13 +4,13 @@ import asyncio
 from contextlib import suppress
 
 from meshbandit._base import InputError
-from meshbandit._core import Record
+from meshbandit._core import SiteRecord
 from meshbandit._runtime.options import AgentOptions
 from meshbandit._transport import Endpoint, Listener, facing, parse, resolve
 
 
 async def listen(
-    listener: Listener, options: AgentOptions, hub: Endpoint, earlier: Record | None
+    listener: Listener, options: AgentOptions, hub: Endpoint, earlier: SiteRecord | None
 ) -> tuple[Endpoint, Endpoint | None]:
     """Bind, and give the address to advertise. If a route chose it, also that route's target."""
     bind = parse(options.bind, "--bind") if options.bind else None
@@ -38,7 +38,7 @@ async def listen(
     return Endpoint(advertise.host, advertise.port or bound.port), target
 
 
-async def _route(hub: Endpoint, earlier: Record | None) -> tuple[str, Endpoint]:
+async def _route(hub: Endpoint, earlier: SiteRecord | None) -> tuple[str, Endpoint]:
     """This host's address toward the coordinator or, if its name is gone, toward a neighbour."""
     contacts = [] if earlier is None else earlier.contacts.values()
     peers = [hub, *(parse(each.address, "") for each in contacts if each.address)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._base import InputError, Scale, listing
 from meshbandit._flags import AgentFlags
-from meshbandit._protocol import ExperimentConfig, Feed
+from meshbandit._protocol import ExperimentConfig, Feed, MeshConfig
 from meshbandit._rewards import ChoiceTracker, Rewards
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
@@ -21,8 +21,12 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
     feed: Feed = "coordinator"
     owns_loop: bool = False  # Nothing else on the event loop minds being held up for a moment.
 
-    def supply(self, terms: ExperimentConfig, secret: bytes) -> Rewards | ChoiceTracker | None:
+    def supply(
+        self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes
+    ) -> Rewards | ChoiceTracker | None:
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
+        if terms.number:  # An agent's own flags are for the default experiment.
+            self = AgentOptions(join=self.join, token=self.token, feed=self.feed, state=self.state)
         self._check(terms)
         clip = self.clip or terms.clip
         if self.rewards is not None:
@@ -39,6 +43,7 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         return ChoiceTracker(
             sampler,
             terms.scale,
+            number=terms.number,
             clip=clip,
             window_seconds=window_seconds,
             default_reward=default,

@@ -17,23 +17,30 @@ context manager is entered before the first joins, and left after the last has e
 """
 
 
-async def serve(options: AgentOptions, companions: Sequence[Companion] = ()) -> None:
-    """Returns when the run is complete, and raises if it ends in any other way."""
+async def serve(
+    options: AgentOptions, companions: Sequence[Companion] = (), *, stays: bool = False
+) -> None:
+    """Returns when the run is complete, and raises if it ends in any other way.
+
+    One that ``stays`` does not return from a complete run. Until it is cancelled, it tells any
+    neighbour that missed the end.
+    """
     async with AsyncExitStack() as stack:
         for companion in companions:
             if isinstance(companion, AbstractAsyncContextManager):
                 await stack.enter_async_context(companion)
-        await _serve_runs(options, companions)
+        await _serve_runs(options, companions, stays)
 
 
-async def _serve_runs(options: AgentOptions, companions: Sequence[Companion]) -> None:
+async def _serve_runs(options: AgentOptions, companions: Sequence[Companion], stays: bool) -> None:
     while True:
         async with Agent(options) as agent:
             tasks = [asyncio.create_task(_accompany(agent, each)) for each in companions]
             try:
                 released = await asyncio.shield(agent.ended)
+                if stays and released.status == "complete" and not released.superseded:
+                    await asyncio.Future()
             finally:
-                _retire(agent)
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
@@ -42,13 +49,6 @@ async def _serve_runs(options: AgentOptions, companions: Sequence[Companion]) ->
         log.warning("the run in %s has ended; joining the new one", options.state)
     if released.status != "complete":
         raise RunError(f"the run ended as {released.status}: {released.reason}")
-
-
-def _retire(agent: Agent) -> None:
-    """An application may go on choosing after the run. That must not explore, or fill memory."""
-    with agent.lock:
-        if agent.member.released is not None and agent.member.tracker is not None:
-            agent.member.tracker.close()
 
 
 async def _accompany(agent: Agent, companion: Companion) -> None:

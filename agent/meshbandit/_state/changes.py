@@ -28,6 +28,13 @@ class Changes(msgspec.Struct):
     rows: dict[bytes, bytes | None] = {}  # None deletes the row.
     removed_rows: list[tuple[bytes, bytes]] = []  # Each from its first key up to its second.
 
+    def put(self, name: str, body: bytes | None) -> None:
+        """Write a part or, with None, remove it."""
+        if body is None:
+            self.removed_parts.append(name)
+        else:
+            self.parts[name] = body
+
     def __bool__(self) -> bool:
         return any(msgspec.structs.astuple(self))
 

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import RunError
+from meshbandit._state.changes import Stored
 
 _S = TypeVar("_S")
 
@@ -33,6 +34,34 @@ def read_schema(stored: Any, schema: type[_S]) -> _S:
         return msgspec.convert(stored, schema, dec_hook=_to_array)
     except msgspec.DecodeError as error:
         raise RunError(f"the journal holds state that this release cannot read: {error}") from None
+
+
+def read_part(stored: Stored, name: str, schema: Any) -> Any:
+    """A part whose types also travel in messages, where an unknown field is ignored.
+
+    In a journal it is an error: what was stored under that name would be lost in silence.
+    """
+    body = stored.parts[name]
+    value = read_schema(body, schema)
+    understood = msgspec.msgpack.decode(msgspec.msgpack.encode(value))
+    if field := _unknown_field(msgspec.msgpack.decode(body), understood):
+        raise RunError(
+            "the journal holds state that this release cannot read: its part"
+            f" {name!r} has the unknown field {field!r}"
+        )
+    return value
+
+
+def _unknown_field(stored: Any, understood: Any) -> str | None:
+    if isinstance(stored, dict) and isinstance(understood, dict):
+        if unknown := stored.keys() - understood.keys():
+            return str(unknown.pop())
+        pairs = [(value, understood[key]) for key, value in stored.items()]
+    elif isinstance(stored, list) and isinstance(understood, list):
+        pairs = list(zip(stored, understood, strict=False))
+    else:
+        return None
+    return next(filter(None, (_unknown_field(*pair) for pair in pairs)), None)
 
 
 def _to_array(declared: Any, value: Any) -> Any:

@@ -18,6 +18,8 @@ from meshbandit._transport.sockets import Dialler, Listener, Socket
 
 
 class PeerSockets:
+    """A listener for all neighbours, and a dialler for each one that listens."""
+
     def __init__(
         self,
         context: "zmq.Context[Socket]",
@@ -41,9 +43,10 @@ class PeerSockets:
     def update(self, contacts: dict[int, Contact], now: float) -> None:
         earlier, self._contacts = self._contacts, dict(contacts)
         for site in earlier.keys() | contacts.keys():
-            if earlier.get(site) != contacts.get(site):
+            if _process_of(earlier.get(site)) != _process_of(contacts.get(site)):
                 self._dial(site, now, 0)
         if self.listener is not None:
+            self._routes = {site: route for site, route in self._routes.items() if site in contacts}
             self.listener.allow({contact.key: site for site, contact in contacts.items()})
 
     def redial(self, site: int, now: float, every_seconds: float) -> None:
@@ -83,8 +86,13 @@ class PeerSockets:
         elif self.listener is not None and site in self._routes:
             self.listener.send(self._routes[site], data)
 
-    def close(self) -> None:
+    def close(self, linger_ms: int = 0) -> None:
         for dialler in self._diallers.values():
-            dialler.close()
+            dialler.close(linger_ms)
         if self.listener is not None:
-            self.listener.close()
+            self.listener.close(linger_ms)
+
+
+def _process_of(contact: Contact | None) -> tuple[bytes, str | None, int] | None:
+    """What of a contact, when it changes, calls for a new connection."""
+    return None if contact is None else (contact.key, contact.address, contact.incarnation)

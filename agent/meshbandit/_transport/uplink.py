@@ -1,4 +1,4 @@
-"""The connection to the coordinator, for agents and for ``collect`` and ``stop``."""
+"""The connection to the coordinator, for agents and for an operator's commands."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import zmq
 
 from meshbandit._base import InputError, MeshbanditError, PeerError, RunError, limits
-from meshbandit._protocol import Directive, Request, control
+from meshbandit._protocol import Reply, unpack_reply
 from meshbandit._transport.addresses import Endpoint
 from meshbandit._transport.keys import token_keys
 from meshbandit._transport.sockets import Dialler, Socket
@@ -17,7 +17,7 @@ _FIRST_REDIAL_SECONDS, _LAST_REDIAL_SECONDS = 3.0, 12.0
 
 
 class Uplink:
-    """Calls back with each directive, with None when newly connected, and with a refusal."""
+    """Calls back with each reply, with None when newly connected, and with a refusal."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class Uplink:
         endpoint: Endpoint,
         token: str,
         route: bytes,
-        on_event: Callable[[Directive | MeshbanditError | None], None],
+        on_event: Callable[[Reply | MeshbanditError | None], None],
     ) -> None:
         self._context, self._endpoint, self._on_event = context, endpoint, on_event
         self._server, self._keys = token_keys(token)
@@ -46,7 +46,7 @@ class Uplink:
         dialler.dial(self._endpoint, self._attempt)
         return dialler
 
-    def send(self, request: Request, now: float) -> None:
+    def send(self, request: bytes, now: float) -> None:
         if self._unanswered_since is None:
             self._unanswered_since = now
         elif now - self._unanswered_since > self._redial_seconds:
@@ -54,13 +54,13 @@ class Uplink:
             self._redial_seconds = min(2 * self._redial_seconds, _LAST_REDIAL_SECONDS)
             self._dialler.close()
             self._dialler = self._dial()
-        self._dialler.send(control.pack(request))
+        self._dialler.send(request)
 
     def _read(self) -> None:
         for data in self._dialler.receive():
             self._unanswered_since, self._redial_seconds = None, _FIRST_REDIAL_SECONDS
             try:
-                self._on_event(control.unpack_directive(data))
+                self._on_event(unpack_reply(data))
             except PeerError as error:
                 self._on_event(RunError(f"cannot work with the coordinator: {error}"))
 

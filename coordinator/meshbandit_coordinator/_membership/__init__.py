@@ -1,16 +1,31 @@
-"""Admits agents, begins epochs and ends runs, without I/O."""
+"""What the coordinator holds and journals: sites, links, experiments and their epochs."""
 
-from meshbandit_coordinator._membership.assignments import consensus_error, epoch_graph, graph_facts
-from meshbandit_coordinator._membership.records import Outcome, RunRecord, fingerprint, read_journal
-from meshbandit_coordinator._membership.session import Session
+from meshbandit_coordinator._membership.admissions import Admissions
+from meshbandit_coordinator._membership.assignments import consensus_error, graph_facts, table_piece
+from meshbandit_coordinator._membership.configs import fingerprint
+from meshbandit_coordinator._membership.experiment import Experiment
+from meshbandit_coordinator._membership.mesh import Mesh
+from meshbandit_coordinator._membership.opening import open_records
+from meshbandit_coordinator._membership.records import (
+    AgentRecord,
+    Edge,
+    Outcome,
+    Records,
+    SiteRecord,
+)
 
 __all__ = [
+    "Admissions",
+    "AgentRecord",
+    "Edge",
+    "Experiment",
+    "Mesh",
     "Outcome",
-    "RunRecord",
-    "Session",
+    "Records",
+    "SiteRecord",
     "consensus_error",
-    "epoch_graph",
     "fingerprint",
     "graph_facts",
-    "read_journal",
+    "open_records",
+    "table_piece",
 ]

@@ -11,19 +11,6 @@ from meshbandit_coordinator._membership.records import Epoch
 from meshbandit_coordinator._scenario import Problem
 
 
-def epoch_graph(problem: Problem, epoch: Epoch) -> Graph:
-    """The user's graph less what has been lost. No link is ever added."""
-    if epoch.number == 0:
-        return problem.graph
-    return problem.graph.without(set(range(len(problem.sites))) - set(epoch.members), epoch.cuts)
-
-
-def error_share(problem: Problem, policy: PolicySettings, epoch: int) -> float:
-    """Each epoch gets half the error of the one before, and a given --delta covers them all."""
-    is_reserved = problem.scenario.on_loss == "evict" and policy.delta is not None
-    return 0.5 ** (epoch + is_reserved)
-
-
 def consensus_error(mixing: Mixing, policy: PolicySettings) -> float:
     """c, for the settings that use it. It is costly on a large graph."""
     return mixing.consensus_error if find_policy(policy).needs_consensus_error(policy) else 0.0
@@ -38,24 +25,25 @@ def graph_facts(problem: Problem, policy: PolicySettings, graph: Graph) -> dict[
     return {"diameter": graph.diameter, "lambda2": lambda2, "edges": len(graph.edges)}
 
 
-def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int, Assignment]:
-    """Each member's place, by site. Raises InputError if the graph has fallen apart."""
-    graph, members = epoch_graph(problem, epoch), np.array(epoch.members)
-    graph.require_connected("what is left of the graph")
+def lay_out(
+    problem: Problem, policy: PolicySettings, epoch: Epoch, graph: Graph, error_share: float
+) -> dict[int, Assignment]:
+    """Each member's assignment, by site. ``graph`` numbers the members by their rank."""
+    members = np.array(epoch.members)
     description = find_policy(policy)
     mixing = _mixing(problem, policy, graph) if description.needs_mixing else None
     report_to, verdict_from = graph.trees()
     senders, receivers = graph.arcs.T
     edges = [(a, b) for a, b in graph.edges.tolist()] if description.needs_edges else []
-    places = {}
+    assignments = {}
     for rank, site in enumerate(epoch.members):
         heard = senders[receivers == rank]
         row = None if mixing is None else mixing.matrix[[rank]].toarray()[0]
-        places[site] = Assignment(
+        assignments[site] = Assignment(
             epoch=epoch.number,
             start_slot=epoch.start_slot,
-            error_share=error_share(problem, policy, epoch.number),
-            earlier_error=min(1.0, sum(epoch.earlier_bounds)),
+            error_share=error_share,
+            earlier_error=min(1.0, epoch.earlier_error),
             site=site,
             rank=rank,
             agents=len(members),
@@ -71,7 +59,7 @@ def lay_out(problem: Problem, policy: PolicySettings, epoch: Epoch) -> dict[int,
             reporters=members[report_to == rank].tolist(),
             listeners=members[verdict_from == rank].tolist(),
         )
-    return places
+    return assignments
 
 
 def table_piece(table: Table, site: int, start: int) -> tuple[bytes, int]:

@@ -1,30 +1,59 @@
 """What the coordinator journals, so that it can die at any time."""
 
-import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
-from meshbandit._protocol import Contact, Ending, ExperimentConfig, Report
-from meshbandit._state import Stored
-from meshbandit_coordinator._scenario import Problem
+from meshbandit._protocol import (
+    Contact,
+    Ending,
+    Estimates,
+    ExperimentConfig,
+    Feed,
+    Membership,
+    Report,
+    encode,
+)
+from meshbandit._state import Changes, Stored, read_part
 
-
-class Epoch(Struct, frozen=True):
-    """One topology. Sites are numbered as in the scenario."""
-
-    number: int
-    members: list[int]
-    cuts: list[tuple[int, int]] = []
-    start_slot: int = 0
-    reason: str | None = None
-    earlier_bounds: list[float] = []  # The error bound of each epoch before it.
+Edge = tuple[int, int]
 
 
 class Outcome(Struct, frozen=True):
+    """How a run ends."""
+
     status: Ending
     reason: str | None = None
     bad_input: bool = False
+
+
+class SiteRecord(Struct):
+    """A site's membership. Its number is its place in the mesh's list, which only grows."""
+
+    name: str
+    membership: Membership | Literal["invited"] = "member"  # Invited: added, but with no agent yet.
+    reason: str | None = None  # Why it was evicted.
+    has_moved: bool = False  # It was once added or evicted, so adding it again is no mistake.
+    is_open: bool = False  # An agent with an empty journal may take the site over.
+    is_awaited: bool = False  # On its return it joins every experiment, whatever that costs.
+    neighbours: list[int] | None = None  # Those that the operator named for it.
+
+
+class MeshRecord(Struct):
+    """The run, its sites and its topology."""
+
+    run: str
+    fingerprint: bytes
+    started_at: float
+    sites: list[SiteRecord]
+    folder: str = ""
+    revision: int = 1  # Goes up with every change that agents must follow.
+    has_started: bool = False  # All the first sites have joined.
+    edges: list[Edge] | None = None  # None while the graph is the scenario's.
+    cuts: list[Edge] = []  # Links that were found to be down.
+    ending: Outcome | None = None  # Set while the agents' last counts are gathered.
+    outcome: Outcome | None = None
 
 
 class AgentRecord(Struct):
@@ -33,70 +62,95 @@ class AgentRecord(Struct):
     identity: bytes
     contact: Contact
     site: int | None  # None until the start, for an agent that asked for no site.
-    report: Report | None = None
+    feed: Feed | None = None
     gone: str | None = None  # Why it will not be back.
+    lost_writes: int = 0
 
 
-class RunRecord(Struct):
-    run: str
-    fingerprint: bytes
+class Epoch(Struct):
+    """One set of sites and links on which an experiment has run."""
+
+    number: int
+    members: list[int]
+    cuts: list[Edge] = []
+    edges: list[Edge] | None = None  # The mesh's at the time. Kept for the latest epoch only.
+    start_slot: int = 0
+    reason: str | None = None
+    earlier_error: float = 0.0  # The sum of the error bounds of the epochs before it.
+    error_bound: float | None = None  # Set when the next epoch starts over.
+
+
+class ExperimentRecord(Struct):
+    """An experiment's configuration and history. One that has ended keeps little else."""
+
+    config: ExperimentConfig
     started_at: float
-    folder: str = ""
+    settings: dict[str, Any] | None = None  # From `experiment start`; None for the scenario's.
+    first_arms: int = 0  # How many arms it began with.
+    chosen_arm: int | None = None  # To serve after its end, if the operator named one.
     epochs: list[Epoch] = []
-    outcome: Outcome | None = None
+    # The last estimates from before the policy started over, and the number of their epoch.
+    earlier_estimates: tuple[int, Estimates] | None = None
+    former_reports: list[tuple[int, Report | None]] = []  # By site, of replaced agents.
+    overview: dict[str, Any] | None = None  # Its row of `experiment list`, once it has ended.
 
 
-def read_journal(stored: Stored) -> tuple[RunRecord | None, list[AgentRecord], list[str]]:
-    """The run in progress, if any, its agents, and the runs that ended here before it."""
-    parts, decode = stored.parts, msgspec.msgpack.decode
-    return (
-        decode(parts["run"], type=RunRecord) if "run" in parts else None,
-        [
-            decode(body, type=AgentRecord)
-            for name, body in parts.items()
-            if name.startswith("seat ")
-        ],
-        decode(parts["ended"], type=list[str]) if "ended" in parts else [],
-    )
+@dataclass
+class Records:
+    """All of a coordinator's journal, and which parts of it have yet to be stored."""
 
+    mesh: MeshRecord | None = None
+    agents: list[AgentRecord] = field(default_factory=list)
+    experiments: list[ExperimentRecord] = field(default_factory=list)
+    reports: dict[int, dict[int, Report]] = field(default_factory=dict)  # By experiment and site.
+    ended_runs: list[str] = field(default_factory=list)
+    unsaved: dict[str, Struct | None] = field(default_factory=dict)  # None deletes a part.
 
-def terms_of(problem: Problem, run: str) -> ExperimentConfig:
-    scenario = problem.scenario
-    return ExperimentConfig(
-        run=run,
-        sites=list(problem.sites),
-        arms=list(problem.arms),
-        policy=problem.only_policy()[1],
-        horizon=problem.horizon,
-        seed=scenario.seed,
-        scale=problem.scale,
-        draw=problem.draw,
-        clip=scenario.clip,
-        patience_seconds=scenario.patience,
-        reward_window_seconds=scenario.reward_window,
-        default_reward=scenario.default_reward,
-        trace=scenario.trace,
-    )
+    @classmethod
+    def read(cls, stored: Stored) -> "Records":
+        records = cls()
+        for name in stored.parts:
+            match name.split():
+                case ["mesh"]:
+                    records.mesh = read_part(stored, name, MeshRecord)
+                case ["agent", _]:
+                    records.agents.append(read_part(stored, name, AgentRecord))
+                case ["experiment", _]:
+                    records.experiments.append(read_part(stored, name, ExperimentRecord))
+                case ["report", experiment, site]:
+                    reports = records.reports.setdefault(int(experiment), {})
+                    reports[int(site)] = read_part(stored, name, Report)
+                case ["ended"]:
+                    records.ended_runs = read_part(stored, name, list[str])
+        records.experiments.sort(key=lambda each: each.config.number)
+        return records
 
+    def save_all(self) -> None:
+        assert self.mesh is not None
+        self.save(self.mesh)
+        for agent in self.agents:
+            self.save(agent)
+        for experiment in self.experiments:
+            self.save(experiment)
 
-def fingerprint(problem: Problem) -> bytes:
-    """Equal for two problems only if a run of one can go on as a run of the other.
+    def save(self, record: MeshRecord | AgentRecord | ExperimentRecord) -> None:
+        match record:
+            case MeshRecord():
+                self.unsaved["mesh"] = record
+            case AgentRecord():
+                self.unsaved[f"agent {record.site}"] = record
+            case ExperimentRecord():
+                self.unsaved[f"experiment {record.config.number}"] = record
 
-    Journals hold it, so what goes into it must never change.
-    """
-    terms, table = terms_of(problem, ""), problem.table
-    policy = terms.policy
-    facts = (
-        (terms.sites, terms.arms, terms.horizon, terms.seed, terms.draw),
-        (terms.scale.low, terms.scale.high, terms.scale.minimize),
-        (policy.name, policy.delta, policy.radius, policy.mixing, policy.perron_beta, policy.q),
-        (policy.goal, policy.tolerance, policy.interval, policy.options),
-        (problem.graph.directed, problem.graph.edges.astype("<i8").tobytes()),
-    )
-    digest = hashlib.sha256(msgspec.msgpack.encode(facts))
-    if table is not None:
-        digest.update(table.offsets.astype("<i8").data)
-        digest.update(
-            table.values.astype("<f4").data
-        )  # Coarse enough to be the same on any machine.
-    return digest.digest()
+    def forget(self, agent: AgentRecord) -> None:
+        self.unsaved[f"agent {agent.site}"] = None
+
+    def save_report(self, experiment: int, site: int, report: Report | None) -> None:
+        self.unsaved[f"report {experiment} {site}"] = report
+
+    def changes(self) -> Changes:
+        changes = Changes()
+        for name, part in self.unsaved.items():
+            changes.put(name, None if part is None else encode(part))
+        self.unsaved.clear()
+        return changes

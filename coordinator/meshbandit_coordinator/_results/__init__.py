@@ -1,5 +1,6 @@
 """Summarises the agents' reports, and writes result folders."""
 
+from meshbandit_coordinator._results.experiment_folders import ResultFolders
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
     FORMAT,
@@ -17,6 +18,7 @@ __all__ = [
     "ELIMINATION_COLUMNS",
     "FORMAT",
     "REGRET_COLUMNS",
+    "ResultFolders",
     "Sheet",
     "as_text",
     "claimed_folder",

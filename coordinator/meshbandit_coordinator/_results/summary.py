@@ -1,15 +1,17 @@
 """Turns the agents' reports into a run's summary and tables. Regret is computed only here."""
 
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from meshbandit._learning import add_counts, answer, bias_warnings, combine, counts_by_arm
+from meshbandit._base import listing
+from meshbandit._learning import add_counts, answer, bias_warnings, counts_by_arm
 from meshbandit._numerics import Floats
 from meshbandit._protocol import Estimates, MessageCounts, Report, RewardCounts
 from meshbandit._runtime import find_policy
-from meshbandit_coordinator._membership import Session, epoch_graph, graph_facts
+from meshbandit_coordinator._membership import Experiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
     FORMAT,
@@ -20,42 +22,43 @@ from meshbandit_coordinator._results.folder import (
 from meshbandit_coordinator._scenario import Problem
 
 
-def summarise(session: Session, now: float) -> tuple[dict[str, Any], list[Sheet]]:
-    problem, record, outcome = session.problem, session.record, session.outcome
+def summarise(
+    experiment: Experiment, outcome: Outcome | None, lacking: dict[str, str], now: float
+) -> tuple[dict[str, Any], list[Sheet]]:
+    """``lacking`` names the sites whose counts may be incomplete, and says why."""
+    problem, record, config = experiment.problem, experiment.record, experiment.config
     label, policy = problem.only_policy()
     sites, arms, epochs = problem.sites, problem.arms, record.epochs
-    seats = sorted(session.roster.by_site.items())
-    reports = {site: seat.report for site, seat in seats if seat.report is not None}
-    current = [report for report in reports.values() if report.epoch == len(epochs) - 1]
-    steps = max((report.steps for report in current), default=0)
-    view = combine([each.view for each in current if each.steps == steps and each.view])
-    curves = {site: _regret(session, report) for site, report in reports.items() if problem.table}
-    counts = _reward_counts(problem, reports)
-    graph = epoch_graph(problem, session.epoch) if epochs else problem.graph
-    bounds = _error_bounds(session, current)
+    reports = dict(sorted(experiment.reports.items()))
+    every_report = [*reports.items(), *((n, each) for n, each in record.former_reports if each)]
+    current = experiment.current_reports()
+    view, view_warnings = _estimates(experiment)
+    curves = {
+        site: _regret(experiment, report) for site, report in reports.items() if problem.table
+    }
+    counts = _reward_counts([report for _, report in every_report], len(arms))
+    bound = max(current, key=lambda report: report.steps).error_bound if current else None
+    served = record.chosen_arm if outcome else None
     summary = {
         "format": FORMAT,
         "status": outcome.status if outcome else "running",
         "reason": outcome.reason if outcome else None,
         "policy": label,
+        "experiment": config.name,
         "agents": len(sites),
         "horizon": problem.horizon,
-        **answer(view, arms, problem.scale),
-        "error_bound": min(1.0, sum(bounds)) if bounds else None,
+        **answer(view, arms, problem.scale, config.weights),
+        "retired": [arms[arm] for arm in config.retired],
+        "serving": None if served is None else arms[served],
+        "error_bound": None if bound is None else min(1.0, epochs[-1].earlier_error + bound),
         "tolerance": policy.tolerance * problem.scale.width,
-        "range": [problem.scale.low, problem.scale.high],
-        "minimize": problem.scale.minimize,
-        "graph": graph_facts(problem, policy, graph),
+        "graph": graph_facts(problem, policy, experiment.graph),
         "regret": regret_facts(np.array([list(each.values())[-1] for each in curves.values()])),
-        "communication": _communication(list(reports.values())),
-        "pulls": {
-            name: dict(zip(arms, _pulls(problem, reports[site]), strict=True))
-            if site in reports
-            else {}
-            for site, name in enumerate(sites)
-        },
+        "communication": _communication([report for _, report in every_report]),
+        "pulls": _pulls(problem, every_report),
         "rewards": counts_by_arm(counts, arms) if counts else None,
-        "warnings": _warnings(session, view, counts),
+        "warnings": _warnings(problem, view, counts, lacking) + view_warnings,
+        "incomplete_sites": lacking,
         "epochs": [
             {
                 "epoch": epoch.number,
@@ -63,12 +66,12 @@ def summarise(session: Session, now: float) -> tuple[dict[str, Any], list[Sheet]
                 "sites": [sites[site] for site in epoch.members],
                 "cuts": [[sites[a], sites[b]] for a, b in epoch.cuts],
                 "reason": epoch.reason,
-                "error_bound": bounds[epoch.number] if bounds else None,
+                "error_bound": bound if epoch is epochs[-1] else epoch.error_bound,
             }
             for epoch in epochs
         ],
         "seconds": {
-            "total": round(now - record.started_at, 3),
+            "total": round(max(0.0, now - record.started_at), 3),
             "learning": _learning_seconds(current),
         },
     }
@@ -97,42 +100,56 @@ def regret_facts(individual: Floats) -> dict[str, float] | None:
     return {name: round(float(value), 6) for name, value in facts.items()}
 
 
-def _warnings(session: Session, view: Estimates | None, counts: RewardCounts | None) -> list[str]:
-    problem, policy = session.problem, session.terms.policy
+def _estimates(experiment: Experiment) -> tuple[Estimates | None, list[str]]:
+    """A live policy that has just started over has no estimate yet, so the last one is given."""
+    estimates, earlier = experiment.estimates(), experiment.record.earlier_estimates
+    if estimates is not None or earlier is None or experiment.config.horizon is not None:
+        return estimates, []
+    epoch, estimates = earlier
+    warning = (
+        f"these estimates are from epoch {epoch}, which had other sites or links. The policy has"
+        " started over since, and has no new estimate or certificate yet"
+    )
+    return msgspec.structs.replace(estimates, decided_at=None), [warning]
+
+
+def _warnings(
+    problem: Problem, view: Estimates | None, counts: RewardCounts | None, lacking: dict[str, str]
+) -> list[str]:
+    policy = problem.only_policy()[1]
     warnings = problem.caveats + (bias_warnings(counts, view, problem.arms) if counts else [])
+    if lacking and problem.table is None:
+        causes = listing(f"{site} ({why})" for site, why in lacking.items())
+        warnings.append(f"the counts may lack choices and rewards of {causes}")
     return warnings + find_policy(policy).caveats(policy, view, problem.horizon)
 
 
-def _regret(session: Session, report: Report) -> dict[int, float]:
+def _regret(experiment: Experiment, report: Report) -> dict[int, float]:
     """Pseudo-regret by slot. Each epoch's pulls are held against the means of its own sites."""
-    problem = session.problem
+    problem, epochs = experiment.problem, experiment.record.epochs
     assert problem.table is not None
-    means = np.array(
-        [problem.table.means[epoch.members].mean(axis=0) for epoch in session.record.epochs]
-    )
+    means = np.array([problem.weights.mean(problem.table.means, each.members) for each in epochs])
     gaps = (means.max(axis=1, keepdims=True) - means) * problem.scale.width
     pulls = np.array([mark.pulls for mark in report.marks])
     steps = np.diff(pulls, axis=0, prepend=0) * gaps[[mark.epoch for mark in report.marks]]
     return dict(zip(pulls.sum(axis=1).tolist(), steps.sum(axis=1).cumsum().tolist(), strict=True))
 
 
-def _pulls(problem: Problem, report: Report) -> list[int]:
-    return (
-        report.rewards.served
-        if report.rewards and problem.horizon is None
-        else report.marks[-1].pulls
-    )
+def _pulls(problem: Problem, reports: list[tuple[int, Report]]) -> dict[str, dict[str, int]]:
+    """By site and arm. A site has several reports if its agent was replaced."""
+    pulls: dict[str, dict[str, int]] = {name: {} for name in problem.sites}
+    for site, report in reports:
+        is_live = report.rewards is not None and problem.horizon is None
+        counts = report.rewards.served if report.rewards and is_live else report.marks[-1].pulls
+        own = pulls[problem.sites[site]]
+        for arm, count in zip_longest(problem.arms, counts, fillvalue=0):
+            own[str(arm)] = own.get(str(arm), 0) + count
+    return pulls
 
 
-def _reward_counts(problem: Problem, reports: dict[int, Report]) -> RewardCounts | None:
-    counts = [report.rewards for report in reports.values() if report.rewards]
+def _reward_counts(reports: list[Report], arms: int) -> RewardCounts | None:
+    counts = [report.rewards.with_arms(arms) for report in reports if report.rewards]
     return add_counts(counts) if counts else None
-
-
-def _error_bounds(session: Session, current: list[Report]) -> list[float]:
-    """Each epoch's. The run's is their sum, as any of them might have been the last."""
-    bound = current[0].error_bound if current else None
-    return [] if bound is None else [*session.epoch.earlier_bounds, bound]
 
 
 def _communication(reports: list[Report]) -> dict[str, int]:

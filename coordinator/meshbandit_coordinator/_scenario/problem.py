@@ -20,7 +20,7 @@ from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._scenario.policy_specs import read_policies
 from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
-from meshbandit_coordinator._settings import Scenario, flag
+from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, Scenario, flag
 
 # The settings that mean something only for some sources of rewards.
 _ONLY_FOR = {
@@ -145,7 +145,7 @@ def load_problem(scenario: Scenario) -> Problem:
         warn=log.warning,
     )
     arms = _names(scenario.arm_names, "--arm-names", limits.ARMS)
-    if table is None and arms is None:
+    if table is None and arms is None and not scenario.live:
         table = builtin_table(
             graph.sites, scenario.arms, scenario.gap, scenario.heterogeneity, scenario.seed
         )
@@ -166,6 +166,15 @@ def _check_settings(scenario: Scenario) -> None:
     sources: list[str] = [name for name in ("means", "rewards", "arm_names") if name in given] or [
         "built-in"
     ]
+    if scenario.live and sources == ["built-in"]:  # A mesh whose experiments are started later.
+        sources = ["arm_names"]
+        if early := sorted(given.intersection(EXPERIMENT_SETTINGS)):
+            raise InputError(
+                f"{flag(early[0])} is a setting of an experiment, and there is none without"
+                " --arm-names; give it to `meshbandit experiment start`"
+            )
+        if given & {"pull", "exec"}:
+            raise InputError("--pull and --exec need --arm-names")
     if len(sources) > 1:
         raise InputError(f"{' and '.join(map(flag, sources))} each say what the arms are; give one")
     for name, allowed in _ONLY_FOR.items():
@@ -214,7 +223,7 @@ def _names(names: list[str] | None, option: str, most: int) -> tuple[str, ...] |
 def _check_sizes(problem: Problem) -> None:
     scenario = problem.scenario
     source = scenario.means or scenario.rewards
-    if len(problem.arms) < 2:
+    if len(problem.arms) < 2 and (problem.arms or not scenario.live):
         raise InputError(f"{source or '--arm-names'}: there is only one arm, so nothing to choose")
     if "agents" in scenario.given and scenario.agents != len(problem.sites):
         owner = source or ("--sites" if scenario.sites else scenario.topology)

@@ -1,6 +1,6 @@
 """The coordinator's event loop, and the client that sends it commands."""
 
-from meshbandit_coordinator._server.commands import send_command
+from meshbandit_coordinator._server.client import send_command
 from meshbandit_coordinator._server.server import Coordinator
 
 __all__ = ["Coordinator", "send_command"]

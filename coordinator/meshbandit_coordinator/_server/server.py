@@ -1,4 +1,4 @@
-"""The coordinator's runtime: it connects the pure session to a socket, a timer and a disk."""
+"""The coordinator's runtime: it connects the pure core to a socket, a timer and a disk."""
 
 import asyncio
 import secrets
@@ -7,24 +7,18 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from meshbandit._base import InputError, PeerError, limits
-from meshbandit._protocol import Collected, Command, control
-from meshbandit._state import Stored
+from meshbandit._base import limits
+from meshbandit._protocol import encode
+from meshbandit._state import Changes, Notice, Stored, carry_out
 from meshbandit._storage import Journal
 from meshbandit._system import Throttle, log
 from meshbandit._system import now as clock
 from meshbandit._transport import Endpoint, Listener, new_context, token_keys
-from meshbandit_coordinator._membership import (
-    Outcome,
-    RunRecord,
-    Session,
-    fingerprint,
-    read_journal,
-)
-from meshbandit_coordinator._results import claimed_folder, summarise, write_result
+from meshbandit_coordinator._commands import CoordinatorCore
+from meshbandit_coordinator._membership import Outcome, open_records
+from meshbandit_coordinator._results import ResultFolders, claimed_folder
 from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._session import Phase, Session
 
 _TICK_SECONDS = 0.05
 _RELEASE_SECONDS = 3.0  # For goodbyes, plus a little for each agent.
@@ -52,69 +46,83 @@ class Coordinator:
         self._throttle = Throttle()
         self._journal: Journal | None = None
         self._has_input = asyncio.Event()
-        self._commands: dict[int, bytes] = {}  # Those that wait for a result, and their routes.
-        self._answered: tuple[set[int], bytes] = (set(), b"")
+        self._is_interrupted = False
 
     async def __aenter__(self) -> "Coordinator":
         with ExitStack() as resources:
-            problem, scenario, stored = self._problem, self._problem.scenario, Stored()
-            mark = fingerprint(problem)
-            if scenario.state is not None:
-                self._journal = Journal(
-                    Path(scenario.state), "coordinator", durable=scenario.durable
-                )
-                resources.callback(self._journal.close)
-                stored = self._journal.stored
-            record, seats, self._ended = read_journal(stored)
-            if record is not None and record.fingerprint != mark:
-                raise InputError(
-                    f"--state {scenario.state} holds an unfinished run of another scenario. Resume"
-                    " it with the same settings and files, or name an empty folder"
-                )
-            context = new_context()
-            resources.callback(context.term)
-            keys, joiners = token_keys(self._token)
-            self._listener = Listener(
-                context, keys, limits.CONTROL_MESSAGE_BYTES, self._has_input.set, self._throttle
-            )
-            resources.callback(self._listener.close, 500)
-            self._listener.allow({joiners.public: 0})
-            self.address = await self._listener.bind(self._bind)
-            if record is not None:
+            problem, run = self._problem, secrets.token_hex(8)
+            self._records = open_records(self._open_journal(resources), problem, run, clock())
+            record = self._records.mesh
+            assert record is not None
+            await self._listen(resources)
+            if record.run != run:
                 log.info("resuming run %s", record.run)
-            record = record or RunRecord(secrets.token_hex(8), mark, clock())
-            self.folder = resources.enter_context(self._folder_of(record))
+            self.folder = resources.enter_context(self._claim_folder(record.folder))
             record.folder = str(self.folder.resolve())
-            self.session = Session(problem, record, seats, self._ended, clock())
-            self._flush()
+            self._records.save(record)
+            results = ResultFolders(self.folder, lambda folder: self.on_result(folder))
+            self._core = CoordinatorCore(problem, self._records, results, clock())
+            self.session = self._core.session
+            self.store(self._records.changes())
             self._resources = resources.pop_all()
         return self
 
     async def __aexit__(self, *details: object) -> None:
         self._resources.close()
 
-    def _folder_of(self, record: RunRecord) -> AbstractContextManager[Path]:
+    def _open_journal(self, resources: ExitStack) -> Stored:
+        scenario = self._problem.scenario
+        if scenario.state is None:
+            return Stored()
+        self._journal = Journal(Path(scenario.state), "coordinator", durable=scenario.durable)
+        resources.callback(self._journal.close)
+        if lost := self._journal.stored.lost_writes:
+            log.warning(
+                "the journal has lost its last %s writes, to a damaged log or a restored backup."
+                " Repeat any command that was given shortly before",
+                f"{lost:,}",
+            )
+        return self._journal.stored
+
+    async def _listen(self, resources: ExitStack) -> None:
+        context = new_context()
+        resources.callback(context.term)
+        keys, joiners = token_keys(self._token)
+        self._listener = Listener(
+            context, keys, limits.CONTROL_MESSAGE_BYTES, self._has_input.set, self._throttle
+        )
+        resources.callback(self._listener.close, 500)
+        self._listener.allow({joiners.public: 0})
+        self.address = await self._listener.bind(self._bind)
+
+    def _claim_folder(self, earlier: str) -> AbstractContextManager[Path]:
         """A resumed run goes on in its own folder, where it may replace its partial results."""
-        out, earlier = self._problem.scenario.out, Path(record.folder)
-        if record.folder and earlier.is_dir() and (out is None or Path(out).resolve() == earlier):
-            return claimed_folder(out or record.folder, is_resumed=True)
+        out = self._problem.scenario.out
+        is_same = earlier and (out is None or Path(out).resolve() == Path(earlier))
+        if is_same and Path(earlier).is_dir():
+            return claimed_folder(out or earlier, is_resumed=True)
         return claimed_folder(out, self._runs)
 
     def stop(self, outcome: Outcome, *, final: bool | None = None) -> None:
         """End with partial results. By default a run that has a journal can be resumed."""
+        self._is_interrupted = True
         self.session.end(outcome, clock(), final=self._journal is None if final is None else final)
 
     async def serve(self) -> dict[str, Any]:
         """Run to the end, write the result, let the agents go, and return the summary."""
-        session = self.session
-        while session.outcome is None:
+        core, session = self._core, self.session
+        while core.result is None:
             await self._step()
-            if self._commands and session.inquiry is None and session.outcome is None:
-                self._write()
-        summary = self._write()
-        if session.record.outcome is not None:
-            await self._release()
-        return summary
+            if core.write_failure is not None and self._is_interrupted:
+                raise core.write_failure
+        if session.phase is Phase.RELEASING:
+            deadline = clock() + _RELEASE_SECONDS + len(session.record.sites) / 50
+            while core.is_awaited and clock() < deadline:
+                await self._step()
+            if self._journal is not None:
+                ended = [*self._records.ended_runs, session.record.run][-_REMEMBERED_RUNS:]
+                self._journal.clear({"ended": encode(ended)})
+        return core.result.summary
 
     async def _step(self) -> None:
         timer = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._has_input.set)
@@ -123,62 +131,20 @@ class Coordinator:
         finally:
             timer.cancel()
         self._has_input.clear()
-        now = clock()
-        for _, route, data in self._listener.receive():
-            try:
-                self._handle(route, control.unpack_request(data), now)
-            except PeerError as error:
-                self._throttle.warn("request", f"refused a request: {error}")
-                self._listener.send(route, control.pack(control.Refused(str(error), False)))
-        if outcome := self.session.desertion(self._listener.accepted > self._listener.dropped, now):
-            self.stop(outcome)
-        self.session.tick(now)
-        self._flush()
+        listener, phase = self._listener, self.session.phase
+        requests = [(route, data) for _, route, data in listener.receive()]
+        has_connections = listener.accepted > listener.dropped
+        carry_out(self._core.handle(requests, clock(), has_connections=has_connections), self)
+        if self.session.phase is not phase:
+            self._has_input.set()
         self.on_tick()
 
-    def _handle(self, route: bytes, request: control.Request, now: float) -> None:
-        if not isinstance(request, Command):
-            self.session.handle(request, now)
-        elif request.number in self._answered[0] or self.session.is_releasing:
-            self._listener.send(route, self._answered[1])
-        elif request.number not in self._commands:
-            self._commands[request.number] = route
-            if request.stop:
-                self.stop(Outcome("complete"), final=True)
-            elif self.session.inquiry is None:
-                self.session.gather(now)
-
-    def _flush(self) -> None:
-        changes = self.session.changes()
-        if self._journal is not None and changes:
-            self._journal.save(changes)
-        for identity, directive in self.session.directives():
-            self._listener.send(b"a" + identity, control.pack(directive))
-        while self.session.notices:
-            notice = self.session.notices.pop(0)
-            if notice.startswith("refused"):
-                self._throttle.warn(notice[:26], notice)
-            else:
-                log.warning("%s", notice)
-
-    def _write(self) -> dict[str, Any]:
-        self._flush()
-        summary, sheets = summarise(self.session, clock())
-        write_result(self.folder, self._problem, summary, sheets)
-        self.on_result(self.folder)
-        reply = control.pack(Collected(str(self.folder.resolve()), summary))
-        for route in self._commands.values():
-            self._listener.send(route, reply)
-        self._answered, self._commands = (set(self._commands), reply), {}
-        return summary
-
-    async def _release(self) -> None:
-        session = self.session
-        deadline = clock() + _RELEASE_SECONDS + len(session.terms.sites) / 50
-        session.release()
-        self._has_input.set()
-        while not session.is_empty and clock() < deadline:
-            await self._step()
+    def store(self, changes: Changes) -> None:
         if self._journal is not None:
-            ended = [*self._ended, session.record.run][-_REMEMBERED_RUNS:]
-            self._journal.clear({"ended": msgspec.msgpack.encode(ended)})
+            self._journal.save(changes)
+
+    def send(self, destination: bytes, data: bytes) -> None:
+        self._listener.send(destination, data)
+
+    def warn(self, notice: Notice) -> None:
+        self._throttle.warn(notice.kind, notice.text)

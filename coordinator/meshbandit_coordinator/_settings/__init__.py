@@ -9,4 +9,22 @@ from meshbandit_coordinator._settings.scenario_file import (
     scenario_text,
 )
 
-__all__ = ["SETTINGS", "Scenario", "flag", "load_scenario", "resolved_settings", "scenario_text"]
+EXPERIMENT_SETTINGS = tuple(
+    name
+    for name, setting in SETTINGS.items()
+    if name in ("arm_names", "range", "minimize", "clip", "threshold", "weights")
+    or (
+        setting.group in ("Policy", "Live") and "coordinator" in setting.commands and name != "live"
+    )
+)
+"""The settings that each experiment on a live mesh has for itself."""
+
+__all__ = [
+    "EXPERIMENT_SETTINGS",
+    "SETTINGS",
+    "Scenario",
+    "flag",
+    "load_scenario",
+    "resolved_settings",
+    "scenario_text",
+]

@@ -8,7 +8,18 @@ import typer
 
 from meshbandit._base import InputError
 from meshbandit._command import Version, agent, new_app, run_app
+from meshbandit_deploy._cli import operating
 from meshbandit_deploy._cli.flags import with_settings
+from meshbandit_deploy._cli.options import (
+    Advertise,
+    Json,
+    NoReport,
+    ScenarioFile,
+    Scheduler,
+    TokenFile,
+    Workers,
+    option,
+)
 
 if TYPE_CHECKING:
     from meshbandit_coordinator._scenario import Problem
@@ -17,35 +28,6 @@ app = new_app(
     help="Find the option that is best on average over many sites, with no central server.",
     no_args_is_help=True,
 )
-
-
-def _option(name: str, text: str, value: str | None = None) -> Any:
-    return typer.Option(name, help=text, metavar=value)
-
-
-ScenarioFile = Annotated[
-    Path | None,
-    typer.Argument(
-        metavar="[SCENARIO.toml]",
-        help="Settings under the flags' names; flags win.",
-        show_default=False,
-    ),
-]
-Json = Annotated[bool, _option("--json", "Print the summary as JSON, and nothing else.")]
-NoReport = Annotated[bool, _option("--no-report", "Do not write report.html or figures.")]
-Join = Annotated[str, _option("--join", "The coordinator's address, tcp://HOST:PORT.", "URL")]
-TokenFile = Annotated[
-    Path | None,
-    _option("--token-file", "File with the join token; else MESHBANDIT_TOKEN is used.", "FILE"),
-]
-Advertise = Annotated[str | None, _option("--advertise", "Where others reach this process.", "URL")]
-Workers = Annotated[
-    int | None, _option("--workers", "Local processes to use; by default as many as help.", "N")
-]
-Scheduler = Annotated[
-    str | None, _option("--scheduler", "Run the trials on this Dask cluster.", "ADDRESS")
-]
-Timeout = Annotated[float, _option("--timeout", "How long to wait for the coordinator.", "SECONDS")]
 
 
 @app.callback()
@@ -66,9 +48,9 @@ def run(
     scenario: ScenarioFile = None,
     json: Json = False,
     no_report: NoReport = False,
-    docker: Annotated[bool, _option("--docker", "Start containers in place of processes.")] = False,
+    docker: Annotated[bool, option("--docker", "Start containers in place of processes.")] = False,
     image: Annotated[
-        str | None, _option("--image", "With --docker: use this image, and build none.", "NAME")
+        str | None, option("--image", "With --docker: use this image, and build none.", "NAME")
     ] = None,
     **settings: Any,
 ) -> None:
@@ -95,7 +77,7 @@ def run(
 def coordinator(
     scenario: ScenarioFile = None,
     bind: Annotated[
-        str, _option("--bind", "Where to listen for agents.", "URL")
+        str, option("--bind", "Where to listen for agents.", "URL")
     ] = "tcp://0.0.0.0:7400",
     advertise: Advertise = None,
     token_file: TokenFile = None,
@@ -151,14 +133,14 @@ def sweep(
     scenario: ScenarioFile = None,
     vary: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--vary",
             "A setting and its values. Repeat it for every combination; the first is on the"
             " figures' x axis.",
             "NAME=A,B,C",
         ),
     ] = None,
-    json: Annotated[bool, _option("--json", "Print the table as JSON, and nothing else.")] = False,
+    json: Annotated[bool, option("--json", "Print the table as JSON, and nothing else.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
     **settings: Any,
@@ -174,8 +156,8 @@ def sweep(
 
 @app.command()
 def reproduce(
-    out: Annotated[Path, _option("--out", "Folder for the figures and their data.", "DIR")],
-    quick: Annotated[bool, _option("--quick", "Fewer trials and slots, for a first look.")] = False,
+    out: Annotated[Path, option("--out", "Folder for the figures and their data.", "DIR")],
+    quick: Annotated[bool, option("--quick", "Fewer trials and slots, for a first look.")] = False,
 ) -> None:
     """Run the paper's experiments, and draw its figures."""
     from meshbandit_deploy._hosting import progress_bar
@@ -194,32 +176,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result 
     print(write_report(folder))
 
 
-@app.command()
-def collect(
-    join: Join, token_file: TokenFile = None, json: Json = False, timeout: Timeout = 30.0
-) -> None:
-    """Have a coordinator write its results so far."""
-    _command(join, token_file, json, timeout, stop=False)
-
-
-@app.command()
-def stop(
-    join: Join, token_file: TokenFile = None, json: Json = False, timeout: Timeout = 30.0
-) -> None:
-    """Have a coordinator write its results, and end the run as complete."""
-    _command(join, token_file, json, timeout, stop=True)
-
-
-def _command(join: str, token_file: Path | None, json: bool, timeout: float, *, stop: bool) -> None:
-    import asyncio
-
-    from meshbandit._transport import DEFAULT_PORT, find_token, parse
-    from meshbandit_coordinator._server import send_command
-    from meshbandit_deploy._hosting import finish
-
-    hub, token = parse(join, "--join", DEFAULT_PORT), find_token(token_file=token_file)
-    reply = asyncio.run(send_command(hub, token, stop=stop, timeout_seconds=timeout))
-    raise typer.Exit(finish(reply.summary, Path(reply.folder), as_json=json))
+operating.add_commands(app)
 
 
 def main() -> None:

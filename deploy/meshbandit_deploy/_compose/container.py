@@ -78,10 +78,10 @@ def _serve(board: ComposeHandshake, notice: Notice) -> int:
     from meshbandit._storage import JournalBusyError
 
     async def tell_site(agent: Agent) -> None:
-        while (node := agent.member.node) is None:
+        while not (host := agent.core.first_host):
             await asyncio.sleep(0.05)
-        site, address = node.config.sites[node.assignment.site], node.contact.address
-        log.info("serving %s at %s from slot %d", site, address, node.pull_counter.slot)
+        site, address = host.mesh.sites[host.assignment.site], agent.core.record.contact.address
+        log.info("serving %s at %s from slot %d", site, address, host.pull_counter.slot)
 
     for number in count():
         options = AgentOptions(

@@ -21,6 +21,7 @@ from meshbandit._transport import Endpoint
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server import Coordinator
+from meshbandit_coordinator._session import POLL_SECONDS
 from meshbandit_coordinator._settings import flag
 from meshbandit_deploy._docker.fleet import Fleet
 from meshbandit_deploy._docker.image import find_image
@@ -147,7 +148,7 @@ class _Supervisor:
     async def run(self, hub: Endpoint, token: str) -> None:
         session, fleet = self._session, self._fleet
         try:
-            for site in session.members() or range(len(session.terms.sites)):
+            for site in session.members() or range(len(session.record.sites)):
                 words, folders = self._setup(site)
                 words += [f"--join={hub}", f"--join-timeout={_JOIN_SECONDS}"]
                 await asyncio.to_thread(fleet.create, site, words, token, folders)
@@ -164,11 +165,12 @@ class _Supervisor:
 
     def _setup(self, site: int) -> tuple[list[str], dict[str, Path]]:
         """An agent's flags, and the folders that it writes to."""
-        terms, scenario = self._session.terms, self._session.problem.scenario
-        words, folders = [f"--site={terms.sites[site]}"], {}
+        problem = self._session.problem
+        scenario, policy = problem.scenario, problem.only_policy()[1]
+        words, folders = [f"--site={problem.sites[site]}"], {}
         words += [f"{flag(n)}={getattr(scenario, n)}" for n in _MEASURING if n in scenario.given]
-        if terms.policy.is_custom:
-            words.append(f"--policy={terms.policy.name}")
+        if policy.is_custom:
+            words.append(f"--policy={policy.name}")
         if scenario.state is not None:
             words += ["--state=/state", *["--durable"] * scenario.durable]
             folders["/state"] = Path(scenario.state) / f"agent-{site}"
@@ -181,13 +183,14 @@ class _Supervisor:
         if show_joining(self._coordinator, self._show):
             return
         session = self._session
-        seats = session.members().values()
-        for site, seat in session.members().items():
-            self._restarts.note_progress(site, seat.report.slot if seat.report else 0)
-        slot = self._restarts.slot
-        self._show(f"{len(seats)} agents are learning", slot, session.terms.horizon or 2 * slot + 1)
-        # Containers have no pipe to this process, so it asks. The gaps leave the session its turn.
-        if session.inquiry is not None or session.outcome or any(map(session.is_done, seats)):
+        members, (experiment,) = session.members(), session.mesh.experiments.values()
+        for site, report in experiment.reports.items():
+            self._restarts.note_progress(site, report.slot)
+        slot, horizon = self._restarts.slot, session.problem.horizon
+        self._show(f"{len(members)} agents are learning", slot, horizon or 2 * slot + 1)
+        # Containers have no pipe to this process, so it asks.
+        agents = session.agents
+        if agents.is_polling or session.is_ending or any(map(agents.is_done, members)):
             self._asked_at = now()
         elif now() - self._asked_at > _PROGRESS_SECONDS:
-            session.gather(now())
+            agents.poll(now(), POLL_SECONDS)

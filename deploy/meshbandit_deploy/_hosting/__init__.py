@@ -14,7 +14,7 @@ from meshbandit_deploy._hosting.hosting import (
     show_session,
 )
 from meshbandit_deploy._hosting.restarts import Death, Restarts
-from meshbandit_deploy._hosting.terminal import finish, show_check
+from meshbandit_deploy._hosting.terminal import finish, show_check, show_table
 from meshbandit_lab._wording import Show, progress_bar
 
 __all__ = [
@@ -32,5 +32,6 @@ __all__ = [
     "show_check",
     "show_joining",
     "show_session",
+    "show_table",
     "warn_of_neighbour_table",
 ]

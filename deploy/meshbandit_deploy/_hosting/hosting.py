@@ -78,10 +78,10 @@ def add_report(folder: Path) -> None:
 def show_joining(coordinator: Coordinator, show: Show) -> bool:
     """Show how many agents have joined, and say whether some are still missing."""
     session = coordinator.session
-    joined, total = len(session.roster.seats), len(session.terms.sites)
-    if not session.record.epochs:
+    joined, total = len(session.agents.admissions.agents), len(session.record.sites)
+    if not session.record.has_started:
         show(f"{joined} of {total} joined", joined, total)
-    return not session.record.epochs
+    return not session.record.has_started
 
 
 def show_session(coordinator: Coordinator, show: Show) -> None:
@@ -89,6 +89,6 @@ def show_session(coordinator: Coordinator, show: Show) -> None:
     if show_joining(coordinator, show):
         return
     session = coordinator.session
-    seats = session.members().values()
-    text = f"{len(seats)} of {len(session.terms.sites)} joined; learning"
-    show(text, sum(map(session.is_done, seats)), len(seats))
+    members = session.members()
+    text = f"{len(members)} of {len(session.record.sites)} joined; learning"
+    show(text, sum(map(session.agents.is_done, members)), len(members))

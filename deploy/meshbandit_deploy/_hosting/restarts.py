@@ -40,7 +40,7 @@ class Restarts:
     def should_restart(self, death: Death) -> bool:
         """If not, the coordinator has been told that the site is lost."""
         session, site = self._coordinator.session, death.site
-        is_evicted = bool(session.record.epochs) and site not in session.members()
+        is_evicted = session.record.has_started and site not in session.members()
         if is_evicted or session.outcome is not None:
             return False
         name, has_journal = session.problem.sites[site], session.problem.scenario.state is not None

@@ -33,6 +33,10 @@ def finish(summary: dict[str, Any], folder: Path, *, as_json: bool) -> int:
         log.warning("%s", warning)
     if as_json:
         print(json.dumps(summary, indent=2))
+    elif "policy" not in summary and "results" not in summary:  # A mesh with no default experiment.
+        print(
+            f"The results of {counted(len(summary['experiments']), 'experiment')} are in {folder}"
+        )
     else:
         (_show_simulation if "results" in summary else _show_run)(summary)
         print(f"The result is in {folder}")
@@ -73,7 +77,7 @@ def _show_run(summary: dict[str, Any]) -> None:
     ]
     spread = ("behind by", "interval", "share") if gaps else ("interval",)
     left = "left at request" if gaps and summary["horizon"] is None else "left at slot"
-    _table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
+    show_table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
     if len(estimates) > _MOST_ARMS:
         print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
     if gaps:
@@ -114,7 +118,7 @@ def _show_simulation(summary: dict[str, Any]) -> None:
         for each in results
     ]
     headers = ("regret per site", "decided", "at slot", "after requests", "wrong", "messages")
-    _table(("policy", *headers), rows)
+    show_table(("policy", *headers), rows)
     print(f"Means over the trials, ± one standard deviation; sites {weighted(results[0])}.")
 
 
@@ -158,7 +162,7 @@ def _show_facts(facts: dict[str, Any]) -> None:
     ]
     regret = f"regret in {facts['horizon']:,} slots"
     costs = (f"{cost} to decide" for cost in ("slots", "requests", "messages"))
-    _table(("predicted for", *costs, regret), rows)
+    show_table(("predicted for", *costs, regret), rows)
     print(facts["recommendation"])
 
 
@@ -166,7 +170,7 @@ def _roughly(count: int | None) -> str:
     return "never" if count is None else f"{float(f'{count:.2g}'):,.0f}"
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     first, *others = headers
     columns = [
         Column(first, overflow="fold"),

@@ -97,7 +97,7 @@ class _Supervisor:
 
     def launch(self, token: str) -> None:
         coordinator, problem = self._coordinator, self._session.problem
-        policy = self._session.terms.policy
+        policy = problem.only_policy()[1]
         launch = Launch(
             join=str(coordinator.address),
             token=token,
@@ -121,7 +121,7 @@ class _Supervisor:
         if self._process.poll() is not None:
             self._coordinator.stop(Outcome("failed", "the process that starts the agents has died"))
         if not show_joining(self._coordinator, self._show):
-            horizon = self._session.terms.horizon
+            horizon = self._session.problem.horizon
             slot = self._restarts.slot
             self._show(
                 f"{len(self._session.members())} agents are learning", slot, horizon or 2 * slot + 1

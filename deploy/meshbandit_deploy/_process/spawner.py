@@ -98,8 +98,8 @@ def _be_agent(launch: Launch, site: int, events: int) -> int:
     async def tell_progress(agent: Agent) -> None:
         while True:
             await asyncio.sleep(_PROGRESS_SECONDS * (1 + len(launch.sites) // 64))
-            if (node := agent.member.node) is not None:
-                _tell(events, Event(site, slot=node.pull_counter.slot))
+            if (host := agent.core.first_host) is not None:
+                _tell(events, Event(site, slot=host.pull_counter.slot))
 
     try:
         companions = measurers(scenario)

@@ -186,7 +186,7 @@ async def test_a_live_run_measures_until_it_has_decided(tmp_path, probes):
         serving = asyncio.gather(
             *(serve(options_for(coordinator, site, feed="measured"), [measurer]) for site in sites)
         )
-        await eventually(lambda: sum(map(session.is_done, session.members().values())) == 2)
+        await eventually(lambda: sum(map(session.agents.is_done, session.members())) == 2)
         summary = await command(coordinator, stop=True)
         await serving
     assert (summary["best_arm"], summary["decided"]) == ("b", True)

@@ -9,7 +9,7 @@ import pytest
 from support import DATA, TOKEN, eventually, free_port, hub, options_for, run_mesh
 
 from meshbandit import InputError, RunError
-from meshbandit._core import site_core as site_core_module
+from meshbandit._core import experiment as experiment_module
 from meshbandit._runtime import Agent, AgentOptions, serve
 from meshbandit_coordinator._membership import assignments as assignments_module
 from meshbandit_lab import simulate
@@ -117,9 +117,9 @@ async def test_data_at_the_sites_gives_the_same_eliminations_and_no_regret(tmp_p
 async def test_an_agent_is_given_only_its_own_rows_even_in_many_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(assignments_module, "CHUNK_BYTES", 24)
     given = {}
-    real = site_core_module.Replay
+    real = experiment_module.Replay
     monkeypatch.setattr(
-        site_core_module,
+        experiment_module,
         "Replay",
         lambda rewards, seed, site: real(given.setdefault(site, rewards), seed, site),
     )
@@ -187,7 +187,7 @@ async def test_the_join_timeout_names_who_is_missing(tmp_path):
         Agent(options_for(coordinator, "middle")) as agent,
     ):
         await agent.admitted.wait()
-        coordinator.session._join_seconds = 0.01
+        coordinator.session.join_seconds = 0.01
         summary = await coordinator.summary
         assert (await agent.ended).status == summary["status"] == "failed"
     assert "1 of 3" in summary["reason"] and "missing: north, south" in summary["reason"]
@@ -211,7 +211,7 @@ async def test_a_misfit_agent_is_refused_and_takes_no_seat(tmp_path, options, me
         await first.admitted.wait()
         with pytest.raises(InputError, match=message):
             await serve(options_for(coordinator, **options))
-        assert len(coordinator.session.roster.seats) == 1
+        assert len(coordinator.session.agents.admissions.agents) == 1
 
 
 async def test_a_surplus_agent_is_refused_while_the_run_goes_on(tmp_path):
@@ -220,7 +220,7 @@ async def test_a_surplus_agent_is_refused_while_the_run_goes_on(tmp_path):
         Agent(options_for(coordinator)) as first,
         Agent(options_for(coordinator)),
     ):
-        node = await eventually(lambda: first.member.node)
+        node = await eventually(lambda: first.core.first_host)
         with pytest.raises(InputError, match="surplus"):
             await serve(options_for(coordinator))
         rounds = node.message_counts.rounds
@@ -231,8 +231,8 @@ async def test_dropped_connections_lose_nothing(tmp_path):
     async with hub(tmp_path, **THREE) as coordinator:
 
         async def keep_hanging_up(agent):
-            node = await eventually(lambda: agent.member.node)
-            real = agent._mesh.send
+            node = await eventually(lambda: agent.core.first_host)
+            real = agent._sockets.send
 
             def send(site, data):
                 if (
@@ -240,11 +240,11 @@ async def test_dropped_connections_lose_nothing(tmp_path):
                     and node.message_counts.rounds not in dropped
                 ):
                     dropped.add(node.message_counts.rounds)
-                    agent._mesh.redial(site, float("inf"), 0)
+                    agent._sockets.redial(site, float("inf"), 0)
                 else:
                     real(site, data)
 
-            agent._mesh.send, dropped = send, set()
+            agent._sockets.send, dropped = send, set()
 
         await asyncio.gather(
             *(

@@ -14,7 +14,7 @@ from support import DATA, TOKEN, cli, eventually, hub, options_for
 
 from meshbandit import InputError
 from meshbandit._base import limits
-from meshbandit._protocol import control
+from meshbandit._protocol import unpack_reply
 from meshbandit._runtime import Agent, serve
 from meshbandit._transport import KeyPair, parse, token_keys
 
@@ -57,12 +57,14 @@ async def held_mesh(folder):
         Agent(options_for(coordinator, "south")) as south,
         Agent(options_for(coordinator, "middle")) as middle,
     ):
-        middle._mesh.send = lambda site, data: None
-        await eventually(lambda: all(agent.member.node for agent in (north, middle, south)))
+        middle._sockets.send = lambda site, data: None
+        await eventually(lambda: all(agent.core.first_host for agent in (north, middle, south)))
         yield coordinator, north, middle, south
-        assert north.member.node.message_counts.rounds == 0
-        del middle._mesh.send
-        middle.member.node.channels[0].resend_due = middle.member.node.channels[2].resend_due = True
+        assert north.core.first_host.message_counts.rounds == 0
+        del middle._sockets.send
+        middle.core.first_host.channels[0].resend_due = middle.core.first_host.channels[
+            2
+        ].resend_due = True
         summary = await coordinator.summary
     assert summary["eliminated"] == {"blue": 402, "red": 648}
     assert summary["estimates"]["green"]["mean"] == pytest.approx(0.7333, abs=1e-3)
@@ -70,7 +72,7 @@ async def held_mesh(folder):
 
 
 def keys_of(agent):
-    return KeyPair.of(agent.member.record.secret)
+    return KeyPair.of(agent.core.record.secret)
 
 
 def envelope(run, **changes):
@@ -103,18 +105,18 @@ def estimates(*values):
 async def test_the_forgery_that_these_tests_use_is_believed_from_the_right_key(tmp_path, dial):
     with pytest.raises(AssertionError):
         async with held_mesh(tmp_path) as (coordinator, north, middle, _):
-            contact = north.member.record.contact
+            contact = north.core.record.contact
             dial(contact.address, contact.key, keys_of(middle)).send(
                 envelope(coordinator.session.record.run)
             )
-            await eventually(lambda: north.member.node.message_counts.rounds == 1)
+            await eventually(lambda: north.core.first_host.message_counts.rounds == 1)
 
 
 BAD_MESSAGES = [
     ({"sender": 2}, "claims the identity"),
     ({"run": "another"}, "another run"),
-    ({"version": 2}, "wire version 2"),
-    ({"version": 2, "body": "of a later layout"}, "wire version 2"),
+    ({"version": 3}, "protocol version 3"),
+    ({"version": 3, "body": "of a later layout"}, "protocol version 3"),
     ({"ack": 1_000}, "never sent"),
     ({"sequence": -1}, "malformed"),
     ({"body": None}, "malformed"),
@@ -133,7 +135,7 @@ BAD_MESSAGES = [
 
 async def test_a_neighbours_bad_messages(tmp_path, dial, caplog):
     async with held_mesh(tmp_path) as (coordinator, north, middle, _):
-        contact, traffic = north.member.record.contact, north.member.node.message_counts
+        contact, traffic = north.core.record.contact, north.core.first_host.message_counts
         socket = dial(contact.address, contact.key, keys_of(middle))
         run = coordinator.session.record.run
         for changes, words in BAD_MESSAGES:
@@ -149,7 +151,7 @@ async def test_a_neighbours_bad_messages(tmp_path, dial, caplog):
 
 async def test_a_routing_id_gives_no_identity(tmp_path, dial, caplog):
     async with held_mesh(tmp_path) as (coordinator, north, middle, _):
-        contact = middle.member.record.contact
+        contact = middle.core.record.contact
         socket = dial(contact.address, contact.key, keys_of(north))
         socket.disconnect(contact.address)
         socket.routing_id = b"2"
@@ -165,7 +167,7 @@ async def test_a_routing_id_gives_no_identity(tmp_path, dial, caplog):
 )
 async def test_an_oversized_message(tmp_path, dial, caplog, frames, words):
     async with held_mesh(tmp_path) as (_, north, middle, _):
-        contact = north.member.record.contact
+        contact = north.core.record.contact
         dial(contact.address, contact.key, keys_of(middle)).send_multipart(frames)
         await eventually(lambda: warnings_with(caplog, words))
 
@@ -181,7 +183,7 @@ async def test_only_a_neighbours_key_opens_a_link(tmp_path, dial, caplog, who):
             "a holder of the token": token_keys(TOKEN)[1],
             "plaintext": None,
         }[who]
-        contact, listener = north.member.record.contact, north._mesh.listener
+        contact, listener = north.core.record.contact, north._sockets.listener
         if keys is None:
             # libzmq's own client may hang up on seeing CURVE, before it has named its mechanism.
             with socket.create_connection(parse(contact.address, "")) as plain:
@@ -192,7 +194,7 @@ async def test_only_a_neighbours_key_opens_a_link(tmp_path, dial, caplog, who):
             dial(contact.address, contact.key, keys).send(envelope(coordinator.session.record.run))
         await eventually(lambda: listener.dropped >= earlier + FLOOD)
         assert 1 <= len(warnings_with(caplog, "key")) <= 2
-        assert north.member.node.message_counts.refused == 0  # Nothing got as far as the node.
+        assert north.core.first_host.message_counts.refused == 0  # Nothing got as far as the node.
 
 
 async def test_the_holder_of_a_wrong_token_is_told_so(tmp_path, caplog):
@@ -223,7 +225,7 @@ async def test_a_bad_request_to_the_coordinator(tmp_path, dial, caplog, data, wo
         for _ in range(FLOOD):
             socket.send(data)
         await eventually(lambda: socket.poll(0))
-        assert words in control.unpack_directive(socket.recv()).reason
+        assert words in unpack_reply(socket.recv()).reason
         assert len(warnings_with(caplog, words)) == 1
 
 

@@ -87,7 +87,7 @@ async def learn(options, rounds):
         await eventually(
             lambda: (
                 agent.ended.done()
-                or (agent.member.node and agent.member.node.message_counts.rounds >= rounds)
+                or (agent.core.first_host and agent.core.first_host.message_counts.rounds >= rounds)
             )
         )
         return agent.ended.result() if agent.ended.done() else None
@@ -98,13 +98,15 @@ async def test_an_agent_sends_nothing_that_it_could_not_store_and_can_resume(tmp
         options = options_for(coordinator, state=tmp_path / "s")
         async with Agent(options) as agent:
             await eventually(
-                lambda: agent.member.node and agent.member.node.message_counts.rounds > 5
+                lambda: agent.core.first_host and agent.core.first_host.message_counts.rounds > 5
             )
-            stored = agent.member.node.channels[agent.member.node.assignment.neighbours[0]].sent
+            stored = agent.core.first_host.channels[
+                agent.core.first_host.assignment.neighbours[0]
+            ].sent
             agent._journal._database.execute("PRAGMA query_only = ON")
             with pytest.raises(RunError, match="cannot write the journal"):
                 await agent.ended
-        assert other.member.node.message_counts.rounds <= stored
+        assert other.core.first_host.message_counts.rounds <= stored
         assert await learn(options, stored + 5) is None
 
 

@@ -172,7 +172,7 @@ async def test_a_run_that_lost_a_site_is_judged_by_the_sites_that_are_left(tmp_p
         asyncio.timeout(DEADLINE_SECONDS),
     ):
         x, y, z = (asyncio.create_task(serve(options_for(coordinator, site))) for site in "xyz")
-        await eventually(lambda: coordinator.session.record.epochs)
+        await eventually(lambda: coordinator.session.record.has_started)
         y.cancel()
         await asyncio.gather(x, y, z, return_exceptions=True)
         summary = await coordinator.summary

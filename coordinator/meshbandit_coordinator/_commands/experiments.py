@@ -1,0 +1,137 @@
+"""The commands that start, list, collect and end experiments."""
+
+from typing import Any
+
+from meshbandit._base import InputError, RunError, limits, listing, suggestion
+from meshbandit._protocol import (
+    DEFAULT_EXPERIMENT,
+    Collect,
+    Collected,
+    Done,
+    EndExperiment,
+    ListExperiments,
+    StartExperiment,
+)
+from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
+from meshbandit_coordinator._membership import Experiment, Outcome
+
+
+def start(context: Context, command: StartExperiment) -> Steps[Done]:
+    yield from context.require_changeable()
+    mesh, name = context.mesh, command.name
+    check_name(name, "an experiment")
+    known = mesh.experiments.get(name)
+    if known is None:
+        _require_room(context)
+        mesh.start_experiment(name, command.settings, context.now)
+    elif known.config.state != "running":
+        raise InputError(f"an experiment called {name!r} has ended, and keeps its name for good")
+    elif known.record.settings != command.settings:
+        raise InputError(f"an experiment called {name!r} is running already, with other settings")
+    unreached = yield from context.wait_until_in_force()
+    failures = mesh.experiments[name].failures
+    warnings = [f"it cannot run at {mesh.name_of(site)}: {why}" for site, why in failures.items()]
+    return Done(f"experiment {name} is running", known is None, unreached, warnings)
+
+
+def _require_room(context: Context) -> None:
+    mesh, agents = context.mesh, context.session.agents.reachable()
+    if measuring := [mesh.name_of(site) for site in agents if agents[site].feed == "measured"]:
+        raise InputError(
+            f"the agents at {listing(measuring)} measure, and serve one experiment only"
+        )
+    if len(mesh.unended()) >= limits.RUNNING_EXPERIMENTS:
+        raise InputError(
+            f"{limits.RUNNING_EXPERIMENTS} experiments are running, the limit; end one first"
+        )
+    if len(mesh.experiments) >= limits.EXPERIMENTS:
+        raise InputError(
+            f"this mesh has had {limits.EXPERIMENTS:,} experiments, which is the limit"
+        )
+
+
+def collect(context: Context, command: Collect) -> Steps[Collected]:
+    mesh = context.mesh
+    is_whole_mesh = command.experiment is None and DEFAULT_EXPERIMENT not in mesh.experiments
+    experiment = None if is_whole_mesh else context.experiment(command.experiment)
+    poll = yield from context.poll()
+    while experiment is not None and experiment.config.state == "closing":
+        yield
+    if experiment is not None and experiment.config.state == "ended":
+        return context.results.read(experiment)
+    lacking = context.session.lacking(experiment, poll.answered) if experiment else {}
+    collected = context.results.write(mesh, experiment, None, lacking)
+    collected.unreached = context.unreached(poll.answered)
+    return collected
+
+
+def list_all(context: Context, command: ListExperiments) -> Steps[Done]:
+    poll = yield from context.poll()
+    mesh, rows = context.mesh, []
+    for experiment in mesh.experiments.values():
+        figures = experiment.record.overview or _overview(context.results.summarise(experiment))
+        config = experiment.config
+        serving = None if config.serve is None else config.arms[config.serve]
+        rows.append({"name": config.name, "state": config.state, **figures, "serving": serving})
+    return Done("", unreached=context.unreached(poll.answered), experiments=rows)
+
+
+def _overview(summary: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "policy": summary["policy"],
+        "leader": summary["best_arm"],
+        "decided": summary["decided"],
+        "requests": summary.get("requests"),
+        "served": sum(each["served"] for each in (summary["rewards"] or {}).values()),
+    }
+
+
+def end(context: Context, command: EndExperiment) -> Steps[Collected]:
+    yield from context.require_changeable()
+    mesh, experiment = context.mesh, context.experiment(command.name)
+    arm = None if command.serve is None else _arm_to_serve(experiment, command.serve)
+    if experiment.config.state != "ended":
+        experiment.record.chosen_arm = arm
+        experiment.reconfigure(state="closing")
+        mesh.revise()
+    elif arm not in (None, experiment.config.serve):
+        experiment.reconfigure(serve=arm)
+        mesh.revise()
+    experiment.write_failure = None
+    while experiment.config.state != "ended":
+        if experiment.write_failure is not None:
+            raise RunError(f"{experiment.write_failure}. The counts are safe, and it tries again")
+        yield
+    unreached = yield from context.wait_until_in_force()
+    collected = context.results.read(experiment)
+    collected.unreached = unreached
+    return collected
+
+
+def _arm_to_serve(experiment: Experiment, name: str) -> int:
+    config = experiment.config
+    if name not in config.arms:
+        advice = suggestion(name, config.arms)
+        raise InputError(f"--serve: experiment {config.name} has no arm {name!r:.220}; {advice}")
+    if config.arms.index(name) in config.retired:
+        raise InputError(f"--serve: the arm {name!r} was retired")
+    return config.arms.index(name)
+
+
+def conclude(context: Context, experiment: Experiment) -> Steps[None]:
+    """Gather a closing experiment's final counts, write its result, and only then forget them."""
+    mesh = context.mesh
+    poll = yield from context.poll()
+    config, estimates = experiment.config, experiment.estimates()
+    usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
+    leader = estimates.leader if estimates and estimates.leader in usable else usable[0]
+    if experiment.record.chosen_arm is None:
+        experiment.record.chosen_arm = leader
+    lacking = context.session.lacking(experiment, poll.answered)
+    try:
+        collected = context.results.write(mesh, experiment, Outcome("complete"), lacking)
+    except RunError as error:
+        experiment.write_failure = str(error)
+        raise
+    experiment.end(experiment.record.chosen_arm, _overview(collected.summary))
+    mesh.revise()

@@ -1,0 +1,131 @@
+"""The commands that add sites to a mesh, take them back, and remove them."""
+
+from meshbandit._base import InputError, limits, listing, suggestion
+from meshbandit._protocol import AddSite, Done, RemoveSite
+from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
+from meshbandit_coordinator._membership import Mesh, SiteRecord
+
+_HANDOVER_SECONDS = 20.0  # For a site that is being removed, to hand in its last totals.
+
+
+def add(context: Context, command: AddSite) -> Steps[Done]:
+    yield from _wait_for_turn(context)
+    mesh, name = context.mesh, command.name
+    check_name(name, "a site")
+    site = mesh.number_of(name)
+    if site is None or mesh.record.sites[site].membership == "removed":
+        site, is_changed = _invite(context, name, command.neighbours), True
+    elif mesh.record.sites[site].membership == "invited":
+        is_changed = False
+    else:
+        is_changed = yield from _take_back(context, site)
+    unreached = yield from context.wait_until_in_force()
+    entry = mesh.record.sites[site]
+    if entry.is_open:
+        message = f"site {name} may join: start its agent with --site {name}"
+    else:
+        message = f"site {name} takes part" + " as soon as it can be linked" * entry.is_awaited
+    restarted = [each.config.name for each in mesh.running() if not each.keeps_evidence]
+    warnings = [f"these experiments lose their evidence when it joins: {listing(restarted)}"]
+    return Done(message, is_changed, unreached, warnings * bool(restarted and is_changed))
+
+
+def _invite(context: Context, name: str, neighbours: list[str] | None) -> int:
+    """The graph changes only when the site's agent comes, so that nobody has to wait for it."""
+    mesh, sites = context.mesh, context.mesh.record.sites
+    if neighbours is None and not mesh.topology.is_generated:
+        raise InputError("the graph comes from a file, so name the new site's --neighbours")
+    site = mesh.number_of(name)
+    if site is None and len(sites) >= limits.SOCKET_AGENTS:
+        raise InputError(f"this mesh has had {limits.SOCKET_AGENTS:,} sites, which is the limit")
+    numbers = None if neighbours is None else [_number(mesh, each) for each in neighbours]
+    if numbers is not None and not set(numbers) & set(mesh.present()):
+        raise InputError("--neighbours must name at least one site that takes part now")
+    if absent := [n for n in numbers or () if sites[n].membership in ("invited", "removed")]:
+        raise InputError(f"--neighbours: {listing(map(mesh.name_of, absent))} is not in the mesh")
+    entry = SiteRecord(name, "invited", has_moved=True, is_open=True, neighbours=numbers)
+    site = mesh.invite(entry)
+    if (former := context.session.agents.admissions.by_site.get(site)) is not None:
+        context.session.agents.admissions.dismiss(former)
+        context.records.forget(former)
+    return site
+
+
+def _take_back(context: Context, site: int) -> Steps[bool]:
+    """Let a known site into every experiment and, if its agent is silent, let another serve it."""
+    mesh, entry = context.mesh, context.mesh.record.sites[site]
+    poll = yield from context.poll({site})
+    is_alive = site in poll.answered
+    is_left_out = entry.membership == "evicted" or any(
+        site not in each.assignments or site in each.failures for each in mesh.running()
+    )
+    if is_alive and not is_left_out and not entry.has_moved:
+        raise InputError(f"the mesh already has a site called {entry.name!r}, and it takes part")
+    if entry.membership not in ("member", "evicted") or (is_alive and not is_left_out):
+        return False
+    is_new = not entry.is_awaited
+    entry.is_awaited, entry.is_open, entry.has_moved = True, not is_alive, True
+    context.records.save(mesh.record)
+    return is_new
+
+
+def remove(context: Context, command: RemoveSite) -> Steps[Done]:
+    yield from _wait_for_turn(context)
+    mesh = context.mesh
+    site = _number(mesh, command.name)
+    entry = mesh.record.sites[site]
+    is_new = entry.membership != "removed"
+    if entry.membership == "member":
+        mesh.check_removal(site)
+        entry.membership = "leaving"
+        mesh.revise()
+    elif is_new:
+        mesh.remove_site(site)
+    while entry.membership == "leaving":
+        yield
+    unreached = yield from context.wait_until_in_force()
+    warnings = []
+    if is_new and not _has_handed_over(mesh, site):
+        warnings.append(f"{entry.name} did not hand in its last counts, so the results lack them")
+        if context.session.on_loss != "evict" and any(e.keeps_evidence for e in mesh.running()):
+            warnings.append(
+                "without --on-loss evict, which periods a lost site had reported can depend on its"
+                " rewards, so the error bound does not cover the periods that were open"
+            )
+    return Done(f"site {entry.name} is removed", is_new, unreached, warnings)
+
+
+def see_off(context: Context, site: int) -> Steps[None]:
+    """Remove a site that is leaving, once it has handed in its counts or has stopped answering."""
+    mesh, deadline = context.mesh, context.now + _HANDOVER_SECONDS
+    while context.now < deadline:
+        poll = yield from context.poll({site})
+        if site not in poll.answered or _has_handed_over(mesh, site):
+            break
+        yield from context.pause(0.2)
+    if mesh.record.sites[site].membership == "leaving":
+        mesh.remove_site(site)
+
+
+def _has_handed_over(mesh: Mesh, site: int) -> bool:
+    had_it = [each for each in mesh.running() if each.has_had(site)]
+    return all(site in each.reports and each.reports[site].is_final for each in had_it)
+
+
+def _wait_for_turn(context: Context) -> Steps[None]:
+    """Each change of the graph is checked against the one that the change before it has left."""
+    yield from context.require_changeable()
+    record = context.mesh.record
+    if not record.has_started:
+        missing = listing(context.session.agents.admissions.missing())
+        raise InputError(f"sites can change once the first ones have joined; missing: {missing}")
+    while any(site.membership == "leaving" for site in record.sites):
+        yield
+
+
+def _number(mesh: Mesh, name: str) -> int:
+    site = mesh.number_of(name)
+    if site is None:
+        known = [each.name for each in mesh.record.sites if each.membership != "removed"]
+        raise InputError(f"the mesh has no site {name!r:.220}; {suggestion(name, known)}")
+    return site

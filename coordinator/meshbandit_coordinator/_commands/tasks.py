@@ -1,0 +1,115 @@
+"""What commands share. One that must wait is a generator, which is resumed on every tick.
+
+Nothing about a waiting command is stored. It stores its change first, and whoever sent it repeats
+it until it is answered, so a coordinator that was killed merely begins it again.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from meshbandit._base import InputError, RunError, limits, listing, suggestion
+from meshbandit._protocol import DEFAULT_EXPERIMENT, VERSION, Collected
+from meshbandit_coordinator._membership import Experiment, Mesh, Outcome, Records
+from meshbandit_coordinator._session import PATIENT_POLL_SECONDS, Session, StatusPoll
+
+_T = TypeVar("_T")
+Steps = Generator[None, None, _T]
+
+_MOST_POLLS = 3  # A change can lead to further ones, such as a site's return.
+
+
+class Results(Protocol):
+    """Where results are kept. ``lacking`` says, by site, why its counts may be incomplete."""
+
+    def summarise(self, experiment: Experiment) -> dict[str, Any]:
+        """An experiment's summary, which is not written."""
+
+    def write(
+        self,
+        mesh: Mesh,
+        experiment: Experiment | None,
+        outcome: Outcome | None,
+        lacking: dict[str, str],
+    ) -> Collected:
+        """Write an experiment's result, or that of a mesh with no default one. Raises RunError."""
+
+    def read(self, experiment: Experiment) -> Collected:
+        """The result of an experiment that has ended. Raises RunError."""
+
+
+@dataclass
+class Context:
+    """What every command works with."""
+
+    session: Session
+    records: Records
+    results: Results
+    now: float  # Kept up to date while a command waits.
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.session.mesh
+
+    def poll(self, sites: set[int] | None = None) -> Steps[StatusPoll]:
+        poll = self.session.agents.poll(self.now, PATIENT_POLL_SECONDS, sites)
+        while not poll.is_over:
+            yield
+        return poll
+
+    def pause(self, seconds: float) -> Steps[None]:
+        until = self.now + seconds
+        while self.now < until:
+            yield
+
+    def unreached(self, answered: set[int]) -> list[str]:
+        sites = enumerate(self.mesh.record.sites)
+        return [
+            site.name for n, site in sites if n not in answered and site.membership != "removed"
+        ]
+
+    def wait_until_in_force(self) -> Steps[list[str]]:
+        """Wait for the sites that can be reached to follow the mesh, and name the others."""
+        for _ in range(_MOST_POLLS):
+            revision = self.mesh.record.revision
+            poll = yield from self.poll()
+            if revision == self.mesh.record.revision:
+                break
+        return self.unreached(poll.answered)
+
+    def require_changeable(self) -> Steps[None]:
+        """Only a live mesh can change, and only once all its agents understand changes."""
+        if self.session.ends_when_finished:
+            raise InputError(
+                "only a mesh that `meshbandit coordinator --live` began can be changed"
+            )
+        if self._old_sites():  # They may have been upgraded since they last spoke.
+            yield from self.poll(self._old_sites())
+        if old := sorted(self._old_sites()):
+            raise RunError(
+                f"this command needs a newer agent at {listing(map(self.mesh.name_of, old))}."
+                " Upgrade each, and start it again with the same --state. Nothing was changed"
+            )
+
+    def _old_sites(self) -> set[int]:
+        agents, present = self.session.agents.reachable(), self.mesh.present()
+        return {n for n, each in agents.items() if n in present and each.contact.protocol < VERSION}
+
+    def experiment(self, name: str | None) -> Experiment:
+        name, known = DEFAULT_EXPERIMENT if name is None else name, self.mesh.experiments
+        if name not in known:
+            advice = (
+                suggestion(name, known) if known else "`meshbandit experiment start` begins one"
+            )
+            raise InputError(f"the mesh has no experiment {name!r:.220}; {advice}")
+        return known[name]
+
+
+def check_name(name: str, what: str) -> None:
+    if not (
+        0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable() and name == name.strip()
+    ):
+        raise InputError(
+            f"{name!r:.40} is no name for {what}: one has 1 to {limits.NAME_CHARACTERS} printable"
+            " characters, with no space at either end"
+        )

@@ -1,0 +1,147 @@
+"""One experiment as the coordinator sees it: its epochs, and the sites' latest reports."""
+
+import dataclasses
+from typing import Any
+
+from msgspec.structs import replace
+
+from meshbandit._learning import combine
+from meshbandit._protocol import Assignment, Estimates, ExperimentConfig, Report
+from meshbandit._runtime import find_policy
+from meshbandit_coordinator._graphs import Graph
+from meshbandit_coordinator._membership.assignments import lay_out
+from meshbandit_coordinator._membership.records import Edge, Epoch, ExperimentRecord, Records
+from meshbandit_coordinator._membership.topology import Topology
+from meshbandit_coordinator._scenario import Problem
+
+_REMEMBERED_EPOCHS = 100  # Of a live experiment, which may see any number.
+
+
+class Experiment:
+    """Begins an experiment's epochs, and keeps what its result is made from."""
+
+    def __init__(
+        self, record: ExperimentRecord, problem: Problem, topology: Topology, records: Records
+    ) -> None:
+        self.record, self._problem, self._topology = record, problem, topology
+        self._records = records
+        self.reports = records.reports.setdefault(record.config.number, {})  # By site.
+        self.failures: dict[int, str] = {}  # By site, why it cannot go on there.
+        self.write_failure: str | None = None  # Why its final result could not be written.
+        self.assignments = self._lay_out(record.epochs[-1]) if record.epochs else {}
+
+    @property
+    def config(self) -> ExperimentConfig:
+        return self.record.config
+
+    @property
+    def keeps_evidence(self) -> bool:
+        """Whether it goes on where it was in a new epoch, or starts over."""
+        return self.config.horizon is None and find_policy(self.config.policy).keeps_evidence
+
+    @property
+    def problem(self) -> Problem:
+        """Its problem, with the sites, links and arms that it has by now."""
+        epochs, first = self.record.epochs, self._problem
+        graph = self._topology.whole(epochs[-1].edges if epochs else None)
+        if graph is first.graph and len(self.config.arms) == len(first.arms):
+            return first
+        return dataclasses.replace(first, graph=graph, arms=tuple(self.config.arms))
+
+    @property
+    def graph(self) -> Graph:
+        """That of the latest epoch."""
+        return self._graph_of(self.record.epochs[-1]) if self.record.epochs else self.problem.graph
+
+    def reconfigure(self, **changes: Any) -> None:
+        self.record.config = replace(self.config, **changes)
+        self._records.save(self.record)
+
+    def next_epoch(
+        self, members: list[int], edges: list[Edge] | None, cuts: list[Edge], reason: str | None
+    ) -> tuple[Epoch, dict[int, Assignment]]:
+        """An epoch on these sites and links, not yet begun. Raises InputError if it cannot be."""
+        epoch = Epoch(0, members, list(cuts), edges, reason=reason)
+        if self.record.epochs:
+            last = self.record.epochs[-1]
+            slots = [self.reports[site].slot for site in members if site in self.reports]
+            epoch.number, epoch.start_slot = last.number + 1, max([last.start_slot, *slots])
+            epoch.earlier_error = last.earlier_error + self._spent_error()
+        return epoch, self._lay_out(epoch)
+
+    def begin(self, epoch: Epoch, assignments: dict[int, Assignment]) -> None:
+        record = self.record
+        if record.epochs:
+            last = record.epochs[-1]
+            last.edges = None
+            last.error_bound = None if self.keeps_evidence else self._spent_error()
+            if (estimates := self.estimates()) is not None:
+                record.earlier_estimates = (last.number, estimates)
+        record.epochs.append(epoch)
+        if self.config.horizon is None:
+            del record.epochs[:-_REMEMBERED_EPOCHS]
+        self.assignments, self.failures = assignments, {}
+        self._records.save(record)
+
+    def hear(self, site: int, report: Report) -> None:
+        """Keep a site's report, unless one that came before it is newer."""
+        known = self.reports.get(site)
+        if known is None or (report != known and report.age >= known.age):
+            self.reports[site] = report
+            self._records.save_report(self.config.number, site, report)
+
+    def set_aside_report(self, site: int) -> None:
+        """A site has a new agent, which counts from zero. The old one's counts still count."""
+        self.record.former_reports.append((site, self.reports.pop(site, None)))
+        self._records.save(self.record)
+        self._records.save_report(self.config.number, site, None)
+
+    def end(self, serve: int, overview: dict[str, Any]) -> None:
+        """The result has been written, so all that it was made from can go."""
+        for site in self.reports:
+            self._records.save_report(self.config.number, site, None)
+        self.reports.clear()
+        record, self.assignments, self.failures = self.record, {}, {}
+        record.epochs, record.former_reports, record.earlier_estimates = [], [], None
+        record.overview = overview
+        self.reconfigure(state="ended", serve=serve)
+
+    def current_reports(self) -> list[Report]:
+        """Those that speak of the evidence that the experiment has now."""
+        number = self.record.epochs[-1].number if self.record.epochs else None
+        # In the sites' order, as the order of arrival would show in the last bits of an average.
+        reports = [self.reports[site] for site in sorted(self.reports)]
+        return (
+            [each for each in reports if each.epoch == number or self.keeps_evidence]
+            if self.record.epochs
+            else []
+        )
+
+    def estimates(self) -> Estimates | None:
+        """The newest that any site has reported of the current evidence."""
+        reports = self.current_reports()
+        steps = max((report.steps for report in reports), default=0)
+        return combine([each.view for each in reports if each.steps == steps and each.view])
+
+    def has_had(self, site: int) -> bool:
+        """Whether the site may have served choices in this experiment."""
+        return site in self.reports or any(site in each.members for each in self.record.epochs)
+
+    def is_finished_at(self, site: int) -> bool:
+        report = self.reports.get(site)
+        is_current = report is not None and report.epoch == self.assignments[site].epoch
+        return report is not None and is_current and report.finished
+
+    def _spent_error(self) -> float:
+        """The latest epoch's error bound: 1 if it has none, and 0 if no agent was seen in it."""
+        bounds = [] if self.keeps_evidence else [r.error_bound for r in self.current_reports()]
+        return max((1.0 if bound is None else bound for bound in bounds), default=0.0)
+
+    def _graph_of(self, epoch: Epoch) -> Graph:
+        return self._topology.among(epoch.members, epoch.edges, epoch.cuts)
+
+    def _lay_out(self, epoch: Epoch) -> dict[int, Assignment]:
+        # Each epoch that starts over gets half the error of the last. A given --delta covers all.
+        is_reserved = self.config.may_evict and self.config.policy.delta is not None
+        share = 1.0 if self.keeps_evidence else 0.5 ** (epoch.number + is_reserved)
+        return lay_out(self._problem, self.config.policy, epoch, self._graph_of(epoch), share)

@@ -1,0 +1,186 @@
+"""The configuration that the coordinator holds: sites, links and experiments, with a revision.
+
+Every change is made here. It takes effect whole or, with an InputError, not at all.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from meshbandit._base import InputError
+from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
+from meshbandit_coordinator._membership.configs import experiment_config
+from meshbandit_coordinator._membership.experiment import Experiment
+from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, Records, SiteRecord
+from meshbandit_coordinator._membership.topology import Topology
+from meshbandit_coordinator._scenario import Problem, experiment_problem
+
+
+class Mesh:
+    """Sites, links and experiments. It knows nothing of agents, messages or time."""
+
+    def __init__(self, problem: Problem, records: Records) -> None:
+        assert records.mesh is not None
+        self.problem, self.record, self._records = problem, records.mesh, records
+        self.topology = Topology(problem, self.record)
+        self.experiments = {each.config.name: self._load(each) for each in records.experiments}
+        may_evict = problem.scenario.on_loss == "evict"
+        for experiment in self.unended():  # A restart may come with another --on-loss.
+            if experiment.config.may_evict != may_evict:
+                experiment.reconfigure(may_evict=may_evict)
+                self.revise()
+
+    def _load(self, record: ExperimentRecord) -> Experiment:
+        problem = self.problem
+        if record.settings is not None and record.config.state != "ended":
+            problem = experiment_problem(problem, record.settings)
+        return Experiment(record, problem, self.topology, self._records)
+
+    def name_of(self, site: int) -> str:
+        return self.record.sites[site].name
+
+    def number_of(self, name: str) -> int | None:
+        return next((n for n, site in enumerate(self.record.sites) if site.name == name), None)
+
+    def unended(self) -> list[Experiment]:
+        return [each for each in self.experiments.values() if each.config.state != "ended"]
+
+    def running(self) -> list[Experiment]:
+        return [each for each in self.experiments.values() if each.config.state == "running"]
+
+    def present(self) -> list[int]:
+        """The sites that take part."""
+        sites = enumerate(self.record.sites)
+        return [number for number, site in sites if site.membership in ("member", "leaving")]
+
+    @cached_property
+    def config(self) -> MeshConfig:
+        """What agents are told."""
+        scenario, record = self.problem.scenario, self.record
+        return MeshConfig(
+            run=record.run,
+            sites=[site.name for site in record.sites],
+            revision=record.revision,
+            is_live=scenario.live,
+            patience_seconds=scenario.patience,
+            trace=scenario.trace,
+            experiments=[each.config for each in self.experiments.values()],
+        )
+
+    @cached_property
+    def neighbours(self) -> dict[int, set[int]]:
+        """Of each site that takes part. A link runs both ways, also on a directed edge."""
+        record, present = self.record, self.present()
+        neighbours: dict[int, set[int]] = {site: set() for site in present}
+        for a, b in self.topology.links(present, record.edges, record.cuts):
+            neighbours[a].add(b)
+            neighbours[b].add(a)
+        return neighbours
+
+    def revise(self) -> None:
+        """Store a change, under a revision that agents will be brought up to."""
+        self.record.revision += 1
+        self._records.save(self.record)
+        for cached in ("config", "neighbours"):
+            vars(self).pop(cached, None)
+
+    def start(self) -> None:
+        """All the first sites have agents."""
+        self.rewire(self.present(), self.record.edges, [], None)
+        self.record.has_started = True
+
+    def rewire(
+        self,
+        members: list[int],
+        edges: list[Edge] | None,
+        cuts: list[Edge],
+        reason: str | None,
+        *,
+        renews: bool = False,
+        must_include: Collection[int] = (),
+    ) -> None:
+        """Go on with these sites and links. The caller then sets the sites' memberships.
+
+        An experiment that would lose its evidence keeps its epoch for as long as it can: unless
+        ``renews``, until it loses a site or a link, or lacks a site that it ``must_include``.
+        """
+        self.topology.among(members, edges, cuts).require_connected("what is left of the graph")
+        links = self.topology.links(members, edges, cuts)
+        moves = []
+        for experiment in self.running():
+            if experiment.record.epochs and not renews:
+                last = experiment.record.epochs[-1]
+                own = self.topology.links(last.members, last.edges, last.cuts)
+                is_intact = set(must_include) <= set(last.members) <= set(members) and own <= links
+                is_whole = last.members == members and own == links
+                if is_whole or (is_intact and not experiment.keeps_evidence):
+                    continue
+            moves.append((experiment, experiment.next_epoch(members, edges, cuts, reason)))
+        for experiment, move in moves:
+            experiment.begin(*move)
+        self.record.edges, self.record.cuts = edges, cuts
+        self.revise()
+
+    def start_experiment(self, name: str, settings: dict[str, Any], now: float) -> None:
+        problem, mesh = experiment_problem(self.problem, settings), self.record
+        numbers = [each.config.number for each in self.experiments.values()]
+        number = 0 if name == DEFAULT_EXPERIMENT else max(numbers, default=0) + 1
+        config = experiment_config(problem, number, name)
+        record = ExperimentRecord(config, now, settings, len(config.arms))
+        experiment = Experiment(record, problem, self.topology, self._records)
+        if mesh.has_started:
+            experiment.begin(*experiment.next_epoch(self.present(), mesh.edges, mesh.cuts, None))
+        self.experiments[name] = experiment
+        self._records.save(record)
+        self.revise()
+
+    def invite(self, entry: SiteRecord) -> int:
+        """Make room for a site, new or removed before, and give its number."""
+        sites, site = self.record.sites, self.number_of(entry.name)
+        site, before = len(sites) if site is None else site, list(sites)
+        sites[site : site + 1] = [entry]
+        try:
+            self.topology.edges_with(site)
+        except InputError:
+            sites[:] = before
+            raise
+        self.revise()
+        return site
+
+    def add_site(self, site: int) -> None:
+        """An invited site's agent has come."""
+        members, name = sorted([*self.present(), site]), self.name_of(site)
+        self.rewire(members, self.topology.edges_with(site), [], f"{name} was added", renews=True)
+        self.record.sites[site].membership = "member"
+
+    def take_back(self, site: int, reason: str, *, renews: bool = False) -> None:
+        """Let a site take part again, over all of its links."""
+        record, entry = self.record, self.record.sites[site]
+        self.rewire(
+            sorted({*self.present(), site}),
+            record.edges,
+            [cut for cut in record.cuts if site not in cut],
+            reason,
+            renews=renews,
+            must_include=[site] if entry.is_awaited else [],
+        )
+        entry.membership, entry.reason, entry.is_awaited = "member", None, False
+
+    def check_removal(self, site: int) -> tuple[list[int], list[Edge], list[Edge]]:
+        """The members, edges and cuts that would be left."""
+        name, members = self.name_of(site), [each for each in self.present() if each != site]
+        if not members:
+            raise InputError(f"{name} is the last site that takes part; end the mesh with stop")
+        edges = self.topology.edges_without(site)
+        cuts = [] if self.topology.is_generated else self.record.cuts
+        self.topology.among(members, edges, cuts).require_connected(f"without {name}, the graph")
+        return members, edges, cuts
+
+    def remove_site(self, site: int) -> None:
+        entry = self.record.sites[site]
+        if entry.membership in ("member", "leaving"):
+            self.rewire(*self.check_removal(site), f"{entry.name} was removed")
+        else:  # No experiment has it, so no link of theirs need change.
+            self.record.edges = [edge for edge in self.topology.edges() if site not in edge]
+            self.revise()
+        entry.membership, entry.is_open, entry.is_awaited = "removed", False, False

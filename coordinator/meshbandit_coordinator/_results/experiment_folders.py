@@ -1,0 +1,73 @@
+"""Where each of a mesh's experiments has its result."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from meshbandit._base import RunError
+from meshbandit._protocol import Collected
+from meshbandit._system import now
+from meshbandit_coordinator._membership import Experiment, Mesh, Outcome
+from meshbandit_coordinator._results.folder import FORMAT, whole_file, write_result
+from meshbandit_coordinator._results.summary import summarise
+
+_NAME_CHARACTERS = 60
+
+
+class ResultFolders:
+    """The default experiment has the run's own folder, and each other has one inside that."""
+
+    def __init__(self, folder: Path, on_result: Callable[[Path], object]) -> None:
+        self._folder, self._on_result = folder.resolve(), on_result
+
+    def _folder_of(self, experiment: Experiment | None) -> Path:
+        if experiment is None or experiment.config.number == 0:
+            return self._folder
+        # A name is the user's text, so only its plain characters go into a path.
+        plain = re.sub(r"[^A-Za-z0-9_-]+", "_", experiment.config.name)[:_NAME_CHARACTERS]
+        return self._folder / "experiments" / f"{experiment.config.number}-{plain}"
+
+    def summarise(self, experiment: Experiment) -> dict[str, Any]:
+        return summarise(experiment, None, {}, now())[0]
+
+    def write(
+        self,
+        mesh: Mesh,
+        experiment: Experiment | None,
+        outcome: Outcome | None,
+        lacking: dict[str, str],
+    ) -> Collected:
+        folder = self._folder_of(experiment)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RunError(f"cannot make the result folder {folder}: {error.strerror}") from error
+        others = {
+            name: str(self._folder_of(each).relative_to(self._folder))
+            for name, each in mesh.experiments.items()
+            if each.config.number
+        }
+        if experiment is None:
+            status, reason = (outcome.status, outcome.reason) if outcome else ("running", None)
+            summary = {"format": FORMAT, "status": status, "reason": reason, "experiments": others}
+            with whole_file(folder / "summary.json") as file:
+                file.write(json.dumps(summary, ensure_ascii=False, indent=2) + "\n")
+            return Collected(str(folder), summary)
+        summary, sheets = summarise(experiment, outcome, lacking, now())
+        if others and folder == self._folder:
+            summary["experiments"] = others
+        write_result(folder, experiment.problem, summary, sheets)
+        self._on_result(folder)
+        return Collected(str(folder), summary)
+
+    def read(self, experiment: Experiment) -> Collected:
+        folder = self._folder_of(experiment)
+        try:
+            return Collected(str(folder), json.loads((folder / "summary.json").read_bytes()))
+        except (OSError, ValueError) as error:
+            raise RunError(
+                f"experiment {experiment.config.name} has ended, and its result in {folder} can no"
+                f" longer be read: {error}"
+            ) from error

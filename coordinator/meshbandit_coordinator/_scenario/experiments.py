@@ -1,0 +1,36 @@
+"""The problem of an experiment that is started on a running mesh."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from meshbandit._base import InputError
+from meshbandit_coordinator._scenario.problem import Problem, load_problem
+from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, flag, load_scenario
+
+
+def experiment_problem(mesh: Problem, settings: Mapping[str, Any]) -> Problem:
+    """The experiment has settings of its own, on the sites and links of the mesh's problem.
+
+    A scenario file may also have settings of the mesh. Those must be the mesh's own.
+    """
+    given = load_scenario(None, settings)
+    for name in sorted(given.given - set(EXPERIMENT_SETTINGS)):
+        if getattr(given, name) != getattr(mesh.scenario, name):
+            raise InputError(
+                f"{flag(name)} is not a setting of one experiment, and the mesh has another value"
+            )
+    if given.arm_names is None:
+        raise InputError("name the experiment's arms with --arm-names")
+    own = {name: value for name, value in settings.items() if name in EXPERIMENT_SETTINGS}
+    problem = load_problem(load_scenario(None, {**own, "live": True, "sites": list(mesh.sites)}))
+    problem.only_policy()
+    shared = {"topology", "on_loss", "patience"} & mesh.scenario.given
+    scenario = replace(
+        problem.scenario,
+        given=problem.scenario.given | shared,
+        **{name: getattr(mesh.scenario, name) for name in shared},
+    )
+    return dataclasses.replace(problem, scenario=scenario, graph=mesh.graph, _mixings={})

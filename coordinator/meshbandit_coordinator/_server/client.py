@@ -1,0 +1,80 @@
+"""Sends an operator's command to the coordinator, and waits for its answer."""
+
+import asyncio
+import secrets
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from meshbandit._base import InputError, MeshbanditError, RunError
+from meshbandit._protocol import (
+    VERSION,
+    AnyCommand,
+    Collected,
+    Done,
+    Receipt,
+    Refused,
+    Reply,
+    Working,
+    pack_request,
+)
+from meshbandit._system import now
+from meshbandit._transport import Endpoint, Uplink, new_context
+
+_REPEAT_SECONDS = 0.5
+_RECEIPT_MS = 500
+
+
+async def send_command(
+    hub: Endpoint, token: str, command: AnyCommand, *, timeout_seconds: float
+) -> Collected | Done:
+    """Repeat a command until it is answered, also across a restart of the coordinator."""
+    if not timeout_seconds > 0:
+        raise InputError("--timeout must be above 0 seconds")
+    command = replace(command, number=secrets.randbits(62), protocol=VERSION)
+    answer: asyncio.Future[Collected | Done] = asyncio.get_running_loop().create_future()
+    is_accepted = False
+
+    def on_event(event: Reply | MeshbanditError | None) -> None:
+        nonlocal is_accepted
+        is_accepted |= isinstance(event, Working)
+        if answer.done():
+            return
+        if event is None:
+            uplink.send(pack_request(command), now())
+        elif isinstance(event, Collected | Done):
+            answer.set_result(event)
+        elif isinstance(event, Refused):
+            answer.set_exception(_error_of(event))
+        elif isinstance(event, MeshbanditError):
+            answer.set_exception(event)
+
+    route, deadline = b"c" + secrets.token_bytes(16), now() + timeout_seconds
+    with new_context() as context, closing(Uplink(context, hub, token, route, on_event)) as uplink:
+        while not answer.done():
+            if now() > deadline:
+                raise _timeout(hub, timeout_seconds, is_accepted)
+            uplink.send(pack_request(command), now())
+            await asyncio.wait([answer], timeout=_REPEAT_SECONDS)
+        if is_accepted:
+            uplink.send(pack_request(Receipt(number=command.number, protocol=VERSION)), now())
+            uplink.close(_RECEIPT_MS)
+        return answer.result()
+
+
+def _error_of(refused: Refused) -> MeshbanditError:
+    if refused.reason.startswith("message of wire version"):  # As release 0.1 words it.
+        return RunError("this command needs a newer coordinator; upgrade it first")
+    return (InputError if refused.bad_input else RunError)(refused.reason)
+
+
+def _timeout(hub: Endpoint, seconds: float, is_accepted: bool) -> RunError:
+    if is_accepted:
+        return RunError(
+            f"the coordinator at {hub} took the command, but had not finished after {seconds:g} s."
+            " It goes on with it; repeat the command to see its answer"
+        )
+    return RunError(
+        f"no answer from a coordinator at {hub} in {seconds:g} s; check the address, or raise"
+        " --timeout. The command is safe to repeat"
+    )

@@ -1,0 +1,94 @@
+"""Sites that go and come while a mesh runs: evictions, returns and new agents."""
+
+from meshbandit._base import InputError, listing
+from meshbandit._protocol import Refused, Released, Status
+from meshbandit._state import Notice
+from meshbandit_coordinator._membership import AgentRecord, Mesh, Records
+from meshbandit_coordinator._session.agents import Agents
+from meshbandit_coordinator._session.losses import Loss
+
+_PATIENCES_BEFORE_RETRY = 10  # For a site that reaches the coordinator, but not its neighbours.
+
+
+class SiteChanges:
+    """Changes the mesh's membership, in answer to what agents do or fail to do."""
+
+    def __init__(self, mesh: Mesh, agents: Agents, records: Records) -> None:
+        self._mesh, self._agents, self._records = mesh, agents, records
+        self._not_before: dict[int, float] = {}  # When an evicted site may next be taken back.
+
+    def evict(self, loss: Loss, now: float, *, keeps_largest_part: bool) -> None:
+        """Go on without what was lost. Raises InputError, having changed nothing, if it cannot."""
+        mesh, record = self._mesh, self._mesh.record
+        survivors = [site for site in mesh.present() if site not in loss.sites]
+        if not survivors:
+            raise InputError(loss.reason)
+        cuts, reason = [*record.cuts, *sorted(loss.cuts)], loss.reason
+        largest = mesh.topology.among(survivors, record.edges, cuts).parts()[-1]
+        stranded = set(survivors) - {survivors[rank] for rank in largest}
+        if stranded and keeps_largest_part and len(largest) > len(stranded):
+            survivors = [site for site in survivors if site not in stranded]
+            reason += f", which cut off {listing(map(mesh.name_of, sorted(stranded)))}"
+        evicted = set(mesh.present()) - set(survivors)
+        try:
+            mesh.rewire(survivors, record.edges, cuts, reason)
+        except InputError as error:
+            raise InputError(f"{reason}, and {error}") from None
+        for site in evicted:
+            entry = record.sites[site]
+            entry.membership = "removed" if entry.membership == "leaving" else "evicted"
+            entry.reason, entry.has_moved = reason, True
+            if loss.cuts:
+                self._not_before[site] = (
+                    now + _PATIENCES_BEFORE_RETRY * mesh.config.patience_seconds
+                )
+        self._say(f"{reason}; going on with {len(survivors)} sites")
+
+    def hear_from(self, site: int, status: Status, now: float) -> None:
+        """An agent is alive, so its site is not open to another, and an evicted one comes back."""
+        entry = self._mesh.record.sites[site]
+        if entry.is_open and entry.membership != "removed":
+            entry.is_open = False
+            self._records.save(self._mesh.record)
+        is_due = entry.is_awaited or now >= self._not_before.get(site, now)
+        if entry.is_awaited or (entry.membership == "evicted" and is_due):
+            try:
+                self._mesh.take_back(site, f"{entry.name} came back", renews=bool(status.failures))
+            except InputError as error:
+                text = f"{entry.name} is back, but cannot take part yet: {error}"
+                self._agents.notices.append(Notice(text, ("back", site)))
+            else:
+                self._say(f"{entry.name} takes part")
+
+    def admit(self, status: Status) -> AgentRecord:
+        """Give a site that an operator has opened to a new agent, or raise InputError."""
+        mesh, admissions = self._mesh, self._agents.admissions
+        site = admissions.open_site(status.site)
+        assert site is not None
+        entry = mesh.record.sites[site]
+        is_new = entry.membership == "invited"
+        edges = mesh.topology.edges_with(site) if is_new else mesh.topology.edges()
+        hidden = site if status.contact.address is None else None
+        if reason := admissions.unlinkable(edges, hidden):
+            raise InputError(reason)
+        earlier = [each for each in mesh.unended() if each.has_had(site)]
+        if is_new:
+            mesh.add_site(site)
+        else:
+            mesh.take_back(site, f"{entry.name} has a new agent", renews=True)
+        entry.is_open = False
+        for experiment in earlier:
+            experiment.set_aside_report(site)
+        agent = admissions.admit(status, site)
+        self._records.save(agent)
+        self._say(f"{entry.name} has joined")
+        return agent
+
+    def answer_former_agent(self, status: Status) -> Refused | Released:
+        """For an agent that holds state of this run, though its site is no longer its own."""
+        if self._agents.admissions.open_site(status.site) is not None:
+            return Released(self._mesh.record.run, "complete", None, superseded=True)
+        return Refused("another agent has taken this site over", bad_input=True)
+
+    def _say(self, text: str) -> None:
+        self._agents.notices.append(Notice(text))

@@ -1,0 +1,57 @@
+"""Shows the coordinator's answer to an operator's command."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from meshbandit._base import listing
+from meshbandit._protocol import Collected, Done
+from meshbandit._system import log
+from meshbandit_deploy._hosting import finish, show_table
+from meshbandit_lab._wording import number
+
+
+def show_collected(collected: Collected, *, as_json: bool) -> int:
+    """Gives the exit code."""
+    _name_unreached(collected.unreached, "")
+    code = finish(collected.summary, Path(collected.folder), as_json=as_json)
+    if not as_json and (arm := collected.summary.get("serving")) is not None:
+        print(f"Agents serve {arm} from now on.")
+    return code
+
+
+def show_done(done: Done, *, as_json: bool) -> None:
+    is_change = done.experiments is None
+    _name_unreached(done.unreached, "; each follows when it can be reached" * is_change)
+    for warning in done.warnings:
+        log.warning("%s", warning)
+    if as_json:
+        fields = msgspec.structs.asdict(done)
+        unused = ["experiments"] if is_change else ["message", "changed"]
+        print(json.dumps({name: fields[name] for name in fields if name not in unused}, indent=2))
+    elif done.experiments is None:
+        print(done.message + " (nothing had to change)" * (not done.changed))
+    elif done.experiments:
+        columns = ("experiment", "state", "policy", "leader", "requests", "served")
+        show_table(columns, [_row(each) for each in done.experiments])
+    else:
+        print("The mesh has no experiment yet; `meshbandit experiment start` begins one.")
+
+
+def _row(experiment: dict[str, Any]) -> tuple[str, ...]:
+    serving, leader = experiment["serving"], experiment["leader"] or ""
+    return (
+        experiment["name"],
+        experiment["state"] + f", serving {serving}" * (serving is not None),
+        experiment["policy"],
+        leader + " (certified)" * experiment["decided"],
+        number(experiment["requests"]),
+        number(experiment["served"]),
+    )
+
+
+def _name_unreached(sites: list[str], consequence: str) -> None:
+    if sites:
+        log.warning("no answer from %s%s", listing(sites), consequence)

@@ -1,0 +1,93 @@
+"""An application at a site. It notes every choice and reward that its agent acknowledges."""
+
+from collections import Counter
+
+from meshbandit import UnknownChoiceError
+from meshbandit._core import events
+
+
+class Acknowledged:
+    """What one experiment's counts must hold. A crash can hide an answer that was stored."""
+
+    def __init__(self):
+        self.sure, self.unsure = Counter(), Counter()  # By the agent's key and the count's name.
+
+    def note(self, key, name, was_answered):
+        (self.sure if was_answered else self.unsure)[key, name] += 1
+
+    def check_against(self, counts, key):
+        for name in ("served", "rewarded"):
+            least, count = self.sure[key, name], sum(getattr(counts, name))
+            assert count >= least, f"what was acknowledged as {name} was lost"
+            assert count <= least + self.unsure[key, name], f"one was counted twice as {name}"
+
+    def bounds(self, name):
+        """The least and the most that this count can be, over all the site's agents."""
+        least, unsure = (
+            sum(count for (_, kind), count in counter.items() if kind == name)
+            for counter in (self.sure, self.unsure)
+        )
+        return least, least + unsure
+
+
+def run_application(world, site, reward_of, seconds):
+    """Choose in every experiment at a steady rate, and report each reward late."""
+    world.after(seconds, run_application, world, site, reward_of, seconds)
+    if not (site.is_awake and site.core.is_admitted and site.core.released is None):
+        return
+    for experiment in list(site.core.experiments.by_number.values()):
+        if site.is_up and not (
+            world.hub.ends_when_finished and site.core.experiments.have_finished
+        ):
+            _choose(world, site, experiment, reward_of)
+
+
+def _choose(world, site, experiment, reward_of):
+    tracker, config = experiment.tracker, experiment.config
+    is_counted, chosen = not tracker.closed, tracker.choose(world.now)
+    arm = chosen.pick.arm
+    assert arm not in config.retired, "a retired arm was served"
+    assert config.serve in (None, arm), "an ended experiment did not serve its arm"
+    was_answered = site.handle(events.Served((config.number,)))
+    if is_counted:
+        site.acknowledged[config.name].note(site.key, "served", was_answered)
+    # A choice that was stored but never answered would wait out its window, so reward it too.
+    choice = (site.key, config.name, tracker.id_of(chosen), reward_of(site, config.arms[arm]))
+    world.after(world.random.random() ** 3, deliver, world, site, *choice)
+
+
+def deliver(world, site, key, name, id, value):
+    """Report a reward until it is acknowledged, and sometimes once more."""
+    experiment = site.experiment(name) if site.is_awake else None
+    if site.has_ended or site.key != key:
+        return
+    if experiment is not None:
+        try:
+            is_accepted = experiment.tracker.reward_id(id, value)
+        except UnknownChoiceError:  # The choice was never stored.
+            site.handle(events.Served((experiment.config.number,)))
+            return
+        was_answered = site.handle(events.Served((experiment.config.number,)))
+        if is_accepted:
+            site.acknowledged[name].note(key, "rewarded", was_answered)
+        if was_answered and world.random.random() > 0.1:
+            return
+    world.after(0.5, deliver, world, site, key, name, id, value)
+
+
+def check_counts(world, name, summary):
+    """Every acknowledged choice and reward is in the result, or the result says whose it lacks."""
+    lacking, totals = summary["incomplete_sites"], Counter()
+    for site_name in {site.name for site in world.sites}:
+        records = [site.acknowledged[name] for site in world.sites if site.name == site_name]
+        served = sum(summary["pulls"].get(site_name, {}).values())
+        for kind in ("served", "rewarded"):
+            least, most = map(sum, zip(*(each.bounds(kind) for each in records), strict=True))
+            totals[kind, "least"] += 0 if site_name in lacking else least
+            totals[kind, "most"] += most
+            if kind == "served":
+                assert site_name in lacking or served >= least, f"{site_name}'s choices are missing"
+    for kind in ("served", "rewarded"):
+        count = sum(each[kind] for each in (summary["rewards"] or {}).values())
+        assert count >= totals[kind, "least"], f"the result lacks some that were {kind}, in silence"
+        assert count <= totals[kind, "most"], f"the result has more {kind} than there were"
