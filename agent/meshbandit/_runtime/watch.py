@@ -1,10 +1,48 @@
 """Looks after an agent's quiet links: it names them in the log, and dials them again."""
 
+from math import inf
+
 from meshbandit._core import SiteCore
+from meshbandit._links import PeerLinks
+from meshbandit._protocol import Contact
 from meshbandit._system import Throttle, log
+from meshbandit._system import now as clock
 from meshbandit._transport import Endpoint, PeerSockets, facing, parse
 
 _REDIAL_PINGS = 8
+_IN_FLIGHT_SECONDS = 1.0  # So long after its exit, a neighbour's last messages may still be read.
+_PARTING_SECONDS = 3.0  # So long after it is replaced or removed, its connection may end.
+
+
+class _Drops:
+    """Tells a connection that broke from one whose peer exited.
+
+    libzmq hangs up on an oversized message without a word, and reports that like any other end of
+    a connection, with no name. But a neighbour that exited goes silent or returns as a new process.
+    """
+
+    def __init__(self, restarted_at: float) -> None:
+        self._counted = 0
+        self._contacts: dict[int, Contact] = {}
+        self._dropped_at: float | None = None
+        self._parted_at = restarted_at  # Neighbours connect anew to an agent that is back.
+
+    def is_unexplained(self, dropped: int, links: PeerLinks, now: float) -> bool:
+        """Given the number of connections that have ended so far. Each is reported once."""
+        if links.contacts is not self._contacts:
+            if any(links.contacts.get(site) != old for site, old in self._contacts.items()):
+                self._dropped_at, self._parted_at = None, now
+            self._contacts = links.contacts
+        if dropped > self._counted and now > self._parted_at + _PARTING_SECONDS:
+            self._dropped_at = now
+        self._counted = dropped
+        if self._dropped_at is None or any(
+            neighbour.heard_at < self._dropped_at + _IN_FLIGHT_SECONDS
+            for neighbour in links.neighbours.values()
+        ):
+            return False
+        self._dropped_at = None
+        return True
 
 
 class LinkWatch:
@@ -20,7 +58,7 @@ class LinkWatch:
         """``route_target`` is set if the agent's address is the one on its route to that host."""
         self._core, self._sockets, self._throttle = core, sockets, throttle
         self._route_target = route_target
-        self._dropped = (0, 0.0)
+        self._drops = _Drops(clock() if core.record.contact.incarnation else -inf)
 
     def tick(self, now: float) -> str | None:
         """Gives the agent's new address, if it has one."""
@@ -36,17 +74,14 @@ class LinkWatch:
         quiet = links.silent(now, quiet_seconds)
         for site in quiet:
             self._sockets.redial(site, now, quiet_seconds)
-        self._log_drops(now)
+        listener = self._sockets.listener
+        if listener is not None and self._drops.is_unexplained(listener.dropped, links, now):
+            self._throttle.warn(
+                "dropped",
+                "a connection broke although no neighbour has exited: the network failed, or its"
+                " peer was refused or sent an oversized message",
+            )
         return self._new_address() if quiet else None
-
-    def _log_drops(self, now: float) -> None:
-        # libzmq hangs up on an oversized frame without a word. The delay spares an orderly end.
-        listener, (logged, calm_at) = self._sockets.listener, self._dropped
-        if listener is not None and (listener.dropped == logged or now - calm_at > 2):
-            if listener.dropped != logged:
-                text = "a connection was dropped: its peer went away, or sent an oversized message"
-                self._throttle.warn("dropped", text)
-            self._dropped = (listener.dropped, now)
 
     def _new_address(self) -> str | None:
         """A host that was cut off its network may come back with another address."""
