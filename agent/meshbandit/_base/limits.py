@@ -7,8 +7,13 @@ EXPERIMENTS = 4_096  # In a mesh's life. Agents go on answering for those that h
 ARMS = 4_096
 HORIZON = 10**12
 TABLE_ROWS = 50_000_000
+UNPACKED_BYTES = 2 * 2**30  # Of a compressed table.
+DOCUMENT_BYTES = 256 * 2**20  # Of a table that is unpacked whole: JSON, or a workbook.
+COLUMNS = 16_384  # Of records in JSON. A workbook cannot have more, nor more rows than these:
+WORKBOOK_ROWS = 1_048_576
 EDGES = 5_000_000
 GRAPH_FILE_BYTES = 256 * 2**20
+DOT_FILE_BYTES = 256 * 2**10  # Its parser is slow.
 NAME_CHARACTERS = 200
 KEY_CHARACTERS = 256
 

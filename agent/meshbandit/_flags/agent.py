@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from meshbandit._base import InputError
 from meshbandit._flags.declaration import SOCKETS, about, flag, require_companions, settings_of
@@ -18,8 +18,19 @@ class SiteSettings(Struct, frozen=True, kw_only=True):
     """The settings that mean the same in a scenario as on an agent's command line."""
 
     columns: Annotated[list[str], about(
-        "Rewards", "SITE,ARM,REWARD", "The long table's column names.",
-        min_length=3, max_length=3)] = field(default_factory=lambda: ["site", "arm", "reward"])
+        "Rewards", "SITE,ARM,REWARD", "The table's column names; without it, site,arm,reward. For"
+        " counts, SITE,ARM,SUCCESSES,TRIALS. For a table with a column per arm, only SITE.",
+        min_length=1, max_length=4)] | None = None
+    ignore: Annotated[list[str], about(
+        "Rewards", "NAME,...", "Columns, sites or arms of the table to leave out.")] | None = None
+    missing: Annotated[Literal["refuse", "skip"], about(
+        "Rewards", "ACTION", "refuse, or skip to leave out missing rewards, and arms that some"
+        " site lacks.")] = "refuse"
+    decimal: Annotated[Literal[".", ","], about(
+        "Rewards", "MARK", "The table's decimal mark, a point or a comma. The other then separates"
+        " thousands.")] | None = None
+    sheet: Annotated[str, about(
+        "Rewards", "NAME", "The sheet to read, in a workbook that has several.")] | None = None
     encoding: Annotated[str, about(
         "Rewards", "NAME", "Text encoding of tables and edge lists.")] = "utf-8"
     minimize: Annotated[bool, about(
@@ -71,6 +82,8 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
 
     rewards: Annotated[Path, about(
         "Rewards", "FILE", "This site's logged rewards: a row per reward.")] | None = None
+    counts: Annotated[Path, about(
+        "Rewards", "FILE", "This site's successes and trials for each arm.")] | None = None
     range: Annotated[str, about(
         "Rewards", "LOW:HIGH", "Refuse a run whose range of rewards is not this one.",
         in_join=True)] | None = None
@@ -104,10 +117,11 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
             )
         if self.durable and self.state is None:
             raise InputError("--durable needs --state")
-        if self.rewards is not None and self.site is None:
-            raise InputError("--rewards needs --site, to say whose data it is")
-        if self.rewards is not None and not self.rewards.is_file():
-            raise InputError(f"{self.rewards}: there is no such file")
+        for name, path in (("rewards", self.rewards), ("counts", self.counts)):
+            if path is not None and self.site is None:
+                raise InputError(f"--{name} needs --site, to say whose data it is")
+            if path is not None and not path.is_file():
+                raise InputError(f"{path}: there is no such file")
 
 
 AGENT_FLAGS = settings_of(AgentFlags)
@@ -115,13 +129,15 @@ AGENT_FLAGS = settings_of(AgentFlags)
 # The flags that give an agent rewards of its own.
 _FEEDS: dict[str, "Feed"] = {
     "rewards": "file",
+    "counts": "file",
     "pull": "measured",
     "exec": "measured",
     "http": "live",
 }
 _ONLY_WITH = {
-    "columns": ("rewards",),
-    "encoding": ("rewards",),
+    **dict.fromkeys(
+        ("columns", "ignore", "missing", "decimal", "sheet", "encoding"), ("rewards", "counts")
+    ),
     "pull_timeout": ("pull", "exec"),
     "pull_retries": ("pull", "exec"),
     "http_token_file": ("http",),

@@ -1,17 +1,19 @@
 """How one agent is set up, and the rewards that follow from it once the run's terms are known."""
 
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from meshbandit._base import InputError, Scale, listing
+from meshbandit._files import canonical
 from meshbandit._flags import AgentFlags
 from meshbandit._protocol import ExperimentConfig, Feed, MeshConfig
 from meshbandit._rewards import ChoiceTracker, Rewards
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
-from meshbandit._tables import read_rewards
+from meshbandit._tables import TableOptions, read_counts, read_rewards
 
 
 class AgentOptions(AgentFlags, frozen=True, kw_only=True):
@@ -29,8 +31,8 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
             self = AgentOptions(join=self.join, token=self.token, feed=self.feed, state=self.state)
         self._check(terms)
         clip = self.clip or terms.clip
-        if self.rewards is not None:
-            return self._read(self.rewards, terms, clip)
+        if path := self.rewards or self.counts:
+            return self._read(path, terms, clip)
         if self.feed == "coordinator":
             return None
         window_seconds, default = inf, None
@@ -67,21 +69,21 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
             find_policy(terms.policy)
 
     def _read(self, path: Path, terms: ExperimentConfig, clip: bool) -> Rewards:
-        site_column, arm_column, reward_column = self.columns
-        table = read_rewards(
-            path,
-            terms.scale,
-            columns=(site_column, arm_column, reward_column),
-            clip=clip,
-            encoding=self.encoding,
-            site=self.site,
-        )
-        if missing := [arm for arm in terms.arms if arm not in table.arms]:
+        read = read_rewards if self.counts is None else read_counts
+        table = read(path, terms.scale, replace(TableOptions.of(self), clip=clip), site=self.site)
+        assert table.reading is not None
+        log.info("%s", table.reading)
+        for warning in table.reading.warnings:
+            log.warning("%s", warning)
+        if table.trials is not None and terms.draw == "in-order":
+            raise InputError(f"{path}: counts have no order, and the run has --replay in-order")
+        own, wanted = ([*map(canonical, arms)] for arms in (table.arms, terms.arms))
+        if missing := [arm for arm in wanted if arm not in own]:
             raise InputError(f"{path}: site {self.site} has no rewards for {listing(missing)}")
-        if unknown := [arm for arm in table.arms if arm not in terms.arms]:
-            raise InputError(f"{path}: the run has no arm called {listing(unknown)}")
-        if clipped := int(table.clipped.sum()):
-            log.warning("%s: moved %s rewards into the range %s", path, f"{clipped:,}", terms.scale)
-        cells = dict(zip(table.arms, np.split(table.values, table.offsets[1:-1]), strict=True))
-        ordered = [cells[arm] for arm in terms.arms]
-        return Rewards(terms.draw, np.concatenate(ordered), np.cumsum([0, *map(len, ordered)]))
+        if unknown := [arm for arm in own if arm not in wanted]:
+            raise InputError(
+                f"{path}: the run has no arm called {listing(unknown)}; --ignore leaves arms out"
+            )
+        cells = dict(zip(own, np.split(table.values, table.offsets[1:-1]), strict=True))
+        ordered, draw = [cells[arm] for arm in wanted], table.draw(terms.draw)
+        return Rewards(draw, np.concatenate(ordered), np.cumsum([0, *map(len, ordered)]))

@@ -1,18 +1,16 @@
-"""Reads users' tables of means and of logged rewards."""
+"""Reads users' tables: of means, of logged rewards, of counts, and of the sites' weights."""
 
-from meshbandit._tables.csv import Row, Sheet, check_name, not_text, open_text, quoted, text_lines
-from meshbandit._tables.tables import Table, read_means, read_rewards, read_weights
+from meshbandit._tables.numbers import as_number
+from meshbandit._tables.options import TableOptions
+from meshbandit._tables.readers import read_counts, read_means, read_rewards, read_weights
+from meshbandit._tables.table import Table
 
 __all__ = [
-    "Row",
-    "Sheet",
     "Table",
-    "check_name",
-    "not_text",
-    "open_text",
-    "quoted",
+    "TableOptions",
+    "as_number",
+    "read_counts",
     "read_means",
     "read_rewards",
     "read_weights",
-    "text_lines",
 ]

@@ -1,74 +1,164 @@
-"""Finding a table's delimiter and header, below any title."""
+"""Finding a table's delimiter and header, below any title, and the part that each column plays."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from meshbandit._base import InputError, Scale, listing
-from meshbandit._tables.csv import HEAD_LINES, Row, Sheet, quoted
-from meshbandit._tables.numbers import as_number
+from meshbandit._files import DelimitedText, Row, Sheet, canonical, quoted
+from meshbandit._tables.numbers import as_number, is_missing
+
+_UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")  # What pandas and R make of an index.
 
 
-def _likeliest_preview(sheet: Sheet) -> tuple[str, list[Row]]:
-    """The delimiter that sets the most numbers apart, else the most cells, and its first rows."""
+@dataclass(frozen=True)
+class Layout:
+    """Where a table's parts are. Columns are given by their index in the header.
+
+    A long table names each row's arm in a column. A wide one has a column for each arm.
+    """
+
+    delimiter: str
+    header: Row
+    titles: list[Row]  # The rows above the header.
+    first_rows: list[Row]  # The first few below it.
+    site: int | None  # None in a file that is all one site's.
+    arm: int | None  # None in a wide table.
+    values: list[int]
+    margin: int = 0  # How many empty columns lie left of the table.
+
+    def name(self, column: int) -> str:
+        return self.header[1][column]
+
+    def sample(self, column: int) -> list[str]:
+        """The column's first few cells."""
+        return _column(self.first_rows, column)
+
+    @property
+    def unused(self) -> list[int]:
+        used = {self.site, self.arm, *self.values}
+        return [column for column in range(self.margin, len(self.header[1])) if column not in used]
+
+
+def _column(rows: list[Row], column: int) -> list[str]:
+    return [cells[column] if column < len(cells) else "" for _, cells in rows]
+
+
+def matches(name: str, header: Iterable[str]) -> list[int]:
+    """The columns called `name`: exactly so if any is, else in another letter case."""
+    name, cells = canonical(name.strip()), list(enumerate(map(canonical, header)))
+    exact = [index for index, cell in cells if cell == name]
+    return exact or [index for index, cell in cells if cell.casefold() == name.casefold()]
+
+
+def find_header(sheet: Sheet) -> tuple[str, list[Row], int]:
+    """The delimiter, the first rows, and which of them is the header, going by shape alone.
+
+    The header is the first row that is as wide as most are. Narrower rows above it are a title.
+    """
+    previews = {delimiter: sheet.preview(delimiter) for delimiter in sheet.delimiters}
+    if len(previews) > 1 and any(_is_whole(previews[each]) for each in previews if each != " "):
+        previews.pop(" ", None)  # Spaces are then part of the names.
 
     def score(delimiter: str) -> tuple[int, int]:
-        cells = [cell for _, row in sheet.preview(delimiter) for cell in row[1:20]]
+        cells = [cell for _, row in previews[delimiter] for cell in row[1:20]]
         return sum(as_number(cell) is not None for cell in cells), len(cells)
 
-    delimiter = max(sheet.delimiters, key=score)
-    rows = sheet.preview(delimiter)
+    delimiter = max(previews, key=score)
+    rows = previews[delimiter]
     if not any(len(cells) > 1 for _, cells in rows):
-        # A stray quote may be what hides the columns. Unlike a preview, reading reports it.
-        commonest = max(sheet.delimiters, key="".join(sheet.head).count)
-        list(islice(sheet.rows(commonest), HEAD_LINES))
+        if isinstance(sheet, DelimitedText):
+            # A stray quote may be what hides the columns. Unlike a preview, reading reports it.
+            commonest = max(sheet.delimiters, key="".join(sheet.head).count)
+            list(islice(sheet.rows(commonest), len(sheet.head)))
         cause = "has only one column" if rows else "is empty"
         raise InputError(
             f"{sheet.path}: the table {cause}; it needs a header and rows, with commas, "
-            "semicolons or tabs between the cells"
+            "semicolons or tabs between the cells, or with spaces in a file that ends in .txt"
         )
-    return delimiter, rows
+    return delimiter, rows, _header_position(rows)
 
 
-def _header_row(rows: list[Row]) -> Row:
-    """The first row that is as wide as most are. Narrower rows above it are a title."""
+def _header_position(rows: list[Row]) -> int:
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     usual = max(widths, key=lambda width: (widths[width], width))
-    return next(row for row in rows if len(row[1]) >= usual)
+    return next(position for position, (_, cells) in enumerate(rows) if len(cells) >= usual)
 
 
-def find_wide_header(sheet: Sheet, scale: Scale) -> tuple[str, Row, int]:
-    """The delimiter, the header, and how many empty columns lie left of the table."""
-    delimiter, rows = _likeliest_preview(sheet)
-    line, header = _header_row(rows)
-    table = [cells for number, cells in rows if number >= line]
-    margin = min(next(index for index, cell in enumerate(cells) if cell) for cells in table)
+def _is_whole(rows: list[Row]) -> bool:
+    """Whether rows that were split in some way have only numbers beside the names."""
+    if not any(len(cells) > 1 for _, cells in rows):
+        return False
+    position = _header_position(rows)
+    cells = [cell for _, row in rows[position + 1 :] for cell in row[1:20]]
+    has_names = any(as_number(cell) is None for cell in rows[position][1][1:]) or position == 0
+    return has_names and bool(cells) and all(as_number(cell) is not None for cell in cells)
+
+
+def wide_layout(
+    sheet: Sheet, site_name: str | None, ignore: Sequence[str], *, site_is_optional: bool = False
+) -> Layout:
+    """The sites are in the column `site_name`, else in one called "site", else in the first."""
+    delimiter, rows, position = find_header(sheet)
+    (line, header), below = rows[position], rows[position + 1 :]
+    margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows[position:])
     margin = min(margin, len(header) - 2)
-    if header[margin].casefold() != "site":
-        sites = [cells[margin] for cells in table[1:]]
-        _check_names_are_names(f"{sheet.path}, line {line}", header[margin:], sites, scale)
-    return delimiter, (line, header), margin
+    ignored = {column for name in ignore for column in matches(name, header)}
+    columns = [column for column in range(margin, len(header)) if column not in ignored]
+    named = [column for column in columns if matches(site_name or "site", [header[column]])]
+    if site_name is not None and not named:
+        raise _absent(sheet, rows[position], [site_name], "name the sites' column in --columns")
+    while len(columns) > 2 and _UNNAMED.fullmatch(header[columns[0]]):
+        is_before_sites = named or (
+            all(map(str.isdigit, _column(below, columns[0])))
+            and is_text(_column(below, columns[1]))
+        )
+        if not is_before_sites or columns[0] in named:
+            break
+        del columns[0]  # An index, as data frames write it.
+    site = next(iter(named or columns), None)
+    if site_is_optional and not named and site is not None and not is_text(_column(below, site)):
+        site = None
+    values = [column for column in columns if column != site]
+    if not values:
+        raise InputError(f"{sheet.path}, {sheet.place(line)}: --ignore leaves no column of rewards")
+    return Layout(delimiter, rows[position], rows[:position], below, site, None, values, margin)
 
 
-def _check_names_are_names(place: str, header: list[str], sites: list[str], scale: Scale) -> None:
-    """Refuse a wide table that would lose its first row or column of means to the names."""
-    corner, *arms = header
-    if "site" in map(str.casefold, arms):
-        raise InputError(f"{place}: the column 'site' must be the first, with the arms after it")
-    if corner and _look_like_means(arms, scale, whole_too=True):
+def is_text(cells: Sequence[str]) -> bool:
+    """Whether a column holds words, and no number."""
+    present = [cell for cell in cells if not is_missing(cell)]
+    return bool(present) and not any(
+        as_number(cell) is not None or cell.lower() in ("true", "false") for cell in present
+    )
+
+
+def is_remarks(cells: Sequence[str]) -> bool:
+    """Whether a column holds words that cannot be rewards in some spelling, as $5 or yes can."""
+    present = [cell.lower() for cell in cells if not is_missing(cell)]
+    are_words = all(cell[0].isalpha() for cell in present)
+    return is_text(cells) and are_words and not set(present) <= {"yes", "no", "y", "n", "t", "f"}
+
+
+def check_names_are_names(sheet: Sheet, layout: Layout, scale: Scale) -> None:
+    """Refuse a wide table that would lose its first row or column of rewards to the names."""
+    place = f"{sheet.path}, {sheet.place(layout.header[0])}"
+    corner = "?" if layout.site is None else layout.name(layout.site)
+    if corner and _look_like_rewards(list(map(layout.name, layout.values)), scale, whole_too=True):
         raise InputError(
             f"{place}: this looks like data, but a header that names every column must come "
             "first; if these numbers are the arms' names, call the first column 'site'"
         )
-    if _look_like_means(sites, scale, whole_too=False):
+    if layout.site is not None and _look_like_rewards(layout.sample(layout.site), scale):
         raise InputError(
             f"{place}: the first column looks like data, but it must name the sites; if these "
-            "numbers are their names, call the column 'site'"
+            "numbers are their names, call the column 'site', or give its name in --columns"
         )
 
 
-def _look_like_means(cells: list[str], scale: Scale, *, whole_too: bool) -> bool:
+def _look_like_rewards(cells: list[str], scale: Scale, *, whole_too: bool = False) -> bool:
     numbers = [number for cell in cells if (number := as_number(cell)) is not None]
     if len(numbers) < sum(map(bool, cells)):
         return False
@@ -78,46 +168,52 @@ def _look_like_means(cells: list[str], scale: Scale, *, whole_too: bool) -> bool
     )
 
 
-def _matches(name: str, header: Iterable[str]) -> list[int]:
-    """The columns called `name`: exactly so if any is, else in another letter case."""
-    cells = list(enumerate(header))
-    exact = [index for index, cell in cells if cell == name]
-    return exact or [index for index, cell in cells if cell.casefold() == name.casefold()]
-
-
-def find_long_header(
-    sheet: Sheet, columns: tuple[str, str, str], site: str | None
-) -> tuple[str, Row, list[int]]:
-    """The delimiter, the header, and the indices of `columns`, less the site's if it is absent."""
+def long_layout(sheet: Sheet, columns: Sequence[str], *, site_is_optional: bool) -> Layout | None:
+    """The first row that has all of `columns` is the header: the site, the arm, then values."""
     previews = {delimiter: sheet.preview(delimiter) for delimiter in sheet.delimiters}
-    choices: list[tuple[str, ...]] = [columns] if site is None else [columns, columns[1:]]
-    for wanted in choices:
+    for wanted in [columns, columns[1:]] if site_is_optional else [columns]:
         for delimiter, rows in previews.items():
             for position, (line, header) in enumerate(rows):
-                found = [_matches(name.strip(), header) for name in wanted]
-                if all(found):
-                    places = _check_long_header(sheet.path, line, wanted, found, rows[:position])
-                    return delimiter, (line, header), places
-    line, header = _header_row(_likeliest_preview(sheet)[1])
-    absent = [name for name in choices[-1] if not _matches(name.strip(), header)]
-    raise InputError(
-        f"{sheet.path}, line {line}: the header has no column {' or '.join(map(repr, absent))}, "
-        f"only {listing(map(quoted, header))}; name yours with --columns SITE,ARM,REWARD, or "
-        "use --means for a table with a column per arm"
-    )
+                if all(matches(name, header) for name in wanted):
+                    titles, below = rows[:position], rows[position + 1 :]
+                    places = _check_long_header(sheet, (line, header), wanted, titles)
+                    site = places.pop(0) if wanted is columns else None
+                    arm, *values = places
+                    return Layout(delimiter, (line, header), titles, below, site, arm, values)
+    return None
 
 
 def _check_long_header(
-    path: Path, line: int, wanted: tuple[str, ...], found: list[list[int]], above: list[Row]
+    sheet: Sheet, header: Row, wanted: Sequence[str], above: list[Row]
 ) -> list[int]:
+    place = f"{sheet.path}, {sheet.place(header[0])}"
+    found = [matches(name, header[1]) for name in wanted]
     places = [indices[0] for indices in found]
     for name, indices in zip(wanted, found, strict=True):
         if len(indices) > 1:
-            raise InputError(f"{path}, line {line}: {len(indices)} columns are called {name!r}")
+            raise InputError(f"{place}: {len(indices)} columns are called {name!r}")
         if places.count(indices[0]) > 1:
-            raise InputError(f"{path}, line {line}: --columns names the column {name!r} twice")
-    for number, cells in above:
-        filled = len(cells) > max(places) and all(cells[place] for place in places)
+            raise InputError(f"{place}: --columns names the column {name!r} twice")
+    for line, cells in above:
+        filled = len(cells) > max(places) and all(cells[column] for column in places)
         if filled and as_number(cells[places[-1]]) is not None:
-            raise InputError(f"{path}, line {number}: data lies above the header on line {line}")
+            raise InputError(
+                f"{sheet.path}, {sheet.place(line)}: data lies above the header on "
+                f"{sheet.place(header[0])}"
+            )
     return places
+
+
+def absent_columns(sheet: Sheet, wanted: Sequence[str], advice: str) -> InputError:
+    """The refusal of a table in which `long_layout` found no header."""
+    _, rows, position = find_header(sheet)
+    return _absent(sheet, rows[position], wanted, advice)
+
+
+def _absent(sheet: Sheet, header: Row, wanted: Sequence[str], advice: str) -> InputError:
+    line, cells = header
+    absent = [name for name in wanted if not matches(name, cells)] or wanted
+    return InputError(
+        f"{sheet.path}, {sheet.place(line)}: the header has no column "
+        f"{' or '.join(map(repr, absent))}, only {listing(map(quoted, cells))}; {advice}"
+    )

@@ -68,12 +68,11 @@ class Topology:
         present = sorted(site for site in sites if records[site].membership != "evicted")
         if not present:
             raise InputError("that would leave the mesh with no site that takes part")
-        graph = build_graph(
+        graph, _ = build_graph(
             scenario.topology,
             [records[site].name for site in present],
             default_count=len(present),
             seed=scenario.seed,
-            warn=lambda text: None,  # Only graph files give warnings.
         )
         edges = _numbered(graph, present)
         for site in sites.difference(present):

@@ -3,32 +3,34 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from itertools import repeat
 
 import numpy as np
 
 from meshbandit._base import InputError, Scale, blame, limits, listing
+from meshbandit._files import Reading, canonical, case_twins
 from meshbandit._flags import require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import Drift, built_in
 from meshbandit._protocol import Draw, PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit._system import log
-from meshbandit._tables import Table, read_means, read_rewards
-from meshbandit_coordinator._graphs import Graph, Mixing, build_graph, build_mixing
+from meshbandit._tables import Table
+from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.drift import DriftSpec
+from meshbandit_coordinator._scenario.files import read_graph, read_table
 from meshbandit_coordinator._scenario.policy_specs import read_policies
 from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
-from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, Scenario, flag
+from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, TABLES, Scenario, flag
 
 # The settings that mean something only for some sources of rewards.
 _ONLY_FOR = {
     "gap": ("built-in",),
     "heterogeneity": ("built-in",),
     "noise": ("built-in", "means"),
-    "columns": ("rewards",),
-    "replay": ("rewards", "arm_names"),
+    **dict.fromkeys(("columns", "ignore", "missing", "decimal", "sheet"), TABLES),
+    "replay": ("rewards", "counts", "arm_names"),
     "range": ("means", "rewards", "arm_names"),
     "clip": ("means", "rewards", "arm_names"),
     "threshold": ("rewards", "arm_names"),
@@ -58,6 +60,7 @@ class Problem:
     policies: dict[str, PolicySettings]
     weights: Weights = field(default_factory=Weights)
     drift_spec: DriftSpec | None = None
+    readings: tuple[Reading, ...] = ()  # How the table and the graph were read from their files.
     _mixings: dict[object, Mixing] = field(default_factory=dict)
 
     @property
@@ -70,8 +73,14 @@ class Problem:
 
     @property
     def draw(self) -> Draw:
-        is_logged = self.table is None or self.scenario.rewards is not None
-        return self.scenario.replay if is_logged else self.scenario.noise
+        if self.table is None:
+            return self.scenario.replay
+        return self.table.draw(self.scenario.replay) if self.is_logged else self.scenario.noise
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether the table holds rewards that were observed, and not means that are supposed."""
+        return self.scenario.rewards is not None or self.scenario.counts is not None
 
     @property
     def caveats(self) -> list[str]:
@@ -80,7 +89,8 @@ class Problem:
             "with --replay in-order the error bound holds only if the rows are in random order;"
             " a sorted or drifting log can certify a wrong arm"
         )
-        return [text] if self.draw == "in-order" else []
+        doubts = [warning for reading in self.readings for warning in reading.warnings]
+        return doubts + [text] * (self.draw == "in-order")
 
     @cached_property
     def global_means(self) -> Floats:
@@ -135,15 +145,9 @@ def load_problem(scenario: Scenario) -> Problem:
     if default is not None and not scale.low <= default <= scale.high:
         raise InputError(f"--default-reward {default:g} is outside the range {scale}")
     policies = read_policies(scenario, scale)
-    table = _read_table(scenario, scale)
-    graph = build_graph(
-        scenario.topology,
-        table.sites if table else _names(scenario.sites, "--sites", limits.SIMULATED_AGENTS),
-        default_count=scenario.agents,
-        seed=scenario.seed,
-        encoding=scenario.encoding,
-        warn=log.warning,
-    )
+    table = read_table(scenario, scale)
+    sites = table.sites if table else _names(scenario.sites, "--sites", limits.SIMULATED_AGENTS)
+    graph, graph_reading = read_graph(scenario, sites)
     arms = _names(scenario.arm_names, "--arm-names", limits.ARMS)
     if table is None and arms is None and not scenario.live:
         table = builtin_table(
@@ -154,7 +158,11 @@ def load_problem(scenario: Scenario) -> Problem:
         drift = DriftSpec(scenario.drift, table, scale, scenario.horizon)
     weights = read_site_weights(scenario, policies, graph.sites, table, drift)
     arms = table.arms if table else arms or ()
-    problem = Problem(scenario, scale, graph, arms, table, policies, weights, drift)
+    readings = tuple(filter(None, (table.reading if table else None, graph_reading)))
+    problem = Problem(scenario, scale, graph, arms, table, policies, weights, drift, readings)
+    for reading in readings:
+        for warning in reading.warnings:
+            log.warning("%s", warning)
     _check_sizes(problem)
     for label, policy in policies.items():
         _check_policy(problem, label, policy)
@@ -163,9 +171,7 @@ def load_problem(scenario: Scenario) -> Problem:
 
 def _check_settings(scenario: Scenario) -> None:
     given = scenario.given
-    sources: list[str] = [name for name in ("means", "rewards", "arm_names") if name in given] or [
-        "built-in"
-    ]
+    sources: list[str] = [name for name in (*TABLES, "arm_names") if name in given] or ["built-in"]
     if scenario.live and sources == ["built-in"]:  # A mesh whose experiments are started later.
         sources = ["arm_names"]
         if early := sorted(given.intersection(EXPERIMENT_SETTINGS)):
@@ -188,28 +194,12 @@ def _check_settings(scenario: Scenario) -> None:
         raise InputError("a live run has no --horizon; end it with meshbandit stop")
 
 
-def _read_table(scenario: Scenario, scale: Scale) -> Table | None:
-    clip, encoding = scenario.clip, scenario.encoding
-    if scenario.means is not None:
-        table = read_means(Path(scenario.means), scale, clip=clip, encoding=encoding)
-    elif scenario.rewards is not None:
-        site, arm, reward = scenario.columns
-        table = read_rewards(
-            Path(scenario.rewards), scale, columns=(site, arm, reward), clip=clip, encoding=encoding
-        )
-    else:
-        return None
-    if clipped := int(table.clipped.sum()):
-        log.warning("moved %s values into the range %s", f"{clipped:,}", scale)
-    return table
-
-
 def _names(names: list[str] | None, option: str, most: int) -> tuple[str, ...] | None:
     if names is None:
         return None
     if not 0 < len(names) <= most:
         raise InputError(f"{option} has {len(names):,} names, and needs 1 to {most:,}")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := [name for name, count in Counter(map(canonical, names)).items() if count > 1]:
         raise InputError(f"{option} names {listing(repeated)} more than once")
     for name in names:
         if not (0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable()):
@@ -217,12 +207,14 @@ def _names(names: list[str] | None, option: str, most: int) -> tuple[str, ...] |
                 f"{option}: {name!r:.40} is no name: one has 1 to {limits.NAME_CHARACTERS}"
                 " printable characters"
             )
+    for warning in case_twins(names, repeat(option, len(names)), "name"):
+        log.warning("%s", warning)
     return tuple(names)
 
 
 def _check_sizes(problem: Problem) -> None:
     scenario = problem.scenario
-    source = scenario.means or scenario.rewards
+    source = scenario.means or scenario.rewards or scenario.counts
     if len(problem.arms) < 2 and (problem.arms or not scenario.live):
         raise InputError(f"{source or '--arm-names'}: there is only one arm, so nothing to choose")
     if "agents" in scenario.given and scenario.agents != len(problem.sites):

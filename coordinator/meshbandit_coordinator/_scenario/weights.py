@@ -11,7 +11,7 @@ from meshbandit._numerics import Floats
 from meshbandit._policies import built_in
 from meshbandit._protocol import PolicySettings
 from meshbandit._runtime import find_policy
-from meshbandit._tables import Table, read_weights
+from meshbandit._tables import Table, TableOptions, read_weights
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._settings import Scenario
 
@@ -63,7 +63,7 @@ def read_site_weights(
             raise InputError(
                 f"--weights {name}: it is not equal or traffic, and no such file exists"
             )
-        weights = read_weights(Path(name), sites, encoding=scenario.encoding)
+        weights = read_weights(Path(name), sites, TableOptions.of(scenario))
         return Weights(Path(name).name, weights / weights.max())
     if scenario.live:
         return Weights(name)

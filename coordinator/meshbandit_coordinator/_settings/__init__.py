@@ -1,7 +1,7 @@
 """Every setting as a flag and in a scenario file. It loads no numpy, so help is instant."""
 
 from meshbandit._flags import flag
-from meshbandit_coordinator._settings.scenario import Scenario
+from meshbandit_coordinator._settings.scenario import TABLES, Scenario
 from meshbandit_coordinator._settings.scenario_file import (
     SETTINGS,
     load_scenario,
@@ -22,6 +22,7 @@ EXPERIMENT_SETTINGS = tuple(
 __all__ = [
     "EXPERIMENT_SETTINGS",
     "SETTINGS",
+    "TABLES",
     "Scenario",
     "flag",
     "load_scenario",

@@ -7,6 +7,7 @@ from meshbandit._flags import SOCKETS, SiteSettings, about
 
 FORMAT = 1
 
+TABLES = ("means", "rewards", "counts")  # The settings that name a table of rewards.
 SAVING = ("run", "coordinator", "simulate")  # The commands that write a result.
 
 
@@ -41,7 +42,11 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Rewards", "S", "The standard deviation of Gaussian rewards, in your units.",
         ge=1e-100, le=1e100)] = 1.0
     rewards: Annotated[str, about(
-        "Rewards", "FILE", "Long table of logged rewards: a row per reward.")] | None = None
+        "Rewards", "FILE", "Table of logged rewards: a row per reward, or a column per arm.",
+        )] | None = None
+    counts: Annotated[str, about(
+        "Rewards", "FILE", "Table of successes and trials: a row, or several, per site and arm.",
+        )] | None = None
     replay: Annotated[Literal["sample", "in-order"], about(
         "Rewards", "HOW", "sample draws logged rewards with replacement; in-order takes them in"
         " file order and starts over, which voids the error bound unless that order is random.",
@@ -59,6 +64,13 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
     topology: Annotated[str, about(
         "Run", "SPEC", "ring:D, complete, path, star, grid, regular:D, erdos-renyi:P,"
         " directed-ring, or a graph file. Without it, ring:4.")] | None = None
+    graph_format: Annotated[
+        Literal["edges", "adjacency", "matrix", "graphml", "gml", "json", "dot"], about(
+        "Run", "NAME", "The graph file's format, where its ending does not say: edges, adjacency,"
+        " matrix, graphml, gml, json or dot.")] | None = None
+    graph_columns: Annotated[list[str], about(
+        "Run", "SOURCE,TARGET", "The columns of an edge list's two ends, by name or number.",
+        min_length=2, max_length=2)] | None = None
     horizon: Annotated[int, about(
         "Run", "T", "Slots per agent. A live run has none.", ge=1, le=limits.HORIZON)] = 100_000
     seed: Annotated[int, about(

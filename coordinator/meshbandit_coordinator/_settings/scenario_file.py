@@ -9,10 +9,10 @@ import msgspec
 
 from meshbandit._base import InputError, suggestion
 from meshbandit._flags import flag, settings_of
-from meshbandit_coordinator._settings.scenario import FORMAT, Scenario
+from meshbandit_coordinator._settings.scenario import FORMAT, TABLES, Scenario
 
 _MOST_BYTES = 4 * 2**20
-_PATHS = ("means", "rewards", "out", "state")
+_PATHS = (*TABLES, "out", "state")
 _OF_THIS_RUN = ("out", "state", "durable")  # A repeat must not land on the same folders.
 
 SETTINGS = settings_of(Scenario)
@@ -27,8 +27,8 @@ def load_scenario(path: Path | None, flags: Mapping[str, Any]) -> Scenario:
         if value is not None:
             given[name] = SETTINGS[name].convert(value, flag(name))
     stored = {} if path is None else _read(path)
-    if given.keys() & {"means", "rewards"}:
-        stored = {name: value for name, value in stored.items() if name not in ("means", "rewards")}
+    if given.keys() & set(TABLES):
+        stored = {name: value for name, value in stored.items() if name not in TABLES}
     settings = stored | given
     named = frozenset(name for name, value in settings.items() if value is not False)
     return Scenario(**settings, given=named)

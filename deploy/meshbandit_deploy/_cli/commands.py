@@ -8,6 +8,7 @@ import typer
 
 from meshbandit._base import InputError
 from meshbandit._command import Version, agent, new_app, run_app
+from meshbandit._system import log
 from meshbandit_deploy._cli import operating
 from meshbandit_deploy._cli.flags import with_settings
 from meshbandit_deploy._cli.options import (
@@ -35,11 +36,15 @@ def _common(version: Version = False) -> None:
     pass
 
 
-def _problem(scenario: Path | None, settings: dict[str, Any]) -> "Problem":
+def _problem(scenario: Path | None, settings: dict[str, Any], *, quiet: bool = False) -> "Problem":
+    """Unless `quiet`, it says how the files were read."""
     from meshbandit_coordinator._scenario import load_problem
     from meshbandit_coordinator._settings import load_scenario
 
-    return load_problem(load_scenario(scenario, settings))
+    problem = load_problem(load_scenario(scenario, settings))
+    for reading in () if quiet else problem.readings:
+        log.info("%s", reading)
+    return problem
 
 
 @app.command()
@@ -104,7 +109,7 @@ def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) ->
     from meshbandit_deploy._hosting import show_check
     from meshbandit_lab._simulation import describe
 
-    show_check(describe(_problem(scenario, settings)), as_json=json)
+    show_check(describe(_problem(scenario, settings, quiet=True)), as_json=json)
 
 
 @app.command()

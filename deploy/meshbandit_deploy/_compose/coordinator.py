@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from meshbandit._base import InputError
+from meshbandit._system import log
 from meshbandit._transport import DEFAULT_PORT, Endpoint
 from meshbandit_coordinator._membership import fingerprint
 from meshbandit_coordinator._results import whole_file
@@ -98,6 +99,8 @@ def read_problem(file: Path | None, agents: int, volume: Path) -> Problem:
             f" use --scale agent={stated.agents}"
         )
     problem = load_problem(load_scenario(file, {"agents": agents, "state": volume}))
+    for reading in problem.readings:
+        log.info("%s", reading)
     label, policy = problem.only_policy()
     if policy.is_custom:
         raise InputError(f"{file}: Compose cannot use {label}: its agents do not get your files")

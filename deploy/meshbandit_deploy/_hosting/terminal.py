@@ -134,6 +134,8 @@ def show_check(facts: dict[str, Any], *, as_json: bool) -> None:
 def _show_facts(facts: dict[str, Any]) -> None:
     graph = facts["graph"]
     degrees = sorted({graph["least_degree"], graph["greatest_degree"]})
+    for each in facts["inputs"]:
+        print(each["text"])
     print(f"The inputs are valid: {counted(facts['agents'], 'site')} and {facts['arms']:,} arms.")
     print(
         f"Graph: {counted(graph['nodes'], 'node')},"

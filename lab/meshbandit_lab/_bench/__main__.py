@@ -11,6 +11,7 @@ from meshbandit_lab._bench import (
     growth,
     live,
     model,
+    reading,
     regret,
     rounds,
     scale,
@@ -24,6 +25,7 @@ _USUAL = {
     "scale": scale.measure,
     "growth": growth.measure,
     "simulation": simulation.measure,
+    "reading": reading.measure,
     "live": live.measure,
 }
 _ON_REQUEST = {

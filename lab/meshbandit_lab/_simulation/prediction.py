@@ -34,10 +34,11 @@ def describe(problem: Problem) -> dict[str, Any]:
             "least_degree": int(degrees.min()),
             "greatest_degree": int(degrees.max()),
         },
+        "inputs": [reading.facts() for reading in problem.readings],
         "best_arm": None,
         "predictions": [],
         "recommendation": None,
-        "warnings": [],
+        "warnings": problem.caveats,
     }
     if problem.table is not None:
         best, means = int(problem.global_means.argmax()), problem.table.means

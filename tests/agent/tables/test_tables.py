@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meshbandit._base import InputError, Scale, limits
-from meshbandit._tables import read_means, read_rewards
+from meshbandit._tables import TableOptions, read_means, read_rewards
 
 UNIT = Scale()
 WIDE = "site,red,green\nnorth,0.25,0.5\nZürich,1,0.125\n"
@@ -31,9 +31,9 @@ def saved(tmp_path_factory):
     return save
 
 
-def refusal(read, path, scale=UNIT, **options):
+def refusal(read, path, scale=UNIT, site=None, **options):
     with pytest.raises(InputError) as caught:
-        read(path, scale, **options)
+        read(path, scale, TableOptions(**options), **({"site": site} if site else {}))
     assert str(path) in str(caught.value)
     return str(caught.value)
 
@@ -80,7 +80,7 @@ def test_each_dialect_gives_the_clean_result(saved, read, clean, dialect):
 def test_another_encoding_must_be_named(saved, read, clean, encoding):
     path = saved(clean.encode(encoding))
     assert "--encoding" in refusal(read, path)
-    assert read(path, UNIT, encoding=encoding).sites == ("north", "Zürich")
+    assert read(path, UNIT, TableOptions(encoding=encoding)).sites == ("north", "Zürich")
 
 
 def test_a_bad_byte_far_down_is_named_by_line(saved):
@@ -101,7 +101,7 @@ def test_what_is_no_table_is_refused(saved, read, clean, tmp_path):
     assert "no rows" in refusal(read, saved(clean.splitlines()[0]))
     assert "longer than" in refusal(read, saved("x" * 5_000_000))
     with pytest.raises(InputError, match="--encoding hex"):
-        read(saved(clean), UNIT, encoding="hex")
+        read(saved(clean), UNIT, TableOptions(encoding="hex"))
 
 
 @BOTH_FORMS
@@ -135,8 +135,11 @@ def test_a_bad_reward_is_named_by_line(saved, read, clean, cell, cause):
         (read_means, WIDE.partition("\n")[2], "line 1: this looks like data"),
         (read_means, WIDE.replace(",green", ""), "line 2: this looks like data"),
         (read_means, "a,b,c\n0.1,0.2,0.3\n0.4,0.5,0.6\n", "first column looks like data"),
-        (read_means, ",site,a\n0,1,0.5\n1,0,0.5\n", "'site' must be the first"),
-        (read_means, WIDE + "Average,0.625,0.3125\n", "line 4: 'Average' looks like a summary"),
+        (
+            read_means,
+            WIDE + "Average,0.625,0.3125\n",
+            "line 4: the site 'Average' looks like a summary",
+        ),
         (read_means, WIDE.replace("green", "Grand Total"), "looks like a summary"),
         (read_means, WIDE.replace("north", "\x1b[2J"), r"'\x1b[2J' holds"),
         (read_means, WIDE.replace("north", "n" * 201), "longer than 200"),
@@ -196,7 +199,7 @@ def test_numbers_with_two_readings_are_refused(saved, delimiter, cells):
 def test_units_are_mapped_and_clipping_is_counted(saved):
     path = saved("ms,host,route\n50,x,a\n900,x,b\n-3,x,b\n200,x,a\n")
     scale = Scale(0, 200, minimize=True)
-    table = read_rewards(path, scale, columns=("host", "route", "ms"), clip=True)
+    table = read_rewards(path, scale, TableOptions(columns=("host", "route", "ms"), clip=True))
     assert table.values.tolist() == [0.75, 0, 0, 1]
     assert table.clipped.tolist() == [[0, 2]]
     assert "not finite" in refusal(read_rewards, saved(one_cell("1e999")), clip=True)
@@ -266,7 +269,7 @@ def test_the_flights_example_is_as_its_readme_says():
     folder = Path(__file__).parents[3] / "examples" / "flights"
     scenario = tomllib.loads((folder / "scenario.toml").read_text())
     columns = tuple(scenario["columns"].split(","))
-    table = read_rewards(folder / scenario["rewards"], UNIT, columns=columns)
+    table = read_rewards(folder / scenario["rewards"], UNIT, TableOptions(columns=columns))
     readme = (folder / "README.md").read_text(encoding="utf-8").replace("*", "")
     for row in (table.means.mean(axis=0), table.means.min(axis=0), table.means.max(axis=0)):
         assert " | ".join(f"{value:.3f}" for value in row) in readme

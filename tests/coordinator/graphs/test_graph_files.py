@@ -23,9 +23,8 @@ GRAPHML = '<graphml><graph><node id="a"/><node id="b"/>{}</graph></graphml>'
 
 
 def load(path, sites=None, **options):
-    warnings = []
-    graph = build_graph(str(path), sites, default_count=8, seed=0, warn=warnings.append, **options)
-    return graph, warnings
+    graph, reading = build_graph(str(path), sites, default_count=8, seed=0, **options)
+    return graph, reading.warnings
 
 
 def links(graph):
@@ -166,7 +165,7 @@ def test_repeated_labels_name_no_site(saved):
         ("g.txt", "a b\nc\n", "line 2: an edge needs two nodes"),
         ("g.txt", "0 1 1\n1 0 1\n1 1 0\n", "adjacency matrix"),
         ("g.csv", "source,target\n", "empty"),
-        ("g.dot", "graph { a -- b }", "use an edge list"),
+        ("g.gexf", "<gexf/>", "use an edge list"),
         ("g.graphml", "<graphml>", "line 1"),
         ("g.graphml", "<html/>", "must be GraphML"),
         ("g.graphml", GRAPHML.format('<node id="a"/>'), "node 3: there is already"),

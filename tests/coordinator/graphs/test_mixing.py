@@ -12,7 +12,7 @@ from meshbandit_coordinator._graphs import mixing as mixing_module
 
 
 def generated(spec, count):
-    return build_graph(spec, None, default_count=count, seed=0, warn=pytest.fail)
+    return build_graph(spec, None, default_count=count, seed=0)[0]
 
 
 @st.composite

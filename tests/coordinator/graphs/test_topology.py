@@ -9,7 +9,7 @@ from meshbandit_coordinator._graphs import Graph, build_graph, is_generated
 
 
 def generated(spec, count, seed=0):
-    return build_graph(spec, None, default_count=count, seed=seed, warn=pytest.fail)
+    return build_graph(spec, None, default_count=count, seed=seed)[0]
 
 
 def pairs(array):
@@ -50,7 +50,7 @@ def test_one_site_is_a_graph(spec):
 
 
 def test_sites_are_placed_in_order():
-    graph = build_graph("star", ["z", "a", "m"], default_count=8, seed=0, warn=pytest.fail)
+    graph = build_graph("star", ["z", "a", "m"], default_count=8, seed=0)[0]
     assert (graph.sites, pairs(graph.edges)) == (("z", "a", "m"), [(0, 1), (0, 2)])
 
 

@@ -1,0 +1,36 @@
+"""Opens users' files, whatever their format, and gives their text, rows and names."""
+
+from meshbandit._files.columns import Column
+from meshbandit._files.delimited import DelimitedText
+from meshbandit._files.formats import open_sheet
+from meshbandit._files.names import canonical, case_twins, check_name, quoted
+from meshbandit._files.opening import (
+    check_unpacked_size,
+    ending,
+    open_bytes,
+    open_text,
+    text_lines,
+    whole_text,
+)
+from meshbandit._files.reading import Reading
+from meshbandit._files.sheet import Block, Row, Sheet
+
+__all__ = [
+    "Block",
+    "Column",
+    "DelimitedText",
+    "Reading",
+    "Row",
+    "Sheet",
+    "canonical",
+    "case_twins",
+    "check_name",
+    "check_unpacked_size",
+    "ending",
+    "open_bytes",
+    "open_sheet",
+    "open_text",
+    "quoted",
+    "text_lines",
+    "whole_text",
+]

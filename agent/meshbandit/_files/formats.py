@@ -1,0 +1,273 @@
+"""Opens a table in the format that its ending names. Libraries read all but plain text."""
+
+import io
+import json
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, time
+from importlib import import_module
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from meshbandit._base import InputError, limits, listing, suggestion
+from meshbandit._files.columns import TextColumn
+from meshbandit._files.delimited import DelimitedFile
+from meshbandit._files.names import quoted
+from meshbandit._files.opening import (
+    check_unpacked_size,
+    ending,
+    open_bytes,
+    open_text,
+    text_lines,
+    whole_text,
+)
+from meshbandit._files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
+
+_EXCEL = (".xlsx", ".xlsm")
+_ARROW = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather", ".arrow": "feather"}
+_JSON_LINES = (".jsonl", ".ndjson")
+_NOT_READ = (".ods", ".xlsb", ".numbers")
+_ARROW_BATCH_CELLS = 2**16
+
+
+@contextmanager
+def open_sheet(
+    path: Path, encoding: str = "utf-8", sheet: str | None = None, decimal: str | None = None
+) -> Iterator[Sheet]:
+    """Every cell comes as text. A format's own numbers are written with the mark `decimal`."""
+    suffix, mark = ending(path), decimal or "."
+    if sheet is not None and suffix not in _EXCEL:
+        raise InputError(f"{path}: --sheet is for a workbook with the ending .xlsx")
+    if suffix in _NOT_READ:
+        raise InputError(f"{path}: {suffix} files are not read; save it as .xlsx or CSV")
+    if suffix in _EXCEL:
+        with _open_workbook(path) as workbook:
+            yield _worksheet(path, workbook, sheet, mark)
+    elif suffix in _ARROW:
+        yield _ArrowSheet(path, _ARROW[suffix], mark)
+    elif suffix == ".json":
+        yield _json_records(path, encoding, mark)
+    elif suffix in _JSON_LINES:
+        yield _json_lines(path, encoding, mark)
+    else:
+        with open_text(path, encoding) as file:
+            yield DelimitedFile(path, file, spaces=suffix not in (".csv", ".tsv"))
+
+
+def _library(module: str, extra: str, path: Path) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise InputError(
+            f"{path}: reading it needs {package}; install meshbandit with the extra [{extra}], "
+            f"or run `pip install {package}`, or save the table as CSV"
+        ) from None
+
+
+@contextmanager
+def _blaming_the_file(path: Path, format: str) -> Iterator[None]:
+    """Libraries raise errors of every kind for a damaged file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # openpyxl's, about styles and the like.
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = ascii(str(error))[1:-1][:200]
+        raise InputError(f"{path}: cannot be read as {format}: {cause}") from None
+
+
+def _guarded(items: Iterator[Any], path: Path, format: str) -> Iterator[Any]:
+    """The items of a library's reader, which meets any damage only as it goes."""
+    while True:
+        with _blaming_the_file(path, format):
+            item = next(items, None)
+        if item is None:
+            return
+        yield item
+
+
+def _as_text(value: object, mark: str) -> str:
+    """A cell of a workbook or of JSON.
+
+    >>> [_as_text(value, ",") for value in (None, 7.0, 1.234, True, datetime(2024, 5, 1))]
+    ['', '7', '1,234', 'True', '2024-05-01']
+    """
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", mark)
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return "" if value is None else str(value)
+
+
+def _seekable(path: Path) -> Path | io.BytesIO:
+    """Binary formats are read from their end, which a compressed file cannot be."""
+    with open_bytes(path) as file:
+        if isinstance(file, io.BufferedReader):
+            return path
+        check_unpacked_size(path, limits.DOCUMENT_BYTES)
+        return io.BytesIO(file.read(limits.DOCUMENT_BYTES))
+
+
+@contextmanager
+def _open_workbook(path: Path) -> Iterator[Any]:
+    source, openpyxl = _seekable(path), _library("openpyxl", "excel", path)
+    with _blaming_the_file(path, "an Excel workbook"):
+        with zipfile.ZipFile(source) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > limits.DOCUMENT_BYTES:
+            raise InputError(
+                f"{path}: larger than {limits.DOCUMENT_BYTES // 2**20} MiB when unpacked, the "
+                "limit for a workbook; save the sheet as CSV"
+            )
+        workbook = openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)
+    try:
+        yield workbook
+    finally:
+        workbook.close()
+
+
+def _worksheet(path: Path, workbook: Any, name: str | None, mark: str) -> Sheet:
+    def rows(worksheet: Any) -> Iterator[Row]:
+        worksheet.reset_dimensions()  # Some programs record too small a size.
+        values = islice(worksheet.iter_rows(values_only=True), limits.WORKBOOK_ROWS)
+        texts = ([_as_text(value, mark) for value in row] for row in values)
+        return _guarded(filled_rows(enumerate(texts, 1)), path, "an Excel workbook")
+
+    sheets = {each.title: each for each in workbook.worksheets}
+    if name is None:
+        filled = [
+            title
+            for title, each in sheets.items()
+            if each.sheet_state == "visible" and next(rows(each), None)
+        ]
+        if not filled:
+            raise InputError(f"{path}: the workbook is empty")
+        if len(filled) > 1:
+            raise InputError(
+                f"{path}: the workbook has the sheets {listing(map(quoted, filled))}; choose one "
+                "with --sheet NAME"
+            )
+        name = filled[0]
+    elif name not in sheets:
+        raise InputError(f"{path}: there is no sheet {name!r}; {suggestion(name, sheets)}")
+    return Sheet(path, rows(sheets[name]), f"an Excel workbook, sheet {quoted(name)}", "row")
+
+
+class _ArrowSheet(Sheet):
+    """A Parquet or Feather file. Only its first rows and the wanted columns are ever unpacked."""
+
+    def __init__(self, path: Path, kind: str, mark: str) -> None:
+        source, self._mark, format = _seekable(path), mark, kind.capitalize()
+        self._arrow = _library("pyarrow", "parquet", path)
+        datasets = _library("pyarrow.dataset", "parquet", path)
+        with _blaming_the_file(path, format):
+            reader = datasets.ParquetFileFormat if kind == "parquet" else datasets.IpcFileFormat
+            opened = self._arrow.OSFile(str(source)) if isinstance(source, Path) else source
+            self._file = reader().make_fragment(opened)
+            if self._file.count_rows() > limits.TABLE_ROWS:
+                raise InputError(f"{path}: more than {limits.TABLE_ROWS:,} rows, the limit")
+            schema = self._file.physical_schema
+            # pandas stores a frame's index last, though it shows it first.
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
+            self._names = sorted(schema.names, key=lambda name: name not in index)
+            head = self._file.head(HEAD_ROWS)
+            columns = [self._texts(head[name]) for name in self._names]
+        header = ["" if name.startswith("__index_level_") else name for name in self._names]
+        rows = filled_rows(enumerate(chain([header], zip(*columns, strict=True))))
+        super().__init__(path, rows, format, "row")
+
+    def blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
+        return _guarded(self._all_blocks(header[0], wanted), self.path, self._format)
+
+    def _all_blocks(self, header_line: int, wanted: Sequence[int]) -> Iterator[Block]:
+        names, first = [self._names[index] for index in wanted], 1
+        size = max(HEAD_ROWS, _ARROW_BATCH_CELLS // len(names))
+        for batch in self._file.to_batches(columns=names, batch_size=size, use_threads=False):
+            lines = np.arange(first, first + batch.num_rows)
+            texts = [self._texts(column) for column in batch.columns]
+            block = Block(lines, [*map(TextColumn, texts)])
+            if first <= header_line or "" in texts[0]:
+                is_filled = np.array([*map(any, zip(*texts, strict=True))], bool)
+                block = block.only(is_filled & (lines > header_line))
+            first += len(lines)
+            yield block
+
+    def _texts(self, column: Any) -> list[str]:
+        try:
+            texts: list[str] = column.cast(self._arrow.string()).fill_null("").to_pylist()
+        except self._arrow.ArrowException:  # Lists, structures and bytes have no form as text.
+            return [_as_text(value, self._mark) for value in column.to_pylist()]
+        kind, types = column.type, self._arrow.types
+        if self._mark != "." and (types.is_floating(kind) or types.is_decimal(kind)):
+            return [text.replace(".", self._mark) for text in texts]
+        return texts
+
+
+def _json_decoder(mark: str) -> Callable[[str], Any]:
+    """Numbers stay as they were written, since they may be names."""
+    return json.JSONDecoder(
+        parse_int=str, parse_constant=str, parse_float=lambda text: text.replace(".", mark)
+    ).decode
+
+
+def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
+    try:
+        document = _json_decoder(mark)(whole_text(path, encoding, limits.DOCUMENT_BYTES))
+    except json.JSONDecodeError as error:
+        hint = "; a record a line needs the ending .jsonl" * (error.msg == "Extra data")
+        raise InputError(
+            f"{path}, line {error.lineno}: is not valid JSON: {error.msg}{hint}"
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path}: is nested too deeply to be read") from None
+    if isinstance(document, dict):  # Such as {"data": [...]}, as services answer.
+        lists = [value for value in document.values() if isinstance(value, list)]
+        document = lists[0] if len(lists) == 1 else None
+    if not isinstance(document, list):
+        raise InputError(
+            f'{path}: a table in JSON is a list of records, such as [{{"site": "north", "arm": '
+            '"red", "reward": 1}]; pandas writes that with orient="records"'
+        )
+    return _records(path, lambda: enumerate(document, 1), "JSON records", "record")
+
+
+def _json_lines(path: Path, encoding: str, mark: str) -> Sheet:
+    decode = _json_decoder(mark)
+
+    def records() -> Iterator[tuple[int, Any]]:
+        with open_text(path, encoding) as file:
+            for number, line in enumerate(text_lines(file, path), 1):
+                try:
+                    if line.strip():
+                        yield number, decode(line)
+                except json.JSONDecodeError as error:
+                    raise InputError(
+                        f"{path}, line {number}: is not valid JSON: {error.msg}"
+                    ) from None
+
+    check_unpacked_size(path, None, limits.TABLE_ROWS)
+    return _records(path, records, "JSON Lines", "line")
+
+
+def _records(
+    path: Path, records: Callable[[], Iterable[tuple[int, Any]]], format: str, row_word: str
+) -> Sheet:
+    """The records are gone through twice, as any of them may bring a new key."""
+    keys: dict[str, Any] = {}
+    for number, record in records():
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, {row_word} {number}: a record must be a JSON object")
+        keys |= record
+        if len(keys) > limits.COLUMNS:
+            raise InputError(f"{path}: more than {limits.COLUMNS:,} keys, the limit")
+    rows = (
+        (number, [_as_text(record.get(key), ".") for key in keys]) for number, record in records()
+    )
+    return Sheet(path, filled_rows(chain([(0, keys)], rows)), format, row_word)

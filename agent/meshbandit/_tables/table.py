@@ -1,0 +1,53 @@
+"""The rewards of every arm at every site, as the readers give them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from meshbandit._files import Reading
+from meshbandit._numerics import Floats, Integers
+from meshbandit._protocol import Draw
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rewards in [0, 1], grouped by cell. A cell's index is ``site * len(arms) + arm``.
+
+    A cell holds its logged rewards, or else one value: its mean, or its rate of success.
+    """
+
+    sites: tuple[str, ...]
+    arms: tuple[str, ...]
+    values: Floats  # In file order within a cell.
+    offsets: Integers  # Cell c is values[offsets[c]:offsets[c + 1]], and is never empty.
+    clipped: Integers  # By site and arm, how many values were moved to an end of the range.
+    trials: Integers | None = None  # By site and arm, for a table of counts.
+    reading: Reading | None = None  # For a table from a file.
+
+    @property
+    def sizes(self) -> Integers:
+        """By site and arm, the number of logged rewards or of trials."""
+        return self._by_cell(np.diff(self.offsets)) if self.trials is None else self.trials
+
+    def draw(self, replay: Draw) -> Draw:
+        """How to play a log or counts. Drawing a trial at random is a coin flip at the rate."""
+        return "bernoulli" if self.trials is not None and replay == "sample" else replay
+
+    @cached_property
+    def means(self) -> Floats:
+        return self._average(self.values)
+
+    @cached_property
+    def variances(self) -> Floats:
+        """By site and arm, the variance of one reward that is drawn from a log or from counts."""
+        squares = self._average(self.values**2) if self.trials is None else self.means
+        variances: Floats = np.maximum(squares - self.means**2, 0)
+        return variances
+
+    def _average(self, values: Floats) -> Floats:
+        sums = np.add.reduceat(values, self.offsets[:-1])
+        return self._by_cell(sums / np.diff(self.offsets))
+
+    def _by_cell(self, flat: np.ndarray) -> np.ndarray:
+        return flat.reshape(len(self.sites), len(self.arms))

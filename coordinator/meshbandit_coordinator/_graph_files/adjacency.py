@@ -1,0 +1,118 @@
+"""Graphs with a line for each node: adjacency lists, and adjacency matrices."""
+
+import math
+from itertools import chain, islice
+
+import numpy as np
+
+from meshbandit._base import InputError, counted, limits
+from meshbandit._files import Row, canonical, quoted
+from meshbandit._tables import as_number
+from meshbandit_coordinator._graph_files.lines import open_lines
+from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+
+_NO_EDGE = {"", "0", "0.0", "-", "false", "inf", "nan", "na"}
+
+
+def read_adjacency_list(file: GraphFile, graph: ParsedGraph) -> None:
+    """Each line has a node and then its neighbours. An edge may be listed at one end or both."""
+    listed = np.zeros((limits.SIMULATED_AGENTS,) * 2, bool)  # Only its used pages take memory.
+    with open_lines(file, graph) as lines:
+        for line, cells in lines.rows:
+            place = f"line {line}"
+            if ":" in cells[0] and lines.delimiter != " ":  # As in "a: b, c".
+                cells = [*map(str.strip, cells[0].split(": ", 1)), *cells[1:]]
+            node, others = cells[0], [cell for cell in cells[1:] if cell not in ("", ":", "->")]
+            source = graph.mention(node.removesuffix(":"), place)
+            for other in others:
+                listed[source, graph.mention(other.removesuffix(","), place)] = True
+        _add_edges(graph, listed[: len(graph.ids), : len(graph.ids)], lines.directed)
+
+
+def read_matrix(file: GraphFile, graph: ParsedGraph) -> None:
+    """A cell that is not 0 is an edge from its row to its column. Names are optional."""
+    with open_lines(file, graph) as lines:
+        head = list(islice(lines.rows, 2))
+        if not head:
+            return
+        names, has_row_names = _matrix_names(head)
+        for column, name in enumerate(names or (), 1):
+            graph.add_node(name, "", f"line {head[0][0]}, name {column}")
+        rows: list[np.ndarray] = []
+        for line, cells in chain(head[names is not None :], lines.rows):
+            place, index = f"line {line}", len(rows)
+            if names is None:
+                graph.add_node(cells[0] if has_row_names else str(index), "", place)
+            elif (
+                has_row_names
+                and index < len(names)
+                and canonical(cells[0]) != canonical(names[index])
+            ):
+                raise InputError(
+                    f"{file.path}, {place}: the row is {quoted(cells[0])}, but the column in its "
+                    f"place is {quoted(names[index])}; rows and columns must be in the same order"
+                )
+            if index == limits.SIMULATED_AGENTS or len(cells) > limits.SIMULATED_AGENTS + 1:
+                raise InputError(
+                    f"{file.path}: more than {limits.SIMULATED_AGENTS:,} nodes, the limit"
+                )
+            rows.append(_edges_of_row(cells[has_row_names:], f"{file.path}, {place}"))
+        linked = _square(file, rows, len(graph.ids))
+        np.fill_diagonal(linked, False)
+        # A triangle alone is a common way to write a matrix that is symmetric.
+        is_triangle = not np.tril(linked).any() or not np.triu(linked).any()
+        is_uneven = not is_triangle and bool((linked != linked.T).any())
+        _add_edges(graph, linked, lines.directed or is_uneven)
+
+
+def _matrix_names(head: list[Row]) -> tuple[list[str] | None, bool]:
+    """The header's names if there is a header, and whether each row starts with its name."""
+    first, second = head[0][1], head[-1][1]
+    if not first[0] and first[1] == second[0]:  # An empty corner.
+        return first[1:], True
+    if len(second) == len(first) + 1 and first[0] == second[0]:  # No corner, as R writes it.
+        return first, True
+    if any(map(_is_name, first[1:])) or (_is_name(first[0]) and first[1:2] == second[:1]):
+        has_row_names = first[1:2] == second[:1] or _is_name(second[0])
+        return first[has_row_names and len(first) >= len(second) :], has_row_names
+    return None, _is_name(first[0])
+
+
+def _is_name(cell: str) -> bool:
+    return as_number(cell) is None and cell.lower() not in (*_NO_EDGE, "true")
+
+
+def _edges_of_row(cells: list[str], place: str) -> np.ndarray:
+    is_edge = {}
+    for cell in dict.fromkeys(cells):
+        if _is_name(cell):
+            raise InputError(f"{place}: {quoted(cell)} is not a number")
+        number = 0.0 if cell.lower() in _NO_EDGE else as_number(cell)
+        is_edge[cell] = number is None or 0 < abs(number) < math.inf
+    return np.fromiter(map(is_edge.__getitem__, cells), bool, len(cells))
+
+
+def _square(file: GraphFile, rows: list[np.ndarray], count: int) -> np.ndarray:
+    """The rows as one array. Some may be short, as empty cells at their ends are dropped."""
+    widest = max(map(len, rows), default=0)
+    lacks_corner = widest == count - 1 and len(set(map(len, rows))) > 1  # An empty diagonal.
+    if len(rows) != count or not (widest == count or lacks_corner):
+        raise InputError(
+            f"{file.path}: a matrix must be square, but this has {counted(len(rows), 'row')} and "
+            f"{counted(max(widest, count * (len(rows) != count)), 'column')} of numbers; if its "
+            "first row or column holds names, give it both, with an empty corner"
+        )
+    linked = np.zeros((count, count), bool)
+    for index, row in enumerate(rows):
+        linked[index, : len(row)] = row
+    return linked
+
+
+def _add_edges(graph: ParsedGraph, linked: np.ndarray, directed: bool) -> None:
+    if not directed:
+        linked = np.triu(linked | linked.T)
+    if np.count_nonzero(linked) > limits.EDGES:
+        raise InputError(f"{graph.path}: more than {limits.EDGES:,} edges, the limit")
+    pairs = np.argwhere(linked).astype(np.int64)
+    graph.ends.frombytes(pairs.tobytes())
+    graph.one_way = bytearray([directed]) * len(pairs)

@@ -1,0 +1,92 @@
+"""Graphs in Graphviz's language DOT, which pydot parses."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any
+
+from meshbandit._base import InputError, limits
+from meshbandit._files import canonical, whole_text
+from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+
+_BRACES = re.compile(r'"(?:[^"\\]|\\.)*"|([{}])', re.DOTALL)
+_DEEPEST = 5  # pydot's time doubles with each level.
+_NAME = re.compile(r'"((?:[^"\\]|\\.)*)"|[^:]*', re.DOTALL)  # A port may follow it.
+
+
+def read_dot(file: GraphFile, graph: ParsedGraph) -> None:
+    parsed = _parse(file)
+    labels: dict[str, str] = {}
+    _add(parsed.obj_dict, graph, labels, "forward" if parsed.get_type() == "digraph" else None)
+    graph.labels = [labels.get(canonical(name), "") for name in graph.ids]
+
+
+def _parse(file: GraphFile) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # It uses names that pyparsing has deprecated.
+        from pydot.dot_parser import GraphParser
+    from pyparsing import ParseBaseException
+
+    text = whole_text(file.path, file.encoding, limits.DOT_FILE_BYTES)
+    steps = ({"{": 1, "}": -1}.get(brace, 0) for brace in _BRACES.findall(text))
+    if max(accumulate(steps), default=0) > _DEEPEST:
+        raise InputError(f"{file.path}: subgraphs are nested more than {_DEEPEST - 1} deep")
+    try:
+        # pydot's own entry point prints its errors, and drops whatever follows the first graph.
+        graphs = GraphParser.parser.parse_string(text, parse_all=True)
+    except ParseBaseException as error:
+        raise InputError(
+            f"{file.path}, line {error.lineno}: is not valid DOT, at column {error.column}"
+        ) from None
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+        raise InputError(f"{file.path}: is not valid DOT") from None
+    if len(graphs) != 1:
+        raise InputError(f"{file.path}: holds {len(graphs):,} graphs, and must hold one")
+    return graphs[0]
+
+
+def _add(
+    body: Mapping[str, Any], graph: ParsedGraph, labels: dict[str, str], way: str | None
+) -> list[str]:
+    """Add the statements of a graph or subgraph, and give the nodes that they mention.
+
+    `way` is the `dir` of an edge that has none, or None in a graph that is not directed.
+    """
+    groups = (each for kind in ("nodes", "edges", "subgraphs") for each in body[kind].values())
+    statements = sorted((each for group in groups for each in group), key=lambda x: x["sequence"])
+
+    def nodes_of(end: str | Mapping[str, Any]) -> list[str]:
+        if not isinstance(end, str):
+            return _add(end, graph, labels, way)
+        graph.mention(_unquoted(end), f"node {len(graph.ids) + 1}")
+        return [_unquoted(end)]
+
+    mentioned: list[str] = []
+    for statement in statements:
+        attributes = {key: _unquoted(value or "") for key, value in statement["attributes"].items()}
+        if statement["type"] == "edge":
+            sources, targets = map(nodes_of, statement["points"])
+            mentioned += sources + targets
+            edge_way = way and attributes.get("dir", way)
+            one_way = edge_way not in (None, "none", "both")
+            if edge_way == "back":
+                sources, targets = targets, sources
+            for source in sources:
+                for target in targets:
+                    place = f"edge {len(graph.one_way) + 1}"
+                    graph.add_edge(source, target, place, one_way=one_way)
+        elif statement["type"] != "node":
+            mentioned += nodes_of(statement)
+        elif statement["name"].lower() == "edge":
+            way = way and attributes.get("dir", way)
+        elif statement["name"].lower() not in ("graph", "node"):
+            mentioned += nodes_of(statement["name"])
+            if "label" in attributes:
+                labels[canonical(mentioned[-1])] = re.sub(r"\\[nlr]", " ", attributes["label"])
+    return list(dict.fromkeys(mentioned))
+
+
+def _unquoted(text: str) -> str:
+    match = _NAME.match(text)
+    assert match is not None  # Its second branch matches any text.
+    return (match[0] if match[1] is None else match[1].replace('\\"', '"')).strip()

@@ -1,0 +1,37 @@
+"""Reads the table and the graph that a scenario names, with its settings for reading them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from meshbandit._base import InputError, Scale
+from meshbandit._files import Reading
+from meshbandit._tables import Table, TableOptions, read_counts, read_means, read_rewards
+from meshbandit_coordinator._graphs import Graph, build_graph
+from meshbandit_coordinator._settings import Scenario
+
+
+def read_table(scenario: Scenario, scale: Scale) -> Table | None:
+    options = TableOptions.of(scenario)
+    if scenario.means is not None:
+        return read_means(Path(scenario.means), scale, options)
+    if scenario.counts is not None:
+        table = read_counts(Path(scenario.counts), scale, options)
+    elif scenario.rewards is not None:
+        table = read_rewards(Path(scenario.rewards), scale, options)
+    else:
+        return None
+    if table.trials is not None and scenario.replay == "in-order":
+        raise InputError("counts have no order, so they take --replay sample or once")
+    return table
+
+
+def read_graph(scenario: Scenario, sites: Sequence[str] | None) -> tuple[Graph, Reading | None]:
+    return build_graph(
+        scenario.topology,
+        sites,
+        default_count=scenario.agents,
+        seed=scenario.seed,
+        encoding=scenario.encoding,
+        format=scenario.graph_format,
+        columns=scenario.graph_columns,
+    )
