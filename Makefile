@@ -41,12 +41,12 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.bench
 	$(BIN)/python -m meshbandit_lab._bench $(ARGS)
 
-# Brings constraints.txt up to date with pyproject.toml. ARGS=--upgrade takes the newest versions.
+# Rewrites constraints.txt with the newest versions that work together.
 # A library may get several lines, since its last release for one Python has no wheel for a later.
 pin: $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	echo hatchling | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
-		--no-header --no-annotate --output-file constraints.txt pyproject.toml - $(ARGS)
+		--upgrade --no-header --no-annotate --output-file constraints.txt pyproject.toml -
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "meshbandit needs Python 3.11 or later")'

@@ -11,7 +11,8 @@ RUN python -m pip install --quiet --no-cache-dir --constraint constraints.txt ha
 COPY . .
 RUN for project in . agent; do ( \
         cd "$project" && python -m hatchling build --target wheel \
-        && python -m hatchling dep show requirements --project-only > requirements.txt \
+        && python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+            < pyproject.toml > requirements.txt \
     ) || exit 1; done
 
 # Libraries have layers of their own, which a change to the source leaves in the cache.
