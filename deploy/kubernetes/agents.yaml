@@ -18,6 +18,10 @@ metadata:
 spec:
   serviceName: meshbandit-agent
   podManagementPolicy: Parallel
+  # A journal belongs to one run. One that was left behind would keep its agent out of the next.
+  persistentVolumeClaimRetentionPolicy:
+    whenDeleted: Delete
+    whenScaled: Delete
   selector:
     matchLabels:
       app.kubernetes.io/name: meshbandit

@@ -10,6 +10,7 @@ spec:
     - name: control
       port: 7400
 ---
+# For the journal, which goes when the run is deleted. Results have a claim in results.yaml.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -41,6 +42,14 @@ spec:
         app.kubernetes.io/component: coordinator
     spec:
       restartPolicy: Never
+      affinity:  # Two pods can share the results' volume only on one node.
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: meshbandit
+                  app.kubernetes.io/component: results
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -73,6 +82,7 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: work, mountPath: /work}
+            - {name: results, mountPath: /work/runs}
             - {name: scenario, mountPath: /scenario, readOnly: true}
             - {name: token, mountPath: /secret, readOnly: true}
             - {name: tmp, mountPath: /tmp}
@@ -80,6 +90,9 @@ spec:
         - name: work
           persistentVolumeClaim:
             claimName: meshbandit-coordinator
+        - name: results
+          persistentVolumeClaim:
+            claimName: runs-meshbandit-results-0
         - name: scenario
           configMap:
             name: meshbandit-scenario

@@ -1,52 +1,75 @@
-"""The manifests as they are written. tests/system builds the kustomization and runs its pods."""
-
-import copy
+"""The manifests as they are written. tests/system builds them, and tests/cluster applies them."""
 
 import pytest
 import yaml
 from kubernetes_validate import ValidationError, validate
 from support import ROOT
 
+import meshbandit
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 
-FOLDER = ROOT / "deploy" / "kubernetes"
-KUSTOMIZATION = yaml.safe_load((FOLDER / "kustomization.yaml").read_text())
-OBJECTS = [
-    each
-    for name in KUSTOMIZATION["resources"]
-    for each in yaml.safe_load_all((FOLDER / name).read_text())
-]
-WORKLOADS = {each["kind"]: each for each in OBJECTS if "template" in each["spec"]}
+RUN = ROOT / "deploy" / "kubernetes"
+LIVE = RUN / "live"
 
 
-@pytest.mark.parametrize("version", ["1.31", "1.37"])
-@pytest.mark.parametrize("manifest", OBJECTS, ids=lambda each: each["kind"])
-def test_manifest_fits_the_strict_schema(manifest, version):
-    assert validate(manifest, version, strict=True) == version
+def kustomization(folder):
+    return yaml.safe_load((folder / "kustomization.yaml").read_text())
+
+
+def objects(folder):
+    """By kind and name."""
+    return {
+        (each["kind"], each["metadata"]["name"]): each
+        for name in kustomization(folder)["resources"]
+        for each in yaml.safe_load_all((folder / name).read_text())
+    }
+
+
+each_folder = pytest.mark.parametrize("folder", [RUN, LIVE], ids=["run", "live"])
 
 
 def test_the_schema_check_notices_a_misspelt_field():
-    agents = copy.deepcopy(WORKLOADS["StatefulSet"])
+    agents = objects(RUN)["StatefulSet", "meshbandit-agent"]
     agents["spec"]["template"]["spec"]["containers"][0]["arguments"] = []
     with pytest.raises(ValidationError, match="arguments"):
         validate(agents, "1.37", strict=True)
 
 
-def test_each_service_leads_to_a_port_of_one_workload():
-    services = [each["spec"] for each in OBJECTS if each["kind"] == "Service"]
-    assert len(services) == len(WORKLOADS) == 2
+@each_folder
+def test_each_manifest_fits_the_strict_schema_of_the_oldest_version(folder):
+    assert {validate(each, "1.31", strict=True) for each in objects(folder).values()} == {"1.31"}
+
+
+@each_folder
+def test_each_service_leads_to_the_ports_of_one_workload(folder):
+    specs = [(kind, each["spec"]) for (kind, _), each in objects(folder).items()]
+    services = [spec for kind, spec in specs if kind == "Service"]
+    assert len(services) == 2
     for service in services:
         (pod,) = (
-            each["spec"]["template"]
-            for each in WORKLOADS.values()
-            if service["selector"].items() <= each["spec"]["template"]["metadata"]["labels"].items()
+            spec["template"]
+            for _, spec in specs
+            if "template" in spec
+            and service["selector"].items() <= spec["template"]["metadata"]["labels"].items()
         )
-        port = service["ports"][0]["port"]
-        assert f"--bind=tcp://0.0.0.0:{port}" in pod["spec"]["containers"][0]["args"]
+        for port in service["ports"]:
+            assert f"0.0.0.0:{port['port']}" in " ".join(pod["spec"]["containers"][0]["args"])
 
 
-def test_there_is_a_replica_for_each_site():
-    (replicas,) = KUSTOMIZATION["replicas"]
-    assert replicas["name"] == WORKLOADS["StatefulSet"]["metadata"]["name"]
-    assert replicas["count"] == len(load_problem(load_scenario(FOLDER / "scenario.toml", {})).sites)
+@each_folder
+def test_there_is_a_replica_for_each_site_and_the_images_are_this_versions(folder):
+    sites = load_problem(load_scenario(folder / "scenario.toml", {})).sites
+    assert kustomization(folder)["replicas"] == [{"name": "meshbandit-agent", "count": len(sites)}]
+    assert {each["newTag"] for each in kustomization(folder)["images"]} == {meshbandit.__version__}
+
+
+def test_deleting_a_run_deletes_every_journal_and_no_result():
+    run = objects(RUN)
+    agents = run["StatefulSet", "meshbandit-agent"]["spec"]
+    assert agents["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+    pod = run["Job", "meshbandit-coordinator"]["spec"]["template"]["spec"]
+    claims = {each["name"]: each.get("persistentVolumeClaim") for each in pod["volumes"]}
+    mounts = {each["mountPath"]: each["name"] for each in pod["containers"][0]["volumeMounts"]}
+    assert ("PersistentVolumeClaim", claims[mounts["/work"]]["claimName"]) in run
+    assert ("PersistentVolumeClaim", claims[mounts["/work/runs"]]["claimName"]) not in run

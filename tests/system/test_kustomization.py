@@ -1,4 +1,4 @@
-"""Builds the kustomization, and runs its pods' containers in Docker. No cluster is involved."""
+"""Builds the kustomizations, and runs one's containers in Docker. tests/cluster applies them."""
 
 import base64
 import json
@@ -15,21 +15,27 @@ from system.containers import SYSTEM, docker, output_of, require, same_learning
 pytestmark = SYSTEM
 
 
-@pytest.fixture
-def objects(tmp_path):
+def built(tmp_path, name="."):
     require(shutil.which("kustomize"), "kustomize; .ci/install-system installs it")
     folder = shutil.copytree(ROOT / "deploy" / "kubernetes", tmp_path / "kubernetes")
-    (folder / "token").write_text(secrets.token_hex(16) + "\n")
-    return list(yaml.safe_load_all(output_of("kustomize", "build", folder)))
+    for token in ("token", "live/token", "live/http-token"):
+        (folder / token).write_text(secrets.token_hex(16) + "\n")
+    return list(yaml.safe_load_all(output_of("kustomize", "build", folder / name)))
 
 
-def only(objects, kind):
-    (found,) = (each for each in objects if each["kind"] == kind)
+def only(objects, kind, name="meshbandit"):
+    (found,) = (
+        each
+        for each in objects
+        if each["kind"] == kind and each["metadata"]["name"].startswith(name)
+    )
     return found
 
 
-def test_all_that_it_builds_fits_the_strict_schemas(objects):
-    assert {"Secret", "ConfigMap", "Job", "StatefulSet"} <= {each["kind"] for each in objects}
+@pytest.mark.parametrize("name", [".", "live", "sidecar"])
+def test_all_that_it_builds_fits_the_strict_schemas(tmp_path, name):
+    objects = built(tmp_path, name)
+    assert {"Secret", "ConfigMap", "StatefulSet"} <= {each["kind"] for each in objects}
     for version in ("1.31", "1.37"):
         assert {validate(each, version, strict=True) for each in objects} == {version}
 
@@ -57,8 +63,10 @@ def docker_words(objects, pod, image, folder):
     return [*words, image, *container["args"]]
 
 
-def test_its_containers_complete_a_run(objects, image, tmp_path):
-    job, agents = only(objects, "Job")["spec"], only(objects, "StatefulSet")["spec"]
+def test_its_containers_complete_a_run(image, tmp_path):
+    objects = built(tmp_path)
+    job = only(objects, "Job")["spec"]
+    agents = only(objects, "StatefulSet", "meshbandit-agent")["spec"]
     (service,) = (
         each["metadata"]["name"]
         for each in objects
@@ -79,5 +87,5 @@ def test_its_containers_complete_a_run(objects, image, tmp_path):
         containers.append(run(job["template"], "coordinator", f"--network-alias={service}"))
         assert docker("wait", containers[-1]) == "0"
         assert set(docker("wait", *containers).split()) == {"0"}
-    (path,) = tmp_path.glob("coordinator/work/runs/*/summary.json")
+    (path,) = tmp_path.glob("coordinator/results/*/summary.json")
     same_learning(json.loads(path.read_text()), summary_of("run", cwd=tmp_path))

@@ -1,0 +1,30 @@
+# A live mesh, in which each agent is a service that applications call.
+#
+# openssl rand -hex 16 > deploy/kubernetes/live/token
+# openssl rand -hex 16 > deploy/kubernetes/live/http-token
+# kubectl apply --kustomize deploy/kubernetes/live
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - coordinator.yaml
+  - agents.yaml
+images:  # Where you pushed the images that deploy/Dockerfile builds. A new tag upgrades the mesh.
+  - name: meshbandit
+    newName: meshbandit
+    newTag: 0.2.0
+  - name: meshbandit-agent
+    newName: meshbandit-agent
+    newTag: 0.2.0
+replicas:
+  - name: meshbandit-agent
+    count: 3
+secretGenerator:
+  - name: meshbandit-token
+    files: [token]
+  - name: meshbandit-http-token
+    files: [http-token]
+    options:
+      disableNameSuffixHash: true  # Your applications refer to it by name.
+configMapGenerator:
+  - name: meshbandit-scenario
+    files: [scenario.toml]

@@ -1,0 +1,142 @@
+"""A real Kubernetes cluster in namespaces of its own, and a user's copy of the manifests."""
+
+import json
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from support import ROOT
+from system.containers import WAIT_SECONDS, docker, output_of
+
+PROGRAMS = Path(sys.prefix, "kubernetes")  # `make test-cluster` installs them.
+CONTAINER_CGROUPS = "**/k8s.io/*/"
+VOLUMES = 48
+
+
+def wait_for(condition):
+    """Like `until`, but it asks seldom, since each look starts a kubectl."""
+    deadline = time.monotonic() + WAIT_SECONDS / 4
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(1)
+    return value
+
+
+class Cluster:
+    def __init__(self, folder, first_process):
+        self.folder = folder
+        self._enter = "nsenter", "--all", "--target", first_process
+
+    def command(self, namespace, *words):
+        kubectl = PROGRAMS / "bin/kubectl", f"--kubeconfig={self.folder}/kubeconfig"
+        options = f"--cache-dir={self.folder}/cache", f"--namespace={namespace}"
+        return [str(word) for word in (*self._enter, *kubectl, *options, *words)]
+
+    def load(self, image, name):
+        """Give the node one of Docker's images, as a registry would."""
+        archive = self.folder / "image.tar"
+        docker("save", "--output", archive, image)
+        ctr = *self._enter, "ctr", "--namespace=k8s.io", "images"
+        output_of(*ctr, "import", "--digests", "--base-name", "loaded", archive)
+        listed = [line.split()[0] for line in output_of(*ctr, "list").splitlines()]
+        (loaded,) = (each for each in listed if each.startswith("loaded@"))
+        output_of(*ctr, "tag", loaded, f"docker.io/library/{name}")
+        output_of(*ctr, "remove", loaded)
+        archive.unlink()
+
+    def add_storage(self):
+        """Empty folders as volumes of the default class. Each is used once."""
+        default = {"storageclass.kubernetes.io/is-default-class": "true"}
+        objects = [
+            {
+                "apiVersion": "storage.k8s.io/v1",
+                "kind": "StorageClass",
+                "metadata": {"name": "local", "annotations": default},
+                "provisioner": "kubernetes.io/no-provisioner",
+                "volumeBindingMode": "WaitForFirstConsumer",
+            }
+        ]
+        on_node = {"key": "kubernetes.io/hostname", "operator": "Exists"}
+        for number in range(VOLUMES):
+            (path := self.folder / f"volumes/{number}").mkdir(parents=True)
+            spec = {
+                "storageClassName": "local",
+                "capacity": {"storage": "5Gi"},
+                "accessModes": ["ReadWriteOnce"],
+                "local": {"path": str(path)},
+                "nodeAffinity": {
+                    "required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}
+                },
+            }
+            kind = {"apiVersion": "v1", "kind": "PersistentVolume"}
+            objects.append({**kind, "metadata": {"name": f"volume-{number}"}, "spec": spec})
+        text = "\n".join(map(json.dumps, objects))
+        output_of(*self.command("default", "create", "--filename=-"), input=text)
+
+
+@contextmanager
+def running_cluster(folder):
+    """Its pods' sandboxes use the image pause:1, which must be loaded."""
+    cgroups = set(Path("/sys/fs/cgroup").glob(CONTAINER_CGROUPS))
+    namespaces = "--net", "--mount", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"
+    script = Path(__file__).with_name("node.sh"), folder, PROGRAMS, "pause:1"
+    unshare = subprocess.Popen(["unshare", *namespaces, "bash", *script])
+    try:
+        (first,) = wait_for(psutil.Process(unshare.pid).children)
+        wait_for(lambda: (folder / "coredns.log").exists() or unshare.poll() is not None)
+        cluster = Cluster(folder, first.pid)
+        wait_for(lambda: " Ready " in output_of(*cluster.command("default", "get", "nodes")))
+        cluster.add_storage()
+        yield cluster
+    finally:
+        for first in psutil.Process(unshare.pid).children():
+            first.kill()  # The kernel then kills all that is in its namespace.
+        unshare.wait()
+        left = set(Path("/sys/fs/cgroup").glob(CONTAINER_CGROUPS)) - cgroups
+        for path in (*left, *{each.parent for each in left}):
+            with suppress(OSError):
+                path.rmdir()
+        shutil.rmtree(folder / "containerd", ignore_errors=True)
+
+
+class Namespace:
+    """Where one test works, with its own copy of deploy/kubernetes and new tokens."""
+
+    def __init__(self, cluster, folder):
+        self.cluster, self.name = cluster, f"test-{secrets.token_hex(4)}"
+        self.manifests = shutil.copytree(ROOT / "deploy/kubernetes", folder / "kubernetes")
+        for name in ("token", "live/token", "live/http-token"):
+            (self.manifests / name).write_text(secrets.token_hex(16) + "\n")
+        self.kubectl("create", "namespace", self.name)
+
+    def attempt(self, *words):
+        command = self.cluster.command(self.name, *words)
+        return subprocess.run(command, capture_output=True, text=True)
+
+    def kubectl(self, *words, **options):
+        return output_of(*self.cluster.command(self.name, *words), **options)
+
+    def get(self, *words):
+        return json.loads(self.kubectl("get", *words, "--output=json"))
+
+    def names(self, kind):
+        return {each["metadata"]["name"] for each in self.get(kind)["items"]}
+
+    def edit(self, name, old, new):
+        path = self.manifests / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def wait_for_log(self, source, text):
+        wait_for(lambda: text in self.attempt("logs", source).stdout)
+
+    def describe(self):
+        """What a failed test shows."""
+        logs = "logs", "--selector=app.kubernetes.io/name", "--prefix", "--all-containers"
+        for words in (("get", "pods,pvc,jobs,pdb"), ("events", "--types=Warning"), logs):
+            print(self.attempt(*words).stdout)

@@ -1,0 +1,119 @@
+"""deploy/kubernetes/live and deploy/kubernetes/sidecar, used as docs/kubernetes.md says."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from cluster.cluster import wait_for
+from system.containers import WAIT_SECONDS
+
+import meshbandit
+
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(2 * WAIT_SECONDS)]
+AGENTS, VERSION = "statefulset/meshbandit-agent", meshbandit.__version__
+PODS = [f"meshbandit-agent-{number}" for number in range(3)]
+APPLICATION = ["python", "-c", Path(__file__).with_name("application.py").read_text()]
+
+
+def apply(namespace, name):
+    namespace.kubectl("apply", "--kustomize", namespace.manifests / name)
+    namespace.kubectl("rollout", "status", AGENTS)
+
+
+def upgrade(namespace, name):
+    """Give the agents' image a new tag, and check that every pod was replaced."""
+    before = {namespace.get("pod", pod)["metadata"]["uid"] for pod in PODS}
+    old = f"newName: meshbandit-agent\n    newTag: {VERSION}"
+    namespace.edit("live/kustomization.yaml", old, old.replace(VERSION, "next"))
+    apply(namespace, name)
+    assert before.isdisjoint(namespace.get("pod", pod)["metadata"]["uid"] for pod in PODS)
+
+
+def collect(namespace):
+    words = "meshbandit", "collect", "--join", "tcp://localhost", "--json"
+    return json.loads(namespace.kubectl("exec", "meshbandit-coordinator-0", "--", *words))
+
+
+def rewarded(summary):
+    return sum(counts["rewarded"] for counts in summary["rewards"].values())
+
+
+def evict(namespace, pod):
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    path = namespace.manifests / "eviction.json"
+    path.write_text(json.dumps(eviction))
+    url = f"/api/v1/namespaces/{namespace.name}/pods/{pod}/eviction"
+    return namespace.attempt("create", "--raw", url, "--filename", path)
+
+
+def start_application(namespace):
+    secret = {"secretKeyRef": {"name": "meshbandit-http-token", "key": "http-token"}}
+    container = {
+        "name": "application",
+        "image": f"meshbandit-agent:{VERSION}",
+        "command": [*APPLICATION, *(f"http://{pod}.meshbandit-agent:8080" for pod in PODS)],
+        "env": [{"name": "MESHBANDIT_HTTP_TOKEN", "valueFrom": secret}],
+    }
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "application"}}
+    text = json.dumps({**pod, "spec": {"containers": [container]}})
+    namespace.kubectl("create", "--filename=-", input=text)
+
+
+def follow(namespace, pod):
+    """Starts to follow an application. Its last counts come from the function that this gives."""
+    namespace.wait_for_log(pod, "rewarded")
+    command = namespace.cluster.command(namespace.name, "logs", "--follow", pod)
+    with (log := namespace.manifests / f"{pod}.log").open("w") as file:
+        process = subprocess.Popen(command, stdout=file)
+    wait_for(log.read_text)
+
+    def last_counts():
+        assert process.wait(WAIT_SECONDS) == 0
+        return json.loads(log.read_text().splitlines()[-1])
+
+    return last_counts
+
+
+def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_apply(namespace):
+    apply(namespace, "live")
+    start_application(namespace)
+    last_counts = follow(namespace, "application")
+
+    assert evict(namespace, PODS[0]).returncode == 0
+    assert "disruption budget" in evict(namespace, PODS[1]).stderr
+    namespace.kubectl("delete", "pod", "meshbandit-coordinator-0")
+    namespace.kubectl("rollout", "status", AGENTS)
+    upgrade(namespace, "live")
+    wait_for(lambda: collect(namespace)["decided"])
+
+    namespace.kubectl("delete", "pod", "application")
+    counts = last_counts()
+    assert counts["retried"] > 0, "no call met a pod that was away"
+    namespace.kubectl("delete", "--kustomize", namespace.manifests / "live", "--cascade=foreground")
+    apply(namespace, "live")
+    namespace.kubectl("rollout", "status", "statefulset/meshbandit-coordinator")
+    summary = collect(namespace)
+    assert (summary["best_arm"], rewarded(summary)) == ("variant", counts["rewarded"])
+
+    namespace.kubectl("delete", "--kustomize", namespace.manifests / "live", "--cascade=foreground")
+    namespace.kubectl("delete", "pvc", "--selector=app.kubernetes.io/name=meshbandit")
+    wait_for(lambda: not namespace.get("all,persistentvolumeclaims,secrets")["items"])
+
+
+def test_as_sidecars_agents_answer_every_call_through_an_upgrade(namespace):
+    path = namespace.manifests / "sidecar/kustomization.yaml"
+    kustomization = yaml.safe_load(path.read_text())
+    kustomization["images"][0] |= {"newName": "meshbandit-agent", "newTag": VERSION}
+    command = [*APPLICATION, "http://localhost:8080"]
+    change = {"op": "add", "path": "/spec/template/spec/containers/0/command", "value": command}
+    kustomization["patches"].append({**kustomization["patches"][0], "patch": json.dumps([change])})
+    path.write_text(yaml.safe_dump(kustomization))
+
+    apply(namespace, "sidecar")
+    before = [follow(namespace, pod) for pod in PODS]
+    upgrade(namespace, "sidecar")
+    before = [last_counts() for last_counts in before]
+    assert [counts["retried"] for counts in before] == [0, 0, 0]
+    assert rewarded(collect(namespace)) >= sum(counts["rewarded"] for counts in before) > 0
