@@ -5,9 +5,19 @@ from typing import Any
 from meshbandit._base import counted, listing
 from meshbandit._core.experiment import Experiment, Phase
 from meshbandit._core.site_core import SiteCore
-from meshbandit._learning import answer, bias_warnings, counts_by_arm
+from meshbandit._learning import (
+    answer,
+    bias_warnings,
+    counts_by_arm,
+    equal_request_facts,
+    equal_weights_warning,
+    findings_facts,
+    request_counts,
+    site_means,
+)
 
 _SILENT_PINGS = 3
+_ENOUGH_CHOICES, _NOTABLY_UNUSED = 1_000, 0.9
 _STATUS_OF_PHASE = {
     Phase.LEFT_OUT: "evicted",
     Phase.FAILED: "failed",
@@ -74,7 +84,34 @@ def _experiment_status(experiment: Experiment) -> dict[str, Any]:
         "choices": tracker.serial,
         "pending": tracker.pending,
         "rewards": counts_by_arm(tracker.counts, config.arms),
+        "tolerance": config.policy.tolerance * config.scale.width,
+        **_request_facts(experiment),
     }
+
+
+def _request_facts(experiment: Experiment) -> dict[str, Any]:
+    """Only a policy that draws arms at random has shares, gaps and counts of this site's own."""
+    config, report = experiment.config, experiment.report()
+    if report.site_findings is None or experiment.tracker is None:
+        agents = experiment.host.assignment.agents if experiment.host else 0
+        return equal_request_facts([report.slot] * agents, report.view)
+    return {
+        **findings_facts(report.findings, config.arms, config.scale),
+        "requests_here": request_counts(report.site_findings, experiment.tracker.serial),
+        "means_here": site_means(report.site_findings, config.arms, config.scale),
+    }
+
+
+def _unused_traffic_warnings(experiment: Experiment) -> list[str]:
+    """A policy that takes as many samples from every site leaves most of a busy one's unused."""
+    host, tracker, config = experiment.host, experiment.tracker, experiment.config
+    if host is None or tracker is None or config.weights == "traffic" or not experiment.is_learning:
+        return []
+    unused = 1 - host.pull_counter.slot / max(tracker.serial, 1)
+    is_held_up = host.blockers() != [host.assignment.site]
+    if tracker.serial < _ENOUGH_CHOICES or unused < _NOTABLY_UNUSED or not is_held_up:
+        return []
+    return [equal_weights_warning(config.policy.name, unused, "this site's")]
 
 
 def _site_warnings(core: SiteCore) -> list[str]:
@@ -88,6 +125,9 @@ def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
     warnings = bias_warnings(
         experiment.tracker.counts, experiment.estimates(), experiment.config.arms
     )
+    warnings += _unused_traffic_warnings(experiment)
+    if experiment.active_host is not None:
+        warnings += experiment.active_host.learner.warnings()
     if experiment.phase is Phase.FAILED:
         warnings.append(f"this site learns no more: {experiment.failure}")
     if experiment.phase is Phase.LEFT_OUT and not core.released:

@@ -2,6 +2,8 @@
 
 from meshbandit._learning.findings import (
     History,
+    equal_request_facts,
+    equal_weights_warning,
     findings_facts,
     history_facts,
     request_counts,
@@ -30,6 +32,8 @@ __all__ = [
     "bias_warnings",
     "combine",
     "counts_by_arm",
+    "equal_request_facts",
+    "equal_weights_warning",
     "findings_facts",
     "history_facts",
     "question",

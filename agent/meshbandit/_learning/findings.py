@@ -1,17 +1,14 @@
 """Shares, gaps and counts of requests in the user's names and units, and their history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
 
 from meshbandit._base import Scale
-from meshbandit._protocol import Findings, SiteFindings, Standing
+from meshbandit._protocol import Estimates, Findings, SiteFindings, Standing
 
 _MOST_STANDINGS, _FEWEST_STANDINGS = 200, 8
-_NOTABLE_DEVIATIONS = 4.5  # Far enough out that looking again and again seldom finds it by chance.
-_LEAST_VARIANCE = 5  # Below it, the counts are too small to be taken as normal.
 _MOST_SHARES = 4_000  # In a whole history, so that many arms do not make it large.
 
 
@@ -39,8 +36,15 @@ class History(Struct, frozen=True, forbid_unknown_fields=True):
         return History(standings, self.offered + 1, stride)
 
 
-def findings_facts(findings: Findings, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
+def equal_request_facts(slots: Sequence[int], view: Estimates | None) -> dict[str, Any]:
+    """For a policy under which each site serves one request in each of its slots."""
+    to_decision = view.decided_at * len(slots) if view and view.decided_at else None
+    return {"requests": to_decision or sum(slots), "requests_to_decision": to_decision}
+
+
+def findings_facts(findings: Findings | None, arms: Sequence[str], scale: Scale) -> dict[str, Any]:
     """The fields that a summary and a status share. A positive gap is behind the leader."""
+    findings = findings or Findings(Standing(0, 0, [], {}), None)
     return {
         "requests": findings.standing.requests,
         "requests_to_decision": findings.requests_to_decision,
@@ -73,45 +77,15 @@ def site_means(site: SiteFindings, arms: Sequence[str], scale: Scale) -> dict[st
     }
 
 
-def request_counts(site: SiteFindings, served: int, counted_by_heirs: int = 0) -> dict[str, int]:
+def request_counts(site: SiteFindings, served: int) -> dict[str, int]:
     """What became of the requests that a site served. ``passed_over`` is part of ``uncounted``."""
     return {
         "served": served,
-        "counted": site.counted + counted_by_heirs,
-        "waiting": max(site.waiting - counted_by_heirs, 0),
+        "counted": site.counted,
+        "waiting": site.waiting,
         "uncounted": served - site.counted - site.waiting,
         "passed_over": site.passed_over,
     }
-
-
-def assumption_warnings(sites: Mapping[str, SiteFindings], arms: Sequence[str]) -> list[str]:
-    """Where the counted requests are not a fair picture of all the requests at these sites."""
-    warnings = [
-        f"{name} could not track {site.untracked:,} requests, because too many choices were waiting"
-        " for a reward. The site has too little weight, which can change the winner. Give its agent"
-        " --state, or shorten --reward-window"
-        for name, site in sites.items()
-        if site.untracked
-    ]
-    warnings += [
-        f"{site.passed_over:,} requests at {name} are not in the evidence, because their periods"
-        " were counted while it was away"
-        for name, site in sites.items()
-        if site.passed_over
-    ]
-    # The test of Cochran, Mantel and Haenszel: arms are compared within each site and period.
-    excess, variance = np.zeros((2, len(arms)))
-    for site in sites.values():
-        for total, own in ((excess, site.excess_missing), (variance, site.excess_variance)):
-            total[: len(own)] += own[: len(arms)]
-    is_notable = (variance >= _LEAST_VARIANCE) & (excess > _NOTABLE_DEVIATIONS * np.sqrt(variance))
-    warnings += [
-        f"rewards go missing more often for {arms[arm]} than for the other arms, and their requests"
-        " are left out, which can change the winner. If silence is itself an outcome, set"
-        " --default-reward"
-        for arm in np.flatnonzero(is_notable)
-    ]
-    return warnings
 
 
 def equal_weights_warning(policy: str, unused: float, whose: str) -> str:

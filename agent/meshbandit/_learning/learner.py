@@ -96,6 +96,10 @@ class Learner(ABC):
     def add_to_report(self, report: Report) -> None:  # noqa: B027
         """Fill in whatever the policy reports beyond its estimates."""
 
+    def warnings(self) -> list[str]:
+        """Whatever keeps it from learning, for a live site's status."""
+        return []
+
     def begin_epoch(self) -> None:
         """Go on with the host's new assignment, on its fresh channels."""
         raise NotImplementedError("only a policy that keeps its evidence outlasts an epoch")

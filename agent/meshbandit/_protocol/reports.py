@@ -70,11 +70,7 @@ class SiteFindings(Struct, frozen=True):
     means: list[Unit | None]  # Of the counted requests.
     waiting: Count = 0  # In periods that the mesh has not counted yet.
     passed_over: Count = 0  # In periods that the mesh counted without this site.
-    untracked: Count = 0  # They came when too many choices were waiting for a reward.
     counted_for: dict[Count, Count] = {}  # Of sites that handed their totals to this one.
-    # By arm, its missing rewards less those that the rate of each period would give it.
-    excess_missing: list[Annotated[float, Meta(ge=-1e18, le=1e18)]] = []
-    excess_variance: list[Annotated[float, Meta(ge=0, le=1e18)]] = []
 
     @classmethod
     def of(cls, counts: list[int], sums: list[float]) -> "SiteFindings":

@@ -4,6 +4,7 @@ from meshbandit._state.changes import Changes, Stored, attributes, dumps, loads
 from meshbandit._state.effects import Effects, Notice, carry_out
 from meshbandit._state.rows import MemoryRows, Row, Rows
 from meshbandit._state.schema import Schema, read_part, read_schema
+from meshbandit._state.stored_dict import StoredDict
 
 __all__ = [
     "Changes",
@@ -14,6 +15,7 @@ __all__ = [
     "Rows",
     "Schema",
     "Stored",
+    "StoredDict",
     "attributes",
     "carry_out",
     "dumps",

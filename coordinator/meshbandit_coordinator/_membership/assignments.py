@@ -58,6 +58,7 @@ def lay_out(
             verdict_from=None if verdict_from[rank] < 0 else epoch.members[verdict_from[rank]],
             reporters=members[report_to == rank].tolist(),
             listeners=members[verdict_from == rank].tolist(),
+            absent_epoch=epoch.absent_epoch,
         )
     return assignments
 

@@ -67,7 +67,26 @@ class Experiment:
             slots = [self.reports[site].slot for site in members if site in self.reports]
             epoch.number, epoch.start_slot = last.number + 1, max([last.start_slot, *slots])
             epoch.earlier_error = last.earlier_error + self._spent_error()
+            epoch.absent_epoch = self.absent_epoch(members)
         return epoch, self._lay_out(epoch)
+
+    def absent_epoch(self, members: list[int]) -> int | None:
+        """The latest epoch whose evidence none of these sites can hold, though another site may.
+
+        The coordinator does not know whether that epoch counted anything. The members find out.
+        """
+        for epoch in reversed(self.record.epochs) if self.keeps_evidence else ():
+            holders = set(epoch.members) - set(epoch.forgotten)
+            if holders and holders.isdisjoint(members):
+                return epoch.number
+        return None
+
+    def forget(self, site: int) -> None:
+        """Whatever the site has stored of the epochs so far is gone for good."""
+        for epoch in self.record.epochs:
+            if site in epoch.members and site not in epoch.forgotten:
+                epoch.forgotten.append(site)
+        self._records.save(self.record)
 
     def begin(self, epoch: Epoch, assignments: dict[int, Assignment]) -> None:
         record = self.record

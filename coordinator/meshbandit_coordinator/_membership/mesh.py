@@ -113,6 +113,7 @@ class Mesh:
                 own = self.topology.links(last.members, last.edges, last.cuts)
                 is_intact = set(must_include) <= set(last.members) <= set(members) and own <= links
                 is_whole = last.members == members and own == links
+                is_whole &= last.absent_epoch == experiment.absent_epoch(members)
                 if is_whole or (is_intact and not experiment.keeps_evidence):
                     continue
             moves.append((experiment, experiment.next_epoch(members, edges, cuts, reason)))
@@ -179,8 +180,11 @@ class Mesh:
     def remove_site(self, site: int) -> None:
         entry = self.record.sites[site]
         if entry.membership in ("member", "leaving"):
-            self.rewire(*self.check_removal(site), f"{entry.name} was removed")
+            members, edges, cuts = self.check_removal(site)
         else:  # No experiment has it, so no link of theirs need change.
-            self.record.edges = [edge for edge in self.topology.edges() if site not in edge]
-            self.revise()
+            members, cuts = self.present(), self.record.cuts
+            edges = [edge for edge in self.topology.edges() if site not in edge]
+        for experiment in self.unended():
+            experiment.forget(site)
+        self.rewire(members, edges, cuts, f"{entry.name} was removed")
         entry.membership, entry.is_open, entry.is_awaited = "removed", False, False

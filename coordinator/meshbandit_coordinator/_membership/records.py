@@ -78,6 +78,8 @@ class Epoch(Struct):
     reason: str | None = None
     earlier_error: float = 0.0  # The sum of the error bounds of the epochs before it.
     error_bound: float | None = None  # Set when the next epoch starts over.
+    absent_epoch: int | None = None  # As in the assignments.
+    forgotten: list[int] = []  # Members that have since lost their journals or been removed.
 
 
 class ExperimentRecord(Struct):

@@ -19,6 +19,7 @@ from meshbandit_coordinator._results.folder import (
     Sheet,
     as_text,
 )
+from meshbandit_coordinator._results.requests import request_facts, request_warnings
 from meshbandit_coordinator._scenario import Problem
 
 
@@ -48,6 +49,7 @@ def summarise(
         "agents": len(sites),
         "horizon": problem.horizon,
         **answer(view, arms, problem.scale, config.weights),
+        **request_facts(experiment, view),
         "retired": [arms[arm] for arm in config.retired],
         "serving": None if served is None else arms[served],
         "error_bound": None if bound is None else min(1.0, epochs[-1].earlier_error + bound),
@@ -57,7 +59,9 @@ def summarise(
         "communication": _communication([report for _, report in every_report]),
         "pulls": _pulls(problem, every_report),
         "rewards": counts_by_arm(counts, arms) if counts else None,
-        "warnings": _warnings(problem, view, counts, lacking) + view_warnings,
+        "warnings": _warnings(problem, view, counts, lacking)
+        + view_warnings
+        + request_warnings(experiment),
         "incomplete_sites": lacking,
         "epochs": [
             {
@@ -132,7 +136,8 @@ def _regret(experiment: Experiment, report: Report) -> dict[int, float]:
     gaps = (means.max(axis=1, keepdims=True) - means) * problem.scale.width
     pulls = np.array([mark.pulls for mark in report.marks])
     steps = np.diff(pulls, axis=0, prepend=0) * gaps[[mark.epoch for mark in report.marks]]
-    return dict(zip(pulls.sum(axis=1).tolist(), steps.sum(axis=1).cumsum().tolist(), strict=True))
+    slots = [sum(mark.pulls) if mark.slot is None else mark.slot for mark in report.marks]
+    return dict(zip(slots, steps.sum(axis=1).cumsum().tolist(), strict=True))
 
 
 def _pulls(problem: Problem, reports: list[tuple[int, Report]]) -> dict[str, dict[str, int]]:

@@ -72,6 +72,8 @@ class SiteChanges:
         if reason := admissions.unlinkable(edges, hidden):
             raise InputError(reason)
         earlier = [each for each in mesh.unended() if each.has_had(site)]
+        for experiment in earlier:
+            experiment.forget(site)
         if is_new:
             mesh.add_site(site)
         else:

@@ -1,4 +1,4 @@
-"""The mathematics of the split policy, which finds the arm that is best over all requests served.
+"""The split policy, which finds the arm that is best over all requests served.
 
 Time is cut into periods. In each, every site draws each request's arm at random with the same
 shares. The root adds the sites' totals to the evidence, which drops arms and sets later shares.
@@ -16,9 +16,12 @@ shares. The root adds the sites' totals to the evidence, which drops arms and se
 (1, 0.6)
 """
 
+from meshbandit._learning import Host, Learner
 from meshbandit._policies import Description
 from meshbandit._policies.split.comparison import Gap
 from meshbandit._policies.split.evidence import Evidence, Rules
+from meshbandit._policies.split.horizon import HorizonLearner, ShuffledFiller
+from meshbandit._policies.split.live import LiveLearner, PeriodSampler
 from meshbandit._policies.split.period import (
     Allocation,
     PeriodTotals,
@@ -29,7 +32,8 @@ from meshbandit._policies.split.period import (
 from meshbandit._policies.split.prediction import predict
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.simulator import simulate_split
-from meshbandit._protocol import PolicySettings
+from meshbandit._protocol import ExperimentConfig, PolicySettings
+from meshbandit._rewards import Sampler
 
 __all__ = [
     "DESCRIPTIONS",
@@ -46,10 +50,22 @@ __all__ = [
     "site_totals",
 ]
 
+
+def _learner(host: Host) -> Learner:
+    return LiveLearner(host) if host.config.horizon is None else HorizonLearner(host)
+
+
+def _sampler(config: ExperimentConfig, secret: bytes) -> Sampler:
+    """Each experiment has draws of its own, or a visitor's arms in two would go together."""
+    sampler = PeriodSampler if config.horizon is None else ShuffledFiller
+    return sampler(len(config.arms), secret + config.number.to_bytes(8))
+
+
 DESCRIPTIONS = (
     Description(
         name="split",
-        learner=None,
+        learner=_learner,
+        sampler=_sampler,
         simulate=simulate_split,
         predict=predict,
         usual={"split": PolicySettings("split")},

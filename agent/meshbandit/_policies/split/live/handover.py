@@ -1,0 +1,107 @@
+"""Lets a site leave at once, although its last periods will be counted only days later.
+
+It hands their totals to a neighbour, its heir, which reports them in later epochs. Copies may end
+up at several sites, and another epoch may begin before the site has gone. So every holder makes a
+claim when an epoch begins, and the agenda names one holder for each site. No totals are then
+reported twice.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from meshbandit._policies.split.live.messages import Claim, Handover, Served, added
+from meshbandit._policies.split.live.periods import Period
+from meshbandit._policies.split.live.sampler import PeriodSampler
+from meshbandit._policies.split.wire import Tree
+from meshbandit._state import StoredDict
+
+Key = tuple[int, Period]  # The site that served the requests, and their period.
+
+
+class HandoverState(Struct, forbid_unknown_fields=True):
+    """What a site has handed over and been handed."""
+
+    is_leaving: bool = False
+    has_handed_over: bool = False  # From then on its heirs keep the count of its requests.
+    last_sent: Key | None = None  # In this epoch.
+    last_sequence: int = 0  # That message's number on the heir's channel.
+    inherited_in: dict[int, int] = {}  # By site, the epoch in which its totals came here.
+    counted_for: dict[int, int] = {}  # By site, its requests that were counted through this one.
+
+
+class Handovers:
+    """Both ends of a handover: the site that leaves, and the heir."""
+
+    def __init__(self, tree: Tree, sampler: PeriodSampler) -> None:
+        self.inherited: StoredDict[Key, Served] = StoredDict("inherited", Key, Served)
+        self.state, self._sampler = HandoverState(), sampler
+        self.begin_epoch(tree)
+
+    def begin_epoch(self, tree: Tree) -> None:
+        self._tree = tree
+        self._heir = tree.parent or next(iter(tree.reporters), None)
+        self.state.last_sent, self.state.last_sequence = None, 0
+
+    def claims(self) -> dict[int, Claim]:
+        """A member's claim to its own totals is always the newest."""
+        tree, epochs = self._tree, self.state.inherited_in
+        claims = {site: Claim(epochs[site], tree.site) for site, _ in self.inherited}
+        if self.state.has_handed_over:
+            claims[tree.site] = Claim(tree.epoch, tree.site)
+        return claims
+
+    def hear(self, handover: Handover) -> None:
+        key = handover.site, handover.period
+        if handover.site != self._tree.site:
+            if key not in self.inherited:
+                self.state.last_sent = None  # An heir that is leaving too must pass this one on.
+            self.inherited.put(key, handover.served)
+            self.state.inherited_in[handover.site] = self._tree.epoch
+
+    def totals(self, period: Period, sites: list[int]) -> Served | None:
+        """What these sites served in a period, as far as they have handed it over."""
+        served = None
+        for site in sites:
+            served = added(served, self.inherited.get((site, period)))
+        return served
+
+    def release(self, key: Key, was_counted: bool) -> None:
+        counted_for, site = self.state.counted_for, key[0]
+        if was_counted:
+            counted_for[site] = counted_for.get(site, 0) + self.inherited[key].sums.requests
+        self.inherited.put(key, None)
+
+    def advance(self) -> bool:
+        """Send the heir as much as its channel takes, and say whether that was anything."""
+        state, heir = self.state, self._heir
+        if not state.is_leaving or heir is None or self._sampler.awaited():
+            return False
+        has_sent = False
+        for key in self._unsent():
+            if not Tree.has_room(heir):
+                break
+            site, period = key
+            is_own = site == self._tree.site
+            served = self._sampler.periods[period].served() if is_own else self.inherited[key]
+            self._tree.send([heir], Handover(site, period, served))
+            state.last_sent, state.last_sequence = key, heir.sent
+            state.has_handed_over = has_sent = True
+        return has_sent
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the heir has stored all that this site holds."""
+        heir = self._heir
+        if heir is None or not self.state.is_leaving:
+            return self.state.is_leaving
+        return heir.delivered >= self.state.last_sequence and next(self._unsent(), None) is None
+
+    def _unsent(self) -> Iterator[Key]:
+        own = [
+            (self._tree.site, each.period)
+            for each in self._sampler.periods.values()
+            if each.requests
+        ]
+        last = self.state.last_sent
+        return (key for key in sorted([*own, *self.inherited]) if last is None or key > last)

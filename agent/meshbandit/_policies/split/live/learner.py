@@ -1,0 +1,304 @@
+"""Runs split at one site of a live mesh, through restarts and changes of sites and arms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from meshbandit._base import PeerError, limits
+from meshbandit._learning import History, Host, Learner, Snapshot
+from meshbandit._links import Channel
+from meshbandit._policies.split.findings import findings_of, rules_of, standing_of
+from meshbandit._policies.split.live import outlook
+from meshbandit._policies.split.live.agreement import Agreement, AgreementState, merged
+from meshbandit._policies.split.live.handover import Handovers, HandoverState
+from meshbandit._policies.split.live.messages import (
+    LIVE_MESSAGES,
+    Confirmation,
+    Handover,
+    Holdings,
+    Plan,
+    Proposal,
+    Receipt,
+    SharedState,
+    Totals,
+)
+from meshbandit._policies.split.live.periods import Period
+from meshbandit._policies.split.live.reporting import Reporting, ReportingState
+from meshbandit._policies.split.live.root import Root
+from meshbandit._policies.split.live.sampler import PeriodSampler
+from meshbandit._policies.split.live.summing import Summing, SummingState
+from meshbandit._policies.split.wire import Tree, described
+from meshbandit._protocol import Body, Estimates, Report
+from meshbandit._state import Schema, StoredDict, dumps, read_schema
+
+
+class LiveState(Schema):
+    """What changes at every step. Whatever is large has a part of the journal to itself."""
+
+    agreement: AgreementState
+    summing: SummingState
+    reporting: ReportingState
+    handover: HandoverState
+    plan: Plan | None
+    told: dict[int, Period]
+    has_lost_evidence: bool
+
+
+class LiveLearner(Learner):
+    """It never finishes, since an arm may be added at any time. ``steps`` dates its evidence."""
+
+    bodies = LIVE_MESSAGES
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        assert isinstance(host.source, PeriodSampler)
+        self._sampler, self._tree = host.source, Tree(host)
+        self.agreement, self._summing = Agreement(self._tree), Summing(self._tree)
+        self._handovers = Handovers(self._tree, self._sampler)
+        self._reporting = Reporting(host, self._sampler, self._handovers)
+        self._root = Root(host, self.agreement)
+        self._plan: Plan | None = None  # This epoch's latest.
+        self._told: dict[int, Period] = {}  # The latest plan that each listener has been sent.
+        self._has_lost_evidence = self._lacks_evidence = False
+        self._history = self._stored_history = History()
+        self._view: Estimates | None = None
+
+    def begin_epoch(self) -> None:
+        """The site goes on with its current period until the new root's first plan comes."""
+        self._tree = Tree(self.host)
+        for part in (self.agreement, self._summing, self._handovers):
+            part.begin_epoch(self._tree)
+        self._root.drafts.clear()
+        self._plan, self._told, self._lacks_evidence = None, {}, False
+
+    def reconfigure(self) -> None:
+        """Show the confirmed evidence in the light of the arms that this site has heard of."""
+        state = self.agreement.confirmed
+        view = self._view = outlook.view_of(state.evidence, self.host.config) if state else None
+        self._sampler.winner = view.leader if view and view.decided_at is not None else None
+
+    def leave(self) -> None:
+        """Count no more requests, settle those that wait, and hand the totals to a neighbour."""
+        if not self._handovers.state.is_leaving:
+            self._handovers.state.is_leaving = True
+            self._sampler.close(self.host.now)
+            self._sampler.give_up()
+
+    @property
+    def has_left(self) -> bool:
+        return self._handovers.is_complete
+
+    def advance(self) -> bool:
+        host, agreement = self.host, self.agreement
+        has_moved = any([self._hear(channel) for channel in host.channels.values()])  # noqa: C419
+        if not agreement.state.has_sent_holdings:
+            return self._send_holdings() or has_moved
+        has_moved |= agreement.acknowledge(len(host.config.arms), host.config.retired)
+        if self._tree.is_root and agreement.is_stored_everywhere:
+            before = agreement.confirmed
+            agreement.confirm()
+            self._on_confirmed(before)
+        if agreement.is_established:
+            has_moved |= self._report() | self._handovers.advance()
+        if self._tree.is_root:
+            has_moved |= self._root.propose()
+            if plan := self._root.due_plan(self._plan, self._open_periods < limits.OPEN_PERIODS):
+                self._follow(plan)
+                has_moved = True
+        return self._pass_plan_on() or has_moved
+
+    def _hear(self, channel: Channel) -> bool:
+        """Take a channel's next message, if its turn has come."""
+        body, agreement = channel.peek(), self.agreement
+        agenda, before = agreement.state.agenda, agreement.confirmed
+        try:
+            match body:
+                case None:
+                    return False
+                case Holdings() if not agreement.state.has_sent_holdings:
+                    return False  # It is read when those of all reporters have come.
+                case Proposal():
+                    agreement.hear_proposal(channel, body)
+                case _ if agenda is None:
+                    return False  # On a directed graph, the first proposal may be a little later.
+                case Receipt():
+                    agreement.hear_receipt(channel, body)
+                case Confirmation():
+                    agreement.hear_confirmation(channel, body)
+                    self._on_confirmed(before)
+                case Totals() if agenda is not None:
+                    own = self._sampler.periods.get(body.period)
+                    self._summing.hear(channel, body, agenda, own.allocation if own else None)
+                case Handover():
+                    self._handovers.hear(body)
+                case Plan() if channel is self._tree.planner and self._is_next(body):
+                    self._follow(body)
+                case _:
+                    raise PeerError("sent a message out of turn")
+        except PeerError as error:
+            self.host.reject(channel, str(error))
+            return False
+        channel.consume()
+        return True
+
+    def _send_holdings(self) -> bool:
+        agreement, reporters = self.agreement, self.agreement.reporters_holdings()
+        if reporters is None or self._lacks_evidence:
+            return False
+        own = Holdings(
+            agreement.versions.get("stored"), self._reporting.spans(), self._handovers.claims()
+        )
+        holdings = merged([own, *reporters])
+        if self._tree.is_root and not self._root.may_begin(holdings):
+            self._lacks_evidence = True
+            return False
+        agreement.pass_on(holdings)
+        if self._tree.is_root:
+            self._root.begin(holdings)
+        return True
+
+    def _on_confirmed(self, before: SharedState | None) -> None:
+        state, agenda = self.agreement.confirmed, self.agreement.state.agenda
+        assert state is not None and agenda is not None
+        self._reporting.confirm(state, agenda)
+        if before is not None and not state.continues(before):
+            self._has_lost_evidence, self._history = True, History()
+        if before is None or state.evidence.revision != before.evidence.revision:
+            self._history = self._history.after(standing_of(state.evidence))
+        self.steps = state.evidence.revision
+        self.host.message_counts.rounds = state.evidence.periods
+        self.reconfigure()
+
+    def _is_next(self, plan: Plan) -> bool:
+        is_later = self._plan is None or plan.period > self._plan.period
+        return is_later and plan.period.epoch == self._tree.epoch and self.agreement.is_established
+
+    def _follow(self, plan: Plan) -> None:
+        assert self.agreement.confirmed is not None
+        self._plan = plan
+        if not self._handovers.state.is_leaving:
+            self._sampler.open(plan, self.agreement.confirmed.evidence.means(), self.host.now)
+
+    def _pass_plan_on(self) -> bool:
+        """A listener that is not keeping up gets only the latest plan, once it does."""
+        plan = self._plan
+        if plan is None:
+            return False
+        behind = [
+            channel
+            for channel in self._tree.listeners
+            if self._told.get(channel.site) != plan.period and Tree.has_room(channel)
+        ]
+        if behind:
+            self._tree.send(behind, plan)
+            self._told.update((channel.site, plan.period) for channel in behind)
+        return bool(behind)
+
+    @property
+    def _next_ended_period(self) -> Period | None:
+        """The next period to report, unless it is still going on."""
+        agenda, plan = self.agreement.state.agenda, self._plan
+        if agenda is None or plan is None:
+            return None
+        period = self._summing.next_period(agenda)
+        return period if period < plan.period else None
+
+    def _report(self) -> bool:
+        period = self._next_ended_period
+        if (
+            period is None
+            or not self._reporting.is_due(period)
+            or self._summing.awaited(period)
+            or not Tree.has_room(self._tree.parent)
+        ):
+            return False
+        served = self._summing.pass_on(period, self._reporting.totals(period))
+        if self._tree.is_root:
+            self._root.count(period, served)
+        return True
+
+    @property
+    def _open_periods(self) -> int:
+        return len(self._sampler.periods)
+
+    def awaited(self) -> list[Channel]:
+        if channels := self.agreement.awaited():
+            return channels
+        period = self._next_ended_period
+        if period is not None:
+            return self._summing.awaited(period)
+        return [] if self._tree.planner is None else [self._tree.planner]
+
+    def view(self) -> Estimates | None:
+        return self._view
+
+    def add_to_report(self, report: Report) -> None:
+        state = self.agreement.confirmed
+        if state is not None and state.evidence.arms <= len(self.host.config.arms):
+            report.findings = findings_of(state.evidence, self._history, None, state.counted_until)
+        report.site_findings = replace(
+            self._sampler.findings(),
+            passed_over=self._reporting.state.passed_over,
+            counted_for=dict(self._handovers.state.counted_for),
+        )
+
+    def warnings(self) -> list[str]:
+        sampler = self._sampler
+        holds = {
+            outlook.LACKS_EVIDENCE: self._lacks_evidence,
+            outlook.LOST_EVIDENCE: self._has_lost_evidence,
+            outlook.TOO_MANY_PERIODS: self._open_periods >= limits.OPEN_PERIODS,
+            outlook.OTHER_ARMS: sampler.current is not None and not sampler.is_counting,
+        }
+        return [text for text, is_true in holds.items() if is_true]
+
+    def guidance(self) -> tuple[int | None, list[int]]:
+        view = self.view()
+        return None if view is None else view.leader, []
+
+    def error_bound(self) -> float:
+        state = self.agreement.confirmed
+        return (
+            rules_of(self.host.config.policy).delta if state is None else state.evidence.error_bound
+        )
+
+    def describe(self, body: Body) -> dict[str, Any]:
+        return described(body)
+
+    @property
+    def _stored_dicts(self) -> list[StoredDict[Any, Any]]:
+        return [
+            self.agreement.versions,
+            self._summing.partial_sums,
+            self._handovers.inherited,
+            self._root.drafts,
+        ]
+
+    def snapshot(self) -> Snapshot:
+        state = LiveState(
+            self.agreement.state,
+            self._summing.state,
+            self._reporting.state,
+            self._handovers.state,
+            self._plan,
+            self._told,
+            self._has_lost_evidence,
+        )
+        is_new, self._stored_history = self._history is not self._stored_history, self._history
+        parts = {name: data for each in self._stored_dicts for name, data in each.changes().items()}
+        return Snapshot(dumps(state), dumps(self._history) if is_new else None, parts)
+
+    def restore(self, often: bytes, seldom: bytes | None) -> None:
+        state = read_schema(often, LiveState)
+        self.agreement.state, self._summing.state = state.agreement, state.summing
+        self._reporting.state, self._handovers.state = state.reporting, state.handover
+        self._plan, self._told = state.plan, state.told
+        self._has_lost_evidence = state.has_lost_evidence
+        if seldom is not None:
+            self._history = self._stored_history = read_schema(seldom, History)
+        self.reconfigure()
+
+    def restore_parts(self, parts: Mapping[str, bytes]) -> None:
+        for each in self._stored_dicts:
+            each.restore(parts)

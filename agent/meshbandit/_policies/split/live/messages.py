@@ -1,0 +1,146 @@
+"""What neighbours say to each other in live split. Journals hold these too: names are the format.
+
+No message is about one request, and their number grows only with periods, sites and epochs.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.live.periods import Agenda, Period, Span
+from meshbandit._policies.split.period import Allocation
+from meshbandit._policies.split.wire import Sums
+from meshbandit._protocol import Body, Count, Moment
+
+STRETCHES_KEPT = 1_000  # A site that was away for more epochs takes its periods as uncounted.
+
+
+class Served(Struct, frozen=True, forbid_unknown_fields=True):
+    """A period's totals, with its shares and its times, so that any root can count it."""
+
+    allocation: Allocation
+    began: Moment
+    ended: Moment
+    sums: Sums
+
+    def __post_init__(self) -> None:
+        if len(self.sums.scores) != len(self.allocation.shares):
+            raise ValueError("there must be one score for each share")
+
+
+def added(first: Served | None, second: Served | None) -> Served | None:
+    """Two parts of one period. None is the part of sites that never heard of it."""
+    if first is None or second is None:
+        return first or second
+    # A site that was cut off ended the period later than the others.
+    ended = min(first.ended, second.ended)
+    return Served(first.allocation, first.began, ended, first.sums + second.sums)
+
+
+class Stretch(NamedTuple):
+    """The members of an epoch counted the periods after the last stretch, up to this one."""
+
+    epoch: Count
+    last: Period
+
+
+class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
+    """What every member holds a copy of: the evidence, and how far the counting has come."""
+
+    evidence: Evidence
+    started_at: Moment
+    counted_until: Moment | None = None  # The end of the last period that was counted.
+    stretches: tuple[Stretch, ...] = ()
+
+    @property
+    def last_period(self) -> Period | None:
+        return self.stretches[-1].last if self.stretches else None
+
+    def epoch_that_counted(self, period: Period) -> int | None:
+        return next((epoch for epoch, last in self.stretches if period <= last), None)
+
+    def continues(self, earlier: "SharedState") -> bool:
+        """Whether all that was counted in an earlier state is in this one."""
+        if not earlier.stretches:
+            return True
+        epoch, last = earlier.stretches[-1]
+        is_forgotten = len(self.stretches) == STRETCHES_KEPT and epoch < self.stretches[0].epoch
+        return is_forgotten or self.epoch_that_counted(last) == epoch
+
+
+class Version(Struct, frozen=True, forbid_unknown_fields=True):
+    """A shared state as some epoch's root proposed it. Each root numbers its proposals from 0."""
+
+    epoch: Count
+    serial: Count
+    state: SharedState
+
+    @property
+    def age(self) -> tuple[int, int]:
+        return self.epoch, self.serial
+
+
+class Claim(NamedTuple):
+    """Who holds the totals that a site handed over, and since which epoch."""
+
+    epoch: Count
+    holder: Count
+
+
+class Holdings(Body, tag="holdings"):
+    """Up, first in each epoch: the newest version and the open periods in the sender's subtree."""
+
+    newest: Version | None
+    spans: list[Span]
+    claims: dict[Count, Claim]
+
+
+class Proposal(Body, tag="proposal"):
+    """Down: a version to store, but not yet to act on. An epoch's first comes with its agenda."""
+
+    version: Version
+    agenda: Agenda | None = None
+
+
+class Receipt(Body, tag="receipt"):
+    """Up: the whole subtree has stored this proposal, and knows the names of this many arms.
+
+    ``retired`` has the arms whose retirement any site in it has heard of.
+    """
+
+    serial: Count
+    arms: Count
+    retired: list[Count]
+
+
+class Confirmation(Body, tag="confirmation"):
+    """Down: every member has stored this proposal, so it outlives any of them. Act on it."""
+
+    serial: Count
+
+
+class Plan(Body, tag="plan"):
+    """Down: end the current period and begin this one. A slow site may miss some plans."""
+
+    period: Period
+    allocation: Allocation
+    began: Moment
+
+
+class Totals(Body, tag="period-totals"):
+    """Up: one period's totals over the sender's subtree, in the order of the agenda."""
+
+    period: Period
+    served: Served | None
+
+
+class Handover(Body, tag="handover"):
+    """To one neighbour, from a site that is leaving: one site's totals of one open period."""
+
+    site: Count
+    period: Period
+    served: Served
+
+
+LIVE_MESSAGES = Holdings | Proposal | Receipt | Confirmation | Plan | Totals | Handover

@@ -1,0 +1,81 @@
+"""What a site stores of its own live requests. Names, tags and positions here are the format."""
+
+import numpy as np
+from msgspec import Struct
+
+from meshbandit._policies.split.live.messages import Served
+from meshbandit._policies.split.live.periods import Period
+from meshbandit._policies.split.period import Allocation, site_totals
+from meshbandit._policies.split.wire import Sums
+
+
+class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
+    """One period at this site, from its plan until the mesh has counted it or passed it over."""
+
+    period: Period
+    allocation: Allocation
+    began: float  # By the root's clock, as is ``ended``.
+    guesses: list[float]
+    counts: list[int]
+    sums: list[float]
+    squares: list[float]
+    waiting: int = 0
+    ended: float | None = None
+    closed_at: float | None = None  # By this site's clock.
+
+    @property
+    def requests(self) -> int:
+        """Those that may yet be counted."""
+        return sum(self.counts) + self.waiting
+
+    def served(self) -> Served:
+        """Its totals, once it is closed and no choice is waiting."""
+        assert self.ended is not None and not self.waiting
+        guesses, counts, sums, squares = np.array(
+            [self.guesses, self.counts, self.sums, self.squares]
+        )
+        totals = site_totals(self.allocation.shares, guesses, counts, sums, squares)
+        return Served(self.allocation, self.began, self.ended, Sums.of(totals))
+
+
+class Opened(Struct, tag=0, array_like=True):
+    """A plan came. It closes the period before it."""
+
+    period: Period
+    allocation: Allocation
+    began: float
+    guesses: list[float]
+    now: float
+
+
+class Closed(Struct, tag=1, array_like=True):
+    """The current period was closed with no successor."""
+
+    now: float
+
+
+class Released(Struct, tag=2, array_like=True):
+    """A period is over for good, with this site's requests in the evidence or without them."""
+
+    period: Period
+    was_counted: bool
+
+
+SamplerEvent = Opened | Closed | Released
+
+
+class ArmTotals(Struct, forbid_unknown_fields=True):
+    """The number and the sum of each arm's rewards."""
+
+    counts: list[int]
+    sums: list[float]
+
+
+class SamplerState(Struct, forbid_unknown_fields=True):
+    """All that the sampler stores. ``unsettled`` and ``seen`` serve only for guesses."""
+
+    periods: dict[Period, OpenPeriod]
+    allocation: Allocation | None  # The last that it heard of.
+    unsettled: list[int]
+    seen: ArmTotals
+    counted: ArmTotals

@@ -1,0 +1,73 @@
+"""The names of live periods, and the order in which a mesh adds them up."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from meshbandit._protocol import Count
+
+
+class Period(NamedTuple):
+    """An epoch has one root, which numbers its periods from 0. So no name is given twice.
+
+    Periods are counted in the order of their names.
+    """
+
+    epoch: Count
+    number: Count
+
+
+class Span(NamedTuple):
+    """Consecutive periods of one epoch, with both ends included."""
+
+    epoch: Count
+    first: Count
+    last: Count
+
+
+def covering(spans: Iterable[Span]) -> list[Span]:
+    """One span for each epoch, in order, that covers all of that epoch's.
+
+    >>> covering([Span(1, 0, 0), Span(0, 7, 8), Span(0, 3, 4)])
+    [Span(epoch=0, first=3, last=8), Span(epoch=1, first=0, last=0)]
+    """
+    merged: dict[int, Span] = {}
+    for epoch, first, last in spans:
+        known = merged.get(epoch, Span(epoch, first, last))
+        merged[epoch] = Span(epoch, min(first, known.first), max(last, known.last))
+    return sorted(merged.values())
+
+
+class Agenda(Struct, frozen=True):
+    """What every member reports in one epoch: the periods left from earlier ones, then its own.
+
+    ``heirs`` names, for a site that has handed its totals over, the one member that reports them.
+    """
+
+    epoch: Count
+    earlier: list[Span] = []
+    heirs: dict[Count, Count] = {}
+
+    def after(self, period: Period | None) -> Period:
+        """The period that follows this one, or the very first.
+
+        >>> agenda = Agenda(3, [Span(0, 7, 8)])
+        >>> [tuple(agenda.after(each)) for each in (None, Period(0, 7), Period(0, 8), Period(3, 0))]
+        [(0, 7), (0, 8), (3, 0), (3, 1)]
+        """
+        following = Period(0, 0) if period is None else Period(period.epoch, period.number + 1)
+        for epoch, first, last in self.earlier:
+            if following <= (epoch, last):
+                return max(following, Period(epoch, first))
+        return max(following, Period(self.epoch, 0))
+
+    def without_up_to(self, period: Period | None) -> "Agenda":
+        """The same, less this period and those before it."""
+        start = self.after(period)
+        earlier = [
+            Span(epoch, max(Period(epoch, first), start).number, last)
+            for epoch, first, last in self.earlier
+            if start <= (epoch, last)
+        ]
+        return Agenda(self.epoch, earlier, self.heirs)

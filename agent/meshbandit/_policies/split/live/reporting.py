@@ -1,0 +1,94 @@
+"""When a site's own totals may be reported, and whether they were counted in the end.
+
+A site keeps each period until a confirmed state has gone past it. The state says which epoch
+counted the period, and the site knows whether it reported the period in that epoch.
+"""
+
+from math import isfinite
+
+from msgspec import Struct
+
+from meshbandit._learning import Host
+from meshbandit._policies.split.live.handover import Handovers
+from meshbandit._policies.split.live.messages import Served, SharedState, added
+from meshbandit._policies.split.live.periods import Agenda, Period, Span, covering
+from meshbandit._policies.split.live.sampler import PeriodSampler
+
+
+class Duty(Struct, frozen=True, forbid_unknown_fields=True):
+    """In this epoch, the site reports every period from ``first`` on: its own, and these sites'."""
+
+    epoch: int
+    first: Period
+    heir_of: list[int]
+
+    def covers(self, period: Period, state: SharedState) -> bool:
+        """Whether a period that the state has gone past was counted with this site's report."""
+        return period >= self.first and state.epoch_that_counted(period) == self.epoch
+
+
+class ReportingState(Struct, forbid_unknown_fields=True):
+    """``duty`` is from the latest epoch in which this site heard a confirmation."""
+
+    duty: Duty | None = None
+    passed_over: int = 0  # Requests in periods that the mesh counted without this site.
+
+
+class Reporting:
+    """The totals that this site answers for: its own, and those that it has inherited."""
+
+    def __init__(self, host: Host, sampler: PeriodSampler, handovers: Handovers) -> None:
+        self._host, self._sampler, self._handovers = host, sampler, handovers
+        self.state = ReportingState()
+
+    def spans(self) -> list[Span]:
+        periods = [*self._sampler.periods, *(period for _, period in self._handovers.inherited)]
+        return covering(Span(epoch, number, number) for epoch, number in periods)
+
+    def is_due(self, period: Period) -> bool:
+        """Whether this site's part of a period that has ended may go up the tree."""
+        own, window = self._sampler.periods.get(period), self._sampler.window_seconds
+        if own is None:
+            return True
+        if own.waiting or own.closed_at is None:
+            return False
+        # Good outcomes may settle a period sooner. If a site can be left out, what it had reported
+        # by then must not depend on its rewards. Measurements have no window.
+        if (
+            self._host.config.may_evict
+            and isfinite(window)
+            and not self._handovers.state.is_leaving
+        ):
+            return self._host.now >= own.closed_at + window
+        return True
+
+    def totals(self, period: Period) -> Served | None:
+        """All that this site adds to a period. None if it never heard of the period."""
+        assert self.state.duty is not None
+        own = self._sampler.periods.get(period)
+        inherited = self._handovers.totals(period, self.state.duty.heir_of)
+        return added(own.served() if own else None, inherited)
+
+    def confirm(self, state: SharedState, agenda: Agenda) -> None:
+        """Let go of the periods that a newly confirmed state has gone past."""
+        if state.last_period is not None and not self._handovers.state.has_handed_over:
+            self._release_own(state, state.last_period)
+            self._release_inherited(state, state.last_period)
+        own = self._host.assignment.site
+        heir_of = [site for site, heir in agenda.heirs.items() if heir == own != site]
+        self.state.duty = Duty(agenda.epoch, agenda.after(None), heir_of)
+
+    def _release_own(self, state: SharedState, last: Period) -> None:
+        periods, duty = self._sampler.periods, self.state.duty
+        while periods and (period := next(iter(periods))) <= last:
+            was_counted = duty is not None and duty.covers(period, state)
+            self.state.passed_over += 0 if was_counted else periods[period].requests
+            self._sampler.release(period, was_counted)
+
+    def _release_inherited(self, state: SharedState, last: Period) -> None:
+        handovers, duty = self._handovers, self.state.duty
+        for site, period in [key for key in handovers.inherited if key[1] <= last]:
+            by_this_site = duty is not None and site in duty.heir_of and duty.covers(period, state)
+            # Until the end of the epoch in which it handed them over, a site reports them itself.
+            by_that_site = state.epoch_that_counted(period) == handovers.state.inherited_in[site]
+            handovers.release((site, period), by_this_site or by_that_site)

@@ -1,0 +1,134 @@
+"""What only the root of a live mesh does: count periods, follow the arms, and begin new periods."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from meshbandit._learning import Host
+from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.findings import rules_of
+from meshbandit._policies.split.live.agreement import Agreement
+from meshbandit._policies.split.live.messages import (
+    STRETCHES_KEPT,
+    Holdings,
+    Plan,
+    Receipt,
+    Served,
+    SharedState,
+    Stretch,
+)
+from meshbandit._policies.split.live.periods import Agenda, Period
+from meshbandit._policies.split.period import Allocation
+from meshbandit._state import StoredDict
+
+SHORTEST_PERIOD_SECONDS = 0.2
+PERIOD_SHARE_OF_AGE = 0.05
+
+
+class Root:
+    """Counting goes on in a draft while a proposal is under way. The draft is proposed next."""
+
+    def __init__(self, host: Host, agreement: Agreement) -> None:
+        self._host, self._agreement = host, agreement
+        # At most one, by its epoch.
+        self.drafts: StoredDict[int, SharedState] = StoredDict("draft", int, SharedState)
+        self._checked: tuple[Plan | None, Evidence | None] = None, None
+
+    def may_begin(self, holdings: Holdings) -> bool:
+        """False if sites that are all absent may have confirmed more than these members hold."""
+        absent = self._host.assignment.absent_epoch
+        return absent is None or (holdings.newest is not None and holdings.newest.epoch > absent)
+
+    def begin(self, holdings: Holdings) -> None:
+        """Propose the newest state that any member holds, and the periods that are still open."""
+        host, config = self._host, self._host.config
+        if holdings.newest is None:
+            evidence = Evidence.begin(len(config.arms), rules_of(config.policy))
+            state = SharedState(evidence.with_arms(evidence.arms, config.retired), host.now)
+        else:
+            state = holdings.newest.state
+        heirs = {site: claim.holder for site, claim in holdings.claims.items()}
+        agenda = Agenda(host.assignment.epoch, holdings.spans, heirs)
+        self._agreement.propose(state, agenda.without_up_to(state.last_period))
+
+    def count(self, period: Period, served: Served | None) -> None:
+        epoch = self._host.assignment.epoch
+        self.drafts.put(epoch, with_period(self._draft(), epoch, period, served))
+
+    def propose(self) -> bool:
+        """Propose the draft, if there is anything new in it and the last proposal is through."""
+        if not self._agreement.is_settled or (draft := self._draft()) is self._agreement.stored:
+            return False
+        self._agreement.propose(draft)
+        self.drafts.clear()
+        return True
+
+    def due_plan(self, plan: Plan | None, has_room: bool) -> Plan | None:
+        """The plan to follow this epoch's latest, if it is time. Its shares are confirmed."""
+        host, state = self._host, self._agreement.confirmed
+        if state is None or not self._agreement.is_established:
+            return None
+        longest_seconds = host.config.policy.period
+        if (
+            plan is None
+            or self._is_outdated(plan, state.evidence)
+            or (has_room and is_over(plan, state.started_at, longest_seconds, host.now))
+        ):
+            period = Period(host.assignment.epoch, 0 if plan is None else plan.period.number + 1)
+            return Plan(period, state.evidence.allocation(), host.now)
+        return None
+
+    def _draft(self) -> SharedState:
+        agreement = self._agreement
+        state = self.drafts.get(self._host.assignment.epoch) or agreement.stored
+        assert state is not None and agreement.state.receipt is not None
+        return with_arms(state, agreement.state.receipt)
+
+    def _is_outdated(self, plan: Plan, evidence: Evidence) -> bool:
+        """It is asked at every tick, so it looks at each pair only once."""
+        if plan is self._checked[0] and evidence is self._checked[1]:
+            return False
+        self._checked = plan, evidence
+        return is_outdated(plan.allocation, evidence)
+
+
+def with_period(
+    state: SharedState, epoch: int, period: Period, served: Served | None
+) -> SharedState:
+    """The state once this epoch's members have added up the next period."""
+    earlier = tuple(each for each in state.stretches if each.epoch != epoch)
+    state = replace(state, stretches=(*earlier[1 - STRETCHES_KEPT :], Stretch(epoch, period)))
+    if served is None:
+        return state
+    # The periods of a root that was cut off overlap in time with those of the others.
+    began = max(served.began, state.counted_until or 0.0)
+    ended = max(served.ended, began)
+    has_traffic_begun = state.evidence.requests or served.sums.requests
+    evidence = state.evidence.count(
+        served.allocation, served.sums.totals(), ended - began if has_traffic_begun else 0.0
+    )
+    return replace(state, evidence=evidence, counted_until=ended)
+
+
+def with_arms(state: SharedState, receipt: Receipt) -> SharedState:
+    """An arm enters when every member knows its name, and leaves when any has heard so."""
+    arms = max(state.evidence.arms, receipt.arms)
+    retired = {arm for arm in receipt.retired if arm < arms}.union(state.evidence.retired)
+    if len(retired) == arms:
+        return state  # The arms that replace them have not reached every site yet.
+    evidence = state.evidence.with_arms(arms, retired)
+    return state if evidence is state.evidence else replace(state, evidence=evidence)
+
+
+def is_outdated(allocation: Allocation, evidence: Evidence) -> bool:
+    """Whether arms have come or gone since. A change of leader can wait for the next period."""
+    in_play = np.flatnonzero(evidence.allocation().shares)
+    return allocation.stage != evidence.stage or not np.array_equal(
+        np.flatnonzero(allocation.shares), in_play
+    )
+
+
+def is_over(plan: Plan, started_at: float, longest_seconds: float, now: float) -> bool:
+    """Young experiments have short periods, so that a clear answer comes soon."""
+    seconds = max(PERIOD_SHARE_OF_AGE * (plan.began - started_at), SHORTEST_PERIOD_SECONDS)
+    # A clock that was set back ends the period too, or it might last for as long as the step.
+    return abs(now - plan.began) >= min(seconds, longest_seconds)

@@ -1,0 +1,198 @@
+"""Draws each live request's arm at random, and adds up the rewards of each open period."""
+
+from collections.abc import Collection
+from hashlib import shake_256
+
+import numpy as np
+from msgspec.structs import replace
+
+from meshbandit._numerics import Floats
+from meshbandit._policies.split.live.messages import Plan
+from meshbandit._policies.split.live.open_periods import (
+    ArmTotals,
+    Closed,
+    Opened,
+    OpenPeriod,
+    Released,
+    SamplerEvent,
+    SamplerState,
+)
+from meshbandit._policies.split.live.periods import Period
+from meshbandit._policies.split.period import draw_arms, guess
+from meshbandit._protocol import SiteFindings
+from meshbandit._rewards import Outcome, PeriodRecord, Pick, Sampler
+
+_BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
+_PLACE_IN_BLOCK = 2**_BLOCK_BITS - 1
+
+
+class PeriodSampler(Sampler):
+    """Whether a request counts is settled before its arm is drawn, and never depends on the arm.
+
+    A request counts if it comes in an open period whose shares this site can follow. Any other
+    gets an arm by the latest shares, as far as they are for arms that the site may serve.
+    """
+
+    State = SamplerState
+    Event = SamplerEvent
+
+    def __init__(self, arms: int, secret: bytes) -> None:
+        super().__init__(arms)
+        self._secret = secret
+        seen, counted = (ArmTotals([0] * arms, [0.0] * arms) for _ in range(2))
+        self.restore(SamplerState({}, None, [0] * arms, seen, counted))
+
+    def snapshot(self) -> SamplerState:
+        return self._state
+
+    def restore(self, state: SamplerState) -> None:
+        self._state, self.periods = state, state.periods
+        latest = next(reversed(state.periods.values()), None)
+        self.current = latest if latest is not None and latest.ended is None else None
+        self._prepare()
+
+    @property
+    def size(self) -> int:
+        return len(self.periods) * self.arms
+
+    def pick(self, serial: int, room: float) -> Pick:
+        if serial >> _BLOCK_BITS != self._block_number:
+            self._draw_block(serial >> _BLOCK_BITS)
+        pick = self._picks[self._block[serial & _PLACE_IN_BLOCK]]
+        return pick if room else Pick(pick.arm, False, pick.probability)
+
+    def arms_in_play(self) -> Collection[int]:
+        return self._picks.keys()
+
+    def on_chosen(self, serial: int, pick: Pick, time: float) -> None:
+        assert self.current is not None
+        self.current.waiting += 1
+        self._state.unsettled[pick.arm] += 1
+
+    def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
+        arm, state = pick.arm, self._state
+        state.unsettled[arm] -= 1
+        if reward is not None:
+            state.seen.counts[arm] += 1
+            state.seen.sums[arm] += reward
+        # A plain tuple finds its Period, and is quicker to make.
+        period = self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload]
+        if period is None:
+            return  # The mesh has gone past it without this site.
+        period.waiting -= 1
+        if reward is not None:
+            period.counts[arm] += 1
+            period.sums[arm] += reward
+            period.squares[arm] += reward * reward
+
+    def open(self, plan: Plan, mesh_means: Floats, now: float) -> None:
+        """Fix the guesses for a new period. For them, a waiting choice has the default reward."""
+        state, arms, default = self._state, len(plan.allocation.shares), self.default_reward
+        counts, sums = np.array(state.seen.counts), np.array(state.seen.sums)
+        if default is not None:
+            counts, sums = counts + state.unsettled, sums + np.multiply(state.unsettled, default)
+        guesses = guess(
+            _resized(counts, arms), _resized(sums, arms), _resized(mesh_means, arms, np.nan)
+        )
+        self.change(Opened(plan.period, plan.allocation, plan.began, guesses.tolist(), now))
+
+    def findings(self) -> SiteFindings:
+        state = self._state
+        return replace(
+            SiteFindings.of(state.counted.counts, state.counted.sums),
+            waiting=sum(period.requests for period in self.periods.values()),
+        )
+
+    def close(self, now: float) -> None:
+        if self.current is not None:
+            self.change(Closed(now))
+
+    def release(self, period: Period, was_counted: bool) -> None:
+        record = self.periods[period]
+        self.change(Released(period, was_counted))
+        shares = record.allocation.shares.tolist()
+        self.log_period(PeriodRecord(*period, shares, record.guesses, was_counted))
+
+    def apply(self, event: SamplerEvent) -> None:
+        if isinstance(event, Released):
+            self._on_released(event)
+            return
+        if self.current is not None:
+            self.current.ended = event.began if isinstance(event, Opened) else event.now
+            self.current.closed_at, self.current = event.now, None
+        if isinstance(event, Opened):
+            arms = len(event.guesses)
+            totals = [0] * arms, [0.0] * arms, [0.0] * arms
+            self.current = self.periods[event.period] = OpenPeriod(
+                event.period, event.allocation, event.began, event.guesses, *totals
+            )
+            self._state.allocation = event.allocation
+        self._prepare()
+
+    def _on_released(self, event: Released) -> None:
+        state, period = self._state, self.periods.pop(event.period)
+        if event.was_counted:
+            for arm in range(min(self.arms, len(period.counts))):
+                state.counted.counts[arm] += period.counts[arm]
+                state.counted.sums[arm] += period.sums[arm]
+        if period is self.current:
+            self.current = None
+            self._prepare()
+
+    def on_arms_changed(self) -> None:
+        state = self._state
+        added = self.arms - len(state.unsettled)
+        state.unsettled += [0] * added
+        for totals in (state.seen, state.counted):
+            totals.counts += [0] * added
+            totals.sums += [0.0] * added
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Work out each arm's answer ahead, so that a request only looks one up."""
+        allocation = self._state.allocation
+        planned = np.zeros(0) if allocation is None else allocation.shares
+        is_allowed = np.ones(self.arms)
+        is_allowed[list(self.retired)] = 0
+        shares = _resized(planned, self.arms) * is_allowed
+        period = None if self.current is None else self.current.period
+        can_follow = bool(np.count_nonzero(shares) == np.count_nonzero(planned))
+        self.is_counting = period is not None and can_follow
+        if not self.is_counting:
+            shares, period = shares if shares.any() else is_allowed, None
+            shares = shares / shares.sum()
+        self.shares: Floats = shares
+        self._picks = {
+            arm: Pick(arm, self.is_counting, share, *period or ())
+            for arm, share in enumerate(shares.tolist())
+            if share
+        }
+        self._block_number = -1
+
+    def _draw_block(self, number: int) -> None:
+        """A serial number's draw follows from the site's secret, so nobody else can predict it."""
+        stream = shake_256(self._secret + b"arms" + number.to_bytes(8))
+        bits = np.frombuffer(stream.digest(8 << _BLOCK_BITS), "<u8")
+        self._block: list[int] = draw_arms(self.shares, (bits >> 11) * 2.0**-53).tolist()
+        self._block_number = number
+
+    @property
+    def is_ready(self) -> bool:
+        """Never: periods go by the clock, so the next tick is soon enough."""
+        return False
+
+    @property
+    def wants_measurement(self) -> bool:
+        """A site that measures its arms goes on for as long as there is more than one to try."""
+        return self.is_counting and len(self._picks) > 1
+
+    def awaited(self) -> int:
+        closed = (each for each in self.periods.values() if each is not self.current)
+        return next((each.waiting for each in closed if each.waiting), 0)
+
+
+def _resized(values: Floats, size: int, filler: float = 0.0) -> Floats:
+    """Sites hear of an added arm at different times, so a plan may have more arms or fewer."""
+    resized = np.full(size, filler)
+    resized[: len(values)] = values[:size]
+    return resized

@@ -1,0 +1,83 @@
+"""The part of a summary that is about requests: shares, gaps, and which requests were counted."""
+
+from collections import Counter
+from typing import Any
+
+from meshbandit._learning import (
+    equal_request_facts,
+    equal_weights_warning,
+    findings_facts,
+    history_facts,
+    request_counts,
+    site_means,
+)
+from meshbandit._protocol import Estimates, Report
+from meshbandit_coordinator._membership import Experiment
+
+_UNEVEN = 4  # Traffic is very uneven when the mean site has this many times the quietest one's.
+_ENOUGH_REQUESTS = 100  # At the mean site, before that says anything.
+
+
+def request_facts(experiment: Experiment, view: Estimates | None) -> dict[str, Any]:
+    """Only a policy that draws arms at random has more than the first two fields."""
+    problem, current = experiment.problem, experiment.current_reports()
+    arms, scale = problem.arms, problem.scale
+    if all(report.site_findings is None for report in current):
+        return equal_request_facts([each.slot for each in current], view)
+    informed = [report for report in current if report.findings is not None]
+    findings = max(informed, key=lambda report: report.steps).findings if informed else None
+    counts = _site_requests(experiment)
+    return {
+        **findings_facts(findings, arms, scale),
+        "uncounted_requests": sum(each["uncounted"] for each in counts.values()),
+        "waiting_requests": sum(each["waiting"] for each in counts.values()),
+        "site_requests": counts,
+        "site_means": {
+            problem.sites[site]: site_means(report.site_findings, arms, scale)
+            for site, report in sorted(experiment.reports.items())
+            if report.site_findings is not None
+        },
+        "share_history": history_facts(findings, arms, scale) if findings else [],
+    }
+
+
+def request_warnings(experiment: Experiment) -> list[str]:
+    """Where many requests had no say in the answer."""
+    config, reports = experiment.config, list(experiment.reports.values())
+    warnings = [
+        f"{counts['passed_over']:,} requests at {site} are not in the evidence, because their"
+        " periods were counted while it was away"
+        for site, counts in _site_requests(experiment).items()
+        if counts["passed_over"]
+    ]
+    served = [_served(report) for report in reports]
+    is_live_and_equal = config.horizon is None and config.weights != "traffic"
+    least_total = len(served) * max(_UNEVEN * min(served, default=0), _ENOUGH_REQUESTS)
+    if is_live_and_equal and sum(served) >= least_total > 0:
+        unused = max(1 - sum(report.slot for report in reports) / sum(served), 0.0)
+        warnings.append(equal_weights_warning(config.policy.name, unused, "the"))
+    return warnings
+
+
+def _site_requests(experiment: Experiment) -> dict[str, dict[str, int]]:
+    """By site, over all the agents that it has had, and as of each one's last report."""
+    former = [(site, report) for site, report in experiment.record.former_reports if report]
+    reports = sorted([*experiment.reports.items(), *former], key=lambda pair: pair[0])
+    counts: dict[int, Counter[str]] = {}
+    by_heirs = Counter[int]()
+    for site, report in reports:
+        if report.site_findings is not None:
+            own = request_counts(report.site_findings, _served(report))
+            counts.setdefault(site, Counter()).update(own)
+            by_heirs.update(report.site_findings.counted_for)
+    for site in by_heirs.keys() & counts.keys():
+        handed_over = min(by_heirs[site], counts[site]["waiting"])
+        counts[site].update(counted=handed_over, waiting=-handed_over)
+    return {experiment.problem.sites[site]: dict(each) for site, each in counts.items()}
+
+
+def _served(report: Report) -> int:
+    """A table has no choices to count, and all that it serves while learning is counted."""
+    if report.rewards is not None:
+        return sum(report.rewards.served)
+    return report.site_findings.counted if report.site_findings else 0
