@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
 import os
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -92,11 +93,14 @@ def coordinator(
 ) -> None:
     """Admit agents that are started by hand, give each its place, and collect the results."""
     from meshbandit._transport import find_token
-    from meshbandit_deploy._hosting import coordinate, finish
+    from meshbandit_deploy._hosting import coordinate, finish, stopped_by
 
     problem, token = _problem(scenario, settings), find_token(token_file=token_file)
     summary, folder = coordinate(problem, token, bind, advertise, report=not no_report)
-    raise typer.Exit(finish(summary, folder, as_json=json))
+    code = finish(summary, folder, as_json=json)
+    # A live mesh is a service, and SIGTERM is the usual way to end one.
+    is_orderly = problem.scenario.live and summary.get("reason") == stopped_by(signal.SIGTERM)
+    raise typer.Exit(0 if is_orderly else code)
 
 
 app.command()(agent)

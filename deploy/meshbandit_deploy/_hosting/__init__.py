@@ -12,6 +12,7 @@ from meshbandit_deploy._hosting.hosting import (
     host,
     show_joining,
     show_session,
+    stopped_by,
 )
 from meshbandit_deploy._hosting.restarts import Death, Restarts
 from meshbandit_deploy._hosting.terminal import finish, show_check, show_table
@@ -33,5 +34,6 @@ __all__ = [
     "show_joining",
     "show_session",
     "show_table",
+    "stopped_by",
     "warn_of_neighbour_table",
 ]

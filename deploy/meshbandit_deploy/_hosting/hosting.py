@@ -50,7 +50,7 @@ async def host(
     """Serve to the end. SIGINT and SIGTERM end it early, with partial results."""
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
-        outcome = Outcome("interrupted", f"stopped by {number.name}")
+        outcome = Outcome("interrupted", stopped_by(number))
         loop.add_signal_handler(
             number, partial(coordinator.stop, outcome, final=interrupt_is_final)
         )
@@ -63,6 +63,11 @@ async def host(
     if session.record.outcome is None:
         log.info("to resume this run, give the same command again")
     return summary, coordinator.folder
+
+
+def stopped_by(number: signal.Signals) -> str:
+    """The reason in the summary of a run that a signal has ended."""
+    return f"stopped by {number.name}"
 
 
 def add_report(folder: Path) -> None:

@@ -60,9 +60,10 @@ def test_flags_that_do_not_fit_together_are_refused(given, message):
         feed_of(given)
 
 
-def test_sigterm_ends_a_live_agent_as_a_success_and_sigint_as_an_interruption(start):
+def test_sigterm_ends_a_live_process_as_a_success_and_sigint_as_an_interruption(start):
     url, ports = f"tcp://127.0.0.1:{free_port()}", {"a": free_port(), "b": free_port()}
-    start("coordinator", "--bind", url, "--live", "--sites", "a,b", "--arm-names", "x,y")
+    words = "--live", "--sites", "a,b", "--arm-names", "x,y", "--state", "state", "--no-report"
+    coordinator = start("coordinator", "--bind", url, *words)
     agents = [
         start("agent", "--join", url, "--site", site, "--http", port, "--state", site)
         for site, port in ports.items()
@@ -71,3 +72,5 @@ def test_sigterm_ends_a_live_agent_as_a_success_and_sigint_as_an_interruption(st
     for agent, number in zip(agents, (signal.SIGTERM, signal.SIGINT), strict=True):
         agent.popen.send_signal(number)
     assert [agent.wait() for agent in agents] == [0, 130]
+    coordinator.popen.terminate()
+    assert coordinator.wait() == 0
