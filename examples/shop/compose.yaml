@@ -1,0 +1,122 @@
+# A live mesh of three sites, a shop that asks it which headline to show, and the shop's visitors:
+#
+#   docker compose --file examples/shop/compose.yaml up
+#
+# docs/deployment.md says how to look at it and end it, and how to make it your own.
+
+x-container: &container
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-build: &build
+  context: ../..
+  dockerfile: deploy/Dockerfile
+  args: &base
+    BASE_IMAGE: ${MESHBANDIT_BASE_IMAGE:-python:3.11-slim}
+
+x-meshbandit: &meshbandit
+  <<: *container
+  image: meshbandit:compose
+  pull_policy: never
+  volumes:
+    - secret:/secret
+    - work:/work
+    - ./scenario.toml:/scenario.toml:ro
+
+x-agent: &agent
+  <<: *container
+  image: meshbandit-agent:compose
+  pull_policy: never
+  entrypoint:
+    - meshbandit-agent
+    - --join=tcp://coordinator:7400
+    - --join-timeout=0
+    - --http=0.0.0.0:8080
+    - --token-file=/secret/token
+    - --http-token-file=/secret/http-token
+  restart: on-failure
+  depends_on: [coordinator]
+  healthcheck:
+    test: [CMD, python, -Ic, "import urllib.request as r; r.urlopen('http://localhost:8080/healthz')"]
+    interval: 5s
+    start_period: 5m
+  volumes:
+    - secret:/secret:ro
+    - work:/work
+
+services:
+  # Makes the tokens at the first start. If it refuses the scenario, `up` fails.
+  setup:
+    <<: *meshbandit
+    build: *build
+    pull_policy: build
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        for file in /secret/token /secret/http-token; do
+          test -s $$file || python -c 'import secrets; print(secrets.token_hex(16))' > $$file
+        done
+        meshbandit check /scenario.toml --live
+
+  coordinator:
+    <<: *meshbandit
+    command: [coordinator, /scenario.toml, --live, --token-file=/secret/token, --state=state]
+    restart: on-failure:10
+    depends_on:
+      setup: {condition: service_completed_successfully}
+
+  berlin:
+    <<: *agent
+    build: {<<: *build, target: agent}
+    pull_policy: build
+    command: [--site=berlin, --state=state/berlin, --decision-log=decisions/berlin]
+    ports: ["127.0.0.1:${BERLIN_PORT-8701}:8080"]
+
+  lima:
+    <<: *agent
+    command: [--site=lima, --state=state/lima, --decision-log=decisions/lima]
+    ports: ["127.0.0.1:${LIMA_PORT-8702}:8080"]
+
+  osaka:
+    <<: *agent
+    command: [--site=osaka, --state=state/osaka, --decision-log=decisions/osaka]
+    ports: ["127.0.0.1:${OSAKA_PORT-8703}:8080"]
+
+  shop:
+    <<: *container
+    image: meshbandit-shop:compose
+    build: {context: ., args: *base}
+    pull_policy: build
+    command:
+      - sh
+      - -c
+      - >-
+        MESHBANDIT_HTTP_TOKEN=$$(cat /secret/http-token) exec python shop.py 0.0.0.0:8000
+        berlin=http://berlin:8080 lima=http://lima:8080 osaka=http://osaka:8080
+    ports: ["127.0.0.1:${SHOP_PORT-8700}:8000"]
+    depends_on:
+      berlin: {condition: service_healthy}
+      lima: {condition: service_healthy}
+      osaka: {condition: service_healthy}
+    volumes:
+      - secret:/secret:ro
+
+  visitors:
+    <<: *container
+    image: meshbandit-shop:compose
+    pull_policy: never
+    command: [python, visitors.py, "http://shop:8000"]
+    depends_on: [shop]
+
+  # For the operator's commands: docker compose run --rm operator stop
+  operator:
+    <<: *meshbandit
+    profiles: [operator]
+    entrypoint: [sh, -c, 'exec meshbandit "$$@" --join=tcp://coordinator --token-file=/secret/token', sh]
+
+volumes:
+  secret:
+  work:
