@@ -3,6 +3,7 @@
 from meshbandit._numerics import betting, confidence
 from meshbandit._numerics.arrays import Flags, Floats, Integers
 from meshbandit._numerics.randomness import Purpose, Streams, generator, streams, uniform
+from meshbandit._numerics.shuffling import shuffled
 from meshbandit._numerics.special import relative_entropy, wright_omega
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "confidence",
     "generator",
     "relative_entropy",
+    "shuffled",
     "streams",
     "uniform",
     "wright_omega",

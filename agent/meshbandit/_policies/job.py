@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers
+from meshbandit._numerics import Flags, Floats, Integers, Purpose, streams
 from meshbandit._policies.drift import Drift
 from meshbandit._protocol import Estimates, Findings, PolicySettings, SiteFindings
 from meshbandit._rewards import Rewards, checkpoints
@@ -82,6 +82,18 @@ class Job:
     def slots(self) -> Integers:
         return np.array(checkpoints(self.horizon))
 
+    def rewards_in(self, trial: int) -> Rewards:
+        """Rewards that are each used once come in another order in every trial."""
+        if not self.rewards.can_run_out:
+            return self.rewards
+        sites, arms = np.divmod(np.arange(self.agents * self.arms), self.arms)
+        return self.rewards.shuffled_by(streams(self.seed, Purpose.REWARD, trial, sites, arms))
+
+    def runs_out(self, counts: Integers) -> Flags:
+        """Whether the log lacks this many rewards. The last two axes broadcast to site and arm."""
+        cells = np.arange(self.agents * self.arms).reshape(self.agents, self.arms)
+        return np.asarray(self.rewards.lacks(cells, counts).any(axis=(-2, -1)))
+
     @property
     def is_paced(self) -> bool:
         """Whether rewards come late, or some sites make fewer choices than others."""
@@ -107,3 +119,4 @@ class Trial:
     requests: int | None = None  # In the evidence. None if that is all until the decision.
     findings: Findings | None = None
     site_findings: Sequence[SiteFindings] = ()
+    ran_out: bool = False  # Learning ended because the log had no more rewards.

@@ -11,7 +11,7 @@ from meshbandit._protocol.wire import Address, Count, Key, Moment, Unit
 DEFAULT_EXPERIMENT = "default"
 DEFAULT_STICKY_SECONDS = 30 * 86_400.0
 
-Draw = Literal["bernoulli", "beta", "gaussian", "sample", "in-order"]
+Draw = Literal["bernoulli", "beta", "gaussian", "sample", "in-order", "once", "counts-once"]
 
 
 class ExperimentConfig(Struct, frozen=True):

@@ -1,35 +1,65 @@
 """Rewards played from a table, for one site or for a whole batch of simulated ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._numerics import Floats, Integers, Streams, uniform
+from meshbandit._numerics import Flags, Floats, Integers, Streams, shuffled, uniform
 from meshbandit._protocol import Draw
 
 _EXACT_BETA_DRAWS = 1_024
+_REWARDS_AT_A_TIME = 2**16
 
 
 @dataclass(frozen=True, eq=False)
 class Rewards:
     """The values of some cells, a cell being one arm at one site, and how to play them.
 
-    Cell c holds ``values[offsets[c]:offsets[c + 1]]``: its mean, or its logged rewards.
+    Cell c holds ``values[offsets[c]:offsets[c + 1]]``: its mean, or its logged rewards, or for
+    the draw ``counts-once`` its successes and its trials.
     """
 
     draw: Draw
     values: Floats
     offsets: Integers
     sigma: float | None = None  # The standard deviation, if the draw is Gaussian.
+    logged: Integers | None = None  # By arm, the rows or trials in a site's own file.
+    orders: Streams | None = None  # By cell, what shuffles rewards that are each used once.
 
     def __post_init__(self) -> None:
         if (self.draw == "gaussian") != (self.sigma is not None):
             raise RunError("Gaussian rewards, and only they, need a standard deviation")
 
+    @property
+    def can_run_out(self) -> bool:
+        return self.draw in ("once", "counts-once")
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """How many logged rewards each cell has."""
+        return self.values[1::2].astype(np.int64) if self.draw == "counts-once" else self._rows
+
+    def lacks(self, cells: Integers, counts: Integers) -> Flags:
+        """Whether each cell runs out before it has given this many rewards in all."""
+        lacking: Flags = (counts > self.sizes[cells]) & self.can_run_out
+        return lacking
+
+    def shuffled_by(self, orders: Streams) -> "Rewards":
+        """The rewards of one run, whose ``totals`` agree with ``single`` on these streams."""
+        return replace(self, orders=orders) if self.can_run_out else self
+
     def single(self, cells: Integers, stream: Streams, index: Integers) -> Floats:
-        """Reward number ``index`` of each cell. The arguments broadcast."""
+        """Reward number ``index`` of each cell. The arguments broadcast.
+
+        A cell that has run out starts over, so a caller must first ask ``lacks``.
+        """
+        if self.can_run_out:
+            row = shuffled(stream, index % self.sizes[cells], self.sizes[cells])
+            if self.draw == "counts-once":  # As if the successes were logged first.
+                return np.asarray(row < self.values[2 * cells], np.float64)
+            return np.asarray(self.values[self.offsets[cells] + row])
         if self.draw == "in-order":
             return self.values[self.offsets[cells] + index % self._rows[cells]]
         if self.sigma is not None:  # Box and Muller's transform of two uniform draws.
@@ -42,6 +72,8 @@ class Rewards:
         self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """The sum and the sum of squares of each cell's next rewards, however many they are."""
+        if self.can_run_out:
+            return self._unused_totals(cells, start, counts)
         if self.draw == "bernoulli":
             wins = random.binomial(counts, self.values[cells]).astype(np.float64)
             return wins, wins
@@ -60,6 +92,23 @@ class Rewards:
         )
         for place in np.flatnonzero(~few):
             sums[place], squares[place] = self._many(cells[place], counts[place], random)
+        return sums, squares
+
+    def _unused_totals(
+        self, cells: Integers, start: Integers, counts: Integers
+    ) -> tuple[Floats, Floats]:
+        if self.orders is None or self.lacks(cells, start + counts).any():
+            raise RunError(
+                "rewards that are used once were asked for unshuffled, or past their end"
+            )
+        sums, squares, ends = np.zeros(len(cells)), np.zeros(len(cells)), np.cumsum(counts)
+        for first in range(0, int(counts.sum()), _REWARDS_AT_A_TIME):
+            numbers = np.arange(first, min(first + _REWARDS_AT_A_TIME, ends[-1]))
+            places = np.searchsorted(ends, numbers, side="right")
+            index = numbers + (start + counts - ends)[places]
+            drawn = self.single(cells[places], self.orders[cells[places]], index)
+            sums += np.bincount(places, drawn, len(cells))
+            squares += np.bincount(places, drawn**2, len(cells))
         return sums, squares
 
     @cached_property

@@ -14,6 +14,9 @@ _BLOCK_REWARDS = 2_048
 class Source(ABC):
     """Fills a policy's plans. None means not yet: ask again, for the same plan."""
 
+    ran_out: int | None = None  # An arm of which a plan needs more samples than will ever come.
+    logged: Integers | None = None  # By arm, the size of the log that it plays, if it plays one.
+
     @abstractmethod
     def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
         """Each arm's sum and sum of squares over its next ``counts`` samples."""
@@ -42,27 +45,35 @@ class Replay(Source):
     """Plays one site's table. Sample n of an arm is the same whenever it is asked for."""
 
     def __init__(self, rewards: Rewards, seed: int, site: int) -> None:
-        self._rewards, self._seed, self._site = rewards, seed, site
+        self._seed, self._site = seed, site
         self._cells = np.arange(len(rewards.offsets) - 1)
         self._streams = streams(seed, Purpose.REWARD, 0, site, self._cells)
+        self._rewards = rewards.shuffled_by(self._streams)
+        self.logged = rewards.logged
         self._used: Integers = np.zeros_like(self._cells)
         # Rewards for a plan that repeats are drawn many rounds ahead, and counted when it changes.
         self._arms: Integers = self._cells[:0]
         self._block: Floats = np.zeros((0, 0))
         self._row = 0
 
-    def each(self, arms: Integers) -> Floats:
+    def each(self, arms: Integers) -> Floats | None:
         if arms is not self._arms or self._row == len(self._block):
             rounds = max(1, _BLOCK_REWARDS // len(arms)) if arms is self._arms else 1
             self._settle()
+            if self._lacks(arms, 1):
+                return None
+            if self._rewards.can_run_out:
+                rounds = min(rounds, int((self._rewards.sizes - self._used)[arms].min()))
             index = self._used[arms] + np.arange(rounds)[:, None]
             self._arms, self._block = arms, self._rewards.single(arms, self._streams[arms], index)
         self._row += 1
         rewards: Floats = self._block[self._row - 1]
         return rewards
 
-    def totals(self, counts: Integers) -> tuple[Floats, Floats]:
+    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
         self._settle()
+        if self._lacks(self._cells, counts):
+            return None
         random = generator(self._seed, Purpose.BATCH, 0, self._site, int(self._used.sum()))
         totals = self._rewards.totals(self._cells, self._used, counts, random)
         self._used = self._used + counts
@@ -73,6 +84,7 @@ class Replay(Source):
 
     def abandon(self) -> None:
         """A table fills each plan at once, so none is ever half filled."""
+        self.ran_out = None
 
     def position(self) -> Any:
         return self._used.tobytes(), self._arms.tobytes(), self._row
@@ -81,6 +93,11 @@ class Replay(Source):
         used, arms, self._row = position
         self._used, self._arms = np.frombuffer(used, np.int64).copy(), np.frombuffer(arms, np.int64)
         self._settle()
+
+    def _lacks(self, arms: Integers, counts: Integers | int) -> bool:
+        lacking = arms[self._rewards.lacks(arms, self._used[arms] + counts)]
+        self.ran_out = int(lacking[0]) if len(lacking) else None
+        return self.ran_out is not None
 
     def _settle(self) -> None:
         self._used[self._arms] += self._row

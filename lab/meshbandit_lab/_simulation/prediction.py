@@ -1,20 +1,46 @@
 """What ``meshbandit check`` says: the problem in figures, and what each policy would cost."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from meshbandit._learning import question
+from meshbandit._numerics import Floats, Integers
 from meshbandit._policies import built_in
 from meshbandit._protocol import PolicySettings
+from meshbandit._rewards import Rewards
 from meshbandit._runtime import find_policy
+from meshbandit._tables import Table
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _StandIns(Rewards):
+    """Two values in place of each cell's logged rewards, with the same mean and variance.
+
+    Those are all that a prediction depends on, and a batch of any size then takes a single draw.
+    """
+
+    spreads: Floats  # The distance between the two values.
+
+    @classmethod
+    def of(cls, table: Table) -> "_StandIns":
+        means, variances = table.means.ravel(), table.variances.ravel()
+        spreads = np.sqrt(variances / np.maximum(means * (1 - means), 1e-300)).clip(max=1)
+        return cls("bernoulli", means, np.arange(len(means) + 1), spreads=spreads)
+
+    def totals(
+        self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        wins, spreads = super().totals(cells, start, counts, random)[0], self.spreads[cells]
+        low = self.values[cells] * (1 - spreads)
+        return counts * low + wins * spreads, counts * low**2 + wins * spreads * (2 * low + spreads)
 
 
 def describe(problem: Problem) -> dict[str, Any]:
@@ -80,6 +106,8 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
 
 def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, Any]:
     job, predict = job_of(problem, policy), find_policy(policy).predict
+    if problem.table is not None and problem.is_logged:
+        job = replace(job, rewards=_StandIns.of(problem.table))
     assert predict is not None
     slots, messages, regret = predict(job)
     is_late = slots is not None and slots > job.horizon

@@ -21,22 +21,35 @@ _NORMAL_REACH = 8  # In standard deviations. A normal posterior has no mass to s
 class CentralOptions(msgspec.Struct, forbid_unknown_fields=True):
     """The settings in ``central[...]``."""
 
-    sampler: Literal["coins", "rewards"] | None = None  # None: coins, if the rewards are bounded.
+    # None: coins, unless the rewards are Gaussian or are each used once.
+    sampler: Literal["coins", "rewards"] | None = None
 
 
 def simulate_central(job: Job, trials: range) -> list[Trial]:
     generators = [generator(job.seed, Purpose.CENTRAL, trial) for trial in trials]
-    kind = job.policy.options.get("sampler", "rewards" if job.policy.sigma else "coins")
-    sampler = (_Coins if kind == "coins" else _SiteRewards)(job, generators)
+    needs_rewards = job.policy.sigma or job.rewards.can_run_out
+    kind = job.policy.options.get("sampler", "rewards" if needs_rewards else "coins")
+    sampler = _Coins(job, generators) if kind == "coins" else _SiteRewards(job, trials, generators)
     pulls = np.zeros((len(trials), job.arms), np.int64)
+    learned, ran_out = (
+        pulls.copy(),
+        [False] * len(trials),
+    )  # The pulls that the log had rewards for.
     regret, made = [], 0
     for mark in (job.slots * job.agents).tolist():
         while made < mark:
             size = min(max(1, int(_GROWTH * made)), mark - made)
-            chances = sampler.chances(pulls)
+            chances = sampler.chances(learned)
             for trial, random in enumerate(generators):
                 counts = random.multinomial(size, chances[trial])
-                sampler.pull(trial, pulls[trial], counts, random)
+                # The sites take turns, so none gives more than its share, rounded up.
+                most = -(-(pulls[trial] + counts) // job.agents)
+                if job.rewards.can_run_out and (ran_out[trial] or job.runs_out(most)):
+                    ran_out[trial] = True
+                    counts = size * (np.arange(job.arms) == learned[trial].argmax())
+                else:
+                    sampler.pull(trial, pulls[trial], counts, random)
+                    learned[trial] += counts
                 pulls[trial] += counts
             made += size
         regret.append((pulls * job.gaps).sum(axis=-1) / job.agents)
@@ -49,8 +62,11 @@ def simulate_central(job: Job, trials: range) -> list[Trial]:
             rounds=0,
             sends=0,
             messages=0,
+            ran_out=is_out,
         )
-        for own, means, curve in zip(pulls, sampler.means(pulls), np.transpose(regret), strict=True)
+        for own, means, curve, is_out in zip(
+            pulls, sampler.means(learned), np.transpose(regret), ran_out, strict=True
+        )
     ]
 
 
@@ -77,8 +93,8 @@ class _SiteRewards:
     differences between sites no longer count as noise.
     """
 
-    def __init__(self, job: Job, generators: list[np.random.Generator]) -> None:
-        self._job = job
+    def __init__(self, job: Job, trials: range, generators: list[np.random.Generator]) -> None:
+        self._job, self._rewards = job, [job.rewards_in(trial) for trial in trials]
         sites = np.tile(np.arange(job.agents), (job.arms, 1))
         self._cells = sites * job.arms + np.arange(job.arms)[:, None]
         self._turns = np.array([random.permuted(sites, axis=-1) for random in generators])
@@ -91,7 +107,7 @@ class _SiteRewards:
         start = self._by_site(made[arms], turns)
         counts = self._by_site((made + more)[arms], turns) - start
         cells = self._cells[arms].ravel()
-        sums, squares = self._job.rewards.totals(cells, start.ravel(), counts.ravel(), random)
+        sums, squares = self._rewards[trial].totals(cells, start.ravel(), counts.ravel(), random)
         self._sums[trial, arms] += sums.reshape(counts.shape)
         self._squares[trial, arms] += squares.reshape(counts.shape).sum(axis=-1)
 

@@ -42,12 +42,17 @@ def _simulate(job: Job, trial: int) -> Trial:
     links = TreeLinks(job, range(trial, trial + 1), usual_delay=0)
     waiting: deque[tuple[int, _Period]] = deque()  # With the slot at which the root has its totals.
     counted_at = [0]  # The slot at which each number of periods had been counted.
-    while sites.slot < job.horizon and (evidence.winner is None or job.policy.watch):
+    while (
+        not sites.ran_out
+        and sites.slot < job.horizon
+        and (evidence.winner is None or job.policy.watch)
+    ):
         if trial == 0:  # Only a lone trial's history is reported.
             history = history.after(standing_of(evidence, sites.slot))
         end = min(period_end(sites.slot, job.arms, float(job.rates.sum())), job.horizon)
-        waiting.append((_time_of_counting(job, links, end), sites.serve(end, evidence)))
-        while waiting and waiting[0][0] <= end:
+        if (latest := sites.serve(end, evidence)) is not None:
+            waiting.append((_time_of_counting(job, links, end), latest))
+        while waiting and (waiting[0][0] <= end or sites.ran_out):
             due, period = waiting.popleft()
             seconds = (period.end - period.start) * sites.drift.slot_seconds
             evidence = evidence.count(period.allocation, period.totals, seconds)
@@ -67,6 +72,7 @@ def _simulate(job: Job, trial: int) -> Trial:
         requests=evidence.requests,
         findings=findings_of(evidence, history, counted_at[-1]),
         site_findings=site_findings,
+        ran_out=sites.ran_out,
     )
 
 
@@ -85,14 +91,18 @@ class _Sites:
         self._job, self._marks = job, job.slots
         self._random = generator(job.seed, Purpose.BATCH, trial)
         self.drift = job.drift or Drift.steady(job.horizon, job.rates, job.gaps)
-        self.slot = 0
+        self._rewards = job.rewards_in(trial)
+        self.slot, self.ran_out = 0, False
         self.pulls = np.zeros((job.agents, job.arms), np.int64)
         self.regret = np.zeros((job.agents, len(self._marks)))
         self._lost = np.zeros(job.agents)
         self._counts, self._sums = np.zeros_like(self.pulls), np.zeros(self.pulls.shape)
 
-    def serve(self, end: int, evidence: Evidence) -> _Period:
-        """Serve the period that lasts until a slot, with the shares that the evidence sets."""
+    def serve(self, end: int, evidence: Evidence) -> _Period | None:
+        """Serve the period that lasts until a slot, with the shares that the evidence sets.
+
+        None if the log has too few rewards left for it.
+        """
         start, allocation = self.slot, evidence.allocation()
         guesses = guess(self._counts, self._sums, evidence.means())
         steps, ends, due = self.drift.between(start, end)
@@ -101,6 +111,9 @@ class _Sites:
         by_step[..., drawn] = self._random.multinomial(
             np.diff(served(1, due), axis=0), shares[drawn]
         )
+        self.ran_out = bool(self._job.runs_out(self.pulls + by_step.sum(axis=0)))
+        if self.ran_out:
+            return None
         sums, squares = self._draw_rewards(steps, by_step)
         self._book(steps, ends, by_step)
         counts = by_step.sum(axis=0)
@@ -131,7 +144,7 @@ class _Sites:
 
     def _draw_rewards(self, steps: Integers, by_step: Integers) -> tuple[Floats, Floats]:
         """The sums and the sums of squares, by site and arm."""
-        rewards, cells = self._job.rewards, np.flatnonzero(by_step)
+        rewards, cells = self._rewards, np.flatnonzero(by_step)
         if self.drift.means is not None:
             means = self.drift.means[steps].ravel()
             rewards = replace(rewards, values=means, offsets=np.arange(len(means) + 1))

@@ -29,12 +29,16 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
     batches = np.zeros(count, np.int64)
     is_active = np.ones(count, np.bool_)
     leading = np.ones((count, 1, job.arms), np.bool_)  # All arms, until there is a leader.
+    ran_out = np.zeros(count, np.bool_)
     while is_active.any():
         plan = planner.plan * is_active[:, None]
         waiting = (planner.left_at == 0)[:, None] if planner.keeps_counts_equal else leading
         ready, complete = sites.fill(plan[:, None])
         if job.delay and job.policy.goal == "decide":
             sites.wait_until(ready * is_active[:, None], (plan > 0)[:, None] | waiting)
+        if job.rewards.can_run_out:
+            ran_out |= is_active & complete & samples.lack(plan)
+            complete &= ~ran_out
         reported = links.gather(ready, is_active)
         complete &= reported[:, job.graph.centre] <= last_arrival
         sites.wait_until(reported * is_active[:, None], waiting)
@@ -62,9 +66,16 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
             rounds,
             rounds * senders + resends,
             rounds * 2 * (job.agents - 1) + resends,
+            ran_out=is_out,
         )
-        for view, regret, pulls, rounds, resends in zip(
-            views, sites.regret, sites.pulls, batches.tolist(), links.resends.tolist(), strict=True
+        for view, regret, pulls, rounds, resends, is_out in zip(
+            views,
+            sites.regret,
+            sites.pulls,
+            batches.tolist(),
+            links.resends.tolist(),
+            ran_out.tolist(),
+            strict=True,
         )
     ]
 
@@ -75,8 +86,13 @@ class _Samples:
     def __init__(self, job: Job, trials: range) -> None:
         self._job = job
         self._generators = [generator(job.seed, Purpose.BATCH, trial) for trial in trials]
+        self._rewards = [job.rewards_in(trial) for trial in trials]
         self._counts = np.zeros((len(trials), 1, job.arms), np.int64)
         self._sums = np.zeros((len(trials), job.agents, job.arms))
+
+    def lack(self, plan: Integers) -> Flags:
+        """The trials in which some site's log runs out in this batch."""
+        return self._job.runs_out(self._counts + plan[:, None])
 
     def take(self, plan: Integers, trials: Flags) -> tuple[Floats, Floats]:
         """The sums and the deviations of one batch, over all sites."""
@@ -86,7 +102,7 @@ class _Samples:
         arms = cells % job.arms
         for trial in np.flatnonzero(trials).tolist():
             start, counts = self._counts[trial, 0][arms], plan[trial][arms]
-            drawn = job.rewards.totals(cells, start, counts, self._generators[trial])
+            drawn = self._rewards[trial].totals(cells, start, counts, self._generators[trial])
             totals[0, trial].flat, totals[1, trial].flat = drawn
         taken = (plan * trials[:, None])[:, None]
         deviations = deviations_from_mean(taken, totals[0], totals[1], self._counts, self._sums)
