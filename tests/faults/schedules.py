@@ -11,7 +11,7 @@ from support import problem_of
 
 from faults.application import check_counts, run_application
 from faults.invariants import Watcher
-from faults.world import HUB, World
+from faults.world import World
 
 PROBLEMS = 48
 STORM_SECONDS, CALM_SECONDS = 12, 600
@@ -118,7 +118,7 @@ def pause(world):
 def partition(world):
     """Between two random sides, in one direction or both."""
     world.counts["partitions"] += 1
-    random, numbers = world.random, [HUB, *range(len(world.sites))]
+    random, numbers = world.random, [process.number for process in world.processes]
     side = set(random.sample(numbers, random.randint(1, len(numbers) - 1)))
     pairs = {(a, b) for a in side for b in numbers if b not in side}
     pairs |= {(b, a) for a, b in pairs} if random.random() < 0.7 else set()

@@ -133,6 +133,7 @@ class Site(Process):
 
     port = 0
     error = None
+    may_be_refused = False
 
     def __init__(self, world, number, name):
         super().__init__(world, number)
@@ -209,29 +210,29 @@ class Site(Process):
 
 
 class Operator:
-    """Sends one command after another, each until it is answered."""
+    """Sends each command again and again until it is answered. Several may be under way."""
 
     number, key, is_up, paused_until = OPERATOR, None, True, 0
 
     def __init__(self, world):
-        self.world, self.waiting, self.answers = world, [], []
+        self.world, self.waiting, self.answers = world, {}, []
         self._numbers = count(1)
 
     def order(self, command, on_answer=lambda answer: None):
-        numbered = replace(command, number=next(self._numbers), protocol=VERSION)
-        self.waiting.append((numbered, on_answer))
+        number = next(self._numbers)
+        self.waiting[number] = replace(command, number=number, protocol=VERSION), on_answer
 
     def step(self):
-        if self.waiting:
-            self._send(self.waiting[0][0])
+        for command, _ in self.waiting.values():
+            self._send(command)
 
     def _send(self, command):
         self.world.send(self, self.world.hub, pack_request(command), b"%d" % command.number)
 
     def receive(self, sender, key, data, number):
         answer = unpack_reply(data)
-        if self.waiting and self.waiting[0][0].number == number and answer != Working():
-            command, on_answer = self.waiting.pop(0)
+        if number in self.waiting and answer != Working():
+            command, on_answer = self.waiting.pop(number)
             self.answers.append((command, answer))
             self._send(Receipt(number=number))
             on_answer(answer)

@@ -12,13 +12,13 @@ def add(context: Context, command: AddSite) -> Steps[Done]:
     yield from _wait_for_turn(context)
     mesh, name = context.mesh, command.name
     check_name(name, "a site")
-    site = mesh.number_of(name)
+    site, neighbours = mesh.number_of(name), _neighbours(mesh, command.neighbours)
     if site is None or mesh.record.sites[site].membership == "removed":
-        site, is_changed = _invite(context, name, command.neighbours), True
+        site, is_changed = _invite(context, name, neighbours), True
     elif mesh.record.sites[site].membership == "invited":
         is_changed = False
     else:
-        is_changed = yield from _take_back(context, site)
+        is_changed = yield from _take_back(context, site, neighbours)
     unreached = yield from context.wait_until_in_force()
     entry = mesh.record.sites[site]
     if entry.is_open:
@@ -30,20 +30,24 @@ def add(context: Context, command: AddSite) -> Steps[Done]:
     return Done(message, is_changed, unreached, warnings * bool(restarted and is_changed))
 
 
-def _invite(context: Context, name: str, neighbours: list[str] | None) -> int:
+def _neighbours(mesh: Mesh, names: list[str] | None) -> list[int] | None:
+    if names is None:
+        return None
+    sites, numbers = mesh.record.sites, [_number(mesh, name) for name in names]
+    if absent := [n for n in numbers if sites[n].membership in ("invited", "removed")]:
+        raise InputError(f"--neighbours: {listing(map(mesh.name_of, absent))} is not in the mesh")
+    if not set(numbers) & set(mesh.present()):
+        raise InputError("--neighbours must name at least one site that takes part now")
+    return numbers
+
+
+def _invite(context: Context, name: str, neighbours: list[int] | None) -> int:
     """The graph changes only when the site's agent comes, so that nobody has to wait for it."""
     mesh, sites = context.mesh, context.mesh.record.sites
-    if neighbours is None and not mesh.topology.is_generated:
-        raise InputError("the graph comes from a file, so name the new site's --neighbours")
     site = mesh.number_of(name)
     if site is None and len(sites) >= limits.SOCKET_AGENTS:
         raise InputError(f"this mesh has had {limits.SOCKET_AGENTS:,} sites, which is the limit")
-    numbers = None if neighbours is None else [_number(mesh, each) for each in neighbours]
-    if numbers is not None and not set(numbers) & set(mesh.present()):
-        raise InputError("--neighbours must name at least one site that takes part now")
-    if absent := [n for n in numbers or () if sites[n].membership in ("invited", "removed")]:
-        raise InputError(f"--neighbours: {listing(map(mesh.name_of, absent))} is not in the mesh")
-    entry = SiteRecord(name, "invited", has_moved=True, is_open=True, neighbours=numbers)
+    entry = SiteRecord(name, "invited", has_moved=True, is_open=True, neighbours=neighbours)
     site = mesh.invite(entry)
     if (former := context.session.agents.admissions.by_site.get(site)) is not None:
         context.session.agents.admissions.dismiss(former)
@@ -51,7 +55,7 @@ def _invite(context: Context, name: str, neighbours: list[str] | None) -> int:
     return site
 
 
-def _take_back(context: Context, site: int) -> Steps[bool]:
+def _take_back(context: Context, site: int, neighbours: list[int] | None) -> Steps[bool]:
     """Let a known site into every experiment and, if its agent is silent, let another serve it."""
     mesh, entry = context.mesh, context.mesh.record.sites[site]
     poll = yield from context.poll({site})
@@ -65,6 +69,7 @@ def _take_back(context: Context, site: int) -> Steps[bool]:
         return False
     is_new = not entry.is_awaited
     entry.is_awaited, entry.is_open, entry.has_moved = True, not is_alive, True
+    entry.neighbours = neighbours or entry.neighbours
     context.records.save(mesh.record)
     return is_new
 
@@ -85,7 +90,7 @@ def remove(context: Context, command: RemoveSite) -> Steps[Done]:
         yield
     unreached = yield from context.wait_until_in_force()
     warnings = []
-    if is_new and not _has_handed_over(mesh, site):
+    if not _has_handed_over(mesh, site):
         warnings.append(f"{entry.name} did not hand in its last counts, so the results lack them")
         if context.session.on_loss != "evict" and any(e.keeps_evidence for e in mesh.running()):
             warnings.append(

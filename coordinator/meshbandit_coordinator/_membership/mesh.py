@@ -155,19 +155,23 @@ class Mesh:
         self.record.sites[site].membership = "member"
 
     def take_back(self, site: int, reason: str, *, renews: bool = False) -> None:
-        """Let a site take part again, over all of its links."""
+        """Let a site take part again. If its links lead nowhere, the operator's word adds some."""
         record, entry = self.record, self.record.sites[site]
+        members, edges = sorted({*self.present(), site}), record.edges
+        cuts = [cut for cut in record.cuts if site not in cut]
+        if entry.is_awaited and len(self.topology.among(members, edges, cuts).parts()) > 1:
+            edges, cuts = self.topology.edges_with(site), []
         self.rewire(
-            sorted({*self.present(), site}),
-            record.edges,
-            [cut for cut in record.cuts if site not in cut],
+            members,
+            edges,
+            cuts,
             reason,
             renews=renews,
             must_include=[site] if entry.is_awaited else [],
         )
         entry.membership, entry.reason, entry.is_awaited = "member", None, False
 
-    def check_removal(self, site: int) -> tuple[list[int], list[Edge], list[Edge]]:
+    def check_removal(self, site: int) -> tuple[list[int], list[Edge] | None, list[Edge]]:
         """The members, edges and cuts that would be left."""
         name, members = self.name_of(site), [each for each in self.present() if each != site]
         if not members:
@@ -179,11 +183,10 @@ class Mesh:
 
     def remove_site(self, site: int) -> None:
         entry = self.record.sites[site]
-        if entry.membership in ("member", "leaving"):
+        if entry.membership != "invited":
             members, edges, cuts = self.check_removal(site)
-        else:  # No experiment has it, so no link of theirs need change.
-            members, cuts = self.present(), self.record.cuts
-            edges = [edge for edge in self.topology.edges() if site not in edge]
+        else:  # It has no links yet.
+            members, edges, cuts = self.present(), self.record.edges, self.record.cuts
         for experiment in self.unended():
             experiment.forget(site)
         self.rewire(members, edges, cuts, f"{entry.name} was removed")

@@ -42,8 +42,10 @@ class Topology:
     def edges_with(self, site: int) -> list[Edge]:
         """The mesh's edges once a site has been added. Raises InputError if there are none."""
         neighbours = self._record.sites[site].neighbours
+        if neighbours is None and not self.is_generated:
+            raise InputError("the graph comes from a file, so name the site's --neighbours")
         if neighbours is None:
-            return self._draw(self._linked() | {site})
+            return self._draw(self._linked() | {site}, joining=site)
         linked = self._linked()
         added = [(site, other) for other in neighbours if other in linked]
         return [*self.edges(), *added, *((other, site) for _, other in added)]
@@ -62,10 +64,10 @@ class Topology:
     def edges(self) -> list[Edge]:
         return [(a, b) for a, b in self.whole(self._record.edges).edges.tolist()]
 
-    def _draw(self, sites: set[int]) -> list[Edge]:
+    def _draw(self, sites: set[int], joining: int | None = None) -> list[Edge]:
         """Evicted sites are linked in afterwards, so that the others do not depend on them."""
         scenario, records = self._problem.scenario, self._record.sites
-        present = sorted(site for site in sites if records[site].membership != "evicted")
+        present = sorted(n for n in sites if n == joining or records[n].membership != "evicted")
         if not present:
             raise InputError("that would leave the mesh with no site that takes part")
         graph, _ = build_graph(
