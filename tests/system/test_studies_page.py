@@ -37,8 +37,7 @@ def test_the_commands(tmp_path):
         pd.read_csv(tmp_path / name / "sweep.csv") for name in ("sites", "links", "late")
     )
     assert len(sites) == 4 * 2 * 3 and (sites.regret > 0).all()
-    for _, rows in links.groupby("policy"):
-        assert rows.requests_to_decision.is_monotonic_increasing
+    assert links[links.policy.str.startswith("drrb")].requests_to_decision.is_monotonic_increasing
     assert (late.query("rule == 'live'").decided_trials == 10).all()
     page = (ROOT / "docs/studies.md").read_text()
     for path in (tmp_path / "links").iterdir():

@@ -44,7 +44,7 @@ def check_simulable(problem: Problem, workers: int | None, scheduler: str | None
         for label, policy in policies.items():
             if is_set and not find_policy(policy).serves_live:
                 raise InputError(f"{flag(name)} models live use, which {label} does not have")
-    if scenario.rule and not any(find_policy(each).serves_live for each in policies.values()):
+    if scenario.rule and not any(find_policy(each).has_live_rule for each in policies.values()):
         raise InputError(f"--rule is not used by {listing(policies)}, which learn alike either way")
     sites, arms = len(problem.sites), len(problem.arms)
     kept = 2 * scenario.trials * len(policies) * (len(checkpoints(scenario.horizon)) + arms)

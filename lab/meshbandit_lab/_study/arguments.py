@@ -139,6 +139,8 @@ def _rows_of_means(means: Any, nodes: list[str]) -> list[list[Any]]:
 
 def _long_rows(name: str, frame: Any) -> list[list[Any]]:
     """A long table. Labels that are in the frame's index become columns."""
+    if name == "weights" and hasattr(frame, "items") and not hasattr(frame, "columns"):
+        return [["site", "weight"], *map(list, frame.items())]  # A dict or a series.
     if hasattr(frame, "reset_index") and any(frame.index.names):
         frame = frame.reset_index()
     if not hasattr(frame, "columns"):

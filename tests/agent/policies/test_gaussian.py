@@ -5,7 +5,7 @@ from math import log, sqrt
 import numpy as np
 import pytest
 from scipy.stats import kstest
-from support import ROOT, problem_of
+from support import ROOT, problem_of, run_mesh
 
 from meshbandit import InputError
 from meshbandit._numerics import Purpose, streams
@@ -125,3 +125,12 @@ def test_a_users_policy_says_whether_it_takes_them():
 def test_bad_sigma(settings, message):
     with pytest.raises(InputError, match=message):
         only(**settings)
+
+
+async def test_a_run_over_sockets_equals_the_first_trial(tmp_path):
+    settings = {"agents": 3, "arms": 2, "horizon": 1_000, "noise": "gaussian", "sigma": 0.7}
+    summary, simulated = await run_mesh(tmp_path, **settings), only(**settings, trials=1).summary()
+    assert summary["decided"]
+    assert [summary[name] for name in ("estimates", "decided_at", "pulls")] == [
+        simulated[name] for name in ("estimates", "decided_at", "pulls")
+    ]

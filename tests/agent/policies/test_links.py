@@ -103,5 +103,5 @@ def test_the_rule_can_be_set_apart_from_the_delay():
     assert decided(rule="live")["decided_trials"] == 10
     assert decided(delay=1, rule="horizon")["decided_trials"] < 10
     assert decided() == decided(rule="horizon")
-    with pytest.raises(InputError, match="--rule is not used by central"):
-        only(policy="central", rule="live")
+    with pytest.raises(InputError, match="--rule is not used by drrb"):
+        only(policy="drrb", rule="live")

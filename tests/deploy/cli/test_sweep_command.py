@@ -31,7 +31,19 @@ def test_a_sweep_writes_its_table_and_figures_and_warns_of_a_repeated_flag(tmp_p
 @pytest.mark.system
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_sweep_resumes_to_the_same_table(tmp_path, start, stop):
-    words = ["sweep", "--vary", "seed=0,1,2,3", "--gap", 0, "--trials", 5, "--workers", 1]
+    words = [
+        "sweep",
+        "--vary",
+        "seed=0,1",
+        "--horizon",
+        20_000,
+        "--gap",
+        0,
+        "--trials",
+        3,
+        "--workers",
+        1,
+    ]
     first = start(*words, "--out", "cut")
     until(lambda: list(tmp_path.glob("cut/finished/*.json")))
     first.popen.send_signal(stop)

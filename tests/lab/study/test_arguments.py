@@ -44,6 +44,23 @@ def test_a_frame_of_logged_rewards_gives_what_its_file_gives(tmp_path):
         assert only(rewards=frame, columns="shop,arm,sale").summary() == expected
 
 
+def test_weights_by_site_give_what_their_file_gives(tmp_path):
+    weights = pd.Series([5, 1, 2], FRAME.index[::-1]).rename_axis("site").rename("weight")
+    weights.to_csv(tmp_path / "weights.csv")
+    expected = only(means=FRAME, weights=tmp_path / "weights.csv").pulls
+    assert expected.sum(axis=-1)[0].tolist() == [160, 80, 400]
+    for given in (weights, weights.to_dict(), weights.to_frame()):
+        assert np.array_equal(only(means=FRAME, weights=given).pulls, expected)
+
+
+def test_a_frame_of_counts_and_one_with_gaps():
+    rows = [("a", "x", 1, 10), ("a", "y", 9, 10), ("b", "x", 2, 10), ("b", "y", 7, 10)]
+    counts = pd.DataFrame(rows, columns=["site", "arm", "successes", "trials"])
+    assert only(counts=counts).best_arm.tolist() == [1, 1, 1]
+    gaps = FRAME.assign(third=pd.array([0.5, None, 0.5], "Float64"), fourth=[np.nan, 0.5, 0.5])
+    assert only(means=gaps, missing="skip").arms == ("old", "new")
+
+
 def test_a_graph_is_matched_to_a_frame_by_name():
     graph = nx.Graph([("east, far", "north"), ("north", "=1+1")])
     assert (

@@ -168,7 +168,7 @@ def test_reading_vary():
 
 
 def test_stored_trials_of_format_1_are_read():
-    (path,) = ROOT.glob("tests/data/sweep-1/finished/*.json")
+    (path,) = ROOT.glob("tests/samples/sweep-1/finished/*.json")
     fingerprint = path.name.partition("-")[0]
     records = FinishedTrials(path.parents[1], [fingerprint])[fingerprint]
     assert msgspec.to_builtins(list(records.values())) == json.loads(path.read_text())["records"]
