@@ -199,6 +199,8 @@ class Experiments:
 
     @property
     def have_finished(self) -> bool:
-        """Whether there was learning to do at this site, and all of it is done."""
+        """Whether there was learning to do at this site, and it is done or its log has run out."""
         hosts = [host for each in self.unended if (host := each.active_host) is not None]
-        return bool(hosts) and all(host.learner.finished for host in hosts)
+        return bool(hosts) and all(
+            host.learner.finished or host.source.ran_out is not None for host in hosts
+        )

@@ -163,6 +163,8 @@ class LearnerHost:
             traffic=msgspec.structs.replace(self.message_counts),
             linked_at=self._linked_at,
             exchanged_at=self._exchanged_at,
+            ran_out=self.source.ran_out,
+            logged=[] if self.source.logged is None else self.source.logged.tolist(),
         )
         learner.add_to_report(report)
         return report

@@ -95,6 +95,8 @@ class Report(Struct):
     rewards: RewardCounts | None = None
     findings: Findings | None = None
     site_findings: SiteFindings | None = None
+    ran_out: Count | None = None  # An arm of which the site's log has too few rewards left.
+    logged: list[Annotated[int, Meta(ge=1, le=2**53)]] = []  # By arm, the rows in its own file.
     is_final: bool = False  # The experiment is closed at the site, so these counts will not change.
 
     @property
@@ -112,6 +114,8 @@ class Report(Struct):
             and (view is None or view.fits(arms))
             and (self.findings is None or self.findings.fits(arms))
             and (self.site_findings is None or len(self.site_findings.means) <= arms)
+            and (self.ran_out or 0) < arms
+            and len(self.logged) in (0, arms)
             and bool(self.marks)
             and all(0 <= m.epoch <= last_epoch and len(m.pulls) in widths for m in self.marks)
             and (self.rewards is None or self.rewards.fits(arms))

@@ -3,7 +3,7 @@
 from meshbandit._rewards.choices import ChoiceTracker, Line, PeriodEnded
 from meshbandit._rewards.plan_filler import PlanFiller
 from meshbandit._rewards.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
-from meshbandit._rewards.rewards import Rewards
+from meshbandit._rewards.rewards import Rewards, is_once
 from meshbandit._rewards.sampler import Outcome, PeriodRecord, Pick, Sampler
 from meshbandit._rewards.sources import Replay, Source
 
@@ -23,4 +23,5 @@ __all__ = [
     "checkpoints",
     "in_arm_order",
     "in_turn",
+    "is_once",
 ]

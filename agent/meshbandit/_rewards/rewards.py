@@ -13,6 +13,11 @@ _EXACT_BETA_DRAWS = 1_024
 _REWARDS_AT_A_TIME = 2**16
 
 
+def is_once(draw: Draw) -> bool:
+    """Whether each logged reward is used at most once."""
+    return draw in ("once", "counts-once")
+
+
 @dataclass(frozen=True, eq=False)
 class Rewards:
     """The values of some cells, a cell being one arm at one site, and how to play them.
@@ -34,7 +39,7 @@ class Rewards:
 
     @property
     def can_run_out(self) -> bool:
-        return self.draw in ("once", "counts-once")
+        return is_once(self.draw)
 
     @cached_property
     def sizes(self) -> Integers:

@@ -1,6 +1,6 @@
 """The rewards of every arm at every site, as the readers give them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,16 @@ class Table:
 
     def draw(self, replay: Draw) -> Draw:
         """How to play a log or counts. Drawing a trial at random is a coin flip at the rate."""
-        return "bernoulli" if self.trials is not None and replay == "sample" else replay
+        for_counts: dict[Draw, Draw] = {"sample": "bernoulli", "once": "counts-once"}
+        return replay if self.trials is None else for_counts.get(replay, replay)
+
+    def played(self, draw: Draw) -> "Table":
+        """With the values that the draw needs. Counts that are used once need both numbers."""
+        if draw != "counts-once":
+            return self
+        trials = self.sizes.ravel()
+        pairs = np.column_stack((np.rint(self.values * trials), trials))
+        return replace(self, values=pairs.astype(np.float64).ravel(), offsets=2 * self.offsets)
 
     @cached_property
     def means(self) -> Floats:

@@ -1,6 +1,20 @@
 """Turns settings into a problem: its files read, and its parts checked against each other."""
 
 from meshbandit_coordinator._scenario.experiments import experiment_problem
+from meshbandit_coordinator._scenario.log_size import (
+    LogSize,
+    certificate_about,
+    doubts_about_log,
+    ran_out_in_words,
+)
 from meshbandit_coordinator._scenario.problem import Problem, load_problem
 
-__all__ = ["Problem", "experiment_problem", "load_problem"]
+__all__ = [
+    "LogSize",
+    "Problem",
+    "certificate_about",
+    "doubts_about_log",
+    "experiment_problem",
+    "load_problem",
+    "ran_out_in_words",
+]

@@ -162,7 +162,9 @@ class Agents:
             assigned.twin = self._sightings[site].twin_of(status.contact)
         if table is not None and (status is None or not status.placed):
             start = assigned.data_offset = status.data_bytes if status else 0
-            assigned.data, assigned.data_size = table_piece(table, site, start)
+            assigned.data, assigned.data_size = table_piece(
+                table.played(self._mesh.problem.draw), site, start
+            )
         return assigned
 
     def tick(self, now: float) -> None:

@@ -1,9 +1,11 @@
 """A run at the coordinator, from the first agent's arrival to the last one's release."""
 
+from collections.abc import Collection
 from enum import Enum
 
 from meshbandit._base import InputError, counted, listing
 from meshbandit._protocol import Refused, Released, Status, Waiting
+from meshbandit._rewards import is_once
 from meshbandit._state import Notice
 from meshbandit_coordinator._membership import (
     AgentRecord,
@@ -240,6 +242,8 @@ class Session:
         mesh, members = self.mesh, self.mesh.present()
         if self.ends_when_finished and all(map(self.agents.is_done, members)):
             self._finish(Outcome("complete"), now)
+        elif self._has_log_run_out(members):
+            self.end(Outcome("complete"), now)
         elif self.on_loss == "wait":
             return
         elif self._is_deserted(now):
@@ -258,6 +262,13 @@ class Session:
                 else:
                     advice = "waiting. `meshbandit site remove` goes on without a site"
                     self.agents.notices.append(Notice(f"{error}; {advice}", "cannot evict"))
+
+    def _has_log_run_out(self, members: Collection[int]) -> bool:
+        """Every policy needs every site, so the first that has no rewards left ends the run."""
+        if not is_once(self.problem.draw):
+            return False
+        reports = (each.reports.get(site) for each in self.mesh.unended() for site in members)
+        return any(report is not None and report.ran_out is not None for report in reports)
 
     def _is_deserted(self, now: float) -> bool:
         """When all agents are gone, none is left to report another."""

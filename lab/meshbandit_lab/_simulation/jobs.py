@@ -11,6 +11,7 @@ from meshbandit_coordinator._scenario import Problem
 def job_of(problem: Problem, policy: PolicySettings) -> Job:
     scenario, table = problem.scenario, problem.table
     assert table is not None
+    table = table.played(problem.draw)
     mixing = problem.mixing(policy) if find_policy(policy).needs_mixing else None
     _ = problem.graph.centre  # Cached now, so that no worker has to find it again.
     return Job(

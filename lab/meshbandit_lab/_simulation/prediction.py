@@ -10,11 +10,11 @@ from meshbandit._learning import question
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies import built_in
 from meshbandit._protocol import PolicySettings
-from meshbandit._rewards import Rewards
+from meshbandit._rewards import Rewards, is_once
 from meshbandit._runtime import find_policy
 from meshbandit._tables import Table
 from meshbandit_coordinator._membership import graph_facts
-from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._scenario import Problem, doubts_about_log
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
@@ -61,6 +61,7 @@ def describe(problem: Problem) -> dict[str, Any]:
             "greatest_degree": int(degrees.max()),
         },
         "inputs": [reading.facts() for reading in problem.readings],
+        "doubts_about_log": doubts_about_log(problem),
         "best_arm": None,
         "predictions": [],
         "recommendation": None,
@@ -132,6 +133,13 @@ def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[
         if not find_policy(policy).aims_to_decide(policy):
             continue
         slots = predictions[label]["decided_at"]
+        needed = predictions[label]["requests_to_decision"]
+        rows = problem.table.sizes.sum() if problem.table else 0
+        if is_once(problem.draw) and needed and needed > rows:
+            warnings.append(
+                f"the log is likely to run out: {label} needs about"
+                f" {float(f'{needed:.2g}'):,.0f} rewards to decide, and it has {rows:,}"
+            )
         if slots is None:
             warnings.append(
                 f"{label} is unlikely ever to decide: the best arms are tied or nearly so"

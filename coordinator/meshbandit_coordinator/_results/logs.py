@@ -1,0 +1,42 @@
+"""What a run's summary says about its rewards: whether they speak for the world, or ran out."""
+
+from typing import Any
+
+import numpy as np
+
+from meshbandit._protocol import Estimates
+from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._scenario import LogSize, certificate_about, ran_out_in_words
+
+
+def log_facts(experiment: Experiment, view: Estimates | None) -> tuple[dict[str, Any], list[str]]:
+    """The summary's fields, and its warnings."""
+    problem, reports = experiment.problem, experiment.reports
+    tolerance = problem.only_policy()[1].tolerance
+    # An agent that neither measures nor serves choices has no counts of rewards.
+    has_files = not problem.scenario.live and any(each.rewards is None for each in reports.values())
+    about = certificate_about(problem, has_files_at_sites=has_files)
+    facts: dict[str, Any] = {"certificate_about": about, "ran_out": False, "more_rows_needed": None}
+    log = LogSize.of(problem) or _log_at_the_sites(experiment, view)
+    if about == "table":
+        return facts, log.doubts(tolerance) if log else []
+    ends = [(site, each.ran_out) for site, each in reports.items() if each.ran_out is not None]
+    if not ends or (view is not None and view.decided_at is not None):
+        return facts, []
+    site, arm = min(ends)
+    findings = max(reports.values(), key=lambda report: report.steps).findings
+    more_rows = log.more_rows_needed(view, findings, tolerance) if log else None
+    cause = f" of rewards for {problem.arms[arm]} at {problem.sites[site]}"
+    facts |= {"ran_out": True, "more_rows_needed": more_rows}
+    return facts, [ran_out_in_words(cause, more_rows)]
+
+
+def _log_at_the_sites(experiment: Experiment, view: Estimates | None) -> LogSize | None:
+    """Agents report only how many rows they hold, so the run's estimates stand for the means."""
+    problem, paces = experiment.problem, experiment.problem.weights.paces
+    sizes = {site: each.logged for site, each in experiment.reports.items() if each.logged}
+    if not sizes or view is None:
+        return None
+    means = np.array([mean or 0.0 for mean in view.means]).clip(0, 1)
+    own_paces = None if paces is None or not paces[[*sizes]].any() else paces[[*sizes]]
+    return LogSize(problem.arms, means, np.array([*sizes.values()]), None, own_paces)

@@ -1,0 +1,131 @@
+"""Whether a log is large enough to say anything about the world that it was drawn from.
+
+A run that draws a log's rows again and again can certify any difference between the log's own
+means, however small the log. So the log is also put to an ordinary test of significance.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+
+from meshbandit._numerics import Floats, Integers
+from meshbandit._protocol import Estimates, Findings
+from meshbandit._rewards import is_once
+from meshbandit_coordinator._scenario.problem import Problem
+
+SIGNIFICANCE = 0.01
+_PRICE_OF_PEEKING = 2.5  # A test that may stop at any time needs about this many times the rows.
+_LEAST_GROWTH = 1.2
+_TIED = 1e9  # A log would have to grow by more than this only for a gap that is rounding error.
+
+
+@dataclass(frozen=True, eq=False)
+class LogSize:
+    """What the test needs of a log. Rewards are in [0, 1]."""
+
+    arms: Sequence[str]
+    means: Floats  # The arms' global ones.
+    sizes: Integers  # By site and arm.
+    variances: Floats | None  # By site and arm. Where unknown, the largest possible is taken.
+    paces: Floats | None  # The sites' weights, if they are not equal.
+
+    @classmethod
+    def of(cls, problem: Problem) -> "LogSize | None":
+        """None unless the scenario itself names a log or counts."""
+        table, paces = problem.table, problem.weights.paces
+        if table is None or not problem.is_logged:
+            return None
+        return cls(table.arms, problem.global_means, table.sizes, table.variances, paces)
+
+    def closest_rival(self, tolerance: float) -> tuple[int, float]:
+        """The arm that is hardest to tell from the best, and by what factor the log must grow."""
+        means, sizes = self.means, self.sizes
+        variances = np.broadcast_to(means * (1 - means), sizes.shape)
+        if self.variances is not None:
+            unbiased = self.variances * sizes / np.maximum(sizes - 1, 1)
+            variances = np.where(sizes > 1, unbiased, variances)
+        weights = np.ones(len(sizes)) if self.paces is None else self.paces
+        by_row = (weights / weights.sum())[:, None] ** 2 / sizes
+        # The second term allows for rare rewards that a small log has not shown at all.
+        errors = (variances * by_row).sum(axis=0) + 2 * by_row.sum(axis=0) ** 2
+        leader, level = int(means.argmax()), SIGNIFICANCE / (len(means) * (len(means) - 1))
+        leads = np.maximum(means[leader] - means + tolerance, 1e-100)
+        growth = NormalDist().inv_cdf(level) ** 2 * (errors + errors[leader]) / leads**2
+        growth[leader] = 0
+        return int(growth.argmax()), float(growth.max())
+
+    def doubts(self, tolerance: float) -> list[str]:
+        """A warning, unless the best arm is significantly ahead of every other."""
+        rival, growth = self.closest_rival(tolerance)
+        if growth <= 1:
+            return []
+        leader = self.arms[int(self.means.argmax())]
+        more = (
+            f"At this gap, that takes about {_roughly(self.sizes.sum() * (growth - 1)):,} more rows"
+            if growth < _TIED
+            else "They are tied in it"
+        )
+        return [
+            f"the log is too small to tell {leader} from {self.arms[rival]}"
+            " in the world: their difference may well be chance, and a certificate holds only for"
+            f" the table. {more}. With --replay once, a certificate holds for the world"
+        ]
+
+    def more_rows_needed(
+        self, view: Estimates | None, findings: Findings | None, tolerance: float
+    ) -> int | None:
+        """For a run that used up this log. None if the best arms are tied in it.
+
+        The run's intervals would narrow with the root of the number of rows. The first ones are
+        cut off by the range, or there are none, so the test of significance gives a floor.
+        """
+        rival, growth = self.closest_rival(tolerance)
+        if growth >= _TIED:
+            return None
+        leader = int(self.means.argmax())
+        lead = self.means[leader] - self.means[rival] + tolerance
+        by_intervals = (_half_width(view, findings, (leader, rival)) / lead) ** 2
+        growth = max(by_intervals, _PRICE_OF_PEEKING * growth, _LEAST_GROWTH)
+        return _roughly(self.sizes.sum() * (growth - 1))
+
+
+def _half_width(view: Estimates | None, findings: Findings | None, pair: Sequence[int]) -> float:
+    """Of a run's interval for the difference between two arms, or 0 if it has none."""
+    if findings is not None:
+        gaps = [gap for arm, gap in findings.standing.gaps.items() if arm in pair]
+        return max((high - low for _, low, high in gaps), default=0.0) / 2
+    if view is None or view.low is None or view.high is None:
+        return 0.0
+    return sum(view.high[arm] - view.low[arm] for arm in pair) / 2
+
+
+def certificate_about(
+    problem: Problem, *, has_files_at_sites: bool = False
+) -> Literal["means", "table", "world"]:
+    """What a certificate speaks of: means that were given, a log's own rows, or their source."""
+    if problem.table is not None and not problem.is_logged:
+        return "means"
+    is_logged = problem.is_logged or has_files_at_sites
+    return "table" if is_logged and not is_once(problem.draw) else "world"
+
+
+def doubts_about_log(problem: Problem) -> list[str]:
+    """The warning that a scenario's own log is too small, if it is, and is drawn from again."""
+    log = LogSize.of(problem) if certificate_about(problem) == "table" else None
+    return log.doubts(min(each.tolerance for each in problem.policies.values())) if log else []
+
+
+def ran_out_in_words(cause: str, more_rows: int | None) -> str:
+    if more_rows is None:
+        return f"the log ran out{cause}. Nothing in it says how many more rows a certificate needs"
+    return (
+        f"the log ran out{cause}. If the gaps stay as they are, a certificate needs about"
+        f" {more_rows:,} more rows; if the best arms are equal, no number will do"
+    )
+
+
+def _roughly(count: float) -> int:
+    return max(1, round(float(f"{count:.2g}")))
