@@ -45,3 +45,13 @@ def project(base, checkout, tmp_path):
     project = Project(checkout, tmp_path, base)
     yield project
     project.remove()
+
+
+@pytest.fixture
+def shop(project, image, agent_image):
+    """A project for examples/shop/compose.yaml, on any free ports of the host."""
+    project.variables |= {f"{name}_PORT": "" for name in ("SHOP", "BERLIN", "LIMA", "OSAKA")}
+    project.variables["COMPOSE_FILE"] = "examples/shop/compose.yaml"
+    project.variables["COMPOSE_PROJECT_NAME"] = project.folder.name
+    project.compose("build", "--quiet")
+    return project

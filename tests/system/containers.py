@@ -60,6 +60,17 @@ def same_learning(first, second):
         assert first[field] == second[field], field
 
 
+# The busy site prefers `old`, and so does the mesh by these weights. With equal ones `new` wins.
+WEIGHTED_SCENARIO = 'counts = "counts.csv"\nweights = "weights.csv"\nhorizon = 5000\n'
+
+
+def write_weighted_tables(folder):
+    rows = ["a,old,80,100", "a,new,30,100", "b,old,20,100", "b,new,70,100"]
+    rows += ["c,old,20,100", "c,new,70,100"]
+    (folder / "counts.csv").write_text("\n".join(["site,arm,successes,trials", *rows]))
+    (folder / "weights.csv").write_text("site,weight\na,10\nb,1\nc,1\n")
+
+
 class Project:
     """A clone in which to type docker compose. Its folder's name keeps it apart from any other."""
 
@@ -124,6 +135,9 @@ class Project:
 
     def container(self, name):
         return f"{self.folder.name}-{name}"
+
+    def url_of(self, service, port):
+        return f"http://{self.compose('port', service, port)}"
 
     def _results(self):
         return {path.parent for path in self.folder.glob("runs/*/summary.json")}

@@ -4,8 +4,17 @@ import os
 import shutil
 
 import pytest
-from support import DATA, summary_of
-from system.containers import SYSTEM, docker, inspect, output_of, require_root_and, same_learning
+from support import DATA, summary_of, until
+from system.containers import (
+    SYSTEM,
+    WEIGHTED_SCENARIO,
+    docker,
+    inspect,
+    output_of,
+    require_root_and,
+    same_learning,
+    write_weighted_tables,
+)
 
 pytestmark = SYSTEM
 OWNER = 4321
@@ -67,16 +76,28 @@ def test_own_data_gives_a_result_that_its_owner_can_repeat_and_delete(project, t
 
 
 @pytest.mark.usefixtures("image")
-def test_up_exits_by_itself_when_the_count_does_not_fit(project):
+def test_up_fails_by_itself_when_the_count_does_not_fit(project):
     project.use_scenario('means = "ten-arms.csv"', DATA / "ten-arms.csv")
     project.start("docker compose up --scale agent=3")
-    project.wait()
+    assert project.wait() != 0
     assert project.log.count("3 agents do not fit the 8 sites") == 1
     assert inspect(project.container("coordinator-1"))["State"]["ExitCode"] == 2
-    assert project.compose("ps", "--quiet") == ""
+    until(lambda: project.compose("ps", "--quiet") == "")
 
 
-def test_the_image_is_not_root_and_holds_no_token(image):
+@pytest.mark.usefixtures("image")
+def test_split_takes_its_weights_and_counts_from_files(project, tmp_path):
+    scenario = project.use_scenario(WEIGHTED_SCENARIO)
+    write_weighted_tables(scenario.parent)
+    summary = project.run("docker compose up --scale agent=3")
+    assert (summary["policy"], summary["best_arm"], summary["decided"]) == ("split", "old", True)
+    again = summary_of("run", project.result / "scenario.toml", cwd=tmp_path)
+    assert (again["pulls"], again["gaps"]) == (summary["pulls"], summary["gaps"])
+
+
+@pytest.mark.parametrize("target", ["image", "agent_image"])
+def test_the_images_are_not_root_and_hold_no_token(request, target):
+    image = request.getfixturevalue(target)
     looked = docker("run", "--rm", "--entrypoint", "sh", image, "-c", "id -u; ls -A /state")
     assert looked == "10001"
     assert not any("TOKEN" in each for each in inspect(image)["Config"]["Env"])

@@ -10,7 +10,14 @@ import zipfile
 
 import pytest
 from support import DATA, cli, summary_of, until
-from system.containers import SYSTEM, docker, output_of, same_learning
+from system.containers import (
+    SYSTEM,
+    WEIGHTED_SCENARIO,
+    docker,
+    output_of,
+    same_learning,
+    write_weighted_tables,
+)
 
 pytestmark = SYSTEM
 
@@ -109,6 +116,15 @@ def test_arms_are_measured_inside_the_containers(image, tmp_path):
     )
     means = {arm: each["mean"] for arm, each in summary["estimates"].items()}
     assert means == pytest.approx({"0.25": 0.25, "0.75": 0.75})
+
+
+def test_the_agents_own_image_runs_split_with_weights_and_counts_from_files(agent_image, tmp_path):
+    (tmp_path / "scenario.toml").write_text(WEIGHTED_SCENARIO)
+    write_weighted_tables(tmp_path)
+    summary = summary_of("run", "scenario.toml", "--docker", "--image", agent_image, cwd=tmp_path)
+    assert (summary["policy"], summary["best_arm"], summary["decided"]) == ("split", "old", True)
+    local = summary_of("run", "scenario.toml", cwd=tmp_path)
+    assert (local["pulls"], local["gaps"]) == (summary["pulls"], summary["gaps"])
 
 
 def test_a_missing_image_is_bad_input(tmp_path):
