@@ -33,7 +33,9 @@ class Acknowledged:
 def run_application(world, site, reward_of, seconds):
     """Choose in every experiment at a steady rate, and report each reward late."""
     world.after(seconds, run_application, world, site, reward_of, seconds)
-    if not (site.is_awake and site.core.is_admitted and site.core.released is None):
+    if not (
+        world.has_traffic and site.is_awake and site.core.is_admitted and site.core.released is None
+    ):
         return
     for experiment in list(site.core.experiments.by_number.values()):
         if site.is_up and not (

@@ -28,6 +28,9 @@ class Watcher:
         assert self.expects_refusals or not is_refusal, f"an honest message was refused: {text}"
         assert self.expects_refusals or not is_failure, text
 
+    def stored(self, site):
+        """A site has written to its disk, so all that it holds now would survive a crash."""
+
     def stepped(self, site):
         for experiment in site.core.experiments or ():
             host = experiment.active_host

@@ -160,6 +160,10 @@ class Site(Process):
     def address(self):
         return f"tcp://host:{self.port}"
 
+    def store(self, changes):
+        super().store(changes)
+        self.world.watcher.stored(self)
+
     def experiment(self, name="default"):
         experiments = self.core.experiments
         return experiments and experiments.by_name.get(name)
@@ -239,6 +243,7 @@ class Operator:
 
 
 class World:
+    has_traffic = True  # Whether the applications are still making choices.
     stays = False  # Whether agents stay up after the end, as they do inside an application.
 
     def __init__(self, problem, random, watcher):

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from meshbandit._base import PeerError, limits
 from meshbandit._learning import History, Host, Learner, Snapshot
 from meshbandit._links import Channel
-from meshbandit._policies.split.findings import findings_of, rules_of, standing_of
+from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.live import outlook
 from meshbandit._policies.split.live.agreement import Agreement, AgreementState, merged
 from meshbandit._policies.split.live.handover import Handovers, HandoverState
@@ -62,6 +63,7 @@ class LiveLearner(Learner):
         self._told: dict[int, Period] = {}  # The latest plan that each listener has been sent.
         self._has_lost_evidence = self._lacks_evidence = False
         self._history = self._stored_history = History()
+        self._shown: Evidence | None = None
         self._view: Estimates | None = None
 
     def begin_epoch(self) -> None:
@@ -75,8 +77,11 @@ class LiveLearner(Learner):
     def reconfigure(self) -> None:
         """Show the confirmed evidence in the light of the arms that this site has heard of."""
         state = self.agreement.confirmed
-        view = self._view = outlook.view_of(state.evidence, self.host.config) if state else None
-        self._sampler.winner = view.leader if view and view.decided_at is not None else None
+        shown = self._shown = outlook.as_heard(state.evidence, self.host.config) if state else None
+        has_view = shown is not None and (shown.requests > 0 or shown.winner is not None)
+        self._view = estimates_of(shown) if shown and has_view else None
+        if shown is not None:
+            self._sampler.expect(shown.allocation(), shown.winner)
 
     def leave(self) -> None:
         """Count no more requests, settle those that wait, and hand the totals to a neighbour."""
@@ -235,8 +240,8 @@ class LiveLearner(Learner):
 
     def add_to_report(self, report: Report) -> None:
         state = self.agreement.confirmed
-        if state is not None and state.evidence.arms <= len(self.host.config.arms):
-            report.findings = findings_of(state.evidence, self._history, None, state.counted_until)
+        if state is not None and self._shown is not None:
+            report.findings = findings_of(self._shown, self._history, None, state.counted_until)
         report.site_findings = replace(
             self._sampler.findings(),
             passed_over=self._reporting.state.passed_over,
@@ -258,10 +263,8 @@ class LiveLearner(Learner):
         return None if view is None else view.leader, []
 
     def error_bound(self) -> float:
-        state = self.agreement.confirmed
-        return (
-            rules_of(self.host.config.policy).delta if state is None else state.evidence.error_bound
-        )
+        shown = self._shown
+        return rules_of(self.host.config.policy).delta if shown is None else shown.error_bound
 
     def describe(self, body: Body) -> dict[str, Any]:
         return described(body)

@@ -75,7 +75,6 @@ class SamplerState(Struct, forbid_unknown_fields=True):
     """All that the sampler stores. ``unsettled`` and ``seen`` serve only for guesses."""
 
     periods: dict[Period, OpenPeriod]
-    allocation: Allocation | None  # The last that it heard of.
     unsettled: list[int]
     seen: ArmTotals
     counted: ArmTotals

@@ -1,11 +1,8 @@
 """What a live site tells its users: the confirmed evidence, and what keeps it from learning."""
 
-from contextlib import suppress
-
 from meshbandit._base import InputError, limits
 from meshbandit._policies.split.evidence import Evidence
-from meshbandit._policies.split.findings import estimates_of
-from meshbandit._protocol import Estimates, ExperimentConfig
+from meshbandit._protocol import ExperimentConfig
 
 LACKS_EVIDENCE = (
     "counting has stopped, because only sites that have been evicted hold the newest evidence."
@@ -25,15 +22,15 @@ OTHER_ARMS = (
 )
 
 
-def view_of(evidence: Evidence, config: ExperimentConfig) -> Estimates | None:
-    """The estimates, for the arms of this site's configuration. None while there are none.
+def as_heard(evidence: Evidence, config: ExperimentConfig) -> Evidence | None:
+    """The evidence as it will be for the arms that this site has heard of. It is never stored.
 
-    The site may hear of a change of arms before the evidence does. Even so, a retired arm must not
-    lead, and a certificate does not cover an added one.
+    A site may hear of a change before the evidence does. Even so, a retired arm must not lead, and
+    a certificate does not cover an added one. None if the evidence has arms that it cannot name.
     """
     if evidence.arms > len(config.arms):
         return None
-    with suppress(InputError):  # Every arm is retired, by a change that this site has half heard.
-        evidence = evidence.with_arms(len(config.arms), config.retired)
-    view = estimates_of(evidence)
-    return view if evidence.requests or evidence.winner is not None else None
+    try:
+        return evidence.with_arms(len(config.arms), config.retired)
+    except InputError:  # Between them, the evidence and this site have retired every arm.
+        return None

@@ -18,7 +18,7 @@ from meshbandit._policies.split.live.open_periods import (
     SamplerState,
 )
 from meshbandit._policies.split.live.periods import Period
-from meshbandit._policies.split.period import draw_arms, guess
+from meshbandit._policies.split.period import Allocation, draw_arms, guess
 from meshbandit._protocol import SiteFindings
 from meshbandit._rewards import Outcome, PeriodRecord, Pick, Sampler
 
@@ -30,7 +30,7 @@ class PeriodSampler(Sampler):
     """Whether a request counts is settled before its arm is drawn, and never depends on the arm.
 
     A request counts if it comes in an open period whose shares this site can follow. Any other
-    gets an arm by the latest shares, as far as they are for arms that the site may serve.
+    gets an arm by the shares that the site expects of the next period, or else by equal ones.
     """
 
     State = SamplerState
@@ -39,8 +39,9 @@ class PeriodSampler(Sampler):
     def __init__(self, arms: int, secret: bytes) -> None:
         super().__init__(arms)
         self._secret = secret
+        self._expected: Floats = np.zeros(0)
         seen, counted = (ArmTotals([0] * arms, [0.0] * arms) for _ in range(2))
-        self.restore(SamplerState({}, None, [0] * arms, seen, counted))
+        self.restore(SamplerState({}, [0] * arms, seen, counted))
 
     def snapshot(self) -> SamplerState:
         return self._state
@@ -96,6 +97,12 @@ class PeriodSampler(Sampler):
         )
         self.change(Opened(plan.period, plan.allocation, plan.began, guesses.tolist(), now))
 
+    def expect(self, allocation: Allocation, winner: int | None) -> None:
+        """Hear what the evidence says now. It has no bearing on requests that count."""
+        self._expected, self.winner = allocation.shares, winner
+        if not self.is_counting:
+            self._prepare()
+
     def findings(self) -> SiteFindings:
         state = self._state
         return replace(
@@ -126,7 +133,6 @@ class PeriodSampler(Sampler):
             self.current = self.periods[event.period] = OpenPeriod(
                 event.period, event.allocation, event.began, event.guesses, *totals
             )
-            self._state.allocation = event.allocation
         self._prepare()
 
     def _on_released(self, event: Released) -> None:
@@ -150,17 +156,17 @@ class PeriodSampler(Sampler):
 
     def _prepare(self) -> None:
         """Work out each arm's answer ahead, so that a request only looks one up."""
-        allocation = self._state.allocation
-        planned = np.zeros(0) if allocation is None else allocation.shares
         is_allowed = np.ones(self.arms)
         is_allowed[list(self.retired)] = 0
-        shares = _resized(planned, self.arms) * is_allowed
-        period = None if self.current is None else self.current.period
-        can_follow = bool(np.count_nonzero(shares) == np.count_nonzero(planned))
-        self.is_counting = period is not None and can_follow
+        period, shares = None, _resized(self._expected, self.arms) * is_allowed
+        if self.current is not None:
+            planned = self.current.allocation.shares
+            allowed = _resized(planned, self.arms) * is_allowed
+            if np.count_nonzero(allowed) == np.count_nonzero(planned):
+                period, shares = self.current.period, allowed
+        self.is_counting = period is not None
         if not self.is_counting:
-            shares, period = shares if shares.any() else is_allowed, None
-            shares = shares / shares.sum()
+            shares = shares / shares.sum() if shares.any() else is_allowed / is_allowed.sum()
         self.shares: Floats = shares
         self._picks = {
             arm: Pick(arm, self.is_counting, share, *period or ())

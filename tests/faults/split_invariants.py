@@ -1,0 +1,161 @@
+"""What must hold of split's evidence, whatever the faults and the changes.
+
+The watcher keeps every site's totals of every period. Whenever a site has stored a confirmed state,
+it works out for itself what that state must be. It goes by who really took part in each epoch, and
+not by the agents' own bookkeeping.
+"""
+
+from collections import Counter, defaultdict
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from faults.invariants import Watcher
+from meshbandit._policies.split.live import LiveLearner
+
+
+class SplitWatcher(Watcher):
+    """Holds each live split experiment to an audit of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.audits, self.counts = {}, Counter()
+
+    def stored(self, site):
+        for experiment in site.core.experiments or ():
+            if experiment.host is not None and isinstance(experiment.host.learner, LiveLearner):
+                name = experiment.config.name
+                if name not in self.audits:
+                    self.audits[name] = Audit(site.world, self.counts)
+                self.audits[name].look_at(site, experiment)
+
+
+class Audit:
+    """One experiment. An agent is known by its key, which a site loses with its journal."""
+
+    def __init__(self, world, counts):
+        self.world, self.counts = world, counts
+        self.served = defaultdict(dict)  # By period and agent.
+        self.members = defaultdict(set)  # By epoch, the agents that have stored a proposal in it.
+        self.sites, self.leavers, self.has_forked = {}, set(), False
+        self.versions = {}  # All that were confirmed anywhere, by epoch and serial.
+        self._seen = {}
+
+    def look_at(self, site, experiment):
+        learner, sampler, agent = experiment.host.learner, experiment.tracker.sampler, site.key
+        self.sites[agent] = site
+        for period, record in sampler.periods.items():
+            self._note_period(period, agent, record)
+        if sampler.is_counting:
+            shares = sampler.current.allocation.shares
+            chances = {arm: pick.probability for arm, pick in sampler._picks.items()}
+            assert chances == {arm: share for arm, share in enumerate(shares) if share}, (
+                "a site counts requests that it draws under the wrong shares"
+            )
+        if learner._handovers.state.is_leaving:
+            self.leavers.add(agent)
+        versions = learner.agreement.versions
+        if "stored" in versions:
+            self.members[versions["stored"].epoch].add(agent)
+        if "confirmed" in versions and self._seen.get(agent) != versions["confirmed"].age:
+            version = versions["confirmed"]
+            self._seen[agent] = version.age
+            self._check_version(version)
+            self._check_own_count(agent, version.state, sampler.findings().counted)
+
+    def _note_period(self, period, agent, record):
+        others = self.served[period]
+        if others.get(agent) is not record:
+            assert all(each.allocation == record.allocation for each in others.values()), (
+                "one period was served under different shares"
+            )
+            others[agent] = record
+
+    def _check_version(self, version):
+        if version.age in self.versions:
+            assert self.versions[version.age] == version, "two sites hold different verdicts"
+            return
+        earlier = [each for each in self.versions.values() if each.age < version.age]
+        later = [each for each in self.versions.values() if each.age > version.age]
+        self.versions[version.age] = version
+        if earlier:
+            self._check_step(max(earlier, key=lambda each: each.age), version)
+        if later:
+            self._check_step(version, min(later, key=lambda each: each.age))
+
+    def _check_step(self, older, newer):
+        """The newer state must be the older one plus what was served in the periods between."""
+        before, after = older.state, newer.state
+        counted_by = [
+            [state.epoch_that_counted(period) for period in self._periods(None, before.last_period)]
+            for state in (before, after)
+        ]
+        if counted_by[0] != counted_by[1] or after.evidence.revision < before.evidence.revision:
+            assert all(map(self._is_forgotten, self.members[older.epoch])), (
+                "two sites hold different verdicts for one period"
+            )
+            self.has_forked = True
+            self.counts["evidence lost with all its holders"] += 1
+            return
+        if self.has_forked:
+            return
+        periods = self._periods(before.last_period, after.last_period)
+        parts = [self._parts(period, after.epoch_that_counted(period)) for period in periods]
+        least = sum(each.requests for own, _ in parts for each in own)
+        inherited = sum(each.requests for _, handed in parts for each in handed)
+        added = after.evidence.requests - before.evidence.requests
+        assert added <= least + inherited, "requests were counted twice"
+        assert added >= least, "a member's requests were left out"
+        self.counts["periods counted"] += len(periods)
+        self.counts["periods from an earlier epoch"] += sum(
+            period.epoch < after.epoch_that_counted(period) for period in periods
+        )
+        self.counts["requests counted through an heir"] += added - least
+        if added == least + inherited and not before.evidence.rules.min_duration:
+            self._replay(before.evidence, [own + handed for own, handed in parts], after.evidence)
+
+    def _replay(self, evidence, periods, expected):
+        if (evidence.arms, evidence.retired) != (expected.arms, expected.retired):
+            self.counts["changes of arms"] += 1
+            return  # It is not known between which two periods the change came.
+        for records in filter(None, periods):
+            totals = reduce(add, (each.served().sums.totals() for each in records))
+            evidence = evidence.count(records[0].allocation, totals)
+        assert (evidence.winner, evidence.candidates) == (expected.winner, expected.candidates)
+        for own, theirs in zip(evidence.comparisons, expected.comparisons, strict=True):
+            assert np.allclose(own._rows, theirs._rows), "a period was counted under wrong shares"
+        self.counts["verdicts replayed"] += 1
+
+    def _periods(self, after, up_to):
+        return [
+            period
+            for period in sorted(self.served)
+            if up_to is not None and period <= up_to and (after is None or period > after)
+        ]
+
+    def _parts(self, period, epoch):
+        """The members' records, which must be counted, and the leavers', which may."""
+        records, members = self.served[period], self.members[epoch]
+        own = [record for agent, record in records.items() if agent in members]
+        assert not any(each.waiting for each in own), "a period was counted before it had settled"
+        gone = (self.leavers - members) & records.keys()
+        return own, [records[agent] for agent in gone if records[agent].requests]
+
+    def _check_own_count(self, agent, state, counted):
+        if self.has_forked or agent in self.leavers:
+            return
+        expected = sum(
+            self.served[period][agent].requests
+            for period in self._periods(None, state.last_period)
+            if agent in self.served[period]
+            and agent in self.members[state.epoch_that_counted(period)]
+        )
+        assert counted == expected, "a site is wrong about which of its requests were counted"
+
+    def _is_forgotten(self, agent):
+        """Whether its journal is gone, or an operator has given its site up or to another agent."""
+        site, session = self.sites[agent], self.world.hub.session
+        admitted = session.agents.admissions.by_site.get(site.number)
+        is_removed = session.record.sites[site.number].membership == "removed"
+        return site.key != agent or is_removed or admitted is None or admitted.identity != agent

@@ -1,0 +1,340 @@
+"""What split does in each kind of change, one scripted story at a time, under the same watcher."""
+
+from random import Random
+
+import pytest
+
+from faults import changes
+from faults.split_schedules import (
+    check_counts,
+    divide,
+    drained_summary,
+    learner_of,
+    new_world,
+    root_of,
+    run_until,
+)
+from faults.world import HUB
+from meshbandit._base import limits
+from meshbandit._core import events, live_status
+from meshbandit._policies.split.live import learner, reporting, root, summing
+from meshbandit._policies.split.live.agreement import Agreement
+from meshbandit._protocol import AddArm, AddSite, RemoveSite, RetireArm
+from meshbandit._state import Stored, StoredDict
+
+TIED = {"a": 0.5, "b": 0.5, "c": 0.5}
+CLEAR = {"a": 0.1, "b": 0.6, "c": 0.1, "d": 1.0}
+
+
+def busy_world(means=TIED, requests=5, sites=3, topology="complete", **settings):
+    """Each site serves some requests twice a second, and has their rewards at once."""
+    world = new_world(Random(0), sites, topology, **{"delta": 0.001} | settings)
+    world.means, world.requests = means, requests
+    for site in world.sites:
+        serve(world, site)
+    return world
+
+
+def serve(world, site):
+    world.after(0.5, serve, world, site)
+    if world.has_traffic and site.is_up and (experiment := site.experiment()):
+        for _ in range(world.requests):
+            chosen = experiment.tracker.choose(world.now)
+            arm = experiment.config.arms[chosen.pick.arm]
+            assert chosen.pick.arm not in experiment.config.retired
+            experiment.tracker.reward(
+                chosen.serial, float(world.random.random() < world.means[arm])
+            )
+        site.handle(events.Served((0,)))
+
+
+def status(site):
+    return live_status(site.core, site.experiment(), None, site.world.now)
+
+
+def wait(world, seconds):
+    world.run(seconds, lambda: False)
+
+
+def order(world, command):
+    world.operator.order(command)
+    changes.wait_for_answers(world)
+
+
+def counts_at_the_end(world):
+    summary = drained_summary(world)
+    check_counts(world, summary)
+    return summary["site_requests"]
+
+
+def is_evicted(world, site):
+    return site not in changes.members(world)
+
+
+def test_a_root_that_is_cut_off_as_it_counts_acts_on_nothing_and_later_returns():
+    world = busy_world()
+    old = root_of(world)
+    run_until(world, lambda: status(old)["requests"] > 30)
+    known = learner_of(old).agreement.stored
+    run_until(world, lambda: learner_of(old).agreement.stored is not known)
+    # The proposal that it has just sent is still on its way.
+    world._events[:] = sorted(each for each in world._events if each[2] != world._deliver)
+    heal = divide(world, [old.number])
+    run_until(world, lambda: is_evicted(world, old))
+    wait(world, 6)
+    assert status(old)["requests"] == known.evidence.requests < status(root_of(world))["requests"]
+
+    heal()
+    run_until(world, lambda: not is_evicted(world, old))
+    wait(world, 4)
+    counts = counts_at_the_end(world)
+    own = counts.pop(old.name)
+    assert own["uncounted"] == own["passed_over"] > 0 and own["counted"] > 30
+    assert all(each["counted"] == each["served"] for each in counts.values())
+    assert status(old)["error_bound"] == 0.001
+
+
+def test_a_site_that_is_back_before_its_periods_are_due_loses_nothing():
+    world = busy_world(reward_window=20)
+    wait(world, 3)
+    away = world.sites[-1]
+    heal = divide(world, [away.number])
+    run_until(world, lambda: is_evicted(world, away))
+    heal()
+    assert all(each["counted"] == each["served"] for each in counts_at_the_end(world).values())
+    assert world.watcher.counts["periods from an earlier epoch"] > 10
+
+
+def test_open_periods_are_summed_again_after_a_restart_and_an_eviction():
+    world = busy_world(sites=4, topology="ring:2")
+    wait(world, 2)
+    centre = root_of(world)
+    # A choice with no reward keeps the root's own period open, so its reporters' sums pile up.
+    centre.experiment().tracker.window_seconds = 12
+    centre.experiment().tracker.choose(world.now)
+    run_until(world, lambda: len(learner_of(centre)._summing.partial_sums) > 3)
+    centre.crash()
+    world.revive(centre)
+    wait(world, 3)
+    centre.experiment().tracker.window_seconds = 12
+    centre.experiment().tracker.choose(world.now)
+    run_until(world, lambda: len(learner_of(centre)._summing.partial_sums) > 3)
+    learner_of(centre).host.source.window_seconds = 1.5
+    order(world, AddSite("new"))
+    serve(world, world.add_site(4, "new"))
+    wait(world, 15)
+    counts = counts_at_the_end(world)
+    assert counts.pop("new")["counted"] > 0
+    assert sum(each["served"] - each["counted"] for each in counts.values()) == 2
+
+
+def test_a_site_that_is_cut_off_holds_the_others_up_but_loses_nothing():
+    world = busy_world(on_loss="wait", topology="path", period=0.25)
+    heal = divide(world, [world.sites[-1].number])
+    wait(world, 25)
+    assert status(world.sites[0])["requests"] == 0
+    assert status(root_of(world))["waiting_for_sites"] == ["s2"]
+    heal()
+    assert all(each["counted"] == each["served"] for each in counts_at_the_end(world).values())
+
+
+def coordinator_changes_sides():
+    """It evicts one site, and later sees only that one, while the others go on counting."""
+    world = busy_world()
+    lone, *others = world.sites
+    heal = divide(world, [lone.number])
+    run_until(world, lambda: is_evicted(world, lone))
+    wait(world, 5)
+    heal()
+    heal = divide(world, [lone.number, HUB])
+    run_until(world, lambda: changes.members(world) == [lone])
+    wait(world, 5)
+    return world, lone, others, heal
+
+
+def test_a_site_with_old_evidence_waits_for_those_that_have_the_newest():
+    world, lone, others, heal = coordinator_changes_sides()
+    warnings, newest = status(lone)["warnings"], status(others[0])["requests"]
+    heal()
+    run_until(world, lambda: status(lone)["requests"] > newest)
+    assert any("only sites that have been evicted hold" in text for text in warnings)
+    assert status(lone)["warnings"] == []
+
+
+def test_an_operator_can_give_up_the_sites_that_have_the_newest_evidence():
+    world, lone, others, _ = coordinator_changes_sides()
+    before = status(lone)["requests"]
+    for site in others:
+        order(world, RemoveSite(site.name))
+    run_until(world, lambda: status(lone)["requests"] > before)
+    assert world.watcher.counts["evidence lost with all its holders"]
+
+
+@pytest.mark.parametrize("leaves_root", [True, False])
+def test_a_removed_site_leaves_at_once_and_its_open_periods_count_later(leaves_root):
+    world = busy_world(reward_window=15)
+    wait(world, 4)
+    leaver = next(site for site in world.sites if (site is root_of(world)) == leaves_root)
+    before = status(leaver)["requests_here"]["served"]
+    order(world, RemoveSite(leaver.name))
+    assert status(root_of(world))["requests"] == 0
+    counts = counts_at_the_end(world)
+    own = counts.pop(leaver.name)  # It goes on serving while it leaves, but counts no more.
+    assert world.watcher.counts["requests counted through an heir"] == own["counted"] >= before > 0
+    assert all(each["counted"] == each["served"] for each in counts.values())
+
+
+def test_the_evidence_outlives_a_root_that_loses_its_journal():
+    world = busy_world(on_loss="wait")
+    old = root_of(world)
+    run_until(world, lambda: status(old)["requests"] > 50)
+    before = status(old)["requests"]
+    old.is_up, old.disk = False, Stored()
+    order(world, AddSite(old.name))
+    world.revive(old)
+    run_until(world, lambda: learner_of(old) and learner_of(old).steps)
+    assert status(old)["requests"] >= before
+    run_until(world, lambda: status(old)["requests_here"]["counted"] > 0)
+
+
+def has_decided(world, arm):
+    return lambda: all(
+        (now := status(site))["decided"] and now["best_arm"] == arm for site in world.sites
+    )
+
+
+def test_an_added_arm_can_win_and_a_retired_winner_loses_its_certificate():
+    world = busy_world(CLEAR, requests=40, on_loss="wait")
+    run_until(world, has_decided(world, "b"))
+    order(world, AddArm("d"))
+    assert not any(status(site)["decided"] for site in world.sites)
+    run_until(world, has_decided(world, "d"))
+    assert status(world.sites[0])["error_bound"] == pytest.approx(0.001 * 1.5)
+
+    heal = divide(world, [world.sites[-1].number])
+    order(world, RetireArm("d"))
+    now = status(world.sites[0])
+    assert now["best_arm"] != "d" and now["shares"]["d"] == 0
+    assert any("not being counted" in text for text in now["warnings"])
+    heal()
+    run_until(world, has_decided(world, "b"))
+    summary = drained_summary(world)
+    assert summary["retired"] == ["d"] and "d" not in summary["gaps"]
+
+
+def test_watching_reopens_the_contest_and_min_duration_delays_its_end():
+    world = busy_world(CLEAR, requests=60, on_loss="wait", watch=0.3, min_duration=6)
+    start = world.now
+    run_until(world, has_decided(world, "b"))
+    assert 6 < world.now - start < 10
+    world.means = CLEAR | {"c": 1.0, "b": 0.2}
+    run_until(world, has_decided(world, "c"))
+    assert status(world.sites[0])["reopenings"] == 1
+
+
+def test_messages_grow_with_periods_and_never_with_requests():
+    def cost(requests):
+        world = busy_world(requests=requests, on_loss="wait", topology="path")
+        wait(world, 10)
+        summary = drained_summary(world)
+        return summary["requests"], summary["communication"]
+
+    (few, quiet), (many, busy) = cost(1), cost(200)
+    assert many == 200 * few
+    assert busy["messages"] == pytest.approx(quiet["messages"], rel=0.1)
+    assert busy["bytes"] == pytest.approx(quiet["bytes"], rel=0.1)
+    # On each of two edges: a plan, its totals, a proposal, its receipt and its confirmation.
+    assert busy["messages"] <= 2 * 5 * (busy["rounds"] + 3)
+
+
+def test_a_step_stores_no_more_when_many_periods_are_open_and_their_number_is_bounded(monkeypatch):
+    monkeypatch.setattr(limits, "OPEN_PERIODS", 200)
+    world = busy_world(requests=1, sites=2, on_loss="wait", period=0.25, reward_window=1e6)
+    centre, sizes = root_of(world), []
+    centre.experiment().tracker.choose(world.now)
+    store = centre.store
+
+    def measured(changes):
+        sizes.append(sum(map(len, [*changes.parts.values(), *changes.logs.values()])))
+        store(changes)
+
+    wait(world, 2)
+    centre.store = measured
+    run_until(world, lambda: status(centre)["warnings"])
+    assert "periods are open" in status(centre)["warnings"][0]
+    assert max(sizes[-50:]) < 1.2 * max(sizes[:50]) < 3_000
+    wait(world, 3)
+    assert len(centre.experiment().tracker.sampler.periods) == 200
+
+
+def acts_before_all_have_stored(monkeypatch):
+    is_under_way = property(lambda self: self.state.receipt is not None and not self.is_settled)
+    monkeypatch.setattr(Agreement, "is_stored_everywhere", is_under_way)
+
+
+def carries_on_from_the_oldest(monkeypatch):
+    real = learner.merged
+
+    def merged(parts):
+        holdings, versions = real(parts), [part.newest for part in parts if part.newest]
+        holdings.newest = min(versions, key=lambda version: version.age, default=None)
+        return holdings
+
+    monkeypatch.setattr(learner, "merged", merged)
+
+
+def never_waits_for_absent_sites(monkeypatch):
+    monkeypatch.setattr(root.Root, "may_begin", lambda self, holdings: True)
+
+
+def keeps_an_old_epochs_sums(monkeypatch):
+    def begin_epoch(self, tree):
+        self._tree, self.state = tree, summing.SummingState()
+
+    monkeypatch.setattr(summing.Summing, "begin_epoch", begin_epoch)
+
+
+def forgets_sums_in_a_restart(monkeypatch):
+    real = StoredDict.restore
+
+    def restore(self, parts):
+        real(self, {name: part for name, part in parts.items() if not name.startswith("sums")})
+
+    monkeypatch.setattr(StoredDict, "restore", restore)
+
+
+def counts_under_the_latest_shares(monkeypatch):
+    real = root.with_period
+
+    def with_period(state, epoch, period, served):
+        latest = state.evidence.allocation()
+        return real(state, epoch, period, served and type(served)(latest, 0, 0, served.sums))
+
+    monkeypatch.setattr(root, "with_period", with_period)
+
+
+def takes_every_period_as_counted(monkeypatch):
+    monkeypatch.setattr(reporting.Duty, "covers", lambda self, period, state: True)
+
+
+ROOT_STORY = test_a_root_that_is_cut_off_as_it_counts_acts_on_nothing_and_later_returns
+SUMS_STORY = test_open_periods_are_summed_again_after_a_restart_and_an_eviction
+SIDES_STORY = test_a_site_with_old_evidence_waits_for_those_that_have_the_newest
+
+
+@pytest.mark.parametrize(
+    ("plant", "story", "symptom"),
+    [
+        (acts_before_all_have_stored, ROOT_STORY, "different verdicts|counted twice"),
+        (carries_on_from_the_oldest, ROOT_STORY, "different verdicts"),
+        (never_waits_for_absent_sites, SIDES_STORY, "different verdicts"),
+        (keeps_an_old_epochs_sums, SUMS_STORY, "counted twice"),
+        (forgets_sums_in_a_restart, SUMS_STORY, "left out"),
+        (counts_under_the_latest_shares, ROOT_STORY, "under wrong shares"),
+        (takes_every_period_as_counted, ROOT_STORY, "wrong about which"),
+    ],
+)
+def test_a_planted_bug_is_caught(monkeypatch, plant, story, symptom):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=symptom):
+        story()
