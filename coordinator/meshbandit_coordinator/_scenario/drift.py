@@ -71,8 +71,6 @@ class _Change(_Part, kw_only=True):
     at: Annotated[int, Meta(ge=0, le=limits.HORIZON)]
 
     def edges(self, horizon: int) -> Floats:
-        if self.at >= horizon:
-            raise InputError(f"--drift: a change at slot {self.at:,} is not before the horizon")
         return np.array([self.at], float)
 
     def shape(self, slots: Floats, horizon: int, lags: Floats) -> Floats:
@@ -153,6 +151,8 @@ class DriftSpec:
         for name, names in ((part.arm, self._table.arms), (part.site, self._table.sites)):
             if name is not None and name not in names:
                 raise InputError(f"{place}: {name!r} is not known; {suggestion(name, names)}")
+        if isinstance(part, _Change) and part.at >= self._horizon:
+            raise InputError(f"{place}: slot {part.at:,} is not before the horizon")
         if part.arm and part.traffic:
             raise InputError(f"{place}: traffic belongs to sites, and cannot be given for an arm")
         return part

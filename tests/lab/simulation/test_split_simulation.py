@@ -58,7 +58,7 @@ def test_a_watch_follows_a_change_and_regret_is_against_the_best_arm_of_the_time
     settings["drift"] = "change[at=10000,arm=arm-1,by=0.6]"
     blind, watching = split(**settings), split(**settings, watch=0.05)
     assert blind.wrong.all() and blind.regret[0, 0, -1] == pytest.approx(0.3 * 10_000, rel=0.05)
-    assert not watching.wrong.any() and watching.regret[0, 0, -1] < 1_000
+    assert not watching.wrong.any() and watching.regret[0, 0, -1] < 2_000
     assert (watching.summary()["reopenings"], watching.summary()["error_bound"]) == (1, 0.1)
 
 

@@ -15,6 +15,7 @@ from meshbandit._base import InputError, limits
 from meshbandit._numerics import Floats
 from meshbandit._policies.split.comparison import Comparison, Count, Gap
 from meshbandit._policies.split.estimates import contest_shares, estimate, leader_of
+from meshbandit._policies.split.exits import Exit, after_retiring, defeats
 from meshbandit._policies.split.packing import pack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
 from meshbandit._policies.split.watch import Watch
@@ -31,14 +32,6 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     tolerance: float = 0.0
     min_duration: float = 0.0  # In seconds.
     watch: float = 0.0
-
-
-class Exit(msgspec.Struct, frozen=True, array_like=True):
-    """The periods and requests counted when an arm was dropped, and its gap to what beat it."""
-
-    periods: Count
-    requests: Count
-    behind: dict[Count, Gap]
 
 
 class Evidence(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,6 +83,24 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         contests = 1 + self.reopenings + len(self.retired) + self.entries / (self.entries + 1)
         return min(self.rules.delta * contests, 1.0)
 
+    def is_sound(self) -> bool:
+        """Whether the parts agree about the arms. Evidence from another process may not."""
+        if self.arms > limits.ARMS:
+            return False
+        field, present = set(self.candidates), set(range(self.arms)) - set(self.retired)
+        entrants = [
+            arm for each in self.comparisons if not each.is_repeat for arm in each.arms[: each.entrants]
+        ]
+        return (
+            bool(field)
+            and sorted(entrants) == sorted(field)
+            and all(field.issuperset(comparison.arms) for comparison in self.comparisons)
+            and all(present >= {arm, *exit.behind} for arm, exit in self.dropped.items())
+            and len(list(defeats(self.dropped))) == len(self.dropped)
+            and self.winner in {None, *field}
+            and (self.watch is None or present.issuperset(self.watch.rivals))
+        )
+
     def allocation(self) -> Allocation:
         """The shares for the next period."""
         if self.winner is None:
@@ -109,8 +120,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         """
         leader = self.leader
         gaps = self._gaps_behind(leader, set(self.candidates) - {leader})
-        for arm in sorted(self.dropped, key=self._steps_to_candidate):
-            ahead, gap = next(iter(self.dropped[arm].behind.items()))
+        for arm, ahead, gap in defeats(self.dropped):
             gaps[arm] = gap if ahead == leader else gap + gaps[ahead]
         return dict(sorted(gaps.items()))
 
@@ -121,8 +131,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         compared even if the level of the rewards has moved since.
         """
         means = estimate(self.comparisons, self.arms).means
-        for arm in sorted(self.dropped, key=self._steps_to_candidate):
-            ahead, gap = next(iter(self.dropped[arm].behind.items()))
+        for arm, ahead, gap in defeats(self.dropped):
             means[arm] = means[ahead] - gap.mean
         return np.clip(means, 0, 1)
 
@@ -167,7 +176,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
             raise InputError("only an arm of the experiment can be retired, and not its last one")
         dropped = self.dropped
         for arm in sorted(leaving):
-            dropped = _without_arm(dropped, arm)
+            dropped = after_retiring(dropped, arm)
         entrants = [arm for arm, exit in dropped.items() if not exit.behind]
         entrants += [arm for arm in range(self.arms, arms) if arm not in leaving]
         changed = replace(
@@ -310,22 +319,3 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
                 arms = [comparison.arms[row] for row in rows]
                 gaps.update(zip(arms, comparison.gaps(own, rows), strict=True))
         return gaps
-
-    def _steps_to_candidate(self, arm: int) -> int:
-        steps = 0
-        while arm in self.dropped:
-            arm, steps = next(iter(self.dropped[arm].behind)), steps + 1
-        return steps
-
-
-def _without_arm(dropped: dict[int, Exit], retired: int) -> dict[int, Exit]:
-    """The exits once an arm is retired. What it had beaten is beaten by whatever had beaten it."""
-    above = dropped[retired].behind if retired in dropped else {}
-    exits = {}
-    for arm, exit in dropped.items():
-        behind = {ahead: gap for ahead, gap in exit.behind.items() if ahead != retired}
-        if not behind and retired in exit.behind:
-            behind = {ahead: exit.behind[retired] + gap for ahead, gap in above.items()}
-        if arm != retired:
-            exits[arm] = replace(exit, behind=behind)
-    return exits

@@ -97,6 +97,7 @@ def test_any_run_of_changes_keeps_the_evidence_sound_and_ends_with_the_best_arm(
         while len(waiting) > random.integers(5):
             evidence = evidence.count(*waiting.popleft())
         assert msgspec.msgpack.decode(msgspec.msgpack.encode(evidence), type=Evidence) == evidence
+        assert evidence.is_sound()
         shares, leader = evidence.allocation().shares, evidence.leader
         assert not shares[list(evidence.retired)].any()
         assert evidence.winner is not None or shares[evidence.candidates].all()
@@ -128,7 +129,7 @@ def test_the_evidence_fits_in_a_message_however_arms_come():
         lambda stored: stored.update(dropped={0: [1, 1, {}]}),
     ],
 )
-def test_damaged_evidence_does_not_fit(damage):
+def test_damaged_evidence_is_noticed(damage):
     stored = msgspec.to_builtins(Evidence.begin(3, RULES), builtin_types=[bytes])
     assert msgspec.convert(stored, Evidence).is_sound()
     damage(stored)

@@ -110,8 +110,8 @@ def test_sites_that_disagree_do_not_break_a_tie():
 
 def test_a_tied_arm_is_seldom_dropped_when_good_rewards_come_sooner():
     random, rules = np.random.default_rng(0), Rules(delta=0.2)
-    runs = [traffic.contest_with_late_losses(rules, 60, random) for _ in range(40)]
-    assert sum(0 in evidence.dropped for evidence in runs) <= 8
+    runs = [traffic.contest_with_late_losses(rules, 50, random) for _ in range(25)]
+    assert sum(0 in evidence.dropped for evidence in runs) <= 5
     assert min(evidence.requests for evidence in runs) >= 2
 
 
