@@ -159,5 +159,6 @@ def _instance(problem: Problem) -> dict[str, Any]:
         "directed": problem.graph.directed,
         "edges": problem.graph.edges.tolist(),
         "means": None if table is None else scale.from_unit(table.means).tolist(),
+        "drifted_means": problem.drift_spec and scale.from_unit(problem.global_means).tolist(),
         "policies": msgspec.to_builtins(problem.policies),
     }

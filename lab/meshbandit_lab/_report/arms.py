@@ -46,7 +46,7 @@ def ranking(saved: Saved) -> list[int]:
     arms, single = saved.instance.arms, saved.single
     scores = [0.0] * len(arms)
     if saved.unit_means is not None:
-        scores = saved.unit_means.mean(axis=0).tolist()
+        scores = saved.global_means.tolist()
     elif single:
         means = (single.estimates[arm].mean for arm in arms)
         scores = [-inf if mean is None else saved.scale.to_unit(mean) for mean in means]
@@ -77,7 +77,7 @@ def _row(saved: Saved, arm: int) -> ArmRow:
     return ArmRow(
         name=name,
         is_leader=bool(single and single.best_arm == name),
-        truth=None if means is None else saved.scale.from_unit(float(means[:, arm].mean())),
+        truth=None if means is None else saved.scale.from_unit(float(saved.global_means[arm])),
         estimate=single.estimates[name] if single else Estimate(None, None, None),
         pulls=sum(each.get(name, 0) for each in single.pulls.values()) if single else 0,
         left={

@@ -41,7 +41,9 @@ def bound_table(saved: Saved) -> BoundTable:
     horizon = measured[0].horizon if measured else None
     if horizon is None or (saved.summary.results is None and saved.summary.status != "complete"):
         return BoundTable(notes=["The bounds are for a run that has reached its horizon."])
-    overall = saved.unit_means.mean(axis=0)
+    if saved.instance.weights != "equal" or saved.conditions.drift:
+        return BoundTable(notes=["The bounds are for equal weights and means that do not change."])
+    overall = saved.global_means
     gaps, width = np.clip(overall.max() - overall, 0, 1), saved.scale.width
     size = {"agents": len(saved.members), "horizon": horizon}
     sigma = saved.instance.policies[measured[0].policy].sigma

@@ -65,7 +65,7 @@ def graph_drawing(saved: Saved) -> ParsedGraph:
 def _kinds(saved: Saved) -> dict[int, str]:
     if saved.unit_means is None:
         return dict.fromkeys(saved.members, "unknown")
-    kinds = np.where(dissenters(saved.unit_means), "differs", "agrees").tolist()
+    kinds = np.where(dissenters(saved), "differs", "agrees").tolist()
     return dict(zip(saved.members, kinds, strict=True))
 
 

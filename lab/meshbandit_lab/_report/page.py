@@ -3,7 +3,6 @@
 Names reach the page only through the template, which escapes them. None goes to matplotlib.
 """
 
-import io
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,11 +14,19 @@ from meshbandit_coordinator._results import whole_file
 from meshbandit_lab._report.arms import arm_table, ranking
 from meshbandit_lab._report.bounds import bound_table
 from meshbandit_lab._report.graph import graph_drawing
-from meshbandit_lab._report.plots import chart_style, draw_band, log_axis, pen, short_number
+from meshbandit_lab._report.plots import (
+    chart_style,
+    draw_band,
+    inline_svg,
+    log_axis,
+    pen,
+    short_number,
+)
 from meshbandit_lab._report.saved import Saved, read_saved
+from meshbandit_lab._report.shares import gap_table, share_chart
 from meshbandit_lab._report.sites import best_arms, heat_map
-from meshbandit_lab._report.words import answer, headline
-from meshbandit_lab._wording import number, policy_title
+from meshbandit_lab._report.words import answer, headline, interval_note
+from meshbandit_lab._wording import measure, number, policy_title, weighted
 
 
 def write_report(folder: Path) -> Path:
@@ -41,6 +48,11 @@ def write_report(folder: Path) -> Path:
         regret_chart=_regret_chart(saved),
         found_best=_found_best(saved),
         arms=arm_table(saved, arms),
+        gaps=gap_table(saved.single, [saved.instance.arms[arm] for arm in arms]),
+        interval_note=interval_note(saved),
+        shares=share_chart(saved.single),
+        measure=measure(saved.question),
+        weighted=weighted(saved.question),
         heat=heat_map(saved, arms),
         graph=graph_drawing(saved),
         bounds=bound_table(saved),
@@ -54,7 +66,7 @@ def write_report(folder: Path) -> Path:
 
 def _found_best(saved: Saved) -> dict[str, int]:
     """By policy, the trials that ended with a best arm in the lead, certified or not."""
-    best = [] if saved.unit_means is None else best_arms(saved.unit_means)
+    best = [] if saved.unit_means is None else best_arms(saved)
     return {
         policy: sum(led[saved.instance.arms[arm]] for arm in best)
         for policy, led in saved.leaders.items()
@@ -84,8 +96,4 @@ def _regret_chart(saved: Saved) -> Markup | None:
         if positive and max(positive) > 100 * min(positive):
             log_axis(logarithmic, "y")
             logarithmic.set_ylim(min(positive) / 1.5, max(positive) * 1.5)
-        text = io.StringIO()
-        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", metadata=blank)
-    svg = text.getvalue()
-    return Markup(svg[svg.index("<svg") :])
+        return inline_svg(figure)

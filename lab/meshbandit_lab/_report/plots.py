@@ -1,5 +1,6 @@
 """The look of every chart: in the report, the reproduction and the docs."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -107,6 +109,15 @@ def draw_band(
     axes.plot(x, mean, color=colour, linestyle=dashes, label=label, marker=marker, markersize=4)
     low, high = np.maximum(np.subtract(mean, sd), 0), np.add(mean, sd)
     axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+
+
+def inline_svg(figure: Figure) -> Markup:
+    """A figure for a page. It must hold no text of a user's, because that is not escaped."""
+    text = io.StringIO()
+    blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(text, format="svg", metadata=blank)
+    svg = text.getvalue()
+    return Markup(svg[svg.index("<svg") :])
 
 
 def save_png(figure: Figure, path: Path) -> None:

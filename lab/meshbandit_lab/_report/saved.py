@@ -33,12 +33,32 @@ class Instance(Struct):
     edges: list[tuple[int, int]]
     means: list[list[float]] | None
     policies: dict[str, PolicySettings]
+    threshold: float | None = None
+    threshold_side: str | None = None
+    weights: str = "equal"
+    paces: list[Annotated[float, Meta(ge=0)]] | None = None
+    drifted_means: list[float] | None = None  # The global ones at the end, under --drift.
 
 
 class Estimate(Struct):
     mean: float | None
     low: float | None
     high: float | None
+
+
+class Gap(Struct):
+    """How far an arm is behind the leader."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Shares(Struct):
+    """The arms' shares once a number of requests had been counted."""
+
+    requests: int
+    shares: dict[str, float]
 
 
 class GraphFacts(Struct):
@@ -89,6 +109,16 @@ class Result(Struct):
     pulls: dict[str, dict[str, int]] = {}
     rewards: dict[str, dict[str, int]] | None = None
     epochs: list[Epoch] = []
+    requests: float | None = None
+    requests_to_decision: float | None = None
+    uncounted_requests: int = 0
+    waiting_requests: int = 0
+    reopenings: int = 0
+    shares: dict[str, float] = {}
+    gaps: dict[str, Gap] = {}
+    share_history: list[Shares] = []
+    site_means: dict[str, dict[str, float | None]] | None = None
+    site_requests: dict[str, dict[str, int]] = {}
 
 
 class Summary(Struct):
@@ -105,6 +135,7 @@ class Conditions(Struct, rename="kebab"):
     seed: int = 0
     delay: int = 0
     traffic: float = 1.0
+    drift: str | None = None
     rule: str | None = None
     link_loss: float = 0.0
     link_delay: int | None = None
@@ -143,6 +174,12 @@ class Saved:
     def scale(self) -> Scale:
         return Scale(*self.instance.range, self.instance.minimize)
 
+    @property
+    def question(self) -> dict[str, Any]:
+        """The fields that say what is averaged, and how the sites are weighted."""
+        names = ("threshold", "threshold_side", "weights")
+        return {name: getattr(self.instance, name) for name in names}
+
     @cached_property
     def members(self) -> list[int]:
         """The sites that the answer is about: those of the last epoch."""
@@ -154,6 +191,17 @@ class Saved:
         """By member and arm, in [0, 1] with larger better."""
         means = self.instance.means
         return None if means is None else self.scale.to_unit(np.array(means)[self.members])
+
+    @cached_property
+    def global_means(self) -> Floats:
+        """The true mean of each arm over the members, on the same scale, where that is known."""
+        assert self.unit_means is not None
+        instance = self.instance
+        if instance.drifted_means is not None:
+            return self.scale.to_unit(np.array(instance.drifted_means))
+        paces = np.array(instance.paces or [0.0] * len(instance.sites))[self.members]
+        means: Floats = np.average(self.unit_means, axis=0, weights=paces if paces.any() else None)
+        return means
 
 
 def read_saved(folder: Path) -> Saved:
@@ -224,6 +272,9 @@ def _check_instance(instance: Instance) -> None:
     _require(low < high, "its range is empty")
     ends = np.array(instance.edges)
     _require(bool(((ends >= 0) & (ends < sites)).all()), "an edge ends at no site")
+    _require(instance.paces is None or len(instance.paces) == sites, "a site has no pace")
+    drifted = instance.drifted_means
+    _require(drifted is None or len(drifted) == len(instance.arms), "an arm has no drifted mean")
     if instance.means is not None:
         lengths = [len(row) for row in instance.means]
         _require(lengths == [len(instance.arms)] * sites, "its means are not one per site and arm")
@@ -238,10 +289,12 @@ def _check_result(result: Result, instance: Instance) -> None:
     fits = (
         result.policy in instance.policies
         and (result.trials > 1 or result.estimates.keys() == arms)
-        and {result.best_arm, *result.candidates, *(result.rewards or ())} <= {*arms, None}
+        and {result.best_arm, *result.candidates, *result.gaps, *(result.rewards or ())}
+        <= {*arms, None}
         and all(sites.issuperset(epoch.sites) for epoch in result.epochs)
     )
     _require(fits, "its names differ from those in instance.json")
+    _require(not result.gaps or result.requests is not None, "its gaps have no requests")
     _require(not result.decided or result.decided_at is not None, "its decision has no slot")
 
 

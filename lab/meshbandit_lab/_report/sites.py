@@ -22,7 +22,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class HeatMap:
-    """Of the true means against each site's mean of the best arm, or else of the pulls."""
+    """Of the true or measured means against each site's of the best arm, or else of the pulls."""
 
     of_means: bool
     arms: list[str]
@@ -32,35 +32,45 @@ class HeatMap:
     most_worse: float
 
 
-def best_arms(means: Floats) -> list[int]:
-    overall = means.mean(axis=0)
+def best_arms(saved: Saved) -> list[int]:
+    overall = saved.global_means
     return np.flatnonzero(overall >= overall.max() - _TIE).tolist()
 
 
-def dissenters(means: Floats) -> Flags:
+def dissenters(saved: Saved) -> Flags:
     """The sites at which some other arm beats the best."""
-    differs: Flags = means.max(axis=1) > means[:, best_arms(means)].max(axis=1) + _TIE
+    means = saved.unit_means
+    assert means is not None
+    differs: Flags = means.max(axis=1) > means[:, best_arms(saved)].max(axis=1) + _TIE
     return differs
 
 
 def heat_map(saved: Saved, arms: list[int]) -> HeatMap | None:
-    return _of_pulls(saved, arms) if saved.unit_means is None else _of_means(saved, arms)
+    if saved.unit_means is not None:
+        names = [saved.instance.sites[site] for site in saved.members]
+        return _of_means(saved, arms, names, saved.unit_means)
+    if saved.single and (own := saved.single.site_means):
+        rows = [[means.get(arm) for arm in saved.instance.arms] for means in own.values()]
+        return _of_means(saved, arms, list(own), saved.scale.to_unit(np.array(rows, float)))
+    return _of_pulls(saved, arms)
 
 
-def _of_means(saved: Saved, arms: list[int]) -> HeatMap:
-    means, scale = saved.unit_means, saved.scale
-    assert means is not None
-    lead = means - means[:, arms[:1]]
+def _of_means(saved: Saved, arms: list[int], site_names: list[str], means: Floats) -> HeatMap:
+    """A mean is NaN where a site has no counted request of the arm."""
+    scale = saved.scale
+    lead = np.nan_to_num(means - means[:, arms[:1]])
     sites = _thinned(np.argsort(-lead.max(axis=1), kind="stable").tolist())
     shown = lead[np.ix_(sites, arms)]
     better, worse = max(float(shown.max()), 0.0), max(-float(shown.min()), 0.0)
     share = np.where(shown > 0, shown / (better or 1), shown / (worse or 1))
     shades = np.sign(share) * np.ceil(np.abs(share) * SHADES) * (np.abs(shown) > _TIE)
-    favourites = means.argmax(axis=1)
+    favourites = lead.argmax(axis=1)
     favourites[lead.max(axis=1) <= _TIE] = arms[0]
     rows = {
-        saved.instance.sites[saved.members[site]]: [
-            Cell(number(float(f"{value:.3g}")), int(shade), arm == favourites[site])
+        site_names[site]: [
+            Cell("", 0, False)
+            if np.isnan(value)
+            else Cell(number(float(f"{value:.3g}")), int(shade), arm == favourites[site])
             for arm, value, shade in zip(
                 arms, scale.from_unit(means[site, arms]).tolist(), row, strict=True
             )

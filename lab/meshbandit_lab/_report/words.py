@@ -1,11 +1,21 @@
 """The report's opening: the answer in words."""
 
+from typing import Any
+
 import msgspec
 
 from meshbandit._base import listing
 from meshbandit_lab._report.saved import Result, Saved
 from meshbandit_lab._report.sites import best_arms, dissenters
-from meshbandit_lab._wording import answer_in_words, number, policy_title
+from meshbandit_lab._wording import (
+    answer_in_words,
+    intervals_in_words,
+    losses_in_words,
+    number,
+    policy_title,
+    requests_in_words,
+    weighted,
+)
 
 
 def headline(saved: Saved) -> str:
@@ -27,24 +37,36 @@ def headline(saved: Saved) -> str:
 def answer(saved: Saved) -> list[str]:
     """A few sentences, each a paragraph."""
     if single := saved.single:
-        summary = msgspec.to_builtins(single) | {"status": saved.summary.status}
-        summary["decided_at"] = single.decided_at and int(single.decided_at)
-        return [answer_in_words(summary), *_truth(saved)]
+        summary = _summary(saved, single)
+        notes = (requests_in_words(summary), losses_in_words(summary)) if single.gaps else ()
+        return [answer_in_words(summary), *filter(None, notes), *_truth(saved)]
     return [*_truth(saved), *_comparison(saved.results), *_decisions(saved.results)]
+
+
+def interval_note(saved: Saved) -> str | None:
+    return intervals_in_words(_summary(saved, saved.single)) if saved.single else None
+
+
+def _summary(saved: Saved, single: Result) -> dict[str, Any]:
+    """The result in the form that the terminal puts into words."""
+    summary: dict[str, Any] = msgspec.to_builtins(single)
+    decided_at = single.decided_at and int(single.decided_at)
+    return summary | saved.question | {"status": saved.summary.status, "decided_at": decided_at}
 
 
 def _truth(saved: Saved) -> list[str]:
     means = saved.unit_means
     if means is None:
         return []
-    best, arms = best_arms(means), saved.instance.arms
-    value = number(saved.scale.from_unit(float(means.mean(axis=0).max())))
+    best, arms = best_arms(saved), saved.instance.arms
+    value = number(saved.scale.from_unit(float(saved.global_means.max())))
     names = listing((arms[arm] for arm in best), 4)
     claim = f"{names} is best" if len(best) == 1 else f"{names} tie for best"
-    others = int(dissenters(means).sum())
+    others = int(dissenters(saved).sum())
     prefer = "prefers" if others == 1 else "prefer"
     return [
-        f"By the true means {claim}, at {value} with sites weighted equally."
+        f"By the true means{' at the end' * bool(saved.conditions.drift)} {claim}, at {value} with"
+        f" sites {weighted(saved.question)}."
         f" {others:,} of the {len(means):,} sites {prefer} another arm."
     ]
 

@@ -170,7 +170,8 @@ class Simulation:
         return {
             **findings_facts(trial.findings, arms, scale),
             "share_history": history_facts(trial.findings, arms, scale),
-            "uncounted_requests": sum(site.waiting for site in trial.site_findings),
+            "uncounted_requests": 0,
+            "waiting_requests": sum(site.waiting for site in trial.site_findings),
             "site_means": {
                 name: site_means(site, arms, scale)
                 for name, site in zip(self.sites, trial.site_findings, strict=False)

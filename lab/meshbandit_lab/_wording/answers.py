@@ -45,8 +45,10 @@ def weighted(facts: dict[str, Any]) -> str:
 def requests_in_words(summary: dict[str, Any]) -> str:
     """For a result with gaps: how many of the requests are in its evidence."""
     words = f"{counted(round(summary['requests']), 'request')} counted"
+    if waiting := summary.get("waiting_requests"):
+        words += f", {waiting:,} in periods that were still open"
     if others := summary.get("uncounted_requests"):
-        words += f", and {others:,} served but not counted"
+        words += f", {others:,} served but left out"
     if reopenings := summary.get("reopenings"):
         words += f". A winner was overtaken {counted(reopenings, 'time')}, and testing began anew"
     return f"{words}."

@@ -89,7 +89,10 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
             return False
         field, present = set(self.candidates), set(range(self.arms)) - set(self.retired)
         entrants = [
-            arm for each in self.comparisons if not each.is_repeat for arm in each.arms[: each.entrants]
+            arm
+            for each in self.comparisons
+            if not each.is_repeat
+            for arm in each.arms[: each.entrants]
         ]
         return (
             bool(field)

@@ -1,0 +1,69 @@
+"""The report's part on split: how far each arm is behind, and the shares of requests over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from meshbandit_lab._report.plots import chart_style, inline_svg, pen, short_number
+from meshbandit_lab._report.saved import Gap, Result
+
+_NAMED_ARMS = 6  # The chart shows the rest as one.
+_REST_COLOUR = "#c4cad1"
+
+
+@dataclass(frozen=True)
+class GapTable:
+    """The arms other than the leader, the nearest first, and the axis that they are drawn on."""
+
+    rows: dict[str, Gap]
+    low: float
+    high: float
+
+    def percent(self, value: float) -> str:
+        share = (value - self.low) / (self.high - self.low)
+        return f"{100 * min(max(share, 0), 1):.2f}%"
+
+
+@dataclass(frozen=True)
+class ShareChart:
+    """The drawing, and what its legend needs."""
+
+    svg: Markup
+    colours: dict[str, str]  # By arm.
+    others: int  # The arms that are drawn together, in ``others_colour``.
+    others_colour: str = _REST_COLOUR
+
+
+def gap_table(result: Result | None, shown: list[str]) -> GapTable | None:
+    if result is None or not result.gaps:
+        return None
+    gaps = result.gaps
+    nearest = sorted((arm for arm in shown if arm in gaps), key=lambda arm: gaps[arm].mean)
+    rows = {arm: gaps[arm] for arm in nearest}
+    ends = [0.0, *(end for gap in rows.values() for end in (gap.low, gap.high))]
+    return GapTable(rows, min(ends), max(ends) if max(ends) > min(ends) else 1.0)
+
+
+def share_chart(result: Result | None) -> ShareChart | None:
+    """Stacked shares against the requests counted. The arms that got the most have a colour."""
+    if result is None or not result.share_history or not result.share_history[-1].requests:
+        return None
+    arms, history = list(result.estimates), result.share_history
+    requests = np.array([each.requests for each in history])
+    shares = np.array([[each.shares.get(arm, 0.0) for arm in arms] for each in history])
+    order = np.argsort(-(np.diff(requests) @ shares[:-1]), kind="stable")
+    named, others = order[:_NAMED_ARMS], order[_NAMED_ARMS:]
+    colours = {arms[arm]: pen(place)[0] for place, arm in enumerate(named)}
+    with chart_style():
+        figure = Figure(figsize=(10, 2.8))
+        axes = figure.subplots()
+        figure.subplots_adjust(left=0.065, right=0.985, bottom=0.18, top=0.96)
+        layers = [*shares[:, named].T, shares[:, others].sum(axis=1)]
+        axes.stackplot(requests, layers, colors=[*colours.values(), _REST_COLOUR], step="post")
+        axes.set(xlabel="requests counted", ylabel="share", xlim=(0, requests[-1]), ylim=(0, 1))
+        axes.xaxis.set_major_formatter(short_number)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        return ShareChart(inline_svg(figure), colours, len(others))

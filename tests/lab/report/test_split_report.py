@@ -1,0 +1,59 @@
+"""What the report and the terminal say of a result of split."""
+
+import json
+import re
+
+import pytest
+from report_support import means_file, simulated
+
+from meshbandit_deploy._hosting.terminal import finish
+from meshbandit_lab._report import write_report
+
+ARMS = ["<b>wallet</b>", "short-form"]
+
+
+@pytest.fixture
+def result(tmp_path):
+    (tmp_path / "traffic.csv").write_text("site,weight\nbig,10\nsmall,1\n")
+    table = means_file(tmp_path, [[0.6, 0.3], [0.1, 0.9]], ["big", "small"], ARMS)
+    weights = str(tmp_path / "traffic.csv")
+    return simulated(tmp_path, means=table, weights=weights, trials=1, horizon=5_000)
+
+
+def section(page, name):
+    return re.search(f'<(section|header) id="{name}">(.*?)</\\1>', page, re.DOTALL)[2]
+
+
+def test_the_page_gives_the_weights_the_gaps_the_shares_and_where_the_winner_loses(result):
+    page = write_report(result).read_text()
+    (summary,) = json.loads((result / "summary.json").read_text())["results"]
+    gap, opening = summary["gaps"]["short-form"], section(page, "answer")
+    assert "The best arm is &lt;b&gt;wallet" in opening and "<b>wallet" not in page
+    assert "at 0.5545 with sites weighted by traffic.csv" in opening and "equally" not in page
+    assert f"{summary['requests']:,} requests counted" in opening and "at small (short" in opening
+    assert f"{gap['low']:.4g} to {gap['high']:.4g}" in section(page, "gaps")
+    assert "requests counted" in section(page, "shares") and "<svg" in section(page, "shares")
+
+
+def test_without_true_means_the_sites_own_show_where_they_disagree(result):
+    instance = json.loads((result / "instance.json").read_text())
+    (result / "instance.json").write_text(json.dumps(instance | {"means": None}))
+    summary = json.loads((result / "summary.json").read_text())
+    summary["results"][0] |= {
+        "site_means": {"big": {ARMS[0]: 0.625, ARMS[1]: 0.25}, "small": dict.fromkeys(ARMS)},
+        "site_requests": {"big": {"served": 4_321, "counted": 4_000, "uncounted": 321}},
+        "uncounted_requests": 321,
+    }
+    (result / "summary.json").write_text(json.dumps(summary))
+    page = write_report(result).read_text()
+    assert "measured mean" in section(page, "sites") and ">0.625" in section(page, "sites")
+    assert "nan" not in section(page, "sites") and "4,321" in section(page, "requests")
+    assert "321 served but left out" in section(page, "answer")
+
+
+def test_the_terminal_gives_the_same(result, capsys):
+    summary = json.loads((result / "summary.json").read_text())
+    finish(summary, result, as_json=False)
+    printed, gap = capsys.readouterr().out, summary["results"][0]["gaps"]["short-form"]
+    assert "weighted by traffic.csv" in printed and "at small (short-form" in printed
+    assert f"{gap['low']:.4g} to {gap['high']:.4g}" in printed
