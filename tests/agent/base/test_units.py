@@ -17,7 +17,7 @@ def test_a_time_is_read_in_its_unit(text, seconds):
 
 @pytest.mark.parametrize("text", ["", "d", "5ms", "1h30m", "infd", "nan", "3 weeks"])
 def test_what_is_no_time_is_refused_with_examples(text):
-    with pytest.raises(InputError, match="--period cannot be .* such as 90s"):
+    with pytest.raises(InputError, match=r"--period cannot be .* such as 90s"):
         parse_time(text, "--period")
 
 
