@@ -99,7 +99,7 @@ def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     for site in world.sites:
         tracker = site.experiment().tracker
         assert "ledger" not in site.disk.parts and sum(tracker.counts.rewarded) > 50
-        for serial in list(tracker._waiting):
+        for serial in list(tracker._state.waiting):
             assert tracker.reward(serial, 0.5)
         assert sum(tracker.counts.rewarded) == tracker.serial
     summary = finish(world)

@@ -9,7 +9,7 @@ import numpy as np
 
 from meshbandit._base import RunError, blame
 from meshbandit._core.records import Placement, estimates_part, placement_part, read_placement
-from meshbandit._learning import LearnerHost, Observations
+from meshbandit._learning import Alarm, LearnerHost, Observations, reward_alarms
 from meshbandit._links import StaleJournalError
 from meshbandit._policies import Description
 from meshbandit._protocol import (
@@ -78,6 +78,7 @@ class Experiment:
     ) -> None:
         self.mesh, self.config, self._equipment = mesh, config, equipment
         self.phase = Phase.WAITING
+        self.started_at = now  # In this process.
         self.failure: str | None = None
         self.host: LearnerHost | None = None
         self._secret = hashlib.blake2b(
@@ -86,6 +87,7 @@ class Experiment:
         self._rewards = equipment.supply(mesh, config, equipment.secret)
         self.tracker = self._rewards if isinstance(self._rewards, ChoiceTracker) else None
         self._has_unsaved_placement = False
+        self._has_overdue = False  # More choices or keys have expired than one step lets go of.
         self._obsolete_parts: list[str] = []
         self._last_estimates: Estimates | None = None
         self._restore(equipment.stored, now)
@@ -155,6 +157,14 @@ class Experiment:
         """What the site believes about the arms. That outlasts the learner."""
         return self._last_estimates if self.host is None else self.host.learner.view()
 
+    def alarms(self, site: str | None) -> list[Alarm]:
+        """What this site's own choices and rewards give cause to warn of."""
+        if self.tracker is None:
+            return []
+        by_traffic = self._equipment.find_policy(self.config.policy).takes_weights
+        counts = [(site or "this site", self.tracker.counts)]
+        return reward_alarms(self.config, counts, self.estimates(), weighs_by_traffic=by_traffic)
+
     def close(self) -> None:
         if self._enter(Phase.CLOSED) and self.tracker is not None:
             self.tracker.close()
@@ -210,16 +220,18 @@ class Experiment:
 
     def tick(self, now: float) -> None:
         if self.tracker is not None:
-            self.tracker.expire(now)
+            self._has_overdue = self.tracker.expire(now)
         if (host := self.linked_host) is not None:
             for channel in host.channels.values():
                 channel.tick(now)
 
     def advance(self, now: float) -> bool:
         """Learn as far as possible. True asks to be called again soon."""
+        if self._has_overdue and self.tracker is not None:
+            self._has_overdue = self.tracker.expire(now)
         host = self.active_host
         if host is None:
-            return False
+            return self._has_overdue
         host.now = now
         try:
             has_more = host.advance()
@@ -230,7 +242,7 @@ class Experiment:
             self._guide()
             if self.phase is Phase.LEAVING and host.learner.has_left:
                 self.close()
-        return has_more
+        return has_more or self._has_overdue
 
     def _guide(self) -> None:
         if self.tracker is not None and self.host is not None:

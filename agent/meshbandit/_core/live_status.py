@@ -6,15 +6,17 @@ from meshbandit._base import counted, listing
 from meshbandit._core.experiment import Experiment, Phase
 from meshbandit._core.site_core import SiteCore
 from meshbandit._learning import (
+    Alarm,
+    alarm_facts,
     answer,
-    bias_warnings,
-    counts_by_arm,
+    count_facts,
     equal_request_facts,
     equal_weights_warning,
     findings_facts,
     request_counts,
     site_means,
 )
+from meshbandit._protocol import Report
 
 _SILENT_PINGS = 3
 _ENOUGH_CHOICES, _NOTABLY_UNUSED = 1_000, 0.9
@@ -34,10 +36,11 @@ def live_status(
     assert experiments is not None
     links, sites = experiments.links, experiments.mesh.sites
     silent = links.silent(now, _SILENT_PINGS * links.ping_seconds)
-    status = {
+    status: dict[str, Any] = {
         "status": _status(core, experiment, failure),
-        "site": record.name if record.site is None else sites[record.site],
+        "site": core.site_name,
         "experiments": list(experiments.by_name),
+        "lost_writes": record.lost_writes,
         "neighbours": {
             sites[site]: {
                 "connected": neighbour.has_greeted
@@ -52,9 +55,11 @@ def live_status(
     warnings += _site_warnings(core)
     if experiment is not None:
         awaited, text = ([], None) if failure else _waiting_for(core, experiment, silent)
-        status |= _experiment_status(experiment)
+        status |= _experiment_status(experiment, now)
         status |= {"waiting_for": text, "waiting_for_sites": awaited}
-        warnings += _experiment_warnings(core, experiment)
+        alarms = experiment.alarms(core.site_name) + _decision_log_alarms(experiment)
+        status |= {"alarms": alarm_facts(alarms)}
+        warnings += [alarm.text for alarm in alarms] + _experiment_warnings(core, experiment)
     return status | {"warnings": warnings}
 
 
@@ -68,10 +73,12 @@ def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | 
     return _STATUS_OF_PHASE.get(experiment.phase, "running") if experiment else "running"
 
 
-def _experiment_status(experiment: Experiment) -> dict[str, Any]:
+def _experiment_status(experiment: Experiment, now: float) -> dict[str, Any]:
     config, host, tracker = experiment.config, experiment.host, experiment.tracker
     assert tracker is not None
     bound = host.learner.error_bound() if host else None
+    counts, report = tracker.counts, experiment.report()
+    newest = report.findings.counted_until if report.findings else report.exchanged_at
     return {
         "experiment": config.name,
         "policy": config.policy.name,
@@ -82,16 +89,22 @@ def _experiment_status(experiment: Experiment) -> dict[str, Any]:
         "retired": [config.arms[arm] for arm in config.retired],
         "serving": None if config.serve is None else config.arms[config.serve],
         "choices": tracker.serial,
+        "counted": sum(counts.counted),
+        "uncounted": tracker.serial - sum(counts.counted) - tracker.pending,
         "pending": tracker.pending,
-        "rewards": counts_by_arm(tracker.counts, config.arms),
+        "keys": tracker.keys,
+        **count_facts(counts, config.arms),
+        "reward_window": tracker.window_seconds,
+        "sticky_for": tracker.sticky_seconds,
+        "evidence_age_seconds": round(max(0.0, now - (newest or experiment.started_at)), 1),
         "tolerance": config.policy.tolerance * config.scale.width,
-        **_request_facts(experiment),
+        **_request_facts(experiment, report),
     }
 
 
-def _request_facts(experiment: Experiment) -> dict[str, Any]:
+def _request_facts(experiment: Experiment, report: Report) -> dict[str, Any]:
     """Only a policy that draws arms at random has shares, gaps and counts of this site's own."""
-    config, report = experiment.config, experiment.report()
+    config = experiment.config
     if report.site_findings is None or experiment.tracker is None:
         agents = experiment.host.assignment.agents if experiment.host else 0
         return equal_request_facts([report.slot] * agents, report.view)
@@ -114,6 +127,17 @@ def _unused_traffic_warnings(experiment: Experiment) -> list[str]:
     return [equal_weights_warning(config.policy.name, unused, "this site's")]
 
 
+def _decision_log_alarms(experiment: Experiment) -> list[Alarm]:
+    assert experiment.tracker is not None
+    outbox = experiment.tracker.outbox
+    lost = outbox.dropped and f"{counted(outbox.dropped, 'line')} could not be kept, and are lost"
+    return [
+        Alarm("decision_log", (), f"--decision-log: {text}")
+        for text in (outbox.error, lost)
+        if text
+    ]
+
+
 def _site_warnings(core: SiteCore) -> list[str]:
     lost = core.record.lost_writes
     rollback = f"this site's journal has lost {counted(lost, 'write')}, and any counts in them"
@@ -121,11 +145,7 @@ def _site_warnings(core: SiteCore) -> list[str]:
 
 
 def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
-    assert experiment.tracker is not None
-    warnings = bias_warnings(
-        experiment.tracker.counts, experiment.estimates(), experiment.config.arms
-    )
-    warnings += _unused_traffic_warnings(experiment)
+    warnings = _unused_traffic_warnings(experiment)
     if experiment.active_host is not None:
         warnings += experiment.active_host.learner.warnings()
     if experiment.phase is Phase.FAILED:

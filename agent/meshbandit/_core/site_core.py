@@ -89,6 +89,12 @@ class SiteCore:
         return self.record.mesh is not None or self.joined > 0
 
     @property
+    def site_name(self) -> str | None:
+        """None until the coordinator has placed an agent that asked for no site."""
+        site, experiments = self.record.site, self.experiments
+        return self.record.name if site is None or not experiments else experiments.mesh.sites[site]
+
+    @property
     def needs_coordinator(self) -> bool:
         """Whether it can do nothing more until the coordinator answers."""
         record, has_finished = self.record, self.experiments and self.experiments.have_finished

@@ -49,6 +49,9 @@ class SiteSettings(Struct, frozen=True, kw_only=True):
     pull_retries: Annotated[int, about(
         "Rewards", "N", "How often a failed measurement is tried again.", ("run",),
         ge=0, le=1_000)] = 3
+    skip_failing_arms: Annotated[bool, about(
+        "Rewards", None, "When an arm's retries are used up, give it the worst value and go on.",
+        ("run",))] = False
 
     durable: Annotated[bool, about(
         "Recovery", None, "Sync every journal write to disk: slower, but survives a power cut.",
@@ -99,6 +102,12 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
     default_reward: Annotated[float, about(
         "Live", "X", "What a missing reward counts as here. Without it, as the coordinator says.",
         in_join=True)] | None = None
+    sticky_for: Annotated[float, about(
+        "Live", "TIME", "How long a key keeps its choice here. Without it, as the coordinator"
+        " says.", in_join=True, gt=0)] | None = None
+    decision_log: Annotated[Path, about(
+        "Live", "DIR", "Write a JSON line here for each settled choice.",
+        in_join=True)] | None = None
 
     state: Annotated[Path, about(
         "Recovery", "DIR", "Keep a journal here, so that the agent can crash and resume.",
@@ -140,9 +149,12 @@ _ONLY_WITH = {
     ),
     "pull_timeout": ("pull", "exec"),
     "pull_retries": ("pull", "exec"),
+    "skip_failing_arms": ("pull", "exec"),
     "http_token_file": ("http",),
     "reward_window": ("http",),
     "default_reward": ("http",),
+    "sticky_for": ("http",),
+    "decision_log": ("http",),
     "clip": tuple(_FEEDS),
 }
 

@@ -1,6 +1,7 @@
 """How applications and measurements reach an agent."""
 
-from meshbandit._frontends.api import Choice, LiveAgent, join, join_sync
+from meshbandit._frontends.api import join, join_sync
+from meshbandit._frontends.live_agent import Choice, LiveAgent
 from meshbandit._frontends.measuring import Measurer
 from meshbandit._frontends.process import measurers, serve_site, serve_until_signal
 

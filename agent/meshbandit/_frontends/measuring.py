@@ -10,10 +10,10 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from math import inf
 from typing import Any
 
 from meshbandit._base import InputError, RunError, blame
+from meshbandit._protocol import RewardCounts
 from meshbandit._rewards import ChoiceTracker
 from meshbandit._runtime import Agent, load
 from meshbandit._system import Throttle, now
@@ -28,7 +28,12 @@ class Measurer:
     """A companion for an agent. Making one checks that the function or program exists."""
 
     def __init__(
-        self, function: str | None, command: str | None, timeout_seconds: float, retries: int
+        self,
+        function: str | None,
+        command: str | None,
+        timeout_seconds: float,
+        retries: int,
+        skips_failing_arms: bool = False,
     ) -> None:
         if function is not None and command is not None:
             raise InputError("give --pull or --exec, not both")
@@ -37,6 +42,8 @@ class Measurer:
             _caller(load(function or "", "--pull")) if command is None else _runner(command)
         )
         self._timeout_seconds, self._retries = timeout_seconds, retries
+        self._skips_failing_arms = skips_failing_arms
+        self._skipped: set[int] = set()  # The arms that are no longer measured.
         self._throttle = Throttle()
 
     async def __call__(self, agent: Agent) -> None:
@@ -46,7 +53,8 @@ class Measurer:
         assert tracker is not None
         wanted = asyncio.Event()
         agent.on_progress = wanted.set
-        tracker.expire(inf)  # What a crash cut short is measured again.
+        tracker.give_up()  # What a crash cut short is measured again.
+        self._skipped = _never_measured(tracker.counts)
         while True:
             host = experiment.active_host
             if host is None or not tracker.sampler.wants_measurement:
@@ -66,6 +74,9 @@ class Measurer:
     async def _measure(
         self, tracker: ChoiceTracker, serial: int, arm: int, names: tuple[str, str]
     ) -> None:
+        if self._skips_failing_arms and arm in self._skipped:
+            tracker.abandon(serial)
+            return
         for attempt in range(self._retries + 1):
             try:
                 async with asyncio.timeout(self._timeout_seconds):
@@ -75,13 +86,25 @@ class Measurer:
             except InputError as error:  # Out of range, which the tracker has counted.
                 cause = f"{error}; widen --range, or use --clip"
             except (RunError, TimeoutError) as error:
-                tracker.count_failure(arm)
+                tracker.count_failure(arm, timed_out=isinstance(error, TimeoutError))
                 cause = str(error) or f"no result within {self._timeout_seconds:g} s"
             if attempt < self._retries:
                 self._throttle.warn(None, f"{names[0]}: trying arm {names[1]} again after: {cause}")
                 await asyncio.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _LAST_PAUSE_SECONDS))
         times = f"{self._retries + 1} times" if self._retries else "once"
-        raise RunError(f"{self._label} failed {times} for arm {names[1]}: {cause}")
+        failure = f"{self._label} failed {times} for arm {names[1]}: {cause}"
+        if not self._skips_failing_arms:
+            raise RunError(f"{failure}. To go on without such an arm, use --skip-failing-arms")
+        tracker.abandon(serial)
+        self._skipped = _never_measured(tracker.counts)
+        if len(self._skipped) == tracker.sampler.arms:
+            raise RunError(f"no arm can be measured. {failure}")
+        self._throttle.warn(arm, f"{names[0]}: {failure}")
+
+
+def _never_measured(counts: RewardCounts) -> set[int]:
+    """The arms that have used up their retries, and have not given one reward."""
+    return {arm for arm, count in enumerate(counts.abandoned) if count and not counts.rewarded[arm]}
 
 
 def _caller(function: Callable[[str, str], Any]) -> Callable[[str, str], Awaitable[float]]:

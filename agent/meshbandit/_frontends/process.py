@@ -26,7 +26,15 @@ def serve_site(options: AgentOptions) -> None:
 def measurers(settings: SiteSettings) -> list[Companion]:
     if settings.pull is None and settings.exec is None:
         return []
-    return [Measurer(settings.pull, settings.exec, settings.pull_timeout, settings.pull_retries)]
+    return [
+        Measurer(
+            settings.pull,
+            settings.exec,
+            settings.pull_timeout,
+            settings.pull_retries,
+            settings.skip_failing_arms,
+        )
+    ]
 
 
 def serve_until_signal(options: AgentOptions, companions: Sequence[Companion]) -> bool:

@@ -1,5 +1,7 @@
 """Hosts a policy's learner for one experiment at one site, and puts its findings into words."""
 
+from meshbandit._learning.alarms import Alarm, alarm_facts, reward_alarms
+from meshbandit._learning.counts import add_counts, count_facts
 from meshbandit._learning.findings import (
     History,
     equal_request_facts,
@@ -12,15 +14,13 @@ from meshbandit._learning.findings import (
 from meshbandit._learning.host import LearnerHost, Observations, refusal
 from meshbandit._learning.learner import Host, Learner, Snapshot
 from meshbandit._learning.views import (
-    add_counts,
     answer,
-    bias_warnings,
     combine,
-    counts_by_arm,
     question,
 )
 
 __all__ = [
+    "Alarm",
     "History",
     "Host",
     "Learner",
@@ -28,10 +28,10 @@ __all__ = [
     "Observations",
     "Snapshot",
     "add_counts",
+    "alarm_facts",
     "answer",
-    "bias_warnings",
     "combine",
-    "counts_by_arm",
+    "count_facts",
     "equal_request_facts",
     "equal_weights_warning",
     "findings_facts",
@@ -39,5 +39,6 @@ __all__ = [
     "question",
     "refusal",
     "request_counts",
+    "reward_alarms",
     "site_means",
 ]

@@ -4,7 +4,7 @@ A site finds them in its own counts, for its status and its log. The coordinator
 sites' counts, for the result.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from math import log
 from typing import NamedTuple
 
@@ -29,23 +29,23 @@ class Alarm(NamedTuple):
 
 def reward_alarms(
     config: ExperimentConfig,
-    sites: Mapping[str, RewardCounts],
+    sites: Iterable[tuple[str, RewardCounts]],
     view: Estimates | None,
     *,
     weighs_by_traffic: bool,
 ) -> list[Alarm]:
-    """``sites`` has the counts of each site that is known, by its name."""
+    """``sites`` has the name and the counts of each site that is known."""
     arms = len(config.arms)
-    sites = {name: counts.with_arms(arms) for name, counts in sites.items()}
-    total = add_counts(sites.values(), arms)
-    alarms = [alarm for name, counts in sites.items() for alarm in _at_site(config, name, counts)]
+    sites = [(name, counts.with_arms(arms)) for name, counts in sites]
+    total = add_counts((counts for _, counts in sites), arms)
+    alarms = [alarm for name, counts in sites for alarm in _at_site(config, name, counts)]
     means = None if view is None else _means(config, view)
     if view is not None and means is not None and sites:
-        shifts = _shifts(list(sites.values()), weighs_by_traffic)
+        shifts = _shifts([counts for _, counts in sites], weighs_by_traffic)
         alarms += _out_of_range(config, total, view.leader, means, shifts)
         alarms += _timed_out(config, total, view.leader, means)
     alarms += _flattered(config, total, view.leader if view else None, means)
-    return alarms + list(_missing_differs(config, total))
+    return [*alarms, *_missing_differs(config, total)]
 
 
 def alarm_facts(alarms: Iterable[Alarm]) -> dict[str, list[str]]:

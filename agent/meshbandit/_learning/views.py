@@ -1,4 +1,4 @@
-"""Beliefs and counts in the user's own names and units, as status and summaries show them."""
+"""Beliefs in the user's own names and units, as status and summaries show them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 
 from meshbandit._base import Scale
-from meshbandit._learning import counts as counting
-from meshbandit._protocol import Estimates, RewardCounts
-
-_NOTABLE_SHARE, _NOTABLE_COUNT = 0.05, 5
+from meshbandit._protocol import Estimates
 
 
 def combine(views: Sequence[Estimates]) -> Estimates | None:
@@ -76,39 +73,3 @@ def answer(
             for arm, name in enumerate(arms)
         },
     }
-
-
-def add_counts(counts: Sequence[RewardCounts]) -> RewardCounts:
-    return counting.add_counts(counts, max(len(each.served) for each in counts))
-
-
-def counts_by_arm(counts: RewardCounts, arms: Sequence[str]) -> Any:
-    return counting.count_facts(counts, arms)["rewards"]
-
-
-def bias_warnings(counts: RewardCounts, view: Estimates | None, arms: Sequence[str]) -> list[str]:
-    """Name the arms that may look better than they are, because bad rewards went unrecorded.
-
-    That is the leader if its lead could be all due to them, and any arm that loses at least twice
-    the share that the others do. A missing reward replaced by the worst value flatters nothing.
-    """
-    missing = np.subtract(counts.missing, counts.defaulted)
-    doubtful = np.maximum(missing, counts.refused) + counts.clipped_bad
-    settled = np.maximum(counts.missing, counts.refused) + counts.rewarded
-    warnings = []
-    for arm in np.flatnonzero(doubtful).tolist():
-        share = doubtful[arm] / settled[arm]
-        others = (doubtful.sum() - doubtful[arm]) / max(settled.sum() - settled[arm], 1)
-        stands_out = doubtful[arm] >= _NOTABLE_COUNT and share >= max(_NOTABLE_SHARE, 2 * others)
-        if stands_out or (view is not None and arm == view.leader and _could_lose(view, share)):
-            warnings.append(
-                f"{arms[arm]} may look better than it is: {share:.1%} of its rewards were missing,"
-                " refused or clipped at the bad end"
-            )
-    return warnings
-
-
-def _could_lose(view: Estimates, share: float) -> bool:
-    means = [mean or 0.0 for mean in view.means]
-    lead = means.pop(view.leader)
-    return lead * (1 - share) < max(means)

@@ -27,6 +27,7 @@ from meshbandit._protocol.commands import (
 )
 from meshbandit._protocol.config import (
     DEFAULT_EXPERIMENT,
+    DEFAULT_STICKY_SECONDS,
     Assignment,
     Contact,
     Draw,
@@ -82,6 +83,7 @@ __all__ = [
     "CHUNK_BYTES",
     "COUNT_COLUMNS",
     "DEFAULT_EXPERIMENT",
+    "DEFAULT_STICKY_SECONDS",
     "UNNUMBERED",
     "VERSION",
     "AddArm",

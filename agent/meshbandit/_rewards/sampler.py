@@ -33,7 +33,12 @@ class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     period: int
     shares: list[float]
     guesses: list[float]
-    counted: bool  # This site's requests in it entered the evidence.
+    counted: bool | None  # Whether its requests entered the evidence. None if the site never heard.
+    decided: bool = False  # It was planned after a certificate.
+    # How the contest stood once the period's fate was known. A dropped arm has the arm that beat
+    # it, and the number of requests that had been counted by then.
+    winner: int | None = None
+    dropped: dict[int, tuple[int, int]] = {}
 
 
 class Sampler(Source):
@@ -63,7 +68,7 @@ class Sampler(Source):
         self.default_reward: float | None = None  # From 0 to 1.
         self.record: Callable[[Any], None] = lambda event: None
         self.log_period: Callable[[PeriodRecord], None] = lambda period: None  # Not in ``apply``.
-        self.give_up: Callable[[], None] = lambda: None  # Settles what waits as missing.
+        self.give_up: Callable[[], None] = lambda: None  # Ends the windows of all that waits.
 
     def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
         """Hear the learner's leader, and the arms that it is likely to ask for later."""
@@ -95,6 +100,10 @@ class Sampler(Source):
 
     def on_arms_changed(self) -> None:
         """``arms`` or ``retired`` has grown."""
+
+    def open_periods(self) -> list[PeriodRecord]:
+        """For the decision log, the periods that would be left over if the experiment ended now."""
+        return []
 
     def change(self, event: Any) -> None:
         """Make a change of the sampler's own, such as a new plan, so that it is journalled."""

@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from meshbandit._base import MeshbanditError, RunError, blame
 from meshbandit._core import (
@@ -17,6 +17,8 @@ from meshbandit._core import (
     read_record,
 )
 from meshbandit._protocol import VERSION, Contact, Directive, Released, Reply
+from meshbandit._runtime.auditor import Auditor
+from meshbandit._runtime.decision_log import DecisionLog
 from meshbandit._runtime.listening import listen
 from meshbandit._runtime.options import AgentOptions
 from meshbandit._runtime.plugins import find_policy
@@ -57,6 +59,7 @@ class Agent:
         self._resources = ExitStack()
         self._journal: Journal | None = None
         self._is_running = self._is_scheduled = False
+        self._uncommitted: set[int] | None = None  # The experiments of an open batch.
         self._farewell_ms = 0  # How long the last packets to neighbours may take to leave.
 
     async def __aenter__(self) -> "Agent":
@@ -72,6 +75,8 @@ class Agent:
 
     async def _open(self) -> None:
         options, resources, stored = self.options, self._resources, None
+        folder = options.decision_log
+        decision_log = None if folder is None else DecisionLog(folder, durable=options.durable)
         if options.state is not None:
             self._journal = Journal(options.state, "agent", durable=options.durable)
             resources.callback(self._journal.close)
@@ -104,6 +109,7 @@ class Agent:
             traces=options.trace,
             find_policy=find_policy,
         )
+        self._auditor = Auditor(self.core, decision_log, self.store, self._throttle)
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         self._uplink = Uplink(context, self._hub, options.token, b"a" + identity, self._on_uplink)
@@ -122,6 +128,7 @@ class Agent:
             if is_final or self.failure is None:
                 with suppress(Exception):  # A broken policy must not hide the first error.
                     self._step(events.Stopping(reason if is_final else None))
+                    self._auditor.finish(clock(), is_for_good=is_final)
             self._is_running = False
             self._resources.close()
         if self.ended.done() and not self.ended.cancelled():
@@ -131,6 +138,9 @@ class Agent:
         """Store live choices and rewards before their callers hear. Any thread, lock held."""
         if self.failure is not None:
             raise RunError(f"the agent has failed: {self.failure}")
+        if self._uncommitted is not None:
+            self._uncommitted.update(experiments)
+            return
         effects = self.core.handle(events.Served(experiments), 0.0)
         try:
             carry_out(effects, self)
@@ -141,6 +151,19 @@ class Agent:
         if effects.has_more and not self._is_scheduled and self._is_running:
             self._is_scheduled = True
             self._loop.call_soon_threadsafe(self._read)
+
+    @contextmanager
+    def committing_together(self) -> Iterator[None]:
+        """Put off each ``commit`` in the block until its end, which makes them one transaction."""
+        if self._uncommitted is not None:
+            yield
+            return
+        experiments = self._uncommitted = set()
+        try:
+            yield
+        finally:
+            self._uncommitted = None
+            self.commit(*experiments)
 
     def fail(self, error: Exception) -> None:
         self._is_running = False
@@ -168,6 +191,8 @@ class Agent:
         if effects.contacts is not None:
             self._sockets.update(effects.contacts, now)
             self._loop.call_soon(self._read)  # What came before the neighbours were known.
+        if effects.released is not None:
+            self._auditor.finish(now, is_for_good=True)
         if effects.released is not None and self._journal is not None:
             self._journal.clear()
             self._journal = None
@@ -238,6 +263,7 @@ class Agent:
     def _on_tick(self) -> bool:
         core, now = self.core, clock()
         has_more = self._step(events.Ticked())
+        self._auditor.tick(now)
         unanswered_seconds = now - core.reporter.answered_at
         if core.record.mesh is None and 0 < self.options.join_timeout < unanswered_seconds:
             raise self._no_coordinator()

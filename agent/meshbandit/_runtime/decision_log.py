@@ -6,6 +6,7 @@ written just before a crash, and is not written again.
 """
 
 import os
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from meshbandit._protocol import ExperimentConfig
 from meshbandit._rewards import ChoiceTracker, Line, Outcome, PeriodEnded, PeriodRecord
 
 _JSON = msgspec.json.Encoder()
+_ID = re.compile(rb'^{"id":"(.*?)"', re.MULTILINE)
 
 
 class Decision(msgspec.Struct, gc=False):
@@ -93,8 +95,8 @@ class DecisionLog:
             if unconfirmed:
                 whole = unconfirmed[: unconfirmed.rfind(b"\n") + 1]
                 file.truncate(file.seek(size + len(whole)))
-                written = set(whole.splitlines())
-                decisions = [each for each in decisions if _JSON.encode(each) not in written]
+                written = set(_ID.findall(whole))
+                decisions = [each for each in decisions if each.id.encode() not in written]
             file.write(_JSON.encode_lines(decisions))
             self._sync(file, path.parent if not size else None)
             return file.tell()
@@ -102,16 +104,27 @@ class DecisionLog:
     def _write_period(self, period: PeriodRecord, author: Author) -> None:
         """The name is the period's own, so writing it twice leaves one file."""
         config = author.config
+
+        def name(arm: int) -> str:  # A plan may know of an added arm before this site does.
+            return config.arms[arm] if arm < len(config.arms) else f"arm {arm + 1}"
+
         facts = {
             "site": author.site,
             "experiment": config.name,
             "epoch": period.epoch,
             "period": period.period,
             "counted": period.counted,
-            "shares": dict(zip(config.arms, period.shares, strict=False)),
-            "guesses": dict(
-                zip(config.arms, map(config.scale.from_unit, period.guesses), strict=False)
-            ),
+            "shares": {name(arm): share for arm, share in enumerate(period.shares)},
+            "guesses": {
+                name(arm): config.scale.from_unit(guess) for arm, guess in enumerate(period.guesses)
+            },
+            "decided": period.decided,
+            "winner": None if period.winner is None else name(period.winner),
+            "dropped": {
+                name(arm): {"by": name(ahead), "requests": requests}
+                for arm, (ahead, requests) in period.dropped.items()
+            },
+            "retired": [name(arm) for arm in config.retired],
             **config.scale.facts(),
         }
         stem = f"{author.tag}-{config.number}-{period.epoch}-{period.period:06}"

@@ -1,9 +1,11 @@
 """How one agent is set up, and the rewards that follow from it once the run's terms are known."""
 
+import secrets
 from dataclasses import replace
 from math import inf
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from meshbandit._base import InputError, Scale, listing
@@ -27,28 +29,35 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes
     ) -> Rewards | ChoiceTracker | None:
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
-        if terms.number:  # An agent's own flags are for the default experiment.
-            self = AgentOptions(join=self.join, token=self.token, feed=self.feed, state=self.state)
-        self._check(terms)
-        clip = self.clip or terms.clip
+        own = self if terms.number == 0 else self._for_later_experiments()
+        own._check(terms)
         if path := self.rewards or self.counts:
-            return self._read(path, terms, clip)
-        if self.feed == "coordinator":
-            return None
-        window_seconds, default = inf, None
-        sampler = find_policy(terms.policy).sampler(terms, secret)
+            return self._read(path, terms, self.clip or terms.clip)
+        return None if self.feed == "coordinator" else own._tracker(terms, secret)
+
+    def _for_later_experiments(self) -> "AgentOptions":
+        """The flags about rewards were given with the default experiment in mind."""
+        return msgspec.structs.replace(
+            self, range=None, minimize=False, clip=False, reward_window=None, default_reward=None
+        )
+
+    def _tracker(self, terms: ExperimentConfig, secret: bytes) -> ChoiceTracker:
+        window_seconds, default = inf, None  # A measurement has its timeout.
         if self.feed == "live":
             window_seconds = self.reward_window or terms.reward_window_seconds
             default = terms.default_reward if self.default_reward is None else self.default_reward
         if default is not None and not terms.scale.low <= default <= terms.scale.high:
             raise InputError(f"--default-reward {default:g} is outside the range {terms.scale}")
         return ChoiceTracker(
-            sampler,
+            find_policy(terms.policy).sampler(terms, secret),
             terms.scale,
             number=terms.number,
-            clip=clip,
+            nonce=secrets.token_hex(5),
+            clip=self.clip or terms.clip,
             window_seconds=window_seconds,
             default_reward=default,
+            sticky_seconds=self.sticky_for or terms.sticky_seconds,
+            keeps_log=self.decision_log is not None,
             journalled=self.state is not None,
         )
 

@@ -4,7 +4,12 @@ import hashlib
 
 import msgspec
 
-from meshbandit._protocol import DEFAULT_EXPERIMENT, ExperimentConfig, PolicySettings
+from meshbandit._protocol import (
+    DEFAULT_EXPERIMENT,
+    DEFAULT_STICKY_SECONDS,
+    ExperimentConfig,
+    PolicySettings,
+)
 from meshbandit_coordinator._membership.records import ExperimentRecord
 from meshbandit_coordinator._scenario import Problem
 
@@ -23,6 +28,7 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         clip=scenario.clip,
         reward_window_seconds=scenario.reward_window,
         default_reward=scenario.default_reward,
+        sticky_seconds=scenario.sticky_for or DEFAULT_STICKY_SECONDS,
         may_evict=scenario.on_loss == "evict",
         weights=problem.weights.name,
         paces=[] if paces is None else paces.tolist(),

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import listing
-from meshbandit._learning import add_counts, answer, bias_warnings, counts_by_arm
+from meshbandit._learning import add_counts, alarm_facts, answer, count_facts, reward_alarms
 from meshbandit._numerics import Floats
-from meshbandit._protocol import Estimates, MessageCounts, Report, RewardCounts
+from meshbandit._protocol import Estimates, MessageCounts, Report
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._membership import Experiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (
@@ -37,7 +37,10 @@ def summarise(
     curves = {
         site: _regret(experiment, report) for site, report in reports.items() if problem.table
     }
-    counts = _reward_counts([report for _, report in every_report], len(arms))
+    by_site = [(sites[site], each.rewards) for site, each in every_report if each.rewards]
+    counts = add_counts((each for _, each in by_site), len(arms)) if by_site else None
+    by_traffic = find_policy(policy).takes_weights
+    alarms = reward_alarms(config, by_site, view, weighs_by_traffic=by_traffic)
     bound = max(current, key=lambda report: report.steps).error_bound if current else None
     served = record.chosen_arm if outcome else None
     summary = {
@@ -58,8 +61,10 @@ def summarise(
         "regret": regret_facts(np.array([list(each.values())[-1] for each in curves.values()])),
         "communication": _communication([report for _, report in every_report]),
         "pulls": _pulls(problem, every_report),
-        "rewards": counts_by_arm(counts, arms) if counts else None,
-        "warnings": _warnings(problem, view, counts, lacking)
+        **count_facts(counts, arms),
+        "alarms": alarm_facts(alarms),
+        "warnings": [alarm.text for alarm in alarms]
+        + _warnings(problem, view, lacking)
         + view_warnings
         + request_warnings(experiment),
         "incomplete_sites": lacking,
@@ -117,11 +122,9 @@ def _estimates(experiment: Experiment) -> tuple[Estimates | None, list[str]]:
     return msgspec.structs.replace(estimates, decided_at=None), [warning]
 
 
-def _warnings(
-    problem: Problem, view: Estimates | None, counts: RewardCounts | None, lacking: dict[str, str]
-) -> list[str]:
+def _warnings(problem: Problem, view: Estimates | None, lacking: dict[str, str]) -> list[str]:
     policy = problem.only_policy()[1]
-    warnings = problem.caveats + (bias_warnings(counts, view, problem.arms) if counts else [])
+    warnings = list(problem.caveats)
     if lacking and problem.table is None:
         causes = listing(f"{site} ({why})" for site, why in lacking.items())
         warnings.append(f"the counts may lack choices and rewards of {causes}")
@@ -150,11 +153,6 @@ def _pulls(problem: Problem, reports: list[tuple[int, Report]]) -> dict[str, dic
         for arm, count in zip_longest(problem.arms, counts, fillvalue=0):
             own[str(arm)] = own.get(str(arm), 0) + count
     return pulls
-
-
-def _reward_counts(reports: list[Report], arms: int) -> RewardCounts | None:
-    counts = [report.rewards.with_arms(arms) for report in reports if report.rewards]
-    return add_counts(counts) if counts else None
 
 
 def _communication(reports: list[Report]) -> dict[str, int]:

@@ -44,9 +44,11 @@ _ONLY_WITH = {
     "durable": ("state",),
     "reward_window": ("live",),
     "default_reward": ("live",),
+    "sticky_for": ("live",),
     "period": ("live",),
     "pull_timeout": ("pull", "exec"),
     "pull_retries": ("pull", "exec"),
+    "skip_failing_arms": ("pull", "exec"),
 }
 
 

@@ -128,6 +128,9 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
     default_reward: Annotated[float, about(
         "Live", "X", "What a missing reward counts as. Without it, the sample is asked for again.",
         ("coordinator",))] | None = None
+    sticky_for: Annotated[float, about(
+        "Live", "TIME", "How long a key keeps its choice; 30d unless given.", ("coordinator",),
+        gt=0, le=1e9)] | None = None
 
     state: Annotated[str, about(
         "Recovery", "DIR", "Keep journals here, so that a process can crash and resume.",

@@ -169,6 +169,7 @@ class _Supervisor:
         scenario, policy = problem.scenario, problem.only_policy()[1]
         words, folders = [f"--site={problem.sites[site]}"], {}
         words += [f"{flag(n)}={getattr(scenario, n)}" for n in _MEASURING if n in scenario.given]
+        words += ["--skip-failing-arms"] * scenario.skip_failing_arms
         if policy.is_custom:
             words.append(f"--policy={policy.name}")
         if scenario.state is not None:

@@ -67,7 +67,7 @@ def _show_run(summary: dict[str, Any]) -> None:
             number(each["mean"]),
             *(_gap_cells(summary, arm) if gaps else (_interval(each),)),
             number(
-                rewards[arm]["rewarded"]
+                rewards[arm]["rewarded"] + rewards[arm].get("defaulted", 0)
                 if rewards
                 else sum(pulls.get(arm, 0) for pulls in summary["pulls"].values())
             ),

@@ -44,8 +44,8 @@ def test_a_key_takes_its_reward_for_the_whole_window_even_if_it_no_longer_sticks
     ids(site, 0)
     site.tick(99)
     assert all(site.tracker.reward_key(key, 1) for key in KEYS)
-    site.tick(99)
-    site.tick(99)
+    while site.tick(99):
+        pass
     with pytest.raises(UnknownChoiceError, match="no choice for the key 'visitor-0'"):
         site.tracker.reward_key(KEYS[0], 1)
     assert site.tracker.counts.ignored.unknown == 1

@@ -8,12 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from meshbandit import InputError
 from meshbandit._base import Scale, limits
-from meshbandit._learning import bias_warnings
-from meshbandit._protocol import Estimates, RewardCounts
 from meshbandit._rewards import ChoiceTracker, PlanFiller
 from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes, Stored
@@ -245,32 +242,3 @@ def test_a_restart_gives_pending_choices_a_new_window():
     tracker.restore(Stored(logs={0: [changes.logs[0]]}), now=1_000)
     tracker.expire(1_009)
     assert tracker.reward(serial, 1.0)
-
-
-def test_a_warning_gives_the_share_of_all_rewards_reported():
-    tracker = asked_for(100, 0)
-    for _ in range(10):
-        tracker.reward(choose(tracker, 0)[0], 1.0)
-    for _ in range(30):
-        with pytest.raises(InputError):
-            tracker.reward(choose(tracker, 0)[0], 2.0)
-    assert "75.0%" in bias_warnings(tracker.counts, None, ["a", "b"])[0]
-
-
-@pytest.mark.parametrize(
-    ("losses", "means", "flattered"),
-    [
-        ({}, [0.5, 0.49], []),
-        ({"missing": [0, 30]}, [0.9, 0.2], ["b"]),
-        ({"refused": [0, 30]}, [0.9, 0.2], ["b"]),
-        ({"clipped": [0, 30], "clipped_bad": [0, 30]}, [0.9, 0.2], ["b"]),
-        ({"clipped": [0, 30]}, [0.9, 0.2], []),
-        ({"missing": [10, 900], "defaulted": [10, 900]}, [0.5, 0.1], []),
-        ({"missing": [10, 10]}, [0.9, 0.2], []),
-        ({"missing": [10, 10]}, [0.5, 0.49], ["a"]),
-    ],
-)
-def test_warnings_name_the_arms_that_losses_may_flatter(losses, means, flattered):
-    counts = replace(RewardCounts.zeros(2), rewarded=[100, 100], **losses)
-    warnings = bias_warnings(counts, Estimates(0, None, means, None, None, [0, 0]), ["a", "b"])
-    assert [warning.partition(" may look better")[0] for warning in warnings] == flattered

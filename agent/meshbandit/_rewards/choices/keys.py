@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from hashlib import blake2b
+from itertools import takewhile
 
 import msgspec
 
@@ -11,7 +12,7 @@ from meshbandit._state import Changes, Rows, Schema
 
 _DIGEST_BYTES = 16
 _BATCH_KEYS = 24  # Each key dirties a page of its own, so a small batch keeps the pause short.
-_BATCHES_AT_ONCE = 10  # Forgotten in one tick, beyond as many as have been added since the last.
+_BATCHES_AT_ONCE = 4  # Forgotten in one call, beyond as many as have been added since the last.
 
 
 class KeyBatch(Record):
@@ -65,28 +66,26 @@ class StickyKeys:
             self._recent[key] = chosen
             self._recent.move_to_end(key)
 
-    def forget(self, before_time: float, before_serial: int) -> None:
-        """Drop some of the keys whose choices are older than both of these."""
-        recent, most = self._recent, _BATCHES_AT_ONCE + self._added_batches
-        while recent and not self._state.count:
-            chosen = next(iter(recent.values()))
-            if chosen.time >= before_time or chosen.serial >= before_serial:
-                break
-            recent.popitem(last=False)
+    def forget(self, before_time: float, before_serial: int) -> bool:
+        """Drop some keys whose choices are older than both of these. True if more may be."""
+
+        def is_old(time: float, serial: int) -> bool:
+            return time < before_time and serial < before_serial
+
         if not self._state.count:
-            return
-
-        def is_old(batch: KeyBatch) -> bool:
-            return batch.last_time < before_time and batch.last_serial < before_serial
-
+            old = takewhile(lambda each: is_old(each.time, each.serial), self._recent.values())
+            for _ in list(old):
+                self._recent.popitem(last=False)
+            return False
+        most, self._added_batches = _BATCHES_AT_ONCE + self._added_batches, 0
         self._oldest = self._oldest or self._batches.scan(self._state.first, 1)[0]
-        if is_old(self._oldest):
-            self._forgotten = []
-            for batch in self._batches.scan(self._state.first, most):
-                if not is_old(batch):
-                    break
-                self._forgotten.append(batch)
-        self._added_batches = 0
+        if not is_old(self._oldest.last_time, self._oldest.last_serial):
+            return False
+        batches = self._batches.scan(self._state.first, most)
+        self._forgotten = list(
+            takewhile(lambda each: is_old(each.last_time, each.last_serial), batches)
+        )
+        return len(self._forgotten) == most
 
     def spill(self, changes: Changes) -> None:
         """Bring the table up to date, and free the memory."""

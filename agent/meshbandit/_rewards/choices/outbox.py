@@ -24,6 +24,7 @@ class Outbox:
     def __init__(self, rows: Rows, experiment: int, state: OutboxState, is_stored: bool) -> None:
         self.state, self._is_stored = state, is_stored
         self.dropped = 0  # Only with no journal, while the log cannot be written.
+        self.error: str | None = None  # Why the log could not be written, at the last try.
         self._table = Table(rows, experiment, b"d", list[Item])
         self._recent: list[Item] = []
 

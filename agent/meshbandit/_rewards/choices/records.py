@@ -103,7 +103,7 @@ class Ignored(Record, tag=10):
 
 
 class GaveUp(Record, tag=11):
-    """All choices that wait are to end as missing, whatever their windows."""
+    """The windows of all choices that wait end now."""
 
 
 class Abandoned(Record, tag=12):

@@ -59,6 +59,7 @@ class ChoiceState:
         self.keys = StickyKeys(rows, experiment)
         self.outbox = Outbox(rows, experiment, snapshot.outbox, is_stored)
         self.change_test = snapshot.change_test
+        self._blank_sampler = dumps(sampler.snapshot())
         self._tests_changes = sampler.assumes_no_drift
         self.on_arms_changed(
             records.ArmsChanged(len(self.counters.counts.served), snapshot.retired)
@@ -204,6 +205,8 @@ class ChoiceState:
 
     def on_closed(self, event: records.Closed) -> None:
         self.closed, self.change_test = event, ChangeTest()
+        if self.has_ended:
+            self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 
     def on_started(self, event: records.Started) -> None:
         self.starts.add(self.serial, event.nonce, event.down_seconds)

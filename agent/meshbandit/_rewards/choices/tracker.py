@@ -17,7 +17,7 @@ from meshbandit._rewards.choices.state import ChoiceState, Snapshot
 from meshbandit._rewards.sampler import PeriodRecord, Pick, Sampler
 from meshbandit._state import Changes, MemoryRows, Stored, dumps
 
-_EXPIRIES_AT_ONCE = 1_000  # In one tick, beyond as many as have been made since the last.
+_EXPIRIES_AT_ONCE = 250  # In one call, beyond as many as have been made since the last.
 _CHECK_SECONDS = 0.5
 _FARTHEST = 1e9  # In widths of the range. An infinite value is taken to be this far out.
 
@@ -46,8 +46,8 @@ class ChoiceTracker:
     ) -> None:
         self.sampler, self.number, self.window_seconds = sampler, number, window_seconds
         self._scale, self._clip, self._default_value = scale, clip, default_reward
-        self._nonce, self._keeps_log = f"{nonce}-" if nonce else "", keeps_log
-        self._sticky_seconds, self._is_journalled = sticky_seconds, journalled
+        self._nonce, self._keeps_log = f"{number}-{nonce}-", keeps_log
+        self.sticky_seconds, self._is_journalled = sticky_seconds, journalled
         self._most_waiting = limits.STORED_CHOICES if journalled else limits.PENDING_CHOICES
         self._most_keys = limits.STORED_KEYS if journalled else limits.KEYS_IN_MEMORY
         # With no choice to show it, this is how often the journal learns that the agent is up.
@@ -60,11 +60,7 @@ class ChoiceTracker:
         sampler.default_reward = None if default_reward is None else scale.to_unit(default_reward)
         sampler.record, sampler.log_period = self._record_for_sampler, self._log_period
         sampler.give_up = self.give_up
-        self._has_rows = False
-        if journalled:
-            self.restore(Stored(), 0.0)
-            self._has_rows = False
-        else:
+        if not journalled:
             empty = Snapshot.empty(sampler.arms)
             self._state = ChoiceState(sampler, empty, MemoryRows(), number, is_stored=False)
             self._apply(records.Started(self._nonce, 0.0, 0.0, keeps_log))
@@ -72,10 +68,9 @@ class ChoiceTracker:
     def restore(self, stored: Stored, now: float) -> None:
         if not self._is_journalled:
             return
-        self._has_rows = True
         self._log = EventLog(self.sampler, self.number, stored, now)
         state = self._state = self._log.state
-        gap = 0.0 if not state.alive_at else now - state.alive_at
+        gap = 0.0 if state.alive_at is None else now - state.alive_at
         # It may have run for a heartbeat after its last sign of life. A clock that was set back
         # gives a negative time, which keeps windows from growing.
         down_seconds = min(gap, max(0.0, gap - 1.5 * self._heartbeat_seconds))
@@ -88,10 +83,13 @@ class ChoiceTracker:
     def has_changes(self) -> bool:
         return self._log is not None and self._log.has_changes
 
+    @property
+    def needs_commit(self) -> bool:
+        """After a choice or a reward: whether there is something to store, or to learn from."""
+        return (self._log is not None and bool(self._log.events)) or self.sampler.is_ready
+
     def add_changes(self, changes: Changes) -> None:
         if self._log is not None:
-            if not self._has_rows:
-                self._log.work = -len(self._log.events)
             self._log.add_changes(changes)
 
     @property
@@ -108,6 +106,18 @@ class ChoiceTracker:
         return sum(self._state.counts.pending()) if self.closed else len(self._state.waiting)
 
     @property
+    def has_waiting(self) -> bool:
+        """Also after the counts are final, until ``expire`` has let go of every choice."""
+        return bool(self._state.waiting)
+
+    @property
+    def activity(self) -> tuple[int, ...]:
+        """It changes whenever the counts do in a way that could raise an alarm."""
+        counts = self._state.counts
+        found = len(counts.changes) + len(counts.mismatched)
+        return self.serial, self.pending, found, sum(counts.refused), sum(counts.missing)
+
+    @property
     def keys(self) -> int:
         return len(self._state.keys)
 
@@ -118,10 +128,6 @@ class ChoiceTracker:
     @property
     def outbox(self) -> Outbox:
         return self._state.outbox
-
-    @property
-    def _waiting(self) -> Iterable[int]:
-        return self._state.waiting
 
     def choose(
         self,
@@ -142,7 +148,7 @@ class ChoiceTracker:
         earlier, sticks = None, False
         if key is not None:
             earlier = state.keys.get(key)
-            if earlier is not None and now - earlier.time >= self._sticky_seconds:
+            if earlier is not None and now - earlier.time >= self.sticky_seconds:
                 earlier = None
             holds = earlier is not None and self._holds(earlier, now)
             if earlier is not None and holds and (among is None or earlier.pick.arm in among):
@@ -195,7 +201,7 @@ class ChoiceTracker:
         return Chosen(serial, self.sampler.uncounted(arm), now, is_tracked=False, is_free=False)
 
     def id_of(self, chosen: Chosen) -> str:
-        """Text that no other choice of this experiment at this site ever gets."""
+        """Text that no other choice at this site gets. It begins with the experiment's number."""
         return self._state.starts.id_of(chosen)
 
     def reward_id(self, id: str, value: float) -> bool:
@@ -269,8 +275,9 @@ class ChoiceTracker:
         if oldest and is_timed and now - (state.alive_at or 0.0) >= self._heartbeat_seconds:
             self._apply(records.Alive(now))
         if state.keys:
-            before = inf if self.closed else now - self._sticky_seconds
-            state.keys.forget(before, state.serial if oldest is None else oldest.serial)
+            before = inf if self.closed else now - self.sticky_seconds
+            oldest = state.waiting.oldest()
+            is_behind |= state.keys.forget(before, oldest.serial if oldest else state.serial)
         if not self._checked_at <= now < self._checked_at + _CHECK_SECONDS:
             self._checked_at = now
             self._check()
@@ -285,11 +292,11 @@ class ChoiceTracker:
                 if log is not None and self.closed:
                     log.needs_snapshot = True
                 return False
-            is_given_up = chosen.serial < state.given_up_below
-            if not (self.closed or is_given_up or self._deadline(chosen) <= now):
+            is_over = self.closed or chosen.serial < state.given_up_below
+            if not (is_over or self._deadline(chosen) <= now):
                 return False
-            if event is None or chosen.serial >= state.given_up_below > event.first:
-                event = self._expiry(chosen.serial, is_given_up)
+            if event is None:
+                event = self._expiry(chosen.serial)
                 if log is not None:
                     log.events.append(event)
             event.last = chosen.serial  # One event stands for the whole stretch.
@@ -298,10 +305,10 @@ class ChoiceTracker:
                 log.work += 1
         return True
 
-    def _expiry(self, serial: int, is_given_up: bool) -> records.Expired:
+    def _expiry(self, serial: int) -> records.Expired:
         if self.closed:
             return records.Expired(serial, serial, "unsettled")
-        if is_given_up or self._default_value is None:
+        if self._default_value is None:
             return records.Expired(serial, serial, "missing")
         reward = self.sampler.default_reward
         return records.Expired(serial, serial, "defaulted", reward, self._default_value)
@@ -323,7 +330,7 @@ class ChoiceTracker:
                 self._apply(records.MismatchFound(arm))
 
     def give_up(self) -> None:
-        """Settle the waiting choices as missing, with no default reward. Many take some ticks."""
+        """End the windows of the choices that wait now. Many take a while."""
         if self._state.waiting and not self.closed:
             self._apply(records.GaveUp())
             self._expire_some(-inf, _EXPIRIES_AT_ONCE)
@@ -339,12 +346,14 @@ class ChoiceTracker:
         """Make the counts final. Choices are still answered, with the leader, but not counted."""
         if not self.closed:
             self._check()
+            for period in self.sampler.open_periods():
+                self._log_period(period)
             self._apply(records.Closed(None))
 
     def end(self, arm: int) -> None:
-        """Close, serve this arm from now on, and over the next ticks keep only the counts."""
+        """Close, serve this arm from now on, and in a while keep only the counts."""
         if self.closed != records.Closed(arm):
-            self._check()
+            self.close()
             self._apply(records.Closed(arm))
             if self._log is not None:
                 self._log.needs_snapshot = True

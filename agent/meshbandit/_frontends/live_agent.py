@@ -1,0 +1,233 @@
+"""What an application holds of a live agent: it asks for choices, and reports their rewards."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from meshbandit._base import (
+    InputError,
+    RunError,
+    UnknownChoiceError,
+    UnknownExperimentError,
+    limits,
+    suggestion,
+)
+from meshbandit._core import Experiment, live_status
+from meshbandit._protocol import DEFAULT_EXPERIMENT, ExperimentConfig
+from meshbandit._runtime import Agent, site_tag
+from meshbandit._system import now
+
+_process = [os.getpid()]  # Kept up to date, which spares each choice a system call.
+os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """An arm to use, and the id under which to report how it went."""
+
+    id: str
+    arm: str
+    probability: float | None = None
+    """The chance that the request had of this arm. None if the policy does not draw at random."""
+    counted: bool = False
+    """Whether its reward goes into the evidence."""
+    is_repeat: bool = field(default=False, compare=False)
+    """The request's key had this choice already."""
+
+
+class Run:
+    """What is fixed for one run. A handle swaps it whole when a new run supersedes the old."""
+
+    def __init__(self, agent: Agent) -> None:
+        experiments = agent.core.experiments
+        assert experiments is not None
+        self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.by_number
+        self.prefix = site_tag(agent.core.record.secret, experiments.mesh.run) + "-"
+
+    def find(self, name: str | None) -> Experiment:
+        try:
+            return self.by_name[DEFAULT_EXPERIMENT if name is None else name]
+        except (KeyError, TypeError):
+            name = DEFAULT_EXPERIMENT if name is None else name
+            hint = suggestion(str(name)[: limits.NAME_CHARACTERS], self.by_name)
+            raise UnknownExperimentError(
+                f"there is no experiment {name!r:.80}; {hint if self.by_name else 'none has begun'}"
+            ) from None
+
+    def owner(self, id: str) -> tuple[Experiment, str]:
+        """The experiment that an id names, and its own part of the id.
+
+        That part begins with the experiment's number, except in the ids of release 0.1.
+        """
+        if isinstance(id, str) and id.startswith(self.prefix):
+            rest = id[len(self.prefix) :]
+            number, dash, _ = rest.partition("-")
+            try:
+                return self.by_number[int(number) if dash else 0], rest
+            except (KeyError, ValueError):
+                pass
+        raise _unknown(id)
+
+
+class LiveAgent:
+    """One site's handle on a live mesh. Get it from ``join``. Its methods suit any thread.
+
+    Wherever no experiment is named, the one called ``default`` is meant.
+    """
+
+    def __init__(self, agent: Agent) -> None:
+        self._run = Run(agent)
+        self._process = _process[0]
+        self._is_closed = False
+
+    def __repr__(self) -> str:
+        status = self.status()
+        fields = ", ".join(f"{key}={status.get(key)!r}" for key in ("site", "best_arm", "decided"))
+        return f"LiveAgent({fields})"
+
+    def choose(
+        self,
+        key: str | None = None,
+        *,
+        experiment: str | None = None,
+        among: Iterable[str] | None = None,
+    ) -> Choice:
+        """The arm to use now. It never waits for the network.
+
+        A ``key``, such as a visitor's id, gets the same choice again at this site, and counts once.
+        ``among`` limits the arms. If that rules out one that is still being tried, the request gets
+        the best of the others, and is not counted.
+        """
+        if key is not None:
+            _check_key(key)
+        run = self._own_run()
+        with run.agent.lock:
+            self._require_open(run.agent)
+            found = run.find(experiment)
+            tracker, config = found.tracker, found.config
+            assert tracker is not None
+            allowed = None if among is None else _arm_numbers(among, config)
+            serial = tracker.serial
+            chosen = tracker.choose(now(), key, allowed, found.estimates)
+            id = run.prefix + tracker.id_of(chosen)
+            if tracker.needs_commit:
+                run.agent.commit(config.number)
+        pick = chosen.pick
+        is_repeat = chosen.serial < serial
+        return Choice(id, config.arms[pick.arm], pick.probability, pick.counted, is_repeat)
+
+    def reward(self, id: str, value: float) -> bool:
+        """Report a choice's outcome, at any time and in any order.
+
+        With ``state`` it is stored before this returns. False means that the choice was not
+        waiting, as for a repeat or a reward that came after the window. That does no harm.
+        """
+        value = value if type(value) is float else _number(value)
+        run = self._own_run()
+        with run.agent.lock:
+            self._require_open(run.agent)
+            found, own_id = run.owner(id)
+            assert found.tracker is not None
+            try:
+                return found.tracker.reward_id(own_id, value)
+            except UnknownChoiceError:
+                raise _unknown(id) from None
+            finally:
+                if found.tracker.needs_commit:
+                    run.agent.commit(found.config.number)
+
+    def reward_key(self, key: str, value: float, *, experiment: str | None = None) -> bool:
+        """``reward``, for the latest choice that this key got at this site."""
+        _check_key(key)
+        value, run = _number(value), self._own_run()
+        with run.agent.lock:
+            self._require_open(run.agent)
+            found = run.find(experiment)
+            assert found.tracker is not None
+            try:
+                return found.tracker.reward_key(key, value)
+            finally:
+                if found.tracker.needs_commit:
+                    run.agent.commit(found.config.number)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Store all the block's choices and rewards in one transaction, at its end.
+
+        Until then none of them is safe, so act on none. The block holds up the mesh and all other
+        threads, and must not ``await``.
+        """
+        agent = self._own_run().agent
+        with agent.lock:
+            self._require_open(agent)
+            with agent.committing_together():
+                yield
+
+    def experiments(self) -> list[str]:
+        """The names of all experiments that this site answers for, ended ones too."""
+        run = self._own_run()
+        with run.agent.lock:
+            return list(run.by_name)
+
+    def status(self, experiment: str | None = None) -> dict[str, Any]:
+        """The leader, the intervals, the neighbours and what the mesh waits for, as JSON data.
+
+        In a mesh with no default experiment, naming none gives only what concerns the mesh.
+        """
+        run = self._own_run()
+        with run.agent.lock:
+            is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
+            found = run.find(experiment) if is_meant else None
+            return live_status(run.agent.core, found, run.agent.failure, now())
+
+    def _own_run(self) -> Run:
+        if self._process != _process[0]:  # A copy would repeat ids, and write the same journal.
+            raise RunError(
+                "this agent joined before the process forked. Let worker processes share one"
+                " `meshbandit agent --http`"
+            )
+        return self._run
+
+    def _require_open(self, agent: Agent) -> None:
+        if self._is_closed:
+            raise RunError("this agent has left the run; use it inside its `with` block")
+        if agent.failure is not None:
+            raise RunError(f"the agent has failed: {agent.failure}")
+
+
+def _unknown(id: object) -> UnknownChoiceError:
+    return UnknownChoiceError(f"this agent made no choice with the id {id!r:.80}")
+
+
+def _number(value: Any) -> float:
+    try:
+        if isinstance(value, str | bytes | bytearray):
+            raise TypeError
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"a reward must be a number, not {value!r:.40}") from None
+
+
+def _check_key(key: object) -> None:
+    if not (isinstance(key, str) and 0 < len(key) <= limits.KEY_CHARACTERS):
+        raise InputError(
+            f"a key must be text of 1 to {limits.KEY_CHARACTERS} characters, not {key!r:.40}"
+        )
+    try:
+        key.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"a key must be valid Unicode, unlike {key!r:.40}") from None
+
+
+def _arm_numbers(among: Iterable[str], config: ExperimentConfig) -> list[int]:
+    if isinstance(among, str | bytes) or not isinstance(among, Iterable):
+        raise InputError(f"among must be a list of arms' names, not {among!r:.40}")
+    numbers = []
+    for name in among:
+        if name not in config.arms:
+            hint = suggestion(str(name)[: limits.NAME_CHARACTERS], config.arms)
+            raise InputError(f"among names {name!r:.80}, which is not an arm; {hint}")
+        numbers.append(config.arms.index(name))
+    return numbers

@@ -1,0 +1,149 @@
+"""Keys, ``among``, several experiments and the counts, through a live agent in a real mesh."""
+
+import asyncio
+import random
+import shutil
+
+import pytest
+from live_support import command, join, live_hub, live_mesh, send
+from support import DEADLINE_SECONDS, eventually
+
+from meshbandit import InputError, OutOfRangeError, UnknownChoiceError, UnknownExperimentError
+from meshbandit._base import limits
+from meshbandit._protocol import EndExperiment, StartExperiment
+from meshbandit._storage import Journal
+from meshbandit._transport import PeerSockets, Uplink
+
+
+async def test_a_key_keeps_its_choice_across_a_restart_and_takes_its_reward(tmp_path):
+    keys, state = ["7", "'; DROP TABLE rows; --", "é\n\0" * 85], tmp_path / "state"
+    async with live_hub(tmp_path) as coordinator:
+        async with join(coordinator, "north", state=state) as agent:
+            first = [agent.choose(key) for key in keys]
+        async with join(coordinator, "north", state=state) as agent:
+            again = [agent.choose(key=key) for key in keys]
+            assert again == first and all(each.is_repeat for each in again)
+            assert not first[0].is_repeat and first[0].probability is None
+            assert agent.reward_key(keys[2], 1) and not agent.reward(first[2].id, 0)
+            status = agent.status()
+    assert (status["choices"], status["keys"], status["ignored_rewards"]["repeated"]) == (3, 3, 1)
+
+
+async def test_bad_requests_get_clear_errors_and_change_nothing(tmp_path):
+    async with live_hub(tmp_path) as coordinator, join(coordinator, "north") as agent:
+        for request, message in [
+            ({"key": ""}, "1 to 256 characters"),
+            ({"key": "k" * 257}, "1 to 256 characters"),
+            ({"key": 7}, "must be text"),
+            ({"key": "\ud800"}, "valid Unicode"),
+            ({"among": "red"}, "list of arms"),
+            ({"among": []}, "at least one arm"),
+            ({"among": ["red", "gren"]}, "did you mean 'green'"),
+        ]:
+            with pytest.raises(InputError, match=message):
+                agent.choose(**request)
+        for name in ("defualt", ["default"]):
+            with pytest.raises(UnknownExperimentError, match="did you mean 'default'"):
+                agent.choose(experiment=name)
+        with pytest.raises(UnknownChoiceError, match="nobody"):
+            agent.reward_key("nobody", 1)
+        assert agent.status()["choices"] == 0
+        choice = agent.choose(among=["blue"])
+        assert (choice.arm, choice.counted) == ("blue", False)
+        with pytest.raises(OutOfRangeError):
+            agent.reward(choice.id, 2)
+
+
+async def test_each_experiment_has_its_own_ids_keys_and_end(tmp_path):
+    async with live_mesh(tmp_path) as (coordinator, agents):
+        agent, settings = agents["north"], {"arm_names": ["x", "y"], "sticky_for": "1h"}
+        await send(coordinator, StartExperiment(name="checkout", settings=settings))
+        assert agent.experiments() == ["default", "checkout"]
+        first, second = agent.choose("key"), agent.choose("key", experiment="checkout")
+        assert second.arm in "xy" and first.id != second.id and agent.reward(second.id, 1)
+        assert (agent.status()["pending"], agent.status("checkout")["pending"]) == (1, 0)
+        assert agent.status("checkout")["sticky_for"] == 3_600
+        waiting = agent.choose(experiment="checkout")
+        await send(coordinator, EndExperiment(name="checkout", serve="y"))
+        await eventually(lambda: agent.status("checkout")["serving"])
+        after = agent.choose("key", experiment="checkout")
+        assert (after.arm, after.counted) == ("y", False)
+        assert not agent.reward(waiting.id, 1) and not agent.reward(after.id, 1)
+        assert agent.reward_key("key", 1)
+
+
+async def test_no_key_leaves_its_site(tmp_path, monkeypatch):
+    sent = []
+    for sender in (PeerSockets, Uplink):
+
+        def send_and_note(self, *details, real=sender.send):
+            sent.extend(each for each in details if isinstance(each, bytes))
+            real(self, *details)
+
+        monkeypatch.setattr(sender, "send", send_and_note)
+    async with live_mesh(tmp_path) as (coordinator, agents):
+        for number in range(50):
+            for agent in agents.values():
+                agent.reward(agent.choose(f"secret-{number}").id, 1)
+            await asyncio.sleep(0.001)
+        await command(coordinator, stop=True)
+    assert len(sent) > 10 and not any(b"secret" in data for data in sent)
+
+
+async def test_a_batch_is_one_transaction(tmp_path, monkeypatch):
+    state, saves, real = tmp_path / "state", [], Journal.save
+    monkeypatch.setattr(Journal, "save", lambda *details: saves.append(real(*details)))
+    async with live_hub(tmp_path) as coordinator:
+        async with join(coordinator, "north", state=state) as agent:
+            saves.clear()
+            with agent.batch():
+                choices = [agent.choose() for _ in range(20)]
+                assert agent.reward(choices[0].id, 1) and not saves
+            assert len(saves) == 1
+        async with join(coordinator, "north", state=state) as agent:
+            assert (agent.status()["choices"], agent.status()["pending"]) == (20, 19)
+
+
+async def test_a_restored_backup_gives_no_id_twice(tmp_path):
+    async with live_hub(tmp_path) as coordinator:
+        async with join(coordinator, "north", state=tmp_path / "state") as agent:
+            kept = agent.choose().id
+        shutil.copytree(tmp_path / "state", tmp_path / "backup")
+        async with join(coordinator, "north", state=tmp_path / "state") as agent:
+            lost = agent.choose().id
+        async with join(coordinator, "north", state=tmp_path / "backup") as agent:
+            assert agent.choose().id != lost and agent.reward(kept, 1)
+            with pytest.raises(UnknownChoiceError):
+                agent.reward(lost, 1)
+
+
+async def test_the_result_counts_conversions_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "PENDING_CHOICES", 20)
+    async with live_mesh(tmp_path) as (coordinator, agents):
+        choices = [agents["north"].choose() for _ in range(100)]
+        accepted = sum(agents["north"].reward(choice.id, 1) for choice in choices)
+        assert "over_limit" in agents["north"].status()["alarms"]
+        summary = await command(coordinator, stop=True)
+    assert sum(each["untracked"] for each in summary["rewards"].values()) == 100 - accepted > 0
+    assert summary["ignored_rewards"]["untracked"] == 100 - accepted
+    assert any("north was past its limit" in text for text in summary["warnings"])
+
+
+async def test_a_dead_leader_is_named_in_the_status_the_result_and_the_log(tmp_path, caplog):
+    """A busy site banks samples of b while it converts. The quiet site lets them be used late."""
+    traffic, draw, requests = {"north": 60, "south": 30, "west": 1}, random.Random(0), 0
+    async with live_mesh(tmp_path, arms=["a", "b"], goal="decide") as (coordinator, agents):
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            while requests < 60_000:
+                for site, agent in agents.items():
+                    for _ in range(traffic[site]):
+                        choice, requests = agent.choose(), requests + 1
+                        rate = 0.02 if choice.arm == "a" else 0.06 * (requests < 20_000)
+                        agent.reward(choice.id, draw.random() < rate)
+                await asyncio.sleep(0.001)
+        summary = await command(coordinator, stop=True)
+        status = agents["north"].status()
+    text = "the rewards of b have changed at north"
+    assert any(text in warning for warning in summary["warnings"])
+    assert any(text in warning for warning in status["warnings"]) and text in caplog.text
+    assert status["alarms"]["contradicted"] == summary["alarms"]["contradicted"] == ["b"]
