@@ -18,6 +18,7 @@ from meshbandit_lab._bench import (
     simulation,
     split,
     tally,
+    waiting,
 )
 
 _USUAL = {
@@ -34,6 +35,7 @@ _ON_REQUEST = {
     "certificates": tally.certificates,
     "central": tally.against_central,
     "delay": delay.measure,
+    "waiting": waiting.measure,
     "model": model.measure,
     "split": split.measure,
     "split-gbstats": split.against_gbstats,
