@@ -7,6 +7,7 @@ from meshbandit._policies.split.live.messages import Served
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, site_totals
 from meshbandit._policies.split.wire import Sums
+from meshbandit._rewards import PeriodRecord
 
 
 class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
@@ -36,6 +37,11 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
         )
         totals = site_totals(self.allocation.shares, guesses, counts, sums, squares)
         return Served(self.allocation, self.began, self.ended, Sums.of(totals))
+
+    def record(self) -> PeriodRecord:
+        """For the decision log, while it is not known whether the period was counted."""
+        shares, is_decided = self.allocation.shares.tolist(), self.allocation.is_decided
+        return PeriodRecord(*self.period, shares, self.guesses, None, is_decided)
 
 
 class Opened(Struct, tag=0, array_like=True):

@@ -83,7 +83,7 @@ class Reporting:
         while periods and (period := next(iter(periods))) <= last:
             was_counted = duty is not None and duty.covers(period, state)
             self.state.passed_over += 0 if was_counted else periods[period].requests
-            self._sampler.release(period, was_counted)
+            self._sampler.release(period, was_counted, state.evidence)
 
     def _release_inherited(self, state: SharedState, last: Period) -> None:
         handovers, duty = self._handovers, self.state.duty

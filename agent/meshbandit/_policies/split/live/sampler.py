@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._numerics import Floats
+from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.messages import Plan
 from meshbandit._policies.split.live.open_periods import (
     ArmTotals,
@@ -114,11 +115,19 @@ class PeriodSampler(Sampler):
         if self.current is not None:
             self.change(Closed(now))
 
-    def release(self, period: Period, was_counted: bool) -> None:
-        record = self.periods[period]
+    def release(self, period: Period, was_counted: bool, evidence: Evidence) -> None:
+        """Forget a period that the confirmed evidence has gone past."""
+        record = self.periods[period].record()
         self.change(Released(period, was_counted))
-        shares = record.allocation.shares.tolist()
-        self.log_period(PeriodRecord(*period, shares, record.guesses, was_counted))
+        dropped = {
+            arm: (next(iter(exit.behind)), exit.requests) for arm, exit in evidence.dropped.items()
+        }
+        self.log_period(
+            replace(record, counted=was_counted, winner=evidence.winner, dropped=dropped)
+        )
+
+    def open_periods(self) -> list[PeriodRecord]:
+        return [period.record() for period in self.periods.values()]
 
     def apply(self, event: SamplerEvent) -> None:
         if isinstance(event, Released):
