@@ -52,6 +52,7 @@ class MeshConfig(Struct, frozen=True):
     revision: Count = 0  # Goes up with every change. Version 1 of the protocol has none.
     patience_seconds: Annotated[float, Meta(gt=0)] = 60.0
     trace: bool = False
+    durable: bool = False  # Every agent syncs its writes, as if it had been given --durable.
 
 
 class Contact(Struct, frozen=True):

@@ -58,6 +58,8 @@ class Agent:
         self._throttle = Throttle(f"{options.site}: " if options.site else "")
         self._resources = ExitStack()
         self._journal: Journal | None = None
+        self._decision_log: DecisionLog | None = None
+        self._is_durable = options.durable
         self._is_running = self._is_scheduled = False
         self._uncommitted: set[int] | None = None  # The experiments of an open batch.
         self._farewell_ms = 0  # How long the last packets to neighbours may take to leave.
@@ -75,8 +77,8 @@ class Agent:
 
     async def _open(self) -> None:
         options, resources, stored = self.options, self._resources, None
-        folder = options.decision_log
-        decision_log = None if folder is None else DecisionLog(folder, durable=options.durable)
+        if options.decision_log is not None:
+            self._decision_log = DecisionLog(options.decision_log, durable=options.durable)
         if options.state is not None:
             self._journal = Journal(options.state, "agent", durable=options.durable)
             resources.callback(self._journal.close)
@@ -109,7 +111,7 @@ class Agent:
             traces=options.trace,
             find_policy=find_policy,
         )
-        self._auditor = Auditor(self.core, decision_log, self.store, self._throttle)
+        self._auditor = Auditor(self.core, self._decision_log, self.store, self._throttle)
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         self._uplink = Uplink(context, self._hub, options.token, b"a" + identity, self._on_uplink)
@@ -188,6 +190,8 @@ class Agent:
         """The one path that every event takes. True if the core has work left over."""
         now = clock()
         effects = self.core.handle(event, now)
+        if not self._is_durable and self.core.experiments and self.core.experiments.mesh.durable:
+            self._become_durable()
         if effects.contacts is not None:
             self._sockets.update(effects.contacts, now)
             self._loop.call_soon(self._read)  # What came before the neighbours were known.
@@ -203,6 +207,16 @@ class Agent:
             self._farewell_ms = _GOODBYE_MS if self.core.news_of_the_end else 0
             self.ended.set_result(effects.released)
         return effects.has_more
+
+    def _become_durable(self) -> None:
+        """The coordinator's scenario asks for it, though this agent's own flags did not."""
+        self._is_durable = True
+        if self._decision_log is not None:
+            self._decision_log.durable = True
+        if self._journal is not None:
+            self._journal.make_durable()
+        else:
+            self._throttle.warn("durable", "the run is durable, but this agent has no --state")
 
     def _guarded(self, work: Callable[[], bool]) -> None:
         """Do some work on the core, which says if more is left. An error ends the agent."""

@@ -52,7 +52,7 @@ class DecisionLog:
     """A folder of logs. Names in it hold no user's text, and several sites may share it."""
 
     def __init__(self, folder: Path, *, durable: bool = False) -> None:
-        self.folder, self._durable = folder, durable
+        self.folder, self.durable = folder, durable
         try:
             (folder / "periods").mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -138,9 +138,9 @@ class DecisionLog:
     def _sync(self, file: BinaryIO, folder: Path | None) -> None:
         """With ``durable``, put the file on the disk, and a new one's name in its folder too."""
         file.flush()
-        if self._durable:
+        if self.durable:
             os.fsync(file.fileno())
-        if self._durable and folder is not None:
+        if self.durable and folder is not None:
             descriptor = os.open(folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)

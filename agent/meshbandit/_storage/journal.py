@@ -52,13 +52,19 @@ class Journal:
                 self._last_write = max(last_found, self._count.read())
                 self.stored.lost_writes = self._last_write - last_found
                 self._count.write(self._last_write)
-                self._database = resources.enter_context(closing(_connect(self.path, durable)))
+                self._database = resources.enter_context(closing(_connect(self.path)))
+                if durable:
+                    self.make_durable()
             except (sqlite3.Error, OSError) as error:
                 raise self._unwritable(error) from error
             self.stored.rows = self._rows = DiskRows(self._database, self.path, self._format > 1)
             # An open cursor's last statement would keep the file open, and locked.
             self._cursor = resources.enter_context(closing(self._database.cursor()))
             self._resources = resources.pop_all()
+
+    def make_durable(self) -> None:
+        """Have every later write wait for the disk."""
+        self._database.executescript("PRAGMA fullfsync = ON; PRAGMA synchronous = FULL")
 
     def save(self, changes: Changes) -> None:
         self._commit(self._statements(changes), changes)
@@ -154,16 +160,15 @@ def _lock(folder: Path, role: str) -> int:
     return lock
 
 
-def _connect(path: Path, durable: bool) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     # On macOS a plain fsync stops at the disk's cache. Checkpoints must get past it for the file
     # to stay readable after a power cut, and every commit must for --durable.
     database.executescript(f"""
         PRAGMA checkpoint_fullfsync = ON;
-        PRAGMA fullfsync = {"ON" if durable else "OFF"};
         PRAGMA locking_mode = EXCLUSIVE;
         PRAGMA journal_mode = WAL;
         PRAGMA journal_size_limit = {4 * 2**20};
-        PRAGMA synchronous = {"FULL" if durable else "NORMAL"};
+        PRAGMA synchronous = NORMAL;
     """)
     return database
