@@ -1,6 +1,6 @@
 """Lengths of time as people write them: 90, 90s, 15m, 12h or 7d."""
 
-from math import isfinite, nan
+from math import isnan, nan
 
 from meshbandit._base.errors import InputError
 
@@ -9,6 +9,8 @@ _UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 def parse_time(value: str | float, setting: str) -> float:
     """A time in seconds. A bare number is seconds already. ``setting`` starts any message.
+
+    ``inf`` is a time that never ends, which only a setting with no upper limit takes.
 
     >>> parse_time("15m", "--period"), parse_time("1.5h", "--period"), parse_time(90, "--period")
     (900.0, 5400.0, 90.0)
@@ -19,7 +21,7 @@ def parse_time(value: str | float, setting: str) -> float:
         seconds = float(number) * _UNITS[unit]
     except ValueError:
         seconds = nan
-    if not isfinite(seconds):
+    if isnan(seconds):
         raise InputError(
             f"{setting} cannot be {value!r:.80}: expected a number of seconds, or a time such as"
             " 90s, 15m, 12h or 7d"

@@ -9,13 +9,14 @@ from meshbandit._base import InputError, Scale, parse_time
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90s", 90), ("15m", 900), ("12h", 43_200), (" 7d", 604_800), ("2", 2)]
+    ("text", "seconds"),
+    [("90s", 90), ("15m", 900), ("12h", 43_200), (" 7d", 604_800), ("2", 2), ("inf", inf)],
 )
 def test_a_time_is_read_in_its_unit(text, seconds):
     assert parse_time(text, "--period") == seconds
 
 
-@pytest.mark.parametrize("text", ["", "d", "5ms", "1h30m", "infd", "nan", "3 weeks"])
+@pytest.mark.parametrize("text", ["", "d", "5ms", "1h30m", "nan", "3 weeks"])
 def test_what_is_no_time_is_refused_with_examples(text):
     with pytest.raises(InputError, match=r"--period cannot be .* such as 90s"):
         parse_time(text, "--period")
