@@ -126,15 +126,15 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             or arms.max() >= len(allocation.shares)
             or not (shares := allocation.shares[arms]).all()
         ):
-            return self
+            return replace(self, slack=self.slack + self.imbalance, imbalance=0.0)
         rows = self._rows.copy()
         if totals.requests:
             rows[:, _SCORE] += totals.scores[arms]
             rows[:, _NOISE] += totals.requests / shares
             rows[:, _COSTS] += bets_for(self.field).costs(totals.squares[arms], 1 / shares)
         # The requests of consecutive periods are out of balance by at most that at their two ends.
-        is_consecutive = self.requests > 0 and self.imbalance == earlier_imbalance
-        seam = 0.0 if is_consecutive else self.imbalance + earlier_imbalance
+        # So the imbalance before this period counts only if the period before it was left out.
+        seam = 0.0 if self.imbalance else earlier_imbalance
         return replace(
             self,
             table=pack(rows),

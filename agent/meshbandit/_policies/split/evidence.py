@@ -5,6 +5,7 @@ numbers: an added arm takes the next one, and a retired arm keeps its own.
 """
 
 from collections.abc import Collection
+from functools import cached_property
 from math import log
 
 import msgspec
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from meshbandit._base import InputError, limits
 from meshbandit._numerics import Floats
 from meshbandit._policies.split.comparison import Comparison, Count, Gap
-from meshbandit._policies.split.estimates import contest_shares, estimate, leader_of
+from meshbandit._policies.split.estimates import Standings, contest_shares, estimate, leader_of
 from meshbandit._policies.split.exits import Exit, after_retiring, defeats
 from meshbandit._policies.split.packing import pack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
@@ -34,7 +35,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     watch: float = 0.0
 
 
-class Evidence(msgspec.Struct, frozen=True, kw_only=True):
+class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """The state of the contest between the arms. Methods that change it return a new value.
 
     An arm is a candidate, dropped or retired. ``winner`` is the certified arm, if there is one.
@@ -75,13 +76,16 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         """The winner, or else the candidate that seems best."""
         if self.winner is not None:
             return self.winner
-        return leader_of(estimate(self.comparisons, self.arms), self.candidates)
+        return leader_of(self._standings, self.candidates)
 
     @property
     def error_bound(self) -> float:
-        """A bound on the chance that any certificate so far was wrong."""
-        contests = 1 + self.reopenings + len(self.retired) + self.entries / (self.entries + 1)
-        return min(self.rules.delta * contests, 1.0)
+        """A bound on the chance that any certificate so far was wrong.
+
+        Each contest risks δ for its best arm, and for each arm that retirements may make the best.
+        """
+        protected = (1 + self.reopenings) * (1 + len(self.retired))
+        return min(self.rules.delta * (protected + self.entries / (self.entries + 1)), 1.0)
 
     def is_sound(self) -> bool:
         """Whether the parts agree about the arms. Evidence from another process may not."""
@@ -107,7 +111,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     def allocation(self) -> Allocation:
         """The shares for the next period."""
         if self.winner is None:
-            shares = contest_shares(estimate(self.comparisons, self.arms), self.candidates)
+            shares = contest_shares(self._standings, self.candidates)
         else:
             shares = np.zeros(self.arms)
             if self.watch and self.watch.rivals:
@@ -133,7 +137,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         A dropped arm's is that of the arm that beat it, less their gap. So the means can be
         compared even if the level of the rewards has moved since.
         """
-        means = estimate(self.comparisons, self.arms).means
+        means = self._standings.means.copy()
         for arm, ahead, gap in defeats(self.dropped):
             means[arm] = means[ahead] - gap.mean
         return np.clip(means, 0, 1)
@@ -195,6 +199,10 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
         if entrants:
             changed = changed._enter(sorted(entrants))
         return changed._certify() if changed.winner is None else changed
+
+    @cached_property
+    def _standings(self) -> Standings:
+        return estimate(self.comparisons, self.arms)
 
     def _open_contest(self) -> "Evidence":
         """Start from nothing, with every arm that is not retired."""

@@ -59,6 +59,12 @@ def test_retiring_a_beaten_arm_keeps_the_certificate():
     assert evidence.allocation().shares == pytest.approx([0.1, 0, 0.9])
 
 
+def test_a_retirement_adds_to_the_error_of_every_contest():
+    evidence = traffic.certified(0, 3, Rules(delta=0.05, watch=0.1)).with_arms(3, [2])
+    reopened = until(evidence, [0.1, 0.9, 0], lambda evidence: evidence.reopenings)
+    assert (evidence.error_bound, reopened.error_bound) == (0.1, 0.2)
+
+
 def test_the_only_arm_left_wins_and_cannot_be_retired():
     evidence = Evidence.begin(2, RULES).with_arms(2, [0])
     assert evidence.winner == 1
