@@ -13,14 +13,15 @@ import sys
 from typing import Any
 
 import numpy as np
-from gbstats.frequentist.tests import SequentialConfig, SequentialTwoSidedTTest
-from gbstats.models.statistics import ProportionStatistic
 
 _FIRST_LOOK, _GROWTH = 50, 1.05  # Requests of each arm. The test is asymptotic, so it needs some.
 _LOOKS = 350
 
 
-def _is_decided(wins: Any, count: int, config: SequentialConfig) -> bool:
+def _is_decided(wins: Any, count: int, config: Any) -> bool:
+    from gbstats.frequentist.tests import SequentialTwoSidedTTest
+    from gbstats.models.statistics import ProportionStatistic
+
     leader, *others = (ProportionStatistic(n=count, sum=float(each)) for each in -np.sort(-wins))
     return all(
         SequentialTwoSidedTTest(other, leader, config).compute_result().ci[0] > 0
@@ -29,6 +30,8 @@ def _is_decided(wins: Any, count: int, config: SequentialConfig) -> bool:
 
 
 def _run(means: Any, alpha: float, tuning: float, trials: int) -> dict[str, float]:
+    from gbstats.frequentist.tests import SequentialConfig
+
     config = SequentialConfig(
         alpha=alpha, difference_type="absolute", sequential_tuning_parameter=tuning
     )
@@ -54,7 +57,10 @@ def main() -> None:
     # The tuning is the pair's sample size at which the interval is tightest. Try far around that.
     usual = 2 * _run(means, alpha, 5_000, trials)["requests"] / len(means)
     runs = [_run(means, alpha, usual * 2.0**power, trials) for power in range(-4, 3)]
-    print(json.dumps(min(runs, key=lambda run: run["requests"])))
+    best = min(runs, key=lambda run: run["requests"])
+    if best in (runs[0], runs[-1]):
+        sys.exit(f"the best tuning may lie outside those that were tried: {runs}")
+    print(json.dumps(best))
 
 
 if __name__ == "__main__":

@@ -1,65 +1,79 @@
 """How often split errs where that is likeliest, and how soon its watch finds a change."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from math import pi, sin
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from meshbandit._policies.split import Rules
-from meshbandit_lab import simulate
+from meshbandit._numerics import Floats
+from meshbandit._policies.split import Evidence, Rules
 from meshbandit_lab._bench.measuring import Figure, data_folder
 from meshbandit_lab._bench.split import traffic
 
 _TRIALS, _DELTA = 2_000, 0.05
 _ALLOWED = _DELTA * _TRIALS
+_PERIODS_A_DAY = 7
+
+Contest = Callable[[Rules, traffic.Random], Iterable[Evidence]]
+
+
+def _wave(period: int) -> float:
+    return sin(2 * pi * period / _PERIODS_A_DAY)
+
+
+def _daily_cycle(period: int) -> tuple[Floats, Floats]:
+    return np.full(2, 0.5), np.array([[0.5, 0.5], [0.4, 0.4]]) + 0.35 * _wave(period)
+
+
+def _swinging_traffic(period: int) -> tuple[Floats, Floats]:
+    first = 0.5 + 0.475 * _wave(period)
+    return np.array([first, 1 - first]), np.array([[0.9, 0.9], [0.1, 0.1]])
+
+
+def _contest(world: traffic.World, requests: int) -> Contest:
+    return lambda rules, random: traffic.contest(world, rules, requests, random)
+
 
 # In each, all arms have the same mean over the requests, at every time.
-TIES: dict[str, dict[str, Any]] = {
-    "sites that disagree": {"means": [[0.9, 0.1], [0.1, 0.9]], "horizon": 1_000},
-    "a daily cycle": {
-        "means": [[0.5, 0.5], [0.4, 0.4]],
-        "drift": "daily[day=240,by=0.35]",
-        "horizon": 1_000,
-    },
-    "traffic that swings between unlike sites": {
-        "means": [[0.9, 0.9], [0.1, 0.1]],
-        "drift": "daily[day=240,traffic=0.95]",
-        "horizon": 1_000,
-    },
-    "rare rewards": {"means": [[0.01, 0.01], [0.002, 0.002]], "horizon": 30_000},
-    "50 arms": {"means": [[0.5] * 50] * 2, "horizon": 10_000},
+TIES: dict[str, Contest] = {
+    "sites that disagree": _contest(traffic.steady([[0.9, 0.1], [0.1, 0.9]]), 10_000),
+    "a daily cycle": _contest(_daily_cycle, 10_000),
+    "traffic that swings between unlike sites": _contest(_swinging_traffic, 10_000),
+    "good rewards come sooner": lambda rules, random: traffic.contest_with_late_losses(
+        rules, 50, random
+    ),
+    "rare rewards": _contest(traffic.steady([[0.01, 0.01], [0.002, 0.002]]), 100_000),
+    "50 arms": _contest(traffic.steady([0.5] * 50), 100_000),
 }
 
 
-def times_dropped(situation: str, trials: int, delta: float, workers: int | None = None) -> int:
-    """In how many trials the first arm of a tie is dropped."""
-    settings = {"policy": "split", "delta": delta, "trials": trials, **TIES[situation]}
-    return int((simulate(workers=workers, **settings)["split"].eliminated_at[:, 0] > 0).sum())
+def mistakes(run: Iterable[Evidence], means: ArrayLike = 0.0) -> tuple[bool, bool]:
+    """Whether the first arm was ever dropped, and whether any interval ever left out its gap."""
+    dropped = missed = False
+    for evidence in run:
+        truth = np.broadcast_to(means, evidence.arms)
+        gaps = (truth[evidence.leader] - truth).tolist()
+        dropped |= 0 in evidence.dropped
+        missed |= any(not gap.low <= gaps[arm] <= gap.high for arm, gap in evidence.gaps().items())
+    return dropped, missed
 
 
 def validity(folder: Path) -> Iterator[Figure | str]:
     random, rules = np.random.default_rng(0), Rules(delta=_DELTA)
-    for situation in TIES:
-        dropped = times_dropped(situation, _TRIALS, _DELTA)
-        yield Figure(f"{situation}: a given arm dropped, of {_TRIALS}", [dropped], at_most=_ALLOWED)
-    late = (traffic.contest_with_late_losses(rules, 80, random) for _ in range(_TRIALS))
-    dropped = sum(0 in evidence.dropped for evidence in late)
-    yield Figure(f"good rewards come sooner: dropped, of {_TRIALS}", [dropped], at_most=_ALLOWED)
-    for name, means in {
-        "2 tied arms": np.full(2, 0.5),
-        "10 arms 0.01 apart": 0.5 + 0.01 * np.arange(10),
-        "50 tied arms": np.full(50, 0.5),
-    }.items():
-        requests = 2_000 * len(means)
-        missed = sum(
-            traffic.an_interval_misses(means, rules, requests, random) for _ in range(_TRIALS)
-        )
-        yield Figure(f"{name}: some interval ever missed, of {_TRIALS}", [missed], at_most=_ALLOWED)
+    figure = partial(Figure, at_most=_ALLOWED)
+    for name, contest in TIES.items():
+        dropped, missed = np.sum([mistakes(contest(rules, random)) for _ in range(_TRIALS)], axis=0)
+        yield figure(f"{name}: a given arm dropped, of {_TRIALS}", [dropped])
+        yield figure(f"{name}: some interval ever missed, of {_TRIALS}", [missed])
+    means = 0.5 + 0.01 * np.arange(10)
+    unequal = _contest(traffic.steady(means), 20_000)
+    missed = sum(mistakes(unequal(rules, random), means)[1] for _ in range(_TRIALS))
+    yield figure(f"10 arms 0.01 apart: some interval ever missed, of {_TRIALS}", [missed])
     for order in ([0, 1, 2, 3], [2, 3, 0, 1]):
-        lost = sum(
-            bool(traffic.loses_an_arm_to_changes(order, rules, random)) for _ in range(_TRIALS)
-        )
+        lost = sum(traffic.loses_an_arm_to_changes(order, rules, random) for _ in range(_TRIALS))
         name = f"two arms added and one retired, best first {order}: the best dropped, of {_TRIALS}"
         yield Figure(name, [lost], at_most=round(_ALLOWED * (1 + 1 + 2 / 3)))
 

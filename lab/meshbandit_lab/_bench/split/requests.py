@@ -4,6 +4,7 @@ import json
 import subprocess
 import venv
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +34,14 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         yield "the reference cases were not measured: set MESHBANDIT_DATA"
     cases = {name: _reference(data, name) for name in _TARGETS} if data else {}
     for name, settings in (cases | _other_cases(folder)).items():
-        result, trials = _simulate(settings), _TRIALS
+        result = _simulate(**settings)
         requests = result.requests_to_decision
         bound = bounds.certificate_lower_bound(_global_means(settings), _DELTA)
         yield Figure(f"{name}, requests", [requests.mean()], at_most=_TARGETS.get(name))
         yield (
-            f"  standard error {requests.std(ddof=1) / np.sqrt(trials):,.0f};"
+            f"  standard error {requests.std(ddof=1) / np.sqrt(_TRIALS):,.0f};"
             f" {requests.mean() / bound:.2f} times the lower bound of {bound:,.0f};"
-            f" {result.wrong.sum()} of {trials} wrong"
+            f" {result.wrong.sum()} of {_TRIALS} wrong"
         )
 
 
@@ -57,7 +58,7 @@ def against_gbstats(folder: Path) -> Iterator[Figure | str]:
         settings = _reference(data, name)
         order = {"means": _global_means(settings).tolist(), "delta": _DELTA, "trials": _TRIALS}
         printed = subprocess.check_output([python, "-I", _PEER], input=json.dumps(order), text=True)
-        peer, own = json.loads(printed), _simulate(settings).requests_to_decision.mean()
+        peer, own = json.loads(printed), _simulate(**settings).requests_to_decision.mean()
         yield (
             f"{name}: split {own:,.0f} requests; gbstats {peer['requests']:,.0f}, at its best"
             f" tuning of {peer['tuning']:,.0f}, with {peer['wrong']} of {_TRIALS} wrong"
@@ -108,5 +109,6 @@ def _global_means(settings: dict[str, Any]) -> Floats:
     return load_problem(load_scenario(None, settings)).global_means
 
 
-def _simulate(settings: dict[str, Any]) -> Simulation:
+@cache  # Both benchmarks need the reference cases.
+def _simulate(**settings: Any) -> Simulation:
     return simulate(policy="split", horizon=10**10, trials=_TRIALS, **settings)["split"]

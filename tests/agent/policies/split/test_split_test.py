@@ -5,6 +5,7 @@ from math import log
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from meshbandit._policies.split import (
     Allocation,
@@ -17,6 +18,7 @@ from meshbandit._policies.split import (
 )
 from meshbandit._policies.split.comparison import BET_SIZES, bets_for
 from meshbandit._policies.split.packing import pack
+from meshbandit_lab import simulate
 from meshbandit_lab._bench.split import errors, traffic
 
 RULES = Rules(delta=0.05)
@@ -100,19 +102,36 @@ def test_a_lead_that_rounding_could_explain_drops_nothing(rounding):
     assert start.count(*expected([1, 0], [0.5, 0.5], 500, **{rounding: 400})).winner == 0
 
 
+def test_rounding_is_charged_at_both_ends_of_each_stretch_of_periods():
+    def after(comparison, earlier, imbalance, is_decided=False):
+        allocation, totals = expected([0.5, 0.5], [0.5, 0.5], 10, imbalance=imbalance)
+        return comparison.count(replace(allocation, is_decided=is_decided), totals, 0, earlier)
+
+    first = after(after(Evidence.begin(2, RULES).comparisons[0], 0, 1), 1, 2)
+    resumed = after(after(first, 2, 2, is_decided=True), 2, 4)
+    assert [each.slack + each.imbalance for each in (first, resumed)] == [2, 2 + 2 + 4]
+
+
 def test_sites_that_disagree_do_not_break_a_tie():
     """Dealing the requests to the sites at random would drop the arm in a third of the trials."""
     settings = {"means": [[1, 0], [0, 1]], "horizon": 150, "trials": 25, "workers": 1}
-    result = errors.simulate(policy="split", **settings)["split"]
+    result = simulate(policy="split", **settings)["split"]
     assert np.isfinite(result.eliminated_at).sum() <= 2
     assert (result.pulls.sum(axis=2) == 150).all()
 
 
-def test_a_tied_arm_is_seldom_dropped_when_good_rewards_come_sooner():
+@pytest.mark.parametrize("situation", errors.TIES)
+def test_a_tied_arm_is_seldom_dropped_and_intervals_seldom_miss(situation):
+    """The benchmark ``split-validity`` does the same with 2,000 trials."""
     random, rules = np.random.default_rng(0), Rules(delta=0.2)
-    runs = [traffic.contest_with_late_losses(rules, 50, random) for _ in range(25)]
-    assert sum(0 in evidence.dropped for evidence in runs) <= 5
-    assert min(evidence.requests for evidence in runs) >= 2
+    runs = [list(errors.TIES[situation](rules, random)) for _ in range(15)]
+    assert (np.sum([errors.mistakes(run) for run in runs], axis=0) <= 4).all()
+    assert np.median([run[-1].requests for run in runs]) > 1_000
+
+
+def test_mistakes_are_noticed_where_the_arms_do_not_tie():
+    run = traffic.contest(traffic.steady([0.2, 0.8]), RULES, 1_000, np.random.default_rng(0))
+    assert errors.mistakes(run) == (True, True)
 
 
 def test_nothing_is_dropped_before_the_least_duration():
@@ -149,7 +168,7 @@ def test_a_close_rival_gets_more_than_a_distant_one_and_the_leader_most():
 
 def test_with_many_arms_later_totals_win_back_the_bets_that_small_shares_lost():
     means = np.array([0.6, 0.55, *np.linspace(0.05, 0.3, 198)])
-    *_, evidence = traffic.contest(means, RULES, 10**7, np.random.default_rng(0))
+    *_, evidence = traffic.contest(traffic.steady(means), RULES, 10**7, np.random.default_rng(0))
     assert evidence.winner == 0 and evidence.requests < 50_000  # Without them, about 80,000.
 
 
