@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from meshbandit._protocol import Estimates
+from meshbandit._rewards import is_once
 from meshbandit_coordinator._membership import Experiment
 from meshbandit_coordinator._scenario import LogSize, certificate_about, ran_out_in_words
 
@@ -16,7 +17,11 @@ def log_facts(experiment: Experiment, view: Estimates | None) -> tuple[dict[str,
     # An agent that neither measures nor serves choices has no counts of rewards.
     has_files = not problem.scenario.live and any(each.rewards is None for each in reports.values())
     about = certificate_about(problem, has_files_at_sites=has_files)
-    facts: dict[str, Any] = {"certificate_about": about, "ran_out": False, "more_rows_needed": None}
+    facts: dict[str, Any] = {
+        "certificate_about": about,
+        "ran_out": False if is_once(problem.draw) else None,
+        "more_rows_needed": None,
+    }
     log = LogSize.of(problem) or _log_at_the_sites(experiment, view)
     if about == "table":
         return facts, log.doubts(tolerance) if log else []

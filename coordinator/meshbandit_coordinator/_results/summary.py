@@ -19,6 +19,7 @@ from meshbandit_coordinator._results.folder import (
     Sheet,
     as_text,
 )
+from meshbandit_coordinator._results.logs import log_facts
 from meshbandit_coordinator._results.requests import request_facts, request_warnings
 from meshbandit_coordinator._scenario import Problem
 
@@ -42,6 +43,7 @@ def summarise(
     by_traffic = find_policy(policy).takes_weights
     alarms = reward_alarms(config, by_site, view, weighs_by_traffic=by_traffic)
     bound = max(current, key=lambda report: report.steps).error_bound if current else None
+    about_log, log_warnings = log_facts(experiment, view)
     served = record.chosen_arm if outcome else None
     summary = {
         "format": FORMAT,
@@ -56,6 +58,7 @@ def summarise(
         "retired": [arms[arm] for arm in config.retired],
         "serving": None if served is None else arms[served],
         "error_bound": None if bound is None else min(1.0, epochs[-1].earlier_error + bound),
+        **about_log,
         "tolerance": policy.tolerance * problem.scale.width,
         "graph": graph_facts(problem, policy, experiment.graph),
         "regret": regret_facts(np.array([list(each.values())[-1] for each in curves.values()])),
@@ -65,6 +68,7 @@ def summarise(
         "alarms": alarm_facts(alarms),
         "warnings": [alarm.text for alarm in alarms]
         + _warnings(problem, view, lacking)
+        + log_warnings
         + view_warnings
         + request_warnings(experiment),
         "incomplete_sites": lacking,

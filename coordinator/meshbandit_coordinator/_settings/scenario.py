@@ -47,8 +47,9 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
     counts: Annotated[str, about(
         "Rewards", "FILE", "Table of successes and trials: a row, or several, per site and arm.",
         )] | None = None
-    replay: Annotated[Literal["sample", "in-order"], about(
-        "Rewards", "HOW", "sample draws logged rewards with replacement; in-order takes them in"
+    replay: Annotated[Literal["sample", "in-order", "once"], about(
+        "Rewards", "HOW", "sample draws logged rewards with replacement, so a certificate is about"
+        " the table. once uses each at most once, so it is about the world. in-order takes them in"
         " file order and starts over, which voids the error bound unless that order is random.",
         )] = "sample"
     range: Annotated[str, about(

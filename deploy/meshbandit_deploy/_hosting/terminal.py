@@ -120,6 +120,8 @@ def _show_simulation(summary: dict[str, Any]) -> None:
     headers = ("regret per site", "decided", "at slot", "after requests", "wrong", "messages")
     show_table(("policy", *headers), rows)
     print(f"Means over the trials, ± one standard deviation; sites {weighted(results[0])}.")
+    if results[0]["certificate_about"] == "table":
+        print("The certificates are about the table, whose rows were drawn again and again.")
 
 
 def show_check(facts: dict[str, Any], *, as_json: bool) -> None:
@@ -166,6 +168,8 @@ def _show_facts(facts: dict[str, Any]) -> None:
     costs = (f"{cost} to decide" for cost in ("slots", "requests", "messages"))
     show_table(("predicted for", *costs, regret), rows)
     print(facts["recommendation"])
+    for doubt in facts["doubts_about_log"]:
+        print(f"Note that {doubt}.")
 
 
 def _roughly(count: int | None) -> str:

@@ -97,6 +97,8 @@ class Result(Struct):
     error_bound: float | None
     tolerance: float
     minimize: bool
+    certificate_about: str | None = None
+    ran_out: bool | None = None
     trials: Positive = 1
     decided_trials: int = 0
     wrong_trials: int = 0
@@ -141,6 +143,8 @@ class Conditions(Struct, rename="kebab"):
     link_delay: int | None = None
     noise: str | None = None
     sigma: float = 1.0
+    rewards: str | None = None
+    counts: str | None = None
 
 
 class Curve(NamedTuple):
@@ -169,6 +173,11 @@ class Saved:
     @property
     def epochs(self) -> list[Epoch]:
         return self.single.epochs if self.single else []
+
+    @property
+    def known(self) -> str:
+        """The word for the instance's means. A log's own are only a sample of the true ones."""
+        return "table's" if self.conditions.rewards or self.conditions.counts else "true"
 
     @property
     def scale(self) -> Scale:

@@ -29,9 +29,10 @@ def headline(saved: Saved) -> str:
         return "No answer yet"
     if not single.decided:
         return f"Undecided: {single.best_arm} leads"
+    where = " in the table" * (single.certificate_about == "table")
     if len(single.candidates) > 1:
-        return f"{single.best_arm} is within {number(single.tolerance)} of the best arm"
-    return f"The best arm is {single.best_arm}"
+        return f"{single.best_arm} is within {number(single.tolerance)} of the best arm{where}"
+    return f"The best arm{where} is {single.best_arm}"
 
 
 def answer(saved: Saved) -> list[str]:
@@ -65,8 +66,8 @@ def _truth(saved: Saved) -> list[str]:
     others = int(dissenters(saved).sum())
     prefer = "prefers" if others == 1 else "prefer"
     return [
-        f"By the true means{' at the end' * bool(saved.conditions.drift)} {claim}, at {value} with"
-        f" sites {weighted(saved.question)}."
+        f"By the {saved.known} means{' at the end' * bool(saved.conditions.drift)} {claim}, at"
+        f" {value} with sites {weighted(saved.question)}."
         f" {others:,} of the {len(means):,} sites {prefer} another arm."
     ]
 
@@ -89,4 +90,6 @@ def _decisions(results: list[Result]) -> list[str]:
     if not decided:
         return ["No trial certified an arm."]
     verdict = f"{wrong:,} of them a wrong one" if wrong else "none of them a wrong one"
-    return [f"{decided:,} of the {trials:,} trials certified an arm, {verdict}."]
+    about = results[0].certificate_about
+    subject = " The certificates are about the table, not the world." * (about == "table")
+    return [f"{decided:,} of the {trials:,} trials certified an arm, {verdict}.{subject}"]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import compress
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from meshbandit._learning import answer, findings_facts, history_facts, question, site_means
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies import Trial
-from meshbandit._rewards import checkpoints
+from meshbandit._rewards import checkpoints, is_once
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
@@ -18,7 +20,7 @@ from meshbandit_coordinator._results import (
     as_text,
     regret_facts,
 )
-from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._scenario import LogSize, Problem, certificate_about, ran_out_in_words
 
 _REGRETS = ("individual_mean", "individual_max", "group")
 _COSTS = ("rounds", "sends", "messages")
@@ -142,6 +144,9 @@ class Simulation:
             "decided_trials": len(decided),
             "wrong_trials": int(self.wrong.sum()),
             "error_bound": max(bounds, default=None),
+            "certificate_about": certificate_about(problem),
+            "ran_out_trials": len(self._short_of_rows),
+            "more_rows_needed": self._more_rows_needed(),
             "tolerance": policy.tolerance * scale.width,
             **question(scale, problem.weights.name),
             "graph": graph_facts(problem, policy, problem.graph),
@@ -150,6 +155,30 @@ class Simulation:
             "regret_tail": {"p99": round(float(np.percentile(means, 99)), 6), "max": max(means)},
         }
 
+    def warnings(self) -> list[str]:
+        """What to know about these trials, beyond what holds for their problem."""
+        if not (count := len(self._short_of_rows)):
+            return []
+        trials = f" in {count:,} of the {len(self._trials):,} trials" * (len(self._trials) > 1)
+        return [ran_out_in_words(f" for {self.policy}{trials}", self._more_rows_needed())]
+
+    @cached_property
+    def _short_of_rows(self) -> list[Trial]:
+        """The trials that used up the log before they could decide."""
+        undecided = compress(self._trials, np.isnan(self.decided_at))
+        return [trial for trial in undecided if trial.ran_out]
+
+    def _more_rows_needed(self) -> int | None:
+        """The median over those trials."""
+        log, tolerance = LogSize.of(self._problem), self._problem.policies[self.policy].tolerance
+        if log is None or not self._short_of_rows:
+            return None
+        needs = [
+            log.more_rows_needed(trial.view, trial.findings, tolerance)
+            for trial in self._short_of_rows
+        ]
+        return None if None in needs else median_low(filter(None, needs))
+
     def _single(self) -> dict[str, Any]:
         (trial,) = self._trials
         pulls = np.rint(trial.pulls).astype(np.int64).tolist()
@@ -157,6 +186,7 @@ class Simulation:
             "status": "complete",
             **answer(trial.view, self.arms, self._problem.scale, self._problem.weights.name),
             **self._findings(trial),
+            "ran_out": bool(self._short_of_rows) if is_once(self._problem.draw) else None,
             "pulls": {
                 site: dict(zip(self.arms, counts, strict=True))
                 for site, counts in zip(self.sites, pulls, strict=True)

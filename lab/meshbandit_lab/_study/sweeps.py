@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from meshbandit._base import InputError, counted
 from meshbandit._rewards import checkpoints
 from meshbandit._system import log
 from meshbandit_coordinator._results import claimed_folder
-from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._scenario import Problem, doubts_about_log
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
 from meshbandit_lab._simulation import Simulation, check_simulable, job_of, run_trials
 from meshbandit_lab._study.arguments import check_names, problem_from
@@ -99,7 +100,8 @@ class SweepPlan:
         """Run the trials that the folder lacks, and write the tables and figures into it."""
         finished = FinishedTrials(folder, {case.fingerprint for case in self._cases})
         self._run_missing(finished, show)
-        for caveat in dict.fromkeys(text for case in self._cases for text in case.problem.caveats):
+        caveats = ([*case.problem.caveats, *doubts_about_log(case.problem)] for case in self._cases)
+        for caveat in dict.fromkeys(chain.from_iterable(caveats)):
             log.warning("%s", caveat)
         result = Sweep(
             [

@@ -100,6 +100,7 @@ def answer_in_words(summary: dict[str, Any]) -> str:
             if has_intervals
             else f"{policy_title(summary['policy'])} certifies nothing"
         )
+        start += "The log ran out. " * bool(summary.get("ran_out"))
         return f"{start}Undecided: {arm} leads ({scope}), but is not certified; {why}."
     bound, tolerance = summary["error_bound"], summary["tolerance"]
     claim = (
@@ -115,4 +116,18 @@ def answer_in_words(summary: dict[str, Any]) -> str:
     when = f"at slot {summary['decided_at']:,}"
     if summary.get("gaps") and summary.get("requests_to_decision") is not None:
         when = f"after {counted(round(summary['requests_to_decision']), 'request')}"
-    return f"{start}{claim} ({scope}). It was certified {when}, {chance}."
+    return f"{start}{claim} ({scope}). It was certified {when}, {chance}.{_subject(summary)}"
+
+
+def _subject(summary: dict[str, Any]) -> str:
+    """What a certificate from logged rewards speaks of. Any other needs no remark."""
+    if summary.get("certificate_about") == "table":
+        return (
+            " The certificate is about the table: its rows were drawn again and again, so it"
+            " says which arm is best in those rows, and not in the world that they came from."
+        )
+    if summary.get("ran_out") is not None:
+        return (
+            " No row was used twice, so the certificate is about the world that the rows came from."
+        )
+    return ""

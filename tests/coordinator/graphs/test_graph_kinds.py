@@ -63,7 +63,8 @@ def links(graph):
 
 
 def short(value):
-    return ascii(value)[:28]
+    """A test's id, which must be the same in every process."""
+    return ascii(sorted(value) if isinstance(value, set) else value)[:28]
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_a_bad_file_is_named_with_its_place(tmp_path, text, message):
         ({"means": TEN, "range": "5:1"}, "LOW:HIGH"),
         ({"means": TEN, "range": "0:inf"}, "LOW:HIGH"),
         ({"durable": True}, "only with --state"),
-        ({"live": True}, "--arm-names"),
+        ({"live": True, "policy": "tally"}, "--arm-names"),
         ({"live": True, "arm_names": "a,b", "horizon": 5}, "no --horizon"),
         ({"live": True, "arm_names": "a,b", "policy": "dpe2"}, "cannot serve live"),
         ({"live": True, "arm_names": "a,b", "default_reward": 2}, "outside the range"),

@@ -66,11 +66,20 @@ class SlotClock:
         self._last: dict[int, tuple[float, Floats]] = {}  # Time and pulls at each trial's end.
         self._sized: Integers | None = None
         self._calm_rounds = 0  # Until the next checkpoint in any trial, if the plan stays.
+        self.ran_out = np.zeros(trials, np.bool_)  # The log had too few rewards for a round.
+
+    def _playable_size(self) -> Integers:
+        """The planned round's pulls in each trial, or 0 where the log cannot supply them."""
+        usage = self._usage
+        if not self._job.rewards.can_run_out:
+            return usage.size
+        needed = usage.counts + usage.by_arm(usage.pulled, slice(None))
+        self.ran_out |= self._is_active & self._job.runs_out(needed.swapaxes(0, 1))
+        return np.where(self.ran_out, 0, usage.size)
 
     def book_round(self) -> Flags | None:
         """Account for the planned round. Gives the trials that end instead of playing it."""
-        usage, horizon = self._usage, self._job.horizon
-        size = usage.size
+        size, horizon = self._playable_size(), self._job.horizon
         if self._calm_rounds > 0 and (size is self._sized or np.array_equal(size, self._sized)):  # type: ignore[arg-type]
             self._calm_rounds -= 1
             self._time += size
@@ -81,7 +90,8 @@ class SlotClock:
             self._marked += due
         ending = self._is_active & ((size == 0) | (self._time + size > horizon))
         if ending.any():
-            last = self._pulls_at(np.full(len(size), horizon), ending).astype(np.float64)
+            end = np.where(self.ran_out, self._time, horizon)
+            last = self._pulls_at(end, ending).astype(np.float64)
             for row, trial in enumerate(np.flatnonzero(ending).tolist()):
                 self._last[trial] = (last[0, row].sum(), last[:, row])
             self._is_active &= ~ending
@@ -126,20 +136,21 @@ class PacedClock(SlotClock):
 
     def book_round(self) -> Flags | None:
         job, usage, rates = self._job, self._usage, self._job.rates[:, None]
-        planned, size = usage.by_arm(usage.pulled, slice(None)), np.maximum(usage.size, 1)
+        plays, size = self._playable_size() > 0, np.maximum(usage.size, 1)
+        planned = usage.by_arm(usage.pulled, slice(None)) * plays[:, None]
         ahead = job.delay * rates / size
         # Past the bound on spare samples, a site has to wait for its rewards.
         stall = np.where(ahead > limits.SPARE_SAMPLES, job.delay / limits.SPARE_SAMPLES, 0.0)
         goal = usage.counts + 1 + np.minimum(ahead, limits.SPARE_SAMPLES)[..., None]
         fresh = np.maximum(goal - self._made, 0) * planned
-        elapsed = np.maximum(fresh.sum(axis=-1) / rates, stall).max(axis=0) * (usage.size > 0)
+        elapsed = np.maximum(fresh.sum(axis=-1) / rates, stall).max(axis=0) * plays
         waiting = self._leaders() if usage.counts.any() else planned / size[:, None]
         step = fresh + waiting * (elapsed * rates - fresh.sum(axis=-1))[..., None]
         is_new = (self._policy.eliminated()[0] > 0) & (self._left_at == 0)
         self._left_at = np.where(
             is_new, np.ceil(self._now).astype(np.int64)[:, None], self._left_at
         )
-        return self._advance(step, elapsed, usage.size == 0)
+        return self._advance(step, elapsed, ~plays)
 
     def book_wait(self, slots: Integers) -> Flags | None:
         """Account for a wait for messages. Gives the trials whose horizon comes first."""
