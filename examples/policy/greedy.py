@@ -1,11 +1,20 @@
 """Consensus ε-greedy: a policy of your own, for ``--policy examples/policy/greedy.py:Greedy``."""
 
+from dataclasses import dataclass
 from types import MappingProxyType
 
 import numpy as np
 
-from meshbandit import InputError
 from meshbandit.policies import Policy
+
+
+@dataclass
+class Settings:
+    epsilon: float = 0.1
+
+    def __post_init__(self):
+        if not 0 <= self.epsilon <= 1:
+            raise ValueError("epsilon must be from 0 to 1")
 
 
 class Greedy(Policy):
@@ -13,12 +22,12 @@ class Greedy(Policy):
 
     # Estimates follow means in [0, 1], but overshoot while a change is still spreading.
     fields = MappingProxyType({"estimates": (-1e6, 1e6)})
+    settings_type = Settings
     batches_trials = True  # Which rounds have a message is the same in every trial.
     takes_gaussian_rewards = True
 
     def __init__(self, context):
         super().__init__(context)
-        self.epsilon = read_epsilon(context.options)
         self.round = 0
         self.counts = np.zeros((*context.shape, context.arms))
         self.means = np.zeros_like(self.counts)  # Of this site's own rewards.
@@ -28,7 +37,7 @@ class Greedy(Policy):
         context = self.context
         if self.round == 0:
             return np.broadcast_to(np.arange(context.arms), self.counts.shape)
-        explores = context.random(2 * self.round) < self.epsilon
+        explores = context.random(2 * self.round) < context.settings.epsilon
         any_arm = (context.random(2 * self.round + 1) * context.arms).astype(int)
         self.chosen = np.where(explores, any_arm, self.leader())[..., None]
         return self.chosen
@@ -51,15 +60,3 @@ class Greedy(Policy):
 
     def estimates(self):
         return self.consensus
-
-
-def read_epsilon(options):
-    if unknown := options.keys() - {"epsilon"}:
-        raise InputError(f"Greedy has no setting {min(unknown)!r}; its only one is epsilon")
-    text = options.get("epsilon", "0.1")
-    try:
-        if 0 <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise InputError(f"Greedy: epsilon must be a number from 0 to 1, not {text!r}")

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
-
 from meshbandit._learning import Host, Learner
 from meshbandit._policies.job import Job, Topology, Trial
 from meshbandit._protocol import Estimates, ExperimentConfig, PolicySettings
@@ -29,6 +27,8 @@ class Description:
     """A policy's parts, its settings and its needs. The defaults claim and ask for the least."""
 
     name: str
+    remark: str = ""
+    """Follows its spec wherever a result is shown, for what no reader should miss."""
 
     learner: Callable[[Host], Learner] | None
     """Runs it at one site, over sockets. None for a yardstick that has no mesh."""
@@ -51,8 +51,8 @@ class Description:
     """The fields of ``PolicySettings`` that it reads. Each is also a flag."""
     setting_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Settings that count only while another has a certain value."""
-    options: type[Struct] | None = None
-    """Declares settings that are its alone. They go in brackets, and have no flag."""
+    options: type | None = None
+    """A Struct or dataclass of the settings that are its alone. They go in brackets only."""
     takes_any_option: bool = False
     """It is handed whatever is in the brackets, as text."""
     default_for: tuple[Use, ...] = ()

@@ -50,12 +50,15 @@ class NeighbourLinks:
         self.take_time = job.agents > 1 and bool(job.link_loss or self._links.delay)
         self.resends = np.zeros(len(trials), np.int64)
 
-    def exchange(self) -> Integers:
-        """The slots by which one more exchange sets each trial back."""
+    def exchange(self, spoken: Flags | bool = True) -> Integers:
+        """The slots by which one more exchange sets each trial back.
+
+        ``spoken`` marks the arcs that carry a message. Nobody waits for a silent neighbour.
+        """
         slots, resends = self._links.cross()
-        self.resends += resends.sum(axis=1)
+        self.resends += (resends * spoken).sum(axis=1)
         before = self._waited.max(axis=1)
-        arrivals = self._waited[:, self._senders] + slots
+        arrivals = (self._waited[:, self._senders] + slots) * spoken
         heard = np.maximum.reduceat(arrivals, self._first_arcs, axis=1)
         self._waited = np.maximum(self._waited, heard)
         setback: Integers = self._waited.max(axis=1) - before

@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from meshbandit._policies.lockstep import Context, Inbox, Policy
+    from meshbandit._policies.lockstep import Context, Inbox, Outbox, Policy, Received
 
-__all__ = ["Context", "Inbox", "Policy"]
+__all__ = ["Context", "Inbox", "Outbox", "Policy", "Received"]
 
 
 def __getattr__(name: str) -> object:

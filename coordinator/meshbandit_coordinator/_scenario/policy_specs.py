@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import msgspec
+import msgspec.inspect
 
 from meshbandit._base import InputError, Scale, listing, suggestion
 from meshbandit._policies import Description, Use, built_in, default_for
@@ -79,7 +80,8 @@ def _options(spec: str, description: Description, own: dict[str, str]) -> dict[s
     """Those of the settings in brackets that are the policy's alone, checked but still as text."""
     options = {key: text for key, text in own.items() if key not in description.settings}
     declared = description.options
-    known = (*description.settings, *(declared.__struct_encode_fields__ if declared else ()))
+    fields = getattr(msgspec.inspect.type_info(declared), "fields", ())
+    known = (*description.settings, *(each.name for each in fields))
     for key in options:
         if key not in known and not description.takes_any_option:
             advice = suggestion(key, known) if known else "it has none"

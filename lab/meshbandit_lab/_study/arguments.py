@@ -57,14 +57,14 @@ def problem_from(
 
 
 def _specs_by_label(policies: Any) -> dict[str, str]:
-    """``policies`` is a spec or a class, a list of those, or a dict of them by label."""
+    """``policies`` is one policy, a list of them, or a dict of them by label."""
     if isinstance(policies, Mapping):
-        return {str(label): _spec(policy) for label, policy in policies.items()}
-    is_single = isinstance(policies, str) or not isinstance(policies, Iterable)
+        return {str(label): _label_and_spec(policy)[1] for label, policy in policies.items()}
+    is_single = (
+        isinstance(policies, str) or not isinstance(policies, Iterable) or _is_pair(policies)
+    )
     specs: dict[str, str] = {}
-    for policy in [policies] if is_single else policies:
-        spec = _spec(policy)
-        label = policy.__name__ if isinstance(policy, type) else spec
+    for label, spec in map(_label_and_spec, [policies] if is_single else policies):
         if label in specs:
             advice = "; give policy as a dict by label" * (specs[label] != spec)
             raise InputError(f"--policy {label} is given twice{advice}")
@@ -72,10 +72,27 @@ def _specs_by_label(policies: Any) -> dict[str, str]:
     return specs
 
 
-def _spec(policy: object) -> str:
+def _is_pair(policy: object) -> bool:
+    return isinstance(policy, tuple) and len(policy) == 2 and isinstance(policy[1], Mapping)
+
+
+def _label_and_spec(policy: Any) -> tuple[str, str]:
+    """A policy is a spec, a class, or a pair of either with a dict of its settings.
+
+    >>> _label_and_spec(("drrb", {"radius": "tight", "delta": 0.01}))[1]
+    'drrb[radius=tight,delta=0.01]'
+    """
+    policy, settings = policy if _is_pair(policy) else (policy, {})
     if not isinstance(policy, str | type):
         raise InputError(f"a policy is a spec or a class, and {policy!r:.80} is neither")
-    return name_class(policy) if isinstance(policy, type) else str(policy)
+    pairs = [f"{name}={value}" for name, value in settings.items()]
+    for pair in pairs:
+        if set(pair) & set(",[]"):
+            raise InputError(f"a policy's setting cannot hold a comma or a bracket: {pair:.80}")
+    brackets = f"[{','.join(pairs)}]" if pairs else ""
+    if isinstance(policy, type):
+        return policy.__name__ + brackets, name_class(policy) + brackets
+    return policy + brackets, policy + brackets
 
 
 def _write_objects(settings: Mapping[str, Any], folder: Path) -> dict[str, Path]:

@@ -41,7 +41,8 @@ def simulate(
 
     ``settings`` are the flags of ``meshbandit simulate`` with underscores, and override the
     scenario file. ``means`` may also be an array or a data frame with a row per site, ``rewards``
-    a data frame, ``topology`` a networkx graph, and a policy a class. Nothing is written to disk.
+    a data frame, ``topology`` a networkx graph, and a policy a class, or a pair of a class and a
+    dict of its settings. Nothing is written to disk.
     If the trials cannot all be run, the ``RunError`` holds the finished ones as ``results``.
 
     >>> results = simulate(policy=["drrb", "tally"], trials=4, horizon=20_000)

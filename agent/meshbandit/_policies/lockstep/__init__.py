@@ -3,6 +3,7 @@
 from meshbandit._policies.lockstep.contexts import batch_context
 from meshbandit._policies.lockstep.describing import describe_lockstep, describe_plugin
 from meshbandit._policies.lockstep.learner import LockstepLearner
+from meshbandit._policies.lockstep.outbox import Outbox, Received
 from meshbandit._policies.lockstep.policy import NO_PULL, Context, Inbox, Policy
 
 __all__ = [
@@ -10,7 +11,9 @@ __all__ = [
     "Context",
     "Inbox",
     "LockstepLearner",
+    "Outbox",
     "Policy",
+    "Received",
     "batch_context",
     "describe_lockstep",
     "describe_plugin",

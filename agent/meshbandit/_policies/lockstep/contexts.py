@@ -30,6 +30,7 @@ def whole_mesh(
         site=sites,
         degree=np.bincount(graph.arcs[:, 1], minlength=agents)[:, None],
         edges=graph.edges,
+        directed=len(graph.arcs) == len(graph.edges) > 0,
         options=policy.options,
         sigma=policy.sigma,
         _own=own,

@@ -1,14 +1,16 @@
 """Makes the description of a lockstep policy, built in or a user's, from its class."""
 
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import partial
 
+import msgspec
 import numpy as np
 
+from meshbandit._base import InputError
 from meshbandit._policies import Description, Job, Topology, Trial
 from meshbandit._policies.lockstep.contexts import whole_mesh
 from meshbandit._policies.lockstep.learner import LockstepLearner
-from meshbandit._policies.lockstep.policy import MakePolicy, Policy
+from meshbandit._policies.lockstep.policy import Context, MakePolicy, Policy
 from meshbandit._policies.lockstep.simulator import simulate_lockstep
 from meshbandit._protocol import PolicySettings
 
@@ -27,13 +29,21 @@ def describe_lockstep(name: str, make: MakePolicy, *, is_checked: bool = False) 
 
 def describe_plugin(name: str, kind: type[Policy]) -> Description:
     """The description of a user's own class."""
+    if kind.settings_type is not None and not is_dataclass(kind.settings_type):
+        raise InputError(f"--policy {name}: its settings_type must be a dataclass")
+
+    def make(context: Context, *_: object) -> Policy:
+        if kind.settings_type is not None:
+            settings = msgspec.convert(context.options, kind.settings_type, strict=False)
+            context = replace(context, settings=settings)
+        return kind(context)
 
     def rehearse(
         settings: PolicySettings, graph: Topology, lambda2: float, arms: int, horizon: int
     ) -> Policy:
-        return kind(whole_mesh(graph, lambda2, settings, arms, horizon, 0, np.arange(1)))
+        return make(whole_mesh(graph, lambda2, settings, arms, horizon, 0, np.arange(1)))
 
-    batched = describe_lockstep(name, lambda context, *_: kind(context), is_checked=True)
+    batched = describe_lockstep(name, make, is_checked=True)
 
     def simulate_apart(job: Job, trials: range) -> list[Trial]:
         return [batched.simulate(job, range(trial, trial + 1))[0] for trial in trials]
@@ -43,6 +53,7 @@ def describe_plugin(name: str, kind: type[Policy]) -> Description:
         batched if vars(kind).get("batches_trials") else apart,
         needs_bounded_rewards=lambda settings: not kind.takes_gaussian_rewards,
         rehearse=rehearse,
-        takes_any_option=True,
+        options=kind.settings_type,
+        takes_any_option=kind.settings_type is None,
         needs_edges=True,
     )

@@ -1,11 +1,14 @@
 """A round's exchange for a whole batch, at a cost that grows with the edges."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from meshbandit._numerics import Floats
+from meshbandit._numerics import Flags, Floats
 from meshbandit._policies import MixingWeights, Topology
+from meshbandit._policies.lockstep.outbox import Received, places_of
 
 
 class Exchange:
@@ -20,7 +23,9 @@ class Exchange:
         self._own_weights = mixing.matrix.diagonal()[:, None, None]
         senders, receivers = graph.arcs.T
         weights = mixing.matrix[receivers, senders] if len(senders) else np.zeros(0)
-        turns = np.arange(len(senders)) - np.searchsorted(receivers, receivers)
+        turns = places_of(receivers)
+        self._from, self._to = (senders, places_of(senders)), (receivers, turns)
+        self._weights, self._places = weights, int(turns.max(initial=0)) + 1
         order = np.argsort(turns, kind="stable")
         # Layer k holds every agent's k-th neighbour, for the agents that have one.
         self._layers = [
@@ -52,6 +57,22 @@ class Exchange:
 
     def maximum(self, name: str) -> Floats:
         return self._fold(np.maximum, name)
+
+    def deliver(self, fields: Mapping[str, Floats], to: Flags) -> tuple[Received, Flags]:
+        """Carry an outbox's messages. Also gives, by trial and arc, whether one went."""
+        (senders, outlets), (receivers, inlets) = self._from, self._to
+        spoken = to[senders, :, outlets]
+
+        def at_receivers(by_arc: NDArray[Any]) -> NDArray[Any]:
+            placed = np.zeros((*to.shape[:2], self._places, *by_arc.shape[2:]), by_arc.dtype)
+            placed[receivers, :, inlets] = by_arc
+            return placed
+
+        heard = {}
+        for name, values in fields.items():
+            by_arc = np.broadcast_to(values, (*to.shape, values.shape[-1]))[senders, :, outlets]
+            heard[name] = at_receivers(np.where(spoken[..., None], by_arc, 0.0))
+        return Received(heard, at_receivers(spoken), at_receivers(self._weights[:, None])), spoken.T
 
     def _fold(self, combine: np.ufunc, name: str) -> Floats:
         values = self.message[name]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from operator import add
 from typing import Any
 
 import msgspec
@@ -12,7 +11,9 @@ from meshbandit._base import RunError, limits
 from meshbandit._learning import Host, Learner, Snapshot
 from meshbandit._links import Channel
 from meshbandit._numerics import Floats, Integers
-from meshbandit._policies.lockstep.checks import check_message, check_plan
+from meshbandit._policies.lockstep.checks import check_message, check_plan, checked_outbox
+from meshbandit._policies.lockstep.neighbourhood import Neighbourhood
+from meshbandit._policies.lockstep.outbox import Outbox
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, policy_streams
 from meshbandit._protocol import Body, Estimates, round_type
 from meshbandit._state import Schema, dumps, read_schema
@@ -38,6 +39,7 @@ class _StoredRound(Schema, omit_defaults=True):
     policy: Any  # By the policy's own schema.
     plan: list[int] | None = None  # While sampling.
     sent: Any = None  # While merging: the agent's own message.
+    is_addressed: bool = False  # That was an outbox, and ``sent`` gives only its widths.
 
 
 class LockstepLearner(Learner):
@@ -48,6 +50,7 @@ class LockstepLearner(Learner):
         config, assignment = host.config, host.assignment
         self._slots_left = host.pull_counter.horizon - assignment.start_slot
         own, shared = policy_streams(config.seed, np.array(0), np.array(assignment.rank))
+        edges = np.array(assignment.edges, np.int64).reshape(-1, 2)
         context = Context(
             shape=(),
             agents=assignment.agents,
@@ -57,7 +60,9 @@ class LockstepLearner(Learner):
             lambda2=assignment.lambda2,
             site=np.array(assignment.rank),
             degree=np.array(len(assignment.hears_from)),
-            edges=np.array(assignment.edges, np.int64).reshape(-1, 2),
+            edges=edges,
+            # Only in a directed graph is a site on more edges than it sends along.
+            directed=bool(np.count_nonzero(edges == assignment.rank) > len(assignment.sends_to)),
             options=config.policy.options,
             sigma=config.policy.sigma,
             _own=own,
@@ -70,12 +75,12 @@ class LockstepLearner(Learner):
         self._is_checked = is_checked
         self._in = [host.channels[site] for site in assignment.hears_from]
         self._out = [host.channels[site] for site in assignment.sends_to]
-        self._inbox = _Neighbourhood(assignment.weights)
+        self._inbox = Neighbourhood(assignment.weights)
         self._phase = Phase.PLANNING
         self._has_samples = False
         self._plan: Integers = np.zeros(0, np.int64)
         self._arms = self._plan  # The plan's pulls, without the places that it leaves empty.
-        self._sent = Body()
+        self._sent, self._is_addressed = Body(), False
 
     def advance(self) -> bool:
         if self._phase is Phase.MERGING:
@@ -115,9 +120,12 @@ class LockstepLearner(Learner):
         message = self.policy.message(rewards.copy() if self._is_checked else rewards)
         if message is None:
             self._phase = Phase.PLANNING
+            return True
+        if isinstance(message, Outbox):
+            self._send_outbox(message)
         else:
             self._send(message)
-            self._phase = Phase.MERGING
+        self._phase, self._is_addressed = Phase.MERGING, isinstance(message, Outbox)
         return True
 
     def _send(self, message: Mapping[str, Floats]) -> None:
@@ -127,16 +135,44 @@ class LockstepLearner(Learner):
         self._sent = self.bodies(**{name: values.tolist() for name, values in message.items()})
         self.host.post(self._out, self._sent)
 
+    def _send_outbox(self, outbox: Outbox) -> None:
+        fields, to = checked_outbox(self.policy, outbox)
+
+        def body(place: int) -> Body:
+            rows = {name: values[place % len(values)].tolist() for name, values in fields.items()}
+            return self.bodies(**rows)
+
+        places = np.flatnonzero(to).tolist()
+        if all(np.ndim(values) == 1 for values in outbox.fields.values()):
+            self.host.post([self._out[place] for place in places], body(0))
+        else:
+            for place in places:
+                self.host.post([self._out[place]], body(place))
+        untold = [channel for place, channel in enumerate(self._out) if not to[place]]
+        if untold:
+            self.host.post(untold, self.bodies([]))  # No values: do not wait for this agent.
+            counts = self.host.message_counts  # These only keep the rounds in step.
+            counts.sends -= 1
+            counts.messages -= len(untold)
+            counts.acknowledgements += len(untold)
+        # There is no one message of the agent's own. This one, of the least values allowed, only
+        # records the fields' widths, against which the neighbours' messages are checked.
+        least = {name: max(self.policy.fields[name][0], -1e300) for name in fields}
+        self._sent = self.bodies(
+            **{name: [least[name]] * fields[name].shape[-1] for name in fields}
+        )
+
     def _merge(self, sent: Body) -> bool:
-        bodies = [sent]
+        bodies: list[Body | None] = [sent]
+        columns, names = {}, sent.__struct_fields__
         for channel in self._in:
             body = channel.inbox.get(channel.consumed + 1)
             if body is None:
                 return False
-            bodies.append(body)
-        columns, names = {}, sent.__struct_fields__
+            is_silent = self._is_addressed and not getattr(body, names[0])
+            bodies.append(None if is_silent else body)
         for name in names:
-            rows = [getattr(body, name) for body in bodies]
+            rows = [getattr(body, name, None) for body in bodies]
             if rows.count(None) < len(rows):
                 width = len(rows[0] or getattr(sent, names[0]))
                 for index, row in enumerate(rows):
@@ -148,7 +184,10 @@ class LockstepLearner(Learner):
         for channel in self._in:
             channel.consume()
         self._inbox.columns = columns
-        self.policy.merge(self._inbox)
+        if self._is_addressed:
+            self.policy.merge(self._inbox.received(self.policy.context.senders.shape[-1]))
+        else:
+            self.policy.merge(self._inbox)
         self._phase = Phase.PLANNING
         self.steps += 1
         self.host.message_counts.rounds += 1
@@ -190,7 +229,7 @@ class LockstepLearner(Learner):
         if self._phase is Phase.SAMPLING:
             state.plan = self._plan.tolist()
         elif self._phase is Phase.MERGING:
-            state.sent = self._sent
+            state.sent, state.is_addressed = self._sent, self._is_addressed
         return Snapshot(dumps(state), None if seldom is None else dumps(seldom))
 
     def restore(self, often: bytes, seldom: bytes | None) -> None:
@@ -212,6 +251,7 @@ class LockstepLearner(Learner):
             self._follow(np.array(state.plan, np.int64))
         elif state.phase is Phase.MERGING:
             self._sent = read_schema(state.sent, self.bodies)
+            self._is_addressed = state.is_addressed
 
 
 def view_of(
@@ -226,40 +266,3 @@ def view_of(
         high=None if high is None else np.clip(high, 0.0, 1.0).tolist(),
         left_at=left_at.tolist(),
     )
-
-
-class _Neighbourhood:
-    """One agent's inbox. It adds in the simulator's order, own value first, so the bits agree."""
-
-    def __init__(self, weights: list[float]) -> None:
-        self._weights = weights
-        self.columns: dict[str, list[list[float] | None]] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.columns
-
-    def mix(self, name: str) -> Floats:
-        return self._sum(name, self._weights)
-
-    def total(self, name: str) -> Floats:
-        return self._sum(name, [1.0] * len(self._weights))
-
-    def minimum(self, name: str) -> Floats:
-        least: Floats = self._rows(name).min(axis=0)
-        return least
-
-    def maximum(self, name: str) -> Floats:
-        greatest: Floats = self._rows(name).max(axis=0)
-        return greatest
-
-    def _rows(self, name: str) -> Floats:
-        return np.array([row for row in self.columns[name] if row is not None], np.float64)
-
-    def _sum(self, name: str, weights: list[float]) -> Floats:
-        """The rows arrive as lists, and adding them as they are is cheaper than converting them."""
-        total = None
-        for index, row in enumerate(self.columns[name]):
-            if row is not None:
-                terms = map(weights[index].__mul__, row)
-                total = list(terms if total is None else map(add, total, terms))
-        return np.array(total, np.float64)

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from meshbandit._numerics import Flags, Floats, Integers, Purpose, Streams, streams, uniform
+from meshbandit._policies.lockstep.outbox import Outbox, neighbour_table
 from meshbandit._protocol import PolicySettings
 from meshbandit._state import attributes, dumps, loads
 
@@ -33,8 +35,28 @@ class Context:
     edges: Integers  # Pairs of site numbers.
     options: Mapping[str, str] = field(default_factory=dict)  # From ``MODULE:CLASS[key=value]``.
     sigma: float | None = field(default=None, kw_only=True)  # Of Gaussian rewards, if they are.
+    directed: bool = field(default=False, kw_only=True)  # An edge is then sender and receiver.
+    settings: Any = field(default=None, kw_only=True)  # The options, as a ``Policy.settings_type``.
     _own: Streams | None = field(default=None, repr=False)
     _shared: Streams | None = field(default=None, repr=False)
+
+    @cached_property
+    def neighbours(self) -> Integers:
+        """The sites that each agent can send to, in rising order along the last axis.
+
+        That axis is as long as the most that any agent has. -1 fills the places left over.
+        """
+        return self._table(self.edges)
+
+    @cached_property
+    def senders(self) -> Integers:
+        """Likewise, the sites that each agent can hear from. A directed graph makes them differ."""
+        return self._table(self.edges[:, ::-1])
+
+    def _table(self, pairs: Integers) -> Integers:
+        both = pairs if self.directed else np.concatenate([pairs, pairs[:, ::-1]])
+        rows = neighbour_table(both, self.agents)[self.site]
+        return np.broadcast_to(rows, (*self.shape, rows.shape[-1]))
 
     def random(self, index: int, *, shared: bool = False) -> Floats:
         """Uniform draw number ``index``: each agent's own, or one that all agents see alike."""
@@ -72,6 +94,11 @@ class Policy(ABC):
 
     fields: ClassVar[Mapping[str, tuple[float, float]]]
     """The fields of a message, with the least and greatest value that a receiver accepts."""
+    settings_type: ClassVar[type | None] = None
+    """A dataclass whose fields may be set in brackets. ``context.settings`` is then one of it.
+
+    Values are converted to the fields' types. Its ``__post_init__`` may raise a ValueError.
+    """
     batches_trials: ClassVar[bool] = False
     """True lets the simulator run many trials in one object, which is many times faster.
 
@@ -94,12 +121,16 @@ class Policy(ABC):
         """
 
     @abstractmethod
-    def message(self, rewards: Floats) -> Mapping[str, Floats] | None:
-        """Take the plan's rewards and say what to send. None skips this round's exchange."""
+    def message(self, rewards: Floats) -> Mapping[str, Floats] | Outbox | None:
+        """Take the plan's rewards and say what to send. All agents must answer in the same form.
+
+        A mapping goes to every neighbour, an ``Outbox`` goes to those that it names, and None
+        skips this round's exchange.
+        """
 
     @abstractmethod
-    def merge(self, inbox: Inbox) -> None:
-        """Take in what the neighbours sent."""
+    def merge(self, inbox: Any) -> None:
+        """Take in what the neighbours sent: an ``Inbox``, or a ``Received`` after an ``Outbox``."""
 
     @abstractmethod
     def estimates(self) -> Floats:

@@ -6,10 +6,11 @@ from meshbandit._base import RunError
 from meshbandit._learning import combine
 from meshbandit._numerics import Flags, Floats, Purpose, streams
 from meshbandit._policies import Job, NeighbourLinks, Trial
-from meshbandit._policies.lockstep.checks import check_message, check_plan
+from meshbandit._policies.lockstep.checks import check_message, check_plan, checked_outbox
 from meshbandit._policies.lockstep.contexts import batch_context
 from meshbandit._policies.lockstep.exchange import Exchange
 from meshbandit._policies.lockstep.learner import view_of
+from meshbandit._policies.lockstep.outbox import Outbox, Received
 from meshbandit._policies.lockstep.policy import MakePolicy, Policy
 from meshbandit._policies.lockstep.round_clocks import PacedClock, SlotClock, Usage
 from meshbandit._protocol import Estimates
@@ -27,17 +28,24 @@ def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: boo
         job.seed, Purpose.REWARD, numbers[:, None], sites[..., None], np.arange(job.arms + 1)
     ).ravel()
     results: dict[int, Trial] = {}
-    rounds, has_samples = 0, False
+    rounds, broadcasts, has_samples = 0, 0, False
+    addressed_sends, addressed_messages = np.zeros((2, len(trials)), np.int64)
 
     def close(ending: Flags) -> None:
         views, leaders = _views(policy, ending) if has_samples else {}, policy.leader()
         for trial in np.flatnonzero(ending).tolist():
             regret, pulls = clock.close(trial, leaders[:, trial])
             view, resends = clock.timed(trial, views.get(trial)), int(links.resends[trial])
-            sends = rounds * job.agents * (job.agents > 1) + resends
-            messages = rounds * len(job.graph.arcs) + resends
+            sends = broadcasts * job.agents * (job.agents > 1) + int(addressed_sends[trial])
+            messages = broadcasts * len(job.graph.arcs) + int(addressed_messages[trial])
             results[trial] = Trial(
-                view, policy.error_bound(), regret, pulls, rounds, sends, messages
+                view,
+                policy.error_bound(),
+                regret,
+                pulls,
+                rounds,
+                sends + resends,
+                messages + resends,
             )
 
     while len(results) < len(trials):
@@ -61,18 +69,27 @@ def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: boo
             policy.message(rewards * usage.pulled if is_checked else rewards),
             True,
         )
-        if message is not None:
+        if message is None:
+            continue
+        inbox: Exchange | Received = exchange
+        spoken: Flags | bool = True
+        if isinstance(message, Outbox):
+            fields, to = checked_outbox(policy, message)
+            inbox, spoken = exchange.deliver(fields, to)
+            is_one_send = all(np.ndim(values) == to.ndim for values in message.fields.values())
+            addressed_sends += (to.any(axis=-1) if is_one_send else to.sum(axis=-1)).sum(axis=0)
+            addressed_messages += to.sum(axis=(0, 2))
+        else:
             if is_checked:
                 check_message(policy, message)
-            rounds += 1
-            if (
-                paced
-                and links.take_time
-                and (late := paced.book_wait(links.exchange())) is not None
-            ):
-                close(late)
             exchange.message = message
-            policy.merge(exchange)
+            broadcasts += 1
+        rounds += 1
+        if paced and links.take_time:
+            late = paced.book_wait(links.exchange(spoken))
+            if late is not None:
+                close(late)
+        policy.merge(inbox)
     return [results[trial] for trial in range(len(trials))]
 
 

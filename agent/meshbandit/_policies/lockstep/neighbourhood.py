@@ -1,0 +1,57 @@
+"""One round's messages at one agent, as they came over sockets."""
+
+from operator import add
+
+import numpy as np
+
+from meshbandit._numerics import Floats
+from meshbandit._policies.lockstep.outbox import Received
+
+
+class Neighbourhood:
+    """One agent's inbox. It adds in the simulator's order, own value first, so the bits agree."""
+
+    def __init__(self, weights: list[float]) -> None:
+        self._weights = weights
+        self.columns: dict[str, list[list[float] | None]] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def mix(self, name: str) -> Floats:
+        return self._sum(name, self._weights)
+
+    def total(self, name: str) -> Floats:
+        return self._sum(name, [1.0] * len(self._weights))
+
+    def minimum(self, name: str) -> Floats:
+        least: Floats = self._rows(name).min(axis=0)
+        return least
+
+    def maximum(self, name: str) -> Floats:
+        greatest: Floats = self._rows(name).max(axis=0)
+        return greatest
+
+    def received(self, places: int) -> Received:
+        """The neighbours' messages apart, for a round of outboxes. A silent one has no rows."""
+        fields, heard, weights = {}, np.zeros(places, np.bool_), np.zeros(places)
+        for name, (own, *rows) in self.columns.items():
+            if own is not None:
+                values = fields[name] = np.zeros((places, len(own)))
+                for place, row in enumerate(rows):
+                    if row is not None:
+                        values[place], heard[place] = row, True
+        weights[: len(self._weights) - 1] = self._weights[1:]
+        return Received(fields, heard, weights)
+
+    def _rows(self, name: str) -> Floats:
+        return np.array([row for row in self.columns[name] if row is not None], np.float64)
+
+    def _sum(self, name: str, weights: list[float]) -> Floats:
+        """The rows arrive as lists, and adding them as they are is cheaper than converting them."""
+        total = None
+        for index, row in enumerate(self.columns[name]):
+            if row is not None:
+                terms = map(weights[index].__mul__, row)
+                total = list(terms if total is None else map(add, total, terms))
+        return np.array(total, np.float64)
