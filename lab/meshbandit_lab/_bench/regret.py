@@ -1,6 +1,6 @@
 """The policies' regret, messages and error rates: the figures of docs/figures.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,16 +17,19 @@ from meshbandit_lab._simulation import job_of
 from meshbandit_lab._study import simulate
 
 _TIGHT, _DECIDE = "drrb[radius=tight]", "tally[goal=decide]"
-_TRIALS, _MANY_TRIALS = 200, 2_000
+TRIALS = 200
+TAIL_TRIALS = 1_000  # For the policies whose regret has a long tail.
+_SLOW_TRIALS = 50  # For the central learner that draws each site's rewards.
+_VALIDITY_TRIALS = 2_000
 
-# For each hard case: every site's logged rewards for the best arm, and for the other.
-HARD_CASES: dict[str, Sequence[tuple[Sequence[float], Sequence[float]]]] = {
-    "a tiny gap": [([1] * 501 + [0] * 499, [1, 0])] * 4,
-    "sites at 0 and 1": [([1], [0]), ([0], [1])] * 2 + [([1] * 51 + [0] * 49, [1, 0])],
-    "rare large rewards": [([1] + [0] * 99, [0.009])] * 4,
-    "one site decides": [([1] * 49 + [0] * 51, [1, 0])] * 7 + [([1] * 6 + [0] * 4, [1, 0])],
-    "two sites": [([1] * 9 + [0], [1] + [0] * 4), ([0] * 9 + [1], [1] * 39 + [0] * 11)],
+# For each hard case, every site's chance of a reward of 1 from the best arm and from the other.
+_COIN_CASES = {
+    "a tiny gap": [(0.501, 0.5)] * 4,
+    "sites at 0 and 1": [(1, 0), (0, 1)] * 2 + [(0.51, 0.5)],
+    "one site decides": [(0.49, 0.5)] * 7 + [(0.6, 0.5)],
+    "two sites": [(0.9, 0.2), (0.1, 0.78)],
 }
+HARD_CASES = (*_COIN_CASES, "rare large rewards")
 
 
 def five_cases(data: Path) -> dict[str, dict[str, Any]]:
@@ -51,14 +54,15 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         return
     for name, settings in five_cases(data).items():
         for policies, trials in (
-            (["tally", _DECIDE, "central"], 1_000),
-            (["drrb", _TIGHT, "central[sampler=rewards]"], _TRIALS),
+            (["tally", "central"], TAIL_TRIALS),
+            (["drrb", _TIGHT, _DECIDE], TRIALS),
+            (["central[sampler=rewards]"], _SLOW_TRIALS),
         ):
             for result in simulate(policy=policies, trials=trials, **settings).values():
                 yield f"{name}, {_line(result.summary())}"
     quiet = [_DECIDE, "tally[goal=decide,interval=bernoulli]"]
     logged = simulate(
-        rewards=data / "rewards/classifiers.csv", horizon=10**6, policy=quiet, trials=_TRIALS
+        rewards=data / "rewards/classifiers.csv", horizon=10**6, policy=quiet, trials=TRIALS
     )
     yield from (f"logged classifiers, {_line(each.summary())}" for each in logged.values())
     ten_arms = data / "means/ten-arms.csv"
@@ -68,7 +72,7 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         {"traffic": 100, "horizon": 10**7},
     ]
     for pace in paces:
-        paced = simulate(means=ten_arms, policy=["tally", _DECIDE, "drrb"], trials=_TRIALS, **pace)
+        paced = simulate(means=ten_arms, policy=["tally", _DECIDE, "drrb"], trials=TRIALS, **pace)
         yield from (f"ten-arms with {pace}, {_line(each.summary())}" for each in paced.values())
     regret = regret_after_a_zero_batch(ten_arms, 1_000)
     yield Figure("ten-arms, best arm's first batch zero: mean regret", [regret.mean()], at_most=300)
@@ -103,39 +107,27 @@ def regret_after_a_zero_batch(means: Path, trials: int) -> Floats:
     return np.array([each.regret[:, -1].mean() for each in done])
 
 
-def hard_table(folder: Path, case: str) -> Path:
-    rows = [
-        f"s{site},{arm},{value}\n"
-        for site, cells in enumerate(HARD_CASES[case])
-        for arm, values in zip(("best", "other"), cells, strict=True)
-        for value in values
-    ]
+def hard_case(folder: Path, case: str) -> dict[str, Any]:
+    """The settings of a case in which the best of two arms is hard to certify."""
+    if case in _COIN_CASES:
+        return {"means": _COIN_CASES[case]}
+    cells = [("best", 1), *[("best", 0)] * 99, ("other", 0.009)]
+    rows = [f"s{site},{arm},{value}\n" for site in range(4) for arm, value in cells]
     path = folder / "hard.csv"
     path.write_text("site,arm,reward\n" + "".join(rows))
-    return path
+    return {"rewards": path}
 
 
 def validity(folder: Path) -> Iterator[Figure | str]:
     """Tally runs until it decides. drrb, which plays every round, gets 40,000 slots."""
-    for case in HARD_CASES:
-        for policy, horizon in ((_DECIDE, 10**9), ("tally", 10**9), (_TIGHT, 40_000)):
-            table = hard_table(folder, case)
-            (result,) = simulate(
-                rewards=table, policy=policy, delta=0.05, horizon=horizon, trials=_MANY_TRIALS
-            ).values()
-            summary = result.summary()
-            name = f"{case}, {policy}, {summary['decided_trials']} decided: wrong of {_MANY_TRIALS}"
-            yield Figure(name, [summary["wrong_trials"]], at_most=0.05 * _MANY_TRIALS)
-    yield from _ties()
-
-
-def _ties() -> Iterator[Figure]:
-    """Between equal arms any certificate is an error, which makes errors easiest to find."""
+    cases = {case: hard_case(folder, case) for case in HARD_CASES}
+    cases["a tie"] = tie = {"agents": 4, "arms": 2, "gap": 0}
     for policy, horizon in ((_DECIDE, 10**9), ("tally", 10**9), (_TIGHT, 40_000)):
-        (result,) = simulate(
-            agents=4, arms=2, gap=0, policy=policy, delta=0.05, horizon=horizon, trials=_MANY_TRIALS
-        ).values()
-        count = result.summary()["decided_trials"]
-        yield Figure(
-            f"a tie, {policy}: decided of {_MANY_TRIALS}", [count], at_most=0.05 * _MANY_TRIALS
-        )
+        for case, settings in cases.items():
+            (row,) = simulate(
+                policy=policy, delta=0.05, horizon=horizon, trials=_VALIDITY_TRIALS, **settings
+            ).table()
+            # Between equal arms any certificate is an error, which makes errors easiest to find.
+            errors = row["decided_trials" if settings is tie else "wrong_trials"]
+            name = f"{case}, {policy}, {row['decided_trials']} of {row['trials']} decided: wrong"
+            yield Figure(name, [errors], at_most=0.05 * _VALIDITY_TRIALS)

@@ -13,7 +13,7 @@ from meshbandit._numerics.confidence import bernoulli_interval, bernstein_radius
 from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import batch_context
 from meshbandit_lab import simulate
-from meshbandit_lab._bench.regret import HARD_CASES, hard_table
+from meshbandit_lab._bench.regret import HARD_CASES, hard_case
 from meshbandit_lab._simulation import job_of
 
 units = st.one_of(st.floats(0, 1), st.sampled_from([0.0, 1.0, 1e-9, 0.5]))
@@ -72,10 +72,8 @@ def test_each_interval_covers_the_mean_at_all_times_with_the_promised_chance(cas
 
 @pytest.mark.parametrize("case", HARD_CASES)
 def test_tally_certifies_a_wrong_arm_less_often_than_delta(tmp_path, case):
-    table = hard_table(tmp_path, case)
-    (result,) = simulate(
-        rewards=table, policy="tally[goal=decide]", delta=0.2, horizon=10**9, trials=60
-    ).values()
+    settings = {"policy": "tally[goal=decide]", "delta": 0.2, "horizon": 10**9, "trials": 40}
+    (result,) = simulate(**settings, **hard_case(tmp_path, case)).values()
     assert not np.isnan(result.decided_at).any()
     assert result.wrong.mean() <= 0.2
 

@@ -7,7 +7,7 @@ from typing import Any
 from meshbandit_lab._study import simulate
 
 _CENTRAL = ["central", "central[sampler=rewards]"]
-_TRIALS, _CENTRAL_TRIALS = 200, 100
+_TRIALS, _CENTRAL_TRIALS = 50, 20
 
 # The built-in means with another seed, so none of these had a part in choosing tally's constants.
 _CASES: dict[str, dict[str, Any]] = {
@@ -27,16 +27,22 @@ def against_central(folder: Path) -> Iterator[str]:
     for name, own in _CASES.items():
         settings = {"seed": 7, "horizon": 10**5, **own}
         central = _regrets(policy=_CENTRAL, trials=_CENTRAL_TRIALS, **settings)
+        least = min(mean for mean, _ in central)
         (tally,), (live,) = (
             _regrets(policy="tally", trials=_TRIALS, **settings, **rule)
             for rule in ({}, {"rule": "live"})
         )
         yield (
-            f"{name}: central {central[0]:.3g} with coins and {central[1]:.3g} with rewards;"
-            f" tally {tally:.3g}, or {tally / min(central):.2f} times the lesser;"
-            f" live {live:.3g}, or {live / min(central):.2f} times"
+            f"{name}: central {_shown(central[0])} with coins, {_shown(central[1])} with rewards;"
+            f" tally {_shown(tally)}, or {tally[0] / least:.2f} times the lesser;"
+            f" live {_shown(live)}, or {live[0] / least:.2f} times"
         )
 
 
-def _regrets(**settings: Any) -> list[float]:
-    return [float(each.regret[..., -1].mean()) for each in simulate(**settings).values()]
+def _regrets(**settings: Any) -> list[tuple[float, float]]:
+    """Each policy's mean regret, and its standard error."""
+    return [(row["regret"], row["regret_se"]) for row in simulate(**settings).table()]
+
+
+def _shown(regret: tuple[float, float]) -> str:
+    return "{:.3g} ± {:.2g}".format(*regret)

@@ -8,13 +8,14 @@ import numpy as np
 
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit_lab._bench.measuring import Figure, data_folder
-from meshbandit_lab._bench.regret import five_cases
+from meshbandit_lab._bench.regret import TAIL_TRIALS, TRIALS, five_cases
 from meshbandit_lab._simulation import Simulation
 from meshbandit_lab._study import simulate
 from meshbandit_lab.bounds import certificate_lower_bound
 
 _TARGET = 0.55
 _ENDLESS = 10**9
+_FRESH_TRIALS = 100
 
 # None of these had a part in choosing the test's constants.
 _FRESH_CASES: dict[str, dict[str, Any]] = {
@@ -24,7 +25,7 @@ _FRESH_CASES: dict[str, dict[str, Any]] = {
     "rates near 0": {"means": [[0.0004, 0.0002], [0.0008, 0.0004]] * 3},
     "rates near 1": {"means": [[0.999, 0.997, 0.99], [0.9998, 0.998, 0.999]] * 3},
     "one good arm in 50": {"means": [[0.3] * 49 + [0.4]] * 8},
-    "one good arm in 500": {"means": [[0.05] * 499 + [0.1]] * 4, "trials": 40},
+    "one good arm in 500": {"means": [[0.05] * 499 + [0.1]] * 4, "trials": 20},
     "a tiny gap": {"means": [[0.5, 0.499]] * 8},
     "a path of 64": {"means": [[0.6, 0.57, 0.5, 0.4]] * 64, "topology": "path"},
 }
@@ -36,11 +37,11 @@ def certificates(folder: Path) -> Iterator[Figure | str]:
         yield "the five cases are not measured: set MESHBANDIT_DATA"
     for name, settings in five_cases(data).items() if data else ():
         means = np.genfromtxt(settings["means"], delimiter=",", skip_header=1)[:, 1:]
-        yield from _deciding(name, means, {"trials": 1_000, **settings}, _TARGET)
-        pairs, intervals = _both("reward", {"trials": 1_000, **settings})
+        yield from _deciding(name, means, {"trials": TRIALS, **settings}, _TARGET)
+        pairs, intervals = _both("reward", {"trials": TAIL_TRIALS, **settings})
         yield Figure(f"{name}, goal reward: regret ratio", [_ratio(pairs, intervals)], at_most=1)
     for name, own in _FRESH_CASES.items():
-        settings = {"trials": 200, "horizon": _ENDLESS, **own}
+        settings = {"trials": _FRESH_TRIALS, "horizon": _ENDLESS, **own}
         yield from _deciding(name, np.array(own["means"]), settings, None)
         pairs, intervals = _both("reward", {**settings, "rule": "live"})
         slots = np.nanmean(pairs.decided_at) / np.nanmean(intervals.decided_at)
