@@ -1,7 +1,7 @@
 """``meshbandit reproduce``: the paper's experiments, as figures with their data."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from meshbandit._base import InputError
 from meshbandit._numerics import Floats, Integers
+from meshbandit._policies import describe_built_in
 from meshbandit_coordinator._results import Sheet, claimed_folder, write_sheet
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
@@ -71,24 +72,25 @@ def _measure_all(
 
 
 def _measure(case: Case) -> tuple[Case, Measurement]:
-    problem = load_problem(load_scenario(None, asdict(case) | {"policy": [case.spec]}))
+    problem = load_problem(load_scenario(None, case.settings))
     trials = dict(pair for _, chunk in trials_of(problem, 1, None) for pair in chunk.items())
     simulation = Simulation(problem, case.spec, trials)
     summary = simulation.summary()
-    graph, is_drrb = summary["graph"], case.policy == "drrb"
+    graph, policy = summary["graph"], problem.policies[case.spec]
+    has_bounds = describe_built_in(policy).has_paper_bounds(policy)
     terms = {"agents": case.agents, "horizon": case.horizon, "diameter": graph["diameter"]}
     regret_bound = bounds.regret_upper_bound(problem.gaps, lambda2=graph["lambda2"], **terms)
     sends_bound = bounds.communication_upper_bound(problem.gaps, lambda2=graph["lambda2"], **terms)
-    facts = asdict(case) | {
+    facts = case.settings | {
         "policy": policy_title(case.spec),
         "lambda2": graph["lambda2"],
         "regret": summary["regret"]["individual_mean"],
         "regret_sd": summary["sd"]["regret"]["individual_mean"],
         "worst_agent": summary["regret"]["individual_max"],
         "worst_agent_of_any_trial": round(float(simulation.regret[..., -1].max()), 6),
-        "theorem_1": round(regret_bound.individual, 1) if is_drrb else None,
+        "theorem_1": round(regret_bound.individual, 1) if has_bounds else None,
         "sends": summary["communication"]["sends"],
-        "theorem_2": round(sends_bound) if is_drrb else None,
+        "theorem_2": round(sends_bound) if has_bounds else None,
         **{name: summary[name] for name in ("decided_trials", "wrong_trials", "decided_at")},
     }
     return case, Measurement(simulation.slots, simulation.regret, facts)
@@ -98,15 +100,16 @@ def _lines(chart: Chart, measured: dict[Case, Measurement]) -> Lines:
     lines: Lines = {}
     for case in chart.cases:
         regret, slots = measured[case].regret, measured[case].slots.tolist()
-        series = {case.policy: regret.sum(axis=1) if chart.of_group else regret.mean(axis=1)}
-        if case.policy == "dpe2":  # Its leader does all the exploring, which the mean hides.
-            series["dpe2, worst agent"] = regret.max(axis=1)
+        name = policy_title(case.policy.name)
+        series = {name: regret.sum(axis=1) if chart.of_group else regret.mean(axis=1)}
+        if case.policy.shows_worst_agent:
+            series[f"{name}, worst agent"] = regret.max(axis=1)
         for label, trials in series.items():
             mean, sd = trials.mean(axis=0).round(4), trials.std(axis=0, ddof=1).round(4)
             points = list(zip(slots, mean.tolist(), sd.tolist(), strict=True))
             if chart.across != "slot":
                 points = [(getattr(case, chart.across), *points[-1][1:])]
-            lines.setdefault(policy_title(label), []).extend(points)
+            lines.setdefault(label, []).extend(points)
     return lines
 
 

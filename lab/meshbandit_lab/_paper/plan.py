@@ -4,12 +4,11 @@ The paper does not publish its means. Every instance here is the built-in scenar
 choice made before any result was seen. Do not change one to get the paper's ranking.
 """
 
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from math import inf
+from typing import Any, Literal, NamedTuple
 
-# The only weights of appendix B that give the paper's λ₂ = 0.5713 on its ring.
-_DRRB_ON_A_RING = "drrb[mixing=perron,perron_beta=0.16579]"
-_COMPARED = ("drrb", "gossip-ucb", "dis-ucb")
+_RING = "ring:4"
 _ARMS = (8, 10, 12, 14, 16)
 _AGENTS = (5, 8, 11, 14, 17, 20)
 
@@ -24,29 +23,48 @@ class Size(NamedTuple):
 FULL, QUICK = Size(50, 10_000), Size(5, 2_000)
 
 
+class Contender(NamedTuple):
+    """A policy in the paper's comparisons."""
+
+    name: str
+    on_the_ring: str = ""  # The settings that it has there, in brackets.
+    most_rounds: float = inf  # About when it stops exchanging. Only for the progress bar.
+    shows_worst_agent: bool = False
+
+
+# These are the only weights of appendix B that give the paper's λ₂ = 0.5713 on its ring. Their β is
+# too large for a big complete graph, where the default weights are exact.
+_DRRB = Contender("drrb", "[mixing=perron,perron_beta=0.16579]", most_rounds=3_000)
+_COMPARED = (_DRRB, Contender("gossip-ucb"), Contender("dis-ucb"))
+_DPE2 = Contender("dpe2", shows_worst_agent=True)  # The mean hides that one agent explores for all.
+
+
 @dataclass(frozen=True)
 class Case:
-    """One policy on one instance. The fields are flags of ``meshbandit simulate``."""
+    """One policy on one instance."""
 
-    policy: str
+    policy: Contender
     trials: int
     horizon: int
     agents: int = 8
     arms: int = 10
-    topology: str = "ring:4"
+    topology: str = _RING
     heterogeneity: float = 0.25
 
     @property
     def spec(self) -> str:
-        """That β is too large for a big complete graph, where the default weights are exact."""
-        is_papers = (self.policy, self.topology) == ("drrb", "ring:4")
-        return _DRRB_ON_A_RING if is_papers else self.policy
+        return self.policy.name + (self.policy.on_the_ring if self.topology == _RING else "")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The flags with which ``meshbandit simulate`` runs this case."""
+        return asdict(self) | {"policy": self.spec}
 
     @property
     def effort(self) -> float:
         """Roughly in proportion to the time it takes."""
         links = self.agents if self.topology == "complete" else 5
-        rounds = min(self.horizon, 3_000) if self.policy == "drrb" else self.horizon
+        rounds = min(self.horizon, self.policy.most_rounds)
         return rounds * self.agents * self.arms * (15 + links)
 
 
@@ -67,7 +85,7 @@ def charts(size: Size) -> list[Chart]:
     by_arms = [replace(case, arms=arms) for case in ring for arms in _ARMS]
     by_agents = [replace(case, agents=agents) for case in ring for agents in _AGENTS]
     complete = [replace(case, topology="complete") for case in by_agents]
-    alike = [Case(policy, *size, heterogeneity=0) for policy in (*_COMPARED, "dpe2")]
+    alike = [Case(policy, *size, heterogeneity=0) for policy in (*_COMPARED, _DPE2)]
     return [
         Chart("figure-1a", "1a. Individual regret", "slot", ring),
         Chart("figure-1a-long", "1a, with ten times the horizon", "slot", long),

@@ -17,7 +17,8 @@ def _baseline(name: str, kind: type[Policy]) -> Description:
 
 DESCRIPTIONS = (
     replace(_baseline("gossip-ucb", GossipUcb), needs_edges=True),
-    _baseline("dis-ucb", DisUcb),
+    # Dis_UCB's own paper was not available.
+    replace(_baseline("dis-ucb", DisUcb), remark="reconstruction"),
     replace(_baseline("dpe2", Dpe2), needs_alike_sites=True),
     Description(
         name="central",
