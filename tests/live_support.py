@@ -12,7 +12,7 @@ import meshbandit
 from meshbandit._frontends.http import Sidecar
 from meshbandit._protocol import Collect
 from meshbandit._runtime import serve
-from meshbandit._transport import parse
+from meshbandit._transport import Credentials, parse
 from meshbandit_coordinator._server import send_command
 
 # Green is best on average (0.8, against 0.4 and 0.37), though only one site prefers it.
@@ -64,9 +64,9 @@ async def drive(agents, is_done, traffic=None):
             await asyncio.sleep(0.001)
 
 
-async def send(coordinator, command):
-    hub = parse(coordinator.url, "--join")
-    return await send_command(hub, TOKEN, command, timeout_seconds=DEADLINE_SECONDS)
+async def send(coordinator, command, credentials=None):
+    hub, credentials = parse(coordinator.url, "--join"), credentials or Credentials.of_site(TOKEN)
+    return await send_command(hub, credentials, command, timeout_seconds=DEADLINE_SECONDS)
 
 
 async def command(coordinator, *, stop):

@@ -121,9 +121,11 @@ def problem_of(**settings):
 
 
 @asynccontextmanager
-async def hub(folder, bind=("127.0.0.1", 0), **settings):
+async def hub(folder, bind=("127.0.0.1", 0), token=TOKEN, operator_token=None, **settings):
     """A coordinator that serves on this loop. Await its `summary` for the end of the run."""
-    async with Coordinator(problem_of(**settings), TOKEN, Endpoint(*bind), folder) as coordinator:
+    problem, address = problem_of(**settings), Endpoint(*bind)
+    made = Coordinator(problem, token, address, folder, operator_token=operator_token)
+    async with made as coordinator:
         coordinator.url = str(coordinator.address)
         coordinator.summary = asyncio.create_task(coordinator.serve())
         try:

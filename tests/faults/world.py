@@ -23,7 +23,7 @@ from meshbandit._protocol import (
 )
 from meshbandit._runtime import AgentOptions
 from meshbandit._state import Stored, carry_out
-from meshbandit_coordinator._commands import CoordinatorCore
+from meshbandit_coordinator._commands import CoordinatorCore, Incoming
 from meshbandit_coordinator._membership import open_records
 from meshbandit_coordinator._results import summarise
 
@@ -111,7 +111,7 @@ class Hub(Process):
         self.step()
 
     def receive(self, sender, key, data, route):
-        self.step([(route, data)])
+        self.step([Incoming(route, data, is_operator=sender == OPERATOR)])
 
     def step(self, requests=()):
         world = self.world

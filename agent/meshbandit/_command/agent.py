@@ -12,15 +12,15 @@ def agent(version: Version = False, **typed: Any) -> None:
     """Serve one site: join a coordinator, then learn with the graph's neighbours."""
     from meshbandit._frontends import serve_site
     from meshbandit._runtime import AgentOptions
-    from meshbandit._transport import find_token
+    from meshbandit._transport import find_coordinator_key
 
     flags = {
         name: AGENT_FLAGS[name].convert(value, flag(name))
         for name, value in typed.items()
         if value or (value is not None and AGENT_FLAGS[name].is_required)
     }
-    token = find_token(token_file=flags.get("token_file"))
-    serve_site(AgentOptions(token=token, feed=feed_of(flags), **flags))
+    flags["coordinator_key"] = find_coordinator_key(flags.get("coordinator_key"))
+    serve_site(AgentOptions(feed=feed_of(flags), **flags))
 
 
 def main() -> None:

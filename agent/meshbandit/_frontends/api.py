@@ -12,7 +12,7 @@ from meshbandit._flags import AGENT_FLAGS
 from meshbandit._frontends.live_agent import LiveAgent, Run
 from meshbandit._runtime import Agent, AgentOptions, serve
 from meshbandit._system import log
-from meshbandit._transport import find_token
+from meshbandit._transport import find_coordinator_key
 
 
 @asynccontextmanager
@@ -94,7 +94,7 @@ def _agent_options(url: str, options: dict[str, Any]) -> AgentOptions:
             raise InputError(f"join has no option {name!r}; {hint}")
         if value is not None:
             flags[name] = offered[name].convert(value, f"join's option {name}")
-    token = find_token(token, flags.get("token_file"))
+    flags["coordinator_key"] = find_coordinator_key(flags.get("coordinator_key"))
     return AgentOptions(join=url, token=token, feed="live", **flags)
 
 

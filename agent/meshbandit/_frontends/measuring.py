@@ -17,7 +17,7 @@ from meshbandit._protocol import RewardCounts
 from meshbandit._rewards import ChoiceTracker
 from meshbandit._runtime import Agent, load
 from meshbandit._system import Throttle, now
-from meshbandit._transport import TOKEN_VARIABLE
+from meshbandit._transport import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE
 
 _TAIL_BYTES = 4_096
 _DRAIN_SECONDS = 1.0
@@ -142,7 +142,8 @@ def _runner(command: str) -> Callable[[str, str], Awaitable[float]]:
         raise InputError(f"--exec {command}: {error}") from None
     if not words or shutil.which(words[0]) is None:
         raise InputError(f"--exec {command}: there is no such program, or it may not be run")
-    environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    tokens = (TOKEN_VARIABLE, OPERATOR_TOKEN_VARIABLE)
+    environment = {name: value for name, value in os.environ.items() if name not in tokens}
 
     async def call(site: str, arm: str) -> float:
         try:

@@ -52,6 +52,7 @@ class Agent:
         self.admitted = asyncio.Event()
         self.on_progress: Callable[[], None] | None = None  # When a learner may have moved.
         self._hub = parse(options.join, "--join", DEFAULT_PORT)
+        options.credentials()  # Refuses a missing token before anything is opened.
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[Released] = self._loop.create_future()
         self.failure: MeshbanditError | None = None
@@ -114,7 +115,8 @@ class Agent:
         self._auditor = Auditor(self.core, self._decision_log, self.store, self._throttle)
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
-        self._uplink = Uplink(context, self._hub, options.token, b"a" + identity, self._on_uplink)
+        route = b"a" + identity
+        self._uplink = Uplink(context, self._hub, options.credentials, route, self._on_uplink)
         resources.callback(self._uplink.close, _GOODBYE_MS)
         self._is_running = True
         self._timer = self._loop.call_soon(self._tick)

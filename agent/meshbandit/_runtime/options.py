@@ -16,14 +16,18 @@ from meshbandit._rewards import ChoiceTracker, Rewards
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
 from meshbandit._tables import TableOptions, read_counts, read_rewards
+from meshbandit._transport import Credentials, find_token
 
 
 class AgentOptions(AgentFlags, frozen=True, kw_only=True):
     """An agent's flags, with what the command or the call that starts it has worked out."""
 
-    token: str
+    token: str | None = None  # Else it is in the file or the environment, and may change there.
     feed: Feed = "coordinator"
     owns_loop: bool = False  # Nothing else on the event loop minds being held up for a moment.
+
+    def credentials(self) -> Credentials:
+        return Credentials.of_site(find_token(self.token, self.token_file), self.coordinator_key)
 
     def supply(
         self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes

@@ -90,7 +90,7 @@ class Listener(_Watched):
         on_input: Callable[[], None],
         throttle: Throttle,
     ) -> None:
-        self._allowed: dict[bytes, int] | None = None
+        self._holders: dict[str, int] | None = None  # By public key, in hexadecimal.
         self._throttle = throttle
         # The handler comes first: without one, a CURVE server accepts any key.
         gate = context.socket(zmq.REP)
@@ -124,8 +124,11 @@ class Listener(_Watched):
         return Endpoint(endpoint.host, parse(self.socket.get_string(zmq.LAST_ENDPOINT), "").port)
 
     def allow(self, keys: dict[bytes, int]) -> None:
-        """Name each key's holder by a number. Handshakes wait until this is first called."""
-        self._allowed = keys
+        """Name each key's holder by a number. Handshakes wait until this is first called.
+
+        A key that is left out stops working at once, also on a connection that it has open.
+        """
+        self._holders = {key.hex(): holder for key, holder in keys.items()}
         self._answer_gate()
 
     def receive(self, expected: int = 0) -> list[tuple[int, bytes, bytes]]:
@@ -134,6 +137,7 @@ class Listener(_Watched):
         Given ``expected``, it blocks briefly for each of that many, and leaves any others unread.
         """
         socket, flags = self.socket, 0 if expected else _NOBLOCK
+        holders = self._holders or {}
         messages: list[tuple[int, bytes, bytes]] = []
         for _ in range(expected or _BURST_MESSAGES):
             try:
@@ -146,8 +150,10 @@ class Listener(_Watched):
                     pass
                 self._throttle.warn("frames", "refused a message of several frames")
                 continue
-            # The routing id is the sender's to choose. User-Id is what the gate said of its key.
-            messages.append((int(_property(frame, "User-Id")), route, frame.bytes))
+            # The routing id is the sender's to choose. User-Id is the key that the gate saw.
+            holder = holders.get(str(_property(frame, "User-Id")))
+            if holder is not None:
+                messages.append((holder, route, frame.bytes))
         if not expected:
             self.look_again()
         return messages
@@ -159,14 +165,14 @@ class Listener(_Watched):
         self.look_again()
 
     def _answer_gate(self) -> None:
-        while self._allowed is not None and (request := self._gate.frames()):
+        while self._holders is not None and (request := self._gate.frames()):
             version, number, _domain, address, _route, mechanism, *credentials = request
-            holder = self._allowed.get(credentials[0]) if mechanism == b"CURVE" else None
-            if holder is None:
-                self._throttle.warn(
-                    "key", f"refused a key that is no neighbour's, from {address.decode()}"
-                )
-            verdict = [b"400", b"", b""] if holder is None else [b"200", b"", b"%d" % holder]
+            key = credentials[0].hex() if mechanism == b"CURVE" else ""
+            if key in self._holders:
+                verdict = [b"200", b"", key.encode()]
+            else:
+                verdict = [b"400", b"", b""]
+                self._throttle.warn("key", f"refused an unknown key, from {address.decode()}")
             self._gate.socket.send_multipart([version, number, *verdict, b""])
 
     def _read_monitor(self) -> None:

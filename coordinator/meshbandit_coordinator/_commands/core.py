@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshbandit._base import InputError, MeshbanditError, PeerError, RunError
 from meshbandit._protocol import (
@@ -35,6 +35,10 @@ from meshbandit_coordinator._session import Phase, Session
 
 _RETRY_SECONDS = 5.0
 _ANSWER_KEPT_SECONDS = 60.0
+_NEEDS_OPERATOR = (
+    "only the operator may change or stop this mesh: give --operator-token-file, or set"
+    " MESHBANDIT_OPERATOR_TOKEN"
+)
 
 _HANDLERS: dict[type, Callable[[Context, Any], Steps[Done | Collected]]] = {
     Collect: experiments.collect,
@@ -46,6 +50,14 @@ _HANDLERS: dict[type, Callable[[Context, Any], Steps[Done | Collected]]] = {
     AddSite: sites.add,
     RemoveSite: sites.remove,
 }
+
+
+class Incoming(NamedTuple):
+    """A request from an agent or a command, as it has arrived."""
+
+    route: bytes  # The way back to its sender.
+    data: bytes
+    is_operator: bool  # Whether the sender may change the mesh.
 
 
 @dataclass
@@ -77,19 +89,22 @@ class CoordinatorCore:
         return bool(self.session.unreleased() or self._orders)
 
     def handle(
-        self, requests: list[tuple[bytes, bytes]], now: float, *, has_connections: bool = True
+        self, requests: list[Incoming], now: float, *, has_connections: bool = True
     ) -> Effects:
-        """Take any requests, each with its route back. Call it often, also with none."""
+        """Take any requests. Call it often, also with none."""
         session, agents, self._context.now = self.session, self.session.agents, now
         if session.phase is Phase.ENDED and now >= self._write_at:
             self._conclude(now)  # The outcome was stored by an earlier call.
-        for route, data in requests:
+        for route, data, is_operator in requests:
             try:
                 request = unpack_request(data)
                 if isinstance(request, Status):
                     session.hear(request, now)
-                else:
+                elif is_operator or _only_looks(request):
                     self._take(request, route, now)
+                else:
+                    refusal = Refused(_NEEDS_OPERATOR, bad_input=True)
+                    agents.messages.append((route, pack_reply(refusal, request.protocol)))
             except PeerError as error:
                 agents.notices.append(Notice(f"refused a request: {error}", "request"))
                 agents.messages.append((route, pack_refusal(str(error))))
@@ -200,3 +215,9 @@ class CoordinatorCore:
         if isinstance(command, Collect) and command.experiment is None:
             return result
         return Refused(f"the mesh has ended; its results are in {result.folder}", bad_input=False)
+
+
+def _only_looks(command: AnyCommand) -> bool:
+    """Whether a command leaves the mesh as it is, so that the join token is enough for it."""
+    is_collect = isinstance(command, Collect) and not command.stop
+    return is_collect or isinstance(command, ListExperiments | Receipt)

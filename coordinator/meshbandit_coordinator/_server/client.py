@@ -19,14 +19,14 @@ from meshbandit._protocol import (
     pack_request,
 )
 from meshbandit._system import now
-from meshbandit._transport import Endpoint, Uplink, new_context
+from meshbandit._transport import Credentials, Endpoint, Uplink, new_context
 
 _REPEAT_SECONDS = 0.5
 _RECEIPT_MS = 500
 
 
 async def send_command(
-    hub: Endpoint, token: str, command: AnyCommand, *, timeout_seconds: float
+    hub: Endpoint, credentials: Credentials, command: AnyCommand, *, timeout_seconds: float
 ) -> Collected | Done:
     """Repeat a command until it is answered, also across a restart of the coordinator."""
     if not timeout_seconds > 0:
@@ -50,7 +50,10 @@ async def send_command(
             answer.set_exception(event)
 
     route, deadline = b"c" + secrets.token_bytes(16), now() + timeout_seconds
-    with new_context() as context, closing(Uplink(context, hub, token, route, on_event)) as uplink:
+    with (
+        new_context() as context,
+        closing(Uplink(context, hub, lambda: credentials, route, on_event)) as uplink,
+    ):
         while not answer.done():
             if now() > deadline:
                 raise _timeout(hub, timeout_seconds, is_accepted)

@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
-from meshbandit._base import limits
+from meshbandit._base import InputError, limits
 from meshbandit._protocol import encode
 from meshbandit._state import Changes, Notice, Stored, carry_out
 from meshbandit._storage import Journal
 from meshbandit._system import Throttle, log
 from meshbandit._system import now as clock
-from meshbandit._transport import Endpoint, Listener, new_context, token_keys
-from meshbandit_coordinator._commands import CoordinatorCore
+from meshbandit._transport import Endpoint, Listener, new_context, operator_keys, token_keys
+from meshbandit_coordinator._commands import CoordinatorCore, Incoming
 from meshbandit_coordinator._membership import Outcome, open_records
 from meshbandit_coordinator._results import ResultFolders, claimed_folder
 from meshbandit_coordinator._scenario import Problem
@@ -23,13 +23,15 @@ from meshbandit_coordinator._session import Phase, Session
 _TICK_SECONDS = 0.05
 _RELEASE_SECONDS = 3.0  # For goodbyes, plus a little for each agent.
 _REMEMBERED_RUNS = 100
+_SITE, _OPERATOR = 0, 1  # Who may hold a key.
 
 
 class Coordinator:
     """Use as ``async with``, and await ``serve``.
 
     ``on_tick`` is called often, for progress. ``on_result`` is called with the folder each time a
-    result has been written, before any agent is released.
+    result has been written, before any agent is released. Without an ``operator_token``, whoever
+    has the join token is an operator.
     """
 
     session: Session
@@ -37,8 +39,17 @@ class Coordinator:
     folder: Path
 
     def __init__(
-        self, problem: Problem, token: str, bind: Endpoint, runs: Path = Path("runs")
+        self,
+        problem: Problem,
+        token: str,
+        bind: Endpoint,
+        runs: Path = Path("runs"),
+        *,
+        operator_token: str | None = None,
     ) -> None:
+        if operator_token == token:
+            raise InputError("the operator's token must differ from the join token")
+        self._operator_token = operator_token
         self._problem, self._token, self._bind, self._runs = problem, token, bind, runs
         self.on_tick: Callable[[], None] = lambda: None
         self.on_result: Callable[[Path], object] = lambda folder: None
@@ -87,12 +98,17 @@ class Coordinator:
     async def _listen(self, resources: ExitStack) -> None:
         context = new_context()
         resources.callback(context.term)
-        keys, joiners = token_keys(self._token)
+        sites = token_keys(self._token)
+        operators = operator_keys(self._operator_token) if self._operator_token else sites
         self._listener = Listener(
-            context, keys, limits.CONTROL_MESSAGE_BYTES, self._has_input.set, self._throttle
+            context,
+            operators.coordinator,
+            limits.CONTROL_MESSAGE_BYTES,
+            self._has_input.set,
+            self._throttle,
         )
         resources.callback(self._listener.close, 500)
-        self._listener.allow({joiners.public: 0})
+        self._listener.allow({sites.holder.public: _SITE, operators.holder.public: _OPERATOR})
         self.address = await self._listener.bind(self._bind)
 
     def _claim_folder(self, earlier: str) -> AbstractContextManager[Path]:
@@ -132,7 +148,9 @@ class Coordinator:
             timer.cancel()
         self._has_input.clear()
         listener, phase = self._listener, self.session.phase
-        requests = [(route, data) for _, route, data in listener.receive()]
+        requests = [
+            Incoming(route, data, holder == _OPERATOR) for holder, route, data in listener.receive()
+        ]
         has_connections = listener.accepted > listener.dropped
         carry_out(self._core.handle(requests, clock(), has_connections=has_connections), self)
         if self.session.phase is not phase:

@@ -16,6 +16,7 @@ from meshbandit_deploy._cli.options import (
     Advertise,
     Json,
     NoReport,
+    OperatorTokenFile,
     ScenarioFile,
     Scheduler,
     TokenFile,
@@ -87,16 +88,20 @@ def coordinator(
     ] = "tcp://0.0.0.0:7400",
     advertise: Advertise = None,
     token_file: TokenFile = None,
+    operator_token_file: OperatorTokenFile = None,
     json: Json = False,
     no_report: NoReport = False,
     **settings: Any,
 ) -> None:
     """Admit agents that are started by hand, give each its place, and collect the results."""
-    from meshbandit._transport import find_token
+    from meshbandit._transport import find_operator_token, find_token
     from meshbandit_deploy._hosting import coordinate, finish, stopped_by
 
     problem, token = _problem(scenario, settings), find_token(token_file=token_file)
-    summary, folder = coordinate(problem, token, bind, advertise, report=not no_report)
+    operator_token = find_operator_token(operator_token_file)
+    summary, folder = coordinate(
+        problem, token, bind, advertise, operator_token=operator_token, report=not no_report
+    )
     code = finish(summary, folder, as_json=json)
     # A live mesh is a service, and SIGTERM is the usual way to end one.
     is_orderly = problem.scenario.live and summary.get("reason") == stopped_by(signal.SIGTERM)

@@ -20,10 +20,18 @@ ScenarioFile = Annotated[
 ]
 Json = Annotated[bool, option("--json", "Print the summary as JSON, and nothing else.")]
 NoReport = Annotated[bool, option("--no-report", "Do not write report.html or figures.")]
-Join = Annotated[str, option("--join", "The coordinator's address, tcp://HOST:PORT.", "URL")]
 TokenFile = Annotated[
     Path | None,
     option("--token-file", "File with the join token; else MESHBANDIT_TOKEN is used.", "FILE"),
+]
+OperatorTokenFile = Annotated[
+    Path | None,
+    option(
+        "--operator-token-file",
+        "File with the token that may change or stop the mesh; else MESHBANDIT_OPERATOR_TOKEN. A"
+        " mesh without one takes the join token for that.",
+        "FILE",
+    ),
 ]
 Advertise = Annotated[str | None, option("--advertise", "Where others reach this process.", "URL")]
 Workers = Annotated[
@@ -32,4 +40,3 @@ Workers = Annotated[
 Scheduler = Annotated[
     str | None, option("--scheduler", "Run the trials on this Dask cluster.", "ADDRESS")
 ]
-Timeout = Annotated[float, option("--timeout", "How long to wait for the coordinator.", "SECONDS")]

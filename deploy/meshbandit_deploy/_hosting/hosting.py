@@ -20,7 +20,13 @@ Result = tuple[dict[str, Any], Path]
 
 
 def coordinate(
-    problem: Problem, token: str, bind: str, advertise: str | None, *, report: bool
+    problem: Problem,
+    token: str,
+    bind: str,
+    advertise: str | None,
+    *,
+    operator_token: str | None,
+    report: bool,
 ) -> Result:
     """``meshbandit coordinator``."""
     problem.only_policy()
@@ -29,7 +35,9 @@ def coordinate(
     public = parse(advertise, "--advertise") if advertise else None
 
     async def serve() -> Result:
-        async with Coordinator(problem, token, endpoint) as coordinator:
+        async with Coordinator(
+            problem, token, endpoint, operator_token=operator_token
+        ) as coordinator:
             address = coordinator.address
             hint = (
                 f"; agents join at {public._replace(port=public.port or address.port)}"

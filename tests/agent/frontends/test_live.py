@@ -27,7 +27,7 @@ from support import TOKEN, eventually, free_port, hub, until
 import meshbandit
 from meshbandit import InputError, RunError, UnknownChoiceError
 from meshbandit._protocol import Collect
-from meshbandit._transport import Endpoint
+from meshbandit._transport import Credentials, Endpoint
 from meshbandit_coordinator._server import send_command
 
 POLICIES = ["tally", "tally[tolerance=0.2]", "tally[goal=decide]", "drrb", "drrb[radius=tight]"]
@@ -278,9 +278,13 @@ async def test_after_stop_an_undecided_site_serves_only_its_leader(tmp_path, pol
 async def test_a_command_gives_up_when_nobody_answers():
     nobody = Endpoint("127.0.0.1", free_port())
     with pytest.raises(RunError, match="no answer from a coordinator"):
-        await send_command(nobody, TOKEN, Collect(stop=True), timeout_seconds=0.1)
+        await send_command(
+            nobody, Credentials.of_site(TOKEN), Collect(stop=True), timeout_seconds=0.1
+        )
     with pytest.raises(InputError, match="--timeout"):
-        await send_command(nobody, TOKEN, Collect(stop=True), timeout_seconds=float("nan"))
+        await send_command(
+            nobody, Credentials.of_site(TOKEN), Collect(stop=True), timeout_seconds=float("nan")
+        )
 
 
 def enter_sync(url, **options):
