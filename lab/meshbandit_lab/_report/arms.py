@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from math import inf
 from statistics import fmean
 
-from meshbandit_lab._report.saved import Estimate, Saved
+from meshbandit_coordinator._results import Estimate
+from meshbandit_lab._report.saved import Saved
 
 MOST_ARMS = 100
 
@@ -50,6 +51,8 @@ def ranking(saved: Saved) -> list[int]:
     elif single:
         means = (single.estimates[arm].mean for arm in arms)
         scores = [-inf if mean is None else saved.scale.to_unit(mean) for mean in means]
+        if single.best_arm is not None:  # A dropped arm's estimate may be the higher.
+            scores[arms.index(single.best_arm)] = inf
     shown = sorted(range(len(arms)), key=lambda arm: -scores[arm])[:MOST_ARMS]
     if single and single.best_arm is not None and arms.index(single.best_arm) not in shown:
         shown[-1] = arms.index(single.best_arm)
@@ -83,6 +86,6 @@ def _row(saved: Saved, arm: int) -> ArmRow:
         left={
             result.policy: Leaving(len(slots), fmean(slots), min(slots), max(slots))
             for result in saved.results
-            if (slots := saved.left_at.get((result.policy, name)))
+            if name not in result.retired and (slots := saved.left_at.get((result.policy, name)))
         },
     )

@@ -8,8 +8,9 @@ import numpy as np
 
 from meshbandit._numerics import Floats
 from meshbandit._policies import built_in
+from meshbandit_coordinator._results import Result
 from meshbandit_lab import bounds
-from meshbandit_lab._report.saved import Result, Saved
+from meshbandit_lab._report.saved import Saved
 from meshbandit_lab._wording import policy_title
 
 

@@ -9,126 +9,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from meshbandit._base import InputError, Scale
 from meshbandit._numerics import Floats, Integers
-from meshbandit._protocol import PolicySettings
-from meshbandit_coordinator._results import ELIMINATION_COLUMNS, FORMAT, REGRET_COLUMNS, as_text
+from meshbandit_coordinator._results import (
+    ELIMINATION_COLUMNS,
+    FORMAT,
+    REGRET_COLUMNS,
+    EpochFacts,
+    Instance,
+    Result,
+    Summary,
+    as_text,
+    results_of,
+)
 
 _CHUNK_ROWS = 500_000
-Positive = Annotated[int, Meta(ge=1)]
-
-
-class Instance(Struct):
-    sites: Annotated[list[str], Meta(min_length=1)]
-    arms: Annotated[list[str], Meta(min_length=1)]
-    range: tuple[float, float]
-    minimize: bool
-    directed: bool
-    edges: list[tuple[int, int]]
-    means: list[list[float]] | None
-    policies: dict[str, PolicySettings]
-    threshold: float | None = None
-    threshold_side: str | None = None
-    weights: str = "equal"
-    paces: list[Annotated[float, Meta(ge=0)]] | None = None
-    drifted_means: list[float] | None = None  # The global ones at the end, under --drift.
-
-
-class Estimate(Struct):
-    mean: float | None
-    low: float | None
-    high: float | None
-
-
-class Gap(Struct):
-    """How far an arm is behind the leader."""
-
-    mean: float
-    low: float
-    high: float
-
-
-class Shares(Struct):
-    """The arms' shares once a number of requests had been counted."""
-
-    requests: int
-    shares: dict[str, float]
-
-
-class GraphFacts(Struct):
-    diameter: Annotated[int, Meta(ge=0)]
-    lambda2: Annotated[float, Meta(ge=0)] | None
-
-
-class Regrets(Struct):
-    individual_mean: float
-    individual_max: float
-    group: float
-
-
-class Spread(Struct):
-    regret: Regrets
-
-
-class Epoch(Struct):
-    start_slot: int
-    sites: Annotated[list[str], Meta(min_length=1)]
-    cuts: list[tuple[str, str]]
-    reason: str | None
-    error_bound: float | None
-
-
-class Result(Struct):
-    """One policy's part of a summary: a run, or its simulated trials."""
-
-    policy: str
-    agents: int
-    horizon: Positive | None
-    graph: GraphFacts
-    regret: Regrets | None
-    communication: dict[str, float]
-    decided_at: float | None
-    error_bound: float | None
-    tolerance: float
-    minimize: bool
-    certificate_about: str | None = None
-    ran_out: bool | None = None
-    trials: Positive = 1
-    decided_trials: int = 0
-    wrong_trials: int = 0
-    sd: Spread | None = None
-    best_arm: str | None = None
-    decided: bool = False
-    candidates: list[str] = []
-    eliminated: dict[str, int] = {}
-    estimates: dict[str, Estimate] = {}
-    pulls: dict[str, dict[str, int]] = {}
-    rewards: dict[str, dict[str, int]] | None = None
-    epochs: list[Epoch] = []
-    requests: float | None = None
-    requests_to_decision: float | None = None
-    uncounted_requests: int = 0
-    waiting_requests: int = 0
-    reopenings: int = 0
-    shares: dict[str, float] = {}
-    gaps: dict[str, Gap] = {}
-    share_history: list[Shares] = []
-    site_means: dict[str, dict[str, float | None]] | None = None
-    site_requests: dict[str, dict[str, int]] = {}
-
-
-class Summary(Struct):
-    status: Literal["complete", "running", "failed", "interrupted"]
-    reason: str | None = None
-    warnings: list[str] = []
-    seconds: dict[str, float | None] = {}
-    results: list[Result] | None = None  # Only a simulation has them.
 
 
 class Conditions(Struct, rename="kebab"):
@@ -171,7 +72,7 @@ class Saved:
         return self.results[0] if [each.trials for each in self.results] == [1] else None
 
     @property
-    def epochs(self) -> list[Epoch]:
+    def epochs(self) -> list[EpochFacts]:
         return self.single.epochs if self.single else []
 
     @property
@@ -217,15 +118,14 @@ def read_saved(folder: Path) -> Saved:
     if not (folder / "summary.json").is_file():
         cause = "it has no summary.json" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a result folder: {cause}")
+    if (folder / "experiments").is_dir() and not (folder / "instance.json").exists():
+        raise InputError(f"this mesh has a result for each experiment, in {folder / 'experiments'}")
     with _reading(folder / "instance.json") as path:
         instance = msgspec.convert(_document(path), Instance)
         _check_instance(instance)
     with _reading(folder / "summary.json") as path:
         document = _document(path)
-        summary = msgspec.convert(document, Summary)
-        results = summary.results
-        if results is None:
-            results = [msgspec.convert(document, Result)]
+        summary, results = msgspec.convert(document, Summary), results_of(document)
         for result in results:
             _check_result(result, instance)
     with _reading(folder / "scenario.toml") as path:

@@ -7,8 +7,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from meshbandit_coordinator._results import Gap, Result
 from meshbandit_lab._report.plots import chart_style, inline_svg, pen, short_number
-from meshbandit_lab._report.saved import Gap, Result
 
 _NAMED_ARMS = 6  # The chart shows the rest as one.
 _REST_COLOUR = "#c4cad1"
@@ -38,7 +38,7 @@ class ShareChart:
 
 
 def gap_table(result: Result | None, shown: list[str]) -> GapTable | None:
-    if result is None or not result.gaps:
+    if result is None or result.best_arm is None or not result.gaps:
         return None
     gaps = result.gaps
     nearest = sorted((arm for arm in shown if arm in gaps), key=lambda arm: gaps[arm].mean)

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import listing
-from meshbandit_lab._report.saved import Result, Saved
+from meshbandit_coordinator._results import Result
+from meshbandit_lab._report.saved import Saved
 from meshbandit_lab._report.sites import best_arms, dissenters
 from meshbandit_lab._wording import (
     answer_in_words,
@@ -39,7 +40,7 @@ def answer(saved: Saved) -> list[str]:
     """A few sentences, each a paragraph."""
     if single := saved.single:
         summary = _summary(saved, single)
-        notes = (requests_in_words(summary), losses_in_words(summary)) if single.gaps else ()
+        notes = (requests_in_words(summary), losses_in_words(summary)) if single.shares else ()
         return [answer_in_words(summary), *filter(None, notes), *_truth(saved)]
     return [*_truth(saved), *_comparison(saved.results), *_decisions(saved.results)]
 

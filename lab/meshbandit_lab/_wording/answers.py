@@ -43,8 +43,10 @@ def weighted(facts: dict[str, Any]) -> str:
 
 
 def requests_in_words(summary: dict[str, Any]) -> str:
-    """For a result with gaps: how many of the requests are in its evidence."""
+    """For a result with shares: how many of the requests are in its evidence."""
     words = f"{counted(round(summary['requests']), 'request')} counted"
+    if (served := summary.get("served_requests")) is not None:
+        words += f", of {served:,} served"
     if waiting := summary.get("waiting_requests"):
         words += f", {waiting:,} in periods that were still open"
     if others := summary.get("uncounted_requests"):
@@ -70,7 +72,11 @@ def losses_in_words(summary: dict[str, Any]) -> str | None:
     leader, sign = summary["best_arm"], -1 if summary["minimize"] else 1
     losses = []
     for site, means in (summary.get("site_means") or {}).items():
-        known = {arm: sign * mean for arm, mean in means.items() if mean is not None}
+        known = {
+            arm: sign * mean
+            for arm, mean in means.items()
+            if mean is not None and arm not in summary.get("retired", ())
+        }
         if leader in known and (lead := max(known.values()) - known[leader]) > 0:
             losses.append((lead, f"{site} ({max(known, key=known.__getitem__)}, by {lead:.2g})"))
     if not losses:
@@ -81,20 +87,15 @@ def losses_in_words(summary: dict[str, Any]) -> str | None:
 
 def answer_in_words(summary: dict[str, Any]) -> str:
     """For the summary of a run, or of a single simulated trial."""
-    arm, epochs = summary["best_arm"], summary.get("epochs")
+    arm = summary["best_arm"]
     opening = {"failed": "The run failed. ", "interrupted": "The run was interrupted. "}
     start = opening.get(summary["status"], "")
     if arm is None:
         return f"{start}There is no answer yet: no arm has an estimate."
-    count = len(epochs[-1]["sites"]) if epochs else summary["agents"]
-    sites = counted(count, "site")
-    if count != summary["agents"]:
-        sites = f"the {counted(count, 'remaining site')}"
-    extreme = "lowest" if summary["minimize"] else "highest"
-    scope = f"{extreme} {measure(summary)} over {sites}, sites {weighted(summary)}"
+    scope = _scope(summary)
     if not summary["decided"]:
         rivals = [each for each in summary["candidates"] if each != arm]
-        has_intervals = summary["estimates"][arm]["low"] is not None or summary.get("gaps")
+        has_intervals = summary["estimates"][arm]["low"] is not None or summary.get("shares")
         why = (
             f"not yet ruled out: {listing(rivals, 8)}"
             if has_intervals
@@ -114,9 +115,24 @@ def answer_in_words(summary: dict[str, Any]) -> str:
         else f"and such a run certifies a wrong arm with chance at most {bound:.2g}"
     )
     when = f"at slot {summary['decided_at']:,}"
-    if summary.get("gaps") and summary.get("requests_to_decision") is not None:
+    if summary.get("shares") and summary.get("requests_to_decision") is not None:
         when = f"after {counted(round(summary['requests_to_decision']), 'request')}"
     return f"{start}{claim} ({scope}). It was certified {when}, {chance}.{_subject(summary)}"
+
+
+def _scope(summary: dict[str, Any]) -> str:
+    """In what sense an arm is best. Live evidence from requests outlasts the loss of a site."""
+    epochs, count = summary.get("epochs"), summary["agents"]
+    sites = counted(count, "site")
+    if summary.get("shares") and summary["horizon"] is None:
+        sites = f"the requests counted at {sites}"
+    elif epochs and len(epochs[-1]["sites"]) != count:
+        sites = f"the {counted(len(epochs[-1]['sites']), 'remaining site')}"
+    extreme = "lowest" if summary["minimize"] else "highest"
+    scope = f"{extreme} {measure(summary)} over {sites}, sites {weighted(summary)}"
+    if retired := summary.get("retired"):
+        scope += f", without the retired {listing(retired, 4)}"
+    return scope
 
 
 def _subject(summary: dict[str, Any]) -> str:

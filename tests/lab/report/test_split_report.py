@@ -4,8 +4,10 @@ import json
 import re
 
 import pytest
+from live_support import all_decided, command, drive, live_mesh, send
 from report_support import means_file, simulated
 
+from meshbandit._protocol import RetireArm
 from meshbandit_deploy._hosting.terminal import finish
 from meshbandit_lab._report import write_report
 
@@ -57,3 +59,37 @@ def test_the_terminal_gives_the_same(result, capsys):
     printed, gap = capsys.readouterr().out, summary["results"][0]["gaps"]["short-form"]
     assert "weighted by traffic.csv" in printed and "at small (short-form" in printed
     assert f"{gap['low']:.4g} to {gap['high']:.4g}" in printed
+
+
+def test_a_result_without_the_sites_own_numbers_still_has_its_gaps(result):
+    instance = json.loads((result / "instance.json").read_text())
+    (result / "instance.json").write_text(json.dumps(instance | {"means": None}))
+    summary = json.loads((result / "summary.json").read_text())
+    del summary["results"][0]["site_means"]
+    summary["results"][0]["served_requests"] = 5_500
+    (result / "summary.json").write_text(json.dumps(summary))
+    page = write_report(result).read_text()
+    assert "counted, of 5,500 served" in section(page, "answer") and "beat" not in page
+    assert "short-form" in section(page, "gaps") and "stay with them" in section(page, "sites")
+
+
+async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(tmp_path, capsys):
+    async with live_mesh(tmp_path, weights="traffic", out=str(tmp_path)) as (coordinator, agents):
+        await command(coordinator, stop=False)
+        assert "No answer yet" in write_report(tmp_path).read_text()
+        traffic = {"north": 200, "south": 50, "west": 0}
+        await drive(agents, all_decided(agents), traffic)
+        await send(coordinator, RetireArm("red"))
+        await drive(agents, all_decided(agents), traffic)
+        summary = await command(coordinator, stop=True)
+    page = write_report(tmp_path).read_text()
+    finish(summary, tmp_path, as_json=False)
+    for text in (section(page, "answer"), capsys.readouterr().out):
+        assert "The best arm is green (highest mean over the requests counted at 3 sites" in text
+        assert "weighted by traffic, without the retired red" in text
+        assert "at south (blue" in text and "(red" not in text
+    assert (
+        "red <small>retired" in section(page, "arms")
+        and "red" not in section(page, "gaps").split("<table")[1]
+    )
+    assert f"{summary['site_requests']['north']['counted']:,}" in section(page, "requests")
