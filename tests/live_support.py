@@ -25,7 +25,7 @@ SITES, ARMS = list(MEANS), ["red", "green", "blue"]
 
 
 def live_hub(folder, sites=SITES, arms=ARMS, **settings):
-    return hub(folder, live=True, sites=list(sites), arm_names=list(arms), **settings)
+    return hub(folder, live=True, sites=list(sites), arm_names=list(arms) or None, **settings)
 
 
 def join(coordinator, site, **options):
@@ -93,11 +93,11 @@ async def sidecar(coordinator, site, address="0", token_file=None, **options):
         await asyncio.gather(task, return_exceptions=True)
 
 
-def call(port, method, path, body=None):
+def call(port, method, path, body=None, headers=()):
     """The JSON answer of a process that the test has started, or None while it gives none."""
     connection = HTTPConnection("127.0.0.1", port, timeout=DEADLINE_SECONDS)
     try:
-        connection.request(method, path, None if body is None else json.dumps(body))
+        connection.request(method, path, None if body is None else json.dumps(body), dict(headers))
         response = connection.getresponse()
         answer = response.read()
     except (ConnectionError, HTTPException):

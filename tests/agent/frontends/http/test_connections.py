@@ -18,11 +18,6 @@ from meshbandit._frontends.http import Sidecar
 ASK = b"GET /openapi.json HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
-@pytest.fixture(autouse=True)
-def no_token(monkeypatch):
-    monkeypatch.delenv("MESHBANDIT_HTTP_TOKEN", raising=False)
-
-
 @contextmanager
 def agent_process(coordinator, folder, port, open_files):
     words = "agent", "--join", coordinator.url, "--site", "north", "--http", port, "--state", folder

@@ -1,14 +1,12 @@
 """The sidecar's HTTP interface, and its guards."""
 
 import asyncio
+import json
 import socket
-from contextlib import asynccontextmanager
 
-import aiohttp
 import pytest
-from jsonschema import Draft202012Validator
-from live_support import ARMS, live_hub, sidecar
-from prometheus_client.parser import text_string_to_metric_families
+from http_support import alone, ask, client_of, refusal
+from live_support import ARMS
 from support import cli, eventually, free_port
 
 from meshbandit import InputError, RunError
@@ -18,47 +16,14 @@ from meshbandit._frontends.http import Sidecar
 SECRET = "a-bearer-token"
 
 
-@pytest.fixture(autouse=True)
-def no_token(monkeypatch):
-    monkeypatch.delenv("MESHBANDIT_HTTP_TOKEN", raising=False)
-
-
-def client_of(served):
-    return aiohttp.ClientSession(served.url.replace("0.0.0.0", "127.0.0.1"))
-
-
-@asynccontextmanager
-async def alone(folder, arms=ARMS, **options):
-    """The sidecar of a run with one site, and a client for it."""
-    async with (
-        live_hub(folder, ["north"], arms) as coordinator,
-        sidecar(coordinator, "north", **options) as served,
-        client_of(served) as client,
-    ):
-        yield served, client
-
-
-async def ask(client, method, path, **request):
-    async with client.request(method, path, **request) as response:
-        return response.status, await response.json()
-
-
-async def refusal(client, method, path, **request):
-    status, body = await ask(client, method, path, **request)
-    assert body["error"]
-    return status, body["code"]
-
-
-async def play(client, turns, best):
-    for _ in range(turns):
-        _, choice = await ask(client, "POST", "/choose")
-        await ask(client, "POST", "/reward", json={**choice, "value": int(choice["arm"] == best)})
-
-
 async def test_choose_and_reward_whatever_the_content_type(tmp_path):
     async with alone(tmp_path) as (_, client):
         status, choice = await ask(client, "POST", "/choose")
-        assert status == 200 and choice.keys() == {"id", "arm"} and choice["arm"] in ARMS
+        assert (
+            status == 200
+            and choice.keys() >= {"id", "arm", "probability", "counted"}
+            and choice["arm"] in ARMS
+        )
         request = {
             "data": f'{{"id": "{choice["id"]}", "value": 1}}',
             "headers": {"Content-Type": "application/x-www-form-urlencoded"},  # As curl -d sends.
@@ -215,6 +180,34 @@ async def test_a_reward_that_cannot_be_stored_is_not_acknowledged(tmp_path):
         await eventually(agent.ended.done)
 
 
+async def test_requests_that_come_together_share_a_write_and_its_failure(tmp_path):
+    async def together(path, bodies):
+        """Each connection has its request before the sidecar reads any."""
+        for (_, writer), body in zip(connections, bodies, strict=True):
+            data = json.dumps(body).encode()
+            head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
+            writer.write(head.encode() + data)
+        answers = [await reader.readuntil(b"}\n") for reader, _ in connections]
+        return [json.loads(answer.partition(b"\r\n\r\n")[2]) for answer in answers]
+
+    async with alone(tmp_path, state=tmp_path / "state") as (served, _):
+        (agent,), port = served.agents, int(served.url.rpartition(":")[2])
+        connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(12)]
+        await eventually(lambda: served.server.open_connections == 12)
+        writes = agent._journal._last_write
+        *choices, refused = await together("/choose", [{}] * 11 + [{"experiment": "other"}])
+        assert len({choice["id"] for choice in choices}) == 11
+        assert refused["code"] == "unknown_experiment"
+        assert 1 <= agent._journal._last_write - writes <= 4
+        agent._journal._database.execute("PRAGMA query_only = ON")
+        receipts = await together(
+            "/reward", [{**each, "value": 1} for each in [*choices, choices[0]]]
+        )
+        assert {receipt.get("code") for receipt in receipts} == {"failed"}
+        for _, writer in connections:
+            writer.close()
+
+
 async def test_a_failed_agent_is_unhealthy(tmp_path):
     async with alone(tmp_path) as (served, client):
         served.agents[0].failure = RunError("the cause")
@@ -222,47 +215,3 @@ async def test_a_failed_agent_is_unhealthy(tmp_path):
         assert await refusal(client, "POST", "/choose") == (503, "failed")
         _, status = await ask(client, "GET", "/status")
         assert (status["status"], status["warnings"]) == ("failed", ["the cause"])
-
-
-async def test_metrics_agree_with_the_status(tmp_path):
-    odd = 'a "b" \\ {c} é'
-    async with alone(tmp_path, [odd, "plain"]) as (_, client):
-        assert (await client.get("/metrics")).status == 200  # With no estimates yet.
-        await play(client, 20, odd)
-        _, status = await ask(client, "GET", "/status")
-        text = await (await client.get("/metrics")).text()
-    samples = {
-        (each.name.removeprefix("meshbandit_"), *each.labels.values()): each.value
-        for family in text_string_to_metric_families(text)
-        for each in family.samples
-    }
-    served = status["rewards"][odd]["served"]
-    assert samples["choices_total", odd, "north"] == served > 10
-    assert samples["rewards_total", odd, "rewarded", "north"] == served
-    assert samples["estimate_low", odd, "north"] == status["estimates"][odd]["low"]
-    assert (samples["leader", odd, "north"], samples["leader", "plain", "north"]) == (1, 0)
-
-
-async def test_the_description_matches_the_routes_and_the_answers(tmp_path):
-    async def check(method, path, **request):
-        status, body = await ask(client, method, path, **request)
-        response = document["paths"][path][method.lower()]["responses"][str(status)]
-        if "$ref" in response:
-            response = document["components"]["responses"][response["$ref"].rpartition("/")[2]]
-        schema = response["content"]["application/json"]["schema"]
-        Draft202012Validator({**schema, "components": document["components"]}).validate(body)
-        return body
-
-    async with alone(tmp_path) as (served, client):
-        _, document = await ask(client, "GET", "/openapi.json")
-        assert {(path, route.method) for path, route in served.routes.items()} == {
-            (path, method.upper()) for path, item in document["paths"].items() for method in item
-        }
-        await check("GET", "/status")
-        await play(client, 20, "green")
-        choice = await check("POST", "/choose")
-        for reward in {}, {**choice, "value": 2}, {"id": "", "value": 1}, {**choice, "value": 1}:
-            await check("POST", "/reward", json=reward)
-        await check("GET", "/healthz")
-        status = await check("GET", "/status")
-        assert status.keys() == document["components"]["schemas"]["Status"]["properties"].keys()

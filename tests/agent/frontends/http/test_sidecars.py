@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Barrier, BrokenBarrierError
 
+import pytest
 from live_support import ARMS, MEANS, SITES, call
 from support import cli, free_port, until
 
@@ -46,13 +47,14 @@ class Application:
                 assert self.ask("POST", "/reward", reward) == {"accepted": False}
 
 
+@pytest.mark.system
 def test_three_sidecars_certify_the_global_best_although_one_is_killed(tmp_path, start):
     url, turns = f"tcp://127.0.0.1:{free_port()}", Barrier(len(SITES))
     applications = north, *_ = [Application(site, turns) for site in SITES]
     coordinator = start(
         *("coordinator", "--live", "--bind", url, "--out", "result", "--no-report"),
         *("--sites", ",".join(SITES), "--arm-names", ",".join(ARMS)),
-        *("--goal", "decide", "--reward-window", 0.5),
+        *("--goal", "decide", "--reward-window", 2),
     )
 
     def start_sidecar(each):

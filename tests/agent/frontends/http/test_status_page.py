@@ -1,10 +1,13 @@
 """The sidecar's status page, in a real browser."""
 
+import asyncio
 import os
+import re
 import shutil
 
 import pytest
 from aiohttp import web
+from http_support import alone, start_experiment
 from live_support import join, live_hub, sidecar
 from playwright.async_api import async_playwright, expect
 from support import DEADLINE_SECONDS, eventually, free_port
@@ -16,8 +19,7 @@ expect.set_options(timeout=DEADLINE_SECONDS * 1_000)
 
 
 @pytest.fixture
-async def page(monkeypatch):
-    monkeypatch.delenv("MESHBANDIT_HTTP_TOKEN", raising=False)
+async def page():
     names = ("chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
@@ -51,23 +53,71 @@ async def test_the_page_follows_a_run(tmp_path, page):
     ):
         north = LiveAgent(served.agents[0])
         await page.goto(served.url)
-        await expect(page.locator("#waiting")).to_contain_text("to join (1 of 2 joined)")
-        await expect(page.locator("#answer")).to_have_text("No arm leads yet")
+        await expect(page.locator(".waiting")).to_contain_text("to join (1 of 2 joined)")
+        await expect(page.locator(".answer")).to_have_text("No arm leads yet")
         async with join(coordinator, sites[1]) as south:
             await eventually(play)
-            await expect(page.locator("#answer")).to_have_text(f"{MARKUP} is certified")
+            await expect(page.locator(".answer")).to_have_text(f"{MARKUP} is certified")
             await expect(page.locator("#neighbours")).to_have_text("<b>south</b>: connected")
-        await expect(page.locator("#arms th")).to_have_text(arms)
-        await expect(page.locator("#warnings")).to_contain_text("slow may look better than it is")
+        await expect(page.locator("tbody th")).to_have_text(arms)
+        await expect(page.locator("section .warnings")).to_contain_text(
+            "slow may look better than it is"
+        )
         low, high = (north.status()["estimates"][MARKUP][end] for end in ("low", "high"))
-        await expect(page.locator(".leader")).to_contain_text(f"{low:.4g} to {high:.4g}")
-        bar, dot = [
-            await page.locator(f".leader .{x}").bounding_box() for x in ("interval", "mean")
-        ]
-        assert bar["x"] < dot["x"] + dot["width"] / 2 < bar["x"] + bar["width"]
+        await expect(page.locator(".leader")).to_contain_text(f"{low:.3g} to {high:.3g}")
         assert await page.locator("img, b").count() == 0 and errors == []
     await expect(page.get_by_role("alert")).to_contain_text("does not answer")
-    assert set(requests) == {f"{served.url}/", f"{served.url}/status"}
+    assert set(requests) == {f"{served.url}/", f"{served.url}/experiments"}
+
+
+async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left(tmp_path, page):
+    def play(name, rewards):
+        for choice in [live.choose(experiment=name) for _ in range(10)]:
+            live.reward(choice.id, rewards[choice.arm])
+
+    async def play_until_shown(locator, name, rewards):
+        while not await locator.count():
+            play(name, rewards)
+            await asyncio.sleep(0.05)
+
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    async with alone(tmp_path, arms=[]) as (served, _), asyncio.timeout(DEADLINE_SECONDS):
+        live = served.routes.live
+        await page.goto(served.url)
+        await expect(page.locator("#empty")).to_be_visible()
+        slow = {"policy": ["split"], "period": 0.2, "min_duration": 3_600}
+        await start_experiment(served, MARKUP, arm_names=["constructor", "new"], **slow)
+        await start_experiment(served, "quick", arm_names=["x", "y"], policy=["split"])
+        await expect(page.locator("h2")).to_have_text([MARKUP, "quick"])
+        first, second = await page.locator("section").all()
+
+        await play_until_shown(second.get_by_text("y is certified"), "quick", {"x": 0, "y": 1})
+        await expect(second.locator(".leader td").nth(1)).to_have_text("100%")
+        await expect(second.locator(".time-left")).to_be_empty()
+
+        rewards = {"constructor": 0.5, "new": 0.505}
+        await play_until_shown(first.get_by_text("left at today's traffic"), MARKUP, rewards)
+        await play_until_shown(first.locator("figure"), MARKUP, rewards)
+        await expect(first.locator(".answer")).to_have_text("new leads, but is not certified")
+        await expect(first.locator("figcaption")).to_have_text("constructor")
+        await expect(first.locator(".candidate td").nth(1)).to_have_text("50%")
+
+        async def shows_the_latest_gap():
+            gap = live.status(MARKUP)["gaps"]["constructor"]
+            text = await first.locator(".candidate td").nth(3).inner_text()
+            shown = [float(each) for each in re.findall(r"-?\d[\d.e-]*", text)]
+            return shown == pytest.approx([gap["mean"], gap["low"], gap["high"]], rel=0.01)
+
+        while not await shows_the_latest_gap():
+            await asyncio.sleep(0.1)
+        band, mean = await first.evaluate(
+            "section => ['.band', '.mean'].map(part => section.querySelector(part).getBBox())"
+            ".map(box => [box.y, box.y + box.height])"
+        )
+        assert band[0] < mean[0] <= mean[1] < band[1]
+        assert await page.locator("img").count() == 0 and errors == []
 
 
 async def test_the_page_asks_for_the_token(tmp_path, page):

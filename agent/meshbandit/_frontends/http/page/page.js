@@ -1,0 +1,198 @@
+"use strict";
+const REFRESH_MS = 1000;
+const COUNTS = ["served", "rewarded", "defaulted", "missing", "refused", "clipped"];
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const PLOT = { left: 48, top: 6, width: 246, height: 120 };
+
+const byId = (id) => document.getElementById(id);
+const main = document.querySelector("main");
+const count = (value) => value.toLocaleString("en");
+const number = (value, digits = 3) => String(Number(value.toPrecision(digits)));
+// Arms may have any name, such as "constructor", which every object inherits.
+const lookUp = (object, name) => (object && Object.hasOwn(object, name) ? object[name] : null);
+
+// Strings become text nodes, so no name is ever read as markup.
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+function duration(seconds) {
+  const [unit, size] = UNITS.find(([, each]) => seconds >= 2 * each) ?? UNITS.at(-1);
+  const amount = Math.max(1, Math.round(Number((seconds / size).toPrecision(2))));
+  return `${count(amount)} ${unit}${amount === 1 ? "" : "s"}`;
+}
+
+function withInterval(estimate) {
+  if (estimate === null || estimate.mean === null) return "–";
+  const { mean, low, high } = estimate;
+  return low === null ? number(mean) : `${number(mean)} (${number(low)} to ${number(high)})`;
+}
+
+function stateOf(arm, status) {
+  if (arm === status.best_arm) return "leader";
+  if (status.retired?.includes(arm)) return "retired";
+  return status.candidates.includes(arm) ? "candidate" : "out";
+}
+
+function armRow(arm, status) {
+  const [state, share] = [stateOf(arm, status), lookUp(status.shares, arm)];
+  const cells = [
+    state,
+    share === null ? "–" : `${number(100 * share)}%`,
+    withInterval(lookUp(status.estimates, arm)),
+    withInterval(lookUp(status.progress.gaps, arm)),
+    ...COUNTS.map((kind) => count(status.rewards[arm][kind])),
+  ];
+  const className = state === "retired" ? "out" : state;
+  return element("tr", className, element("th", "", arm), ...cells.map((cell) => element("td", "", cell)));
+}
+
+// An arm has no gap while it leads, so its history comes in stretches.
+function stretchesOf(arm, history) {
+  const stretches = [[]];
+  for (const { time, gaps } of history) {
+    const gap = lookUp(gaps, arm);
+    if (gap) stretches.at(-1).push({ time, ...gap });
+    else stretches.push([]);
+  }
+  return stretches.filter((stretch) => stretch.length);
+}
+
+// The first intervals are very wide, so the later ones set the scale.
+function chartRange(history) {
+  const later = history.slice(Math.floor(history.length / 4)).flatMap((point) => Object.values(point.gaps));
+  const least = Math.min(0, ...later.map((gap) => gap.low));
+  const greatest = Math.max(0, ...later.map((gap) => gap.high));
+  const margin = (greatest - least) / 10 || 1;
+  return [least - margin, greatest + margin];
+}
+
+function chart(arm, status) {
+  const { history, now } = status.progress;
+  const [least, greatest] = chartRange(history);
+  const [first, last] = [history[0].time, history.at(-1).time];
+  const x = (time) => (PLOT.width * (time - first)) / (last - first);
+  const y = (value) => (PLOT.height * (greatest - value)) / (greatest - least);
+  const path = (points, part) => points.map((point) => `${x(point.time)},${y(point[part])}`).join(" ");
+  const label = (text, left, top, anchor) => shape("text", { x: left, y: top, "text-anchor": anchor }, text);
+  const ago = (time) => (now - time < 2 ? "now" : `${duration(now - time)} ago`);
+  const box = { x: PLOT.left, y: PLOT.top, width: PLOT.width, height: PLOT.height };
+  const drawn = stretchesOf(arm, history).flatMap((points) => [
+    shape("polygon", { class: "band", points: `${path(points, "high")} ${path([...points].reverse(), "low")}` }),
+    shape("polyline", { class: "mean", points: path([points[0], ...points], "mean") }),
+  ]);
+  const [labelsEnd, bottom] = [PLOT.left - 4, PLOT.top + PLOT.height];
+  const picture = shape(
+    "svg",
+    { viewBox: "0 0 300 146", role: "img", "aria-label": `How far ${arm} has been behind the leader` },
+    shape("rect", { class: "frame", ...box }),
+    shape("svg", box, ...drawn, shape("line", { class: "zero", x1: 0, x2: PLOT.width, y1: y(0), y2: y(0) })),
+    label(number(greatest, 2), labelsEnd, PLOT.top + 6, "end"),
+    label("0", labelsEnd, PLOT.top + y(0) + 4, "end"),
+    label(ago(first), PLOT.left, bottom + 15, "start"),
+    label(ago(last), PLOT.left + PLOT.width, bottom + 15, "end"),
+  );
+  return element("figure", stateOf(arm, status) === "candidate" ? "" : "out", element("figcaption", "", arm), picture);
+}
+
+function charts(status) {
+  const { history } = status.progress;
+  if (history.length < 2) return [];
+  const latest = history.at(-1).gaps;
+  return Object.keys(status.rewards).filter((arm) => lookUp(latest, arm)).map((arm) => chart(arm, status));
+}
+
+function answer(status) {
+  if (status.best_arm === null) return "No arm leads yet";
+  return status.decided ? `${status.best_arm} is certified` : `${status.best_arm} leads, but is not certified`;
+}
+
+function timeLeft(status) {
+  if (status.decided || status.status !== "running" || status.best_arm === null) return "";
+  const seconds = status.progress.seconds_left;
+  if (seconds === null) return "It is too early, or too close, to say how long this will take.";
+  if (seconds === 0) return "The gaps are wide enough, so a certificate is near.";
+  return `Roughly ${duration(seconds)} left at today's traffic, if the gaps stay as they are.`;
+}
+
+function facts(status) {
+  return [
+    status.status,
+    status.policy,
+    `${status.minimize ? "smallest" : "largest"} ${status.objective}`,
+    status.requests == null ? `${count(status.rounds)} rounds` : `${count(status.requests)} requests in the evidence`,
+    `${count(status.choices)} choices here`,
+    `${count(status.pending)} pending`,
+    ...(status.error_bound === null ? [] : [`error bound ${number(status.error_bound)}`]),
+  ].join(" · ");
+}
+
+const items = (texts) => texts.map((text) => element("li", "", text));
+
+function section(status) {
+  const made = byId("experiment").content.firstElementChild.cloneNode(true);
+  const fill = (selector, ...children) => made.querySelector(selector).append(...children);
+  fill("h2", status.experiment);
+  fill(".answer", answer(status));
+  fill(".time-left", timeLeft(status));
+  fill(".waiting", status.waiting_for ? `Waiting for ${status.waiting_for}.` : "");
+  fill(".facts", facts(status));
+  fill(".warnings", ...items(status.warnings));
+  fill("tbody", ...Object.keys(status.rewards).map((arm) => armRow(arm, status)));
+  fill(".charts", ...charts(status));
+  return made;
+}
+
+function neighbour([name, link]) {
+  if (link.connected) return element("li", "", `${name}: connected`);
+  return element("li", "silent", `${name}: silent for ${duration(link.silent_seconds)}`);
+}
+
+function show({ site, neighbours, warnings, experiments }) {
+  document.title = byId("title").textContent = `meshbandit at ${site ?? "a site yet to be named"}`;
+  byId("neighbours").replaceChildren(...Object.entries(neighbours).map(neighbour));
+  byId("warnings").replaceChildren(...items(warnings));
+  byId("empty").hidden = experiments.length > 0;
+  const runningFirst = [...experiments].sort((a, b) => (b.status === "running") - (a.status === "running"));
+  const scrolled = [...main.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
+  byId("experiments").replaceChildren(...runningFirst.map(section));
+  main.querySelectorAll(".scroll").forEach((table, index) => { table.scrollLeft = scrolled[index] ?? 0; });
+  main.hidden = false;
+}
+
+async function refresh() {
+  const token = sessionStorage.getItem("token");
+  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  let [problem, response, body] = [""];
+  try {
+    response = await fetch("experiments", { headers, signal: AbortSignal.timeout(10 * REFRESH_MS) });
+    body = await response.json();
+    byId("login").hidden = response.status !== 401;
+    if (response.status === 401) problem = token ? "That token is wrong." : "This agent needs its token.";
+    else if (!response.ok) problem = `No status: ${body.error}.`;
+  } catch {
+    problem = "The agent does not answer. Trying again.";
+  }
+  // Each experiment costs the agent time that it could spend on choices.
+  setTimeout(refresh, REFRESH_MS * Math.max(1, (body?.experiments?.length ?? 0) / 5));
+  if (byId("problem").textContent !== problem) byId("problem").textContent = problem;
+  main.classList.toggle("stale", problem !== "");
+  if (!problem) show(body);
+}
+
+byId("login").addEventListener("submit", (event) => {
+  event.preventDefault();
+  sessionStorage.setItem("token", byId("token").value.trim());
+  event.target.reset();
+});
+refresh();
