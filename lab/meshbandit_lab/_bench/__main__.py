@@ -3,6 +3,7 @@
 import logging
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from meshbandit._system import log
@@ -15,6 +16,7 @@ from meshbandit_lab._bench import (
     regret,
     rounds,
     scale,
+    serving,
     simulation,
     split,
     tally,
@@ -28,6 +30,9 @@ _USUAL = {
     "simulation": simulation.measure,
     "reading": reading.measure,
     "live": live.measure,
+    "http": serving.cost,
+    "latency": serving.latency,
+    "idle": serving.idle,
 }
 _ON_REQUEST = {
     "regret": regret.measure,
@@ -35,6 +40,7 @@ _ON_REQUEST = {
     "certificates": tally.certificates,
     "central": tally.against_central,
     "delay": delay.measure,
+    "latency-keys": partial(serving.latency, with_keys=True),
     "waiting": waiting.measure,
     "model": model.measure,
     "split": split.measure,
