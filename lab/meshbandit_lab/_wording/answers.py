@@ -3,6 +3,7 @@
 from typing import Any
 
 from meshbandit._base import counted, listing
+from meshbandit._policies import built_in
 
 
 def number(value: float | None) -> str:
@@ -17,8 +18,13 @@ def number(value: float | None) -> str:
 
 
 def policy_title(spec: str) -> str:
-    """Dis_UCB's own paper was not available, so it carries this label wherever it is shown."""
-    return f"{spec} (reconstruction)" if spec.startswith("dis-ucb") else spec
+    """A spec as it is shown, with the remark that its policy carries everywhere.
+
+    >>> policy_title("dis-ucb"), policy_title("drrb[radius=tight]")
+    ('dis-ucb (reconstruction)', 'drrb[radius=tight]')
+    """
+    description = built_in().get(spec.partition("[")[0].strip())
+    return f"{spec} ({description.remark})" if description and description.remark else spec
 
 
 def measure(facts: dict[str, Any]) -> str:
