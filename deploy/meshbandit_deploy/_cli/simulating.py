@@ -9,10 +9,10 @@ from typing import Any
 
 from meshbandit._base import RunError
 from meshbandit_coordinator._results import FORMAT, claimed_folder, whole_file, write_result
-from meshbandit_coordinator._scenario import Problem, doubts_about_log
+from meshbandit_coordinator._scenario import Problem
 from meshbandit_deploy._hosting import Result, add_report, progress_bar
 from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
-from meshbandit_lab._study import Results, SweepPlan, Table, sweep_folder
+from meshbandit_lab._study import Results, SweepPlan, Table, sweep_folder, warnings_about
 
 _ONLY_SAVED = ("messages_se", "requests_to_decision_se")  # A terminal is too narrow for them.
 
@@ -52,11 +52,7 @@ def _simulate_into(
         "status": status,
         "reason": reason,
         "results": [each.summary() for each in results.values()],
-        "warnings": [
-            *problem.caveats,
-            *doubts_about_log(problem),
-            *(text for each in results.values() for text in each.warnings()),
-        ],
+        "warnings": warnings_about(problem, results.values()),
         "seconds": {"total": round(time.monotonic() - started, 3)},
     }
     if results:

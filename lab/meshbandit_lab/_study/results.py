@@ -1,10 +1,12 @@
 """``simulate``: many trials of some policies on one instance, with no sockets."""
 
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit_coordinator._scenario import Problem
+from meshbandit._system import log
+from meshbandit_coordinator._scenario import Problem, doubts_about_log
 from meshbandit_lab._simulation import Simulation, Trial, check_simulable, trials_of
 from meshbandit_lab._study.arguments import check_names, problem_from
 from meshbandit_lab._study.outcomes import Outcome, records_of
@@ -28,6 +30,12 @@ class Results(Study, dict[str, Simulation]):
             Outcome({}, label, each.slots.tolist(), records_of(each))
             for label, each in self.items()
         ]
+
+
+def warnings_about(problem: Problem, simulations: Iterable[Simulation] = ()) -> list[str]:
+    """What a reader of these results must know, beyond their figures."""
+    own = [text for each in simulations for text in each.warnings()]
+    return [*problem.caveats, *doubts_about_log(problem), *own]
 
 
 def simulate(
@@ -62,4 +70,7 @@ def simulate(
     except RunError as error:
         error.results = Results.of(problem, trials)  # type: ignore[attr-defined]
         raise
-    return Results.of(problem, trials)
+    results = Results.of(problem, trials)
+    for text in warnings_about(problem, results.values()):
+        log.warning("%s", text)
+    return results

@@ -12,13 +12,14 @@ from meshbandit._base import InputError, counted
 from meshbandit._rewards import checkpoints
 from meshbandit._system import log
 from meshbandit_coordinator._results import claimed_folder
-from meshbandit_coordinator._scenario import Problem, doubts_about_log
+from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
 from meshbandit_lab._simulation import Simulation, check_simulable, job_of, run_trials
 from meshbandit_lab._study.arguments import check_names, problem_from
 from meshbandit_lab._study.fingerprints import fingerprint
 from meshbandit_lab._study.finished import FinishedTrials, holds_a_sweep
 from meshbandit_lab._study.outcomes import Outcome, records_of
+from meshbandit_lab._study.results import warnings_about
 from meshbandit_lab._study.study import Study
 from meshbandit_lab._study.table import Table
 from meshbandit_lab._study.variations import combinations
@@ -100,7 +101,7 @@ class SweepPlan:
         """Run the trials that the folder lacks, and write the tables and figures into it."""
         finished = FinishedTrials(folder, {case.fingerprint for case in self._cases})
         self._run_missing(finished, show)
-        caveats = ([*case.problem.caveats, *doubts_about_log(case.problem)] for case in self._cases)
+        caveats = (warnings_about(case.problem) for case in self._cases)
         for caveat in dict.fromkeys(chain.from_iterable(caveats)):
             log.warning("%s", caveat)
         result = Sweep(
@@ -137,8 +138,10 @@ class SweepPlan:
             for case, numbers in missing.items()
         }
         for case, trials in run_trials(orders, self._workers, self._scheduler):
-            records = records_of(Simulation(case.problem, case.policy, trials))
-            finished.add(case.fingerprint, case.title, records)
+            simulation = Simulation(case.problem, case.policy, trials)
+            finished.add(case.fingerprint, case.title, records_of(simulation))
+            for warning in simulation.warnings():
+                log.warning("with %s: %s", case.title, warning)
             done += len(trials)
             show(text, done, total)
 

@@ -160,6 +160,16 @@ def test_a_bad_sweep_is_refused_before_any_trial(tmp_path, ran, settings, messag
     assert not ran and not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("policy", ["drrb", "tally[goal=decide]"])
+def test_a_log_that_runs_out_is_reported_from_python_too(caplog, policy):
+    log = pd.DataFrame([(site, arm, 0.5) for site in "xy" for arm in "aabb"])
+    settings = {"rewards": log.set_axis(["site", "arm", "reward"], axis=1), "replay": "once"}
+    simulate(**settings, policy=policy, trials=1)
+    assert f"the log ran out for {policy}" in caplog.text
+    quiet_sweep(**settings, policy=policy, vary={"seed": [1]}, arms=None)
+    assert f"with seed=1, policy={policy}: the log ran out" in caplog.text
+
+
 def test_reading_vary():
     assert read_variations(['range=0:1, "0,5"']) == {"range": ["0:1", "0,5"]}
     for texts in (["agents"], ["agents=1,,2"], ["policy=a[b"], ["seed=1", "seed=2"]):

@@ -46,6 +46,7 @@ def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: boo
                 rounds,
                 sends + resends,
                 messages + resends,
+                ran_out=bool(clock.ran_out[trial]),
             )
 
     while len(results) < len(trials):
