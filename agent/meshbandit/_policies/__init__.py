@@ -8,6 +8,7 @@ from meshbandit._policies.description import DEFAULT_ERROR, Description, Predict
 from meshbandit._policies.drift import Drift
 from meshbandit._policies.job import Job, MixingWeights, Topology, Trial
 from meshbandit._policies.links import NeighbourLinks, TreeLinks
+from meshbandit._policies.options import read_options
 from meshbandit._policies.registry import built_in, default_for, describe_built_in
 
 __all__ = [
@@ -25,4 +26,5 @@ __all__ = [
     "built_in",
     "default_for",
     "describe_built_in",
+    "read_options",
 ]

@@ -3,11 +3,10 @@
 from dataclasses import is_dataclass, replace
 from functools import partial
 
-import msgspec
 import numpy as np
 
 from meshbandit._base import InputError
-from meshbandit._policies import Description, Job, Topology, Trial
+from meshbandit._policies import Description, Job, Topology, Trial, read_options
 from meshbandit._policies.lockstep.contexts import whole_mesh
 from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, Policy
@@ -34,8 +33,7 @@ def describe_plugin(name: str, kind: type[Policy]) -> Description:
 
     def make(context: Context, *_: object) -> Policy:
         if kind.settings_type is not None:
-            settings = msgspec.convert(context.options, kind.settings_type, strict=False)
-            context = replace(context, settings=settings)
+            context = replace(context, settings=read_options(kind.settings_type, context.options))
         return kind(context)
 
     def rehearse(
