@@ -9,6 +9,7 @@ import numpy as np
 
 from meshbandit._base import RunError, blame
 from meshbandit._core.records import Placement, estimates_part, placement_part, read_placement
+from meshbandit._core.withholding import public_part
 from meshbandit._learning import Alarm, LearnerHost, Observations, reward_alarms
 from meshbandit._links import StaleJournalError
 from meshbandit._policies import Description
@@ -276,6 +277,16 @@ class Experiment:
         if self.tracker is not None:
             report.rewards = self.tracker.counts
         return report
+
+    def report_for_coordinator(self) -> Report:
+        """Of a private experiment, only what does not depend on this site's rewards."""
+        report, tracker = self.report(), self.tracker
+        if not self.config.private:
+            return report
+        # A plan's choices depend on how soon rewards come, and measurements on how they go.
+        is_drawn = tracker is not None and tracker.sampler.shares is not None
+        served = tracker.counts.served if tracker and is_drawn else None
+        return public_part(report, served if self._equipment.serves_choices else None)
 
     def add_changes(self, changes: Changes) -> None:
         host, number = self.host, self.config.number

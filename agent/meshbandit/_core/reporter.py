@@ -3,7 +3,11 @@
 from meshbandit._core.experiment import Phase
 from meshbandit._core.experiments import Experiments
 from meshbandit._core.records import SiteRecord
+from meshbandit._core.withholding import WITHHELD_REASON
 from meshbandit._protocol import Report, Status
+
+RELEASED, STOPPED = "it was released", "it was stopped"
+"""The reasons for leaving that are no errors."""
 
 _RETRY_SECONDS = 1.0
 _QUIET_PINGS = 3
@@ -17,6 +21,7 @@ class Reporter:
         self._identity, self._record = identity, record
         self.answered_at = now  # When the coordinator last spoke, or the wait for it began.
         self.is_registered = False  # The coordinator is known to have this agent's contact.
+        self.withholds_errors = False  # The mesh has a private experiment.
         self._request = 0  # A status request that has yet to be answered.
         self._is_owed = False
         self._due_at = now  # The earliest time for the next status.
@@ -59,11 +64,11 @@ class Reporter:
         status.ready, status.placed = experiments is not None, record.site is not None
         status.revision, status.lost_writes = record.revision, record.lost_writes
         status.data_bytes, status.request = table_bytes, self._request
-        status.leaving = leaving and leaving[:_TEXT_CHARACTERS]
+        status.leaving = leaving and self._as_told(leaving)
         if experiments is not None:
             status.silent = experiments.silent(now, experiments.mesh.patience_seconds)
             status.failures = {
-                each.config.number: each.failure[:_TEXT_CHARACTERS]
+                each.config.number: self._as_told(each.failure)
                 for each in experiments
                 if each.failure is not None
             }
@@ -73,12 +78,16 @@ class Reporter:
         self._request, self._is_owed = 0, False
         return status
 
+    def _as_told(self, reason: str) -> str:
+        is_withheld = self.withholds_errors and reason not in (RELEASED, STOPPED)
+        return WITHHELD_REASON if is_withheld else reason[:_TEXT_CHARACTERS]
+
 
 def _reports(experiments: Experiments) -> dict[int, Report]:
     # A coordinator of version 1, which has no revisions, refuses a report from before the start.
     takes_all = experiments.mesh.revision > 0
     return {
-        each.config.number: each.report()
+        each.config.number: each.report_for_coordinator()
         for each in experiments
         if each.host is not None
         or (takes_all and each.tracker is not None and each.tracker.serial > 0)

@@ -10,7 +10,7 @@ from meshbandit._core.events import COORDINATOR, Event, SiteEffects
 from meshbandit._core.experiment import Equipment, Supply
 from meshbandit._core.experiments import Experiments
 from meshbandit._core.records import SiteRecord
-from meshbandit._core.reporter import Reporter
+from meshbandit._core.reporter import RELEASED, Reporter
 from meshbandit._learning import LearnerHost, Observations
 from meshbandit._links import answer_twin
 from meshbandit._policies import Description, describe_built_in
@@ -214,6 +214,7 @@ class SiteCore:
         observations = self._equipment.observations
         if observations.trace is None and (self._traces or mesh.trace):
             observations.trace = []
+        self.reporter.withholds_errors = any(each.private for each in mesh.experiments)
         if self.experiments is None:
             self.experiments = Experiments(mesh, self.record.membership, self._equipment, now)
         else:
@@ -299,7 +300,7 @@ class SiteCore:
     def _add_status(self, effects: SiteEffects, event: Event, now: float) -> None:
         experiments, leaving = self.experiments, None
         if self.released is not None:
-            effects.released, leaving = self.released, "it was released"
+            effects.released, leaving = self.released, RELEASED
         elif isinstance(event, events.Stopping):
             leaving = event.reason
             self.reporter.speak_now(now, request=1)  # So that its latest counts go with it.

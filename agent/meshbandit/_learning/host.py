@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from meshbandit._base import PeerError
 from meshbandit._learning.learner import Host, Learner
 from meshbandit._learning.progress import FORMAT_1_NAMES, Format1Progress, PartNames, Progress
 from meshbandit._links import Channel, ChannelSet
+from meshbandit._masking import MaskKey, Masks
 from meshbandit._protocol import (
     Assignment,
     Body,
@@ -66,13 +68,18 @@ class LearnerHost:
         number, sites = self.config.number, assignment.neighbours
         self.channel_set = ChannelSet(number, assignment.epoch, sites, self.now)
         self.channels = self.channel_set.by_site
+        self.masks = Masks(self.secret, assignment) if self.config.private else None
         self.has_changed = True  # Since it was last stored.
         self.note_greeting()
 
     def _start_learner(self) -> None:
         self.pull_counter.epoch = self.assignment.epoch
         self.learner = self._make_learner(self)
-        self.channel_set.expect(self.learner.bodies)
+        self._expect_bodies()
+
+    def _expect_bodies(self) -> None:
+        bodies = self.learner.bodies
+        self.channel_set.expect(bodies if self.masks is None else bodies | MaskKey)
 
     def start_over(self, assignment: Assignment) -> None:
         """Begin an epoch with a new learner. Slots and the counts of messages go on."""
@@ -86,7 +93,7 @@ class LearnerHost:
     def carry_on(self, assignment: Assignment) -> None:
         """Begin an epoch with the same learner, on fresh channels."""
         self._open_channels(assignment)
-        self.channel_set.expect(self.learner.bodies)
+        self._expect_bodies()
         self.learner.begin_epoch()
 
     def note_greeting(self) -> None:
@@ -97,6 +104,10 @@ class LearnerHost:
     def advance(self) -> bool:
         """Let the learner go as far as it can. True asks to be called again soon."""
         learner = self.learner
+        if self.masks is not None:
+            self._exchange_keys(self.masks)
+            if self._awaited_for_masks():
+                return False
         for _ in range(_STEPS_AT_ONCE):
             steps = learner.steps
             if learner.finished or not learner.advance():
@@ -105,6 +116,39 @@ class LearnerHost:
             if learner.steps != steps:
                 self._exchanged_at = self.now
         return True
+
+    def _exchange_keys(self, masks: Masks) -> None:
+        if not masks.state.has_offered:
+            self.post(list(self.channels.values()), masks.offer())
+            self.has_changed = True
+        for channel in (self.channels[site] for site in masks.awaited()):
+            if (body := channel.peek()) is None:
+                continue
+            try:
+                masks.hear(channel.site, body)
+            except PeerError as error:
+                self.reject(channel, str(error))
+            else:
+                channel.consume()
+                self.has_changed = True
+
+    def _awaited_for_masks(self) -> list[Channel]:
+        """The neighbours that must be heard before anything can be masked.
+
+        After a restart that includes the parent. A journal that has lost writes might put a used
+        mask on another value, and the parent's first heartbeat shows whether this one has.
+        """
+        if self.masks is None:
+            return []
+        sites, parent = self.masks.awaited(), self.assignment.report_to
+        if self.channel_set.was_restored and parent in self.channel_set.ungreeted - {*sites}:
+            sites.append(parent)
+        return [self.channels[site] for site in sites]
+
+    def _describe(self, body: Body) -> dict[str, Any]:
+        if isinstance(body, MaskKey):
+            return {"type": body.__struct_config__.tag, "key": body.key.hex()}
+        return self.learner.describe(body)
 
     def post(self, channels: list[Channel], body: Body) -> None:
         if not channels:
@@ -118,7 +162,7 @@ class LearnerHost:
         counts.messages += len(channels)
         counts.bytes += len(channels) * len(encoded)
         if (trace := self._observations.trace) is not None:
-            names, described = self.mesh.sites, self.learner.describe(body)
+            names, described = self.mesh.sites, self._describe(body)
             head = {"sender": names[self.assignment.site], "epoch": self.assignment.epoch}
             head |= {"experiment": self.config.name} if self.config.number else {}
             trace.extend(
@@ -136,7 +180,7 @@ class LearnerHost:
         if self.learner.finished:
             return []
         own, named = self.assignment.site, []
-        for channel in self.learner.awaited():
+        for channel in self._awaited_for_masks() or self.learner.awaited():
             consumed, site = channel.blocker
             is_known = site is not None and site != own and site < len(self.mesh.sites)
             is_current = is_known and consumed == channel.consumed
@@ -184,6 +228,7 @@ class LearnerHost:
                 self.message_counts,
                 self._linked_at,
                 self._exchanged_at,
+                None if self.masks is None else self.masks.state,
             )
         )
         if snapshot.seldom is not None:
@@ -216,6 +261,8 @@ class LearnerHost:
         for site, channel in self.channels.items():
             channel.restore(progress.channels[site])
         self.channel_set.was_restored = True
+        if self.masks is not None and progress.masks is not None:
+            self.masks.restore(progress.masks)
         self.source.seek(progress.samples)
         has_checkpoints = names.checkpoints in parts
         marks = read_part(stored, names.checkpoints, list[Checkpoint]) if has_checkpoints else []

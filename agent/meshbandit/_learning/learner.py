@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from meshbandit._links import Channel
+from meshbandit._masking import Masks
 from meshbandit._protocol import (
     Assignment,
     Body,
@@ -39,6 +40,7 @@ class Host(Protocol):
     channels: dict[int, Channel]
     now: float  # Seconds since 1970.
     secret: bytes  # Known to this site alone, and different in each experiment.
+    masks: Masks | None  # In a private experiment. They are ready before the learner first moves.
 
     def post(self, channels: list[Channel], body: Body) -> None:
         """Queue one message for each of these neighbours. That is one send."""

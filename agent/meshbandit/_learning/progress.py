@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
+from meshbandit._masking import MaskState
 from meshbandit._protocol import MessageCounts
 from meshbandit._state import Schema
 
@@ -27,6 +28,7 @@ class Progress(Schema):
     counts: MessageCounts
     linked_at: float | None
     exchanged_at: float | None
+    masks: MaskState | None = None
 
 
 Format1Progress = tuple[

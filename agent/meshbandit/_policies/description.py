@@ -11,7 +11,7 @@ from meshbandit._rewards import PlanFiller, Sampler
 
 DEFAULT_ERROR = 0.05  # The bound on the chance of a wrong certificate, where nothing gives another.
 
-Use = Literal["horizon", "live", "weighted"]  # A kind of run that has its own default policy.
+Use = Literal["horizon", "live", "weighted", "private"]  # Each has its own default policy.
 
 
 class Prediction(NamedTuple):
@@ -75,6 +75,8 @@ class Description:
     """Live, it explores or stops by another rule than with a horizon."""
     takes_weights: bool = False
     """Sites may count unequally."""
+    can_be_private: bool = False
+    """All that it sends of a site's rewards are sums, and it masks them if its host has masks."""
     follows_drift: bool = False
     """Its simulator heeds ``Job.drift``."""
     keeps_evidence: bool = False

@@ -33,6 +33,7 @@ class ExperimentConfig(Struct, frozen=True):
     may_evict: bool = False  # A silent site may be left out of the next epoch.
     weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
     paces: list[Unit] = []  # By site, its weight over the largest. Empty when equal, or live.
+    private: bool = False  # Sites mask what they send, and report nothing of their own rewards.
     # While it is closing, sites make their counts final. It has ended once its result is written.
     state: Literal["running", "closing", "ended"] = "running"
     serve: Count | None = None  # The arm that is served after the end.

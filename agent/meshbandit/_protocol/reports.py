@@ -58,6 +58,7 @@ class Findings(Struct, frozen=True):
     reopenings: Count = 0
     counted_until: Moment | None = None
     history: list[Standing] = []
+    discarded_periods: Count = 0  # Of a private experiment, when its sites or links changed.
 
     def fits(self, arms: int) -> bool:
         return all(each.fits(arms) for each in (self.standing, *self.history))
@@ -98,11 +99,15 @@ class Report(Struct):
     ran_out: Count | None = None  # An arm of which the site's log has too few rewards left.
     logged: list[Annotated[int, Meta(ge=1, le=2**53)]] = []  # By arm, the rows in its own file.
     is_final: bool = False  # The experiment is closed at the site, so these counts will not change.
+    # A private experiment's report has no ``rewards``. It may still count the requests by arm.
+    withholds_counts: bool = False
+    served: list[Count] | None = None
 
     @property
     def age(self) -> tuple[bool, int, bool, int, int, int]:
         """Of two reports from one site, the later has the greater."""
-        events = sum(self.rewards.served + self.rewards.rewarded) if self.rewards else 0
+        counts = self.rewards.served + self.rewards.rewarded if self.rewards else self.served
+        events = sum(counts or ())
         return self.is_final, self.epoch, self.finished, self.steps, self.slot, events
 
     def fits(self, arms: int, last_epoch: int, *, may_lack_arms: bool) -> bool:
@@ -114,6 +119,7 @@ class Report(Struct):
             and (view is None or view.fits(arms))
             and (self.findings is None or self.findings.fits(arms))
             and (self.site_findings is None or len(self.site_findings.means) <= arms)
+            and len(self.served or ()) <= arms
             and (self.ran_out or 0) < arms
             and len(self.logged) in (0, arms)
             and bool(self.marks)

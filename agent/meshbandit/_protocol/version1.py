@@ -37,6 +37,7 @@ def can_follow(config: ExperimentConfig) -> bool:
     scale = _fields(config.scale)
     return (
         config.number == 0
+        and not config.private
         and (config.policy.name in _POLICIES or ":" in config.policy.name)
         and config.draw in _DRAWS
         and config.policy.sigma is None

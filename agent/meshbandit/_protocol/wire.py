@@ -62,6 +62,7 @@ class Totals(Body, tag="totals"):
     sums: list[Total]
     deviations: list[Total]
     spare: list[Slot]
+    masked: bytes = b""  # In a private experiment, in place of the sums and the deviations.
 
 
 class Verdict(Body, tag="verdict"):

@@ -7,6 +7,7 @@ queue from the front. So which rewards enter an estimate cannot depend on how fa
 from collections import deque
 from collections.abc import Collection
 from itertools import islice
+from math import inf
 
 import msgspec
 import numpy as np
@@ -61,6 +62,7 @@ class PlanFiller(Sampler):
         super().__init__(arms)
         self._counted = [Pick(arm, True) for arm in range(arms)]
         self._uncounted = [Pick(arm, False) for arm in range(arms)]
+        self.needed_at = -inf  # When the latest choice was made that a plan was waiting for.
         self.restore(PlanFillerState([[] for _ in range(arms)], None))
 
     def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
@@ -97,6 +99,8 @@ class PlanFiller(Sampler):
         self._queues[pick.arm].append(sample)
         self._queued += 1
         self._usable[pick.arm] += 1
+        if self._usable[pick.arm] <= self._plan.wanted[pick.arm]:
+            self.needed_at = time
 
     def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
         arm = pick.arm

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from meshbandit._base import MeshbanditError, RunError, blame
 from meshbandit._core import (
     COORDINATOR,
+    STOPPED,
     TICK_SECONDS,
     Event,
     SiteCore,
@@ -125,7 +126,7 @@ class Agent:
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         with self.lock:
             cause = self.failure or error
-            reason = str(cause) if isinstance(cause, MeshbanditError) else "it was stopped"
+            reason = str(cause) if isinstance(cause, MeshbanditError) else STOPPED
             # With a journal this agent may be back, so the coordinator is not told that it left.
             # After a failure it holds what may not have been stored, so then it says nothing.
             is_final = self._journal is None or self.core.record.site is None

@@ -82,7 +82,9 @@ def _overview(summary: dict[str, Any]) -> dict[str, Any]:
         "leader": summary["best_arm"],
         "decided": summary["decided"],
         "requests": summary.get("requests"),
-        "served": sum(each["served"] for each in (summary["rewards"] or {}).values()),
+        "served": summary.get("served_requests")
+        if summary["private"]
+        else sum(each["served"] for each in (summary["rewards"] or {}).values()),
     }
 
 

@@ -92,11 +92,18 @@ def remove(context: Context, command: RemoveSite) -> Steps[Done]:
     warnings = []
     if not _has_handed_over(mesh, site):
         warnings.append(f"{entry.name} did not hand in its last counts, so the results lack them")
-        if context.session.on_loss != "evict" and any(e.keeps_evidence for e in mesh.running()):
+        if context.session.on_loss != "evict" and any(
+            each.keeps_evidence and not each.config.private for each in mesh.running()
+        ):
             warnings.append(
                 "without --on-loss evict, which periods a lost site had reported can depend on its"
                 " rewards, so the error bound does not cover the periods that were open"
             )
+    if private := [e.config.name for e in mesh.running() if e.config.private and e.keeps_evidence]:
+        warnings.append(
+            f"the periods that were open at {entry.name} count without its requests, because a"
+            f" private site hands its totals to nobody: {listing(private)}"
+        )
     return Done(f"site {entry.name} is removed", is_new, unreached, warnings)
 
 

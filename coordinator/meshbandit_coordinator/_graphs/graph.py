@@ -90,6 +90,36 @@ class Graph:
             f"{len(parts):,} parts: {named}{rest}"
         )
 
+    @cached_property
+    def undirected(self) -> Graph:
+        """The same links, whichever way they run."""
+        return Graph.from_pairs(self.sites, self.edges) if self.directed else self
+
+    @property
+    def neighbour_counts(self) -> Integers:
+        """How many sites each one hears from."""
+        return np.bincount(self.arcs[:, 1], minlength=len(self.sites))
+
+    def cut_vertices(self) -> list[int]:
+        """The sites without which a connected graph falls apart, whichever way its links run.
+
+        In a depth-first tree, such a site has a subtree with no link to anything above the site
+        (Hopcroft and Tarjan 1973). networkx has this too, but takes longer to load than a run.
+        """
+        order, parents = csgraph.depth_first_order(self.undirected._incoming, 0)
+        visited_at = np.argsort(order)
+        senders, receivers = self.undirected.arcs.T
+        highest = visited_at.copy()  # The earliest site that each subtree has a link to.
+        np.minimum.at(highest, receivers, visited_at[senders])
+        hanging = np.zeros(len(order), np.int64)  # By site, its subtrees with no such link.
+        for site in order[:0:-1].tolist():
+            parent = parents[site]
+            hanging[parent] += highest[site] >= visited_at[parent]
+            highest[parent] = min(highest[parent], highest[site])
+        hanging[0] -= 1  # Nothing is above the root, so it needs two subtrees.
+        sites: list[int] = np.flatnonzero(hanging > 0).tolist()
+        return sites
+
     def trees(self) -> tuple[Integers, Integers]:
         """Each site's next hop toward the centre, and the site that passes it the centre's word.
 

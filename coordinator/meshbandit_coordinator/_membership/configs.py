@@ -30,6 +30,7 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         default_reward=scenario.default_reward,
         sticky_seconds=scenario.sticky_for or DEFAULT_STICKY_SECONDS,
         may_evict=scenario.on_loss == "evict",
+        private=scenario.private,
         weights=problem.weights.name,
         paces=[] if paces is None else paces.tolist(),
     )
@@ -63,4 +64,6 @@ def fingerprint(problem: Problem) -> bytes:
     later = (scale.threshold, weights, policy.period, policy.min_duration, policy.watch)
     if later != (None, [], usual.period, usual.min_duration, usual.watch) or policy.sigma:
         digest.update(msgspec.msgpack.encode((*later, policy.sigma)))
+    if problem.scenario.private:
+        digest.update(b"private")
     return digest.digest()

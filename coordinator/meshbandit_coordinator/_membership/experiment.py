@@ -12,7 +12,7 @@ from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.assignments import lay_out
 from meshbandit_coordinator._membership.records import Edge, Epoch, ExperimentRecord, Records
 from meshbandit_coordinator._membership.topology import Topology
-from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._scenario import Problem, require_private_graph
 
 _REMEMBERED_EPOCHS = 100  # Of a live experiment, which may see any number.
 
@@ -62,6 +62,7 @@ class Experiment:
     ) -> tuple[Epoch, dict[int, Assignment]]:
         """An epoch on these sites and links, not yet begun. Raises InputError if it cannot be."""
         epoch = Epoch(0, members, list(cuts), edges, reason=reason)
+        self.check_graph(self._graph_of(epoch), "the graph")
         if self.record.epochs:
             last = self.record.epochs[-1]
             slots = [self.reports[site].slot for site in members if site in self.reports]
@@ -69,6 +70,11 @@ class Experiment:
             epoch.earlier_error = last.earlier_error + self._spent_error()
             epoch.absent_epoch = self.absent_epoch(members)
         return epoch, self._lay_out(epoch)
+
+    def check_graph(self, graph: Graph, what: str) -> None:
+        """Raises InputError if it cannot run on a connected graph, which ``what`` names."""
+        if self.config.private:
+            require_private_graph(graph, what)
 
     def absent_epoch(self, members: list[int]) -> int | None:
         """The latest epoch whose evidence none of these sites can hold, though another site may.

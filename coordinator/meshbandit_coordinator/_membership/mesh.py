@@ -9,6 +9,7 @@ from typing import Any
 
 from meshbandit._base import InputError
 from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
+from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.configs import experiment_config
 from meshbandit_coordinator._membership.experiment import Experiment
 from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, Records, SiteRecord
@@ -132,6 +133,8 @@ class Mesh:
         experiment = Experiment(record, problem, self.topology, self._records)
         if mesh.has_started:
             experiment.begin(*experiment.next_epoch(self.present(), mesh.edges, mesh.cuts, None))
+        else:
+            experiment.check_graph(self.problem.graph, "the graph")
         self.experiments[name] = experiment
         self._records.save(record)
         self.revise()
@@ -142,7 +145,10 @@ class Mesh:
         site, before = len(sites) if site is None else site, list(sites)
         sites[site : site + 1] = [entry]
         try:
-            self.topology.edges_with(site)
+            members, edges = sorted([*self.present(), site]), self.topology.edges_with(site)
+            self._check_graph(
+                self.topology.among(members, edges, []), f"the graph with {entry.name}"
+            )
         except InputError:
             sites[:] = before
             raise
@@ -160,7 +166,7 @@ class Mesh:
         record, entry = self.record, self.record.sites[site]
         members, edges = sorted({*self.present(), site}), record.edges
         cuts = [cut for cut in record.cuts if site not in cut]
-        if entry.is_awaited and len(self.topology.among(members, edges, cuts).parts()) > 1:
+        if entry.is_awaited and not self._would_do(self.topology.among(members, edges, cuts)):
             edges, cuts = self.topology.edges_with(site), []
         self.rewire(
             members,
@@ -179,8 +185,22 @@ class Mesh:
             raise InputError(f"{name} is the last site that takes part; end the mesh with stop")
         edges = self.topology.edges_without(site)
         cuts = [] if self.topology.is_generated else self.record.cuts
-        self.topology.among(members, edges, cuts).require_connected(f"without {name}, the graph")
+        graph = self.topology.among(members, edges, cuts)
+        graph.require_connected(f"without {name}, the graph")
+        self._check_graph(graph, f"the graph that {name} would leave")
         return members, edges, cuts
+
+    def _check_graph(self, graph: Graph, what: str) -> None:
+        graph.require_connected(what)
+        for experiment in self.running():
+            experiment.check_graph(graph, what)
+
+    def _would_do(self, graph: Graph) -> bool:
+        try:
+            self._check_graph(graph, "the graph")
+        except InputError:
+            return False
+        return True
 
     def remove_site(self, site: int) -> None:
         entry = self.record.sites[site]

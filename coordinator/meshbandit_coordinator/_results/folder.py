@@ -148,7 +148,7 @@ def write_result(
 
 
 def _instance(problem: Problem) -> dict[str, Any]:
-    scale, table = problem.scale, problem.table
+    scale, table, is_private = problem.scale, problem.table, problem.scenario.private
     return {
         "format": FORMAT,
         "sites": problem.sites,
@@ -158,7 +158,7 @@ def _instance(problem: Problem) -> dict[str, Any]:
         "paces": None if problem.weights.paces is None else problem.weights.paces.tolist(),
         "directed": problem.graph.directed,
         "edges": problem.graph.edges.tolist(),
-        "means": None if table is None else scale.from_unit(table.means).tolist(),
+        "means": None if table is None or is_private else scale.from_unit(table.means).tolist(),
         "drifted_means": problem.drift_spec and scale.from_unit(problem.global_means).tolist(),
         "policies": msgspec.to_builtins(problem.policies),
     }

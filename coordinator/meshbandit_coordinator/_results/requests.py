@@ -22,22 +22,34 @@ def request_facts(experiment: Experiment, view: Estimates | None) -> dict[str, A
     """Only a policy that draws arms at random has more than the first two fields."""
     problem, current = experiment.problem, experiment.current_reports()
     arms, scale = problem.arms, problem.scale
-    if all(report.site_findings is None for report in current):
+    if not any(each.site_findings or each.findings or each.served for each in current):
         return equal_request_facts([each.slot for each in current], view)
     informed = [report for report in current if report.findings is not None]
     findings = max(informed, key=lambda report: report.steps).findings if informed else None
-    counts = _site_requests(experiment)
     return {
         **findings_facts(findings, arms, scale),
+        **(_private_facts(experiment) if experiment.config.private else _site_facts(experiment)),
+        "share_history": history_facts(findings, arms, scale) if findings else [],
+    }
+
+
+def _private_facts(experiment: Experiment) -> dict[str, int]:
+    """How many of a site's requests were counted can depend on its rewards, so none tells."""
+    served = [each.served for _, each in _every_report(experiment) if each.served is not None]
+    return {"served_requests": sum(map(sum, served))} if served else {}
+
+
+def _site_facts(experiment: Experiment) -> dict[str, Any]:
+    problem, counts = experiment.problem, _site_requests(experiment)
+    return {
         "uncounted_requests": sum(each["uncounted"] for each in counts.values()),
         "waiting_requests": sum(each["waiting"] for each in counts.values()),
         "site_requests": counts,
         "site_means": {
-            problem.sites[site]: site_means(report.site_findings, arms, scale)
+            problem.sites[site]: site_means(report.site_findings, problem.arms, problem.scale)
             for site, report in sorted(experiment.reports.items())
             if report.site_findings is not None
         },
-        "share_history": history_facts(findings, arms, scale) if findings else [],
     }
 
 
@@ -61,11 +73,9 @@ def request_warnings(experiment: Experiment) -> list[str]:
 
 def _site_requests(experiment: Experiment) -> dict[str, dict[str, int]]:
     """By site, over all the agents that it has had, and as of each one's last report."""
-    former = [(site, report) for site, report in experiment.record.former_reports if report]
-    reports = sorted([*experiment.reports.items(), *former], key=lambda pair: pair[0])
     counts: dict[int, Counter[str]] = {}
     by_heirs = Counter[int]()
-    for site, report in reports:
+    for site, report in _every_report(experiment):
         if report.site_findings is not None:
             own = request_counts(report.site_findings, _served(report))
             counts.setdefault(site, Counter()).update(own)
@@ -74,6 +84,11 @@ def _site_requests(experiment: Experiment) -> dict[str, dict[str, int]]:
         handed_over = min(by_heirs[site], counts[site]["waiting"])
         counts[site].update(counted=handed_over, waiting=-handed_over)
     return {experiment.problem.sites[site]: dict(each) for site, each in counts.items()}
+
+
+def _every_report(experiment: Experiment) -> list[tuple[int, Report]]:
+    former = [(site, report) for site, report in experiment.record.former_reports if report]
+    return sorted([*experiment.reports.items(), *former], key=lambda pair: pair[0])
 
 
 def _served(report: Report) -> int:

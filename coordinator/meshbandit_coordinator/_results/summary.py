@@ -20,6 +20,7 @@ from meshbandit_coordinator._results.folder import (
     as_text,
 )
 from meshbandit_coordinator._results.logs import log_facts
+from meshbandit_coordinator._results.privacy import private_facts
 from meshbandit_coordinator._results.requests import request_facts, request_warnings
 from meshbandit_coordinator._scenario import Problem
 
@@ -45,6 +46,7 @@ def summarise(
     bound = max(current, key=lambda report: report.steps).error_bound if current else None
     about_log, log_warnings = log_facts(experiment, view)
     served = record.chosen_arm if outcome else None
+    privacy, privacy_warnings = private_facts(experiment)
     summary = {
         "format": FORMAT,
         "status": outcome.status if outcome else "running",
@@ -61,6 +63,7 @@ def summarise(
         **about_log,
         "tolerance": policy.tolerance * problem.scale.width,
         "graph": graph_facts(problem, policy, experiment.graph),
+        **privacy,
         "regret": regret_facts(np.array([list(each.values())[-1] for each in curves.values()])),
         "communication": _communication([report for _, report in every_report]),
         "pulls": _pulls(problem, every_report),
@@ -70,6 +73,7 @@ def summarise(
         + _warnings(problem, view, lacking)
         + log_warnings
         + view_warnings
+        + privacy_warnings
         + request_warnings(experiment),
         "incomplete_sites": lacking,
         "epochs": [
@@ -152,7 +156,8 @@ def _pulls(problem: Problem, reports: list[tuple[int, Report]]) -> dict[str, dic
     pulls: dict[str, dict[str, int]] = {name: {} for name in problem.sites}
     for site, report in reports:
         is_live = report.rewards is not None and problem.horizon is None
-        counts = report.rewards.served if report.rewards and is_live else report.marks[-1].pulls
+        served = report.rewards.served if report.rewards and is_live else report.served
+        counts = served or report.marks[-1].pulls
         own = pulls[problem.sites[site]]
         for arm, count in zip_longest(problem.arms, counts, fillvalue=0):
             own[str(arm)] = own.get(str(arm), 0) + count

@@ -7,6 +7,7 @@ from meshbandit_coordinator._scenario.log_size import (
     doubts_about_log,
     ran_out_in_words,
 )
+from meshbandit_coordinator._scenario.privacy import privacy_facts, require_private_graph
 from meshbandit_coordinator._scenario.problem import Problem, load_problem
 
 __all__ = [
@@ -16,5 +17,7 @@ __all__ = [
     "doubts_about_log",
     "experiment_problem",
     "load_problem",
+    "privacy_facts",
     "ran_out_in_words",
+    "require_private_graph",
 ]

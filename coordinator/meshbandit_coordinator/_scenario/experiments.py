@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from meshbandit._base import InputError
-from meshbandit_coordinator._scenario.problem import Problem, load_problem
+from meshbandit_coordinator._scenario.problem import Problem, load_for_any_graph
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, flag, load_scenario
 
 
@@ -25,7 +25,8 @@ def experiment_problem(mesh: Problem, settings: Mapping[str, Any]) -> Problem:
     if given.arm_names is None:
         raise InputError("name the experiment's arms with --arm-names")
     own = {name: value for name, value in settings.items() if name in EXPERIMENT_SETTINGS}
-    problem = load_problem(load_scenario(None, {**own, "live": True, "sites": list(mesh.sites)}))
+    own |= {"live": True, "sites": list(mesh.sites)}
+    problem = load_for_any_graph(load_scenario(None, own))
     problem.only_policy()
     shared = {"topology", "on_loss", "patience"} & mesh.scenario.given
     scenario = replace(

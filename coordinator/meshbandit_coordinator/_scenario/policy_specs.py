@@ -20,9 +20,8 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
     """Each policy's settings, under the spec that labels its results."""
     unused = {name for each in built_in().values() for name in each.settings} & scenario.given
     policies: dict[str, PolicySettings] = {}
-    use: Use = "weighted" if scenario.weights != "equal" else "live" if scenario.live else "horizon"
     sigma = _unit_sigma(scenario, scale)
-    for spec in scenario.policy or [default_for(use)]:
+    for spec in scenario.policy or [default_for(_use_of(scenario))]:
         if spec in policies:
             raise InputError(f"--policy {spec} is given twice")
         name, own = split_spec(spec, "--policy")
@@ -43,6 +42,12 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
             f" used by {listing(policies)}; take it out of the flags or the scenario file"
         )
     return policies
+
+
+def _use_of(scenario: Scenario) -> Use:
+    if scenario.weights != "equal":
+        return "weighted"
+    return "private" if scenario.private else "live" if scenario.live else "horizon"
 
 
 def _unit_sigma(scenario: Scenario, scale: Scale) -> float | None:

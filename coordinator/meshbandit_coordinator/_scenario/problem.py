@@ -21,6 +21,7 @@ from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._scenario.files import read_graph, read_table
 from meshbandit_coordinator._scenario.policy_specs import read_policies
+from meshbandit_coordinator._scenario.privacy import require_private_graph
 from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, TABLES, Scenario, flag
 
@@ -140,6 +141,14 @@ class Problem:
 
 
 def load_problem(scenario: Scenario) -> Problem:
+    problem = load_for_any_graph(scenario)
+    if scenario.private:
+        require_private_graph(problem.graph, "the graph")
+    return problem
+
+
+def load_for_any_graph(scenario: Scenario) -> Problem:
+    """For an experiment on a running mesh, whose graph is checked when each epoch begins."""
     _check_settings(scenario)
     stated_range = scenario.range if "range" in scenario.given else None
     scale = Scale.parse(stated_range, scenario.minimize, scenario.threshold)
@@ -237,6 +246,12 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
     if problem.scenario.live and not description.serves_live:
         able = " or ".join(name for name, each in built_in().items() if each.serves_live)
         raise InputError(f"--policy {label} cannot serve live choices; use {able}")
+    if problem.scenario.private and not description.can_be_private:
+        able = " or ".join(name for name, each in built_in().items() if each.can_be_private)
+        raise InputError(
+            f"--policy {label} cannot be --private, because masks hide only sums over all sites;"
+            f" use {able}, on a graph such as --topology ring:4"
+        )
     if policy.sigma is not None and description.needs_bounded_rewards(policy):
         able = listing(
             name

@@ -84,7 +84,8 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
     policy: Annotated[list[str], about(
         "Policy", "SPEC", "drrb, tally, split, gossip-ucb, dis-ucb, dpe2, central or MODULE:CLASS,"
         " with any settings in brackets: 'drrb[radius=tight]'. Repeat it to compare. Without it,"
-        " drrb; or split with --weights; or else tally when live.", min_length=1)] | None = None
+        " drrb; or split with --weights; or else tally when live or private.",
+        min_length=1)] | None = None
     delta: Annotated[float, about(
         "Policy", "P", "A bound on the chance, over the whole run, of certifying a wrong arm.",
         ge=1e-100, lt=1)] | None = None
@@ -118,6 +119,10 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Policy", "SHARE", "The share of requests with which split goes on testing after a"
         " certificate. If another arm overtakes the winner, the contest opens again.",
         ge=0, le=0.5)] = 0.0
+    private: Annotated[bool, about(
+        "Policy", None, "Mask what tally and split send, so that members and the coordinator learn"
+        " only the whole mesh's totals. It needs three sites, and a graph that stays connected"
+        " without any one.", (*SOCKETS, "check"))] = False
 
     live: Annotated[bool, about(
         "Live", None, "Learn with no horizon, from applications at the sites that ask for choices"

@@ -18,7 +18,16 @@ from meshbandit._system import log
 from meshbandit_deploy._process import IMAGE_USER
 
 # Those of agent/pyproject.toml, which is not installed with the package.
-AGENT_LIBRARIES = ("aiohttp", "msgpack", "msgspec", "numpy", "prometheus-client", "pyzmq", "typer")
+AGENT_LIBRARIES = (
+    "aiohttp",
+    "cryptography",
+    "msgpack",
+    "msgspec",
+    "numpy",
+    "prometheus-client",
+    "pyzmq",
+    "typer",
+)
 _DOCKERFILE = """\
 FROM {base}
 COPY requirements.txt /install/

@@ -145,6 +145,11 @@ def _show_facts(facts: dict[str, Any]) -> None:
         f" diameter {graph['diameter']}, degree {' to '.join(map(str, degrees))},"
         f" lambda2 {graph['lambda2']}."
     )
+    if privacy := facts["private"]:
+        print(
+            f"Privacy: {privacy['colluders']} members would have to collude to single out a site,"
+            f" such as the neighbours of {privacy['most_exposed_site']}."
+        )
     if facts["best_arm"] is None:
         print("The rewards are at the sites, so nothing can be predicted.")
         return

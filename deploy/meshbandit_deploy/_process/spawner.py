@@ -21,6 +21,7 @@ import msgspec
 
 from meshbandit._base import InputError, MeshbanditError, blame
 from meshbandit._frontends import measurers, serve_until_signal
+from meshbandit._masking import load_cryptography
 from meshbandit._runtime import Agent, AgentOptions
 from meshbandit._system import prepare_output
 from meshbandit._transport import token_keys
@@ -85,6 +86,8 @@ def _prepare(line: bytes) -> Launch:
 
     if any("tight" in spec for spec in [launch.scenario.radius, *(launch.scenario.policy or [])]):
         import scipy.special  # noqa: F401
+    if launch.scenario.private:
+        load_cryptography()
     gc.freeze()  # A collection would write to every object, and so copy the shared pages.
     return launch
 

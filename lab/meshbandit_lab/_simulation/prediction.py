@@ -14,7 +14,7 @@ from meshbandit._rewards import Rewards, is_once
 from meshbandit._runtime import find_policy
 from meshbandit._tables import Table
 from meshbandit_coordinator._membership import graph_facts
-from meshbandit_coordinator._scenario import Problem, doubts_about_log
+from meshbandit_coordinator._scenario import Problem, doubts_about_log, privacy_facts
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
@@ -46,7 +46,7 @@ class _StandIns(Rewards):
 def describe(problem: Problem) -> dict[str, Any]:
     """The facts that ``check --json`` prints."""
     graph, scale = problem.graph, problem.scale
-    degrees = np.bincount(graph.arcs[:, 1], minlength=len(graph.sites))
+    degrees = graph.neighbour_counts
     facts: dict[str, Any] = {
         "format": 1,
         "agents": len(problem.sites),
@@ -60,6 +60,7 @@ def describe(problem: Problem) -> dict[str, Any]:
             "least_degree": int(degrees.min()),
             "greatest_degree": int(degrees.max()),
         },
+        "private": privacy_facts(graph) if problem.scenario.private else None,
         "inputs": [reading.facts() for reading in problem.readings],
         "doubts_about_log": doubts_about_log(problem),
         "best_arm": None,
@@ -96,6 +97,8 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
         for label, usual in description.usual.items():
             policy = msgspec.structs.replace(usual, sigma=sigma)
             if sigma is not None and description.needs_bounded_rewards(policy):
+                continue
+            if problem.scenario.private and not description.can_be_private:
                 continue
             is_new = label not in policies and policy not in policies.values()
             can_mix = graph_facts(problem, policy, problem.graph)["lambda2"] is not None

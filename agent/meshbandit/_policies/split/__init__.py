@@ -73,6 +73,7 @@ DESCRIPTIONS = (
         default_for=("weighted",),
         serves_live=True,
         takes_weights=True,
+        can_be_private=True,
         follows_drift=True,
         keeps_evidence=True,
     ),

@@ -61,6 +61,7 @@ def findings_of(
     history: History,
     slot: int | None = None,
     counted_until: float | None = None,
+    discarded_periods: int = 0,
 ) -> Findings:
     return Findings(
         standing_of(evidence, slot),
@@ -68,4 +69,5 @@ def findings_of(
         evidence.reopenings,
         counted_until,
         history.standings,
+        discarded_periods,
     )

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, structs, to_builtins
 from meshbandit._base import limits
 from meshbandit._learning import Host
 from meshbandit._links import Channel
+from meshbandit._masking import masked_numbers
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import standing_of
 from meshbandit._policies.split.period import Allocation, PeriodTotals
@@ -17,13 +18,14 @@ Score = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Size = Annotated[float, Meta(ge=0, le=1e30)]
 
 
-class Sums(Struct, frozen=True, forbid_unknown_fields=True):
+class Sums(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One period's totals over some sites. Only these depend on rewards on the way up the tree."""
 
     requests: Count
     scores: list[Score]
     squares: list[Size]
     imbalance: Size = 0.0
+    slack: Size = 0.0
 
     def __post_init__(self) -> None:
         if len(self.scores) != len(self.squares):
@@ -31,14 +33,16 @@ class Sums(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def of(cls, totals: PeriodTotals) -> "Sums":
-        return cls(
-            totals.requests, totals.scores.tolist(), totals.squares.tolist(), totals.imbalance
-        )
+        scores, squares = totals.scores.tolist(), totals.squares.tolist()
+        return cls(totals.requests, scores, squares, totals.imbalance, totals.slack)
+
+    @classmethod
+    def zeros(cls, arms: int) -> "Sums":
+        return cls(0, [0.0] * arms, [0.0] * arms)
 
     def totals(self) -> PeriodTotals:
-        return PeriodTotals(
-            self.requests, np.array(self.scores), np.array(self.squares), imbalance=self.imbalance
-        )
+        scores, squares = np.array(self.scores), np.array(self.squares)
+        return PeriodTotals(self.requests, scores, squares, self.slack, self.imbalance)
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums.of(self.totals() + other.totals())
@@ -51,6 +55,7 @@ class Tree:
         assignment, channels = host.assignment, host.channels
         self._host = host
         self.epoch, self.site = assignment.epoch, assignment.site
+        self.sites, self.masks = assignment.agents, host.masks
         self.is_root = assignment.report_to is None
         self.parent = None if assignment.report_to is None else channels[assignment.report_to]
         self.reporters = [channels[site] for site in assignment.reporters]
@@ -83,6 +88,8 @@ def described(body: Body) -> dict[str, Any]:
             return to_builtins(standing_of(value))
         if isinstance(value, Allocation):
             return value.shares.tolist()
+        if isinstance(value, bytes):
+            return masked_numbers(value)
         if isinstance(value, Struct):
             return {name: readable(field) for name, field in structs.asdict(value).items()}
         return to_builtins(value)

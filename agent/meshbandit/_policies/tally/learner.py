@@ -4,16 +4,19 @@ Outside live use time is logical. A message carries its sender's slot and arrive
 and the receiver books the gap as further pulls, however long it really waited.
 """
 
+from math import isfinite
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from meshbandit._base import limits
+from meshbandit._base import RunError, limits
 from meshbandit._learning import Host, Learner, Snapshot
 from meshbandit._links import Channel
+from meshbandit._masking import Masks, add_masked, count_masked, masked_numbers
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.tally import timing
+from meshbandit._policies.tally.masked import MaskedBatch
 from meshbandit._policies.tally.options import chosen_test, keeps_counts_equal
 from meshbandit._policies.tally.planner import (
     Planner,
@@ -24,6 +27,7 @@ from meshbandit._policies.tally.planner import (
 )
 from meshbandit._policies.tally.stored import Phase, StoredBatch, read_format_1
 from meshbandit._protocol import Body, Estimates, Totals, Verdict
+from meshbandit._rewards import PlanFiller
 from meshbandit._state import dumps, read_schema
 
 
@@ -45,6 +49,7 @@ class TallyLearner(Learner):
         self._view: Estimates | None = None
         self._totals: dict[int, Totals] = {}  # This batch's so far, by site, with its own.
         self._phase = Phase.PLANNED
+        self._planned_at = host.now  # Not stored, since a restart gives choices a new window.
 
     def _new_planner(self) -> Planner | None:
         config, assignment = self.host.config, self.host.assignment
@@ -65,6 +70,8 @@ class TallyLearner(Learner):
             return self._hear_verdict()
         if any([self._hear_totals(channel) for channel in self.awaited()]):  # noqa: C419
             return True
+        if self._phase is Phase.HOLDING:
+            return self._book_pulls()
         if self._phase is not Phase.GATHERING:
             return self._fill_plan()
         if len(self._totals) <= len(assignment.reporters):
@@ -85,23 +92,32 @@ class TallyLearner(Learner):
             sums = totals[0]
             deviations = deviations_from_mean(plan, *totals, self._counts, self._sums)
             self._counts, self._sums = self._counts + plan, self._sums + sums
-        host.pull_counter.pull_batch(fresh)
-        self._spare, self._phase = timing.spare_after_plan(self._spare, plan), Phase.GATHERING
         self._totals[host.assignment.site] = Totals(
             self.steps, host.pull_counter.slot, complete, sums.tolist(), deviations.tolist(), []
         )
+        self._phase = Phase.HOLDING
+        return True
+
+    def _book_pulls(self) -> bool:
+        """A private site shows no sign of its rewards until the last of them could have come."""
+        host, source, plan = self.host, self.host.source, self._plan
+        if host.config.private and isinstance(source, PlanFiller):
+            due_at = max(self._planned_at, source.needed_at) + source.window_seconds
+            if isfinite(due_at) and host.now < due_at:
+                return False
+        host.pull_counter.pull_batch(timing.fresh_pulls(plan, self._spare))
+        self._spare, self._phase = timing.spare_after_plan(self._spare, plan), Phase.GATHERING
         return True
 
     def _hear_totals(self, channel: Channel) -> bool:
         body, arms = channel.peek(), len(self._plan)
         if body is None:
             return False
-        most = self._plan * (self.host.assignment.agents * (1 + 1e-9))
         if not (
             isinstance(body, Totals)
             and body.batch == self.steps
-            and len(body.sums) == len(body.deviations) == len(body.spare) == arms
-            and (np.maximum(body.sums, body.deviations) <= most).all()
+            and len(body.spare) == arms
+            and (self._fit_masks(body) if self.host.masks else self._fit_plan(body))
         ):
             self.host.reject(channel, "sent totals that do not fit the plan")
             return False
@@ -109,26 +125,63 @@ class TallyLearner(Learner):
         self._totals[channel.site] = body
         return True
 
+    def _fit_plan(self, totals: Totals) -> bool:
+        most = self._plan * (self.host.assignment.agents * (1 + 1e-9))
+        return len(totals.sums) == len(totals.deviations) == len(most) and all(
+            ((np.array(each) >= 0) & (each <= most)).all()
+            for each in (totals.sums, totals.deviations)
+        )
+
+    def _fit_masks(self, totals: Totals) -> bool:
+        return not totals.complete or count_masked(totals.masked) == self._masked_batch().size
+
+    def _masked_batch(self) -> MaskedBatch:
+        sites = self.host.assignment.agents
+        return MaskedBatch(sites, self._plan, self._counts, is_live=self._is_live)
+
     def _report(self) -> None:
         host, assignment = self.host, self.host.assignment
         children = [self._totals[site] for site in assignment.reporters]
         parts = [self._totals[assignment.site], *children]
         self._wait_until(max((timing.arrival(child.slot, 1) for child in children), default=0))
-        own_spare = (host.source.spare() if self._is_live else self._spare).tolist()
+        own_spare = host.source.spare() if self._is_live else self._spare
         totals = Totals(
             batch=self.steps,
             slot=host.pull_counter.slot,
             complete=all(part.complete for part in parts),
-            sums=np.sum([part.sums for part in parts], axis=0).tolist(),
-            deviations=np.sum([part.deviations for part in parts], axis=0).tolist(),
-            spare=np.min([own_spare, *(child.spare for child in children)], axis=0).tolist(),
+            sums=[],
+            deviations=[],
+            spare=np.min(
+                [own_spare.tolist(), *(child.spare for child in children)], axis=0
+            ).tolist(),
         )
+        if host.masks is None:
+            totals.sums = np.sum([part.sums for part in parts], axis=0).tolist()
+            totals.deviations = np.sum([part.deviations for part in parts], axis=0).tolist()
+        elif totals.complete:  # Zeros from the others would show the sum of the complete sites.
+            self._add_masked(totals, host.masks, parts, own_spare)
         self._totals = {}
         if self._planner is not None:
             self._follow(self._judge(self._planner, totals))
         elif assignment.report_to is not None:
             host.post([host.channels[assignment.report_to]], totals)
             self._phase = Phase.REPORTED
+
+    def _add_masked(
+        self, totals: Totals, masks: Masks, parts: list[Totals], own_spare: Integers
+    ) -> None:
+        """Put the subtree's masked sum into its totals. The root's is the whole, and is read."""
+        batch, (own, *children) = self._masked_batch(), parts
+        hidden = batch.hide(masks, own, own_spare)
+        totals.masked = add_masked([hidden, *(child.masked for child in children)])
+        if self._is_live:  # Spare samples then depend on which rewards have gone missing.
+            totals.spare = [0] * len(own_spare)
+        if self._planner is not None:
+            sums, deviations, spare = batch.reveal(totals.masked)
+            totals.sums, totals.deviations = sums.tolist(), deviations.tolist()
+            totals.spare = totals.spare if spare is None else spare.tolist()
+            if not self._fit_plan(totals):
+                raise RunError("a private sum came to totals that do not fit the plan")
 
     def _judge(self, planner: Planner, totals: Totals) -> Verdict:
         if not totals.complete:
@@ -165,7 +218,7 @@ class TallyLearner(Learner):
         host = self.host
         listeners = [host.channels[site] for site in host.assignment.listeners]
         host.post(listeners, msgspec.structs.replace(verdict, slot=host.pull_counter.slot))
-        self._view, self._phase = verdict.view, Phase.PLANNED
+        self._view, self._phase, self._planned_at = verdict.view, Phase.PLANNED, host.now
         self.steps += 1
         host.message_counts.rounds += 1
         if verdict.plan is None:
@@ -212,6 +265,8 @@ class TallyLearner(Learner):
 
     def describe(self, body: Body) -> dict[str, Any]:
         described: dict[str, Any] = msgspec.to_builtins(body)
+        if isinstance(body, Totals) and body.masked:
+            described["masked"] = masked_numbers(body.masked)
         return described
 
     def snapshot(self) -> Snapshot:

@@ -14,6 +14,7 @@ class Phase(Enum):
 
     PLANNED = "planned"  # The plan is known, and its samples have not been asked for yet.
     SAMPLING = "sampling"  # The plan's rewards are awaited.
+    HOLDING = "holding"  # The rewards are in. A private live site lets their window pass.
     GATHERING = "gathering"  # The children's totals are awaited.
     REPORTED = "reported"  # The verdict is awaited. The root skips this, as it makes the verdict.
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from meshbandit._learning import History, Host, Learner, Snapshot
 from meshbandit._links import Channel
+from meshbandit._masking import FixedPoint, add_masked
 from meshbandit._numerics import Floats, Integers, Purpose, generator
+from meshbandit._policies.split import masked
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.period import guess, site_totals
@@ -32,7 +34,7 @@ class SlotTotals(Body, tag="slot-totals"):
     """Up: the totals of the sender's subtree, for the period that ends with this slot."""
 
     slot: Slot
-    sums: Sums
+    sums: Sums | bytes  # Masked, in a private experiment.
 
 
 class PeriodState(Schema):
@@ -40,7 +42,7 @@ class PeriodState(Schema):
 
     counts: Integers
     sums: Floats
-    parts: dict[int, Sums]  # Its own totals and its reporters', by site.
+    parts: dict[int, Sums | bytes]  # Its own totals and its reporters', by site.
     has_reported: bool = False
 
 
@@ -115,24 +117,39 @@ class HorizonLearner(Learner):
         body = channel.peek()
         if body is None:
             return False
-        most = (self._end - self._run.ends[-1]) * self.host.assignment.agents
-        if not (
-            isinstance(body, SlotTotals)
-            and body.slot == self._end
-            and body.sums.requests <= most
-            and len(body.sums.scores) == self._run.evidence.arms
-        ):
+        if not (isinstance(body, SlotTotals) and body.slot == self._end and self._fit(body.sums)):
             self.host.reject(channel, "sent totals that do not fit the period")
             return False
         channel.consume()
         self._period.parts[channel.site] = body.sums
         return True
 
-    def _report(self) -> None:
-        period, evidence = self._period, self._run.evidence
+    def _fit(self, sums: Sums | bytes) -> bool:
+        host, arms = self.host, self._run.evidence.arms
+        if isinstance(sums, bytes):
+            return host.config.private and masked.arms_in(sums) == arms
+        most = (self._end - self._run.ends[-1]) * host.assignment.agents
+        return not host.config.private and sums.requests <= most and len(sums.scores) == arms
+
+    def _add_parts(self) -> Sums | bytes:
+        """The subtree's totals. In a private experiment, only the root's can be read."""
+        masks, evidence, parts = self.host.masks, self._run.evidence, self._period.parts
         # Always in the same order, so that the sum does not depend on who was first.
-        sums = reduce(add, (period.parts[site] for site in sorted(period.parts)))
+        plain = [part for _, part in sorted(parts.items()) if isinstance(part, Sums)]
+        sums: Sums = reduce(add, plain)
+        if masks is None:
+            return sums
+        shares, requests = evidence.allocation().shares, self._end - self._run.ends[-1]
+        largest = requests * (1 + 1 / shares[shares > 0].min())
+        fixed = FixedPoint.holding(self.host.assignment.agents, largest)
+        own = masked.hide(masks, (self._end,), sums, fixed)
+        whole = add_masked([own, *(part for part in parts.values() if isinstance(part, bytes))])
+        return masked.reveal(whole, evidence.arms, fixed) if self._tree.is_root else whole
+
+    def _report(self) -> None:
+        period, evidence, sums = self._period, self._run.evidence, self._add_parts()
         if self._tree.is_root:
+            assert isinstance(sums, Sums)
             self._follow(SlotPlan(evidence.count(evidence.allocation(), sums.totals())))
         else:
             self._tree.send_up(SlotTotals(self._end, sums))

@@ -182,4 +182,5 @@ def merged(parts: list[Holdings]) -> Holdings:
         max(versions, key=lambda version: version.age, default=None),
         covering(span for part in parts for span in part.spans),
         claims,
+        max((part.last_masked for part in parts if part.last_masked is not None), default=None),
     )

@@ -84,15 +84,18 @@ class LiveLearner(Learner):
             self._sampler.expect(shown.allocation(), shown.winner)
 
     def leave(self) -> None:
-        """Count no more requests, settle those that wait, and hand the totals to a neighbour."""
-        if not self._handovers.state.is_leaving:
+        """Count no more requests, settle those that wait, and hand the totals to a neighbour.
+
+        A private site just goes, since the neighbour would see those totals.
+        """
+        if not (self._handovers.state.is_leaving or self.host.config.private):
             self._handovers.state.is_leaving = True
             self._sampler.close(self.host.now)
             self._sampler.give_up()
 
     @property
     def has_left(self) -> bool:
-        return self._handovers.is_complete
+        return self._handovers.is_complete or self.host.config.private
 
     def advance(self) -> bool:
         host, agreement = self.host, self.agreement
@@ -135,7 +138,7 @@ class LiveLearner(Learner):
                 case Totals() if agenda is not None:
                     own = self._sampler.periods.get(body.period)
                     self._summing.hear(channel, body, agenda, own.allocation if own else None)
-                case Handover():
+                case Handover() if not self.host.config.private and not body.served.is_blank:
                     self._handovers.hear(body)
                 case Plan() if channel is self._tree.planner and self._is_next(body):
                     self._follow(body)
@@ -152,7 +155,10 @@ class LiveLearner(Learner):
         if reporters is None or self._lacks_evidence:
             return False
         own = Holdings(
-            agreement.versions.get("stored"), self._reporting.spans(), self._handovers.claims()
+            agreement.versions.get("stored"),
+            self._reporting.spans(),
+            self._handovers.claims(),
+            self._reporting.state.last_masked,
         )
         holdings = merged([own, *reporters])
         if self._tree.is_root and not self._root.may_begin(holdings):
@@ -218,7 +224,11 @@ class LiveLearner(Learner):
             or not Tree.has_room(self._tree.parent)
         ):
             return False
-        served = self._summing.pass_on(period, self._reporting.totals(period))
+        assert self._plan is not None
+        arms = len(self._plan.allocation.shares)
+        served = self._summing.pass_on(period, self._reporting.totals(period), arms)
+        if self.host.config.private:
+            self._reporting.state.last_masked = period
         if self._tree.is_root:
             self._root.count(period, served)
         return True
@@ -241,7 +251,9 @@ class LiveLearner(Learner):
     def add_to_report(self, report: Report) -> None:
         state = self.agreement.confirmed
         if state is not None and self._shown is not None:
-            report.findings = findings_of(self._shown, self._history, None, state.counted_until)
+            report.findings = findings_of(
+                self._shown, self._history, None, state.counted_until, state.discarded_periods
+            )
         report.site_findings = replace(
             self._sampler.findings(),
             passed_over=self._reporting.state.passed_over,
@@ -274,6 +286,7 @@ class LiveLearner(Learner):
         return [
             self.agreement.versions,
             self._summing.partial_sums,
+            self._summing.masked_sums,
             self._handovers.inherited,
             self._root.drafts,
         ]
@@ -282,7 +295,7 @@ class LiveLearner(Learner):
         state = LiveState(
             self.agreement.state,
             self._summing.state,
-            self._reporting.state,
+            self._reporting.snapshot(),
             self._handovers.state,
             self._plan,
             self._told,
@@ -295,7 +308,8 @@ class LiveLearner(Learner):
     def restore(self, often: bytes, seldom: bytes | None) -> None:
         state = read_schema(often, LiveState)
         self.agreement.state, self._summing.state = state.agreement, state.summing
-        self._reporting.state, self._handovers.state = state.reporting, state.handover
+        self._reporting.restore(state.reporting)
+        self._handovers.state = state.handover
         self._plan, self._told = state.plan, state.told
         self._has_lost_evidence = state.has_lost_evidence
         if seldom is not None:

@@ -25,8 +25,16 @@ class Served(Struct, frozen=True, forbid_unknown_fields=True):
     sums: Sums
 
     def __post_init__(self) -> None:
-        if len(self.sums.scores) != len(self.allocation.shares):
+        if len(self.sums.scores) not in (0, len(self.allocation.shares)):
             raise ValueError("there must be one score for each share")
+
+    def blank(self) -> "Served":
+        """With no numbers, as it travels in a private experiment."""
+        return Served(self.allocation, self.began, self.ended, Sums.zeros(0))
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.sums.scores
 
 
 def added(first: Served | None, second: Served | None) -> Served | None:
@@ -52,6 +60,7 @@ class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
     started_at: Moment
     counted_until: Moment | None = None  # The end of the last period that was counted.
     stretches: tuple[Stretch, ...] = ()
+    discarded_periods: Count = 0  # Only a private experiment discards any.
 
     @property
     def last_period(self) -> Period | None:
@@ -94,6 +103,7 @@ class Holdings(Body, tag="holdings"):
     newest: Version | None
     spans: list[Span]
     claims: dict[Count, Claim]
+    last_masked: Period | None = None  # The latest that any of those sites has put into a sum.
 
 
 class Proposal(Body, tag="proposal"):
@@ -133,6 +143,7 @@ class Totals(Body, tag="period-totals"):
 
     period: Period
     served: Served | None
+    masked: bytes = b""  # In a private experiment. ``served`` is then blank.
 
 
 class Handover(Body, tag="handover"):

@@ -62,6 +62,11 @@ class Agenda(Struct, frozen=True):
                 return max(following, Period(epoch, first))
         return max(following, Period(self.epoch, 0))
 
+    @property
+    def left_over(self) -> int:
+        """How many periods of earlier epochs it has."""
+        return sum(last - first + 1 for _, first, last in self.earlier)
+
     def without_up_to(self, period: Period | None) -> "Agenda":
         """The same, less this period and those before it."""
         start = self.after(period)

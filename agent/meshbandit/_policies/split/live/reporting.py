@@ -32,6 +32,10 @@ class ReportingState(Struct, forbid_unknown_fields=True):
 
     duty: Duty | None = None
     passed_over: int = 0  # Requests in periods that the mesh counted without this site.
+    # The rest is for private experiments.
+    last_masked: Period | None = None  # The latest that this site has put into a sum.
+    stored_at: float | None = None
+    outages: list[tuple[float, float]] = []  # From the last write before a restart, to the restart.
 
 
 class Reporting:
@@ -53,14 +57,29 @@ class Reporting:
         if own.waiting or own.closed_at is None:
             return False
         # Good outcomes may settle a period sooner. If a site can be left out, what it had reported
-        # by then must not depend on its rewards. Measurements have no window.
-        if (
-            self._host.config.may_evict
-            and isfinite(window)
-            and not self._handovers.state.is_leaving
-        ):
-            return self._host.now >= own.closed_at + window
-        return True
+        # by then must not depend on its rewards. If it is private, nor must the time of its report.
+        config = self._host.config
+        is_held = config.private or (config.may_evict and not self._handovers.state.is_leaving)
+        if not (is_held and isfinite(window)):  # Measurements have no window.
+            return True
+        outages = sum(end - start for start, end in self.state.outages if end > own.closed_at)
+        return self._host.now >= own.closed_at + window + outages
+
+    def snapshot(self) -> ReportingState:
+        self.state.stored_at = self._host.now if self._host.config.private else None
+        return self.state
+
+    def restore(self, state: ReportingState) -> None:
+        """Time for which the agent was down lengthens the window of choices that were waiting.
+
+        A private site waits at least as much longer whether or not any were.
+        """
+        self.state, now = state, self._host.now
+        if state.stored_at is not None:
+            closings = (each.closed_at for each in self._sampler.periods.values())
+            oldest = min((time for time in closings if time is not None), default=now)
+            outages = [*state.outages, (min(state.stored_at, now), now)]
+            state.outages = [(start, end) for start, end in outages if end > oldest]
 
     def totals(self, period: Period) -> Served | None:
         """All that this site adds to a period. None if it never heard of the period."""

@@ -48,7 +48,8 @@ class Root:
             state = holdings.newest.state
         heirs = {site: claim.holder for site, claim in holdings.claims.items()}
         agenda = Agenda(host.assignment.epoch, holdings.spans, heirs)
-        self._agreement.propose(state, agenda.without_up_to(state.last_period))
+        agenda = agenda.without_up_to(state.last_period)
+        self._agreement.propose(*without_masked_periods(state, agenda, holdings.last_masked))
 
     def count(self, period: Period, served: Served | None) -> None:
         epoch = self._host.assignment.epoch
@@ -107,6 +108,22 @@ def with_period(
         served.allocation, served.sums.totals(), ended - began if has_traffic_begun else 0.0
     )
     return replace(state, evidence=evidence, counted_until=ended)
+
+
+def without_masked_periods(
+    state: SharedState, agenda: Agenda, last_masked: Period | None
+) -> tuple[SharedState, Agenda]:
+    """Discard the periods that some member has put into a masked sum, but that were not counted.
+
+    Adding them up again over other sites would give a second total, and the difference of the two
+    would be the numbers of the site that came or went, however fresh the masks.
+    """
+    if last_masked is None or (state.last_period is not None and last_masked <= state.last_period):
+        return state, agenda
+    rest = agenda.without_up_to(last_masked)
+    discarded = state.discarded_periods + agenda.left_over - rest.left_over
+    state = with_period(state, agenda.epoch, last_masked, None)
+    return replace(state, discarded_periods=discarded), rest
 
 
 def with_arms(state: SharedState, receipt: Receipt) -> SharedState:

@@ -1,0 +1,33 @@
+"""What a site may tell the coordinator about a private experiment."""
+
+from meshbandit._protocol import Report
+
+WITHHELD_REASON = "the cause is in the site's own log, as the experiment is private"
+"""Stands for the text of an error, which may quote a reward or a row of the site's file."""
+
+
+def public_part(report: Report, served: list[int] | None) -> Report:
+    """The fields that every site knows alike, or that no reward can move.
+
+    They are named one by one, so that a field which is added to reports stays at the site until
+    someone has thought about it. ``served`` counts by arm the requests of an application, and must
+    be None unless their arms were drawn at random.
+    """
+    return Report(
+        epoch=report.epoch,
+        slot=report.slot,
+        finished=report.finished,
+        steps=report.steps,
+        view=report.view,
+        error_bound=report.error_bound,
+        marks=report.marks,
+        traffic=report.traffic,
+        linked_at=report.linked_at,
+        exchanged_at=report.exchanged_at,
+        findings=report.findings,
+        ran_out=report.ran_out,
+        logged=report.logged,
+        is_final=report.is_final,
+        served=served,
+        withholds_counts=report.rewards is not None,
+    )

@@ -1,0 +1,31 @@
+"""What a private experiment's summary says of its privacy, and of what that has cost."""
+
+from typing import Any
+
+from meshbandit._base import counted
+from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._scenario import privacy_facts
+
+
+def private_facts(experiment: Experiment) -> tuple[dict[str, Any], list[str]]:
+    """The summary's fields, and its warnings."""
+    if not experiment.config.private:
+        return {"private": None}, []
+    reports = experiment.reports.values()
+    discarded = max(
+        (each.findings.discarded_periods for each in reports if each.findings), default=0
+    )
+    warnings = []
+    if discarded:
+        warnings.append(
+            f"the evidence lacks {counted(discarded, 'period')} that had been reported but not"
+            " counted when the sites or links changed. A second sum would show one site's part"
+        )
+    if any(report.withholds_counts for report in reports):
+        warnings.append(
+            "the sites keep their counts of rewards to themselves, so this result cannot warn of"
+            " rewards that were missing, refused or clipped. Each site's own log and status do"
+        )
+    return {
+        "private": {**privacy_facts(experiment.graph), "discarded_periods": discarded}
+    }, warnings
