@@ -14,6 +14,7 @@ Request = Status | AnyCommand
 Reply = Directive | Answer
 
 _FRAME = msgspec.msgpack.Decoder(tuple[int, msgspec.Raw])
+_REQUEST, _REPLY = msgspec.msgpack.Decoder(Request), msgspec.msgpack.Decoder(Reply)
 
 
 def pack_request(request: Request) -> bytes:
@@ -34,20 +35,20 @@ def pack_refusal(reason: str) -> bytes:
 
 
 def unpack_request(data: bytes) -> Request:
-    request: Request = _unpack(data, Request)
+    request: Request = _unpack(data, _REQUEST)
     return request
 
 
 def unpack_reply(data: bytes) -> Reply:
-    reply: Reply = _unpack(data, Reply)
+    reply: Reply = _unpack(data, _REPLY)
     return reply
 
 
-def _unpack(data: bytes, kind: Any) -> Any:
+def _unpack(data: bytes, decoder: msgspec.msgpack.Decoder[Any]) -> Any:
     check_version(data)
     try:
         version, body = _FRAME.decode(data)
         newest = msgspec.msgpack.encode(version1.upgrade(body)) if version == 1 else body
-        return msgspec.msgpack.decode(newest, type=kind)
+        return decoder.decode(newest)
     except MALFORMED as error:
         raise PeerError(f"malformed control message: {str(error)[:200]!r}") from None

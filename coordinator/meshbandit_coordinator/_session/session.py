@@ -121,7 +121,7 @@ class Session:
             self._answer(status, Waiting(self.mesh.config, 0))
         elif not has_started:
             return admissions.admit(status, self.mesh.number_of(status.site or ""))
-        else:
+        elif not self.sites.is_seeing_off:
             try:
                 return self.sites.admit(status)
             except InputError as error:
@@ -244,7 +244,7 @@ class Session:
             self._finish(Outcome("complete"), now)
         elif self._has_log_run_out(members):
             self.end(Outcome("complete"), now)
-        elif self.on_loss == "wait":
+        elif self.on_loss == "wait" or self.sites.is_seeing_off:
             return
         elif self._is_deserted(now):
             names = listing(map(mesh.name_of, members))

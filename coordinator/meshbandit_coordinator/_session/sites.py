@@ -17,6 +17,15 @@ class SiteChanges:
         self._mesh, self._agents, self._records = mesh, agents, records
         self._not_before: dict[int, float] = {}  # When an evicted site may next be taken back.
 
+    @property
+    def is_seeing_off(self) -> bool:
+        """Whether a site is handing in its counts before its removal, which takes seconds.
+
+        It cannot turn back, so no other site may go or come: that could make it the last site, or
+        the only link between two others.
+        """
+        return any(site.membership == "leaving" for site in self._mesh.record.sites)
+
     def evict(self, loss: Loss, now: float, *, keeps_largest_part: bool) -> None:
         """Go on without what was lost. Raises InputError, having changed nothing, if it cannot."""
         mesh, record = self._mesh, self._mesh.record
@@ -36,8 +45,7 @@ class SiteChanges:
             raise InputError(f"{reason}, and {error}") from None
         for site in evicted:
             entry = record.sites[site]
-            entry.membership = "removed" if entry.membership == "leaving" else "evicted"
-            entry.reason, entry.has_moved = reason, True
+            entry.membership, entry.reason, entry.has_moved = "evicted", reason, True
             if loss.cuts:
                 self._not_before[site] = (
                     now + _PATIENCES_BEFORE_RETRY * mesh.config.patience_seconds
@@ -51,7 +59,8 @@ class SiteChanges:
             entry.is_open = False
             self._records.save(self._mesh.record)
         is_due = entry.is_awaited or now >= self._not_before.get(site, now)
-        if entry.is_awaited or (entry.membership == "evicted" and is_due):
+        is_back = entry.is_awaited or (entry.membership == "evicted" and is_due)
+        if is_back and not self.is_seeing_off:
             try:
                 self._mesh.take_back(site, f"{entry.name} came back", renews=bool(status.failures))
             except InputError as error:
