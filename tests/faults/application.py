@@ -12,8 +12,8 @@ class Acknowledged:
     def __init__(self):
         self.sure, self.unsure = Counter(), Counter()  # By the agent's key and the count's name.
 
-    def note(self, key, name, was_answered):
-        (self.sure if was_answered else self.unsure)[key, name] += 1
+    def note(self, key, name, count, was_answered):
+        (self.sure if was_answered else self.unsure)[key, name] += count
 
     def check_against(self, counts, key):
         for name in ("served", "rewarded"):
@@ -30,9 +30,12 @@ class Acknowledged:
         return least, least + unsure
 
 
-def run_application(world, site, reward_of, seconds):
-    """Choose in every experiment at a steady rate, and report each reward late."""
-    world.after(seconds, run_application, world, site, reward_of, seconds)
+def run_application(world, site, reward_of, seconds, requests=1):
+    """Make some choices in every experiment at a steady rate, and report their rewards late.
+
+    ``reward_of`` gives None for a reward that never comes.
+    """
+    world.after(seconds, run_application, world, site, reward_of, seconds, requests)
     if not (
         world.has_traffic and site.is_awake and site.core.is_admitted and site.core.released is None
     ):
@@ -41,40 +44,43 @@ def run_application(world, site, reward_of, seconds):
         if site.is_up and not (
             world.hub.ends_when_finished and site.core.experiments.have_finished
         ):
-            _choose(world, site, experiment, reward_of)
+            _choose(world, site, experiment, reward_of, requests)
 
 
-def _choose(world, site, experiment, reward_of):
-    tracker, config = experiment.tracker, experiment.config
-    is_counted, chosen = not tracker.closed, tracker.choose(world.now)
-    arm = chosen.pick.arm
-    assert arm not in config.retired, "a retired arm was served"
-    assert config.serve in (None, arm), "an ended experiment did not serve its arm"
+def _choose(world, site, experiment, reward_of, requests):
+    tracker, config, rewards = experiment.tracker, experiment.config, {}
+    is_counted = not tracker.closed
+    for _ in range(requests):
+        chosen = tracker.choose(world.now)
+        arm = chosen.pick.arm
+        assert arm not in config.retired, "a retired arm was served"
+        assert config.serve in (None, arm), "an ended experiment did not serve its arm"
+        if (reward := reward_of(site, config.arms[arm])) is not None:
+            rewards[tracker.id_of(chosen)] = reward
     was_answered = site.handle(events.Served((config.number,)))
     if is_counted:
-        site.acknowledged[config.name].note(site.key, "served", was_answered)
+        site.acknowledged[config.name].note(site.key, "served", requests, was_answered)
     # A choice that was stored but never answered would wait out its window, so reward it too.
-    choice = (site.key, config.name, tracker.id_of(chosen), reward_of(site, config.arms[arm]))
-    world.after(world.random.random() ** 3, deliver, world, site, *choice)
+    world.after(world.random.random() ** 3, deliver, world, site, site.key, config.name, rewards)
 
 
-def deliver(world, site, key, name, id, value):
-    """Report a reward until it is acknowledged, and sometimes once more."""
+def deliver(world, site, key, name, rewards):
+    """Report rewards until they are acknowledged, and sometimes once more."""
     experiment = site.experiment(name) if site.is_awake else None
     if site.has_ended or site.key != key:
         return
     if experiment is not None:
-        try:
-            is_accepted = experiment.tracker.reward_id(id, value)
-        except UnknownChoiceError:  # The choice was never stored.
-            site.handle(events.Served((experiment.config.number,)))
-            return
+        accepted = 0
+        for id, value in list(rewards.items()):
+            try:
+                accepted += experiment.tracker.reward_id(id, value)
+            except UnknownChoiceError:  # The choice was never stored.
+                del rewards[id]
         was_answered = site.handle(events.Served((experiment.config.number,)))
-        if is_accepted:
-            site.acknowledged[name].note(key, "rewarded", was_answered)
+        site.acknowledged[name].note(key, "rewarded", accepted, was_answered)
         if was_answered and world.random.random() > 0.1:
             return
-    world.after(0.5, deliver, world, site, key, name, id, value)
+    world.after(1, deliver, world, site, key, name, rewards)
 
 
 def check_counts(world, name, summary):

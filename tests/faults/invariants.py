@@ -1,5 +1,7 @@
 """What must hold after every step, whatever the faults."""
 
+from functools import lru_cache
+
 import msgpack
 import msgspec
 
@@ -7,9 +9,12 @@ from meshbandit._base import limits
 from meshbandit._core.records import read_placement
 from meshbandit._learning.progress import Progress
 from meshbandit._policies.lockstep import LockstepLearner
+from meshbandit._policies.split.horizon import HorizonLearner
 from meshbandit._policies.tally.learner import TallyLearner
-from meshbandit._protocol import Assigned, Released
+from meshbandit._protocol import Assigned, Released, unpack_reply
 from meshbandit._state import read_schema
+
+_read_directive = lru_cache(64)(unpack_reply)  # Most are repeats.
 
 
 class Watcher:
@@ -41,6 +46,10 @@ class Watcher:
                 assert held <= limits.UNACKNOWLEDGED_MESSAGES
             if isinstance(host.learner, LockstepLearner | TallyLearner):
                 self._check_rounds(experiment, host)
+            elif isinstance(host.learner, HorizonLearner):
+                period = (host.assignment.epoch, host.learner.steps)
+                evidence = host.learner._run.evidence
+                assert evidence == self._rounds.setdefault(period, evidence), "verdicts differ"
 
     def _check_rounds(self, experiment, host):
         learner, epoch = host.learner, (experiment.config.number, host.assignment.epoch)
@@ -82,7 +91,8 @@ class Watcher:
         assert sequence <= delivered + len(outbox), "a message was sent before it was stored"
         assert acknowledged <= consumed, "a message was acknowledged before its effect was stored"
 
-    def directive_sent(self, hub, directive):
+    def directive_sent(self, hub, data):
+        directive = _read_directive(data)
         if not isinstance(directive, Assigned | Released):
             return
         parts = hub.disk.parts

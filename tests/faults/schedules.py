@@ -1,4 +1,7 @@
-"""A seed picks a problem and a schedule of faults. Safety is checked throughout, progress after."""
+"""A fixed mesh runs to its end under faults, and must get the result of an undisturbed run.
+
+A seed picks the problem and the faults. Safety is checked throughout, and progress afterwards.
+"""
 
 import tempfile
 from dataclasses import replace
@@ -9,6 +12,7 @@ from random import Random
 import msgspec
 from support import problem_of
 
+from faults import mishaps
 from faults.application import check_counts, run_application
 from faults.invariants import Watcher
 from faults.world import World
@@ -16,7 +20,11 @@ from faults.world import World
 PROBLEMS = 48
 STORM_SECONDS, CALM_SECONDS = 12, 600
 TOPOLOGIES = ("path", "ring:2", "complete", "star", "directed-ring", "ring:2")
-POLICIES = ("drrb[q=0,delta=0.9]", "tally[goal=decide]", "drrb[radius=tight,delta=0.5]", "tally")
+POLICIES = (
+    *("drrb[q=0,delta=0.9]", "drrb[radius=tight,delta=0.5]"),
+    *("tally[goal=decide]", "tally"),
+    *("split", "split[delta=0.001]"),
+)
 ROWS = 5
 
 
@@ -72,10 +80,9 @@ def finish(world):
 def run_schedule(seed):
     """Raises if anything is wrong, and otherwise counts what the schedule did."""
     random = Random(seed)
-    number, mode = (
-        seed % PROBLEMS,
-        random.choice(("wait", "wait", "evict", "evict", "fail", "live")),
-    )
+    number, modes = seed % PROBLEMS, ("wait", "wait", "evict", "evict", "fail", "live")
+    policy = problem(number).only_policy()[1].name
+    mode = random.choice(modes[:-1] if policy == "split" else modes)  # Live split has no end.
     clean, messages = undisturbed(number, "evict" if mode == "evict" else "wait")
     world = World(
         variant(problem(number), mode), random, Watcher(None if mode == "live" else messages)
@@ -85,6 +92,7 @@ def run_schedule(seed):
     storm(world, may_destroy=mode in ("evict", "fail"))
     summary = finish(world)
     world.counts[f"runs {summary['status']}"] += 1
+    world.counts[f"runs of {policy}"] += 1
     world.counts["new epochs"] += max(len(summary["epochs"]) - 1, 0)
     check_ending(world, mode, summary, clean)
     return world.counts
@@ -92,54 +100,13 @@ def run_schedule(seed):
 
 def storm(world, may_destroy):
     random = world.random
-    world.loss, world.duplication = random.choice((0, 0.03, 0.2)), random.choice((0, 0.2))
-    world.jitter_seconds, world.may_move = random.choice((0.05, 0.3, 2)), True
+    faults = (mishaps.crash,) * 3 + (mishaps.partition, mishaps.pause)
+    faults += (mishaps.destroy, mishaps.cut) * may_destroy
+    mishaps.spoil_network(world)
     for _ in range(random.randint(1, 8)):
-        fault = random.choice(
-            (crash, crash, crash, partition, pause, *[destroy, cut] * may_destroy)
-        )
-        world.after(0.5 + random.random() * STORM_SECONDS / 2, fault, world)
-    world.run(STORM_SECONDS + 1, lambda: False)
-    world.loss, world.jitter_seconds = 0, 0.01
-
-
-def crash(world):
-    process = world.random.choice(world.processes)
-    process.is_doomed = process.is_up
-    world.after(world.random.uniform(0.3, STORM_SECONDS / 2), world.revive, process)
-
-
-def pause(world):
-    world.counts["pauses"] += 1
-    process = world.random.choice(world.processes)
-    process.paused_until = world.now + world.random.uniform(0, STORM_SECONDS / 2)
-
-
-def partition(world):
-    """Between two random sides, in one direction or both."""
-    world.counts["partitions"] += 1
-    random, numbers = world.random, [process.number for process in world.processes]
-    side = set(random.sample(numbers, random.randint(1, len(numbers) - 1)))
-    pairs = {(a, b) for a in side for b in numbers if b not in side}
-    pairs |= {(b, a) for a, b in pairs} if random.random() < 0.7 else set()
-    pairs -= world.blocked
-    world.blocked |= pairs
-    world.after(random.uniform(0, STORM_SECONDS / 2), world.blocked.difference_update, pairs)
-
-
-def destroy(world):
-    """One site goes for good."""
-    site = world.random.choice(world.sites)
-    if site.is_up and site.core.record.site is not None:
-        site.is_up, site.has_ended = False, True
-        world.counts["lost sites"] += 1
-
-
-def cut(world):
-    """One link goes for good."""
-    a, b = world.random.choice(world.problem.graph.edges.tolist())
-    world.blocked |= {(a, b), (b, a)}
-    world.counts["cut links"] += 1
+        world.after(0.5 + random.random() * STORM_SECONDS / 2, random.choice(faults), world)
+    world.run(STORM_SECONDS + 1, lambda: all(site.has_ended for site in world.sites))
+    mishaps.mend_network(world)
 
 
 def start_applications(world, table, seconds):

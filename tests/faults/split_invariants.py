@@ -116,16 +116,23 @@ class Audit:
             self._replay(before.evidence, [own + handed for own, handed in parts], after.evidence)
 
     def _replay(self, evidence, periods, expected):
-        if (evidence.arms, evidence.retired) != (expected.arms, expected.retired):
-            self.counts["changes of arms"] += 1
-            return  # It is not known between which two periods the change came.
-        for records in filter(None, periods):
-            totals = reduce(add, (each.served().sums.totals() for each in records))
-            evidence = evidence.count(records[0].allocation, totals)
-        assert (evidence.winner, evidence.candidates) == (expected.winner, expected.candidates)
-        for own, theirs in zip(evidence.comparisons, expected.comparisons, strict=True):
-            assert np.allclose(own._rows, theirs._rows), "a period was counted under wrong shares"
+        """A change of arms may have come between any two periods, so each place is tried."""
+        periods = [records for records in periods if records]
+        changes = (expected.revision - evidence.revision) - (expected.periods - evidence.periods)
+        if changes > 1:
+            self.counts["verdicts with too many changes of arms to replay"] += 1
+            return
+
+        def replayed(place):
+            changed = _counted(evidence, periods[:place]).with_arms(expected.arms, expected.retired)
+            return _counted(changed, periods[place:])
+
+        places = range(len(periods) + 1 if changes else 1)
+        assert any(_is_same(replayed(place), expected) for place in places), (
+            "the evidence is not that of the periods, under the shares that they were served with"
+        )
         self.counts["verdicts replayed"] += 1
+        self.counts["verdicts replayed across a change of arms"] += changes
 
     def _periods(self, after, up_to):
         return [
@@ -159,3 +166,45 @@ class Audit:
         admitted = session.agents.admissions.by_site.get(site.number)
         is_removed = session.record.sites[site.number].membership == "removed"
         return site.key != agent or is_removed or admitted is None or admitted.identity != agent
+
+
+def _counted(evidence, periods):
+    for records in periods:
+        totals = reduce(add, (each.served().sums.totals() for each in records))
+        evidence = evidence.count(records[0].allocation, totals)
+    return evidence
+
+
+def _is_same(first, second):
+    """But for rounding, since the sites' totals are added in another order."""
+    return _verdict(first) == _verdict(second) and all(
+        np.allclose(own._rows, theirs._rows)
+        for own, theirs in zip(first.comparisons, second.comparisons, strict=True)
+    )
+
+
+def _verdict(evidence):
+    arms = [comparison.arms for comparison in evidence.comparisons]
+    return evidence.winner, evidence.candidates, evidence.error_bound, arms
+
+
+def is_drained(site):
+    """Whether a site holds no request of any split experiment that may yet be counted."""
+    learners = [site.learner(each.config.name) for each in site.core.experiments or ()]
+    return site.is_up and not any(
+        learner._handovers.inherited or learner.host.source.findings().waiting
+        for learner in learners
+        if isinstance(learner, LiveLearner)
+    )
+
+
+def check_requests(world, name, summary):
+    """The sites' own counts add up to the evidence. One that is gone may not know its last."""
+    counts, audit = summary["site_requests"].values(), world.watcher.audits.get(name)
+    counted, waiting = (sum(each[kind] for each in counts) for kind in ("counted", "waiting"))
+    assert all(each["uncounted"] >= each["passed_over"] >= 0 for each in counts)
+    if audit is not None and not audit.has_forked:
+        assert counted <= summary["requests"], "the sites claim more than the evidence holds"
+        if not summary["incomplete_sites"]:
+            assert summary["requests"] <= counted + waiting, "the counts do not add up"
+            world.counts["results with every request accounted for"] += not waiting

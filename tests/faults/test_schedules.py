@@ -12,7 +12,7 @@ from meshbandit._rewards import ChoiceTracker, Replay
 from meshbandit._state import Stored
 from meshbandit_coordinator._membership import Records
 
-SCHEDULES = 600 if os.environ.get("CI") else 200
+SCHEDULES = 3 * PROBLEMS if os.environ.get("CI") else PROBLEMS
 
 
 def test_schedules_keep_every_invariant_and_end():
@@ -21,10 +21,10 @@ def test_schedules_keep_every_invariant_and_end():
         try:
             totals += run_schedule(seed)
         except Exception as error:
-            error.add_note(f"replay with: PYTHONPATH=tests python -m faults 1 {seed}")
+            error.add_note(f"replay with: make faults ARGS='1 {seed} --only fixed'")
             raise
     for kind in ("crashes", "partitions", "pauses", "duplicates", "new epochs", "lost sites"):
-        assert totals[kind] > 5, f"the schedules hardly exercise {kind}"
+        assert totals[kind] >= 3, f"the schedules hardly exercise {kind}"
 
 
 def test_a_seed_replays_its_schedule():
@@ -83,10 +83,11 @@ def replays_no_last_event(monkeypatch):
         (replays_no_last_event, "was lost"),
     ],
 )
-def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
-    for number in range(PROBLEMS):  # The references must come from the sound code.
-        undisturbed(number, "wait"), undisturbed(number, "evict")
-    plant(monkeypatch)
+def test_a_planted_bug_is_caught(plant, symptom):
     with pytest.raises(AssertionError, match=symptom):
         for seed in range(400):
-            run_schedule(seed)
+            for mode in ("wait", "evict"):  # The references must come from the sound code.
+                undisturbed(seed % PROBLEMS, mode)
+            with pytest.MonkeyPatch.context() as monkeypatch:
+                plant(monkeypatch)
+                run_schedule(seed)

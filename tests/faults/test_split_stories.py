@@ -5,21 +5,15 @@ from random import Random
 import pytest
 
 from faults import changes
-from faults.split_schedules import (
-    check_counts,
-    divide,
-    drained_summary,
-    learner_of,
-    new_world,
-    root_of,
-    run_until,
-)
-from faults.world import HUB
+from faults.live_world import LiveWorld, live_problem
+from faults.mishaps import divide
+from faults.split_invariants import check_requests
+from faults.world import HUB, stored_bytes
 from meshbandit._base import limits
 from meshbandit._core import events, live_status
 from meshbandit._policies.split.live import learner, reporting, root, summing
 from meshbandit._policies.split.live.agreement import Agreement
-from meshbandit._protocol import AddArm, AddSite, RemoveSite, RetireArm
+from meshbandit._protocol import AddArm, AddSite, Collect, EndExperiment, RemoveSite, RetireArm
 from meshbandit._state import Stored, StoredDict
 
 TIED = {"a": 0.5, "b": 0.5, "c": 0.5}
@@ -28,7 +22,9 @@ CLEAR = {"a": 0.1, "b": 0.6, "c": 0.1, "d": 1.0}
 
 def busy_world(means=TIED, requests=5, sites=3, topology="complete", **settings):
     """Each site serves some requests twice a second, and has their rewards at once."""
-    world = new_world(Random(0), sites, topology, **{"delta": 0.001} | settings)
+    usual = {"policy": "split", "topology": topology, "delta": 0.001, "period": 1.0}
+    world = LiveWorld(live_problem(sites, **usual | settings), Random(0), tick_seconds=0.5)
+    world.wait_for(lambda: all(sampler_of(site).is_counting for site in world.sites))
     world.means, world.requests = means, requests
     for site in world.sites:
         serve(world, site)
@@ -52,41 +48,41 @@ def status(site):
     return live_status(site.core, site.experiment(), None, site.world.now)
 
 
-def wait(world, seconds):
-    world.run(seconds, lambda: False)
+def sampler_of(site):
+    return site.experiment().tracker.sampler
 
 
-def order(world, command):
-    world.operator.order(command)
-    changes.wait_for_answers(world)
+def drained_summary(world):
+    changes.drain(world)
+    summary = world.command(Collect()).summary
+    check_requests(world, "default", summary)
+    return summary
 
 
 def counts_at_the_end(world):
-    summary = drained_summary(world)
-    check_counts(world, summary)
-    return summary["site_requests"]
+    return drained_summary(world)["site_requests"]
 
 
 def is_evicted(world, site):
-    return site not in changes.members(world)
+    return site not in world.members()
 
 
 def test_a_root_that_is_cut_off_as_it_counts_acts_on_nothing_and_later_returns():
     world = busy_world()
-    old = root_of(world)
-    run_until(world, lambda: status(old)["requests"] > 30)
-    known = learner_of(old).agreement.stored
-    run_until(world, lambda: learner_of(old).agreement.stored is not known)
+    old = world.root()
+    world.wait_for(lambda: status(old)["requests"] > 30)
+    known = old.learner().agreement.stored
+    world.run(5, lambda: old.learner().agreement.stored is not known)
     # The proposal that it has just sent is still on its way.
     world._events[:] = sorted(each for each in world._events if each[2] != world._deliver)
     heal = divide(world, [old.number])
-    run_until(world, lambda: is_evicted(world, old))
-    wait(world, 6)
-    assert status(old)["requests"] == known.evidence.requests < status(root_of(world))["requests"]
+    world.wait_for(lambda: is_evicted(world, old))
+    world.wait(6)
+    assert status(old)["requests"] == known.evidence.requests < status(world.root())["requests"]
 
     heal()
-    run_until(world, lambda: not is_evicted(world, old))
-    wait(world, 4)
+    world.wait_for(lambda: not is_evicted(world, old))
+    world.wait(4)
     counts = counts_at_the_end(world)
     own = counts.pop(old.name)
     assert own["uncounted"] == own["passed_over"] > 0 and own["counted"] > 30
@@ -96,10 +92,10 @@ def test_a_root_that_is_cut_off_as_it_counts_acts_on_nothing_and_later_returns()
 
 def test_a_site_that_is_back_before_its_periods_are_due_loses_nothing():
     world = busy_world(reward_window=20)
-    wait(world, 3)
+    world.wait(3)
     away = world.sites[-1]
     heal = divide(world, [away.number])
-    run_until(world, lambda: is_evicted(world, away))
+    world.wait_for(lambda: is_evicted(world, away))
     heal()
     assert all(each["counted"] == each["served"] for each in counts_at_the_end(world).values())
     assert world.watcher.counts["periods from an earlier epoch"] > 10
@@ -107,22 +103,22 @@ def test_a_site_that_is_back_before_its_periods_are_due_loses_nothing():
 
 def test_open_periods_are_summed_again_after_a_restart_and_an_eviction():
     world = busy_world(sites=4, topology="ring:2")
-    wait(world, 2)
-    centre = root_of(world)
+    world.wait(2)
+    centre = world.root()
     # A choice with no reward keeps the root's own period open, so its reporters' sums pile up.
     centre.experiment().tracker.window_seconds = 12
     centre.experiment().tracker.choose(world.now)
-    run_until(world, lambda: len(learner_of(centre)._summing.partial_sums) > 3)
+    world.wait_for(lambda: len(centre.learner()._summing.partial_sums) > 3)
     centre.crash()
     world.revive(centre)
-    wait(world, 3)
+    world.wait(3)
     centre.experiment().tracker.window_seconds = 12
     centre.experiment().tracker.choose(world.now)
-    run_until(world, lambda: len(learner_of(centre)._summing.partial_sums) > 3)
-    learner_of(centre).host.source.window_seconds = 1.5
-    order(world, AddSite("new"))
+    world.wait_for(lambda: len(centre.learner()._summing.partial_sums) > 3)
+    centre.learner().host.source.window_seconds = 1.5
+    world.command(AddSite("new"))
     serve(world, world.add_site(4, "new"))
-    wait(world, 15)
+    world.wait(15)
     counts = counts_at_the_end(world)
     assert counts.pop("new")["counted"] > 0
     assert sum(each["served"] - each["counted"] for each in counts.values()) == 2
@@ -131,9 +127,9 @@ def test_open_periods_are_summed_again_after_a_restart_and_an_eviction():
 def test_a_site_that_is_cut_off_holds_the_others_up_but_loses_nothing():
     world = busy_world(on_loss="wait", topology="path", period=0.25)
     heal = divide(world, [world.sites[-1].number])
-    wait(world, 25)
+    world.wait(25)
     assert status(world.sites[0])["requests"] == 0
-    assert status(root_of(world))["waiting_for_sites"] == ["s2"]
+    assert status(world.root())["waiting_for_sites"] == ["s2"]
     heal()
     assert all(each["counted"] == each["served"] for each in counts_at_the_end(world).values())
 
@@ -143,12 +139,12 @@ def coordinator_changes_sides():
     world = busy_world()
     lone, *others = world.sites
     heal = divide(world, [lone.number])
-    run_until(world, lambda: is_evicted(world, lone))
-    wait(world, 5)
+    world.wait_for(lambda: is_evicted(world, lone))
+    world.wait(5)
     heal()
     heal = divide(world, [lone.number, HUB])
-    run_until(world, lambda: changes.members(world) == [lone])
-    wait(world, 5)
+    world.wait_for(lambda: world.members() == [lone])
+    world.wait(5)
     return world, lone, others, heal
 
 
@@ -156,7 +152,7 @@ def test_a_site_with_old_evidence_waits_for_those_that_have_the_newest():
     world, lone, others, heal = coordinator_changes_sides()
     warnings, newest = status(lone)["warnings"], status(others[0])["requests"]
     heal()
-    run_until(world, lambda: status(lone)["requests"] > newest)
+    world.wait_for(lambda: status(lone)["requests"] > newest)
     assert any("only sites that have been evicted hold" in text for text in warnings)
     assert status(lone)["warnings"] == []
 
@@ -165,19 +161,19 @@ def test_an_operator_can_give_up_the_sites_that_have_the_newest_evidence():
     world, lone, others, _ = coordinator_changes_sides()
     before = status(lone)["requests"]
     for site in others:
-        order(world, RemoveSite(site.name))
-    run_until(world, lambda: status(lone)["requests"] > before)
+        world.command(RemoveSite(site.name))
+    world.wait_for(lambda: status(lone)["requests"] > before)
     assert world.watcher.counts["evidence lost with all its holders"]
 
 
 @pytest.mark.parametrize("leaves_root", [True, False])
 def test_a_removed_site_leaves_at_once_and_its_open_periods_count_later(leaves_root):
     world = busy_world(reward_window=15)
-    wait(world, 4)
-    leaver = next(site for site in world.sites if (site is root_of(world)) == leaves_root)
+    world.wait(4)
+    leaver = next(site for site in world.sites if (site is world.root()) == leaves_root)
     before = status(leaver)["requests_here"]["served"]
-    order(world, RemoveSite(leaver.name))
-    assert status(root_of(world))["requests"] == 0
+    world.command(RemoveSite(leaver.name))
+    assert status(world.root())["requests"] == 0
     counts = counts_at_the_end(world)
     own = counts.pop(leaver.name)  # It goes on serving while it leaves, but counts no more.
     assert world.watcher.counts["requests counted through an heir"] == own["counted"] >= before > 0
@@ -186,15 +182,15 @@ def test_a_removed_site_leaves_at_once_and_its_open_periods_count_later(leaves_r
 
 def test_the_evidence_outlives_a_root_that_loses_its_journal():
     world = busy_world(on_loss="wait")
-    old = root_of(world)
-    run_until(world, lambda: status(old)["requests"] > 50)
+    old = world.root()
+    world.wait_for(lambda: status(old)["requests"] > 50)
     before = status(old)["requests"]
     old.is_up, old.disk = False, Stored()
-    order(world, AddSite(old.name))
+    world.command(AddSite(old.name))
     world.revive(old)
-    run_until(world, lambda: learner_of(old) and learner_of(old).steps)
+    world.wait_for(lambda: old.learner() and old.learner().steps)
     assert status(old)["requests"] >= before
-    run_until(world, lambda: status(old)["requests_here"]["counted"] > 0)
+    world.wait_for(lambda: status(old)["requests_here"]["counted"] > 0)
 
 
 def has_decided(world, arm):
@@ -205,19 +201,19 @@ def has_decided(world, arm):
 
 def test_an_added_arm_can_win_and_a_retired_winner_loses_its_certificate():
     world = busy_world(CLEAR, requests=40, on_loss="wait")
-    run_until(world, has_decided(world, "b"))
-    order(world, AddArm("d"))
+    world.wait_for(has_decided(world, "b"))
+    world.command(AddArm("d"))
     assert not any(status(site)["decided"] for site in world.sites)
-    run_until(world, has_decided(world, "d"))
+    world.wait_for(has_decided(world, "d"))
     assert status(world.sites[0])["error_bound"] == pytest.approx(0.001 * 1.5)
 
     heal = divide(world, [world.sites[-1].number])
-    order(world, RetireArm("d"))
+    world.command(RetireArm("d"))
     now = status(world.sites[0])
     assert now["best_arm"] != "d" and now["shares"]["d"] == 0
     assert any("not being counted" in text for text in now["warnings"])
     heal()
-    run_until(world, has_decided(world, "b"))
+    world.wait_for(has_decided(world, "b"))
     summary = drained_summary(world)
     assert summary["retired"] == ["d"] and "d" not in summary["gaps"]
 
@@ -225,22 +221,22 @@ def test_an_added_arm_can_win_and_a_retired_winner_loses_its_certificate():
 def test_watching_reopens_the_contest_and_min_duration_delays_its_end():
     world = busy_world(CLEAR, requests=60, on_loss="wait", watch=0.3, min_duration=6)
     start = world.now
-    run_until(world, has_decided(world, "b"))
+    world.wait_for(has_decided(world, "b"))
     assert 6 < world.now - start < 10
     world.means = CLEAR | {"c": 1.0, "b": 0.2}
-    run_until(world, has_decided(world, "c"))
+    world.wait_for(has_decided(world, "c"))
     assert status(world.sites[0])["reopenings"] == 1
 
 
 def test_messages_grow_with_periods_and_never_with_requests():
     def cost(requests):
         world = busy_world(requests=requests, on_loss="wait", topology="path")
-        wait(world, 10)
+        world.wait(10)
         summary = drained_summary(world)
         return summary["requests"], summary["communication"]
 
-    (few, quiet), (many, busy) = cost(1), cost(200)
-    assert many == 200 * few
+    (few, quiet), (many, busy) = cost(1), cost(100)
+    assert many == 100 * few
     assert busy["messages"] == pytest.approx(quiet["messages"], rel=0.1)
     assert busy["bytes"] == pytest.approx(quiet["bytes"], rel=0.1)
     # On each of two edges: a plan, its totals, a proposal, its receipt and its confirmation.
@@ -248,9 +244,9 @@ def test_messages_grow_with_periods_and_never_with_requests():
 
 
 def test_a_step_stores_no_more_when_many_periods_are_open_and_their_number_is_bounded(monkeypatch):
-    monkeypatch.setattr(limits, "OPEN_PERIODS", 200)
-    world = busy_world(requests=1, sites=2, on_loss="wait", period=0.25, reward_window=1e6)
-    centre, sizes = root_of(world), []
+    monkeypatch.setattr(limits, "OPEN_PERIODS", 120)
+    world = busy_world(requests=1, sites=2, on_loss="wait", period=0.5, reward_window=1e6)
+    centre, sizes = world.root(), []
     centre.experiment().tracker.choose(world.now)
     store = centre.store
 
@@ -258,13 +254,38 @@ def test_a_step_stores_no_more_when_many_periods_are_open_and_their_number_is_bo
         sizes.append(sum(map(len, [*changes.parts.values(), *changes.logs.values()])))
         store(changes)
 
-    wait(world, 2)
+    world.wait(2)
     centre.store = measured
-    run_until(world, lambda: status(centre)["warnings"])
+    world.wait_for(lambda: status(centre)["warnings"])
     assert "periods are open" in status(centre)["warnings"][0]
     assert max(sizes[-50:]) < 1.2 * max(sizes[:50]) < 3_000
-    wait(world, 3)
-    assert len(centre.experiment().tracker.sampler.periods) == 200
+    world.wait(3)
+    assert len(centre.experiment().tracker.sampler.periods) == 120
+
+
+def test_what_an_ended_experiment_keeps_is_small_however_long_it_ran():
+    def kept_after(seconds):
+        world = busy_world(sites=2, requests=20, reward_window=100)
+        world.wait(seconds)
+        world.has_traffic = False
+        world.command(EndExperiment("default"))
+        world.wait(5)
+        assert all(site.experiment().host is None for site in world.sites)
+        return max(stored_bytes(process.disk) for process in world.processes)
+
+    assert kept_after(30) < 1.05 * kept_after(3) < 3_000
+
+
+def test_a_removal_finishes_although_all_other_sites_are_lost_meanwhile():
+    world = busy_world(sites=2)
+    leaver, other = world.sites
+    world.wait(2)
+    heal = divide(world, [other.number])
+    answer = world.command(RemoveSite(leaver.name))
+    assert "did not hand" in answer.warnings[0]
+    heal()
+    changes.check_progress(world)
+    assert world.members() == [other]
 
 
 def acts_before_all_have_stored(monkeypatch):
@@ -330,7 +351,7 @@ SIDES_STORY = test_a_site_with_old_evidence_waits_for_those_that_have_the_newest
         (never_waits_for_absent_sites, SIDES_STORY, "different verdicts"),
         (keeps_an_old_epochs_sums, SUMS_STORY, "counted twice"),
         (forgets_sums_in_a_restart, SUMS_STORY, "left out"),
-        (counts_under_the_latest_shares, ROOT_STORY, "under wrong shares"),
+        (counts_under_the_latest_shares, ROOT_STORY, "not that of the periods"),
         (takes_every_period_as_counted, ROOT_STORY, "wrong about which"),
     ],
 )

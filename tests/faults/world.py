@@ -29,8 +29,12 @@ from meshbandit_coordinator._results import summarise
 
 HUB = COORDINATOR
 OPERATOR = -2
-TICK_SECONDS = 0.25
-LATENCY_SECONDS = 0.15  # Long enough for a run to last as long as the faults do.
+
+
+def stored_bytes(disk):
+    logs = [entry for log in disk.logs.values() for entry in log]
+    rows = [value for _, value in disk.rows.scan(b"", b"\xff" * 8)]
+    return sum(map(len, [*disk.parts.values(), *disk.events, *logs, *rows]))
 
 
 class CrashError(Exception):
@@ -121,7 +125,7 @@ class Hub(Process):
     def send(self, route, data):
         self.may_crash()
         world = self.world
-        world.watcher.directive_sent(self, unpack_reply(data))
+        world.watcher.directive_sent(self, data)
         if not route.startswith(b"a"):
             world.send(self, world.operator, data, int(route))
         elif site := world.routes.get(route[1:]):  # Whoever last used the identity, as in ZeroMQ.
@@ -143,6 +147,7 @@ class Site(Process):
         world = self.world
         if not self.port or (world.may_move and world.random.random() < 0.5):
             self.port = next(world.ports)
+        world.listeners[self.address] = self
         feed = "live" if world.problem.scenario.live else "coordinator"
         earlier = read_record(self.disk, self.name, feed, "disk")
         self.key = earlier.secret if earlier else next(world.ports).to_bytes(32)
@@ -160,6 +165,10 @@ class Site(Process):
     def address(self):
         return f"tcp://host:{self.port}"
 
+    @property
+    def is_placed(self):
+        return self.is_up and self.core.record.site is not None
+
     def store(self, changes):
         super().store(changes)
         self.world.watcher.stored(self)
@@ -167,6 +176,12 @@ class Site(Process):
     def experiment(self, name="default"):
         experiments = self.core.experiments
         return experiments and experiments.by_name.get(name)
+
+    def learner(self, name="default"):
+        """None unless the site is up, and takes part in the experiment."""
+        experiment = self.experiment(name) if self.is_up else None
+        host = experiment and experiment.active_host
+        return host and host.learner
 
     def step(self):
         return self.handle(events.Ticked())
@@ -208,9 +223,9 @@ class Site(Process):
         if self.core.released is None:
             world.watcher.packet_sent(self, destination, data)
         contact = self.contacts[destination]
-        for site in world.sites:
-            if site.address == contact.address and site.key == contact.key:
-                world.send(self, site, data, contact.address)
+        site = world.listeners.get(contact.address)
+        if site is not None and (site.address, site.key) == (contact.address, contact.key):
+            world.send(self, site, data, contact.address)
 
 
 class Operator:
@@ -225,6 +240,7 @@ class Operator:
     def order(self, command, on_answer=lambda answer: None):
         number = next(self._numbers)
         self.waiting[number] = replace(command, number=number, protocol=VERSION), on_answer
+        self._send(self.waiting[number][0])
 
     def step(self):
         for command, _ in self.waiting.values():
@@ -243,17 +259,20 @@ class Operator:
 
 
 class World:
+    latency_seconds = 0.15  # Long enough for a run to last as long as the faults do.
     has_traffic = True  # Whether the applications are still making choices.
     stays = False  # Whether agents stay up after the end, as they do inside an application.
 
-    def __init__(self, problem, random, watcher):
+    def __init__(self, problem, random, watcher, tick_seconds=0.25):
         self.problem, self.random, self.watcher = problem, random, watcher
+        self.tick_seconds = tick_seconds
         self.now = 1_000.0
         self.loss = self.duplication = 0.0
         self.jitter_seconds = 0.01
         self.may_move = False
         self.blocked = set()  # Pairs of sender and receiver.
         self.counts = Counter()
+        self.listeners = {}  # By address, the process that has had it.
         self.routes = {}  # By identity, the process that last spoke to the coordinator.
         self.ports, self._order, self._events = count(1), count(), []
         self.results, self.operator = Results(self), Operator(self)
@@ -274,7 +293,7 @@ class World:
 
     def _switch_on(self, process):
         self.after(self.random.random(), self.revive, process)
-        self.after(1 + self.random.random() * TICK_SECONDS, self._tick, process)
+        self.after(1 + self.random.random() * self.tick_seconds, self._tick, process)
 
     def after(self, seconds, action, *arguments):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), action, arguments))
@@ -299,7 +318,7 @@ class World:
         copies = 1 + (random.random() < self.duplication)
         self.counts["duplicates"] += copies - 1
         for _ in range(copies):
-            seconds = LATENCY_SECONDS + self.jitter_seconds * random.random() ** 4
+            seconds = self.latency_seconds + self.jitter_seconds * random.random() ** 4
             self.after(seconds, self._deliver, receiver, sender.number, sender.key, data, route)
 
     def _deliver(self, process, *message):
@@ -311,4 +330,4 @@ class World:
     def _tick(self, process):
         if process.is_up and process.paused_until <= self.now:
             process.step()
-        self.after(TICK_SECONDS, self._tick, process)
+        self.after(self.tick_seconds, self._tick, process)

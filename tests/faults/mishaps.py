@@ -1,0 +1,118 @@
+"""The faults that a schedule can pick. Each strikes at once, and most heal by themselves."""
+
+from faults.world import HUB
+from meshbandit._state import Stored
+
+LONGEST_SECONDS = 6
+
+
+def spoil_network(world):
+    """Messages are lost, repeated and reordered, and a restarted agent may have a new address."""
+    random = world.random
+    world.loss, world.duplication = random.choice((0, 0.03, 0.2)), random.choice((0, 0.2))
+    world.jitter_seconds, world.may_move = random.choice((0.05, 0.3, 2)), True
+
+
+def mend_network(world):
+    world.loss, world.duplication, world.jitter_seconds = 0, 0, 0.01
+
+
+def crash(world, process=None):
+    """The process dies in its next step, before or after any one of its writes and sends."""
+    process = process or world.random.choice(world.processes)
+    process.is_doomed = process.is_up
+    world.after(world.random.uniform(0.3, LONGEST_SECONDS), world.revive, process)
+
+
+def pause(world):
+    world.counts["pauses"] += 1
+    process = world.random.choice(world.processes)
+    process.paused_until = world.now + world.random.uniform(0, LONGEST_SECONDS)
+
+
+def partition(world):
+    """Between two random sides, in one direction or both."""
+    world.counts["partitions"] += 1
+    random, numbers = world.random, [process.number for process in world.processes]
+    side = random.sample(numbers, random.randint(1, len(numbers) - 1))
+    heal = divide(world, side, is_one_way=random.random() < 0.3)
+    world.after(random.uniform(0, LONGEST_SECONDS), heal)
+
+
+def divide(world, side, *, is_one_way=False):
+    """Cut these processes off from all the others, and return the function that heals that."""
+    others = {process.number for process in world.processes} - set(side)
+    pairs = {(a, b) for a in side for b in others}
+    pairs |= set() if is_one_way else {(b, a) for a, b in pairs}
+    pairs -= world.blocked
+    world.blocked |= pairs
+    return lambda: world.blocked.difference_update(pairs)
+
+
+def destroy(world, site=None):
+    """A site goes for good."""
+    site = site or world.random.choice(world.sites)
+    if site.is_placed:
+        site.is_up, site.has_ended = False, True
+        world.counts["lost sites"] += 1
+
+
+def cut(world):
+    """One link goes for good."""
+    a, b = world.random.choice(world.problem.graph.edges.tolist())
+    world.blocked |= {(a, b), (b, a)}
+    world.counts["cut links"] += 1
+
+
+def fill_disk(world):
+    """The coordinator cannot write results for a while."""
+    world.results.is_full = True
+    world.after(world.random.uniform(1, LONGEST_SECONDS), setattr, world.results, "is_full", False)
+
+
+# The rest are for a LiveWorld, which goes on without a site and can take it back.
+
+
+def destroy_one_of_many(world):
+    """Often the root. At least two sites are left."""
+    living = [site for site in world.sites if not site.has_ended and site.disk.parts]
+    if len(living) > 2:
+        destroy(world, world.random.choice([world.root(), *living]))
+
+
+def lose_journal(world):
+    """A site's agent starts again with an empty disk, and is refused until it is allowed in."""
+    site = world.random.choice(world.sites)
+    if site.is_placed:
+        site.is_up, site.disk, site.may_be_refused = False, Stored(), True
+        world.after(1, world.keep_restarting, site)
+        world.counts["lost journals"] += 1
+
+
+def cut_off_the_root(world, tries=15):
+    """Just when it has counted a period that not every site has heard of, if that comes soon."""
+    random, root = world.random, world.root()
+    if root is None or not world.is_stormy:
+        return
+    agreement = getattr(root.learner(), "agreement", None)
+    if tries and agreement and agreement.is_settled:
+        world.after(0.1, cut_off_the_root, world, tries - 1)
+        return
+    side = [root.number] + [site.number for site in world.sites if random.random() < 0.2]
+    world.after(random.uniform(3, 9), divide(world, side))
+    world.counts["roots cut off"] += 1
+
+
+def change_sides(world):
+    """The coordinator sees only some sites, and then only the others."""
+    random, numbers = world.random, [site.number for site in world.sites]
+    side = random.sample(numbers, random.randint(1, len(numbers) - 1))
+    heal, seconds = divide(world, side), random.uniform(4, 7)
+
+    def cross():
+        heal()
+        if world.is_stormy:
+            world.after(seconds, divide(world, [*side, HUB]))
+            world.counts["changes of side"] += 1
+
+    world.after(seconds, cross)
