@@ -83,6 +83,11 @@ class Context:
             raise InputError(
                 "only a mesh that `meshbandit coordinator --live` began can be changed"
             )
+        agents = self.session.agents
+        if not agents.has_heard_any:  # Only an agent can show that the journal was rolled back.
+            yield from self.poll()
+        if agents.rollback is not None:
+            raise RunError(agents.rollback)
         if self._old_sites():  # They may have been upgraded since they last spoke.
             yield from self.poll(self._old_sites())
         if old := sorted(self._old_sites()):

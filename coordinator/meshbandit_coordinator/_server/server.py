@@ -90,7 +90,7 @@ class Coordinator:
         if lost := self._journal.stored.lost_writes:
             log.warning(
                 "the journal has lost its last %s writes, to a damaged log or a restored backup."
-                " Repeat any command that was given shortly before",
+                " Any change to the mesh that was in them is gone",
                 f"{lost:,}",
             )
         return self._journal.stored

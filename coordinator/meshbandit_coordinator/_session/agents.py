@@ -36,6 +36,7 @@ class Agents:
         self.admissions = Admissions(mesh, records.agents)
         self.messages: list[tuple[bytes, bytes]] = []  # Since the last event's effects.
         self.notices: list[Notice] = []
+        self.rollback: str | None = None  # Set if an agent knows of changes that the journal lacks.
         self._polls: list[StatusPoll] = []
         self._revisions: dict[bytes, int] = {}  # The latest that each agent is known to follow.
         self._sightings: defaultdict[int, Sightings] = defaultdict(Sightings)
@@ -71,9 +72,21 @@ class Agents:
     def is_polling(self) -> bool:
         return bool(self._polls)
 
+    @property
+    def has_heard_any(self) -> bool:
+        """Whether an agent has spoken since this process started."""
+        return bool(self._revisions)
+
     def check(self, status: Status) -> None:
         """Raises PeerError for a status that cannot be true."""
         mesh = self._mesh
+        if status.revision > mesh.record.revision and status.identity in self.admissions.agents:
+            # Any further change would reuse the number of one that agents already follow.
+            self.rollback = (
+                "the coordinator's journal is older than the mesh, which has changed since. Start"
+                " the coordinator with a newer copy of its --state; until then nothing can change"
+            )
+            raise PeerError(self.rollback)
         experiments = {each.config.number: each for each in mesh.experiments.values()}
         fits = all(site < len(mesh.record.sites) for site in status.silent)
         for number, report in status.reports.items():
