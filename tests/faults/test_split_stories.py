@@ -215,7 +215,7 @@ def test_an_added_arm_can_win_and_a_retired_winner_loses_its_certificate():
     heal()
     world.wait_for(has_decided(world, "b"))
     summary = drained_summary(world)
-    assert summary["retired"] == ["d"] and "d" not in summary["gaps"]
+    assert summary["retired"] == ["d"] and "d" not in summary["gaps"] | summary["eliminated"]
 
 
 def test_watching_reopens_the_contest_and_min_duration_delays_its_end():
@@ -286,6 +286,15 @@ def test_a_removal_finishes_although_all_other_sites_are_lost_meanwhile():
     heal()
     changes.check_progress(world)
     assert world.members() == [other]
+
+
+def test_evicted_sites_that_need_each_others_links_return_together():
+    world = busy_world(topology="directed-ring")
+    heal = divide(world, [1, 2])
+    world.wait_for(lambda: len(world.members()) == 1)
+    heal()
+    changes.check_progress(world)
+    assert world.members() == world.sites
 
 
 def acts_before_all_have_stored(monkeypatch):

@@ -84,7 +84,7 @@ def _experiment_status(experiment: Experiment, now: float) -> dict[str, Any]:
         "policy": config.policy.name,
         "epoch": host.assignment.epoch if host else None,
         "rounds": host.message_counts.rounds if host else 0,
-        **answer(experiment.estimates(), config.arms, config.scale, config.weights),
+        **answer(experiment.estimates(), config.arms, config.scale, config.weights, config.retired),
         "error_bound": min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
         "retired": [config.arms[arm] for arm in config.retired],
         "serving": None if config.serve is None else config.arms[config.serve],

@@ -1,7 +1,7 @@
 """Beliefs in the user's own names and units, as status and summaries show them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,19 @@ def question(scale: Scale, weights: str) -> dict[str, Any]:
 
 
 def answer(
-    view: Estimates | None, arms: Sequence[str], scale: Scale, weights: str = "equal"
+    view: Estimates | None,
+    arms: Sequence[str],
+    scale: Scale,
+    weights: str = "equal",
+    retired: Collection[int] = (),
 ) -> dict[str, Any]:
-    """The fields of a summary that say which arm is best, and in what sense."""
+    """The fields of a summary that say which arm is best, and in what sense.
+
+    A retired arm is neither a candidate nor eliminated.
+    """
     view = view and view.with_arms(len(arms))
     left_at = view.left_at if view else [0] * len(arms)
+    in_play = [arm for arm in range(len(arms)) if arm not in retired]
 
     def in_units(values: Sequence[float | None] | None, arm: int) -> float | None:
         value = values[arm] if values else None
@@ -60,9 +68,11 @@ def answer(
         "decided": bool(view and view.decided_at is not None),
         "decided_at": view.decided_at if view else None,
         **question(scale, weights),
-        "candidates": [name for name, slot in zip(arms, left_at, strict=True) if not slot],
+        "candidates": [arms[arm] for arm in in_play if not left_at[arm]],
         "eliminated": {
-            arms[arm]: left_at[arm] for arm in np.argsort(left_at, kind="stable") if left_at[arm]
+            arms[arm]: left_at[arm]
+            for arm in sorted(in_play, key=left_at.__getitem__)
+            if left_at[arm]
         },
         "estimates": {
             name: {

@@ -18,6 +18,7 @@ from meshbandit_coordinator._membership import Experiment, Outcome
 
 def start(context: Context, command: StartExperiment) -> Steps[Done]:
     yield from context.require_changeable()
+    yield from context.wait_for_removal()
     mesh, name = context.mesh, command.name
     check_name(name, "an experiment")
     known = mesh.experiments.get(name)

@@ -127,12 +127,10 @@ def _has_handed_over(mesh: Mesh, site: int) -> bool:
 def _wait_for_turn(context: Context) -> Steps[None]:
     """Each change of the graph is checked against the one that the change before it has left."""
     yield from context.require_changeable()
-    record = context.mesh.record
-    if not record.has_started:
+    if not context.mesh.record.has_started:
         missing = listing(context.session.agents.admissions.missing())
         raise InputError(f"sites can change once the first ones have joined; missing: {missing}")
-    while any(site.membership == "leaving" for site in record.sites):
-        yield
+    yield from context.wait_for_removal()
 
 
 def _number(mesh: Mesh, name: str) -> int:

@@ -77,6 +77,11 @@ class Context:
                 break
         return self.unreached(poll.answered)
 
+    def wait_for_removal(self) -> Steps[None]:
+        """Until no site is leaving, so that a change is checked against the graph that stays."""
+        while self.session.sites.is_seeing_off:
+            yield
+
     def require_changeable(self) -> Steps[None]:
         """Only a live mesh can change, and only once all its agents understand changes."""
         if self.session.ends_when_finished:

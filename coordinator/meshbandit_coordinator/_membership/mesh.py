@@ -161,22 +161,35 @@ class Mesh:
         self.rewire(members, self.topology.edges_with(site), [], f"{name} was added", renews=True)
         self.record.sites[site].membership = "member"
 
-    def take_back(self, site: int, reason: str, *, renews: bool = False) -> None:
-        """Let a site take part again. If its links lead nowhere, the operator's word adds some."""
+    def take_back(
+        self, site: int, reason: str, *, renews: bool = False, waiting: Collection[int] = ()
+    ) -> None:
+        """Let a site take part again. If its links lead nowhere, the operator's word adds some.
+
+        Some sites can only return together, as on a directed ring. So if this one cannot alone,
+        those of the ``waiting`` that it is linked to come with it.
+        """
         record, entry = self.record, self.record.sites[site]
         members, edges = sorted({*self.present(), site}), record.edges
         cuts = [cut for cut in record.cuts if site not in cut]
-        if entry.is_awaited and not self._would_do(self.topology.among(members, edges, cuts)):
-            edges, cuts = self.topology.edges_with(site), []
-        self.rewire(
-            members,
-            edges,
-            cuts,
-            reason,
-            renews=renews,
-            must_include=[site] if entry.is_awaited else [],
-        )
-        entry.membership, entry.reason, entry.is_awaited = "member", None, False
+        if not self._would_do(self.topology.among(members, edges, cuts)):
+            if entry.is_awaited:
+                edges, cuts = self.topology.edges_with(site), []
+            elif waiting:
+                cuts = [cut for cut in cuts if set(cut).isdisjoint(waiting)]
+                members = sorted({*members, *self._linked_to(site, {*members, *waiting}, cuts)})
+        returning = {site} | set(members).difference(self.present())
+        awaited = [each for each in returning if record.sites[each].is_awaited]
+        self.rewire(members, edges, cuts, reason, renews=renews, must_include=awaited)
+        for each in returning:
+            entry = record.sites[each]
+            entry.membership, entry.reason, entry.is_awaited = "member", None, False
+
+    def _linked_to(self, site: int, among: set[int], cuts: list[Edge]) -> list[int]:
+        """Those of some sites that can reach this one, and that it can reach."""
+        sites = sorted(among)
+        parts = self.topology.among(sites, self.record.edges, cuts).parts()
+        return next([sites[rank] for rank in part] for part in parts if sites.index(site) in part)
 
     def check_removal(self, site: int) -> tuple[list[int], list[Edge] | None, list[Edge]]:
         """The members, edges and cuts that would be left."""

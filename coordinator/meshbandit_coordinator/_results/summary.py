@@ -55,7 +55,7 @@ def summarise(
         "experiment": config.name,
         "agents": len(sites),
         "horizon": problem.horizon,
-        **answer(view, arms, problem.scale, config.weights),
+        **answer(view, arms, problem.scale, config.weights, config.retired),
         **request_facts(experiment, view),
         "retired": [arms[arm] for arm in config.retired],
         "serving": None if served is None else arms[served],

@@ -16,6 +16,7 @@ class SiteChanges:
     def __init__(self, mesh: Mesh, agents: Agents, records: Records) -> None:
         self._mesh, self._agents, self._records = mesh, agents, records
         self._not_before: dict[int, float] = {}  # When an evicted site may next be taken back.
+        self._turned_away: dict[int, float] = {}  # When an evicted site last could not be.
 
     @property
     def is_seeing_off(self) -> bool:
@@ -61,13 +62,24 @@ class SiteChanges:
         is_due = entry.is_awaited or now >= self._not_before.get(site, now)
         is_back = entry.is_awaited or (entry.membership == "evicted" and is_due)
         if is_back and not self.is_seeing_off:
-            try:
-                self._mesh.take_back(site, f"{entry.name} came back", renews=bool(status.failures))
-            except InputError as error:
-                text = f"{entry.name} is back, but cannot take part yet: {error}"
-                self._agents.notices.append(Notice(text, ("back", site)))
-            else:
-                self._say(f"{entry.name} takes part")
+            self._take_back(site, now, renews=bool(status.failures))
+
+    def _take_back(self, site: int, now: float, *, renews: bool) -> None:
+        mesh, name = self._mesh, self._mesh.name_of(site)
+        waiting = [
+            other
+            for other, time in self._turned_away.items()
+            if mesh.record.sites[other].membership == "evicted"
+            and now - time < mesh.config.patience_seconds
+        ]
+        try:
+            mesh.take_back(site, f"{name} came back", renews=renews, waiting=waiting)
+        except InputError as error:
+            self._turned_away[site] = now
+            text = f"{name} is back, but cannot take part yet: {error}"
+            self._agents.notices.append(Notice(text, ("back", site)))
+        else:
+            self._say(f"{name} takes part")
 
     def admit(self, status: Status) -> AgentRecord:
         """Give a site that an operator has opened to a new agent, or raise InputError."""
