@@ -5,8 +5,8 @@ from meshbandit._core.events import COORDINATOR, Event
 from meshbandit._core.experiment import Experiment, Phase
 from meshbandit._core.live_status import live_status
 from meshbandit._core.records import SiteRecord, read_record
-from meshbandit._core.reporter import STOPPED
 from meshbandit._core.site_core import TICK_SECONDS, SiteCore
+from meshbandit._core.withholding import STOPPED
 
 __all__ = [
     "COORDINATOR",

@@ -7,9 +7,9 @@ from enum import Enum
 
 import numpy as np
 
-from meshbandit._base import RunError, blame
+from meshbandit._base import InputError, RunError, blame
 from meshbandit._core.records import Placement, estimates_part, placement_part, read_placement
-from meshbandit._core.withholding import public_part
+from meshbandit._core.withholding import NOT_PRIVATE, public_part
 from meshbandit._learning import Alarm, LearnerHost, Observations, reward_alarms
 from meshbandit._links import StaleJournalError
 from meshbandit._policies import Description
@@ -47,7 +47,7 @@ class Phase(Enum):
 
 _OVER = {Phase.CLOSED, Phase.ENDED}
 _TRANSITIONS = {
-    Phase.WAITING: {Phase.LEARNING, *_OVER},
+    Phase.WAITING: {Phase.LEARNING, Phase.FAILED, *_OVER},
     Phase.LEARNING: {Phase.LEARNING, Phase.LEAVING, Phase.LEFT_OUT, Phase.FAILED, *_OVER},
     Phase.LEAVING: {Phase.LEFT_OUT, Phase.FAILED, *_OVER},
     Phase.LEFT_OUT: {Phase.LEARNING, *_OVER},
@@ -64,6 +64,7 @@ class Equipment:
 
     secret: bytes
     serves_choices: bool  # To an application, which must be answered whatever goes wrong.
+    requires_privacy: bool  # It takes no part in an experiment that is not private.
     supply: Supply
     find_policy: Callable[[PolicySettings], Description]
     stored: Stored
@@ -92,6 +93,18 @@ class Experiment:
         self._obsolete_parts: list[str] = []
         self._last_estimates: Estimates | None = None
         self._restore(equipment.stored, now)
+        self._is_refused = equipment.requires_privacy and not config.private
+        if self._is_refused and config.state == "running":
+            self._refuse()
+
+    def _refuse(self) -> None:
+        """An agent that serves an application goes on doing so, and sends nothing of it."""
+        if not self._equipment.serves_choices:
+            raise InputError(NOT_PRIVATE)
+        self._enter(Phase.FAILED)
+        self.failure = NOT_PRIVATE
+        text = f"this site takes no part in experiment {self.config.name}: {NOT_PRIVATE}"
+        self._equipment.observations.notices.append(Notice(text))
 
     def _restore(self, stored: Stored, now: float) -> None:
         if self.tracker is not None:
@@ -173,6 +186,8 @@ class Experiment:
     def assign(self, assignment: Assignment | None, now: float) -> bool:
         """Take part in an epoch or, with None, be left out. True if an epoch has begun."""
         host = self.host
+        if self._is_refused:
+            return False
         if assignment is None:
             self._enter(Phase.LEFT_OUT)
             return False
@@ -281,7 +296,7 @@ class Experiment:
     def report_for_coordinator(self) -> Report:
         """Of a private experiment, only what does not depend on this site's rewards."""
         report, tracker = self.report(), self.tracker
-        if not self.config.private:
+        if not (self.config.private or self._is_refused):
             return report
         # A plan's choices depend on how soon rewards come, and measurements on how they go.
         is_drawn = tracker is not None and tracker.sampler.shares is not None

@@ -3,11 +3,8 @@
 from meshbandit._core.experiment import Phase
 from meshbandit._core.experiments import Experiments
 from meshbandit._core.records import SiteRecord
-from meshbandit._core.withholding import WITHHELD_REASON
+from meshbandit._core.withholding import public_reason
 from meshbandit._protocol import Report, Status
-
-RELEASED, STOPPED = "it was released", "it was stopped"
-"""The reasons for leaving that are no errors."""
 
 _RETRY_SECONDS = 1.0
 _QUIET_PINGS = 3
@@ -21,7 +18,7 @@ class Reporter:
         self._identity, self._record = identity, record
         self.answered_at = now  # When the coordinator last spoke, or the wait for it began.
         self.is_registered = False  # The coordinator is known to have this agent's contact.
-        self.withholds_errors = False  # The mesh has a private experiment.
+        self.withholds_errors = False  # The site, or an experiment of the mesh, is private.
         self._request = 0  # A status request that has yet to be answered.
         self._is_owed = False
         self._due_at = now  # The earliest time for the next status.
@@ -79,8 +76,7 @@ class Reporter:
         return status
 
     def _as_told(self, reason: str) -> str:
-        is_withheld = self.withholds_errors and reason not in (RELEASED, STOPPED)
-        return WITHHELD_REASON if is_withheld else reason[:_TEXT_CHARACTERS]
+        return public_reason(reason) if self.withholds_errors else reason[:_TEXT_CHARACTERS]
 
 
 def _reports(experiments: Experiments) -> dict[int, Report]:

@@ -10,7 +10,8 @@ from meshbandit._core.events import COORDINATOR, Event, SiteEffects
 from meshbandit._core.experiment import Equipment, Supply
 from meshbandit._core.experiments import Experiments
 from meshbandit._core.records import SiteRecord
-from meshbandit._core.reporter import RELEASED, Reporter
+from meshbandit._core.reporter import Reporter
+from meshbandit._core.withholding import RELEASED
 from meshbandit._learning import LearnerHost, Observations
 from meshbandit._links import answer_twin
 from meshbandit._policies import Description, describe_built_in
@@ -45,6 +46,7 @@ class SiteCore:
         now: float,
         *,
         traces: bool = False,
+        requires_privacy: bool = False,
         find_policy: Callable[[PolicySettings], Description] = describe_built_in,
     ) -> None:
         """``stored`` is None for an agent that keeps no journal."""
@@ -58,6 +60,7 @@ class SiteCore:
         self._equipment = Equipment(
             secret=record.secret,
             serves_choices=record.feed == "live",
+            requires_privacy=requires_privacy,
             supply=supply,
             find_policy=find_policy,
             stored=stored,
@@ -214,7 +217,8 @@ class SiteCore:
         observations = self._equipment.observations
         if observations.trace is None and (self._traces or mesh.trace):
             observations.trace = []
-        self.reporter.withholds_errors = any(each.private for each in mesh.experiments)
+        has_private = any(each.private for each in mesh.experiments)
+        self.reporter.withholds_errors = has_private or self._equipment.requires_privacy
         if self.experiments is None:
             self.experiments = Experiments(mesh, self.record.membership, self._equipment, now)
         else:

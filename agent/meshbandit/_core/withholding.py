@@ -2,8 +2,14 @@
 
 from meshbandit._protocol import Report
 
-WITHHELD_REASON = "the cause is in the site's own log, as the experiment is private"
-"""Stands for the text of an error, which may quote a reward or a row of the site's file."""
+RELEASED, STOPPED = "it was released", "it was stopped"
+NOT_PRIVATE = "the agent was started with --private, and the experiment was not"
+
+
+def public_reason(reason: str) -> str:
+    """Why a site leaves or fails. An error's text may quote a reward, or a row of its file."""
+    is_fixed_text = reason in (RELEASED, STOPPED, NOT_PRIVATE)
+    return reason if is_fixed_text else "the site is private, so only its own log has the cause"
 
 
 def public_part(report: Report, served: list[int] | None) -> Report:

@@ -116,6 +116,9 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
         "Recovery", "DIR", "Keep a journal here, so that the agent can crash and resume.",
         in_join=True)] | None = None
 
+    private: Annotated[bool, about(
+        "Run", None, "Take part only in private experiments, whatever the coordinator says.",
+        in_join=True)] = False
     policy: Annotated[str, about(
         "Run", "MODULE:CLASS", "Allow the run to use this policy of your own.")] | None = None
     out: Annotated[Path, about(

@@ -111,6 +111,7 @@ class Agent:
             stored,
             clock(),
             traces=options.trace,
+            requires_privacy=options.private,
             find_policy=find_policy,
         )
         self._auditor = Auditor(self.core, self._decision_log, self.store, self._throttle)
