@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 QUICK := -m "not system and not cluster"
 
-.PHONY: run test test-system test-lowest test-cluster lint bench pin
+.PHONY: run test test-system test-lowest test-cluster soak lint bench pin
 
 run: $(VENV)/.product
 	$(BIN)/meshbandit run $(ARGS)
@@ -18,10 +18,10 @@ test-system: $(VENV)/.dev
 	$(BIN)/pytest -m system $(ARGS)
 
 # The tests of `make test`, with every library at the lowest version that pyproject.toml allows.
-test-lowest:
-	$(PYTHON) -m venv --clear $(VENV)-lowest
+test-lowest: $(VENV)/.dev
+	$(PYTHON) -m venv --clear --without-pip $(VENV)-lowest
 	sed -nE 's/.*"([a-z0-9-]+)>=([0-9.]+)".*/\1==\2/p' pyproject.toml > $(VENV)-lowest/lowest.txt
-	$(VENV)-lowest/bin/python -m pip install --quiet --constraint $(VENV)-lowest/lowest.txt --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --constraint $(VENV)-lowest/lowest.txt --editable ".[dev]"
 	$(VENV)-lowest/bin/pytest $(PARALLEL) $(QUICK) $(ARGS)
 
 # Applies deploy/kubernetes to a cluster that it makes and removes. Needs root and micromamba.
@@ -31,6 +31,10 @@ test-cluster: $(VENV)/.dev $(VENV)/kubernetes
 $(VENV)/kubernetes: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(abspath $@) --override-channels --channel conda-forge \
 		kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd cni-plugins coredns
+
+# A live mesh under traffic for 20 minutes, with 200 kills, partitions and changes. Needs root.
+soak: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
