@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from support import ROOT
-from system.containers import WAIT_SECONDS, docker, output_of
+from system.containers import WAIT_SECONDS, copy_manifests, docker, output_of
 
 PROGRAMS = Path(sys.prefix, "kubernetes")  # `make test-cluster` installs them.
 CONTAINER_CGROUPS = "**/k8s.io/*/"
@@ -109,9 +108,7 @@ class Namespace:
 
     def __init__(self, cluster, folder):
         self.cluster, self.name = cluster, f"test-{secrets.token_hex(4)}"
-        self.manifests = shutil.copytree(ROOT / "deploy/kubernetes", folder / "kubernetes")
-        for name in ("token", "live/token", "live/http-token"):
-            (self.manifests / name).write_text(secrets.token_hex(16) + "\n")
+        self.manifests = copy_manifests(folder)
         self.kubectl("create", "namespace", self.name)
 
     def attempt(self, *words):

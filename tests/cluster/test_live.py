@@ -31,8 +31,8 @@ def upgrade(namespace, name):
     assert before.isdisjoint(namespace.get("pod", pod)["metadata"]["uid"] for pod in PODS)
 
 
-def collect(namespace):
-    words = "meshbandit", "collect", "--join", "tcp://localhost", "--json"
+def operate(namespace, *command):
+    words = "meshbandit", *command, "--join", "tcp://localhost", "--json"
     return json.loads(namespace.kubectl("exec", "meshbandit-coordinator-0", "--", *words))
 
 
@@ -86,7 +86,11 @@ def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_appl
     namespace.kubectl("delete", "pod", "meshbandit-coordinator-0")
     namespace.kubectl("rollout", "status", AGENTS)
     upgrade(namespace, "live")
-    wait_for(lambda: collect(namespace)["decided"])
+    wait_for(lambda: operate(namespace, "collect")["decided"])
+    operate(namespace, "site", "add", "site-3")
+    namespace.edit("live/kustomization.yaml", "count: 3", "count: 4")
+    apply(namespace, "live")
+    assert "site-3" in operate(namespace, "collect")["epochs"][-1]["sites"]
 
     namespace.kubectl("delete", "pod", "application")
     counts = last_counts()
@@ -94,7 +98,7 @@ def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_appl
     namespace.kubectl("delete", "--kustomize", namespace.manifests / "live", "--cascade=foreground")
     apply(namespace, "live")
     namespace.kubectl("rollout", "status", "statefulset/meshbandit-coordinator")
-    summary = collect(namespace)
+    summary = operate(namespace, "collect")
     assert (summary["best_arm"], rewarded(summary)) == ("variant", counts["rewarded"])
 
     namespace.kubectl("delete", "--kustomize", namespace.manifests / "live", "--cascade=foreground")
@@ -116,4 +120,4 @@ def test_as_sidecars_agents_answer_every_call_through_an_upgrade(namespace):
     upgrade(namespace, "sidecar")
     before = [last_counts() for last_counts in before]
     assert [counts["retried"] for counts in before] == [0, 0, 0]
-    assert rewarded(collect(namespace)) >= sum(counts["rewarded"] for counts in before) > 0
+    assert rewarded(operate(namespace, "collect")) >= sum(counts["rewarded"] for counts in before) > 0

@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import subprocess
+import sysconfig
 
 import pytest
 from support import ROOT, until
@@ -51,6 +52,16 @@ def copy_checkout(folder):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
+
+
+def copy_manifests(parent):
+    """deploy/kubernetes, with the tokens and the key made by the manual's own commands."""
+    folder = shutil.copytree(ROOT / "deploy/kubernetes", parent / "deploy/kubernetes")
+    manual = (ROOT / "docs/kubernetes.md").read_text()
+    commands = re.findall(r"^(?:openssl|meshbandit key) .*", manual, re.MULTILINE)
+    path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+    output_of("sh", "-ec", "\n".join(commands), cwd=parent, env=os.environ | {"PATH": path})
+    return folder
 
 
 def same_learning(first, second):

@@ -9,18 +9,16 @@ from contextlib import ExitStack
 import pytest
 import yaml
 from kubernetes_validate import validate
-from support import ROOT, summary_of
-from system.containers import SYSTEM, docker, output_of, require, same_learning
+from support import summary_of
+from system.containers import SYSTEM, copy_manifests, docker, output_of, require, same_learning
 
 pytestmark = SYSTEM
 
 
 def built(tmp_path, name="."):
     require(shutil.which("kustomize"), "kustomize; .ci/install-system installs it")
-    folder = shutil.copytree(ROOT / "deploy" / "kubernetes", tmp_path / "kubernetes")
-    for token in ("token", "live/token", "live/http-token"):
-        (folder / token).write_text(secrets.token_hex(16) + "\n")
-    return list(yaml.safe_load_all(output_of("kustomize", "build", folder / name)))
+    text = output_of("kustomize", "build", copy_manifests(tmp_path) / name)
+    return list(yaml.safe_load_all(text))
 
 
 def only(objects, kind, name="meshbandit"):

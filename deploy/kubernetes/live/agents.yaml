@@ -72,6 +72,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.labels['apps.kubernetes.io/pod-index']
+            - name: MESHBANDIT_COORDINATOR_KEY
+              valueFrom:
+                configMapKeyRef: {name: meshbandit-coordinator-key, key: coordinator-key}
           ports:
             - name: http
               containerPort: 8080

@@ -43,9 +43,12 @@ spec:
             - --bind=tcp://0.0.0.0:7400
             - --state=/work/state
           env:
-            - name: MESHBANDIT_TOKEN  # Also for the commands that you run with `kubectl exec`.
+            - name: MESHBANDIT_TOKEN
               valueFrom:
                 secretKeyRef: {name: meshbandit-token, key: token}
+            - name: MESHBANDIT_OPERATOR_TOKEN  # Also for commands that you run with `kubectl exec`.
+              valueFrom:
+                secretKeyRef: {name: meshbandit-operator-token, key: operator-token}
           ports:
             - name: control
               containerPort: 7400

@@ -1,8 +1,5 @@
 # A live mesh, in which each agent is a service that applications call.
-#
-# openssl rand -hex 16 > deploy/kubernetes/live/token
-# openssl rand -hex 16 > deploy/kubernetes/live/http-token
-# kubectl apply --kustomize deploy/kubernetes/live
+# docs/kubernetes.md says how to make the tokens and the key that are named below.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -25,6 +22,10 @@ secretGenerator:
     files: [http-token]
     options:
       disableNameSuffixHash: true  # Your applications refer to it by name.
+  - name: meshbandit-operator-token
+    files: [operator-token]
 configMapGenerator:
+  - name: meshbandit-coordinator-key
+    files: [coordinator-key]
   - name: meshbandit-scenario
     files: [scenario.toml]
