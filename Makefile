@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 QUICK := -m "not system and not cluster"
+# Tests start hundreds of processes, each of which would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-system test-lowest test-cluster soak lint bench pin
 

@@ -120,4 +120,6 @@ def test_as_sidecars_agents_answer_every_call_through_an_upgrade(namespace):
     upgrade(namespace, "sidecar")
     before = [last_counts() for last_counts in before]
     assert [counts["retried"] for counts in before] == [0, 0, 0]
-    assert rewarded(operate(namespace, "collect")) >= sum(counts["rewarded"] for counts in before) > 0
+    assert (
+        rewarded(operate(namespace, "collect")) >= sum(counts["rewarded"] for counts in before) > 0
+    )

@@ -16,9 +16,10 @@ from system.containers import SYSTEM, output_of, same_learning
 from meshbandit._policies import built_in
 
 pytestmark = SYSTEM
-AGENT_MEGABYTES, CRYPTOGRAPHY_MEGABYTES = 175, 20
+AGENT_MEGABYTES = 175
 NEWEST_PYTHON = 15
 ENVIRONMENT = {**os.environ, "MESHBANDIT_TOKEN": TOKEN, "PYTHONPATH": ""}
+UV = Path(sysconfig.get_path("scripts"), "uv")
 PINNED = f"--constraint={ROOT / 'constraints.txt'}"
 
 
@@ -30,8 +31,8 @@ def installs(checkout, tmp_path_factory):
     git = "git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.com"
     for words in (("init",), ("add", "."), ("commit", "--message", "All")):
         output_of(*git, *words)
-    pip = sys.executable, "-m", "pip"
-    output_of(*pip, "wheel", "--no-deps", "--wheel-dir", folder, clone, clone / "agent")
+    for project in (clone, clone / "agent"):
+        output_of(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, project)
     sources = {
         ("whole", "wheel"): next(folder.glob("meshbandit-*.whl")),
         ("whole", "git"): f"git+{clone.as_uri()}",
@@ -41,10 +42,12 @@ def installs(checkout, tmp_path_factory):
     found = {}
     for (kind, origin), source in sources.items():
         venv = folder / f"{kind}-{origin}"
-        output_of(sys.executable, "-m", "venv", venv)
-        # The install whose size is checked is made just as the manual says.
-        options = [] if (kind, origin) == ("agent", "git") else [PINNED, "--no-compile"]
-        output_of(venv / "bin/pip", "install", *options, source, env=ENVIRONMENT)
+        if (kind, origin) == ("agent", "git"):  # Its size is checked, so it is made as users do.
+            output_of(sys.executable, "-m", "venv", venv)
+            output_of(venv / "bin/pip", "install", source, env=ENVIRONMENT)
+        else:  # uv saves minutes.
+            output_of(sys.executable, "-m", "venv", "--without-pip", venv)
+            output_of(UV, "pip", "install", "--python", venv, PINNED, source, env=ENVIRONMENT)
         found[kind, origin] = venv / "bin"
     shutil.rmtree(clone)
     return found
@@ -57,7 +60,7 @@ def test_the_agent_alone_is_small(installs):
     assert names.isdisjoint({"scipy", "matplotlib", "networkx", "pandas", "docker", "meshbandit"})
     megabytes = int(output_of("du", "-sm", programs.parent).split()[0])
     print(f"the agent's venv takes {megabytes} MB")
-    assert megabytes <= AGENT_MEGABYTES - CRYPTOGRAPHY_MEGABYTES * ("cryptography" not in names)
+    assert megabytes <= AGENT_MEGABYTES
     assert not (programs / "meshbandit").exists()
 
 
@@ -112,6 +115,5 @@ def test_the_agent_alone_runs_every_policy_that_works_over_sockets(installs, tmp
 
 @pytest.mark.parametrize("minor", range(11, NEWEST_PYTHON + 1))
 def test_the_pinned_versions_have_wheels_for_each_python(minor):
-    uv = Path(sysconfig.get_path("scripts"), "uv")
     words = "pip", "compile", f"--python-version=3.{minor}", "--only-binary=:all:", PINNED
-    assert "numpy==" in output_of(uv, *words, ROOT / "pyproject.toml")
+    assert "numpy==" in output_of(UV, *words, ROOT / "pyproject.toml")

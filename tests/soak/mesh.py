@@ -1,0 +1,68 @@
+"""The soak's processes, each on a host of its own, and the operator's commands to them."""
+
+import asyncio
+import json
+import subprocess
+
+from support import DEADLINE_SECONDS, command_line, environment
+
+SITES = ["berlin", "lima", "osaka", "oslo", "perth"]
+HTTP_PORT, HTTP_TOKEN = 8080, "a bearer token for the soak"
+WINDOW_SECONDS = 20
+# Keys and choices expire early in the soak, so that what an agent stores can level off.
+SERVING = "--reward-window", WINDOW_SECONDS, "--default-reward", 0, "--sticky-for", "90s"
+SPLIT = "--policy", "split", "--period", 10
+
+
+class Mesh:
+    """`processes` has those that should be running, by their hosts' names."""
+
+    def __init__(self, folder, network):
+        self.folder, self._network, self.processes = folder, network, {}
+        network.add_host("coordinator")
+        self._join = "--join", f"tcp://{network.addresses['coordinator']}"
+
+    async def start(self):
+        for name in ("coordinator", *SITES):
+            self.launch(name)
+        await self.command("experiment", "list")
+
+    def launch(self, name):
+        if name not in self._network.addresses:
+            self._network.add_host(name)
+        if name == "coordinator":
+            words = "coordinator", "--live", "--sites", ",".join(SITES), "--topology", "ring:2"
+            words += "--arm-names", "a,b,c", *SPLIT, *SERVING, "--out", "result", "--no-report"
+        else:
+            words = "agent", *self._join, "--site", name, "--http", f"0.0.0.0:{HTTP_PORT}"
+            words += "--decision-log", "decisions"
+        with (self.folder / f"{name}.log").open("a") as log:
+            self.processes[name] = subprocess.Popen(
+                ["ip", "netns", "exec", name, *command_line(*words, "--state", name)],
+                cwd=self.folder,
+                env=environment(MESHBANDIT_HTTP_TOKEN=HTTP_TOKEN),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def url_of(self, site):
+        return f"http://{self._network.addresses[site]}:{HTTP_PORT}"
+
+    async def exit_code(self, name):
+        return await asyncio.to_thread(self.processes.pop(name).wait, DEADLINE_SECONDS)
+
+    async def watch(self):
+        while True:
+            for name, process in self.processes.items():
+                assert process.poll() is None, f"{name} has exited with {process.returncode}"
+            await asyncio.sleep(0.5)
+
+    async def command(self, *words):
+        """The JSON answer of a command that must succeed, whichever process is killed meanwhile."""
+        line = command_line(*words, *self._join, "--json", "--timeout", DEADLINE_SECONDS)
+        done = await asyncio.to_thread(
+            subprocess.run, line, env=environment(), capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{words}: {done.stderr}"
+        return json.loads(done.stdout)
