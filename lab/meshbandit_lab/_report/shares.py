@@ -48,19 +48,20 @@ def gap_table(result: Result | None, shown: list[str]) -> GapTable | None:
 
 
 def share_chart(result: Result | None) -> ShareChart | None:
-    """Stacked shares against the requests counted. The arms that got the most have a colour."""
+    """Stacked shares against the requests counted. The leader and the busiest get a colour."""
     if result is None or not result.share_history or not result.share_history[-1].requests:
         return None
     arms, history = list(result.estimates), result.share_history
     requests = np.array([each.requests for each in history])
     shares = np.array([[each.shares.get(arm, 0.0) for arm in arms] for each in history])
-    order = np.argsort(-(np.diff(requests) @ shares[:-1]), kind="stable")
+    given = np.diff(requests) @ shares[:-1]
+    order = np.lexsort((-given, [arm != result.best_arm for arm in arms]))
     named, others = order[:_NAMED_ARMS], order[_NAMED_ARMS:]
     colours = {arms[arm]: pen(place)[0] for place, arm in enumerate(named)}
     with chart_style():
         figure = Figure(figsize=(10, 2.8))
         axes = figure.subplots()
-        figure.subplots_adjust(left=0.065, right=0.985, bottom=0.18, top=0.96)
+        figure.subplots_adjust(left=0.08, right=0.985, bottom=0.18, top=0.96)
         layers = [*shares[:, named].T, shares[:, others].sum(axis=1)]
         axes.stackplot(requests, layers, colors=[*colours.values(), _REST_COLOUR], step="post")
         axes.set(xlabel="requests counted", ylabel="share", xlim=(0, requests[-1]), ylim=(0, 1))

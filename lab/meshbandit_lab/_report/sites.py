@@ -30,6 +30,7 @@ class HeatMap:
     sites: int  # Of which some may not be shown.
     most_better: float  # What the darkest shades stand for, in the user's units.
     most_worse: float
+    weights: dict[str, float]  # Each site's part of the whole. Empty if all count alike.
 
 
 def best_arms(saved: Saved) -> list[int]:
@@ -78,7 +79,9 @@ def _of_means(saved: Saved, arms: list[int], site_names: list[str], means: Float
         for site, row in zip(sites, shades.tolist(), strict=True)
     }
     names = [saved.instance.arms[arm] for arm in arms]
-    return HeatMap(True, names, rows, len(means), better * scale.width, worse * scale.width)
+    return HeatMap(
+        True, names, rows, len(means), better * scale.width, worse * scale.width, _weights(saved)
+    )
 
 
 def _of_pulls(saved: Saved, arms: list[int]) -> HeatMap | None:
@@ -91,7 +94,18 @@ def _of_pulls(saved: Saved, arms: list[int]) -> HeatMap | None:
     for site in (sites[place] for place in _thinned(list(range(len(sites))))):
         shares = [pulls[site].get(name, 0) / totals[site] for name in names]
         rows[site] = [Cell(f"{each:.1%}", -int(np.ceil(each * SHADES)), False) for each in shares]
-    return HeatMap(False, names, rows, len(sites), 0, 0)
+    return HeatMap(False, names, rows, len(sites), 0, 0, _weights(saved))
+
+
+def _weights(saved: Saved) -> dict[str, float]:
+    instance, sizes = saved.instance, {}
+    if instance.paces is not None and not saved.conditions.drift:
+        sizes = {instance.sites[site]: instance.paces[site] for site in saved.members}
+    elif saved.single and instance.weights != "equal":
+        requests = saved.single.site_requests.items()
+        sizes = {site: counts.get("counted", 0) for site, counts in requests}
+    total = sum(sizes.values())
+    return {site: size / total for site, size in sizes.items()} if total else {}
 
 
 def _thinned(sites: list[int]) -> list[int]:

@@ -34,6 +34,7 @@ def test_the_page_gives_the_weights_the_gaps_the_shares_and_where_the_winner_los
     assert "at 0.5545 with sites weighted by traffic.csv" in opening and "equally" not in page
     assert f"{summary['requests']:,} requests counted" in opening and "at small (short" in opening
     assert f"{gap['low']:.4g} to {gap['high']:.4g}" in section(page, "gaps")
+    assert "90.9%" in section(page, "sites") and "9.1%" in section(page, "sites")
     assert "requests counted" in section(page, "shares") and "<svg" in section(page, "shares")
 
 
