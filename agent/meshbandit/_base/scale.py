@@ -72,7 +72,7 @@ class Scale(msgspec.Struct, frozen=True):
         if self.threshold is not None:
             is_met = value <= self.threshold if self.minimize else value >= self.threshold
             return 1.0 * is_met  # type: ignore[return-value]
-        return (self.high - value if self.minimize else value - self.low) / self.width
+        return (self.high - value if self.minimize else value - self.low) / (self.high - self.low)
 
     def from_unit(self, unit: Number) -> Number:
         """A mean as the user sees it."""

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from meshbandit._base import (
     InputError,
@@ -16,15 +18,19 @@ from meshbandit._base import (
 )
 from meshbandit._core import Experiment, live_status
 from meshbandit._protocol import DEFAULT_EXPERIMENT, ExperimentConfig
-from meshbandit._runtime import Agent, site_tag
+from meshbandit._rewards import experiment_of
+from meshbandit._runtime import Agent
 from meshbandit._system import now
 
+_PLAIN_NUMBERS = frozenset((float, bool))  # An int may be too large for a float.
 _process = [os.getpid()]  # Kept up to date, which spares each choice a system call.
 os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
+# A Struct is made several times faster than a frozen dataclass. The decorator adds only the list of
+# fields, which ``dataclasses.asdict`` and web frameworks look for.
+@dataclass(init=False, repr=False, eq=False, match_args=False)
+class Choice(Struct, frozen=True, gc=False):
     """An arm to use, and the id under which to report how it went."""
 
     id: str
@@ -33,8 +39,17 @@ class Choice:
     """The chance that the request had of this arm. None if the policy does not draw at random."""
     counted: bool = False
     """Whether its reward goes into the evidence."""
-    is_repeat: bool = field(default=False, compare=False)
-    """The request's key had this choice already."""
+    is_repeat: bool = False
+    """The request's key had this choice already. It still equals the first."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Choice) and (self.id, self.arm) == (other.id, other.arm)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.arm))
 
 
 class Run:
@@ -44,7 +59,7 @@ class Run:
         experiments = agent.core.experiments
         assert experiments is not None
         self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.by_number
-        self.prefix = site_tag(agent.core.record.secret, experiments.mesh.run) + "-"
+        self.is_stored = agent.options.state is not None
 
     def find(self, name: str | None) -> Experiment:
         try:
@@ -55,20 +70,6 @@ class Run:
             raise UnknownExperimentError(
                 f"there is no experiment {name!r:.80}; {hint if self.by_name else 'none has begun'}"
             ) from None
-
-    def owner(self, id: str) -> tuple[Experiment, str]:
-        """The experiment that an id names, and its own part of the id.
-
-        That part begins with the experiment's number, except in the ids of release 0.1.
-        """
-        if isinstance(id, str) and id.startswith(self.prefix):
-            rest = id[len(self.prefix) :]
-            number, dash, _ = rest.partition("-")
-            try:
-                return self.by_number[int(number) if dash else 0], rest
-            except (KeyError, ValueError):
-                pass
-        raise _unknown(id)
 
 
 class LiveAgent:
@@ -103,19 +104,23 @@ class LiveAgent:
         if key is not None:
             _check_key(key)
         run = self._own_run()
-        with run.agent.lock:
-            self._require_open(run.agent)
+        agent = run.agent
+        with agent.lock:
+            if self._is_closed or agent.failure is not None:
+                raise self._refusal(agent)
             found = run.find(experiment)
             tracker, config = found.tracker, found.config
             assert tracker is not None
-            allowed = None if among is None else _arm_numbers(among, config)
-            serial = tracker.serial
-            chosen = tracker.choose(now(), key, allowed, found.estimates)
-            id = run.prefix + tracker.id_of(chosen)
-            if tracker.needs_commit:
-                run.agent.commit(config.number)
+            if key is None and among is None:
+                chosen, is_repeat = tracker.choose(now()), False
+            else:
+                allowed, serial = _arm_numbers(among, config), tracker.serial
+                chosen = tracker.choose(now(), key, allowed, found.estimates)
+                is_repeat = chosen.serial < serial
+            id = tracker.id_of(chosen)
+            if run.is_stored and not is_repeat:
+                agent.commit(config.number)
         pick = chosen.pick
-        is_repeat = chosen.serial < serial
         return Choice(id, config.arms[pick.arm], pick.probability, pick.counted, is_repeat)
 
     def reward(self, id: str, value: float) -> bool:
@@ -124,33 +129,40 @@ class LiveAgent:
         With ``state`` it is stored before this returns. False means that the choice was not
         waiting, as for a repeat or a reward that came after the window. That does no harm.
         """
-        value = value if type(value) is float else _number(value)
+        value = float(value) if type(value) in _PLAIN_NUMBERS else _number(value)
         run = self._own_run()
-        with run.agent.lock:
-            self._require_open(run.agent)
-            found, own_id = run.owner(id)
-            assert found.tracker is not None
+        agent = run.agent
+        with agent.lock:
+            if self._is_closed or agent.failure is not None:
+                raise self._refusal(agent)
             try:
-                return found.tracker.reward_id(own_id, value)
-            except UnknownChoiceError:
-                raise _unknown(id) from None
+                found = run.by_number[experiment_of(id)]
+            except (AttributeError, TypeError, ValueError, KeyError):
+                raise UnknownChoiceError(
+                    f"this agent made no choice with the id {id!r:.80}"
+                ) from None
+            tracker = found.tracker
+            assert tracker is not None
+            try:
+                return tracker.reward_id(id, value)
             finally:
-                if found.tracker.needs_commit:
-                    run.agent.commit(found.config.number)
+                if run.is_stored or tracker.sampler.is_ready:
+                    agent.commit(found.config.number)
 
     def reward_key(self, key: str, value: float, *, experiment: str | None = None) -> bool:
         """``reward``, for the latest choice that this key got at this site."""
         _check_key(key)
         value, run = _number(value), self._own_run()
-        with run.agent.lock:
-            self._require_open(run.agent)
+        agent = run.agent
+        with agent.lock:
+            if self._is_closed or agent.failure is not None:
+                raise self._refusal(agent)
             found = run.find(experiment)
             assert found.tracker is not None
             try:
                 return found.tracker.reward_key(key, value)
             finally:
-                if found.tracker.needs_commit:
-                    run.agent.commit(found.config.number)
+                agent.commit(found.config.number)
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -161,7 +173,8 @@ class LiveAgent:
         """
         agent = self._own_run().agent
         with agent.lock:
-            self._require_open(agent)
+            if self._is_closed or agent.failure is not None:
+                raise self._refusal(agent)
             with agent.committing_together():
                 yield
 
@@ -190,20 +203,15 @@ class LiveAgent:
             )
         return self._run
 
-    def _require_open(self, agent: Agent) -> None:
+    def _refusal(self, agent: Agent) -> RunError:
         if self._is_closed:
-            raise RunError("this agent has left the run; use it inside its `with` block")
-        if agent.failure is not None:
-            raise RunError(f"the agent has failed: {agent.failure}")
-
-
-def _unknown(id: object) -> UnknownChoiceError:
-    return UnknownChoiceError(f"this agent made no choice with the id {id!r:.80}")
+            return RunError("this agent has left the run; use it inside its `with` block")
+        return RunError(f"the agent has failed: {agent.failure}")
 
 
 def _number(value: Any) -> float:
     try:
-        if isinstance(value, str | bytes | bytearray):
+        if isinstance(value, (str, bytes, bytearray)):
             raise TypeError
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -221,7 +229,9 @@ def _check_key(key: object) -> None:
         raise InputError(f"a key must be valid Unicode, unlike {key!r:.40}") from None
 
 
-def _arm_numbers(among: Iterable[str], config: ExperimentConfig) -> list[int]:
+def _arm_numbers(among: Iterable[str] | None, config: ExperimentConfig) -> list[int] | None:
+    if among is None:
+        return None
     if isinstance(among, str | bytes) or not isinstance(among, Iterable):
         raise InputError(f"among must be a list of arms' names, not {among!r:.40}")
     numbers = []

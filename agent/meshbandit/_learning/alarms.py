@@ -13,7 +13,7 @@ import numpy as np
 from meshbandit._base import counted, listing
 from meshbandit._learning.counts import add_counts
 from meshbandit._numerics import Floats, confidence
-from meshbandit._protocol import Estimates, ExperimentConfig, RewardCounts
+from meshbandit._protocol import Estimates, ExperimentConfig, RewardChange, RewardCounts
 
 _NOTABLE_SHARE, _NOTABLE_COUNT = 0.05, 5
 _MISSING_FALSE_ALARMS = 0.001
@@ -56,17 +56,37 @@ def alarm_facts(alarms: Iterable[Alarm]) -> dict[str, list[str]]:
     return kinds
 
 
-def _at_site(config: ExperimentConfig, site: str, counts: RewardCounts) -> Iterator[Alarm]:
-    names, show = config.arms, config.scale.from_unit
-    for change in counts.changes:
-        yield Alarm(
-            "contradicted",
-            (names[change.arm],),
-            f"the rewards of {names[change.arm]} have changed at {site}: {change.count:,} recent"
-            f" ones averaged {show(change.recent):.3g}, and the earlier ones"
-            f" {show(change.earlier):.3g}. The estimates and any certificate assume no change, so"
-            " do not rely on them. Start again, and use --policy split if rewards follow the clock",
+def _changed(config: ExperimentConfig, site: str, change: RewardChange) -> Alarm:
+    name, show = config.arms[change.arm], config.scale.from_unit
+    found = (
+        f"the rewards of {name} have changed at {site}: {change.count:,} recent ones averaged"
+        f" {show(change.recent):.3g}, and the earlier ones {show(change.earlier):.3g}"
+    )
+    if change.rival is None:
+        advice = (
+            "The estimates and any certificate assume no change, so do not rely on them. Start"
+            " again, and use --policy split if rewards follow the clock"
         )
+        return Alarm("contradicted", (name,), f"{found}. {advice}")
+    rival, mean = config.arms[change.rival], f"{show(change.rival_mean):.3g}"
+    if change.is_rival_tried:
+        advice = (
+            f"{rival} now does better there, with {mean}. The gaps and any certificate are about"
+            f" all requests so far, so {name} may lead only on its past. Mend or retire it, or"
+            " start a new experiment"
+        )
+        return Alarm("contradicted", (name,), f"{found}. {advice}")
+    advice = (
+        f"That is worse than the {mean} of {rival}, which is no longer tried. Unless all arms have"
+        f" got worse, {name} is no longer the best there. Look for a fault in it, or start a new"
+        " experiment with --watch, which goes on trying the others"
+    )
+    return Alarm("fallen", (name,), f"{found}. {advice}")
+
+
+def _at_site(config: ExperimentConfig, site: str, counts: RewardCounts) -> Iterator[Alarm]:
+    names = config.arms
+    yield from (_changed(config, site, change) for change in counts.changes)
     if counts.mismatched:
         arms = tuple(names[arm] for arm in counts.mismatched)
         yield Alarm(

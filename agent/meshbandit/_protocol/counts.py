@@ -26,6 +26,10 @@ class RewardChange(Struct, frozen=True):
     earlier: _Mean
     recent: _Mean
     count: Count
+    # Where rewards may drift, only a leader that falls below an arm that it used to beat counts.
+    rival: Count | None = None
+    rival_mean: _Mean = 0.0
+    is_rival_tried: bool = False  # Its mean is of the same time. If not, it is from before.
 
 
 class RewardCounts(Struct):
@@ -78,7 +82,7 @@ class RewardCounts(Struct):
     def fits(self, arms: int) -> bool:
         """A site may not have heard of the latest arms yet."""
         own = len(self.served)
-        named = [*self.mismatched, *(change.arm for change in self.changes)]
+        named = [*self.mismatched, *(max(each.arm, each.rival or 0) for each in self.changes)]
         return (
             own <= arms
             and all(len(getattr(self, name)) == own for name in (*COUNT_COLUMNS, "shift"))

@@ -1,6 +1,6 @@
 """Where a site's samples come from: tables, measurements and live choices."""
 
-from meshbandit._rewards.choices import ChoiceTracker, Line, PeriodEnded
+from meshbandit._rewards.choices import ChoiceTracker, Line, PeriodEnded, experiment_of
 from meshbandit._rewards.plan_filler import PlanFiller
 from meshbandit._rewards.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
 from meshbandit._rewards.rewards import Rewards, is_once
@@ -21,6 +21,7 @@ __all__ = [
     "Sampler",
     "Source",
     "checkpoints",
+    "experiment_of",
     "in_arm_order",
     "in_turn",
     "is_once",

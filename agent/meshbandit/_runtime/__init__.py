@@ -1,7 +1,6 @@
 """The event loop that connects a site's core to sockets, a timer and a disk."""
 
 from meshbandit._runtime.agent import Agent
-from meshbandit._runtime.auditor import site_tag
 from meshbandit._runtime.options import AgentOptions
 from meshbandit._runtime.plugins import (
     find_policy,
@@ -24,5 +23,4 @@ __all__ = [
     "plugin_class",
     "plugin_file",
     "serve",
-    "site_tag",
 ]

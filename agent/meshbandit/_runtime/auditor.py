@@ -6,14 +6,8 @@ from meshbandit._core import Experiment, SiteCore
 from meshbandit._runtime.decision_log import Author, DecisionLog
 from meshbandit._state import Changes
 from meshbandit._system import Throttle, log
-from meshbandit._transport import KeyPair
 
 _ALARM_SECONDS = 1.0
-
-
-def site_tag(secret: bytes, run: str) -> str:
-    """Begins each id, so that one of another site or run cannot reward the wrong choice."""
-    return KeyPair(b"", secret).derive(b"choices" + run.encode())[:6].hex()
 
 
 class Auditor:
@@ -76,9 +70,9 @@ class Auditor:
                 tracker.add_changes(changes := Changes())
                 self._store(changes)
 
-        tag = site_tag(self._core.record.secret, experiment.mesh.run)
+        author = Author(self._core.site_name, tracker.tag, experiment.config)
         try:
-            decision_log.write(tracker, Author(self._core.site_name, tag, experiment.config), store)
+            decision_log.write(tracker, author, store)
         except OSError as error:
             tracker.outbox.error = f"cannot write to {decision_log.folder} ({error.strerror})"
             self._throttle.warn("decision log", f"--decision-log: {tracker.outbox.error}")

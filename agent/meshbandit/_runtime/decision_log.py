@@ -24,7 +24,7 @@ _ID = re.compile(rb'^{"id":"(.*?)"', re.MULTILINE)
 
 
 class Decision(msgspec.Struct, gc=False):
-    """One line of the log. docs/formats.md describes it."""
+    """One line of the log. docs/serving.md describes it."""
 
     id: str
     key: str | None
@@ -151,7 +151,7 @@ class DecisionLog:
 def _decision(line: Line, author: Author) -> Decision:
     chosen, pick, config = line.chosen, line.chosen.pick, author.config
     return Decision(
-        id=f"{author.tag}-{line.id}",
+        id=line.id,
         key=chosen.key,
         time=round(chosen.time, 6),
         site=author.site,

@@ -16,7 +16,7 @@ from meshbandit._rewards import ChoiceTracker, Rewards
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._system import log
 from meshbandit._tables import TableOptions, read_counts, read_rewards
-from meshbandit._transport import Credentials, find_token
+from meshbandit._transport import Credentials, KeyPair, find_token
 
 
 class AgentOptions(AgentFlags, frozen=True, kw_only=True):
@@ -33,46 +33,57 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes
     ) -> Rewards | ChoiceTracker | None:
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
-        own = self if terms.number == 0 else self._for_later_experiments()
-        own._check(terms)
+        self._check_policy(terms)
+        terms = self._as_here(terms)
         if path := self.rewards or self.counts:
-            return self._read(path, terms, self.clip or terms.clip)
-        return None if self.feed == "coordinator" else own._tracker(terms, secret)
+            return self._read(path, terms)
+        return None if self.feed == "coordinator" else self._tracker(mesh, terms, secret)
 
-    def _for_later_experiments(self) -> "AgentOptions":
-        """The flags about rewards were given with the default experiment in mind."""
-        return msgspec.structs.replace(
-            self, range=None, minimize=False, clip=False, reward_window=None, default_reward=None
-        )
+    def _as_here(self, terms: ExperimentConfig) -> ExperimentConfig:
+        """An experiment's terms, with what this agent's own flags override.
 
-    def _tracker(self, terms: ExperimentConfig, secret: bytes) -> ChoiceTracker:
-        window_seconds, default = inf, None  # A measurement has its timeout.
-        if self.feed == "live":
-            window_seconds = self.reward_window or terms.reward_window_seconds
-            default = terms.default_reward if self.default_reward is None else self.default_reward
-        if default is not None and not terms.scale.low <= default <= terms.scale.high:
-            raise InputError(f"--default-reward {default:g} is outside the range {terms.scale}")
+        The flags about rewards are for the default experiment. One that begins later may measure
+        something else, in other units, so it takes those settings from ``experiment start`` alone.
+        """
+        own: dict[str, object] = {"sticky_seconds": self.sticky_for}
+        if terms.number == 0:
+            self._check_rewards(terms.scale)
+            own["reward_window_seconds"] = self.reward_window
+            own["default_reward"] = self.default_reward
+            own["clip"] = self.clip or None
+        given = {name: value for name, value in own.items() if value is not None}
+        return msgspec.structs.replace(terms, **given)
+
+    def _tracker(self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes) -> ChoiceTracker:
+        is_live = self.feed == "live"  # A measurement has no window but its timeout.
+        # The tag begins each id, so that one of another site or run rewards no choice here.
+        tag = KeyPair(b"", secret).derive(b"choices" + mesh.run.encode())[:6].hex()
         return ChoiceTracker(
             find_policy(terms.policy).sampler(terms, secret),
             terms.scale,
+            tag=tag,
             number=terms.number,
             nonce=secrets.token_hex(5),
-            clip=self.clip or terms.clip,
-            window_seconds=window_seconds,
-            default_reward=default,
-            sticky_seconds=self.sticky_for or terms.sticky_seconds,
+            clip=terms.clip,
+            window_seconds=terms.reward_window_seconds if is_live else inf,
+            default_reward=terms.default_reward if is_live else None,
+            sticky_seconds=terms.sticky_seconds,
             keeps_log=self.decision_log is not None,
             journalled=self.state is not None,
         )
 
-    def _check(self, terms: ExperimentConfig) -> None:
-        scale = terms.scale
+    def _check_rewards(self, scale: Scale) -> None:
         own_range = self.range or f"{scale.low}:{scale.high}"
         if Scale.parse(own_range, self.minimize or scale.minimize, scale.threshold) != scale:
             raise InputError(
                 f"the run has --range {scale}{' --minimize' * scale.minimize}, which is not this"
                 " agent's. All sites share one; set it on the coordinator"
             )
+        default = self.default_reward
+        if default is not None and not scale.low <= default <= scale.high:
+            raise InputError(f"--default-reward {default:g} is outside the range {scale}")
+
+    def _check_policy(self, terms: ExperimentConfig) -> None:
         if terms.policy.is_custom:
             if self.policy != terms.policy.name:  # Never import what only the network has named.
                 raise InputError(
@@ -81,9 +92,10 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
                 )
             find_policy(terms.policy)
 
-    def _read(self, path: Path, terms: ExperimentConfig, clip: bool) -> Rewards:
+    def _read(self, path: Path, terms: ExperimentConfig) -> Rewards:
         read = read_rewards if self.counts is None else read_counts
-        table = read(path, terms.scale, replace(TableOptions.of(self), clip=clip), site=self.site)
+        options = replace(TableOptions.of(self), clip=terms.clip)
+        table = read(path, terms.scale, options, site=self.site)
         assert table.reading is not None
         log.info("%s", table.reading)
         for warning in table.reading.warnings:

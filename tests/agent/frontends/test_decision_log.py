@@ -61,7 +61,7 @@ def test_no_line_is_lost_or_repeated_wherever_a_kill_falls(tmp_path, monkeypatch
     for now in range(600):
         chosen = site.choose(now, f"key-{now}")
         converts = draw.random() < 0.5 and site.tracker.reward(chosen.serial, 1)
-        expected[f"tag-{site.tracker.id_of(chosen)}"] = float(converts)
+        expected[site.tracker.id_of(chosen)] = float(converts)
         site.tick(now)
         if draw.random() < 0.15:
             write(now)

@@ -183,7 +183,8 @@ async def test_status_and_results_count_losses_and_warn_of_flattery(tmp_path):
         for facts in north.status(), await command(coordinator, stop=False):
             assert facts["rewards"]["blue"]["missing"] == lost == 20
             assert facts["rewards"]["red"]["clipped"] == 20
-            assert [warning.split()[0] for warning in facts["warnings"]] == ["red", "blue"]
+            assert facts["alarms"] == {"flattered": ["red", "blue"], "missing_differs": ["blue"]}
+            assert [warning.split()[0] for warning in facts["warnings"][:2]] == ["red", "blue"]
 
 
 @pytest.mark.parametrize("policy", ["tally", "drrb[radius=tight]"])

@@ -1,6 +1,7 @@
 """Keys, ``among``, several experiments and the counts, through a live agent in a real mesh."""
 
 import asyncio
+import dataclasses
 import random
 import shutil
 
@@ -8,7 +9,13 @@ import pytest
 from live_support import command, join, live_hub, live_mesh, send
 from support import DEADLINE_SECONDS, eventually
 
-from meshbandit import InputError, OutOfRangeError, UnknownChoiceError, UnknownExperimentError
+from meshbandit import (
+    Choice,
+    InputError,
+    OutOfRangeError,
+    UnknownChoiceError,
+    UnknownExperimentError,
+)
 from meshbandit._base import limits
 from meshbandit._protocol import EndExperiment, StartExperiment
 from meshbandit._storage import Journal
@@ -129,21 +136,82 @@ async def test_the_result_counts_conversions_past_the_limit(tmp_path, monkeypatc
     assert any("north was past its limit" in text for text in summary["warnings"])
 
 
-async def test_a_dead_leader_is_named_in_the_status_the_result_and_the_log(tmp_path, caplog):
-    """A busy site banks samples of b while it converts. The quiet site lets them be used late."""
+async def serve_a_dying_arm(agents, total):
+    """Traffic of 60:30:1. Arm a converts 2%, and b 6% for 20,000 requests and then never."""
     traffic, draw, requests = {"north": 60, "south": 30, "west": 1}, random.Random(0), 0
-    async with live_mesh(tmp_path, arms=["a", "b"], goal="decide") as (coordinator, agents):
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            while requests < 60_000:
-                for site, agent in agents.items():
-                    for _ in range(traffic[site]):
-                        choice, requests = agent.choose(), requests + 1
-                        rate = 0.02 if choice.arm == "a" else 0.06 * (requests < 20_000)
-                        agent.reward(choice.id, draw.random() < rate)
-                await asyncio.sleep(0.001)
-        summary = await command(coordinator, stop=True)
-        status = agents["north"].status()
+    async with asyncio.timeout(DEADLINE_SECONDS):
+        while requests < total:
+            for site, agent in [*agents.items()] * 3:
+                for _ in range(traffic[site]):
+                    choice, requests = agent.choose(), requests + 1
+                    rate = 0.02 if choice.arm == "a" else 0.06 * (requests < 20_000)
+                    agent.reward(choice.id, draw.random() < rate)
+            await asyncio.sleep(0.001)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"goal": "decide"}, {"policy": ["split"], "min_duration": "1h"}],
+    ids=["tally", "split"],
+)
+async def test_a_dead_leader_is_named_in_the_status_the_result_and_the_log(
+    tmp_path, caplog, settings
+):
+    """Before any certificate, b leads on the rewards that it earned while it converted."""
     text = "the rewards of b have changed at north"
-    assert any(text in warning for warning in summary["warnings"])
-    assert any(text in warning for warning in status["warnings"]) and text in caplog.text
-    assert status["alarms"]["contradicted"] == summary["alarms"]["contradicted"] == ["b"]
+    async with live_mesh(tmp_path, arms=["a", "b"], **settings) as (coordinator, agents):
+        await serve_a_dying_arm(agents, 35_000)
+        await eventually(lambda: text in caplog.text)
+        status, summary = agents["north"].status(), await command(coordinator, stop=True)
+    for facts in status, summary:
+        assert facts["alarms"]["contradicted"] == ["b"]
+        assert any(text in warning for warning in facts["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "kind"),
+    [({"goal": "decide"}, "contradicted"), ({"policy": ["split"]}, "fallen")],
+    ids=["tally", "split"],
+)
+async def test_a_winner_that_dies_after_its_certificate_is_named(tmp_path, settings, kind):
+    means = {"a": 0.4, "b": 0.9}
+
+    async def serve_until(is_done):
+        while not is_done():
+            for agent in [*agents.values()] * 20:
+                choice = agent.choose()
+                agent.reward(choice.id, means[choice.arm])
+            await asyncio.sleep(0.001)
+
+    async with (
+        live_mesh(tmp_path, arms=["a", "b"], **settings) as (coordinator, agents),
+        asyncio.timeout(DEADLINE_SECONDS),
+    ):
+        north = agents["north"]
+        await serve_until(lambda: north.status()["decided"] and north.status()["choices"] > 1_000)
+        assert north.status()["alarms"] == {}
+        means["b"] = 0
+        await serve_until(lambda: kind in north.status()["alarms"])
+        summary = await command(coordinator, stop=True)
+    assert (summary["best_arm"], summary["decided"], summary["alarms"][kind]) == ("b", True, ["b"])
+
+
+def test_a_choice_is_a_frozen_dataclass_that_equals_its_repeat():
+    choice = Choice("id", "arm", 0.5, True)
+    assert dataclasses.asdict(choice)["arm"] == "arm"
+    assert {choice} == {dataclasses.replace(choice, is_repeat=True)} != {Choice("other", "arm")}
+    with pytest.raises(AttributeError):
+        choice.arm = "other"
+
+
+async def test_an_agents_own_flags_about_rewards_are_for_the_default_experiment(tmp_path):
+    own = {"range": "0:1", "reward_window": 7, "default_reward": 1, "sticky_for": 9}
+    settings = {"arm_names": ["x", "y"], "range": "10:20", "reward_window": 60}
+    async with live_hub(tmp_path, ["north"]) as hub, join(hub, "north", **own) as agent:
+        await eventually(lambda: agent.status()["epoch"] is not None)
+        await send(hub, StartExperiment(name="later", settings=settings))
+        times = [
+            (each["reward_window"], each["sticky_for"])
+            for each in map(agent.status, [None, "later"])
+        ]
+    assert times == [(7, 9), (60, 9)]

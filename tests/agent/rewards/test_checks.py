@@ -1,6 +1,7 @@
 """The sequential tests at a site: what they find, and how seldom they cry wolf."""
 
 import random
+from math import pi, sin
 
 import numpy as np
 import pytest
@@ -8,8 +9,7 @@ from choice_support import Dice, Site
 
 from meshbandit._base import Scale
 from meshbandit._rewards import ChoiceTracker, PlanFiller
-from meshbandit._rewards.checks import ChangeTest, ShareTest
-from meshbandit._rewards.checks import change_test as change_module
+from meshbandit._rewards.checks import ChangeTest, RewardHistory, ShareTest, changes
 
 
 def serving_one_arm():
@@ -56,28 +56,70 @@ def test_a_small_change_in_steady_values_is_found():
     assert [change.arm for change in tracker.counts.changes] == [1]
 
 
-def test_a_policy_that_allows_for_drift_gets_no_warning():
-    tracker = ChoiceTracker(Dice(), Scale(), window_seconds=10, default_reward=0)
-    convert(tracker, [0.9] * 1_000 + [0.1] * 1_000, random.Random(0))
-    assert tracker.counts.changes == []
+def drifting(shares=(0.5, 0.5)):
+    """A sampler that allows for drift, and whose leader is arm 1."""
+    sampler = Dice(shares)
+    sampler.leader, sampler.on_settled = 1, lambda *details: None
+    return sampler
+
+
+def serve(tracker, requests, rates_at, draw):
+    """Reward each request at once. Gives the findings that were seen on the way."""
+    seen = []
+    for _ in range(requests):
+        chosen = tracker.choose(tracker.serial)
+        tracker.reward(chosen.serial, draw.random() < rates_at(chosen.serial)[chosen.pick.arm])
+        if chosen.serial % 500 == 0:
+            tracker.expire(chosen.serial)
+            seen += tracker.counts.changes
+    return seen
+
+
+def test_under_drift_a_leader_is_named_once_it_falls_behind_and_until_it_recovers():
+    site, draw = Site(drifting), random.Random(1)
+    assert not serve(site.tracker, 2_000, lambda _: (0.2, 0.6), draw)
+    assert not serve(site.tracker, 2_000, lambda _: (0.2, 0.3), draw)  # It is still ahead.
+    serve(site.tracker, 2_000, lambda _: (0.2, 0), draw)
+    site.store()
+    (fall,) = site.restart(6_000).counts.changes
+    assert (fall.arm, fall.rival, fall.is_rival_tried) == (1, 0, True)
+    assert fall.recent < 0.1 and fall.rival_mean == pytest.approx(0.2, abs=0.05)
+    serve(site.tracker, 2_000, lambda _: (0.2, 0.6), draw)
+    assert site.tracker.counts.changes == []
+
+
+def test_a_dead_winner_stays_named_however_long_ago_it_died():
+    tracker, draw = ChoiceTracker(drifting(), Scale()), random.Random(1)
+    serve(tracker, 1_400, lambda _: (0.4, 0.6), draw)
+    tracker.sampler.shares = np.array([0.0, 1.0])
+    serve(tracker, 16_000, lambda _: (0.4, 0), draw)
+    (fall,) = tracker.counts.changes
+    assert (fall.arm, fall.rival, fall.is_rival_tried) == (1, 0, False)
+    assert fall.earlier > 0.4 and fall.count > 8_000
+
+
+def test_a_daily_cycle_that_moves_all_arms_is_no_alarm_under_drift():
+    def rates_at(serial):  # At night the leader earns a third of what its rival does by day.
+        return np.multiply((0.4, 0.5), 1 + 0.6 * sin(2 * pi * serial / 4_000))
+
+    assert not serve(ChoiceTracker(drifting(), Scale()), 10_000, rates_at, random.Random(1))
 
 
 def false_alarms(trials, error):
-    """Runs of 100 stretches, tested after each, with the kinds of rewards taking turns."""
-    draw, alarms = np.random.default_rng(0), 0
+    """Runs of 60 stretches, tested after each, with the kinds of rewards taking turns."""
+    draw, alarms, shape = np.random.default_rng(0), 0, (60, 128)
     for trial in range(trials):
-        shape = (100, 64)
         rewards = [
             draw.random(shape) < 0.5,
             draw.random(shape) < 0.01,
             draw.beta(50, 50, shape),
             np.where(draw.random(shape) < 0.002, 1, 0.1),
-        ][trial % 4]
-        test = ChangeTest(histories={0: change_module.History()})
-        for stretch in rewards.astype(float).tolist():
-            test.histories[0].add(64, sum(stretch), sum(each * each for each in stretch))
-            test.untested.add(0)
-            if test.find(1, error):
+        ][trial % 4].astype(float)
+        history = RewardHistory()
+        for stretch in rewards:
+            history.begin_stretch(history.end, history.end)
+            history.stretches[-1].sums[0] = [len(stretch), stretch.sum(), stretch @ stretch]
+            if ChangeTest(history, 1, error).change(0):
                 alarms += 1
                 break
     return alarms
@@ -89,27 +131,28 @@ def test_false_alarms_of_a_change_stay_within_their_bound():
 
 @pytest.mark.system
 def test_false_alarms_of_a_change_stay_within_their_bound_over_many_runs():
-    assert false_alarms(4_000, error=0.05) <= 200
+    assert false_alarms(3_000, error=0.001) <= 3
 
 
 def test_the_count_of_false_alarms_can_fail(monkeypatch):
-    def fixed_sample(totals, threshold):  # Right for one look, but not for a look at every stretch.
-        radius = (totals.deviations**0.5) / totals.count
-        return totals.mean - radius, totals.mean + radius
+    def fixed_sample(parts, threshold):  # Right for one look, but not for a look at every stretch.
+        radius = parts.deviations**0.5 / np.maximum(parts.count, 1)
+        return parts.mean - radius, parts.mean + radius
 
-    monkeypatch.setattr(change_module, "_interval", fixed_sample)
-    assert false_alarms(20, error=0.05) > 1
+    monkeypatch.setattr(changes._Parts, "interval", fixed_sample)
+    assert false_alarms(40, error=0.05) > 2
 
 
-def test_what_the_test_keeps_stays_small_behind_a_reward_that_never_comes():
-    test = ChangeTest()
-    for serial in range(100_000):
-        test.on_chosen(serial)
-        if serial:
-            test.on_settled(serial, 0, 0.5)
-    assert len(test.stretches) < 300
-    test.on_settled(0, 0, None)
-    assert len(test.stretches) == 1 and len(test.histories[0].marks) < 30
+def test_what_the_history_keeps_stays_small_behind_a_reward_that_never_comes():
+    tracker = ChoiceTracker(serving_one_arm(), Scale())
+    tracker.choose(0)
+    for _ in range(60_000):
+        tracker.reward(tracker.choose(0).serial, 0.5)
+    history = tracker._state.history
+    assert len(history.stretches) < 250
+    tracker.reward(0, 0.5)
+    tracker.expire(0)
+    assert len(history.stretches) == 1 and len(history.marks) < 25
 
 
 @pytest.mark.parametrize(("weights", "named"), [((0.9, 0.1), []), ((0.87, 0.13), [1])])

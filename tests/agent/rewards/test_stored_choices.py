@@ -10,8 +10,7 @@ from choice_support import Dice, Site
 from meshbandit import InputError, UnknownChoiceError
 from meshbandit._base import Scale, limits
 from meshbandit._rewards import ChoiceTracker
-from meshbandit._rewards.choices import event_log
-from meshbandit._rewards.choices import tracker as tracker_module
+from meshbandit._rewards.choices import event_log, windows
 from meshbandit._state import Changes
 from meshbandit._storage import Journal
 
@@ -19,7 +18,7 @@ from meshbandit._storage import Journal
 @pytest.fixture
 def frequent_snapshots(monkeypatch):
     monkeypatch.setattr(event_log, "_EVENTS_BEFORE_SNAPSHOT", 20)
-    monkeypatch.setattr(tracker_module, "_EXPIRIES_AT_ONCE", 7)
+    monkeypatch.setattr(windows, "_EXPIRIES_AT_ONCE", 7)
 
 
 def test_a_journal_that_was_rolled_back_or_copied_gives_no_id_twice():

@@ -1,5 +1,7 @@
 """Stores one experiment's live choices: as events, and now and then as a snapshot instead."""
 
+from collections import deque
+
 import msgspec
 
 from meshbandit._rewards.choices import format1, records
@@ -13,10 +15,16 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class EventLog:
-    """Gathers events until the next transaction. Making one reads what is stored into ``state``."""
+    """Gathers events until the next transaction. Making one reads what is stored into ``state``.
 
-    def __init__(self, sampler: Sampler, experiment: int, stored: Stored, now: float) -> None:
-        self.events: list[records.Event] = []
+    ``stored`` is None at a site that keeps no journal. There, events are dropped as they come.
+    """
+
+    def __init__(
+        self, sampler: Sampler, tag: str, experiment: int, stored: Stored | None, now: float
+    ) -> None:
+        self._is_kept, stored = stored is not None, stored or Stored()
+        self.events: deque[records.Event] = deque(maxlen=None if self._is_kept else 0)
         self._experiment, self._key = experiment, experiment.to_bytes(4) + b"s"
         self._has_format1 = self.needs_snapshot = experiment == 0 and format1.is_in(stored)
         waiting: list[records.Chosen] = []
@@ -27,31 +35,42 @@ class EventLog:
             snapshot = Snapshot.empty(sampler.arms) if body is None else read_schema(body, Snapshot)
             batches = stored.logs.get(experiment, [])
             events = [each for batch in batches for each in read_schema(batch, list[records.Event])]
-        self.state = ChoiceState(sampler, snapshot, stored.rows, experiment, is_stored=True)
-        self.state.waiting.recent.update((chosen.serial, chosen) for chosen in waiting)
+        self.state = ChoiceState(sampler, snapshot, stored.rows, tag, experiment, self._is_kept)
+        for chosen in waiting:
+            self.state.waiting.add(chosen)
         for event in events:
             self.state.apply(event)
         self.work = len(events)  # Roughly how many steps a restart would replay.
 
+    def record(self, event: records.Event) -> None:
+        """Make an event take effect, and keep it for the next transaction."""
+        self.events.append(event)
+        self.state.apply(event)
+
     @property
     def has_changes(self) -> bool:
-        return bool(self.events) or self.state.keys.has_changes
+        return self._is_kept and (bool(self.events) or self.state.keys.has_changes)
 
     def add_changes(self, changes: Changes) -> None:
+        if not self._is_kept:
+            return
         state, events = self.state, self.events
-        self.work += len(events)
-        is_long = self.work > _EVENTS_BEFORE_SNAPSHOT and (
-            self.work > _EVENTS_BEFORE_SNAPSHOT + state.sampler.size
-        )
-        if events and (is_long or self.needs_snapshot):
-            changes.cleared_logs.append(self._experiment)
-            changes.rows[self._key] = dumps(state.snapshot(changes))
-            if self._has_format1:
-                changes.removed_parts.append(format1.PART)
-                changes.clears_events = True
-            self.work, self.needs_snapshot, self._has_format1 = 0, False, False
-        elif events:
-            changes.logs[self._experiment] = _encode(events)
-        events.clear()
+        if events:
+            self.work += len(events)
+            # A large snapshot is written less often, so that its cost for each event is bounded.
+            excess = self.work - _EVENTS_BEFORE_SNAPSHOT
+            if self.needs_snapshot or (excess > 0 and excess > state.size):
+                self._add_snapshot(changes)
+            else:
+                changes.logs[self._experiment] = _encode([*events])
+            events.clear()
         if state.keys.has_changes:
             state.keys.spill(changes)
+
+    def _add_snapshot(self, changes: Changes) -> None:
+        changes.cleared_logs.append(self._experiment)
+        changes.rows[self._key] = dumps(self.state.snapshot(changes))
+        if self._has_format1:
+            changes.removed_parts.append(format1.PART)
+            changes.clears_events = True
+        self.work, self.needs_snapshot, self._has_format1 = 0, False, False

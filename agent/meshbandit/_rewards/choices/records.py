@@ -113,10 +113,11 @@ class Abandoned(Record, tag=12):
     value: float
 
 
-class ChangeFound(Record, tag=13):
-    """An arm's recent rewards contradict its earlier ones."""
+class ChangesFound(Record, tag=13):
+    """These are all the arms whose recent rewards contradict their earlier ones."""
 
-    change: RewardChange
+    changes: list[RewardChange]
+    mark: int | None = None  # The mark of the history at which a leader's fall began.
 
 
 class MismatchFound(Record, tag=14):
@@ -153,7 +154,7 @@ Event = (
     | Ignored
     | GaveUp
     | Abandoned
-    | ChangeFound
+    | ChangesFound
     | MismatchFound
     | PeriodEnded
     | Written

@@ -1,7 +1,8 @@
 """Knows in which start of the agent each choice was made, and gives choices their ids.
 
-A journal that was rolled back or copied gives out serial numbers again. So an id also holds a
-random nonce of the start, and a reward whose nonce is not its serial number's is refused.
+An id is TAG-EXPERIMENT-NONCE-SERIAL, and one of release 0.1 is TAG-SERIAL. The tag stands for the
+site and the run. A journal that was rolled back or copied gives out serial numbers again, so each
+start draws a new nonce, and an id whose nonce is not that of its serial number is unknown.
 """
 
 from bisect import bisect_right
@@ -13,55 +14,72 @@ _UNTRACKED = "u"  # Ends the id of a choice that waits for no reward.
 _first_serial = attrgetter("first_serial")
 
 
+def experiment_of(id: str) -> int:
+    """The number of the experiment that an id names. Other text may raise a ValueError."""
+    parts = id.split("-")
+    return int(parts[1]) if len(parts) > 2 else 0
+
+
 class Start(Record):
     """One start of the agent."""
 
     first_serial: int
-    nonce: str  # It ends with a dash. Empty for the choices of release 0.1, whose ids have none.
+    nonce: str  # As in its ids: EXPERIMENT-NONCE-, or nothing for release 0.1.
     down_seconds: float  # In all, before this start.
 
 
 class Starts:
     """The starts whose choices may still wait or stick, with the oldest first."""
 
-    def __init__(self, starts: list[Start]) -> None:
-        self.all = starts
+    def __init__(self, tag: str, starts: list[Start]) -> None:
+        self.all, self._tag = starts, f"{tag}-"
+        self._note_latest()
+
+    def _note_latest(self) -> None:
+        self._latest_serial = self.all[-1].first_serial
+        self._latest_prefix = self._tag + self.all[-1].nonce
 
     def add(self, first_serial: int, nonce: str, down_seconds: float) -> None:
         total = self.all[-1].down_seconds + down_seconds
         if self.all[-1].first_serial == first_serial:
             self.all.pop()  # It made no choice.
         self.all.append(Start(first_serial, nonce, total))
+        self._note_latest()
 
     def forget_before(self, serial: int) -> None:
         del self.all[: max(0, bisect_right(self.all, serial, key=_first_serial) - 1)]
 
     def down_since(self, serial: int) -> float:
         """How long the agent has been down since it made this choice."""
+        if serial >= self._latest_serial:
+            return 0.0
         return self.all[-1].down_seconds - self._of(serial).down_seconds
 
     def id_of(self, chosen: Chosen) -> str:
-        """The part of a choice's id that tells it from the experiment's others at this site."""
-        start = self.all[-1]
-        nonce = (start if chosen.serial >= start.first_serial else self._of(chosen.serial)).nonce
-        return (
-            f"{nonce}{chosen.serial}"
-            if chosen.is_tracked
-            else f"{nonce}{chosen.serial}{_UNTRACKED}"
-        )
+        """Text that no other choice gets."""
+        serial = chosen.serial
+        prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
+        return f"{prefix}{serial}" if chosen.is_tracked else f"{prefix}{serial}{_UNTRACKED}"
 
-    def parse(self, text: str) -> tuple[int, bool] | None:
-        """An id's serial number, and whether the choice was tracked. None if it is not ours."""
-        head, dash, number = text.rpartition("-")
-        digits = number.removesuffix(_UNTRACKED)
-        if not (digits.isascii() and digits.isdigit() and len(digits) < 20):
-            return None
-        serial, start = int(digits), self.all[-1]
-        if serial < start.first_serial:
-            start = self._of(serial)
-        is_known = start.nonce == head + dash or serial < start.first_serial  # Or too old to tell.
-        is_plain = digits[0] != "0" or digits == "0"
-        return (serial, len(digits) == len(number)) if is_known and is_plain else None
+    def parse(self, id: str) -> tuple[int, bool]:
+        """An id's serial number, or -1 if it is not ours, and whether the choice was tracked."""
+        try:
+            serial = int(id.rpartition("-")[2].removesuffix(_UNTRACKED))
+        except ValueError:
+            return -1, False
+        prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
+        if id == f"{prefix}{serial}":
+            return serial, True
+        is_forgotten = serial < self.all[0].first_serial and self.has_tag(id)  # Its nonce is.
+        if is_forgotten or id == f"{prefix}{serial}{_UNTRACKED}":
+            return serial, not id.endswith(_UNTRACKED)
+        return -1, False
+
+    def has_tag(self, id: str) -> bool:
+        return id.startswith(self._tag)
+
+    def _prefix(self, serial: int) -> str:
+        return self._tag + self._of(serial).nonce
 
     def _of(self, serial: int) -> Start:
         return self.all[max(0, bisect_right(self.all, serial, key=_first_serial) - 1)]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from meshbandit._protocol import RewardCounts
-from meshbandit._rewards.checks import ChangeTest
+from meshbandit._rewards.checks import RewardHistory
 from meshbandit._rewards.choices import records
 from meshbandit._rewards.choices.counters import Counters
 from meshbandit._rewards.choices.keys import StickyKeys
@@ -35,7 +35,7 @@ class Snapshot(Schema):
     given_up_below: int = 0
     waiting: WaitingState = msgspec.field(default_factory=WaitingState)
     outbox: OutboxState = msgspec.field(default_factory=OutboxState)
-    change_test: ChangeTest = msgspec.field(default_factory=ChangeTest)
+    history: RewardHistory = msgspec.field(default_factory=RewardHistory)
 
     @classmethod
     def empty(cls, arms: int) -> "Snapshot":
@@ -46,21 +46,26 @@ class ChoiceState:
     """Starts from a snapshot and the tables beside it, and changes only by events."""
 
     def __init__(
-        self, sampler: Sampler, snapshot: Snapshot, rows: Rows, experiment: int, is_stored: bool
+        self,
+        sampler: Sampler,
+        snapshot: Snapshot,
+        rows: Rows,
+        tag: str,
+        experiment: int,
+        is_stored: bool,
     ) -> None:
         self.sampler, self.counters = sampler, snapshot.counters
         self.serial = snapshot.serial  # Of the next choice.
         self.closed = snapshot.closed
-        self.starts = Starts(snapshot.starts)
+        self.starts = Starts(tag, snapshot.starts)
         self.alive_at = snapshot.alive_at  # When the agent was last known to be running.
         self.expired_below = snapshot.expired_below  # The windows of these choices have passed.
         self.given_up_below = snapshot.given_up_below
         self.waiting = WaitingChoices(Table(rows, experiment, b"c", Chosen), snapshot.waiting)
         self.keys = StickyKeys(rows, experiment)
         self.outbox = Outbox(rows, experiment, snapshot.outbox, is_stored)
-        self.change_test = snapshot.change_test
+        self.history = snapshot.history
         self._blank_sampler = dumps(sampler.snapshot())
-        self._tests_changes = sampler.assumes_no_drift
         self.on_arms_changed(
             records.ArmsChanged(len(self.counters.counts.served), snapshot.retired)
         )
@@ -71,10 +76,19 @@ class ChoiceState:
     def has_ended(self) -> bool:
         return self.closed is not None and self.closed.arm is not None
 
+    @property
+    def size(self) -> int:
+        """Roughly how many items a snapshot holds."""
+        return self.sampler.size + self.history.size
+
+    def settled_below(self) -> int:
+        """No choice with a lower serial number still waits."""
+        oldest = self.waiting.oldest()
+        return self.serial if oldest is None else oldest.serial
+
     def snapshot(self, changes: Changes) -> Snapshot:
         """Write the tables, and give the rest of the state."""
-        oldest = self.waiting.oldest()
-        needed = (self.serial if oldest is None else oldest.serial, self.keys.first_serial())
+        needed = (self.settled_below(), self.keys.first_serial())
         self.starts.forget_before(min(serial for serial in needed if serial is not None))
         for part in (self.waiting, self.keys, self.outbox):
             part.spill(changes)
@@ -90,7 +104,7 @@ class ChoiceState:
             given_up_below=self.given_up_below,
             waiting=self.waiting.state,
             outbox=self.outbox.state,
-            change_test=self.change_test,
+            history=self.history,
         )
 
     def apply(self, event: records.Event) -> None:
@@ -98,6 +112,8 @@ class ChoiceState:
 
     def on_chosen(self, chosen: Chosen) -> None:
         serial, pick = chosen.serial, chosen.pick
+        if serial >= self.history.end:
+            self.history.begin_stretch(serial, self.settled_below())
         self.serial, self.alive_at = serial + 1, chosen.time
         self.counts.served[pick.arm] += 1
         if chosen.sticks and chosen.key is not None:
@@ -106,11 +122,9 @@ class ChoiceState:
             self.counts.untracked[pick.arm] += 1
             self._log(chosen, None, "untracked")
             return
-        self.waiting.recent[serial] = chosen
+        self.waiting.add(chosen)
         if pick.counted:
             self.sampler.on_chosen(serial, pick, chosen.time)
-        if self._tests_changes and chosen.is_free:
-            self.change_test.on_chosen(serial)
 
     def on_rewarded(self, event: records.Rewarded, chosen: Chosen | None = None) -> None:
         chosen = chosen or self._waiting_choice(event.serial)
@@ -165,10 +179,10 @@ class ChoiceState:
             measured.count += 1
             measured.total += reward
             self.counts.counted[pick.arm] += pick.counted
+            if chosen.is_free:
+                self.history.add(serial, pick.arm, reward)
         if pick.counted:
             self.sampler.on_settled(serial, pick, reward, outcome)
-        if self._tests_changes and chosen.is_free:
-            self.change_test.on_settled(serial, pick.arm, reward)
         if self.outbox.state.is_on:
             self._log(chosen, value, outcome)
 
@@ -204,7 +218,7 @@ class ChoiceState:
         self.counts = self.counters.counts
 
     def on_closed(self, event: records.Closed) -> None:
-        self.closed, self.change_test = event, ChangeTest()
+        self.closed, self.history = event, RewardHistory()
         if self.has_ended:
             self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 
@@ -217,6 +231,10 @@ class ChoiceState:
 
     def on_gave_up(self, event: records.GaveUp) -> None:
         self.given_up_below = self.serial
+
+    def on_changes_found(self, event: records.ChangesFound) -> None:
+        self.counts.changes = event.changes
+        self.history.pin(event.mark)
 
     _HANDLERS: Any = {  # noqa: RUF012
         Chosen: on_chosen,
@@ -232,7 +250,7 @@ class ChoiceState:
         records.Started: on_started,
         records.Alive: on_alive,
         records.GaveUp: on_gave_up,
-        records.ChangeFound: lambda self, event: self.counts.changes.append(event.change),
+        records.ChangesFound: on_changes_found,
         records.MismatchFound: lambda self, event: self.counts.mismatched.append(event.arm),
         records.PeriodEnded: lambda self, event: self.outbox.add(event),
         records.Written: lambda self, event: self.outbox.on_written(event),

@@ -23,24 +23,28 @@ class WaitingChoices:
 
     def __init__(self, table: Table[Chosen], state: WaitingState) -> None:
         self._table, self.state = table, state
-        self.recent: OrderedDict[int, Chosen] = OrderedDict()  # Made since the snapshot.
+        self._recent: OrderedDict[int, Chosen] = OrderedDict()  # Made since the snapshot.
         self._settled: set[int] = set()  # Since the snapshot, but still in the table.
         self._front: deque[Chosen] = deque()  # The table's first rows.
-
-    def __len__(self) -> int:
-        return len(self.recent) + self.state.count
+        self.count = state.count  # Of all, wherever they are.
 
     def __iter__(self) -> Iterator[int]:
         stored = (each.serial for each in self._table.scan(self.state.first, None))
-        return iter([*(each for each in stored if each not in self._settled), *self.recent])
+        return iter([*(each for each in stored if each not in self._settled), *self._recent])
 
     def get(self, serial: int) -> Chosen | None:
-        if self.state.first <= serial < self.state.end and serial not in self._settled:
-            return self._table.get(serial)
-        return self.recent.get(serial)
+        if serial >= self.state.end:
+            return self._recent.get(serial)
+        may_wait = serial >= self.state.first and serial not in self._settled
+        return self._table.get(serial) if may_wait else None
+
+    def add(self, chosen: Chosen) -> None:
+        self._recent[chosen.serial] = chosen
+        self.count += 1
 
     def remove(self, serial: int) -> None:
-        if self.recent.pop(serial, None) is None:
+        self.count -= 1
+        if self._recent.pop(serial, None) is None:
             self._settled.add(serial)
             self.state.count -= 1
 
@@ -52,7 +56,7 @@ class WaitingChoices:
             if front[0].serial not in self._settled:
                 return front[0]
             state.first = front.popleft().serial + 1
-        return next(iter(self.recent.values()), None)
+        return next(iter(self._recent.values()), None)
 
     def spill(self, changes: Changes) -> None:
         """Bring the table up to date, and free the memory."""
@@ -64,10 +68,10 @@ class WaitingChoices:
         for serial in self._settled:
             if serial >= state.first:
                 table.put(changes, serial, None)
-        for serial, chosen in self.recent.items():
+        for serial, chosen in self._recent.items():
             table.put(changes, serial, chosen)
             state.end = serial + 1
-        state.count += len(self.recent)
-        self.recent.clear()
+        state.count += len(self._recent)
+        self._recent.clear()
         self._settled.clear()
         self._front.clear()
