@@ -1,6 +1,6 @@
 """An application at a site. It notes every choice and reward that its agent acknowledges."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from meshbandit import UnknownChoiceError
 from meshbandit._core import events
@@ -84,18 +84,23 @@ def deliver(world, site, key, name, rewards):
 
 
 def check_counts(world, name, summary):
-    """Every acknowledged choice and reward is in the result, or the result says whose it lacks."""
-    lacking, totals = summary["incomplete_sites"], Counter()
-    for site_name in {site.name for site in world.sites}:
-        records = [site.acknowledged[name] for site in world.sites if site.name == site_name]
-        served = sum(summary["pulls"].get(site_name, {}).values())
+    """Every acknowledged choice and reward is in the result, or the result says whose it lacks.
+
+    A private result has no counts of rewards, and those of choices only if they were at random.
+    """
+    lacking, bounds = summary["incomplete_sites"], defaultdict(Counter)
+    for site in world.sites:
         for kind in ("served", "rewarded"):
-            least, most = map(sum, zip(*(each.bounds(kind) for each in records), strict=True))
-            totals[kind, "least"] += 0 if site_name in lacking else least
-            totals[kind, "most"] += most
-            if kind == "served":
-                assert site_name in lacking or served >= least, f"{site_name}'s choices are missing"
-    for kind in ("served", "rewarded"):
+            least, most = site.acknowledged[name].bounds(kind)
+            bounds[kind, site.name].update(least=0 if site.name in lacking else least, most=most)
+    if not summary["private"] or summary.get("served_requests"):
+        for site in world.sites:
+            served = sum(summary["pulls"].get(site.name, {}).values())
+            own = bounds["served", site.name]
+            assert served >= own["least"], f"{site.name}'s choices are missing"
+            assert served <= own["most"], f"{site.name} has more choices than there were"
+    for kind in ("served", "rewarded") if not summary["private"] else ():
         count = sum(each[kind] for each in (summary["rewards"] or {}).values())
-        assert count >= totals[kind, "least"], f"the result lacks some that were {kind}, in silence"
-        assert count <= totals[kind, "most"], f"the result has more {kind} than there were"
+        total = sum((own for (of, _), own in bounds.items() if of == kind), Counter())
+        assert count >= total["least"], f"the result lacks some that were {kind}, in silence"
+        assert count <= total["most"], f"the result has more {kind} than there were"

@@ -14,6 +14,7 @@ from faults.split_invariants import check_requests, is_drained
 from meshbandit._protocol import Collect, Refused
 
 TOPOLOGIES = ("complete", "complete", "ring:2", "path", "star", "directed-ring")
+PRIVATE_MESHES = ((4, "complete"), (4, "complete"), (4, "ring:2"), (3, "directed-ring"))
 FAULTS = (
     *(mishaps.crash, mishaps.cut_off_the_root) * 3,
     *(mishaps.partition, mishaps.pause, mishaps.change_sides),
@@ -43,8 +44,11 @@ def run_schedule(seed):
 
 
 def new_world(random):
-    topology = random.choice(TOPOLOGIES)
-    settings = {"topology": topology, "on_loss": random.choice(("evict",) * 4 + ("wait",))}
+    sites, topology = random.choice((2, 3, 3, 3, 4, 5)), random.choice(TOPOLOGIES)
+    if is_private := random.random() < 0.2:
+        sites, topology = random.choice(PRIVATE_MESHES)
+    on_loss = random.choice(("evict",) * 4 + ("wait",))
+    settings = {"topology": topology, "on_loss": on_loss, "private": is_private}
     if random.random() < 0.85:
         settings |= {
             "policy": "split",
@@ -56,9 +60,9 @@ def new_world(random):
         }
     else:
         settings |= {"policy": "tally[goal=decide]"}
-    problem = live_problem(random.choice((2, 3, 3, 3, 4, 5)), **settings)
+    problem = live_problem(sites, **settings)
     world = LiveWorld(problem, random, tick_seconds=random.choice((0.5, 1, 1, 1)))
-    world.counts[f"meshes that begin with {settings['policy']}"] += 1
+    world.counts[f"meshes that begin with {'private ' * is_private}{settings['policy']}"] += 1
     for site in world.sites:
         commands.start_traffic(world, site)
     return world

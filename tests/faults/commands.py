@@ -45,7 +45,7 @@ def some_experiment(world):
 def start_experiment(world):
     policy = world.random.choice(("split", "tally[goal=decide]"))
     settings = {"arm_names": ["a", "b", "c"], "policy": [policy], "reward_window": 1.5}
-    order(world, StartExperiment("second", settings))
+    order(world, StartExperiment("second", settings | {"private": world.random.random() < 0.3}))
 
 
 def end_experiment(world):
@@ -100,9 +100,10 @@ def repair(world):
     for site in sorted(world.sites, key=lambda site: site in gone) * 2:
         if world.mesh.record.sites[site.number].membership == "removed":
             continue
-        if site in gone:
-            world.command(RemoveSite(site.name))
-        elif _needs_permission(world, site):
+        if site in gone and isinstance(world.command(RemoveSite(site.name)), Refused):
+            gone.remove(site)  # The mesh cannot do without it, so it gets a new machine.
+            mishaps.empty_disk(world, site)
+        if site not in gone and _needs_permission(world, site):
             world.command(AddSite(site.name))
 
 

@@ -84,9 +84,13 @@ def lose_journal(world):
     """A site's agent starts again with an empty disk, and is refused until it is allowed in."""
     site = world.random.choice(world.sites)
     if site.is_placed:
-        site.is_up, site.disk, site.may_be_refused = False, Stored(), True
-        world.after(1, world.keep_restarting, site)
-        world.counts["lost journals"] += 1
+        empty_disk(world, site)
+
+
+def empty_disk(world, site):
+    site.is_up, site.has_ended, site.disk, site.may_be_refused = False, False, Stored(), True
+    world.after(1, world.keep_restarting, site)
+    world.counts["lost journals"] += 1
 
 
 def cut_off_the_root(world, tries=15):

@@ -39,14 +39,17 @@ def problem(number):
         for arm in range(arms)
         for _ in range(ROWS)
     ]
+    policy, topology = POLICIES[number % len(POLICIES)], random.choice(TOPOLOGIES)
+    can_mask = sites > 2 and topology not in ("path", "star") and not policy.startswith("drrb")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rewards.csv"
         path.write_text("site,arm,reward\n" + "".join(rows))
         return problem_of(
             rewards=path,
             replay=random.choice(("sample", "in-order")),
-            topology=random.choice(TOPOLOGIES),
-            policy=POLICIES[number % len(POLICIES)],
+            topology=topology,
+            policy=policy,
+            private=can_mask and random.random() < 0.5,
             horizon=random.choice((41, 300, 300)),
             patience=3,
             join_timeout=0,
@@ -57,6 +60,8 @@ def variant(base, mode):
     if mode != "live":
         return replace(base, scenario=msgspec.structs.replace(base.scenario, on_loss=mode))
     scenario = msgspec.structs.replace(base.scenario, live=True, on_loss="wait")
+    if scenario.private:  # Each report then waits for the whole window.
+        scenario = msgspec.structs.replace(scenario, reward_window=1.0)
     policies = {
         label: msgspec.structs.replace(each, goal="decide") for label, each in base.policies.items()
     }
@@ -84,15 +89,15 @@ def run_schedule(seed):
     policy = problem(number).only_policy()[1].name
     mode = random.choice(modes[:-1] if policy == "split" else modes)  # Live split has no end.
     clean, messages = undisturbed(number, "evict" if mode == "evict" else "wait")
-    world = World(
-        variant(problem(number), mode), random, Watcher(None if mode == "live" else messages)
-    )
+    # Masks depend on the agents' keys, which differ from the undisturbed run's.
+    is_same = mode != "live" and not problem(number).scenario.private
+    world = World(variant(problem(number), mode), random, Watcher(messages if is_same else None))
     if mode == "live":
         start_applications(world, problem(number).table, lambda: random.uniform(0.03, 0.2))
     storm(world, may_destroy=mode in ("evict", "fail"))
     summary = finish(world)
     world.counts[f"runs {summary['status']}"] += 1
-    world.counts[f"runs of {policy}"] += 1
+    world.counts[f"runs of {'private ' * problem(number).scenario.private}{policy}"] += 1
     world.counts["new epochs"] += max(len(summary["epochs"]) - 1, 0)
     check_ending(world, mode, summary, clean)
     return world.counts

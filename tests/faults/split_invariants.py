@@ -40,7 +40,8 @@ class Audit:
         self.members = defaultdict(set)  # By epoch, the agents that have stored a proposal in it.
         self.sites, self.leavers, self.has_forked = {}, set(), False
         self.versions = {}  # All that were confirmed anywhere, by epoch and serial.
-        self._seen = {}
+        self.discarded = set()  # By a private experiment: epochs, and periods that they dropped.
+        self.last_masked, self._seen = (-1, 0), {}
 
     def look_at(self, site, experiment):
         learner, sampler, agent = experiment.host.learner, experiment.tracker.sampler, site.key
@@ -56,7 +57,10 @@ class Audit:
         if learner._handovers.state.is_leaving:
             self.leavers.add(agent)
         versions = learner.agreement.versions
+        self.last_masked = max(self.last_masked, learner._reporting.state.last_masked or (-1, 0))
         if "stored" in versions:
+            if not self.members[versions["stored"].epoch]:
+                self._note_discards(versions["stored"])
             self.members[versions["stored"].epoch].add(agent)
         if "confirmed" in versions and self._seen.get(agent) != versions["confirmed"].age:
             version = versions["confirmed"]
@@ -71,6 +75,15 @@ class Audit:
                 "one period was served under different shares"
             )
             others[agent] = record
+
+    def _note_discards(self, first):
+        """Whatever an epoch's first version has gone past in that epoch, it has not counted."""
+        if first.serial == 0:
+            for period in self._periods(None, first.state.last_period):
+                if first.state.epoch_that_counted(period) == first.epoch:
+                    assert period <= self.last_masked, "a period was discarded for no reason"
+                    self.discarded.add((first.epoch, period))
+                    self.counts["masked periods discarded"] += 1
 
     def _check_version(self, version):
         if version.age in self.versions:
@@ -143,11 +156,14 @@ class Audit:
 
     def _parts(self, period, epoch):
         """The members' records, which must be counted, and the leavers', which may."""
-        records, members = self.served[period], self.members[epoch]
+        records, members = self.served[period], self._counted_agents(period, epoch)
         own = [record for agent, record in records.items() if agent in members]
         assert not any(each.waiting for each in own), "a period was counted before it had settled"
         gone = (self.leavers - members) & records.keys()
         return own, [records[agent] for agent in gone if records[agent].requests]
+
+    def _counted_agents(self, period, epoch):
+        return set() if (epoch, period) in self.discarded else self.members[epoch]
 
     def _check_own_count(self, agent, state, counted):
         if self.has_forked or agent in self.leavers:
@@ -156,7 +172,7 @@ class Audit:
             self.served[period][agent].requests
             for period in self._periods(None, state.last_period)
             if agent in self.served[period]
-            and agent in self.members[state.epoch_that_counted(period)]
+            and agent in self._counted_agents(period, state.epoch_that_counted(period))
         )
         assert counted == expected, "a site is wrong about which of its requests were counted"
 
@@ -176,9 +192,9 @@ def _counted(evidence, periods):
 
 
 def _is_same(first, second):
-    """But for rounding, since the sites' totals are added in another order."""
+    """But for rounding, since the sites' totals are added in another order, or masked."""
     return _verdict(first) == _verdict(second) and all(
-        np.allclose(own._rows, theirs._rows)
+        np.allclose(own._rows, theirs._rows, atol=1e-6)
         for own, theirs in zip(first.comparisons, second.comparisons, strict=True)
     )
 
