@@ -17,6 +17,7 @@ import msgspec
 
 from meshbandit._base import InputError, RunError
 from meshbandit._system import log
+from meshbandit_coordinator._results.schema import Instance
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
 
@@ -140,25 +141,27 @@ def write_result(
         settings = {"policy": list(problem.policies), **resolved_settings(problem.scenario)}
         file.write(scenario_text(settings))
     with whole_file(folder / "instance.json") as file:
-        file.write(json.dumps(_instance(problem), ensure_ascii=False) + "\n")
+        file.write(json.dumps(msgspec.to_builtins(_instance(problem)), ensure_ascii=False) + "\n")
     for sheet in sheets:
         write_sheet(folder, sheet)
     with whole_file(folder / "summary.json") as file:
         file.write(json.dumps(summary, ensure_ascii=False, indent=2, allow_nan=False) + "\n")
 
 
-def _instance(problem: Problem) -> dict[str, Any]:
-    scale, table, is_private = problem.scale, problem.table, problem.scenario.private
-    return {
-        "format": FORMAT,
-        "sites": problem.sites,
-        "arms": problem.arms,
+def _instance(problem: Problem) -> Instance:
+    scale, paces = problem.scale, problem.weights.paces
+    table = None if problem.scenario.private else problem.table
+    drifted = scale.from_unit(problem.global_means).tolist() if problem.drift_spec else None
+    return Instance(
+        format=FORMAT,
+        sites=list(problem.sites),
+        arms=list(problem.arms),
         **scale.facts(),
-        "weights": problem.weights.name,
-        "paces": None if problem.weights.paces is None else problem.weights.paces.tolist(),
-        "directed": problem.graph.directed,
-        "edges": problem.graph.edges.tolist(),
-        "means": None if table is None or is_private else scale.from_unit(table.means).tolist(),
-        "drifted_means": problem.drift_spec and scale.from_unit(problem.global_means).tolist(),
-        "policies": msgspec.to_builtins(problem.policies),
-    }
+        weights=problem.weights.name,
+        paces=None if paces is None else paces.tolist(),
+        directed=problem.graph.directed,
+        edges=problem.graph.edges.tolist(),
+        means=None if table is None else scale.from_unit(table.means).tolist(),
+        drifted_means=drifted,
+        policies=dict(problem.policies),
+    )

@@ -60,27 +60,29 @@ def _show_run(summary: dict[str, Any]) -> None:
             sign * (item[1]["mean"] or 0),
         ),
     )
-    gaps = summary.get("gaps")  # A policy that has these has no intervals for the means.
+    has_gaps = bool(summary.get("shares"))  # Then it has no intervals for the means.
     rows = [
         (
             arm,
             number(each["mean"]),
-            *(_gap_cells(summary, arm) if gaps else (_interval(each),)),
+            *(_gap_cells(summary, arm) if has_gaps else (_interval(each),)),
             number(
                 rewards[arm]["rewarded"] + rewards[arm].get("defaulted", 0)
                 if rewards
                 else sum(pulls.get(arm, 0) for pulls in summary["pulls"].values())
             ),
-            number(summary["eliminated"].get(arm)),
+            "retired"
+            if arm in summary.get("retired", ())
+            else number(summary["eliminated"].get(arm)),
         )
         for arm, each in estimates[:_MOST_ARMS]
     ]
-    spread = ("behind by", "interval", "share") if gaps else ("interval",)
-    left = "left at request" if gaps and summary["horizon"] is None else "left at slot"
+    spread = ("behind by", "interval", "share") if has_gaps else ("interval",)
+    left = "left at request" if has_gaps and summary["horizon"] is None else "left at slot"
     show_table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
     if len(estimates) > _MOST_ARMS:
         print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
-    if gaps:
+    if has_gaps:
         notes = (requests_in_words(summary), intervals_in_words(summary), losses_in_words(summary))
         print(*filter(None, notes), sep="\n")
     regret, sent = summary["regret"], summary["communication"]

@@ -48,9 +48,13 @@ def test_every_field_of_a_simulation_is_declared(tmp_path, trials):
     assert undeclared_in(simulated(tmp_path, **TABLE, policy=policies, trials=trials)) == []
 
 
-@pytest.mark.parametrize("policy", ["split", "tally"])
-async def test_every_field_of_a_run_is_declared(tmp_path, policy):
-    await run_mesh(tmp_path, **TABLE, policy=policy, out=str(tmp_path))
+@pytest.mark.parametrize(
+    ("policy", "private"), [("split", False), ("tally", False), ("split", True)]
+)
+async def test_every_field_of_a_run_is_declared(tmp_path, policy, private):
+    await run_mesh(
+        tmp_path, **TABLE, policy=policy, private=private, topology="complete", out=str(tmp_path)
+    )
     assert undeclared_in(tmp_path) == []
 
 

@@ -6,6 +6,7 @@ import re
 import pytest
 from live_support import all_decided, command, drive, live_mesh, send
 from report_support import means_file, simulated
+from support import eventually
 
 from meshbandit._protocol import RetireArm
 from meshbandit_deploy._hosting.terminal import finish
@@ -62,16 +63,15 @@ def test_the_terminal_gives_the_same(result, capsys):
     assert f"{gap['low']:.4g} to {gap['high']:.4g}" in printed
 
 
-def test_a_result_without_the_sites_own_numbers_still_has_its_gaps(result):
-    instance = json.loads((result / "instance.json").read_text())
-    (result / "instance.json").write_text(json.dumps(instance | {"means": None}))
-    summary = json.loads((result / "summary.json").read_text())
-    del summary["results"][0]["site_means"]
-    summary["results"][0]["served_requests"] = 5_500
-    (result / "summary.json").write_text(json.dumps(summary))
-    page = write_report(result).read_text()
-    assert "counted, of 5,500 served" in section(page, "answer") and "beat" not in page
-    assert "short-form" in section(page, "gaps") and "stay with them" in section(page, "sites")
+async def test_a_private_result_has_its_gaps_and_none_of_the_sites_means(tmp_path):
+    settings = {"weights": "traffic", "private": True, "reward_window": 0.2, "out": str(tmp_path)}
+    async with live_mesh(tmp_path, **settings, topology="complete") as (coordinator, agents):
+        await drive(agents, all_decided(agents), dict.fromkeys(agents, 50))
+        summary = await command(coordinator, stop=True)
+    page = write_report(tmp_path).read_text()
+    assert f"counted, of {summary['served_requests']:,} served" in section(page, "answer")
+    assert "beat" not in section(page, "answer") and "stay with them" in section(page, "sites")
+    assert "blue" in section(page, "gaps") and "<svg" in section(page, "shares")
 
 
 async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(tmp_path, capsys):
@@ -81,11 +81,14 @@ async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(
         traffic = {"north": 200, "south": 50, "west": 0}
         await drive(agents, all_decided(agents), traffic)
         await send(coordinator, RetireArm("red"))
+        await eventually(lambda: all(a.status()["best_arm"] != "red" for a in agents.values()))
         await drive(agents, all_decided(agents), traffic)
         summary = await command(coordinator, stop=True)
     page = write_report(tmp_path).read_text()
     finish(summary, tmp_path, as_json=False)
-    for text in (section(page, "answer"), capsys.readouterr().out):
+    printed = capsys.readouterr().out
+    assert re.search(r"^red .* retired$", printed, re.MULTILINE)
+    for text in (section(page, "answer"), printed):
         assert "The best arm is green (highest mean over the requests counted at 3 sites" in text
         assert "weighted by traffic, without the retired red" in text
         assert "at south (blue" in text and "(red" not in text
