@@ -1,13 +1,11 @@
 """Turns specs such as ``drrb[radius=tight]``, and the flags beside them, into settings."""
 
 import re
+from inspect import signature
 from typing import Any
 
-import msgspec
-import msgspec.inspect
-
 from meshbandit._base import InputError, Scale, listing, suggestion
-from meshbandit._policies import Description, Use, built_in, default_for
+from meshbandit._policies import Description, Use, built_in, default_for, read_options
 from meshbandit._protocol import PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
@@ -85,8 +83,7 @@ def _options(spec: str, description: Description, own: dict[str, str]) -> dict[s
     """Those of the settings in brackets that are the policy's alone, checked but still as text."""
     options = {key: text for key, text in own.items() if key not in description.settings}
     declared = description.options
-    fields = getattr(msgspec.inspect.type_info(declared), "fields", ())
-    known = (*description.settings, *(each.name for each in fields))
+    known = (*description.settings, *(signature(declared).parameters if declared else ()))
     for key in options:
         if key not in known and not description.takes_any_option:
             advice = suggestion(key, known) if known else "it has none"
@@ -95,8 +92,8 @@ def _options(spec: str, description: Description, own: dict[str, str]) -> dict[s
             )
     if declared:
         try:
-            msgspec.convert(options, declared, strict=False)
-        except msgspec.ValidationError as error:
+            read_options(declared, options)
+        except ValueError as error:
             raise InputError(f"--policy {spec}: {error}") from None
     return options
 

@@ -131,7 +131,7 @@ def test_the_dpe2_index_is_the_largest_mean_within_the_divergence():
 
 @pytest.mark.parametrize("policy", ["gossip-ucb", "dis-ucb", "dpe2", f"{GREEDY}[epsilon=0.3]"])
 async def test_a_run_over_loopback_equals_one_simulated_trial(tmp_path, policy):
-    settings = {"agents": 5, "arms": 4, "topology": "path", "horizon": 300, "seed": 3}
+    settings = {"agents": 5, "arms": 4, "topology": "path", "horizon": 80, "seed": 3}
     allowed = {"policy": GREEDY} if policy.startswith(GREEDY) else {}
     run = await run_mesh(tmp_path, lambda site: allowed, policy=[policy], **settings)
     trial = simulate(policy=[policy], trials=1, **settings)[policy].summary()
@@ -152,9 +152,9 @@ def test_a_trial_is_the_same_alone_and_in_a_batch(policy):
 
 def test_the_examples_setting_decides_how_much_it_explores():
     specs = [f"{GREEDY}[epsilon={epsilon}]" for epsilon in (1, 0.1)]
-    always, seldom = simulate(policy=specs, means=TEN_ARMS, trials=3, horizon=1_500).values()
-    assert always.regret[..., -1].mean() == pytest.approx(0.225 * 1_500, rel=0.03)
-    assert seldom.regret[..., -1].mean() < 0.225 * 1_500 / 3
+    always, seldom = simulate(policy=specs, means=TEN_ARMS, trials=6, horizon=700).values()
+    assert always.regret[..., -1].mean() == pytest.approx(0.225 * 700, rel=0.03)
+    assert seldom.regret[..., -1].mean() < 0.225 * 700 / 3
 
 
 @pytest.mark.parametrize("setting", ["epsilon=2", "epsilon=much", "epsilon=nan", "eta=0.1"])

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
+from support import problem_of
 
 from meshbandit import InputError
-from meshbandit._policies.baselines.central import chances_of_normals
+from meshbandit._policies.baselines.central import _Coins, _SiteRewards, chances_of_normals
 from meshbandit_lab import simulate
+from meshbandit_lab._simulation import job_of
 
 BOTH = ["central", "central[sampler=rewards]"]
 
@@ -30,9 +32,15 @@ def test_quiet_rewards_at_sites_that_differ_are_learnt_far_sooner_than_coins(tmp
     assert rewards < coins / 4
 
 
-def test_on_coins_at_one_site_the_two_samplers_are_one():
-    coins, rewards = regrets(means=[[0.3, 0.5, 0.6]], trials=3)
-    assert rewards == pytest.approx(coins)
+@pytest.mark.parametrize("counts", [[0, 0, 0], [1, 0, 2], [5, 40, 300]])
+def test_on_coins_at_one_site_the_two_samplers_have_one_posterior(counts):
+    problem = problem_of(agents=1, arms=3, policy="central")
+    job, counts, chances = job_of(problem, problem.policies["central"]), np.array(counts), []
+    generators = [np.random.default_rng(0)]
+    for sampler in (_Coins(job, generators), _SiteRewards(job, range(1), generators)):
+        sampler.pull(0, 0 * counts, counts, np.random.default_rng(1))
+        chances.append(sampler.chances(counts[None]))
+    assert chances[1] == pytest.approx(chances[0])
 
 
 def test_it_finds_the_global_best_where_most_sites_prefer_another():

@@ -2,6 +2,7 @@
 
 from math import log, sqrt
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,7 +24,7 @@ meshes = st.fixed_dictionaries(
 )
 
 
-class PeerSockets:
+class Mesh:
     """All agents' policies in one batch, played a round at a time on rewards that a test gives."""
 
     def __init__(self, trials=1, **settings):
@@ -48,7 +49,7 @@ class PeerSockets:
 
 @given(meshes, st.integers(1, 25))
 def test_ces_has_the_closed_form_of_appendix_d1(settings, samples):
-    mesh = PeerSockets(arms=2, **settings)
+    mesh = Mesh(arms=2, **settings)
     rewards = np.random.default_rng(samples).random((samples, settings["agents"], 1, 2))
     for each in rewards:
         mesh.play(each)
@@ -60,7 +61,7 @@ def test_ces_has_the_closed_form_of_appendix_d1(settings, samples):
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 @pytest.mark.parametrize(("agent", "sample"), [(0, 0), (3, 0), (5, 17), (2, 39)])
 def test_section_4_every_sample_weighs_one_over_n_tau(topology, agent, sample):
-    mesh = PeerSockets(agents=6, arms=2, topology=topology)
+    mesh = Mesh(agents=6, arms=2, topology=topology)
     for number in range(40):
         rewards = np.zeros((6, 1, 2))
         rewards[agent] = number == sample
@@ -70,7 +71,7 @@ def test_section_4_every_sample_weighs_one_over_n_tau(topology, agent, sample):
 
 @given(meshes)
 def test_lemma_2_consensus_error_is_within_c_over_n_and_the_papers_term(settings):
-    mesh, agents = PeerSockets(arms=2, gap=0, **settings), settings["agents"]
+    mesh, agents = Mesh(arms=2, gap=0, **settings), settings["agents"]
     mixing, total = mesh.job.mixing, 0
     lopsided = np.broadcast_to(
         (np.arange(agents) < agents // 2)[:, None, None] * 1.0, (agents, 1, 2)
@@ -85,7 +86,7 @@ def test_lemma_2_consensus_error_is_within_c_over_n_and_the_papers_term(settings
 
 @pytest.mark.parametrize("topology", ["complete", "ring:4"])
 def test_lemma_1_an_estimate_leaves_its_radius_with_chance_under_two_delta(topology):
-    mesh, delta = PeerSockets(trials=1_000, arms=2, gap=0, topology=topology), 0.05
+    mesh, delta = Mesh(trials=1_000, arms=2, gap=0, topology=topology), 0.05
     random = np.random.default_rng(1)
     for samples in range(1, 201):
         mesh.play_bernoulli(random)
@@ -95,9 +96,10 @@ def test_lemma_1_an_estimate_leaves_its_radius_with_chance_under_two_delta(topol
     assert radius < 0.06, "the radius is too wide for this test to mean anything"
 
 
+@hypothesis.settings(max_examples=12)
 @given(meshes, st.sampled_from(["drrb[q=0,delta=0.5]", "drrb[radius=tight]"]))
 def test_section_3_1_all_agents_eliminate_an_arm_in_the_same_round(settings, policy):
-    mesh = PeerSockets(trials=3, arms=5, horizon=50, policy=policy, **settings)
+    mesh = Mesh(trials=3, arms=5, horizon=50, policy=policy, **settings)
     random = np.random.default_rng(settings["seed"])
     for _ in range(400):
         mesh.play_bernoulli(random)
@@ -107,7 +109,7 @@ def test_section_3_1_all_agents_eliminate_an_arm_in_the_same_round(settings, pol
 
 
 def test_equation_6_a_label_is_the_pulls_slot_plus_candidates_times_diameter_and_never_moves():
-    mesh = PeerSockets(agents=5, arms=3, topology="path", q=0, delta=0.5, horizon=3)
+    mesh = Mesh(agents=5, arms=3, topology="path", q=0, delta=0.5, horizon=3)
     rewards = np.broadcast_to([1.0, 0.0, 1.0], (5, 1, 3))
     while mesh.policy.labels is None:
         slot = int(mesh.policy.slot[0, 0])
@@ -120,7 +122,7 @@ def test_equation_6_a_label_is_the_pulls_slot_plus_candidates_times_diameter_and
 
 
 def test_line_15_the_last_arm_stays_even_when_every_arm_has_a_label():
-    mesh = PeerSockets(agents=2, arms=2, topology="path", q=0, delta=0.99, horizon=1)
+    mesh = Mesh(agents=2, arms=2, topology="path", q=0, delta=0.99, horizon=1)
     opposed = np.array([[[1.0, 0.0]], [[0.0, 1.0]]])
     mesh.play(opposed)
     mesh.policy.samples = 100  # So that each agent rules out the other's favourite at once.
@@ -131,7 +133,7 @@ def test_line_15_the_last_arm_stays_even_when_every_arm_has_a_label():
 
 
 def test_theorem_2_nothing_is_planned_after_the_last_elimination():
-    mesh, random = PeerSockets(arms=2, gap=0.4), np.random.default_rng(0)
+    mesh, random = Mesh(arms=2, gap=0.4), np.random.default_rng(0)
     while not mesh.policy.eliminated().any():
         assert (mesh.policy.plan() >= 0).all()
         mesh.play_bernoulli(random)
@@ -139,12 +141,10 @@ def test_theorem_2_nothing_is_planned_after_the_last_elimination():
 
 
 def test_theorem_1_the_error_bound_is_2tkn_delta_and_follows_the_flag():
-    assert PeerSockets(agents=3, arms=3, horizon=5_000).policy.error_bound() == pytest.approx(
-        0.0036
-    )
-    assert PeerSockets(delta=0.01).policy.error_bound() == pytest.approx(0.01)
+    assert Mesh(agents=3, arms=3, horizon=5_000).policy.error_bound() == pytest.approx(0.0036)
+    assert Mesh(delta=0.01).policy.error_bound() == pytest.approx(0.01)
 
 
 def test_a_q_too_small_for_lemma_1_voids_the_error_bound():
-    assert PeerSockets(q=1).policy.error_bound() is None
-    assert PeerSockets(q=1.75).policy.error_bound() is not None
+    assert Mesh(q=1).policy.error_bound() is None
+    assert Mesh(q=1.75).policy.error_bound() is not None

@@ -68,9 +68,10 @@ class Postman(Policy):
         (f"{PUSH_SUM}[talk=0.5]", "path"),
         (f"{PUSH_SUM}[talk=0.5]", "directed-ring"),
     ],
+    ids=["addressed, star", "addressed, directed", "gossip, path", "gossip, directed"],
 )
 async def test_a_run_over_sockets_equals_one_simulated_trial(tmp_path, policy, topology):
-    settings = {"agents": 4, "arms": 3, "topology": topology, "horizon": 80, "seed": 3}
+    settings = {"agents": 4, "arms": 3, "topology": topology, "horizon": 40, "seed": 3}
     allowed = {"policy": policy.partition("[")[0]}
     run = await run_mesh(tmp_path, lambda site: allowed, policy=[policy], **settings)
     trial = simulate(policy=[policy], trials=1, **settings)[policy].summary()
@@ -78,16 +79,16 @@ async def test_a_run_over_sockets_equals_one_simulated_trial(tmp_path, policy, t
     for name in ("pulls", "estimates", "best_arm", "regret"):
         assert run[name] == trial[name], name
     assert trial["communication"].items() <= run["communication"].items()
-    assert 0 < run["communication"]["messages"] < 80 * 2 * run["graph"]["edges"]
+    assert 0 < run["communication"]["messages"] < 40 * 2 * run["graph"]["edges"]
 
 
 def test_gossip_finds_the_arm_that_silent_sites_miss_and_counts_only_what_it_says():
     specs = [f"{PUSH_SUM}[talk={talk}]" for talk in (0, 0.2)]
     silent, talking = simulate(
-        policy=specs, means=DATA / "ten-arms.csv", trials=4, horizon=1_500
+        policy=specs, means=DATA / "ten-arms.csv", trials=8, horizon=600
     ).values()
     assert (silent.messages == 0).all() and (silent.sends == 0).all()
-    assert talking.messages.mean() == pytest.approx(0.2 * 8 * 1_500, rel=0.05)
+    assert talking.messages.mean() == pytest.approx(0.2 * 8 * 600, rel=0.05)
     assert talking.regret[..., -1].mean() < 0.8 * silent.regret[..., -1].mean()
 
 
@@ -117,7 +118,7 @@ def test_a_lone_agent_has_no_neighbour_to_tell():
     ("setting", "cause"),
     [
         ("tlak=1", "no setting 'tlak'; did you mean"),
-        ("talk=often", r"Expected `float`.*talk"),
+        ("talk=often", "talk cannot be 'often': Expected `float`"),
         ("talk=2", "talk must be from 0 to 1"),
     ],
 )

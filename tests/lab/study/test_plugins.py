@@ -84,14 +84,29 @@ def test_a_class_that_cannot_be_pickled_runs_in_this_process_only():
         arms_pulled(locked, workers=2)
 
 
+IN_MAIN = """
+import dataclasses
+from meshbandit_lab import simulate
+
+@dataclasses.dataclass
+class Settings:
+    arm: int
+
+class Chosen(Always):
+    settings_type = Settings
+    def plan(self):
+        return np.full((*self.context.shape, 1), self.context.settings.arm)
+
+policies = [Always, "__main__:Always", (Chosen, {"arm": 3})]
+results = simulate(policy=policies, workers=2, agents=2, horizon=5, trials=2)
+print([each.pulls[0, 0].argmax().item() for each in results.values()])
+"""
+
+
 def test_a_class_in_main_runs_on_several_workers():
-    script = ALWAYS.format(head="ARM = 7") + (
-        "from meshbandit_lab import simulate\n"
-        f"results = simulate(policy=[Always, '__main__:Always'], workers=2, **{TINY})\n"
-        "print([each.pulls[0, 0, 7].item() for each in results.values()])"
-    )
+    script = ALWAYS.format(head="ARM = 7") + IN_MAIN
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "[5.0, 5.0]\n", done.stderr
+    assert done.stdout == "[7, 7, 3]\n", done.stderr
 
 
 class OnSuccess(class_of("ARM = 1")):
