@@ -11,6 +11,7 @@ from meshbandit._state import Changes, Stored
 from meshbandit._storage import journal_file
 from meshbandit._storage.disk_rows import DiskRows
 from meshbandit._storage.journal_file import FORMAT, WRITE_BITS, checksum
+from meshbandit._storage.log_flusher import LogFlusher
 from meshbandit._storage.write_count import WriteCount
 
 _PUT = (
@@ -20,6 +21,7 @@ _PUT = (
 _APPEND = "INSERT INTO events (body, checksum, write) VALUES (?, ?, ?)"
 _LOG = "INSERT INTO logs VALUES (?, ?, ?)"
 _CLEAR_LOG = "DELETE FROM logs WHERE number >= ? AND number < ?"
+_WRITES_PER_FLUSH = 128
 _SPARE_PAGES = 512  # Free pages that the file keeps for reuse. The rest go back to the disk.
 
 _Statement = tuple[str, tuple[object, ...]]
@@ -60,6 +62,7 @@ class Journal:
             self.stored.rows = self._rows = DiskRows(self._database, self.path, self._format > 1)
             # An open cursor's last statement would keep the file open, and locked.
             self._cursor = resources.enter_context(closing(self._database.cursor()))
+            self._flusher = resources.enter_context(closing(LogFlusher(self.path)))
             self._resources = resources.pop_all()
 
     def make_durable(self) -> None:
@@ -121,6 +124,8 @@ class Journal:
             with suppress(sqlite3.Error):
                 self._database.rollback()
             raise self._unwritable(error) from error
+        if self._last_write % _WRITES_PER_FLUSH == 0:
+            self._flusher.begin()
         if was_old or has_rows:
             with suppress(sqlite3.OperationalError):  # The write is safe, and this can wait.
                 self._shrink()
