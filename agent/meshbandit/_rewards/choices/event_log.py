@@ -10,6 +10,9 @@ from meshbandit._rewards.sampler import Sampler
 from meshbandit._state import Changes, Stored, dumps, read_schema
 
 _EVENTS_BEFORE_SNAPSHOT = 1_000
+# A snapshot writes a row for each new choice that still waits, and requests wait meanwhile.
+_ROWS_BEFORE_SNAPSHOT = 100
+_ITEMS_PER_ROW = 16  # A row takes about as long to write as this many items of the snapshot itself.
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -57,15 +60,20 @@ class EventLog:
         state, events = self.state, self.events
         if events:
             self.work += len(events)
-            # A large snapshot is written less often, so that its cost for each event is bounded.
-            excess = self.work - _EVENTS_BEFORE_SNAPSHOT
-            if self.needs_snapshot or (excess > 0 and excess > state.size):
+            if self.needs_snapshot or self._is_snapshot_due():
                 self._add_snapshot(changes)
             else:
                 changes.logs[self._experiment] = _encode([*events])
             events.clear()
         if state.keys.has_changes:
             state.keys.spill(changes)
+
+    def _is_snapshot_due(self) -> bool:
+        """A large snapshot is written less often, so that its cost for each event is bounded."""
+        events = self.work - _EVENTS_BEFORE_SNAPSHOT
+        rows = self.state.waiting.in_memory - _ROWS_BEFORE_SNAPSHOT
+        excess = max(events, rows * _ITEMS_PER_ROW)
+        return excess > 0 and excess > self.state.size
 
     def _add_snapshot(self, changes: Changes) -> None:
         changes.cleared_logs.append(self._experiment)

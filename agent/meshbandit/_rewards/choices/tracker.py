@@ -137,6 +137,8 @@ class ChoiceTracker:
                 raise InputError("among must name at least one arm that is not retired")
         if state.closed is not None:
             return self._choose_closed(state.closed, now, among, estimates)
+        if now >= self.windows.next_deadline:
+            self.windows.keep_up(now)
         room = 1 - state.waiting.count / self._most_waiting
         earlier, sticks = None, False
         if key is not None:

@@ -7,7 +7,7 @@ from meshbandit._rewards.choices.records import Chosen
 from meshbandit._rewards.choices.table import Table
 from meshbandit._state import Changes, Schema
 
-_READ_AHEAD = 256
+_READ_AHEAD = 32
 
 
 class WaitingState(Schema):
@@ -27,6 +27,11 @@ class WaitingChoices:
         self._settled: set[int] = set()  # Since the snapshot, but still in the table.
         self._front: deque[Chosen] = deque()  # The table's first rows.
         self.count = state.count  # Of all, wherever they are.
+
+    @property
+    def in_memory(self) -> int:
+        """How many rows the next ``spill`` would add."""
+        return len(self._recent)
 
     def __iter__(self) -> Iterator[int]:
         stored = (each.serial for each in self._table.scan(self.state.first, None))

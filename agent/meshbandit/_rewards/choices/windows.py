@@ -7,6 +7,7 @@ from meshbandit._rewards.choices.event_log import EventLog
 from meshbandit._rewards.choices.records import Chosen
 
 _EXPIRIES_AT_ONCE = 250  # In one call, beyond as many as have been made since the last.
+_EXPIRIES_WITH_A_CHOICE = 4
 
 
 class Windows:
@@ -25,6 +26,7 @@ class Windows:
         self._heartbeat_seconds = min(max(seconds / 50, 0.25), 30.0)
         self._renewed_at = -inf
         self._serial_at_tick = self._state.serial
+        self.next_deadline = inf  # No window ends before it, as far as ``expire`` has seen.
 
     def resume(self, now: float) -> float:
         """The agent has started. By how many seconds the open windows must grow."""
@@ -56,6 +58,14 @@ class Windows:
             is_behind |= state.keys.forget(before, state.settled_below())
         return is_behind
 
+    def keep_up(self, now: float) -> None:
+        """Call it with each choice once ``next_deadline`` has come.
+
+        Windows end at about the rate at which choices are made. Ending a few with each request
+        leaves little for the next tick, during which every request would have to wait.
+        """
+        self._expire_some(now, _EXPIRIES_WITH_A_CHOICE)
+
     def give_up(self) -> None:
         """End the windows of the choices that wait now. Many take several calls of ``expire``."""
         if self._state.waiting.count and not self._state.closed:
@@ -68,9 +78,11 @@ class Windows:
             chosen = state.waiting.oldest()
             if chosen is None:
                 log.needs_snapshot |= state.closed is not None
+                self.next_deadline = inf
                 return False
             is_over = state.closed or chosen.serial < state.given_up_below
-            if not (is_over or self.deadline(chosen) <= now):
+            self.next_deadline = self.deadline(chosen)
+            if not (is_over or self.next_deadline <= now):
                 return False
             if event is None:
                 event = self._expiry(chosen.serial)
