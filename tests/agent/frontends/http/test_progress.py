@@ -71,6 +71,12 @@ def test_a_long_history_is_bounded_and_spread_over_all_of_it():
     assert max(b.time - a.time for a, b in pairwise(points)) < 2.5 * 2_000 * HOUR / 80
 
 
+def test_the_history_begins_with_the_first_evidence():
+    points = []
+    assert not extend(points, point_of({**status_after(1), "requests": 0}, 0))
+    assert points == []
+
+
 def test_an_experiment_that_begins_again_has_a_new_history():
     assert [point.requests for point in history_of([10, 20, 5, 6])] == [5, 6]
 

@@ -145,7 +145,7 @@ function section(status) {
   fill("h2", status.experiment);
   fill(".answer", answer(status));
   fill(".time-left", timeLeft(status));
-  fill(".waiting", status.waiting_for ? `Waiting for ${status.waiting_for}.` : "");
+  fill(".waiting", status.waiting_for && !status.decided ? `Waiting for ${status.waiting_for}.` : "");
   fill(".facts", facts(status));
   fill(".warnings", ...items(status.warnings));
   fill("tbody", ...Object.keys(status.rewards).map((arm) => armRow(arm, status)));

@@ -61,15 +61,14 @@ def gaps_of(status: Mapping[str, Any]) -> dict[str, Gap]:
 
 def point_of(status: Mapping[str, Any], now: float) -> Point:
     closest = sorted(gaps_of(status).items(), key=lambda item: item[1].low)[:_MOST_ARMS]
-    # A policy that takes as much from every site has evidence in proportion to this site's.
-    return Point(now, status.get("requests") or status["counted"], dict(closest))
+    return Point(now, status["requests"], dict(closest))
 
 
 def extend(points: list[Point], point: Point) -> bool:
     """Add a point if it says something new, and keep the rest spread evenly over time."""
     if points and (point.requests < points[-1].requests or point.time < points[-1].time):
         points.clear()  # The experiment began again, or the clock was set back.
-    if not point.gaps or (points and point.gaps == points[-1].gaps):
+    if not (point.requests and point.gaps) or (points and point.gaps == points[-1].gaps):
         return False
     points.append(point)
     if len(points) > _MOST_POINTS:
