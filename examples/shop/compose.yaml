@@ -10,6 +10,8 @@ x-container: &container
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # The name of a service that is down then fails at once, and is never looked up outside.
+  dns: 127.0.0.1
 
 x-build: &build
   context: ../..

@@ -74,6 +74,8 @@ def test_prometheus_scrapes_each_experiment_and_raises_the_alerts(tmp_path, star
         start("agent", "--join", url, "--site", site, "--http", port, MESHBANDIT_HTTP_TOKEN=SECRET)
         for site, port in ports.items()
     ]
+    for site in ports:
+        ask(site, "GET", "/healthz")
     with prometheus(tmp_path / "prometheus", ports.values()) as api:
         until(lambda: values("meshbandit_neighbour_connected") == values("up") == [1, 1])
         until(lambda: alerts() == {})

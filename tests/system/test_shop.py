@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections import Counter
+import runpy
 
+import pytest
 from live_support import call
-from support import until
+from support import ROOT, until
 from system.containers import SYSTEM
 
 pytestmark = SYSTEM
@@ -41,29 +42,30 @@ def test_the_shop_certifies_the_right_headline_and_its_logs_add_up(shop, tmp_pat
     assert (summary["best_arm"], summary["decided"]) == ("shipping", True)
     check_logs(tmp_path / "work/decisions", summary)
     rewarded = sum(counts["rewarded"] for counts in summary["rewards"].values())
-    assert late > 0 and rewarded + late == seen["bought"]
+    # A late purchase that was stored as the agent died is sent again, and is late twice.
+    assert rewarded < seen["bought"] <= rewarded + late
 
 
 def check_logs(folder, summary):
-    """Every choice is in the logs once, with the outcome under which the result counts it."""
-    lines = [
-        json.loads(line)
-        for file in folder.glob("*/*.jsonl")
-        for line in file.read_text().splitlines()
-    ]
-    assert len({line["id"] for line in lines}) == len(lines)
-    outcomes = Counter((line["arm"], line["outcome"]) for line in lines)
-    for arm, counts in summary["rewards"].items():
-        assert counts["served"] == sum(line["arm"] == arm for line in lines) > 0
-        assert counts["rewarded"] == outcomes[arm, "rewarded"] > 0
-        assert counts["defaulted"] == outcomes[arm, "defaulted"] > 0
-        assert counts["pending"] == outcomes[arm, "unsettled"]
+    """Every choice is in the logs once, and the result's counts and gaps follow from them."""
+    audit = runpy.run_path(str(ROOT / "examples/audit/recompute.py"))
+    folders = [folder / site for site in SITES]
+    choices, _ = audit["read"](folders, "default")
+    assert choices.id.is_unique and choices[choices.counted].key.is_unique
+    served = {site: counts["served"] for site, counts in summary["site_requests"].items()}
+    assert choices.site.value_counts().to_dict() == served
 
-    counted = [line for line in lines if line["counted"]]
-    assert len({line["key"] for line in counted}) == len(counted)
-    periods = [json.loads(file.read_text()) for file in folder.glob("*/periods/*.json")]
-    in_evidence = {(each["epoch"], each["period"]) for each in periods if each["counted"]}
-    by_site = Counter(
-        line["site"] for line in counted if (line["epoch"], line["period"]) in in_evidence
+    found = audit["recompute"](folders)
+    for arm, counts in summary["rewards"].items():
+        assert counts["rewarded"] > 0 and counts["defaulted"] > 0
+        assert found["outcomes"][arm] == {
+            "rewarded": counts["rewarded"],
+            "defaulted": counts["defaulted"],
+            "missing": counts["missing"] - counts["defaulted"],
+            "untracked": counts["untracked"],
+            "unsettled": counts["pending"],
+        }
+    assert found["requests"] == summary["requests"]
+    assert found["gaps"] == pytest.approx(
+        {arm: gap["mean"] for arm, gap in summary["gaps"].items()}
     )
-    assert by_site == summary["site_requests"] and by_site.total() == summary["requests"]
