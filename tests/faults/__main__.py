@@ -5,12 +5,28 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import lru_cache
+
+from msgspec import msgpack
 
 from faults import changes, schedules
+from meshbandit._policies.split import Evidence
 
 KINDS = {"changes": changes.run_schedule, "fixed": schedules.run_schedule}
 SHARE_OF_CHANGES = 4  # One schedule in this many, since they take the longest.
-PROGRESS_EVERY = 500
+PROGRESS_EVERY = 200
+
+
+def share_arithmetic():
+    """Every site works out the same figures from the same evidence. Once is enough here."""
+    for name in ("allocation", "gaps", "means"):
+        setattr(Evidence, name, _remembered(getattr(Evidence, name)))
+    Evidence.leader = property(_remembered(Evidence.leader.fget))
+
+
+def _remembered(method):
+    of_bytes = lru_cache(64)(lambda data: method(msgpack.decode(data, type=Evidence)))
+    return lambda evidence: of_bytes(msgpack.encode(evidence))
 
 
 def attempt(job):
@@ -47,7 +63,7 @@ def main():
     given = parser.parse_args()
     jobs = list(jobs_of(given.count, given.first_seed, given.only))
     totals, runs, seconds, failures = {kind: Counter() for kind in KINDS}, Counter(), Counter(), 0
-    with ProcessPoolExecutor(given.workers) as pool:
+    with ProcessPoolExecutor(given.workers, initializer=share_arithmetic) as pool:
         outcomes = pool.map(attempt, jobs, chunksize=8)
         for (kind, _), (counts, failure, spent) in zip(jobs, outcomes, strict=True):
             totals[kind] += counts

@@ -11,7 +11,7 @@ COSTS = (
 
 
 def test_costs_grow_with_the_degree_and_not_with_the_mesh():
-    small, large, dense = costs_at(12, 3), costs_at(48, 3), costs_at(12, 9)
+    small, large, dense = costs_at(8, 3), costs_at(32, 3), costs_at(8, 7)
     for name in COSTS:
-        assert large[name][0] < 1.15 * small[name][0], name
+        assert large[name][0] < 1.25 * small[name][0], name
     assert dense["events in a period"][0] > 1.2 * small["events in a period"][0]

@@ -228,6 +228,41 @@ def test_watching_reopens_the_contest_and_min_duration_delays_its_end():
     assert status(world.sites[0])["reopenings"] == 1
 
 
+def test_a_tolerance_ends_a_tie():
+    world = busy_world(requests=100, on_loss="wait", delta=0.05, tolerance=0.15)
+    world.wait_for(lambda: all(status(site)["decided"] for site in world.sites))
+    assert status(world.sites[0])["eliminated"] == {}
+
+
+def test_rewards_that_come_days_late_or_never_are_counted_when_the_window_has_passed():
+    hour, day = 3_600, 86_400
+    settings = {"period": 4 * hour, "reward_window": 2 * day, "default_reward": 0}
+    world = busy_world(requests=0, sites=2, on_loss="wait", **settings)
+    world.has_traffic, world.tick_seconds, busy = False, 2 * hour, world.sites[1]
+    world._events[:] = sorted(each for each in world._events if each[2] is not serve)
+    tracker = busy.experiment().tracker
+    choices = [tracker.choose(world.now) for _ in range(600)]
+    busy.handle(events.Served((0,)))
+    world.wait(day)
+    busy.crash()
+    world.revive(busy)
+    for chosen in choices:
+        if chosen.pick.arm == 1:
+            assert busy.experiment().tracker.reward(chosen.serial, 1.0)
+    busy.handle(events.Served((0,)))
+    world.wait(day - 2 * hour)
+    assert (status(busy)["requests"], status(busy)["requests_here"]["waiting"]) == (0, 600)
+    world.wait(8 * hour)
+    assert status(world.sites[0])["requests"] == 600 and has_decided(world, "b")()
+
+
+def test_counting_goes_on_while_the_coordinator_is_down():
+    world = busy_world(CLEAR, requests=40)
+    world.hub.crash()
+    world.wait_for(has_decided(world, "b"))
+    assert not world.hub.is_up
+
+
 def test_messages_grow_with_periods_and_never_with_requests():
     def cost(requests):
         world = busy_world(requests=requests, on_loss="wait", topology="path")

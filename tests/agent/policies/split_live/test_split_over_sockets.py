@@ -1,11 +1,15 @@
 """Split between real agents on loopback: with a table, with measurements, and live."""
 
+import asyncio
 import json
 from itertools import pairwise
 
 import pytest
-from live_support import ARMS, SITES, all_decided, command, drive, live_mesh
-from support import DATA, eventually, run_mesh, summary_of
+from live_support import ARMS, SITES, all_decided, command, drive, live_hub, live_mesh
+from support import DATA, DEADLINE_SECONDS, eventually, options_for, run_mesh, summary_of
+
+from meshbandit._frontends import Measurer
+from meshbandit._runtime import serve
 
 UNEVEN = {"north": 200, "south": 10, "west": 0}  # Only north's favourite, red, is best by traffic.
 
@@ -75,6 +79,40 @@ async def test_every_live_request_counts_and_an_idle_site_holds_nobody_up(tmp_pa
     assert {site: summary["site_requests"][site]["counted"] for site in SITES} == served
     assert summary["site_means"]["north"]["red"] == 1 and list(summary["shares"]) == ARMS
     assert summary["share_history"][0]["requests"] == 0
+
+
+async def test_live_sites_that_measure_stop_once_an_arm_is_certified(tmp_path):
+    probe, sites = tmp_path / "live_probe.py", ["a", "b"]
+    probe.write_text("async def quality(site, arm):\n    return {'x': 0.3, 'y': 0.9}[arm]\n")
+    async with live_hub(tmp_path / "out", sites, "xy", policy=["split"]) as coordinator:
+        measurer = Measurer(f"{probe}:quality", None, 60, 0)
+        serving = asyncio.gather(
+            *(serve(options_for(coordinator, site, feed="measured"), [measurer]) for site in sites)
+        )
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            so_far = await command(coordinator, stop=False)
+            while not so_far["decided"] or so_far["waiting_requests"]:
+                await asyncio.sleep(0.1)
+                so_far = await command(coordinator, stop=False)
+        summary = await command(coordinator, stop=True)
+        await serving
+    assert (summary["best_arm"], summary["requests"]) == ("y", so_far["requests"])
+    assert summary["waiting_requests"] == 0
+
+
+async def test_late_and_missing_rewards_are_counted_with_the_coordinator_down(tmp_path):
+    settings = {"policy": ["split"], "reward_window": 0.5, "min_duration": 1, "period": 0.3}
+    async with live_mesh(tmp_path, **settings) as (coordinator, agents):
+        await eventually(lambda: all(agent.status()["rounds"] for agent in agents.values()))
+        coordinator.summary.cancel()
+        north, rounds = agents["north"], agents["north"].status()["rounds"]
+        late = north.choose()
+        await drive(agents, all_decided(agents), UNEVEN)
+        assert not north.reward(late.id, 1)
+        await eventually(lambda: north.status()["requests_here"]["waiting"] == 0)
+        status = north.status()
+    assert status["best_arm"] == "red" and status["rounds"] > rounds + 1
+    assert status["requests_here"]["uncounted"] == status["rewards"][late.arm]["missing"] == 1
 
 
 async def test_tally_warns_that_it_leaves_uneven_traffic_unused(tmp_path):
