@@ -1,6 +1,7 @@
 """A web shop that lets the mesh pick its headline: python shop.py COORDINATOR SITE PORT"""
 
 import asyncio
+import secrets
 import sys
 
 from aiohttp import web
@@ -13,20 +14,23 @@ HEADLINES = {
     "shipping": "Free shipping",
 }
 PAGE = """<!doctype html><title>Shop</title><h1 id="{arm}">{headline}</h1>
-<form method="post" action="/buy"><button name="visit" value="{id}">Buy</button></form>"""
+<form method="post" action="/buy"><button>Buy</button></form>"""
 
 
 def shop(agent: meshbandit.LiveAgent) -> web.Application:
     async def front_page(request: web.Request) -> web.Response:
-        choice = agent.choose()
-        page = PAGE.format(id=choice.id, arm=choice.arm, headline=HEADLINES[choice.arm])
-        return web.Response(text=page, content_type="text/html")
+        visitor = request.cookies.get("visitor", "")[:32] or secrets.token_hex(16)
+        arm = agent.choose(key=visitor).arm
+        page = PAGE.format(arm=arm, headline=HEADLINES[arm])
+        response = web.Response(text=page, content_type="text/html")
+        response.set_cookie("visitor", visitor)
+        return response
 
     async def buy(request: web.Request) -> web.Response:
         try:
-            agent.reward(str((await request.post()).get("visit")), 1)
-        except meshbandit.UnknownChoiceError:
-            raise web.HTTPBadRequest(text="No such visit") from None
+            agent.reward_key(request.cookies.get("visitor", ""), 1)
+        except meshbandit.InputError:
+            raise web.HTTPBadRequest(text="No such visitor") from None
         return web.Response(text="Thank you")
 
     async def status(request: web.Request) -> web.Response:

@@ -33,10 +33,11 @@ async def visit(site: str, port: str) -> None:
         await wait_until_open(shop)
         while not (status := await (await shop.get("/status")).json())["decided"]:
             for _ in range(VISITS_PER_TURN[site]):
-                page = await (await shop.get("/")).text()
-                headline, ticket = re.findall(r'(?:id|value)="(.*?)"', page)
+                cookies = {"visitor": f"{draw.getrandbits(64):x}"}
+                page = await (await shop.get("/", cookies=cookies)).text()
+                (headline,) = re.findall(r'id="(.*?)"', page)
                 if draw.random() < RATES[site][headline]:
-                    await (await shop.post("/buy", data={"visit": ticket})).read()
+                    await (await shop.post("/buy", cookies=cookies)).read()
             await asyncio.sleep(0.05)
     print(f"{site} settled on {status['best_arm']} after {status['choices']:,} visits")
 

@@ -21,7 +21,6 @@ from meshbandit_lab._bench import (
     simulation,
     split,
     tally,
-    waiting,
 )
 
 _USUAL = {
@@ -31,7 +30,9 @@ _USUAL = {
     "simulation": simulation.measure,
     "reading": reading.measure,
     "private": private.measure,
-    "live": live.measure,
+    "live": live.against_river,
+    "live-release": live.against_release,
+    "experiments": live.many_experiments,
     "http": serving.cost,
     "latency": serving.latency,
     "idle": serving.idle,
@@ -43,7 +44,8 @@ _ON_REQUEST = {
     "central": tally.against_central,
     "delay": delay.measure,
     "latency-keys": partial(serving.latency, with_keys=True),
-    "waiting": waiting.measure,
+    "waiting": partial(live.many_waiting, many=10_000_000),
+    "waiting-million": partial(live.many_waiting, many=1_000_000),
     "model": model.measure,
     "split": split.measure,
     "split-gbstats": split.against_gbstats,

@@ -1,4 +1,4 @@
-"""The commands in the READMEs of the live examples, run as they are written."""
+"""The commands of docs/live.md and of the live examples, run as they are written."""
 
 import json
 import os
@@ -14,13 +14,14 @@ import pytest
 from support import DEADLINE_SECONDS, ROOT, free_port
 
 
-def follow_readme(example, folder, ports=()):
-    """The output of the README's commands, and their result. Its ports give way to free ones."""
+def follow(page, folder, ports=()):
+    """The output of a page's commands, and their result. Its ports give way to free ones."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    readme = (ROOT / "examples" / example / "README.md").read_text()
-    (script,) = re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)
-    free = {str(port): str(free_port()) for port in ports}
-    script = re.sub(r"\b\d{4}\b", lambda port: free[port[0]], script)
+    free, text = {str(port): str(free_port()) for port in ports}, (ROOT / page).read_text()
+    text = re.sub(r"\b\d{4}\b", lambda number: free.get(number[0], number[0]), text)
+    for name, code in re.findall(r"as `([\w.]+)`:\n\n```python\n(.*?)```", text, re.DOTALL):
+        (folder / name).write_text(code)
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with (folder / "output").open("w") as output:
         shell = subprocess.Popen(
@@ -42,8 +43,15 @@ def follow_readme(example, folder, ports=()):
     return text, json.loads(summary.read_text())
 
 
+def test_the_live_page_ends_with_the_answer_that_it_shows(tmp_path):
+    text, summary = follow("docs/live.md", tmp_path, [7400, 8001, 8002, 8003])
+    assert '"arm":' in text and '"accepted":' in text
+    assert (summary["best_arm"], summary["decided"], summary["warnings"]) == ("shipping", True, [])
+    print(text)
+
+
 def test_the_shops_certify_the_headline_that_only_one_prefers(tmp_path):
-    text, summary = follow_readme("variants", tmp_path, [7400, 8001, 8002, 8003])
+    text, summary = follow("examples/variants/README.md", tmp_path, [7400, 8001, 8002, 8003])
     assert text.count("settled on shipping") == 3
     assert (summary["status"], summary["decided"]) == ("complete", True)
     assert summary["estimates"]["shipping"]["mean"] == pytest.approx(0.6, abs=0.15)
@@ -51,7 +59,7 @@ def test_the_shops_certify_the_headline_that_only_one_prefers(tmp_path):
 
 
 def test_the_codecs_are_measured_in_milliseconds(tmp_path):
-    _, summary = follow_readme("codecs", tmp_path)
+    _, summary = follow("examples/codecs/README.md", tmp_path)
     assert (summary["range"], summary["minimize"], summary["decided"]) == ([0, 5], True, True)
     means = {arm: estimate["mean"] for arm, estimate in summary["estimates"].items()}
     assert summary["best_arm"] == min(means, key=means.get) and min(means.values()) > 0

@@ -35,6 +35,20 @@ def flaky(site, arm):
         raise OSError("busy")
     return 0.5
 
+def stalling(site, arm):
+    # The quick arm stalls for 4 s in one call of 25, so its true mean is 189 ms.
+    calls[arm] += 1
+    return 70 if arm == "steady" else 30 if calls[arm] % 25 else 4000
+
+async def stalling_for_good(site, arm):
+    if (value := stalling(site, arm)) > 1000:
+        await asyncio.sleep(999)
+    return value
+
+def broken_arm(site, arm):
+    calls[arm] += 1
+    return {"a": 0.2, "b": 0.9}[arm]
+
 def counted(action):
     def function(site, arm):
         calls[function] += 1
@@ -120,6 +134,38 @@ async def test_failures_are_counted_and_never_become_rewards(tmp_path, probes):
     assert error is None and summary["estimates"]["a"]["mean"] == 0.5
     assert (summary["rewards"]["a"]["missing"], summary["rewards"]["b"]["missing"]) == (10, 0)
     assert summary["warnings"][0].startswith("a may look better than it is: 50.0%")
+
+
+@pytest.mark.parametrize("clip", [False, True], ids=["refused", "clipped"])
+async def test_an_arm_that_wins_only_because_its_stalls_are_out_of_range_is_named(
+    tmp_path, probes, clip
+):
+    settings = {"range": "0:1000", "minimize": True, "clip": clip, "horizon": 500}
+    measurer = Measurer("probes:stalling", None, 60, 3)
+    summary, _ = await measure(tmp_path, measurer, ("stalls", "steady"), **settings)
+    assert summary["best_arm"] == "stalls" and summary["alarms"]["out_of_range"] == ["stalls"]
+    assert "steady is better" in summary["warnings"][0] and "Widen" in summary["warnings"][0]
+
+
+async def test_an_arm_that_wins_only_because_its_stalls_time_out_is_named(tmp_path, probes):
+    settings = {"range": "0:1000", "minimize": True, "horizon": 200}
+    measurer = Measurer("probes:stalling_for_good", None, 0.05, 3)
+    summary, _ = await measure(tmp_path, measurer, ("stalls", "steady"), **settings)
+    assert summary["best_arm"] == "stalls" and summary["alarms"]["timed_out"] == ["stalls"]
+    assert "Raise --pull-timeout" in summary["warnings"][0]
+
+
+async def test_a_run_can_go_on_without_an_arm_that_always_fails(tmp_path, probes):
+    measurer = Measurer("probes:broken_arm", None, 60, 2, skips_failing_arms=True)
+    summary, error = await measure(tmp_path, measurer, ("a", "b", "broken"), horizon=30)
+    assert (error, summary["best_arm"], summary["alarms"]) == (None, "b", {"failing": ["broken"]})
+    assert probes.calls["broken"] == 3 and "skipped" in summary["warnings"][0]
+
+
+async def test_a_run_in_which_every_arm_fails_is_not_skipped_through(tmp_path, probes):
+    measurer = Measurer("probes:raises", None, 60, 0, skips_failing_arms=True)
+    summary, _ = await measure(tmp_path, measurer)
+    assert summary["status"] == "failed" and "no arm can be measured" in summary["reason"]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from meshbandit._base import limits
 from meshbandit._protocol import EndExperiment, StartExperiment
 from meshbandit._storage import Journal
 from meshbandit._transport import PeerSockets, Uplink
+from meshbandit_deploy._hosting.terminal import finish
 
 
 async def test_a_key_keeps_its_choice_across_a_restart_and_takes_its_reward(tmp_path):
@@ -215,3 +216,16 @@ async def test_an_agents_own_flags_about_rewards_are_for_the_default_experiment(
             for each in map(agent.status, [None, "later"])
         ]
     assert times == [(7, 9), (60, 9)]
+
+
+async def test_the_column_of_rewards_has_the_defaulted_ones_too(tmp_path, capsys):
+    settings = {"reward_window": 0.05, "default_reward": 0, "arms": ["a", "b"]}
+    async with live_mesh(tmp_path, ["north"], **settings) as (coordinator, agents):
+        while not agents["north"].status()["best_arm"]:
+            agents["north"].choose()  # Nobody ever buys.
+            await asyncio.sleep(0.001)
+        summary = await command(coordinator, stop=True)
+    finish(summary, tmp_path, as_json=False)
+    counts = summary["rewards"]["a"]
+    row = next(line for line in capsys.readouterr().out.splitlines() if line.split()[:1] == ["a"])
+    assert counts["rewarded"] == 0 < counts["defaulted"] and str(counts["defaulted"]) in row.split()

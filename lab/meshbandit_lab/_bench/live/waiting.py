@@ -1,4 +1,4 @@
-"""Ten million waiting choices, each with a key, at one site: memory, restart and disk."""
+"""Millions of waiting choices, each with a key, at one site: memory, restart and disk."""
 
 import asyncio
 import multiprocessing
@@ -12,20 +12,21 @@ from pathlib import Path
 import psutil
 
 import meshbandit
-from meshbandit_lab._bench.live import TOKEN, live_hub
+from meshbandit_lab._bench.live.application import TOKEN
+from meshbandit_lab._bench.live.decisions import live_hub
 from meshbandit_lab._bench.measuring import Figure
 
-_FEW, _MANY, _BURST = 100_000, 10_000_000, 500
+_FEW, _BURST = 100_000, 500
 
 
-def measure(folder: Path, many: int = _MANY) -> Iterator[Figure | str]:
+def many_waiting(folder: Path, many: int) -> Iterator[Figure | str]:
     yield from asyncio.run(_figures(folder, many))
 
 
 async def _figures(folder: Path, many: int) -> list[Figure]:
     state = folder / "state"
     settings = {"policy": ["split"], "reward_window": "7d", "default_reward": 0}
-    async with live_hub(folder, ["x"], settings) as hub:
+    async with live_hub(folder, ["x"], **settings) as hub:
         url, context = str(hub.address), multiprocessing.get_context("spawn")
         receiver, sender = context.Pipe(duplex=False)
         child = context.Process(target=_fill_and_die, args=(url, state, many, sender))
