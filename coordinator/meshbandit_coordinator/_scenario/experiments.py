@@ -7,6 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from meshbandit._base import InputError
+from meshbandit._protocol import PolicySettings
+from meshbandit_coordinator._scenario.policy_specs import split_spec
 from meshbandit_coordinator._scenario.problem import Problem, load_for_any_graph
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, flag, load_scenario
 
@@ -24,6 +26,10 @@ def experiment_problem(mesh: Problem, settings: Mapping[str, Any]) -> Problem:
             )
     if given.arm_names is None:
         raise InputError("name the experiment's arms with --arm-names")
+    for spec in given.policy or ():
+        if PolicySettings(split_spec(spec, "--policy")[0]).is_custom:
+            # Loading it would import a module that only a message has named.
+            raise InputError(f"--policy {spec}: only a built-in policy can serve live choices")
     own = {name: value for name, value in settings.items() if name in EXPERIMENT_SETTINGS}
     own |= {"live": True, "sites": list(mesh.sites)}
     problem = load_for_any_graph(load_scenario(None, own))

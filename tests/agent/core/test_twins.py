@@ -3,24 +3,24 @@
 from random import Random
 
 import pytest
-from faults.changes import is_placed, problem, serve
+from faults.commands import start_traffic
 from faults.invariants import Watcher
-from faults.world import World
+from faults.live_world import LiveWorld, live_problem
 
 
 @pytest.mark.parametrize("has_coordinator", [True, False])
 @pytest.mark.parametrize("age_seconds", [0, 10], ids=["a fresh copy", "an old copy"])
 @pytest.mark.parametrize("policy", ["split", "tally[goal=decide]"])
-@pytest.mark.parametrize("seed", range(2))
-def test_the_copy_steps_down_and_the_first_goes_on(seed, policy, age_seconds, has_coordinator):
-    world = World(problem(3, "ring:2", policy, "wait"), Random(seed), Watcher())
-    world.hub.ends_when_finished, world.watcher.expects_refusals = False, True
+def test_the_copy_steps_down_and_the_first_goes_on(policy, age_seconds, has_coordinator):
+    problem = live_problem(3, topology="ring:2", policy=policy, on_loss="wait", delta=1e-9)
+    world = LiveWorld(problem, Random(0), tick_seconds=0.25)
+    world.watcher = Watcher()  # The audit of split would take both copies for one agent.
+    world.watcher.expects_refusals = True
     for site in world.sites:
-        serve(world, site)
-    world.run(60, lambda: all(map(is_placed, world.sites)))
-    world.run(3, lambda: False)
+        start_traffic(world, site)
+    world.wait(3)
     first, saved = world.sites[1], world.sites[1].disk.in_memory()
-    world.run(age_seconds, lambda: False)
+    world.wait(age_seconds)
     world.hub.is_up, world.hub.has_ended = has_coordinator, not has_coordinator
     copy = world.add_site(first.number, first.name)
     copy.disk = saved
