@@ -43,11 +43,11 @@ def follow(page, folder, ports=()):
     return text, json.loads(summary.read_text())
 
 
+@pytest.mark.system
 def test_the_live_page_ends_with_the_answer_that_it_shows(tmp_path):
     text, summary = follow("docs/live.md", tmp_path, [7400, 8001, 8002, 8003])
     assert '"arm":' in text and '"accepted":' in text
     assert (summary["best_arm"], summary["decided"], summary["warnings"]) == ("shipping", True, [])
-    print(text)
 
 
 def test_the_shops_certify_the_headline_that_only_one_prefers(tmp_path):
