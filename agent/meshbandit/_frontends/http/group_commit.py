@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from aiohttp import web
-
 from meshbandit._frontends import LiveAgent
+from meshbandit._frontends.http.messages import Response
 
 
 class _Job:
@@ -13,9 +12,9 @@ class _Job:
 
     __slots__ = ("outcome", "work")
 
-    def __init__(self, work: Callable[[], web.Response]) -> None:
+    def __init__(self, work: Callable[[], Response]) -> None:
         self.work = work
-        self.outcome: web.Response | Exception | None = None
+        self.outcome: Response | Exception | None = None
 
 
 class GroupCommit:
@@ -24,7 +23,7 @@ class GroupCommit:
     def __init__(self) -> None:
         self._jobs: list[_Job] = []
 
-    async def run(self, live: LiveAgent, work: Callable[[], web.Response]) -> web.Response:
+    async def run(self, live: LiveAgent, work: Callable[[], Response]) -> Response:
         """Give the work's answer, or raise its error, once all that it changed is stored."""
         job = _Job(work)
         self._jobs.append(job)

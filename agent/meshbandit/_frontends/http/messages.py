@@ -1,7 +1,10 @@
 """Reads the bodies of HTTP requests, and makes responses."""
 
 import asyncio
+import time
 from collections.abc import Mapping
+from email.utils import formatdate
+from functools import lru_cache
 
 import msgspec
 from aiohttp import HttpVersion11, web
@@ -26,9 +29,52 @@ class RequestError(Exception):
         self.status, self.code, self.headers = status, code, headers or {}
 
 
+Response = web.StreamResponse
+"""An answer of any kind."""
+
+
 def json_response(data: object, status: int = 200) -> web.Response:
     body = msgspec.json.encode(data) + b"\n"
     return web.Response(body=body, status=status, headers=_JSON_HEADERS)
+
+
+class QuickResponse(web.StreamResponse):
+    """The JSON answer to a POST that has succeeded. Its ``headers`` are not sent.
+
+    Nearly every answer is of this kind. aiohttp would build and check the same headers for each,
+    which is about a seventh of a request's cost, so they are kept ready as bytes.
+    """
+
+    def __init__(self, data: object) -> None:
+        super().__init__()
+        self._json, self._stays_open = msgspec.json.encode(data) + b"\n", True
+
+    @property
+    def keep_alive(self) -> bool:
+        return self._stays_open
+
+    def force_close(self) -> None:
+        self._stays_open = False
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        self._stays_open &= request.keep_alive
+        head = _head(int(time.time()), self._stays_open)
+        length = b"Content-Length: %d\r\n\r\n" % len(self._json)
+        await request.writer.write(head + length + self._json)
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        """``prepare`` has sent everything."""
+
+
+@lru_cache(maxsize=2)
+def _head(second: int, stays_open: bool) -> bytes:
+    headers = {
+        **_JSON_HEADERS,
+        "Date": formatdate(second, usegmt=True),
+        "Connection": "keep-alive" if stays_open else "close",
+    }
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"HTTP/1.1 200 OK\r\n{lines}".encode()
 
 
 def response_of(body: bytes, content_type: str) -> web.Response:

@@ -12,7 +12,13 @@ from aiohttp import web
 from meshbandit._base import InputError
 from meshbandit._frontends import Choice, LiveAgent
 from meshbandit._frontends.http.fields import Ignored
-from meshbandit._frontends.http.messages import NOT_JSON, RequestError, json_response
+from meshbandit._frontends.http.messages import (
+    NOT_JSON,
+    QuickResponse,
+    RequestError,
+    Response,
+    json_response,
+)
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 
@@ -45,16 +51,16 @@ class _Context(msgspec.Struct, rename="camel"):
 
 def evaluate_one(
     live: LiveAgent, request: web.BaseRequest, body: bytes, ignored: Ignored
-) -> web.Response:
+) -> Response:
     experiment = _flag_of(request)
     context = _read_context(body, ignored, ("targetingKey", "among"))
     choice = live.choose(context.targeting_key, experiment=experiment, among=context.among)
-    return json_response(_evaluation(experiment, choice))
+    return QuickResponse(_evaluation(experiment, choice))
 
 
 def evaluate_all(
     live: LiveAgent, request: web.BaseRequest, body: bytes, ignored: Ignored
-) -> web.Response:
+) -> Response:
     """This makes a choice for the key in every experiment, whether or not it is ever shown."""
     key = _read_context(body, ignored, ("targetingKey",)).targeting_key
     with live.batch():
@@ -72,7 +78,7 @@ def evaluate_all(
     return response
 
 
-def error_response(request: web.BaseRequest, error: RequestError) -> web.Response:
+def error_response(request: web.BaseRequest, error: RequestError) -> Response:
     status, code = _ERRORS.get(error.code, (error.status, "GENERAL"))
     flag = {} if request.path == FLAGS else {"key": _flag_of(request)}
     return json_response({**flag, "errorCode": code, "errorDetails": str(error)}, status)

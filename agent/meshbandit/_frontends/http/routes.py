@@ -13,7 +13,13 @@ from meshbandit._frontends import LiveAgent
 from meshbandit._frontends.http import metrics, ofrep
 from meshbandit._frontends.http.fields import ChooseFields, FieldReader, Ignored, RewardFields
 from meshbandit._frontends.http.group_commit import GroupCommit
-from meshbandit._frontends.http.messages import RequestError, json_response, response_of
+from meshbandit._frontends.http.messages import (
+    QuickResponse,
+    RequestError,
+    Response,
+    json_response,
+    response_of,
+)
 from meshbandit._frontends.http.page import Progress, document
 from meshbandit._frontends.http.server import BoundedServer
 from meshbandit._runtime import Agent
@@ -21,7 +27,7 @@ from meshbandit._runtime import Agent
 _ONE_FLAG = ofrep.FLAGS + "/{experiment}"
 _NO_FIELDS = ChooseFields()
 
-_Change = Callable[[LiveAgent, web.BaseRequest, bytes], web.Response]
+_Change = Callable[[LiveAgent, web.BaseRequest, bytes], Response]
 """Makes a choice or takes a reward, and gives the answer to send once that is stored."""
 
 
@@ -30,7 +36,7 @@ class Route(NamedTuple):
 
     path: str
     method: str
-    answer: Callable[[web.BaseRequest, bytes], Awaitable[web.Response]]
+    answer: Callable[[web.BaseRequest, bytes], Awaitable[Response]]
     parameters: tuple[str, ...] = ()
 
 
@@ -68,21 +74,21 @@ class Routes:
             raise RequestError(503, "not_joined", "the agent is not in a run; try again shortly")
         return self.live
 
-    async def _stored(self, change: _Change, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _stored(self, change: _Change, request: web.BaseRequest, body: bytes) -> Response:
         live = self._joined()
         if self._server.open_connections > 1:  # Only then can requests arrive together.
             return await self._group.run(live, partial(change, live, request, body))
         return change(live, request, body)
 
-    def _choose(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> web.Response:
+    def _choose(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
         fields = self._choose_fields.read(body) if body else _NO_FIELDS
         if fields is None:
             self.ignored.whole_body("the body of POST /choose")
             fields = _NO_FIELDS
         choice = live.choose(_as_key(fields.key), experiment=fields.experiment, among=fields.among)
-        return json_response(choice)
+        return QuickResponse(choice)
 
-    def _reward(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> web.Response:
+    def _reward(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
         fields = self._reward_fields.read(body)
         if fields is None or (fields.id is None and fields.key is None):
             text = 'the body must be JSON like {"id": "...", "value": 0.5}, or have "key" for "id"'
@@ -94,19 +100,19 @@ class Routes:
             accepted = live.reward_key(key, fields.value, experiment=fields.experiment)
         else:
             raise InputError("the experiment must be a name")
-        return json_response({"accepted": accepted})
+        return QuickResponse({"accepted": accepted})
 
-    def _one_flag(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> web.Response:
+    def _one_flag(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
         return ofrep.evaluate_one(live, request, body, self.ignored)
 
-    def _all_flags(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> web.Response:
+    def _all_flags(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
         return ofrep.evaluate_all(live, request, body, self.ignored)
 
-    async def _status(self, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _status(self, request: web.BaseRequest, body: bytes) -> Response:
         status = self._joined().status(request.query.get("experiment"))
         return json_response({**status, "warnings": status["warnings"] + self.ignored.warnings})
 
-    async def _experiments(self, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _experiments(self, request: web.BaseRequest, body: bytes) -> Response:
         site, statuses = await self._statuses()
         return json_response(
             {
@@ -118,14 +124,14 @@ class Routes:
             }
         )
 
-    async def _health(self, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _health(self, request: web.BaseRequest, body: bytes) -> Response:
         """Healthy means able to choose, which an agent that is cut off still is."""
         self._joined()
         if self.agent is not None and self.agent.failure is not None:
             raise RunError("the agent has failed")  # No token was asked for, so no details.
         return json_response({"status": "ok"})
 
-    async def _metrics(self, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _metrics(self, request: web.BaseRequest, body: bytes) -> Response:
         site, statuses = await self._statuses()
         scrape = metrics.Scrape(site["site"])
         scrape.add_site(site)
@@ -137,11 +143,11 @@ class Routes:
         scrape.add("http_unknown_fields", len(self.ignored.warnings))
         return response_of(scrape.text(), metrics.CONTENT_TYPE)
 
-    async def _openapi(self, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _openapi(self, request: web.BaseRequest, body: bytes) -> Response:
         description = files(__package__).joinpath("openapi.json").read_bytes()
         return response_of(description, "application/json")
 
-    async def _page(self, request: web.BaseRequest, body: bytes) -> web.Response:
+    async def _page(self, request: web.BaseRequest, body: bytes) -> Response:
         return status_page()
 
     async def _statuses(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -153,7 +159,7 @@ class Routes:
         return statuses[0] if statuses else live.status(), statuses
 
 
-def status_page() -> web.Response:
+def status_page() -> Response:
     page, policy = document()
     response = response_of(page, "text/html; charset=utf-8")
     response.headers["Content-Security-Policy"] = policy

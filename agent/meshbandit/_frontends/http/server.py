@@ -15,6 +15,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from meshbandit._base import limits
+from meshbandit._frontends.http.messages import Response
 from meshbandit._system import Throttle, raise_open_files_limit
 
 _CROWDED_IDLE_SECONDS = 1.0  # So long may a connection sit idle while another waits for its place.
@@ -25,7 +26,7 @@ _SHUTDOWN_SECONDS = 1.0
 class BoundedServer(web.Server):
     """Passes each request to one function. Make it on the loop that will run it."""
 
-    def __init__(self, answer: Callable[[web.BaseRequest], Awaitable[web.Response]]) -> None:
+    def __init__(self, answer: Callable[[web.BaseRequest], Awaitable[Response]]) -> None:
         super().__init__(
             self._handle,
             access_log=None,
@@ -69,7 +70,7 @@ class BoundedServer(web.Server):
         super().connection_lost(handler, exc)
         self._last_used.pop(handler, None)
 
-    async def _handle(self, request: web.BaseRequest) -> web.Response:
+    async def _handle(self, request: web.BaseRequest) -> Response:
         connection = request.protocol
         if connection in self._last_used:
             self._last_used[connection] = time.monotonic()

@@ -16,7 +16,7 @@ from meshbandit._base import (
 from meshbandit._frontends import LiveAgent
 from meshbandit._frontends.http import ofrep
 from meshbandit._frontends.http.access import Access
-from meshbandit._frontends.http.messages import RequestError, json_response, read_body
+from meshbandit._frontends.http.messages import RequestError, Response, json_response, read_body
 from meshbandit._frontends.http.page import Progress
 from meshbandit._frontends.http.routes import Route, Routes, status_page
 from meshbandit._frontends.http.server import BoundedServer
@@ -62,7 +62,7 @@ class Sidecar:
         finally:
             routes.agent = routes.live = None
 
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def _answer(self, request: web.BaseRequest) -> Response:
         started = perf_counter()
         try:
             route = self._admit(request)
@@ -100,7 +100,7 @@ class Sidecar:
             self.routes.ignored.names(place, request.query, route.parameters)
         return route
 
-    def _refuse(self, request: web.BaseRequest, error: RequestError) -> web.Response:
+    def _refuse(self, request: web.BaseRequest, error: RequestError) -> Response:
         self.routes.counts.errors[error.code] += 1
         wants_page = request.path == "/" and "text/html" in request.headers.get("Accept", "")
         if error.status == 401 and wants_page:

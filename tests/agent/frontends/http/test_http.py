@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from email.utils import parsedate_to_datetime
 
 import pytest
 from http_support import alone, ask, client_of, refusal
@@ -83,6 +84,33 @@ async def test_broken_and_stalled_requests_leave_no_traceback(tmp_path, caplog, 
             writer.close()
         assert (await ask(client, "GET", "/healthz"))[0] == 200
     assert "Traceback" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("version", "header", "answers"),
+    [("1.1", "", 2), ("1.1", "close", 1), ("1.0", "", 1), ("1.0", "keep-alive", 2)],
+)
+async def test_a_connection_stays_open_only_if_its_client_wants(tmp_path, version, header, answers):
+    request = "POST /choose HTTP/{}\r\nHost: localhost\r\nContent-Length: 0\r\n{}\r\n"
+    async with alone(tmp_path) as (served, _):
+        reader, writer = await asyncio.open_connection("127.0.0.1", int(served.url.split(":")[-1]))
+        writer.write(request.format(version, header and f"Connection: {header}\r\n").encode())
+        if answers == 2:
+            writer.write(request.format("1.1", "Connection: close\r\n").encode())
+        text = await reader.read()
+        writer.close()
+    assert text.count(b"HTTP/1.1 200 OK\r\n") == text.count(b'"arm":') == answers
+    assert text.count(b"Connection: keep-alive\r\n") == answers - 1
+
+
+async def test_a_choice_has_the_headers_of_any_other_answer(tmp_path):
+    async with alone(tmp_path, ["é", "ü"]) as (_, client):
+        choice, other = await client.post("/choose"), await client.get("/healthz")
+        assert (await choice.json())["arm"] in "éü"
+    for name in "Content-Type", "Cache-Control", "X-Content-Type-Options":
+        assert choice.headers[name] == other.headers[name]
+    first, second = (parsedate_to_datetime(each.headers["Date"]) for each in (choice, other))
+    assert abs(first - second).total_seconds() < 120
 
 
 async def test_a_client_that_asks_before_sending_its_body_is_told_to_go_on(tmp_path):
@@ -206,6 +234,14 @@ async def test_requests_that_come_together_share_a_write_and_its_failure(tmp_pat
         assert {receipt.get("code") for receipt in receipts} == {"failed"}
         for _, writer in connections:
             writer.close()
+
+
+async def test_a_choice_closes_its_connection_while_other_clients_wait(tmp_path):
+    async with alone(tmp_path) as (served, client):
+        assert (await client.post("/choose")).headers["Connection"] == "keep-alive"
+        served.server._is_crowded = True
+        assert (await client.post("/choose")).headers["Connection"] == "close"
+        await eventually(lambda: served.server.open_connections == 0)
 
 
 async def test_a_failed_agent_is_unhealthy(tmp_path):
