@@ -74,7 +74,7 @@ groups:
           summary: '{{ or $labels.experiment "default" }} goes on without {{ $labels.site }}.'
 
       - alert: MeshbanditLeaderContradicted
-        expr: meshbandit_alarm{kind="contradicted"} == 1
+        expr: meshbandit_alarm{kind=~"contradicted|fallen"} == 1
         labels: {severity: critical}
         annotations:
           summary: 'Recent rewards of {{ $labels.arm }} at {{ $labels.site }} contradict the estimate in {{ or $labels.experiment "default" }}.'
@@ -86,7 +86,7 @@ groups:
           summary: '{{ $labels.site }} has not served {{ $labels.arm }} as often as the shares of {{ or $labels.experiment "default" }} say.'
 
       - alert: MeshbanditEvidenceBiased
-        expr: meshbandit_alarm{kind!~"contradicted|share_mismatch|decision_log"} == 1
+        expr: meshbandit_alarm{kind!~"contradicted|fallen|share_mismatch|decision_log"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:

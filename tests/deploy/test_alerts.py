@@ -96,11 +96,14 @@ CASES = [
     ),
     ({"evicted{EXPERIMENT}": "1"}, "SiteEvicted", SITE, "EXPERIMENT goes on without berlin."),
     ({"failed{EXPERIMENT}": "1"}, "ExperimentFailed", SITE, "EXPERIMENT has failed at berlin."),
-    (
-        {'alarm{kind="contradicted",arm="a",EXPERIMENT}': "1"},
-        "LeaderContradicted",
-        {**SITE, "kind": "contradicted", "arm": "a"},
-        "Recent rewards of a at berlin contradict the estimate in EXPERIMENT.",
+    *(
+        (
+            {f'alarm{{kind="{kind}",arm="a",EXPERIMENT}}': "1"},
+            "LeaderContradicted",
+            {**SITE, "kind": kind, "arm": "a"},
+            "Recent rewards of a at berlin contradict the estimate in EXPERIMENT.",
+        )
+        for kind in ("contradicted", "fallen")
     ),
     (
         {'alarm{kind="share_mismatch",arm="b",EXPERIMENT}': "1"},

@@ -1,4 +1,7 @@
-"""An aiohttp server that gives fixed answers, and does nothing else: python -m THIS PORT"""
+"""An aiohttp server that gives fixed answers, and does nothing else: python -m THIS PORT
+
+It is an ordinary ``web.Application``, with no access log, and does not even read a request's body.
+"""
 
 import sys
 

@@ -79,6 +79,8 @@ def delays(port: int, requests: Iterator[Request], per_second: int, seconds: flo
     """
     with ExitStack() as stack:
         free = [stack.enter_context(_connect(port)) for _ in range(_MOST_IN_FLIGHT)]
+        _send(free[-1], next(requests))  # Its answer shows that every connection has been accepted.
+        _receive(free[-1])
         sent_at: dict[socket.socket, float] = {}
         found: list[float] = []
         total, due, is_behind = int(per_second * seconds), time.perf_counter(), False
