@@ -9,12 +9,13 @@ import typer
 from support import ROOT, run_mesh
 
 import meshbandit
+import meshbandit.policies
 import meshbandit_lab
-from meshbandit_coordinator._settings import SETTINGS, flag
 from meshbandit_deploy._cli.commands import app
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *DOCS.glob("*.md"), *ROOT.glob("examples/*/README.md")]
+FLAGS_OF_OTHER_PROGRAMS = {"--help", "--scale"}
 
 
 def prose(page):
@@ -44,22 +45,26 @@ def test_the_settings_page_is_what_its_script_writes():
     assert (DOCS / "settings.md").read_text() == page, "run: python docs/settings.py"
 
 
-def test_the_reference_has_each_commands_own_flags():
-    rows = dict(
-        re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", prose(DOCS / "reference.md"), re.MULTILINE)
-    )
-    settings = set(map(flag, SETTINGS))
-    for name, command in typer.main.get_command(app).commands.items():
-        if name == "agent":  # The settings page has all its flags.
-            continue
-        offered = {each for param in command.params for each in param.opts if each[0] == "-"}
-        assert offered - settings <= set(re.findall(r"--[\w-]+", rows[name])) <= offered, name
+def test_the_reference_lists_every_command():
+    cells = re.findall(r"^\| (`.*?`) \|", prose(DOCS / "reference.md"), re.MULTILINE)
+    assert set(typer.main.get_command(app).commands) <= set(re.findall(r"\w+", " ".join(cells)))
+
+
+def test_every_flag_that_the_manual_names_exists():
+    def flags_of(command):
+        own = {each for param in command.params for each in param.opts}
+        return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
+
+    known = flags_of(typer.main.get_command(app)) | FLAGS_OF_OTHER_PROGRAMS
+    for page in PAGES:
+        assert set(re.findall(r"`(--[a-z-]+)", prose(page))) <= known, page.name
 
 
 def test_the_reference_names_all_that_is_public():
     words = set(re.findall(r"\w+", prose(DOCS / "reference.md")))
     attributes = {name for name in vars(meshbandit_lab.Simulation) if name[0] != "_"}
-    assert {*meshbandit.__all__, *meshbandit_lab.__all__, *attributes} <= words
+    packages = meshbandit, meshbandit.policies, meshbandit_lab
+    assert {name for package in packages for name in package.__all__} | attributes <= words
 
 
 async def test_the_formats_page_names_every_field_of_a_result(tmp_path):

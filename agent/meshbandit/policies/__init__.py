@@ -1,8 +1,4 @@
-"""The algorithms, free of sockets, clocks and files.
-
-The names below are what a user's own policy is written against. They are provisional: unlike the
-rest of the public interface, they may still change between releases.
-"""
+"""What a user's own policy is written against. These names keep working in later releases."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
