@@ -23,7 +23,17 @@ class Faults:
             moment = start + seconds * (number + self._kills.random()) / times
             await asyncio.sleep(moment - time.monotonic())
             spared = {*SPARED, *["coordinator"] * (moment > start + seconds / 5)}
-            self.kill_one(self._kills.choice(sorted(self._mesh.processes.keys() - spared)))
+            # Most kills should meet a process at work, however slowly this machine starts one.
+            may_be_starting = number % 10 == 9
+            while not (
+                victims := [
+                    name
+                    for name in sorted(self._mesh.processes.keys() - spared)
+                    if may_be_starting or self._mesh.is_listening(name)
+                ]
+            ):
+                await asyncio.sleep(0.5)
+            self.kill_one(self._kills.choice(victims))
 
     def kill_one(self, name):
         process = self._mesh.processes[name]

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import socket
 import subprocess
 
-from support import DEADLINE_SECONDS, command_line, environment
+from support import command_line, environment
 
 SITES = ["berlin", "lima", "osaka", "oslo", "perth"]
-HTTP_PORT, HTTP_TOKEN = 8080, "a bearer token for the soak"
+COORDINATOR_PORT, HTTP_PORT, HTTP_TOKEN = 7400, 8080, "a bearer token for the soak"
 WINDOW_SECONDS = 20
+DEADLINE_SECONDS = 300  # Only a failing soak ever waits this long.
 # Keys and choices expire early in the soak, so that what an agent stores can level off.
 SERVING = "--reward-window", WINDOW_SECONDS, "--default-reward", 0, "--sticky-for", "90s"
 SPLIT = "--policy", "split", "--period", 10
@@ -48,6 +50,11 @@ class Mesh:
 
     def url_of(self, site):
         return f"http://{self._network.addresses[site]}:{HTTP_PORT}"
+
+    def is_listening(self, name):
+        port = COORDINATOR_PORT if name == "coordinator" else HTTP_PORT
+        with socket.socket() as probe:
+            return probe.connect_ex((self._network.addresses[name], port)) == 0
 
     async def exit_code(self, name):
         return await asyncio.to_thread(self.processes.pop(name).wait, DEADLINE_SECONDS)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import count
 
 import aiohttp
-from support import DEADLINE_SECONDS
 
-from soak.mesh import HTTP_TOKEN, SITES
+from soak.mesh import DEADLINE_SECONDS, HTTP_TOKEN, SITES
 
 VISITS_PER_SECOND = 5  # To each experiment at each site.
 UNREPORTED = 0.2  # The share of visits that get no reward, and so expire.
@@ -65,7 +64,7 @@ class Traffic:
         await asyncio.gather(*map(self._under_way.pop, closing))
 
     async def wait_for_status(self, site, is_met, experiment="default"):
-        async with asyncio.timeout(2 * DEADLINE_SECONDS):
+        async with asyncio.timeout(DEADLINE_SECONDS):
             while True:
                 status, _ = await self._call(site, "GET", "/status")
                 if experiment in status["experiments"]:

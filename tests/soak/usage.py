@@ -28,7 +28,9 @@ class Usage:
         for number in range(SAMPLES):
             await asyncio.sleep(start + seconds * (number + 1) / SAMPLES - time.monotonic())
             for name in WATCHED:
-                with suppress(FileNotFoundError, psutil.Error):
+                if not self._mesh.is_listening(name):
+                    continue  # It is starting again.
+                with suppress(FileNotFoundError):
                     for what, value in zip(SLACK, self._look_at(name), strict=True):
                         self.samples[name, what, 4 * number // SAMPLES].append(value)
 
