@@ -36,17 +36,18 @@ class Cluster:
         options = f"--cache-dir={self.folder}/cache", f"--namespace={namespace}"
         return [str(word) for word in (*self._enter, *kubectl, *options, *words)]
 
-    def load(self, image, name):
-        """Give the node one of Docker's images, as a registry would."""
-        archive = self.folder / "image.tar"
-        docker("save", "--output", archive, image)
+    def load(self, images):
+        """Give the node some of Docker's images under these names, as a registry would."""
+        archive, prefix = self.folder / "images.tar", f"meshbandit-test-{secrets.token_hex(4)}/"
         ctr = *self._enter, "ctr", "--namespace=k8s.io", "images"
-        output_of(*ctr, "import", "--digests", "--base-name", "loaded", archive)
-        listed = [line.split()[0] for line in output_of(*ctr, "list").splitlines()]
-        (loaded,) = (each for each in listed if each.startswith("loaded@"))
-        output_of(*ctr, "tag", loaded, f"docker.io/library/{name}")
-        output_of(*ctr, "remove", loaded)
+        for name, image in images.items():  # The prefix keeps the user's own tags as they are.
+            docker("tag", image, prefix + name)
+        docker("save", "--output", archive, *(prefix + name for name in images))
+        docker("image", "rm", "--no-prune", *(prefix + name for name in images))
+        output_of(*ctr, "import", archive)
         archive.unlink()
+        for name in images:
+            output_of(*ctr, "tag", f"docker.io/{prefix}{name}", f"docker.io/library/{name}")
 
     def add_storage(self):
         """Empty folders as volumes of the default class. Each is used once."""

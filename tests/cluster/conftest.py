@@ -1,7 +1,7 @@
 import pytest
 from cluster.cluster import PROGRAMS, Namespace, running_cluster
 from system.conftest import agent_image, base, checkout, image  # noqa: F401  (fixtures)
-from system.containers import docker, output_of, require, require_root_and
+from system.containers import output_of, require, require_root_and
 
 import meshbandit
 
@@ -24,9 +24,7 @@ def cluster(request, tmp_path_factory):
         "pause:1": idle,
     }
     with running_cluster(tmp_path_factory.mktemp("node")) as cluster:
-        for name, each in images.items():
-            cluster.load(each, name)
-        docker("image", "rm", "--no-prune", idle)
+        cluster.load(images)
         yield cluster
 
 

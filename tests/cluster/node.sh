@@ -52,6 +52,7 @@ restrict_oom_score_adj = true
 cni = {bin_dir = "$programs/lib/cni", conf_dir = "$folder/cni"}
 END
 cat > kubelet.yaml << END
+# Without this line the kubelet would take the file for JSON.
 {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
  authentication: {anonymous: {enabled: true}, webhook: {enabled: false}},
  authorization: {mode: AlwaysAllow},
@@ -84,7 +85,7 @@ start kube-controller-manager --kubeconfig kubeconfig --leader-elect=false \
 start kube-scheduler --kubeconfig kubeconfig --leader-elect=false
 start kubelet --kubeconfig kubeconfig --config kubelet.yaml --root-dir "$folder/kubelet" \
     --node-ip $node
-start kube-proxy --kubeconfig kubeconfig --proxy-mode nftables --oom-score-adj 0 \
+start kube-proxy --kubeconfig kubeconfig --proxy-mode nftables --masquerade-all --oom-score-adj 0 \
     --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 \
     --conntrack-tcp-timeout-close-wait 0
 start coredns -conf Corefile

@@ -57,7 +57,9 @@ def start_application(namespace):
         "env": [{"name": "MESHBANDIT_HTTP_TOKEN", "valueFrom": secret}],
     }
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "application"}}
-    text = json.dumps({**pod, "spec": {"containers": [container]}})
+    text = json.dumps(
+        {**pod, "spec": {"containers": [container], "automountServiceAccountToken": False}}
+    )
     namespace.kubectl("create", "--filename=-", input=text)
 
 

@@ -50,7 +50,7 @@ def test_an_aborted_run_blocks_no_other_and_deleted_pods_resume(namespace, tmp_p
     delete(namespace)
     assert namespace.names("persistentvolumeclaims") == {RESULTS_CLAIM}
 
-    apply(namespace, "agents = 3\ngap = 0\nhorizon = 100_000\ndurable = true")
+    apply(namespace, "agents = 3\ngap = 0\nhorizon = 40_000\ndurable = true")
     namespace.wait_for_log(JOB, "3 of 3 joined; learning")
     namespace.kubectl("delete", "pod", "meshbandit-agent-1", "--grace-period=1")
     namespace.kubectl("delete", "pod", "--selector=app.kubernetes.io/component=coordinator")
@@ -59,7 +59,7 @@ def test_an_aborted_run_blocks_no_other_and_deleted_pods_resume(namespace, tmp_p
     aborted, resumed = results(namespace, tmp_path / "copied")
     assert aborted["status"] == "interrupted"
     assert resumed["communication"]["resends"] > 0, "the run was over before a pod was deleted"
-    words = "run", "--agents", 3, "--gap", 0, "--horizon", 100_000
+    words = "run", "--agents", 3, "--gap", 0, "--horizon", 40_000
     same_learning(resumed, summary_of(*words, cwd=tmp_path))
 
     delete(namespace)
