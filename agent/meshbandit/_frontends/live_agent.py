@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+from weakref import WeakSet
 
 from msgspec import Struct
 
@@ -23,8 +24,7 @@ from meshbandit._runtime import Agent
 from meshbandit._system import now
 
 _PLAIN_NUMBERS = frozenset((float, bool))  # An int may be too large for a float.
-_process = [os.getpid()]  # Kept up to date, which spares each choice a system call.
-os.register_at_fork(after_in_child=lambda: _process.__setitem__(0, os.getpid()))
+_handles: WeakSet["LiveAgent"] = WeakSet()
 
 
 # A Struct is made several times faster than a frozen dataclass. The decorator adds only the list of
@@ -80,8 +80,8 @@ class LiveAgent:
 
     def __init__(self, agent: Agent) -> None:
         self._run = Run(agent)
-        self._process = _process[0]
         self._is_closed = False
+        _handles.add(self)
 
     def __repr__(self) -> str:
         status = self.status()
@@ -103,7 +103,7 @@ class LiveAgent:
         """
         if key is not None:
             _check_key(key)
-        run = self._own_run()
+        run = self._run
         agent = run.agent
         with agent.lock:
             if self._is_closed or agent.failure is not None:
@@ -130,7 +130,7 @@ class LiveAgent:
         waiting, as for a repeat or a reward that came after the window. That does no harm.
         """
         value = float(value) if type(value) in _PLAIN_NUMBERS else _number(value)
-        run = self._own_run()
+        run = self._run
         agent = run.agent
         with agent.lock:
             if self._is_closed or agent.failure is not None:
@@ -152,7 +152,7 @@ class LiveAgent:
     def reward_key(self, key: str, value: float, *, experiment: str | None = None) -> bool:
         """``reward``, for the latest choice that this key got at this site."""
         _check_key(key)
-        value, run = _number(value), self._own_run()
+        value, run = _number(value), self._run
         agent = run.agent
         with agent.lock:
             if self._is_closed or agent.failure is not None:
@@ -171,7 +171,7 @@ class LiveAgent:
         Until then none of them is safe, so act on none. The block holds up the mesh and all other
         threads, and must not ``await``.
         """
-        agent = self._own_run().agent
+        agent = self._run.agent
         with agent.lock:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
@@ -180,7 +180,7 @@ class LiveAgent:
 
     def experiments(self) -> list[str]:
         """The names of all experiments that this site answers for, ended ones too."""
-        run = self._own_run()
+        run = self._run
         with run.agent.lock:
             return list(run.by_name)
 
@@ -189,24 +189,40 @@ class LiveAgent:
 
         In a mesh with no default experiment, naming none gives only what concerns the mesh.
         """
-        run = self._own_run()
+        run = self._run
         with run.agent.lock:
             is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
             found = run.find(experiment) if is_meant else None
             return live_status(run.agent.core, found, run.agent.failure, now())
 
-    def _own_run(self) -> Run:
-        if self._process != _process[0]:  # A copy would repeat ids, and write the same journal.
-            raise RunError(
-                "this agent joined before the process forked. Let worker processes share one"
-                " `meshbandit agent --http`"
-            )
-        return self._run
-
     def _refusal(self, agent: Agent) -> RunError:
         if self._is_closed:
             return RunError("this agent has left the run; use it inside its `with` block")
         return RunError(f"the agent has failed: {agent.failure}")
+
+
+class _Forked:
+    """Takes the place of each handle's run in a forked process, and refuses every use.
+
+    A copy of an agent would repeat its ids, and write to its journal.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._kept = run  # Letting go of it here could close the parent's journal and sockets.
+
+    def __getattr__(self, name: str) -> Any:
+        raise RunError(
+            "this agent joined before the process forked. Let worker processes share one"
+            " `meshbandit agent --http`"
+        )
+
+
+def _after_fork() -> None:
+    for handle in _handles:
+        handle._run = cast(Run, _Forked(handle._run))
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _number(value: Any) -> float:
