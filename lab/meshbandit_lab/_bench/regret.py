@@ -18,7 +18,7 @@ from meshbandit_lab._study import simulate
 
 _TIGHT, _DECIDE = "drrb[radius=tight]", "tally[goal=decide]"
 TRIALS = 200
-TAIL_TRIALS = 1_000  # For the policies whose regret has a long tail.
+_TAIL_TRIALS = 1_000  # For the policies whose regret has a long tail.
 _SLOW_TRIALS = 50  # For the central learner that draws each site's rewards.
 _VALIDITY_TRIALS = 2_000
 
@@ -54,7 +54,7 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         return
     for name, settings in five_cases(data).items():
         for policies, trials in (
-            (["tally", "central"], TAIL_TRIALS),
+            (["tally", "central"], _TAIL_TRIALS),
             (["drrb", _TIGHT, _DECIDE], TRIALS),
             (["central[sampler=rewards]"], _SLOW_TRIALS),
         ):

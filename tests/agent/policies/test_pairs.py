@@ -98,6 +98,14 @@ def test_it_certifies_in_little_more_than_half_the_slots_of_separate_intervals(c
     assert pairs.wrong.mean() <= 0.05
 
 
+@pytest.mark.parametrize("topology", ["ring:2", "complete"])
+def test_the_sharper_test_changes_no_pull_of_a_run_for_reward(topology):
+    settings = {"means": DATA / "ring32.csv", "topology": topology, "trials": 10, "workers": 1}
+    pairs, intervals = simulate(policy=["tally", "tally[test=intervals]"], **settings).values()
+    assert np.array_equal(pairs.regret, intervals.regret)
+    assert np.array_equal(pairs.messages, intervals.messages)
+
+
 @pytest.mark.parametrize("goal", ["decide", "reward"])
 def test_a_tolerance_accepts_a_near_tie_and_not_an_arm_beyond_it(goal):
     settings = {"goal": goal, "tolerance": 0.05, "horizon": 10**7, "trials": 100, "workers": 1}

@@ -44,7 +44,7 @@ def run_and_record(name, monkeypatch, *, forgets):
 
     def recording(take_snapshot):
         def snapshot(learner):
-            often, seldom = parts = take_snapshot(learner)
+            often, seldom, _ = parts = take_snapshot(learner)
             seldom = last_seldom[learner] = seldom or last_seldom.get(learner)
             snapshots.append((often, seldom))
             if forgets:

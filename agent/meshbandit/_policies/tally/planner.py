@@ -115,7 +115,10 @@ class Planner:
             wanted = np.ceil(DECIDE_GROWTH * self.counts).astype(np.int64) * candidates
         else:
             wanted = self._explore(total, candidates)
-        wanted = np.maximum(wanted, self._usable(spare, candidates) * candidates)
+        # A run that never stops gains nothing by ruling an arm out early. It goes on taking an
+        # arm's spare pulls, which cost nothing, as long as its interval reaches the best one's.
+        in_play = candidates if self.stops else self.high >= self.low.max(axis=-1, keepdims=True)
+        wanted = np.maximum(wanted, self._usable(spare, in_play) * in_play)
         self.plan = np.where(self.is_over[..., None], 0, wanted)
 
     def _usable(self, spare: Integers, candidates: Flags) -> Integers:

@@ -8,7 +8,7 @@ import numpy as np
 
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit_lab._bench.measuring import Figure, data_folder
-from meshbandit_lab._bench.regret import TAIL_TRIALS, TRIALS, five_cases
+from meshbandit_lab._bench.regret import TRIALS, five_cases
 from meshbandit_lab._simulation import Simulation
 from meshbandit_lab._study import simulate
 from meshbandit_lab.bounds import certificate_lower_bound
@@ -38,7 +38,7 @@ def certificates(folder: Path) -> Iterator[Figure | str]:
     for name, settings in five_cases(data).items() if data else ():
         means = np.genfromtxt(settings["means"], delimiter=",", skip_header=1)[:, 1:]
         yield from _deciding(name, means, {"trials": TRIALS, **settings}, _TARGET)
-        pairs, intervals = _both("reward", {"trials": TAIL_TRIALS, **settings})
+        pairs, intervals = _both("reward", {"trials": TRIALS, **settings})
         yield Figure(f"{name}, goal reward: regret ratio", [_ratio(pairs, intervals)], at_most=1)
     for name, own in _FRESH_CASES.items():
         settings = {"trials": _FRESH_TRIALS, "horizon": _ENDLESS, **own}
