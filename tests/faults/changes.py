@@ -14,6 +14,7 @@ from faults.split_invariants import check_requests, is_drained
 from meshbandit._protocol import Collect, Refused
 
 TOPOLOGIES = ("complete", "complete", "ring:2", "path", "star", "directed-ring")
+PRIVATE_SHARE = 0.2
 PRIVATE_MESHES = ((4, "complete"), (4, "complete"), (4, "ring:2"), (3, "directed-ring"))
 FAULTS = (
     *(mishaps.crash, mishaps.cut_off_the_root) * 3,
@@ -45,7 +46,7 @@ def run_schedule(seed):
 
 def new_world(random):
     sites, topology = random.choice((2, 3, 3, 3, 4, 5)), random.choice(TOPOLOGIES)
-    if is_private := random.random() < 0.2:
+    if is_private := random.random() < PRIVATE_SHARE:
         sites, topology = random.choice(PRIVATE_MESHES)
     on_loss = random.choice(("evict",) * 4 + ("wait",))
     settings = {"topology": topology, "on_loss": on_loss, "private": is_private}

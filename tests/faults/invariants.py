@@ -5,6 +5,7 @@ from functools import lru_cache
 import msgpack
 import msgspec
 
+from faults.private_invariants import LeakWatcher
 from meshbandit._base import limits
 from meshbandit._core.records import read_placement
 from meshbandit._learning.progress import Progress
@@ -26,6 +27,7 @@ class Watcher:
         # Starting from an undisturbed run's messages holds this run to the very same bits.
         self.messages = dict(messages or {})
         self._rounds, self._answers, self._parsed = {}, {}, {}
+        self.leaks = LeakWatcher()
 
     def warned(self, process, text):
         is_refusal = text.startswith(("refused a message", "refused a request"))
@@ -77,6 +79,8 @@ class Watcher:
                 self._check_stored(site, receiver, number, epoch, sent, consumed)
             return
         self._check_stored(site, receiver, number, epoch, sequence, acknowledged)
+        if sequence:
+            self.leaks.message_sent(site, number, epoch, body)
         if sequence and not self.expects_refusals:
             first = self.messages.setdefault((number, epoch, site.number, receiver, sequence), body)
             assert body == first, "one message number was used for two different messages"
@@ -95,6 +99,7 @@ class Watcher:
         directive = _read_directive(data)
         if not isinstance(directive, Assigned | Released):
             return
+        self.leaks.directive_sent(hub)
         parts = hub.disk.parts
         mesh = self._read(hub, "mesh", msgspec.msgpack.decode)
         if isinstance(directive, Released):

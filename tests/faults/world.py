@@ -138,6 +138,7 @@ class Site(Process):
     port = 0
     error = None
     may_be_refused = False
+    rewards_file = None  # Its own log, where the coordinator has no table.
 
     def __init__(self, world, number, name):
         super().__init__(world, number)
@@ -149,6 +150,7 @@ class Site(Process):
             self.port = next(world.ports)
         world.listeners[self.address] = self
         feed = "live" if world.problem.scenario.live else "coordinator"
+        feed = "file" if self.rewards_file else feed
         earlier = read_record(self.disk, self.name, feed, "disk")
         self.key = earlier.secret if earlier else next(world.ports).to_bytes(32)
         incarnation = earlier.contact.incarnation + 1 if earlier else 0
@@ -156,6 +158,7 @@ class Site(Process):
         record = earlier or SiteRecord(self.key, contact, feed, self.name)
         record.contact, self.contacts = contact, {}
         options = AgentOptions(join="hub", token="", feed=feed, site=self.name, state="disk")
+        options = replace(options, rewards=self.rewards_file)
         self.core = SiteCore(record, self.key, options.supply, self.disk, world.now)
         self.is_up = True
         world.watcher.restarted(self)
@@ -217,6 +220,7 @@ class Site(Process):
         self.may_crash()
         world = self.world
         if destination == HUB:
+            world.watcher.leaks.status_sent(self, data)
             world.routes[self.key] = self
             world.send(self, world.hub, data, b"a" + self.key)
             return

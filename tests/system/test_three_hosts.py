@@ -139,6 +139,28 @@ def test_the_walk_through(commands, version, tmp_path):
     assert (summary["eliminated"], summary["pulls"]) == (pooled["eliminated"], pooled["pulls"])
 
 
+def test_the_private_variant(commands, tmp_path):
+    coordinator = re.search(r"```sh\n# privately, on (\w+)\n(.*?)```", MANUAL, re.DOTALL).groups()
+    agents = [(host, f"{text.rstrip()} --private --trace") for host, text in commands[1:]]
+    with hosts(4) as on:
+        codes, printed = follow(on, [coordinator, *agents], tmp_path)
+    assert codes == [0, 0, 0, 0], printed
+    assert "The best arm is globex" in printed[0]
+    summary = json.loads((tmp_path / "berlin" / "result" / "summary.json").read_text())
+    assert summary["private"]["colluders"] == 2
+
+    (trace,) = (tmp_path / "lima").glob("trace-*.jsonl")
+    sent = [each for each in map(json.loads, trace.read_text().splitlines()) if "sums" in each]
+    assert sent
+    assert all(each["masked"] and not each["sums"] for each in sent)
+
+    rows = "".join(text.partition("\n")[2] for text in REWARDS.values())
+    (tmp_path / "all.csv").write_text("site,arm,reward\n" + rows)
+    words = "--rewards", "all.csv", "--policy", "tally[goal=decide]"
+    pooled = summary_of("run", *words, cwd=tmp_path)
+    assert (summary["eliminated"], summary["pulls"]) == (pooled["eliminated"], pooled["pulls"])
+
+
 def test_two_neighbours_behind_nat_are_refused_by_name(commands, tmp_path):
     *others, (_, on_lima) = commands
     others = [each for each in others if each[0] != "oslo"]

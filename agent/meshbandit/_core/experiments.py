@@ -151,6 +151,7 @@ class Experiments:
             experiment.tick(now)
             self._touched[experiment] = None
             if (host := experiment.active_host) is not None:
+                host.ticked_at = now
                 ungreeted |= host.channel_set.ungreeted
                 if not host.learner.finished and not self.mesh.is_live:
                     host.learner.awaited()  # Raises if a neighbour has ended without this site.

@@ -50,7 +50,7 @@ class LearnerHost:
         now: float,
     ) -> None:
         self.mesh, self.config, self.source, self.secret = mesh, config, source, secret
-        self.now = now
+        self.now, self.ticked_at = now, 0.0
         self.pull_counter = PullCounter(len(config.arms), config.horizon)
         self.message_counts = MessageCounts()
         self._make_learner, self._observations = make_learner, observations

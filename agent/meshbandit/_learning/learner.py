@@ -39,6 +39,7 @@ class Host(Protocol):
     message_counts: MessageCounts
     channels: dict[int, Channel]
     now: float  # Seconds since 1970.
+    ticked_at: float  # The latest tick. Only a tick settles the choices whose windows have passed.
     secret: bytes  # Known to this site alone, and different in each experiment.
     masks: Masks | None  # In a private experiment. They are ready before the learner first moves.
 

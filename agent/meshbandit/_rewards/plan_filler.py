@@ -58,8 +58,13 @@ class PlanFiller(Sampler):
     Event = Wanted | Taken
     renews_windows = assumes_no_drift = True
 
-    def __init__(self, arms: int) -> None:
+    def __init__(self, arms: int, *, is_private: bool = False) -> None:
+        """A private site's picks do not depend on how soon rewards come.
+
+        If they did, so would its spare samples, and with them the time of its next report.
+        """
         super().__init__(arms)
+        self._is_private = is_private
         self._counted = [Pick(arm, True) for arm in range(arms)]
         self._uncounted = [Pick(arm, False) for arm in range(arms)]
         self.needed_at = -inf  # When the latest choice was made that a plan was waiting for.
@@ -79,14 +84,19 @@ class PlanFiller(Sampler):
             return self._counted[owing[-1]]
         # Half of each bound is kept for choices that a plan needs, so that waiting never blocks it.
         can_count = room > 0.5 and self.is_learning and self._queued < limits.PENDING_CHOICES // 2
-        if can_count and self._unfilled and self.ahead:
+        if can_count and (self._unfilled or self._is_private) and self.ahead:
             arm = self.ahead[serial % len(self.ahead)]
-            if len(self._queues[arm]) < limits.SPARE_SAMPLES:
+            if self._has_room_for(arm):
                 return self._counted[arm]
         arm = serial % self.arms if self.leader is None else self.leader
-        if can_count and len(self._queues[arm]) < limits.SPARE_SAMPLES:
+        if can_count and self._has_room_for(arm):
             return self._counted[arm]
         return self._uncounted[arm]
+
+    def _has_room_for(self, arm: int) -> bool:
+        if self._is_private:  # The queue also holds the plan's samples, until their rewards come.
+            return self._usable[arm] - self._plan.wanted[arm] < limits.SPARE_SAMPLES
+        return len(self._queues[arm]) < limits.SPARE_SAMPLES
 
     def uncounted(self, arm: int) -> Pick:
         return self._uncounted[arm]

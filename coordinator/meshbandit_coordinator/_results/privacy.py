@@ -21,6 +21,11 @@ def private_facts(experiment: Experiment) -> tuple[dict[str, Any], list[str]]:
             f"the evidence lacks {counted(discarded, 'period')} that had been reported but not"
             " counted when the sites or links changed. A second sum would show one site's part"
         )
+    is_live = experiment.config.horizon is None
+    if is_live and any(report.served is None for report in reports if report.steps):
+        warnings.append(
+            "the pulls count only samples that a plan asked for, not all that were made"
+        )
     if any(report.withholds_counts for report in reports):
         warnings.append(
             "the sites keep their counts of rewards to themselves, so this result cannot warn of"

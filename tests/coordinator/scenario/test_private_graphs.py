@@ -29,9 +29,9 @@ def test_cut_vertices_are_those_of_networkx():
         ({"agents": 1}, "at least 3 sites.* has 1 site"),
         (
             {"agents": 4, "topology": "star"},
-            "does not without site-0: site-0 could unmask the numbers of site-1.*ring:4",
+            "falls apart without site-0: site-0 could unmask the numbers of site-1.*ring:4",
         ),
-        ({"agents": 4, "topology": "path"}, r"without site-1 \(nor site-2\).*site-0 and site-2"),
+        ({"agents": 4, "topology": "path"}, r"without site-1 \(or site-2\).*site-0 and site-2"),
         ({"policy": "drrb"}, "--policy drrb cannot be --private.*tally.*ring:4"),
         ({"policy": "gossip-ucb"}, "cannot be --private.*split"),
     ],

@@ -6,6 +6,7 @@ from meshbandit._policies.tally.options import Options
 from meshbandit._policies.tally.prediction import predict
 from meshbandit._policies.tally.simulator import simulate_tally
 from meshbandit._protocol import Estimates, PolicySettings
+from meshbandit._rewards import PlanFiller
 
 __all__ = ["DESCRIPTIONS"]
 
@@ -23,6 +24,7 @@ DESCRIPTIONS = (
     Description(
         name="tally",
         learner=TallyLearner,
+        sampler=lambda config, secret: PlanFiller(len(config.arms), is_private=config.private),
         simulate=simulate_tally,
         predict=predict,
         usual={

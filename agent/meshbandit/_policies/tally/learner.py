@@ -103,7 +103,7 @@ class TallyLearner(Learner):
         host, source, plan = self.host, self.host.source, self._plan
         if host.config.private and isinstance(source, PlanFiller):
             due_at = max(self._planned_at, source.needed_at) + source.window_seconds
-            if isfinite(due_at) and host.now < due_at:
+            if isfinite(due_at) and host.ticked_at < due_at:
                 return False
         host.pull_counter.pull_batch(timing.fresh_pulls(plan, self._spare))
         self._spare, self._phase = timing.spare_after_plan(self._spare, plan), Phase.GATHERING

@@ -63,7 +63,7 @@ class Reporting:
         if not (is_held and isfinite(window)):  # Measurements have no window.
             return True
         outages = sum(end - start for start, end in self.state.outages if end > own.closed_at)
-        return self._host.now >= own.closed_at + window + outages
+        return self._host.ticked_at >= own.closed_at + window + outages
 
     def snapshot(self) -> ReportingState:
         self.state.stored_at = self._host.now if self._host.config.private else None
