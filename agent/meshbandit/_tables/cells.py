@@ -5,6 +5,7 @@ import numpy as np
 from meshbandit._base import InputError, Scale, counted, listing
 from meshbandit._files import Reading, quoted
 from meshbandit._numerics import Flags, Integers
+from meshbandit._tables.doubts import warn_of_summaries
 from meshbandit._tables.options import TableOptions
 from meshbandit._tables.scanning import Scan
 from meshbandit._tables.table import Table
@@ -50,9 +51,12 @@ def table_of_counts(found: Scan, scale: Scale, options: TableOptions, reading: R
     kept = _complete_arms(found, cells[present], options, reading)
     shape = len(found.sites), len(kept)
     wins, sizes = (
-        np.bincount(cells[present], each[present], shape[0] * shape[1]).reshape(shape)[:, kept]
+        np.bincount(cells[present], each[present], shape[0] * shape[1]).reshape(shape)
         for each in (successes, trials)
     )
+    warn_of_summaries(reading, found.sites, np.hstack((wins, sizes)))
+    warn_of_summaries(reading, found.arms, np.vstack((wins, sizes)).T)
+    wins, sizes = wins[:, kept], sizes[:, kept]
     if sizes.sum() > 2**53:
         raise InputError(f"{reading.path}: more than {2**53:,} trials, the limit")
     sites, arms = _names(found, kept, reading)

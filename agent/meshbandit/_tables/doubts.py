@@ -25,12 +25,20 @@ _STATISTICS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("max", "maximum", "best"), np.max),
     "median": np.median,
 }
+_NO_SITE = re.compile(
+    r"\b(mean|average|avg|median|mittelwert|moyenne|variance|minimum|maximum)\b|^best$"
+    r"|^st(andard|d)?[. _]*(dev|err)"
+)
 _SPREAD = re.compile(r"[ _.(-](sd|se|sem|std|stdev|stderr|var|ci)\)?$")
 _TRIALS = re.compile(
-    r"(^|[\W_])(visitors|visits|users|sessions|impressions|trials|views|requests|attempts|"
-    r"exposures|recipients|sent|samples|sample.size|count)$|^(n|total)$"
+    r"(^|[\W_])(visitors|visits|users|customers|participants|sessions|impressions|trials|"
+    r"(page)?views|requests|attempts|exposures|recipients|sent|samples|sample.size|"
+    r"obs(ervations)?|count)$|^(n|total)$"
 )
-_ABOUT_THE_SITE = re.compile(r"(weight|traffic|population|size|id|index|year|rep|block|rank)s?")
+_ABOUT_THE_ROW = re.compile(
+    r"(site.)?(weight|traffic(.share)?|population|size|(\w+[ _])?id|index|year|rank"
+    r"|rep(licate|etition)?|block|seed|fold)s?"
+)
 
 
 def _word(name: str) -> str:
@@ -67,24 +75,37 @@ def _summary(names: Names, index: int) -> str:
 
 def _summaries(names: Names, rows: Floats | None) -> Iterator[int]:
     words = [_word(name) for name in names.names]
-    plain = [not (_TOTAL.search(word) or word in _STATISTICS) for word in words]
     known = set(words)
+    is_named = [
+        bool(_TOTAL.search(word) or (names.what == "site" and _NO_SITE.search(word)))
+        or bool(_SPREAD.search(word) and _SPREAD.sub("", word).strip() in known)
+        for word in words
+    ]
+    is_plain = ~np.array(is_named) & [word not in _STATISTICS for word in words]
     for index, word in enumerate(words):
-        is_named = bool(_TOTAL.search(word)) or (
-            word in _STATISTICS and names.what == "site" and len(word) > 3
-        )
-        if is_named or (_SPREAD.search(word) and _SPREAD.sub("", word).strip() in known):
+        if is_named[index]:
             yield index
         elif rows is not None and (word in _STATISTICS or index in (0, len(words) - 1)):
-            others = rows[[is_plain and at != index for at, is_plain in enumerate(plain)]]
-            if word in _STATISTICS and len(others) > 1:
-                expected, slack = _STATISTICS[word](others, axis=0), 0.1
-            elif len(others) > 2 and rows.shape[1] > 1 and others.all():
-                expected, slack = others.sum(axis=0), 0.001
-            else:
-                continue
-            if np.allclose(rows[index], expected, rtol=slack, atol=0):
+            others = rows[is_plain & (np.arange(len(words)) != index)]
+            if _is_computed(rows[index], others, _STATISTICS.get(word)):
                 yield index
+
+
+def _is_computed(row: Floats, others: Floats, statistic: Callable[..., Any] | None) -> bool:
+    """Whether a row is near the statistic that it is named for, or else is their sum or mean.
+
+    Without a name as a hint, it takes enough numbers that a match is hardly chance.
+    """
+    if len(others) < 2:
+        return False
+    if statistic is not None:
+        return np.allclose(row, statistic(others, axis=0), rtol=0.1, atol=0)
+    if len(row) < 2 or len(others) + len(row) < 5 or not others.all():
+        return False
+    is_mean = abs(row - others.mean(axis=0)) < 0.02 * others.std(axis=0)
+    return np.allclose(row, others.sum(axis=0), rtol=0.001, atol=0) or (
+        len(others) > 2 and len(row) > 2 and bool(is_mean.all())
+    )
 
 
 def warn_of_other_columns(reading: Reading, arms: Names, grid: Floats) -> None:
@@ -98,7 +119,7 @@ def warn_of_other_columns(reading: Reading, arms: Names, grid: Floats) -> None:
 
     def is_doubtful(column: int) -> bool:
         word = _word(arms.names[column])
-        if _ABOUT_THE_SITE.fullmatch(word):
+        if _ABOUT_THE_ROW.fullmatch(word):
             return True
         if not is_whole[column] or highest[column] <= 1:
             return False
@@ -107,7 +128,7 @@ def warn_of_other_columns(reading: Reading, arms: Names, grid: Floats) -> None:
 
     reading.warn_of_first(
         f"{arms.places[column]}: {name!r} is read as an arm, but looks like a count or a property "
-        f"of the site; leave it out with --ignore {name!r}, or rename it if it is an arm"
+        f"of the row; leave it out with --ignore {name!r}, or rename it if it is an arm"
         for column, name in enumerate(arms.names)
         if is_doubtful(column)
     )

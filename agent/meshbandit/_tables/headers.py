@@ -53,12 +53,34 @@ def matches(name: str, header: Iterable[str]) -> list[int]:
     return exact or [index for index, cell in cells if cell.casefold() == name.casefold()]
 
 
+def _previews(sheet: Sheet) -> dict[str, list[Row]]:
+    """The first rows as each delimiter splits them. A header as R writes it gets its corner."""
+    previews = {delimiter: sheet.preview(delimiter) for delimiter in sheet.delimiters}
+    for delimiter in previews.keys() & {" ", "\t"}:
+        if _has_row_names(rows := previews[delimiter]):
+            rows[0] = rows[0][0], ["", *rows[0][1]]
+    return previews
+
+
+def _has_row_names(rows: list[Row]) -> bool:
+    """Whether each row has one cell more than the header: its number, or its site's name."""
+    if len(rows) < 3 or len(header := rows[0][1]) < 2 or not is_text(header):
+        return False
+    names, seconds = _column(rows[1:], 0), _column(rows[1:], 1)
+    is_wide = as_number(seconds[0]) is not None and not matches("site", [header[0], names[0]])
+    return (
+        all(len(cells) == len(header) + 1 for _, cells in rows[1:])
+        and len(set(names)) == len(names)
+        and (is_wide or all(map(str.isdigit, names)))
+    )
+
+
 def find_header(sheet: Sheet) -> tuple[str, list[Row], int]:
     """The delimiter, the first rows, and which of them is the header, going by shape alone.
 
     The header is the first row that is as wide as most are. Narrower rows above it are a title.
     """
-    previews = {delimiter: sheet.preview(delimiter) for delimiter in sheet.delimiters}
+    previews = _previews(sheet)
     if len(previews) > 1 and any(_is_whole(previews[each]) for each in previews if each != " "):
         previews.pop(" ", None)  # Spaces are then part of the names.
 
@@ -170,7 +192,7 @@ def _look_like_rewards(cells: list[str], scale: Scale, *, whole_too: bool = Fals
 
 def long_layout(sheet: Sheet, columns: Sequence[str], *, site_is_optional: bool) -> Layout | None:
     """The first row that has all of `columns` is the header: the site, the arm, then values."""
-    previews = {delimiter: sheet.preview(delimiter) for delimiter in sheet.delimiters}
+    previews = _previews(sheet)
     for wanted in [columns, columns[1:]] if site_is_optional else [columns]:
         for delimiter, rows in previews.items():
             for position, (line, header) in enumerate(rows):

@@ -36,6 +36,7 @@ _COUNT_COLUMNS = [
 # A table with one of these columns is a long one, even if all its cells are numbers.
 _LONG_TABLE_WORDS = {
     *("arm", "variant", "variation", "version", "option", "action", "group", "bucket"),
+    *("treatment", "condition", "algorithm", "method", "model", "genotype", "variety"),
     *("reward", "score", "value", "outcome", "result", "converted", "clicked", "click"),
     *("successes", "trials", "conversions", "visitors", "clicks", "impressions"),
 }
@@ -62,7 +63,7 @@ def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> Tabl
     _check_columns(options, [1], "--columns SITE: a table of means has a column for each arm")
     with _opened(path, options) as (sheet, reading):
         layout = _wide(sheet, scale, options, reading, None)
-        advice = "; for a table with several rows for each site, use --rewards"
+        advice = "; for a table with several rows for each site, use --rewards or --counts"
         found = scan(sheet, layout, scale, options, reading, one_row_each=advice)
         both_ways = (found.sites, found.values), (found.arms, found.values.T)
         for names, rows in both_ways:
@@ -115,8 +116,6 @@ def read_counts(
             raise absent_columns(sheet, wanted, f"name yours with {form}")
         _note_columns(reading, layout, ("successes", "trials"))
         found = scan(sheet, layout, None, options, reading, site=site)
-        for names in (found.sites, found.arms):
-            doubts.warn_of_summaries(reading, names)
         return table_of_counts(found, scale, options, reading)
 
 
@@ -125,7 +124,7 @@ def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAI
 
     `options` are those of the run's main table. Sites that they ignore need not be left out here.
     """
-    own = TableOptions(encoding=options.encoding, decimal=options.decimal)
+    own = TableOptions(encoding=options.encoding, decimal=options.decimal, missing="skip")
     scale = Scale(0, sys.float_info.max)
     with _opened(path, own) as (sheet, reading):
         layout = wide_layout(sheet, None, ())
@@ -136,7 +135,7 @@ def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAI
         found = scan(sheet, layout, scale, own, reading, one_row_each="")
         for row in np.flatnonzero(~(found.values >= 0))[:1]:
             place, name = found.sites.places[row], found.sites.names[row]
-            raise InputError(f"{path}, {place}: the weight of {name!r} must be 0 or more")
+            raise InputError(f"{path}, {place}: the weight of {name!r} must be a number, 0 or more")
         found.numbers.finish()
     weights = dict(zip(map(canonical, found.sites.names), found.values[:, 0], strict=True))
     known = set(map(canonical, [*sites, *options.ignore]))
@@ -158,9 +157,6 @@ def _wide(
     """The layout of a table with a column for each arm, if that is what it seems to be."""
     site_name = options.columns[0] if options.columns else None
     layout = wide_layout(sheet, site_name, options.ignore, site_is_optional=site is not None)
-    if site_name is None and (layout.site is None or layout.name(layout.site).lower() != "site"):
-        check_names_are_names(sheet, layout, scale)
-        doubts.warn_of_numbers_as_sites(reading, sheet, layout, scale)
     remarks = [column for column in layout.values if is_remarks(layout.sample(column))]
     if remarks and len(layout.values) - len(remarks) > 1:
         layout = replace(layout, values=[each for each in layout.values if each not in remarks])
@@ -170,6 +166,9 @@ def _wide(
             f"without a warning, give --ignore {quoted(names)}",
             sheet.place(layout.header[0]),
         )
+    if site_name is None and (layout.site is None or layout.name(layout.site).lower() != "site"):
+        check_names_are_names(sheet, layout, scale)
+        doubts.warn_of_numbers_as_sites(reading, sheet, layout, scale)
     for column in layout.values:
         if (name := layout.name(column)) and is_text(cells := layout.sample(column)):
             line, text = next(

@@ -74,6 +74,12 @@ class Names:
         found = map(self._index, map(str.strip, texts), lines[rows].tolist())
         return np.fromiter(found, np.uint16, len(texts))[of_rows]
 
+    def not_ignored(self, cells: Column) -> Flags:
+        """Which rows have no name that --ignore gives. No name is added."""
+        keys = [canonical(text.strip()) for text in cells.distinct.texts]
+        self.left_out |= dict.fromkeys(key for key in keys if key in self._ignore)
+        return np.array([key not in self._ignore for key in keys], bool)[cells.distinct.of_rows]
+
     def _index(self, name: str, line: int) -> int:
         key = canonical(name)
         if key in self._indices:
@@ -133,12 +139,13 @@ def scan(
             for text, row in zip(*cells.distinct[:2], strict=True):
                 if text.strip():  # In the empty columns left of the table.
                     raise sheet.cell_without_column(block.lines[row], header_line)
+        if layout.arm is not None and options.ignore:  # First, as such a row may name no site.
+            block = block.only(arms.not_ignored(block.columns[len(keys) - 1]))
         found = np.zeros(len(block.lines), np.uint16)
         if layout.site is not None:
-            block, found, _ = _take_names(block, sites)
+            block, found = _take_names(block, sites)
         if layout.arm is not None:
-            block, found_arms, kept = _take_names(block, arms)
-            found = found[kept]
+            block, found_arms = _take_names(block, arms)
             arm_indices.frombytes(found_arms.tobytes())
         if one_row_each is not None:
             expected = np.arange(len(site_indices), len(site_indices) + len(found))
@@ -172,11 +179,11 @@ def scan(
     )
 
 
-def _take_names(block: Block, names: Names) -> tuple[Block, Indices, Flags]:
-    """The block without its first column and the rows left out, their indices, and those kept."""
+def _take_names(block: Block, names: Names) -> tuple[Block, Indices]:
+    """The block without its first column and the rows left out, and the names' indices."""
     indices = names.indices(block.columns[0], block.lines)
     rest, kept = Block(block.lines, block.columns[1:]), indices != _LEFT_OUT
-    return (rest, indices, kept) if kept.all() else (rest.only(kept), indices[kept], kept)
+    return (rest, indices) if kept.all() else (rest.only(kept), indices[kept])
 
 
 def _account(

@@ -69,6 +69,8 @@ class _Outline(msgspec.Struct):
 
 def read_node_link(file: GraphFile, graph: ParsedGraph) -> None:
     path, document = file.path, _parse_json(file)
+    if isinstance(document, list):
+        document = {"links": document}
     keys = [key for key in ("edges", "links") if isinstance(document, dict) and key in document]
     if len(keys) != 1:
         raise InputError(f'{path}: node-link JSON is an object with either "edges" or "links"')

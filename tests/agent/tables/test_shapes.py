@@ -47,6 +47,9 @@ def said(read, path, scale=UNIT, **options):
         ),
         ("site,a,b\nn,.6,.1\ns,.4,.3\nSD,.14,.14\n", UNIT, "line 4", ("SD",), ("a", 0.5)),
         ("x,a,b\nn,6,1\ns,4,3\ne,5,2\n合計,15,6\n", PERCENT, "line 5", ("合計",), ("a", 5)),
+        ("site,a,b\nn,.6,.1\ns,.4,.3\nSt. dev,.1,.1\n", UNIT, "line 4", ("St. dev",), ("a", 0.5)),
+        ("x,a,b,c\nEU,5,2,3\nn,6,1,1\ns,4,3,3\ne,5,2,5\n", PERCENT, "line 2", ("EU",), ("a", 5)),
+        ("site,n_obs,a,b\nn,80,6,1\ns,90,4,3\n", PERCENT, "column 2", ("n_obs",), ("a", 5)),
         ("site,Sum,a,b\nn,.7,.6,.1\ns,.7,.4,.3\n", UNIT, "column 2", ("Sum",), ("a", 0.5)),
         ("site,a,b,max\nn,.6,.1,.6\ns,.4,.5,.5\n", UNIT, "column 4", ("max",), ("a", 0.5)),
         ("site,a,a_sd,b\nn,.6,.9,.1\ns,.4,.9,.3\n", UNIT, "column 3", ("a_sd",), ("a", 0.5)),
@@ -76,6 +79,8 @@ def test_what_is_no_site_or_arm_is_pointed_out_and_can_be_ignored(
         (read_means, "store,a,b\n104,52,31\n230,47,35\n", PERCENT),
         (read_means, "site,a,b,c\nn,1,.1,.2\ns,1,.3,.4\n", UNIT),
         (read_means, "site,a,b\nn,.2,.2\ns,.4,.4\ne,.6,.6\n", UNIT),
+        (read_means, "site,a,b,c\nn,.5,.2,.1\ns,.5,.2,.1\ne,.5,.2,.1\nw,.5,.2,.1\n", UNIT),
+        (read_counts, "site,arm,successes,trials\nn,a,1,9\nn,b,2,9\ns,a,1,9\ns,b,2,9\n", UNIT),
         (read_rewards, "site,arm,reward,visits\nn,a,1,3\nn,b,0,8\n", UNIT),
         (read_rewards, "site,arm,reward,trial\nn,a,.5,1\nn,b,.2,2\n", UNIT),
     ],
@@ -219,6 +224,38 @@ def test_impossible_counts_are_refused(file, row, cause):
 def test_a_total_among_counts_is_pointed_out(file):
     path = file("site,arm,successes,trials\nn,a,1,2\nn,b,1,2\nTotal,a,1,2\nTotal,b,1,2\n")
     assert "line 4: the site 'Total' looks like a summary" in said(read_counts, path)
+
+
+def test_a_total_among_counts_is_known_by_its_sums(file):
+    rows = "n,a,1,9\nn,b,2,8\ns,a,3,7\ns,b,4,9\nWorld,a,4,16\nWorld,b,6,17\n"
+    path = file("site,arm,successes,trials\n" + rows)
+    assert "line 6: the site 'World' looks like a summary" in said(read_counts, path)
+
+
+@pytest.mark.parametrize("total", ["Total,,2,4", ",Total,2,4"])
+def test_a_total_with_one_name_can_be_ignored(file, total):
+    path = file(f"site,arm,successes,trials\nn,a,1,2\nn,b,1,2\n{total}\n")
+    table = read_counts(path, UNIT, TableOptions(ignore=("Total",)))
+    assert (table.sizes.tolist(), table.reading.skipped) == ([[2, 2]], ["1 row of 'Total'"])
+
+
+@pytest.mark.parametrize("gap", " \t")
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"a" "b"\n"n" 0.6 0.1\n"s" 0.4 0.3\n',
+        '"site" "a" "b"\n"1" "n" 0.6 0.1\n"2" "s" 0.4 0.3\n',
+        "site arm reward\n1 n a 0.6\n2 n b 0.1\n3 s a 0.4\n4 s b 0.3\n",
+    ],
+)
+def test_a_header_with_no_corner_is_read_as_r_writes_it(file, content, gap):
+    table = read_rewards(file(content.replace(" ", gap), "table.txt"), UNIT)
+    assert (table.sites, best(table), table.reading.warnings) == (("n", "s"), ("a", 0.5), [])
+
+
+def test_names_with_spaces_are_not_taken_for_such_a_table(file):
+    with pytest.raises(InputError):
+        read_means(file("site a b\nNew York .6 .1\nSan Jose .4 .3\n", "table.txt"), UNIT)
 
 
 def test_an_accent_is_the_same_however_it_is_encoded(file):

@@ -76,6 +76,7 @@ def short(value):
         ("edges-origin-header.csv", "", (3, 3, 1, False)),
         ("igraph-inf.gml", "", (4, 4, 2, False)),
         ("links-only.json", "", (3, 2, 2, False)),
+        ('[{"source": "a", "target": "b"}]\n', "g.json", (2, 1, 1, False)),
         ("ring.dot", "", (3, 3, 1, False)),
         (GEPHI_GML, "g.gml", (3, 4, 2, True)),
         ("\n".join(nx.generate_edgelist(nx.hypercube_graph(3), ",")), "g.csv", (8, 12, 3, False)),
@@ -93,7 +94,7 @@ def short(value):
         ("1 2 1\n2 3 1\n3 4 2\n4 1 7\n", "g.txt", (4, 4, 2, False)),
         ("a b fibre\nb c radio\n", "g.txt", (3, 2, 2, False)),
         ("Zu\u0308rich a\nb Z\u00fcrich\n", "g.txt", (3, 2, 2, False)),
-        (gzip.compress(b"graph { a -- b }"), "g.gv.gz", (2, 1, 1, False)),
+        (gzip.compress(b"graph { a -- b }", mtime=0), "g.gv.gz", (2, 1, 1, False)),
     ],
     ids=short,
 )
