@@ -95,6 +95,15 @@ def test_split_takes_its_weights_and_counts_from_files(project, tmp_path):
     assert (again["pulls"], again["gaps"]) == (summary["pulls"], summary["gaps"])
 
 
+@pytest.mark.usefixtures("image")
+def test_a_log_that_is_used_once_runs_out(project):
+    settings = 'rewards = "rewards-aa-test.csv"\nreplay = "once"\npolicy = "split"'
+    project.use_scenario(settings, DATA / "inputs" / "rewards-aa-test.csv")
+    summary = project.run("docker compose up --scale agent=2")
+    assert (summary["decided"], summary["ran_out"]) == (False, True)
+    assert f"about {summary['more_rows_needed']:,} more rows" in project.log
+
+
 @pytest.mark.parametrize("target", ["image", "agent_image"])
 def test_the_images_are_not_root_and_hold_no_token(request, target):
     image = request.getfixturevalue(target)

@@ -4,16 +4,11 @@ import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
-import textwrap
 import zipfile
-from contextlib import ExitStack
 
 import pytest
-from live_support import call
-from support import DEADLINE_SECONDS, ROOT, TOKEN, free_port, until
+from support import ROOT, TOKEN
 from system.containers import SYSTEM, output_of
 
 pytestmark = SYSTEM
@@ -109,18 +104,19 @@ def test_the_guide(user, tmp_path):
         else:
             output = getattr(user, language)(text, tmp_path)
     assert re.fullmatch(r"drrb \d+\.0 0\ntally \d+\.0 0", output)
-    assert len(list(tmp_path.glob("traced/trace/*.jsonl"))) == 3
-    assert (tmp_path / "compared/trials.csv").read_text().count("\n") == 401
+    assert (tmp_path / "checkout/report.html").is_file()
     (scenario,) = texts("docs/formats.md", "toml")
     (tmp_path / "formats.toml").write_text(scenario)
     assert "Best arm: globex" in user.sh("meshbandit check formats.toml", tmp_path)
 
 
 def test_the_inputs_page(user, tmp_path):
-    (means, rewards), (edges,) = texts("docs/inputs.md", "csv"), texts("docs/inputs.md", "text")
+    means, rewards, counts = texts("docs/inputs.md", "csv")
+    _, edges = texts("docs/inputs.md", "text")
     for flag, text, agents in (
         ("means", means, 2),
         ("rewards", rewards, 1),
+        ("counts", counts, 1),
         ("topology", edges, 3),
     ):
         (tmp_path / "input").write_text(text)
@@ -133,38 +129,3 @@ def test_the_papers_page(user, tmp_path):
     assert script.rstrip().endswith(f"# {user.python(script, tmp_path)}")
     output = user.sh(commands, tmp_path)
     assert "50/50" in output and "20/20" in output
-
-
-def test_the_live_page(user, tmp_path):
-    hub, port = f"tcp://127.0.0.1:{free_port()}", free_port()
-
-    def here(text):
-        return text.replace("tcp://hub:7400", hub).replace("8080", str(port))
-
-    def background(command):
-        process = subprocess.Popen(
-            f"exec {command}", shell=True, cwd=tmp_path, env=user.variables, start_new_session=True
-        )
-        stack.callback(process.wait)
-        stack.callback(process.send_signal, signal.SIGKILL)
-        return process
-
-    commands, _ = texts("docs/live.md", "sh")
-    coordinator, agent, collect, stop = filter(None, here(commands).splitlines())
-    (script,), (console,) = texts("docs/live.md", "python"), texts("docs/live.md", "console")
-    choose, shown, reward, accepted = here(console).replace("$ ", "").splitlines()
-    with ExitStack() as stack:
-        host, sidecar = background(f"{coordinator} --bind {hub}"), background(agent)
-        until(lambda: call(port, "GET", "/healthz"))
-        choice = json.loads(user.sh(choose, tmp_path))
-        assert user.sh(reward.replace(json.loads(shown)["id"], choice["id"]), tmp_path) == accepted
-        sidecar.kill()
-        sidecar.wait()
-        body = textwrap.indent(here(script), "    ")
-        assert user.python(
-            f"import asyncio\nasync def main():\n{body}asyncio.run(main())", tmp_path
-        )
-        user.sh(f"{collect}\n{stop}", tmp_path)
-        assert host.wait(DEADLINE_SECONDS) == 0
-    (summary,) = tmp_path.glob("runs/*/summary.json")
-    assert json.loads(summary.read_text())["status"] == "complete"

@@ -3,7 +3,7 @@
 from meshbandit._files.columns import Column
 from meshbandit._files.delimited import DelimitedText
 from meshbandit._files.formats import open_sheet
-from meshbandit._files.names import canonical, case_twins, check_name, quoted
+from meshbandit._files.names import canonical, case_twins, check_name, position_of, quoted
 from meshbandit._files.opening import (
     check_unpacked_size,
     ending,
@@ -30,6 +30,7 @@ __all__ = [
     "open_bytes",
     "open_sheet",
     "open_text",
+    "position_of",
     "quoted",
     "text_lines",
     "whole_text",

@@ -23,6 +23,18 @@ def canonical(name: str) -> str:
     return normalize("NFC", name)
 
 
+def position_of(name: str, names: Iterable[str]) -> int | None:
+    """Where a name stands among others. Release 0.1 could store two forms, so the exact one wins.
+
+    >>> position_of("Zu\\u0308rich", ["Bern", "Z\\u00fcrich"]), position_of("bern", ["Bern"])
+    (1, None)
+    """
+    known = list(names)
+    if name not in known:
+        name, known = canonical(name), [*map(canonical, known)]
+    return known.index(name) if name in known else None
+
+
 def check_name(name: str, what: str, place: str) -> None:
     """Refuse a name that could not be shown or sent as it stands."""
     if not name:

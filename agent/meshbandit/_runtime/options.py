@@ -109,6 +109,9 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
             raise InputError(
                 f"{path}: the run has no arm called {listing(unknown)}; --ignore leaves arms out"
             )
-        cells = dict(zip(own, np.split(table.values, table.offsets[1:-1]), strict=True))
-        ordered, draw = [cells[arm] for arm in wanted], table.draw(terms.draw)
-        return Rewards(draw, np.concatenate(ordered), np.cumsum([0, *map(len, ordered)]))
+        order, draw = [own.index(arm) for arm in wanted], table.draw(terms.draw)
+        played = table.played(draw)
+        cells = np.split(played.values, played.offsets[1:-1])
+        ordered = [cells[arm] for arm in order]
+        offsets = np.cumsum([0, *map(len, ordered)])
+        return Rewards(draw, np.concatenate(ordered), offsets, logged=table.sizes[0, order])

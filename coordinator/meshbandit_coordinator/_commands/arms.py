@@ -1,6 +1,7 @@
 """The commands that add and retire a running experiment's arms."""
 
 from meshbandit._base import InputError, limits, suggestion
+from meshbandit._files import position_of
 from meshbandit._policies import built_in
 from meshbandit._protocol import AddArm, Done, RetireArm
 from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
@@ -12,34 +13,35 @@ def add(context: Context, command: AddArm) -> Steps[Done]:
     experiment, name = _changeable(context, command.experiment), command.name
     config = experiment.config
     check_name(name, "an arm")
-    if name not in config.arms:
+    arm = position_of(name, config.arms)
+    if arm is None:
         if len(config.arms) >= limits.ARMS:
             raise InputError(f"experiment {config.name} has had {limits.ARMS:,} arms, the limit")
         experiment.reconfigure(arms=[*config.arms, name])
         context.mesh.revise()
-    elif config.arms.index(name) in config.retired:
+    elif arm in config.retired:
         raise InputError(f"the arm {name!r} was retired; add it under a new name to try it again")
-    elif config.arms.index(name) < experiment.record.first_arms:
+    elif arm < experiment.record.first_arms:
         raise InputError(f"experiment {config.name} already has an arm called {name!r}")
     unreached = yield from context.wait_until_in_force()
-    return Done(f"experiment {config.name} has the arm {name}", name not in config.arms, unreached)
+    return Done(f"experiment {config.name} has the arm {name}", arm is None, unreached)
 
 
 def retire(context: Context, command: RetireArm) -> Steps[Done]:
     yield from context.require_changeable()
     experiment, name = _changeable(context, command.experiment), command.name
     config = experiment.config
-    if name not in config.arms:
+    if (arm := position_of(name, config.arms)) is None:
         advice = suggestion(name, config.arms)
         raise InputError(f"experiment {config.name} has no arm {name!r:.220}; {advice}")
-    is_new = config.arms.index(name) not in config.retired
+    is_new = arm not in config.retired
     if is_new:
         if len(config.retired) == len(config.arms) - 1:
             raise InputError(
                 f"{name!r} is the last arm of experiment {config.name}; add another first, or end"
                 " the experiment"
             )
-        experiment.reconfigure(retired=[*config.retired, config.arms.index(name)])
+        experiment.reconfigure(retired=[*config.retired, arm])
         context.mesh.revise()
     unreached = yield from context.wait_until_in_force()
     return Done(f"the arm {name} of experiment {config.name} is retired", is_new, unreached)

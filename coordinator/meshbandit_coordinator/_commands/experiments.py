@@ -3,6 +3,7 @@
 from typing import Any
 
 from meshbandit._base import InputError, RunError, limits, listing, suggestion
+from meshbandit._files import position_of
 from meshbandit._protocol import (
     DEFAULT_EXPERIMENT,
     Collect,
@@ -113,12 +114,12 @@ def end(context: Context, command: EndExperiment) -> Steps[Collected]:
 
 def _arm_to_serve(experiment: Experiment, name: str) -> int:
     config = experiment.config
-    if name not in config.arms:
+    if (arm := position_of(name, config.arms)) is None:
         advice = suggestion(name, config.arms)
         raise InputError(f"--serve: experiment {config.name} has no arm {name!r:.220}; {advice}")
-    if config.arms.index(name) in config.retired:
+    if arm in config.retired:
         raise InputError(f"--serve: the arm {name!r} was retired")
-    return config.arms.index(name)
+    return arm
 
 
 def conclude(context: Context, experiment: Experiment) -> Steps[None]:

@@ -23,8 +23,9 @@ class Admissions:
 
     def open_site(self, name: str | None) -> int | None:
         """The site that an operator has opened to a new agent: this one or, with None, any."""
+        named = None if name is None else self._mesh.number_of(name)
         for number, site in enumerate(self._mesh.record.sites):
-            is_meant = site.name == name or (name is None and site.membership == "invited")
+            is_meant = number == named or (name is None and site.membership == "invited")
             if is_meant and site.is_open:
                 return number
         return None

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from meshbandit._base import InputError
+from meshbandit._files import position_of
 from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.configs import experiment_config
@@ -41,7 +42,7 @@ class Mesh:
         return self.record.sites[site].name
 
     def number_of(self, name: str) -> int | None:
-        return next((n for n, site in enumerate(self.record.sites) if site.name == name), None)
+        return position_of(name, (site.name for site in self.record.sites))
 
     def unended(self) -> list[Experiment]:
         return [each for each in self.experiments.values() if each.config.state != "ended"]

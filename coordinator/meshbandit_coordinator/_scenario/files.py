@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from meshbandit._base import InputError, Scale
 from meshbandit._files import Reading
 from meshbandit._tables import Table, TableOptions, read_counts, read_means, read_rewards
 from meshbandit_coordinator._graphs import Graph, build_graph
 from meshbandit_coordinator._settings import Scenario
+
+_LONGEST_DEFAULT_HORIZON = 10**9
 
 
 def read_table(scenario: Scenario, scale: Scale) -> Table | None:
@@ -23,6 +27,15 @@ def read_table(scenario: Scenario, scale: Scale) -> Table | None:
     if table.trials is not None and scenario.replay == "in-order":
         raise InputError("counts have no order, so they take --replay sample or once")
     return table
+
+
+def with_room_for_log(scenario: Scenario, table: Table | None) -> Scenario:
+    """The default horizon must not end a run with --replay once before its log is used up."""
+    if table is None or scenario.replay != "once" or "horizon" in scenario.given:
+        return scenario
+    # Slots also pass while a site waits for its neighbours, so there are twice as many as rows.
+    slots = min(2 * int(table.sizes.sum(axis=1).max()), _LONGEST_DEFAULT_HORIZON)
+    return replace(scenario, horizon=max(scenario.horizon, slots))
 
 
 def read_graph(scenario: Scenario, sites: Sequence[str] | None) -> tuple[Graph, Reading | None]:

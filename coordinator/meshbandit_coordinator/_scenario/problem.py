@@ -19,7 +19,7 @@ from meshbandit._tables import Table
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.drift import DriftSpec
-from meshbandit_coordinator._scenario.files import read_graph, read_table
+from meshbandit_coordinator._scenario.files import read_graph, read_table, with_room_for_log
 from meshbandit_coordinator._scenario.policy_specs import read_policies
 from meshbandit_coordinator._scenario.privacy import require_private_graph
 from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
@@ -157,6 +157,7 @@ def load_for_any_graph(scenario: Scenario) -> Problem:
         raise InputError(f"--default-reward {default:g} is outside the range {scale}")
     policies = read_policies(scenario, scale)
     table = read_table(scenario, scale)
+    scenario = with_room_for_log(scenario, table)
     sites = table.sites if table else _names(scenario.sites, "--sites", limits.SIMULATED_AGENTS)
     graph, graph_reading = read_graph(scenario, sites)
     arms = _names(scenario.arm_names, "--arm-names", limits.ARMS)

@@ -136,13 +136,8 @@ def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[
         if not find_policy(policy).aims_to_decide(policy):
             continue
         slots = predictions[label]["decided_at"]
-        needed = predictions[label]["requests_to_decision"]
-        rows = problem.table.sizes.sum() if problem.table else 0
-        if is_once(problem.draw) and needed and needed > rows:
-            warnings.append(
-                f"the log is likely to run out: {label} needs about"
-                f" {float(f'{needed:.2g}'):,.0f} rewards to decide, and it has {rows:,}"
-            )
+        if slots is not None and is_once(problem.draw):
+            warnings += _shortage(problem, label, slots)
         if slots is None:
             warnings.append(
                 f"{label} is unlikely ever to decide: the best arms are tied or nearly so"
@@ -154,6 +149,20 @@ def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[
                 f" as it needs about {float(f'{slots:.2g}'):,.0f}"
             )
     return warnings
+
+
+def _shortage(problem: Problem, label: str, slots: int) -> list[str]:
+    """A warning if some site's log would be used up before this many slots."""
+    assert problem.table is not None
+    needed, rows = slots * problem.rates, problem.table.sizes.sum(axis=1)
+    site = int((needed / rows).argmax())
+    if needed[site] <= rows[site]:
+        return []
+    return [
+        f"the log is likely to run out: to decide, {label} needs about"
+        f" {float(f'{needed[site]:.2g}'):,.0f} rewards from {problem.sites[site]}, which has"
+        f" {rows[site]:,}"
+    ]
 
 
 def _recommend(problem: Problem, predictions: list[dict[str, Any]]) -> str:

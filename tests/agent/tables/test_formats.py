@@ -54,7 +54,7 @@ def workbook(**sheets):
         (LONG.replace(",", " \t").replace(".", ","), "t.dat"),
         ('site   a    b\n"n" 0,5  0,7\ns   0,4  0,8\n', "t.txt"),
     ],
-    ids=lambda value: ascii(value)[:24],
+    ids=lambda value: ascii(value)[: 16 if isinstance(value, bytes) else 24],  # No time stamp.
 )
 def test_every_format_gives_the_same_table(file, content, name):
     table = read_rewards(file(content, name), UNIT)
@@ -115,7 +115,7 @@ def test_a_key_that_comes_late_is_not_lost(file):
         (LONG, "t.ods", "save it as .xlsx"),
         (zipped(a_csv=LONG, b_csv=LONG), "t.zip", "holds 2 files"),
     ],
-    ids=lambda value: ascii(value)[:24],
+    ids=lambda value: ascii(value)[: 16 if isinstance(value, bytes) else 24],  # No time stamp.
 )
 def test_a_broken_file_is_refused_with_its_cause(file, content, name, cause):
     with pytest.raises(InputError) as caught:

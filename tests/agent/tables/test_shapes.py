@@ -280,7 +280,7 @@ def test_weights(file):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("site,weight\nn,1\ns,-1\n", "line 3: the weight of 's' must be 0 or more"),
+        ("site,weight\nn,1\ns,-1\n", "line 3: the weight of 's' must be a number, 0 or more"),
         ("site,weight\nn,1\ns,\n", "the weight of 's'"),
         ("site,weight\nn,0\ns,0\n", "every weight is 0"),
         ("site,weight\nn,1\ne,1\n", "no weight for 's'; the run has no site 'e'"),
