@@ -8,7 +8,7 @@ QUICK := -m "not system and not cluster"
 # Tests start hundreds of processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-system test-lowest test-cluster soak lint bench pin
+.PHONY: run test test-system test-lowest test-cluster soak fuzz lint bench pin
 
 run: $(VENV)/.product
 	$(BIN)/meshbandit run $(ARGS)
@@ -37,6 +37,10 @@ $(VENV)/kubernetes: | $(BIN)/python
 # A live mesh under traffic for 20 minutes, with 200 kills, partitions and changes. Needs root.
 soak: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
+
+# Five minutes for each of four targets. ARGS='files --seconds 60' runs one for a minute.
+fuzz: $(VENV)/.fuzz
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
-import numpy as np
-
 from meshbandit._base import InputError, RunError, blame
 from meshbandit._core.records import Placement, estimates_part, placement_part, read_placement
 from meshbandit._core.withholding import NOT_PRIVATE, public_part
@@ -225,14 +223,12 @@ class Experiment:
         return self.host
 
     def _source(self, site: int) -> Source:
-        rewards, table = self._rewards, self._equipment.table
+        rewards, table, config = self._rewards, self._equipment.table, self.config
         if isinstance(rewards, ChoiceTracker):
             return rewards.sampler
         if rewards is None:
-            offsets = np.frombuffer(table, "<i8", len(self.config.arms) + 1)
-            values = np.frombuffer(table, "<f8", -1, offsets.nbytes)
-            rewards = Rewards(self.config.draw, values, offsets, self.config.policy.sigma)
-        return Replay(rewards, self.config.seed, site)
+            rewards = Rewards.unpack(table, len(config.arms), config.draw, config.policy.sigma)
+        return Replay(rewards, config.seed, site)
 
     def tick(self, now: float) -> None:
         if self.tracker is not None:

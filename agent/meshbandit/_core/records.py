@@ -3,8 +3,9 @@
 import msgspec
 
 from meshbandit._base import InputError
+from meshbandit._files import canonical
 from meshbandit._protocol import Assignment, Contact, Feed, Membership, MeshConfig, version1
-from meshbandit._state import Schema, Stored, read_part
+from meshbandit._state import Schema, Stored, read_part, resuming
 
 SITE_PART, TABLE_PART = "site", "data"
 FORMAT_1_PARTS = ("agent", "node", "policy", "marks")
@@ -63,6 +64,7 @@ def read_placement(stored: Stored, experiment: int) -> Placement | None:
     return None
 
 
+@resuming()
 def read_record(stored: Stored, site: str | None, feed: Feed, folder: object) -> SiteRecord | None:
     """The record in a journal, unless it belongs to an agent that was set up otherwise."""
     if SITE_PART in stored.parts:
@@ -73,7 +75,7 @@ def read_record(stored: Stored, site: str | None, feed: Feed, folder: object) ->
         return None
     if record.mesh is not None:
         owner = record.name if record.site is None else record.mesh.sites[record.site]
-        if site is not None and owner not in (None, site):
+        if site is not None and owner is not None and canonical(owner) != canonical(site):
             raise InputError(f"--state {folder} holds the state of site {owner}, not of {site}")
         if record.feed != feed:
             raise InputError(f"--state {folder} holds a run whose rewards come from elsewhere")

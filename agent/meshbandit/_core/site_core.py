@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, RunError
-from meshbandit._core import events, records
+from meshbandit._core import directives, events, records
 from meshbandit._core.events import COORDINATOR, Event, SiteEffects
 from meshbandit._core.experiment import Equipment, Supply
 from meshbandit._core.experiments import Experiments
@@ -28,10 +28,11 @@ from meshbandit._protocol import (
     encode,
     pack_request,
 )
-from meshbandit._state import Changes, Notice, Stored
+from meshbandit._state import Changes, Notice, Stored, resuming
 
 TICK_SECONDS = 0.1
 _LEAST_LINGER_SECONDS = 10.0
+_MISFIT = "refused a message from the coordinator: it does not fit the run"
 
 
 class SiteCore:
@@ -72,7 +73,8 @@ class SiteCore:
         }
         self._is_record_unsaved = True
         self._connected: dict[int, Contact] | None = None  # The contacts last given to the runtime.
-        self._resume(stored, now)
+        with resuming():
+            self._resume(stored, now)
 
     def _resume(self, stored: Stored, now: float) -> None:
         record = self.record
@@ -183,9 +185,16 @@ class SiteCore:
             case StatusRequest(number):
                 self.reporter.speak_now(now, number)
             case Waiting() if self.record.site is None:
-                self._wait(directive, now)
+                known = self.experiments.mesh if self.experiments else None
+                if directives.can_succeed(directive.mesh, known):
+                    self._wait(directive, now)
+                else:
+                    self._warn(_MISFIT, "misfit")
             case Assigned() if self.experiments and directive.revision >= self.record.revision:
-                self._take_place(directive, now)
+                if directives.fits(directive, self.experiments.mesh, self.record):
+                    self._take_place(directive, now)
+                else:
+                    self._warn(_MISFIT, "misfit")
 
     def _be_refused(self, refused: Refused) -> None:
         """An agent that has been at work in a live mesh goes on serving its application."""

@@ -99,8 +99,7 @@ class PeerLinks:
 
     def greet(self, sites: Iterable[int]) -> None:
         """Send these neighbours a heartbeat now, and ask for one in return."""
-        for site in sites:
-            neighbour = self.neighbours[site]
+        for neighbour in filter(None, map(self.neighbours.get, sites)):  # One may have left.
             neighbour.owes_heartbeat = neighbour.asks = self.owes_heartbeats = True
 
     def tick(self, now: float, *, is_watching: bool, ungreeted: set[int]) -> None:

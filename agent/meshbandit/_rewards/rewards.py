@@ -37,6 +37,30 @@ class Rewards:
         if (self.draw == "gaussian") != (self.sigma is not None):
             raise RunError("Gaussian rewards, and only they, need a standard deviation")
 
+    @classmethod
+    def unpack(cls, table: bytearray, arms: int, draw: Draw, sigma: float | None) -> "Rewards":
+        """A site's table as the coordinator sends it: the cells' offsets, then their values."""
+        start = 8 * (arms + 1)
+        if len(table) > start and len(table) % 8 == 0:
+            offsets = np.frombuffer(table, "<i8", arms + 1)
+            rewards = cls(draw, np.frombuffer(table, "<f8", -1, start), offsets, sigma)
+            if rewards._is_sound():
+                return rewards
+        raise RunError("the table that the coordinator has sent does not fit the run")
+
+    def _is_sound(self) -> bool:
+        values, offsets = self.values, self.offsets
+        if offsets[0] or offsets[-1] != len(values) or (offsets[1:] <= offsets[:-1]).any():
+            return False
+        if self.draw != "counts-once":
+            return bool(values.min() >= 0 and values.max() <= 1)
+        return bool(
+            (self._rows == 2).all()
+            and values.min() >= 0
+            and values.max() <= 2**53
+            and (np.maximum(values[::2], 1) <= values[1::2]).all()
+        )
+
     @property
     def can_run_out(self) -> bool:
         return is_once(self.draw)

@@ -3,7 +3,7 @@
 from meshbandit._state.changes import Changes, Stored, attributes, dumps, loads
 from meshbandit._state.effects import Effects, Notice, carry_out
 from meshbandit._state.rows import MemoryRows, Row, Rows
-from meshbandit._state.schema import Schema, read_part, read_schema
+from meshbandit._state.schema import Schema, read_part, read_schema, resuming
 from meshbandit._state.stored_dict import StoredDict
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "loads",
     "read_part",
     "read_schema",
+    "resuming",
 ]

@@ -1,14 +1,17 @@
 """Stored state with a declared schema, which may hold numpy arrays."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
 
 import msgspec
 import numpy as np
 
-from meshbandit._base import RunError
+from meshbandit._base import MeshbanditError, RunError, blame
 from meshbandit._state.changes import Stored
 
 _S = TypeVar("_S")
+_UNREADABLE = "the journal holds state that this release cannot read"
 
 
 class Schema(msgspec.Struct, forbid_unknown_fields=True):
@@ -16,6 +19,20 @@ class Schema(msgspec.Struct, forbid_unknown_fields=True):
 
     Write one with ``dumps``. A field that is added later needs a default.
     """
+
+
+@contextmanager
+def resuming() -> Iterator[None]:
+    """Around all that rebuilds a process from its journal.
+
+    Each part may fit its schema and yet contradict another, which can raise anything.
+    """
+    try:
+        yield
+    except (MeshbanditError, MemoryError):
+        raise
+    except Exception as error:
+        raise RunError(f"{_UNREADABLE}: {blame(error)}") from error
 
 
 def read_schema(stored: Any, schema: type[_S]) -> _S:
@@ -33,7 +50,7 @@ def read_schema(stored: Any, schema: type[_S]) -> _S:
             return msgspec.msgpack.decode(stored, type=schema, dec_hook=_to_array)
         return msgspec.convert(stored, schema, dec_hook=_to_array)
     except msgspec.DecodeError as error:
-        raise RunError(f"the journal holds state that this release cannot read: {error}") from None
+        raise RunError(f"{_UNREADABLE}: {error}") from None
 
 
 def read_part(stored: Stored, name: str, schema: Any) -> Any:
@@ -45,10 +62,7 @@ def read_part(stored: Stored, name: str, schema: Any) -> Any:
     value = read_schema(body, schema)
     understood = msgspec.msgpack.decode(msgspec.msgpack.encode(value))
     if field := _unknown_field(msgspec.msgpack.decode(body), understood):
-        raise RunError(
-            "the journal holds state that this release cannot read: its part"
-            f" {name!r} has the unknown field {field!r}"
-        )
+        raise RunError(f"{_UNREADABLE}: its part {name!r} has the unknown field {field!r}")
     return value
 
 

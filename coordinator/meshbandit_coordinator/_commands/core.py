@@ -26,7 +26,7 @@ from meshbandit._protocol import (
     pack_reply,
     unpack_request,
 )
-from meshbandit._state import Effects, Notice
+from meshbandit._state import Effects, Notice, resuming
 from meshbandit_coordinator._commands import arms, experiments, sites
 from meshbandit_coordinator._commands.tasks import Context, Results, Steps
 from meshbandit_coordinator._membership import Outcome, Records
@@ -75,7 +75,8 @@ class CoordinatorCore:
     """Runs the session, the commands, and the writing of results."""
 
     def __init__(self, problem: Problem, records: Records, results: Results, now: float) -> None:
-        self.session = Session(problem, records, now)
+        with resuming():
+            self.session = Session(problem, records, now)
         self.result: Collected | None = None  # The last, once the run has ended and it is written.
         self.write_failure: RunError | None = None  # Why it could not be.
         self._context = Context(self.session, records, results, now)

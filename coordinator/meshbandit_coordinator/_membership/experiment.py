@@ -146,7 +146,9 @@ class Experiment:
         """The newest that any site has reported of the current evidence."""
         reports = self.current_reports()
         steps = max((report.steps for report in reports), default=0)
-        return combine([each.view for each in reports if each.steps == steps and each.view])
+        views = [each.view for each in reports if each.steps == steps and each.view]
+        # Some sites may have yet to hear of an arm that was added.
+        return combine([view.with_arms(len(self.config.arms)) for view in views])
 
     def has_had(self, site: int) -> bool:
         """Whether the site may have served choices in this experiment."""

@@ -1,13 +1,14 @@
 """Resumes the run in a coordinator's journal, or begins a new one."""
 
 from meshbandit._base import InputError
-from meshbandit._state import Stored
+from meshbandit._state import Stored, resuming
 from meshbandit_coordinator._membership import format1
 from meshbandit_coordinator._membership.configs import fingerprint, first_experiment
 from meshbandit_coordinator._membership.records import MeshRecord, Records, SiteRecord
 from meshbandit_coordinator._scenario import Problem
 
 
+@resuming()
 def open_records(stored: Stored, problem: Problem, new_run: str, now: float) -> Records:
     """``new_run`` is the id of the run, if the journal holds none."""
     records, mark = Records.read(stored), fingerprint(problem)

@@ -19,7 +19,8 @@ BET_SIZES = 0.4 * 2.0 ** -np.arange(16)
 _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
 _COLUMNS = 2 + len(BET_SIZES)
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Difference = Annotated[float, msgspec.Meta(ge=-1, le=1)]
 
 
 @lru_cache(maxsize=64)
@@ -36,9 +37,9 @@ def bets_for(field: int) -> betting.Bets:
 class Gap(msgspec.Struct, frozen=True, array_like=True):
     """How far one arm is behind another, as a mean over requests, with its interval."""
 
-    mean: float = 0.0
-    low: float = -1.0
-    high: float = 1.0
+    mean: Difference = 0.0
+    low: Difference = -1.0
+    high: Difference = 1.0
 
     def __add__(self, other: "Gap") -> "Gap":
         """If this is how far b is behind a, and ``other`` is a behind c, the sum is b behind c."""

@@ -7,6 +7,7 @@ numbers: an added arm takes the next one, and a retired arm keeps its own.
 from collections.abc import Collection
 from functools import cached_property
 from math import log
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -20,19 +21,22 @@ from meshbandit._policies.split.exits import Exit, after_retiring, defeats
 from meshbandit._policies.split.packing import pack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
 from meshbandit._policies.split.watch import Watch
+from meshbandit._protocol import Moment
 
 CHALLENGERS = 2  # The arms with the highest scores, which are tested against all the others.
 MANY_ARMS = 16  # From here on, comparisons are repeated as the field narrows.
 REPEAT_ERROR = 0.5  # The part of δ that those repeats share.
 
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
     """The experiment's settings. ``tolerance`` is a share of the range of rewards."""
 
-    delta: float
+    delta: _Share
     tolerance: float = 0.0
     min_duration: float = 0.0  # In seconds.
-    watch: float = 0.0
+    watch: _Share = 0.0
 
 
 class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
@@ -49,7 +53,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     stage: Count = 0
     periods: Count = 0
     requests: Count = 0
-    seconds: float = 0.0
+    seconds: Moment = 0.0
     imbalance: float = 0.0
     comparisons: tuple[Comparison, ...] = ()
     repeats_left: Count = 0
@@ -106,7 +110,14 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             and len(list(defeats(self.dropped))) == len(self.dropped)
             and self.winner in {None, *field}
             and (self.watch is None or present.issuperset(self.watch.rivals))
+            and all(len(set(each.arms)) == len(each.arms) for each in self.comparisons)
+            and len(present) + len(self.retired) == self.arms
         )
+
+    def require_sound(self) -> None:
+        """For a message that holds evidence. A decoder refuses it on the ValueError."""
+        if not self.is_sound():
+            raise ValueError("the parts of the evidence disagree about the arms")
 
     def allocation(self) -> Allocation:
         """The shares for the next period."""

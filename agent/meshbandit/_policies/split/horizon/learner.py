@@ -29,6 +29,9 @@ class SlotPlan(Body, tag="slot-plan"):
 
     evidence: Evidence
 
+    def __post_init__(self) -> None:
+        self.evidence.require_sound()
+
 
 class SlotTotals(Body, tag="slot-totals"):
     """Up: the totals of the sender's subtree, for the period that ends with this slot."""

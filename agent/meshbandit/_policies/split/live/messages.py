@@ -62,6 +62,9 @@ class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
     stretches: tuple[Stretch, ...] = ()
     discarded_periods: Count = 0  # Only a private experiment discards any.
 
+    def __post_init__(self) -> None:
+        self.evidence.require_sound()
+
     @property
     def last_period(self) -> Period | None:
         return self.stretches[-1].last if self.stretches else None

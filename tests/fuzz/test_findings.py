@@ -1,0 +1,68 @@
+"""What fuzzing has found. Each of these raised, or was stored and then stopped a restart."""
+
+import msgpack
+import pytest
+
+from fuzz import agent, journals
+from fuzz.scenes import moments, numbered
+
+
+def unpacked(data):
+    return msgpack.unpackb(data, strict_map_key=False)
+
+
+def changed(data, path, value):
+    """A message with the value at a path replaced, or None if it has nothing there."""
+    root = holder = unpacked(data)
+    *steps, last = (int(step) if step.isdigit() else step for step in path.split("."))
+    try:
+        for step in steps:
+            holder = holder[step]
+        earlier = holder[last]
+    except (IndexError, KeyError, TypeError):
+        return None
+    holder[last] = value(earlier) if callable(value) else value
+    return msgpack.packb(root)
+
+
+def outcomes(path, value):
+    """Of the change, in each recorded message that has the path."""
+    found = moments(at_coordinator=False)
+    damaged = ((each, changed(each.arrival.data, path, value)) for each in found)
+    return [agent.deliver(moment, data) for moment, data in damaged if data is not None]
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("1.place.reporters.0", 7),
+        ("1.place.sends_to.0", 4_096),
+        ("1.assignments.0.verdict_from", 7),
+        ("1.mesh.sites", lambda names: [f"not {name}" for name in names]),
+        ("1.data", lambda table: table[:-3]),
+        ("6.evidence.comparisons.0.arms.1", 0),
+        ("6.evidence.seconds", -1.0),
+        ("6.version.state.evidence.arms", 10**12),
+    ],
+)
+def test_a_message_whose_parts_disagree_is_refused(path, value):
+    assert "refused" in outcomes(path, value)
+
+
+def test_a_neighbour_that_has_no_contact_is_no_error():
+    assert outcomes("1.contacts", {})
+
+
+@pytest.mark.parametrize(
+    ("part", "path", "value"),
+    [
+        ("site", "site", 7),
+        ("agent", "terms.horizon", "soon"),
+        ("experiment 0", "epochs.0.members.0", 1),
+        ("0/placement", "assignment.hears_from", [9]),
+    ],
+)
+def test_a_journal_whose_parts_disagree_is_refused(part, path, value):
+    bodies = {at: body for at, (*_, place, body) in enumerate(journals.entries()) if part in place}
+    damaged = {at: changed(body, path, value) for at, body in bodies.items()}
+    assert "refused" in [journals.run(numbered(at, body)) for at, body in damaged.items() if body]
