@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 from report_support import ODD_NAMES, odd_simulation, simulated
+from support import DEADLINE_SECONDS
 
 from meshbandit_lab._report import write_report
 
@@ -70,7 +71,7 @@ def inspect(browser, path, width):
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
-    page.goto(path.as_uri())
+    page.goto(path.as_uri(), timeout=1_000 * DEADLINE_SECONDS)
     seen = page.evaluate(INSPECT)
     page.close()
     assert requests == [path.as_uri()] and complaints == []
