@@ -158,7 +158,10 @@ class Unwatched:
     """In the place of the simulator's checks, which are not what is tested here."""
 
     def __getattr__(self, name):
-        return lambda *arguments: None
+        return self
+
+    def __call__(self, *arguments):
+        pass
 
 
 def start_agent(site, disk, now):
