@@ -140,7 +140,8 @@ class LockstepLearner(Learner):
 
         def body(place: int) -> Body:
             rows = {name: values[place % len(values)].tolist() for name, values in fields.items()}
-            return self.bodies(**rows)
+            made: Body = self.bodies(**rows)
+            return made
 
         places = np.flatnonzero(to).tolist()
         if all(np.ndim(values) == 1 for values in outbox.fields.values()):
