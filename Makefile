@@ -8,7 +8,7 @@ QUICK := -m "not system and not cluster"
 # Tests start hundreds of processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-system test-lowest test-cluster soak fuzz lint bench pin
+.PHONY: run test test-system test-lowest test-cluster soak fuzz faults scale lint bench pin
 
 run: $(VENV)/.product
 	$(BIN)/meshbandit run $(ARGS)
@@ -41,6 +41,14 @@ soak: $(VENV)/.dev
 # Five minutes for each of four targets. ARGS='files --seconds 60' runs one for a minute.
 fuzz: $(VENV)/.fuzz
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
+
+# Seeded schedules of faults and changes, on all cores. ARGS is their number.
+faults: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
+
+# What one agent costs in a mesh of 1,024 sites, in the same simulator.
+scale: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m faults.scale $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

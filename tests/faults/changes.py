@@ -133,6 +133,8 @@ def stop(world):
 
 def check_results(world):
     for name, summary in world.results.written.items():
+        assert summary["best_arm"] not in summary["retired"], "a retired arm leads"
+        assert not summary["decided"] or summary["candidates"] == [summary["best_arm"]]
         check_counts(world, name, summary)
         if "site_requests" in summary:
             check_requests(world, name, summary)

@@ -18,8 +18,9 @@ from faults import changes, mishaps
 from faults.application import run_application
 from faults.live_world import LiveWorld, live_problem
 from faults.split_invariants import check_requests
-from faults.world import stored_bytes
+from faults.world import OPERATOR, stored_bytes
 from meshbandit._protocol import Collect
+from meshbandit_coordinator._commands import Incoming
 
 PERIODS = 4
 
@@ -28,6 +29,24 @@ class NearWorld(LiveWorld):
     """Messages are so quick that each period's exchange is over before the next begins."""
 
     latency_seconds = 0.001
+
+    def __init__(self, *arguments, **options):
+        self._requests = []
+        super().__init__(*arguments, **options)
+
+    def _deliver(self, process, *message):
+        """The coordinator takes many requests in one step, as a real one does when it is busy."""
+        if process is not self.hub or not process.is_up:
+            super()._deliver(process, *message)
+            return
+        if not self._requests:
+            self.after(0.05, self._hand_in_requests)
+        sender, _, data, route = message
+        self._requests.append(Incoming(route, data, is_operator=sender == OPERATOR))
+
+    def _hand_in_requests(self):
+        requests, self._requests = self._requests, []
+        self.hub.step(requests)
 
 
 @patch("meshbandit._policies.split.live.root.SHORTEST_PERIOD_SECONDS", 0.999)

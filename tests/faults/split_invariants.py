@@ -71,9 +71,8 @@ class Audit:
     def _note_period(self, period, agent, record):
         others = self.served[period]
         if others.get(agent) is not record:
-            assert all(each.allocation == record.allocation for each in others.values()), (
-                "one period was served under different shares"
-            )
+            first = next(iter(others.values()), record)
+            assert first.allocation == record.allocation, "a period was served under other shares"
             others[agent] = record
 
     def _note_discards(self, first):

@@ -218,6 +218,21 @@ def test_an_added_arm_can_win_and_a_retired_winner_loses_its_certificate():
     assert summary["retired"] == ["d"] and "d" not in summary["gaps"] | summary["eliminated"]
 
 
+@pytest.mark.parametrize("command", [AddArm("d"), RetireArm("b")])
+@pytest.mark.parametrize("unreached", [[0], [0, 1, 2]])
+def test_a_change_of_arms_voids_the_certificate_of_a_site_that_has_not_heard(command, unreached):
+    world = busy_world(CLEAR, requests=40, on_loss="wait")
+    world.wait_for(has_decided(world, "b"))
+    world.run(5, lambda: all(site.learner().agreement.is_settled for site in world.sites))
+    world.blocked |= {(a, b) for a in range(3) for b in range(3)}  # All keep the same evidence.
+    assert world.command(Collect()).summary["decided"]
+    divide(world, unreached)
+    world.command(command)
+    summary = world.command(Collect()).summary
+    assert not summary["decided"] and summary["best_arm"] not in summary["retired"]
+    assert (summary["error_bound"] > 0.001) == (len(unreached) == 1)
+
+
 def test_watching_reopens_the_contest_and_min_duration_delays_its_end():
     world = busy_world(CLEAR, requests=60, on_loss="wait", watch=0.3, min_duration=6)
     start = world.now

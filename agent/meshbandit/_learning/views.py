@@ -50,7 +50,8 @@ def answer(
 ) -> dict[str, Any]:
     """The fields of a summary that say which arm is best, and in what sense.
 
-    A retired arm is neither a candidate nor eliminated.
+    A retired arm is neither a candidate nor eliminated. If it leads, because the view is from a
+    site that had not heard of that, there is no answer.
     """
     view = view and view.with_arms(len(arms))
     left_at = view.left_at if view else [0] * len(arms)
@@ -63,10 +64,11 @@ def answer(
     means, low, high = (view.means, view.low, view.high) if view else (None, None, None)
     if scale.of_means.minimize:
         low, high = high, low
+    verdict = view if view and view.leader not in retired else None
     return {
-        "best_arm": arms[view.leader] if view else None,
-        "decided": bool(view and view.decided_at is not None),
-        "decided_at": view.decided_at if view else None,
+        "best_arm": arms[verdict.leader] if verdict else None,
+        "decided": bool(verdict and verdict.decided_at is not None),
+        "decided_at": verdict.decided_at if verdict else None,
         **question(scale, weights),
         "candidates": [arms[arm] for arm in in_play if not left_at[arm]],
         "eliminated": {

@@ -142,13 +142,21 @@ class Experiment:
             else []
         )
 
+    def newest_reports(self) -> list[Report]:
+        """Those with the newest evidence and, among them, the most changes of arms."""
+
+        def news(report: Report) -> tuple[int, int, float]:
+            arms = len(report.view.means) if report.view else 0
+            return report.steps, arms, report.error_bound or 0.0  # A retirement raises the bound.
+
+        reports = self.current_reports()
+        newest = max(map(news, reports), default=None)
+        return [report for report in reports if news(report) == newest]
+
     def estimates(self) -> Estimates | None:
         """The newest that any site has reported of the current evidence."""
-        reports = self.current_reports()
-        steps = max((report.steps for report in reports), default=0)
-        views = [each.view for each in reports if each.steps == steps and each.view]
-        # Some sites may have yet to hear of an arm that was added.
-        return combine([view.with_arms(len(self.config.arms)) for view in views])
+        view = combine([each.view for each in self.newest_reports() if each.view])
+        return view and view.with_arms(len(self.config.arms))  # Its site may not know them all.
 
     def has_had(self, site: int) -> bool:
         """Whether the site may have served choices in this experiment."""

@@ -24,8 +24,7 @@ def request_facts(experiment: Experiment, view: Estimates | None) -> dict[str, A
     arms, scale = problem.arms, problem.scale
     if not any(each.site_findings or each.findings or each.served for each in current):
         return equal_request_facts([each.slot for each in current], view)
-    informed = [report for report in current if report.findings is not None]
-    findings = max(informed, key=lambda report: report.steps).findings if informed else None
+    findings = next((each.findings for each in experiment.newest_reports() if each.findings), None)
     return {
         **findings_facts(findings, arms, scale),
         **(_private_facts(experiment) if experiment.config.private else _site_facts(experiment)),

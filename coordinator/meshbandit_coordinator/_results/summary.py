@@ -34,7 +34,7 @@ def summarise(
     sites, arms, epochs = problem.sites, problem.arms, record.epochs
     reports = dict(sorted(experiment.reports.items()))
     every_report = [*reports.items(), *((n, each) for n, each in record.former_reports if each)]
-    current = experiment.current_reports()
+    newest = experiment.newest_reports()
     view, view_warnings = _estimates(experiment)
     curves = {
         site: _regret(experiment, report) for site, report in reports.items() if problem.table
@@ -43,7 +43,7 @@ def summarise(
     counts = add_counts((each for _, each in by_site), len(arms)) if by_site else None
     by_traffic = find_policy(policy).takes_weights
     alarms = reward_alarms(config, by_site, view, weighs_by_traffic=by_traffic)
-    bound = max(current, key=lambda report: report.steps).error_bound if current else None
+    bound = newest[0].error_bound if newest else None
     about_log, log_warnings = log_facts(experiment, view)
     served = record.chosen_arm if outcome else None
     privacy, privacy_warnings = private_facts(experiment)
@@ -89,7 +89,7 @@ def summarise(
         ],
         "seconds": {
             "total": round(max(0.0, now - record.started_at), 3),
-            "learning": _learning_seconds(current),
+            "learning": _learning_seconds(experiment.current_reports()),
         },
     }
     name = as_text(label)
