@@ -95,12 +95,12 @@ class Experiments:
         if host is None or epoch != host.assignment.epoch or sender not in host.channels:
             self.is_behind |= epoch > experiment.host.assignment.epoch
             return None
-        self._touched[experiment] = None
         return host
 
     def _deliver(self, sender: int, envelope: Envelope) -> bool:
         host = self._host(envelope.experiment, envelope.epoch, sender)
         if host is not None:
+            self.touch(self.by_number[envelope.experiment])
             try:
                 host.channel_set.receive(host.channels[sender], envelope)
             except StaleJournalError as error:
@@ -115,8 +115,12 @@ class Experiments:
             if host is None:
                 is_in_step &= not self._is_past(number, state.epoch)
                 continue
+            channel = host.channels[sender]
+            # A live mesh has a heartbeat every second, and most change nothing for the learner.
+            if not self.mesh.is_live or channel.outbox or sender in host.channel_set.ungreeted:
+                self.touch(self.by_number[number])
             try:
-                host.channel_set.hear(host.channels[sender], state)
+                host.channel_set.hear(channel, state)
             except StaleJournalError as error:
                 self.by_number[number].fail(error)
             except PeerError as error:

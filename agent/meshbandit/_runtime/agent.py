@@ -22,6 +22,7 @@ from meshbandit._runtime.auditor import Auditor
 from meshbandit._runtime.decision_log import DecisionLog
 from meshbandit._runtime.listening import listen
 from meshbandit._runtime.options import AgentOptions
+from meshbandit._runtime.pace import Pace
 from meshbandit._runtime.plugins import find_policy
 from meshbandit._runtime.trace import TraceFile
 from meshbandit._runtime.watch import LinkWatch
@@ -115,6 +116,7 @@ class Agent:
             find_policy=find_policy,
         )
         self._auditor = Auditor(self.core, self._decision_log, self.store, self._throttle)
+        self._pace = Pace(self.core, clock())
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         route = b"a" + identity
@@ -275,7 +277,7 @@ class Agent:
             self._throttle.warn("coordinator", str(event))
 
     def _tick(self) -> None:
-        self._timer = self._loop.call_later(TICK_SECONDS, self._tick)
+        self._timer = self._loop.call_later(self._pace.next_tick_seconds(clock()), self._tick)
         self._guarded(self._on_tick)
 
     def _on_tick(self) -> bool:

@@ -86,7 +86,7 @@ class Auditor:
             assert experiment.tracker is not None
             number, host = experiment.config.number, experiment.host
             state = experiment.tracker.activity, host and host.learner.steps
-            if self._seen.get(number) == state:
+            if self._seen.get(number) == state or not experiment.tracker.serial:
                 continue
             self._seen[number] = state
             for alarm in experiment.alarms(self._core.site_name):

@@ -133,8 +133,9 @@ async def test_the_example_gets_the_meshs_figures_from_the_files_alone(tmp_path,
                     if draw.random() < 0.97:
                         agent.reward(choice.id, 50 - 45 * is_good if settings else is_good)
             await asyncio.sleep(0.01)
-        rounds = agents[0].status()["rounds"]
-        await eventually(lambda: agents[0].status()["rounds"] > rounds + 3)
+        await eventually(
+            lambda: not any(each.status()["requests_here"]["waiting"] for each in agents)
+        )
         summary = await command(coordinator, stop=True)
         await eventually(lambda: all(each.status()["status"] == "complete" for each in agents))
     found = runpy.run_path(str(ROOT / "examples/audit/recompute.py"))["recompute"]([log])

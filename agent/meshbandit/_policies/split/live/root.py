@@ -17,11 +17,14 @@ from meshbandit._policies.split.live.messages import (
     Stretch,
 )
 from meshbandit._policies.split.live.periods import Agenda, Period
+from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._policies.split.period import Allocation
 from meshbandit._state import StoredDict
 
 SHORTEST_PERIOD_SECONDS = 0.2
 PERIOD_SHARE_OF_AGE = 0.05
+QUIET_AFTER_SECONDS = 2.0
+QUIET_PERIOD_SECONDS = 10.0
 
 
 class Root:
@@ -32,6 +35,8 @@ class Root:
         # At most one, by its epoch.
         self.drafts: StoredDict[int, SharedState] = StoredDict("draft", int, SharedState)
         self._checked: tuple[Plan | None, Evidence | None] = None, None
+        # The number of requests in the evidence, and up to when it had counted as they came.
+        self._last_traffic: tuple[int, float] | None = None
 
     def may_begin(self, holdings: Holdings) -> bool:
         """False if sites that are all absent may have confirmed more than these members hold."""
@@ -68,15 +73,32 @@ class Root:
         host, state = self._host, self._agreement.confirmed
         if state is None or not self._agreement.is_established:
             return None
-        longest_seconds = host.config.policy.period
+        shortest = QUIET_PERIOD_SECONDS if self._is_quiet(state) else SHORTEST_PERIOD_SECONDS
+        limits = shortest, host.config.policy.period
         if (
             plan is None
             or self._is_outdated(plan, state.evidence)
-            or (has_room and is_over(plan, state.started_at, longest_seconds, host.now))
+            or (has_room and is_over(plan, state.started_at, *limits, host.now))
         ):
             period = Period(host.assignment.epoch, 0 if plan is None else plan.period.number + 1)
             return Plan(period, state.evidence.allocation(), host.now)
         return None
+
+    def _is_quiet(self, state: SharedState) -> bool:
+        """Whether the latest counted periods had no request at any site, nor this one here.
+
+        Short periods would then only cost time. A private root must not let its own traffic show.
+        """
+        host, requests, counted_until = self._host, state.evidence.requests, state.counted_until
+        if counted_until is None:
+            return False
+        if self._last_traffic is None or self._last_traffic[0] != requests:
+            self._last_traffic = requests, counted_until
+        assert isinstance(host.source, PeriodSampler)
+        current = host.source.current
+        if host.config.private or current is None or current.requests:
+            return False
+        return counted_until - self._last_traffic[1] >= QUIET_AFTER_SECONDS
 
     def _draft(self) -> SharedState:
         agreement = self._agreement
@@ -144,8 +166,10 @@ def is_outdated(allocation: Allocation, evidence: Evidence) -> bool:
     )
 
 
-def is_over(plan: Plan, started_at: float, longest_seconds: float, now: float) -> bool:
+def is_over(
+    plan: Plan, started_at: float, shortest_seconds: float, longest_seconds: float, now: float
+) -> bool:
     """Young experiments have short periods, so that a clear answer comes soon."""
-    seconds = max(PERIOD_SHARE_OF_AGE * (plan.began - started_at), SHORTEST_PERIOD_SECONDS)
+    seconds = max(PERIOD_SHARE_OF_AGE * (plan.began - started_at), shortest_seconds)
     # A clock that was set back ends the period too, or it might last for as long as the step.
     return abs(now - plan.began) >= min(seconds, longest_seconds)
