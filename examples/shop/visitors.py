@@ -20,7 +20,7 @@ RATES = {
 }
 TRAFFIC = {"berlin": 6, "lima": 3, "osaka": 1}
 VISITORS_PER_SECOND = 120
-MOST_VISITORS_AT_ONCE = 600
+MOST_ARRIVING = 8  # On a slow machine fewer come, or their purchases would queue until too late.
 RETURNING, LATE = 0.3, 0.03  # Shares of the visitors, and of the buyers.
 WINDOW_SECONDS = 5  # As in scenario.toml.
 SILENT_SECONDS = 180  # Give up on a shop or a sidecar that stays away for this long.
@@ -34,11 +34,17 @@ async def look(shop: aiohttp.ClientSession, site: str, cookie: dict[str, str]) -
 
 
 async def visit(
-    shop: aiohttp.ClientSession, site: str, draw: random.Random, seen: Counter[str]
+    shop: aiohttp.ClientSession,
+    site: str,
+    draw: random.Random,
+    seen: Counter[str],
+    door: asyncio.Semaphore,
 ) -> None:
+    """One visitor, who holds a place at the door until the first page has come."""
     cookie: dict[str, str] = {}
     arrived = time.monotonic()
     headline = await look(shop, site, cookie)
+    door.release()
     if headline not in RATES[site]:
         seen["got the fallback"] += 1
         return
@@ -79,8 +85,11 @@ async def wait_for_certificate(shop: aiohttp.ClientSession) -> str | None:
 
 async def main(url: str) -> None:
     draw, seen = random.Random(0), Counter[str]()
-    room = asyncio.Semaphore(MOST_VISITORS_AT_ONCE)
-    async with aiohttp.ClientSession(url, cookie_jar=aiohttp.DummyCookieJar()) as shop:
+    door = asyncio.Semaphore(MOST_ARRIVING)
+    unlimited = aiohttp.TCPConnector(limit=0)  # Purchases hold theirs while a sidecar is down.
+    async with aiohttp.ClientSession(
+        url, connector=unlimited, cookie_jar=aiohttp.DummyCookieJar()
+    ) as shop:
         await winners(shop)  # Every storefront is open now.
         async with asyncio.TaskGroup() as tasks:
             certificate = tasks.create_task(wait_for_certificate(shop))
@@ -89,11 +98,8 @@ async def main(url: str) -> None:
                 for site in draw.choices(
                     [*TRAFFIC], [*TRAFFIC.values()], k=VISITORS_PER_SECOND // 10
                 ):
-                    await room.acquire()
-                    visitor = tasks.create_task(
-                        visit(shop, site, random.Random(draw.random()), seen)
-                    )
-                    visitor.add_done_callback(lambda _: room.release())
+                    await door.acquire()
+                    tasks.create_task(visit(shop, site, random.Random(draw.random()), seen, door))
     print(f"{certificate.result()} is certified at every site")
     print(", ".join(f"{count:,} {what}" for what, count in seen.items()))
 

@@ -7,7 +7,7 @@ import runpy
 import pytest
 from live_support import call
 from support import ROOT, until
-from system.containers import SYSTEM
+from system.containers import SYSTEM, docker
 
 pytestmark = SYSTEM
 
@@ -27,8 +27,7 @@ def test_the_shop_certifies_the_right_headline_and_its_logs_add_up(shop, tmp_pat
     shop.compose("start", "lima")
     assert status("lima")["choices"] >= before["choices"]
 
-    until(lambda: all(status(site)["decided"] for site in SITES))
-    until(lambda: "came back" in shop.compose("logs", "visitors"))
+    assert docker("wait", shop.container("visitors-1")) == "0"
     said = shop.compose("logs", "visitors")
     seen = {what: int(n.replace(",", "")) for n, what in re.findall(r"(\d[\d,]*) ([a-z ]+)", said)}
     assert "shipping is certified at every site" in said
