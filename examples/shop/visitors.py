@@ -21,7 +21,7 @@ RATES = {
 TRAFFIC = {"berlin": 6, "lima": 3, "osaka": 1}
 VISITORS_PER_SECOND = 120
 MOST_ARRIVING = 8  # On a slow machine fewer come, or their purchases would queue until too late.
-RETURNING, LATE = 0.3, 0.03  # Shares of the visitors, and of the buyers.
+RETURNING, LATE = 0.3, 0.05  # Shares of the visitors, and of the buyers.
 WINDOW_SECONDS = 5  # As in scenario.toml.
 SILENT_SECONDS = 180  # Give up on a shop or a sidecar that stays away for this long.
 

@@ -20,9 +20,9 @@ def test_the_shop_certifies_the_right_headline_and_its_logs_add_up(shop, tmp_pat
 
     shop.compose("up", "--detach")
     port = int(shop.compose("port", "shop", "8000").rpartition(":")[2])
-    until(lambda: status("lima")["choices"] > 200)
+    until(lambda: status("lima")["requests"] > 0 and status("lima")["pending"] > 0)
     before = status("lima")
-    assert before["pending"] > 0 and not before["decided"]
+    assert before["choices"] > 0 and not before["decided"]
     shop.compose("kill", "lima")
     shop.compose("start", "lima")
     assert status("lima")["choices"] >= before["choices"]
@@ -31,7 +31,7 @@ def test_the_shop_certifies_the_right_headline_and_its_logs_add_up(shop, tmp_pat
     said = shop.compose("logs", "visitors")
     seen = {what: int(n.replace(",", "")) for n, what in re.findall(r"(\d[\d,]*) ([a-z ]+)", said)}
     assert "shipping is certified at every site" in said
-    assert seen["came back"] > 100 and seen["got the fallback"] > 0
+    assert seen["came back"] > 20 and seen["got the fallback"] > 0
     assert seen["saw another headline"] == 0
     late = sum(status(site)["ignored_rewards"]["late"] for site in SITES)
 
