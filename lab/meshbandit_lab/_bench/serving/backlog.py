@@ -12,7 +12,8 @@ from itertools import count
 from unittest.mock import patch
 
 from meshbandit._command import main
-from meshbandit._frontends import LiveAgent, http
+from meshbandit._frontends import LiveAgent
+from meshbandit._frontends.http import Sidecar
 from meshbandit._runtime import Agent
 from meshbandit._system import now
 
@@ -26,7 +27,7 @@ def key_of(number: int) -> str:
     return f"visitor-{number * 0x9E3779B97F4A7C15 % 2**64:016x}"
 
 
-class _FilledSidecar(http.Sidecar):
+class _FilledSidecar(Sidecar):
     """It answers 503 until the backlog is there."""
 
     has_keys = False
@@ -50,5 +51,5 @@ class _FilledSidecar(http.Sidecar):
 
 if __name__ == "__main__":
     _FilledSidecar.has_keys = sys.argv.pop(1) == "keys"
-    with patch.object(http, "Sidecar", _FilledSidecar):
+    with patch("meshbandit._frontends.http.Sidecar", _FilledSidecar):
         main()
