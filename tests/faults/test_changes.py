@@ -90,7 +90,6 @@ def never_takes_a_site_back(monkeypatch):
 def test_a_planted_bug_is_caught(monkeypatch, plant, command, symptom):
     """With only the one command that matters, which saves time."""
     monkeypatch.setattr("faults.changes.CHANGES", [command])
-    monkeypatch.setattr("faults.live_world.PATIENT_SECONDS", 40)
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=symptom):
         for seed in range(100):

@@ -14,7 +14,7 @@ from support import cli, free_port, summary_of, until
 
 pytestmark = pytest.mark.system
 
-WINDOW_SECONDS = 3
+WINDOW_SECONDS = 10
 REQUESTS_IN_A_TURN = 1_000  # Over all regions, on average.
 TURNS_IN_A_DAY = 100
 MOST_REQUESTS = 3_000_000
@@ -99,6 +99,7 @@ async def serve_until(regions, turns, is_done):
         await region.disconnect()
 
 
+@pytest.mark.timeout(900)  # About half a million requests, each over HTTP.
 async def test_six_sidecars_certify_the_wallet_although_the_root_is_killed(
     tmp_path, start, shared_data
 ):
@@ -133,6 +134,7 @@ async def test_six_sidecars_certify_the_wallet_although_the_root_is_killed(
     assert [process.wait() for process in (coordinator, *sidecars)] == [0] * 7
     summary = json.loads((tmp_path / "result" / "summary.json").read_text())
     assert (summary["decided"], summary["best_arm"]) == (True, "wallet")
+    print(f"certified after {summary['requests_to_decision']:,} of {served:,} requests")
     assert (summary["requests"], summary["uncounted_requests"]) == (served, 0)
     for region in regions:
         assert summary["site_requests"][region.name]["counted"] == region.requests
