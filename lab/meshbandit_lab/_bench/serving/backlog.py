@@ -20,6 +20,9 @@ from meshbandit._system import now
 PER_SECOND = 1_000
 WINDOW_SECONDS = 1_100
 CHOICES = 1_000_000  # At least so many are made, and wait.
+# The oldest expire during the measurement. They are made slowly, so that they lie in many periods
+# and the mesh has one to count every few seconds.
+_SLOW_CHOICES, _PAUSE_SECONDS = 200 * PER_SECOND, 0.2
 
 
 def key_of(number: int) -> str:
@@ -45,7 +48,7 @@ class _FilledSidecar(Sidecar):
                         number = next(numbers)
                         made_at = began + number / PER_SECOND
                         live.choose(key_of(number) if self.has_keys else None)
-                await asyncio.sleep(0)
+                await asyncio.sleep(_PAUSE_SECONDS if number < _SLOW_CHOICES else 0)
         await super().__call__(agent)
 
 
