@@ -14,6 +14,7 @@ from meshbandit._base.errors import (
     listing,
     suggestion,
 )
+from meshbandit._base.names import canonical, position_of
 from meshbandit._base.scale import Scale
 from meshbandit._base.times import parse_time, time_text
 
@@ -27,10 +28,12 @@ __all__ = [
     "UnknownChoiceError",
     "UnknownExperimentError",
     "blame",
+    "canonical",
     "counted",
     "limits",
     "listing",
     "parse_time",
+    "position_of",
     "suggestion",
     "time_text",
 ]

@@ -6,9 +6,8 @@ they report is a neighbour, so a message that fails here is dropped before it ch
 
 from math import isfinite
 
-from meshbandit._base import limits
+from meshbandit._base import limits, position_of
 from meshbandit._core.records import SiteRecord
-from meshbandit._files import position_of
 from meshbandit._protocol import Assigned, Assignment, ExperimentConfig, MeshConfig
 
 

@@ -2,8 +2,7 @@
 
 import msgspec
 
-from meshbandit._base import InputError
-from meshbandit._files import canonical
+from meshbandit._base import InputError, canonical
 from meshbandit._protocol import Assignment, Contact, Feed, Membership, MeshConfig, version1
 from meshbandit._state import Schema, Stored, read_part, resuming
 

@@ -1,9 +1,10 @@
 """Opens users' files, whatever their format, and gives their text, rows and names."""
 
+from meshbandit._base import position_of
 from meshbandit._files.columns import Column
 from meshbandit._files.delimited import DelimitedText
 from meshbandit._files.formats import open_sheet
-from meshbandit._files.names import canonical, case_twins, check_name, position_of, quoted
+from meshbandit._files.names import case_twins, check_name, quoted
 from meshbandit._files.opening import (
     check_unpacked_size,
     ending,
@@ -22,7 +23,6 @@ __all__ = [
     "Reading",
     "Row",
     "Sheet",
-    "canonical",
     "case_twins",
     "check_name",
     "check_unpacked_size",

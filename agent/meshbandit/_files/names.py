@@ -1,4 +1,4 @@
-"""The names of sites, arms and nodes: which are allowed, and when two are the same."""
+"""The names of sites, arms and nodes: which are allowed, and which look alike."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,27 +12,6 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 def quoted(text: str) -> str:
     """A user's text for a message: short, and with no character that a terminal would obey."""
     return repr(text if len(text) <= 40 else text[:40] + "…")
-
-
-def canonical(name: str) -> str:
-    """The form in which names are compared. An accent is the same however it is encoded.
-
-    >>> canonical("Zu\\u0308rich") == canonical("Z\\u00fcrich")
-    True
-    """
-    return normalize("NFC", name)
-
-
-def position_of(name: str, names: Iterable[str]) -> int | None:
-    """Where a name stands among others. Release 0.1 could store two forms, so the exact one wins.
-
-    >>> position_of("Zu\\u0308rich", ["Bern", "Z\\u00fcrich"]), position_of("bern", ["Bern"])
-    (1, None)
-    """
-    known = list(names)
-    if name not in known:
-        name, known = canonical(name), [*map(canonical, known)]
-    return known.index(name) if name in known else None
 
 
 def check_name(name: str, what: str, place: str) -> None:

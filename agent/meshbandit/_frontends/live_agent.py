@@ -15,6 +15,7 @@ from meshbandit._base import (
     UnknownChoiceError,
     UnknownExperimentError,
     limits,
+    position_of,
     suggestion,
 )
 from meshbandit._core import Experiment, live_status
@@ -252,8 +253,9 @@ def _arm_numbers(among: Iterable[str] | None, config: ExperimentConfig) -> list[
         raise InputError(f"among must be a list of arms' names, not {among!r:.40}")
     numbers = []
     for name in among:
-        if name not in config.arms:
+        arm = position_of(name, config.arms) if isinstance(name, str) else None
+        if arm is None:
             hint = suggestion(str(name)[: limits.NAME_CHARACTERS], config.arms)
             raise InputError(f"among names {name!r:.80}, which is not an arm; {hint}")
-        numbers.append(config.arms.index(name))
+        numbers.append(arm)
     return numbers

@@ -20,6 +20,7 @@ class Prediction(NamedTuple):
     decided_at: int | None  # None: not within the greatest horizon.
     messages: float
     regret: float  # For each site, on the scale of [0, 1].
+    messages_to_decide: float | None = None  # Past the horizon too, if that is known already.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from meshbandit._base import InputError, Scale, listing
-from meshbandit._files import canonical
+from meshbandit._base import InputError, Scale, canonical, listing
 from meshbandit._flags import AgentFlags
 from meshbandit._protocol import ExperimentConfig, Feed, MeshConfig
 from meshbandit._rewards import ChoiceTracker, Rewards

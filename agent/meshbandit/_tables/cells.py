@@ -54,8 +54,8 @@ def table_of_counts(found: Scan, scale: Scale, options: TableOptions, reading: R
         np.bincount(cells[present], each[present], shape[0] * shape[1]).reshape(shape)
         for each in (successes, trials)
     )
-    warn_of_summaries(reading, found.sites, np.hstack((wins, sizes)))
-    warn_of_summaries(reading, found.arms, np.vstack((wins, sizes)).T)
+    warn_of_summaries(reading, found.sites, np.hstack((wins, sizes)).astype(float))
+    warn_of_summaries(reading, found.arms, np.vstack((wins, sizes)).astype(float).T)
     wins, sizes = wins[:, kept], sizes[:, kept]
     if sizes.sum() > 2**53:
         raise InputError(f"{reading.path}: more than {2**53:,} trials, the limit")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from meshbandit._base import InputError, Scale, listing
-from meshbandit._files import DelimitedText, Row, Sheet, canonical, quoted
+from meshbandit._base import InputError, Scale, canonical, listing
+from meshbandit._files import DelimitedText, Row, Sheet, quoted
 from meshbandit._tables.numbers import as_number, is_missing
 
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")  # What pandas and R make of an index.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from meshbandit._base import InputError, Scale, counted, listing
-from meshbandit._files import Reading, Sheet, canonical, open_sheet, quoted
+from meshbandit._base import InputError, Scale, canonical, counted, listing
+from meshbandit._files import Reading, Sheet, open_sheet, quoted
 from meshbandit._numerics import Floats
 from meshbandit._tables import doubts
 from meshbandit._tables.cells import table_of_counts, table_of_rewards

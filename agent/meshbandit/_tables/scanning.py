@@ -7,17 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from meshbandit._base import InputError, Scale, counted, limits, listing, suggestion
-from meshbandit._files import (
-    Block,
-    Column,
-    Reading,
-    Sheet,
-    canonical,
-    case_twins,
-    check_name,
-    quoted,
-)
+from meshbandit._base import InputError, Scale, canonical, counted, limits, listing, suggestion
+from meshbandit._files import Block, Column, Reading, Sheet, case_twins, check_name, quoted
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._tables.headers import Layout, matches
 from meshbandit._tables.numbers import NumberReader

@@ -1,7 +1,6 @@
 """The commands that add and retire a running experiment's arms."""
 
-from meshbandit._base import InputError, limits, suggestion
-from meshbandit._files import position_of
+from meshbandit._base import InputError, limits, position_of, suggestion
 from meshbandit._policies import built_in
 from meshbandit._protocol import AddArm, Done, RetireArm
 from meshbandit_coordinator._commands.tasks import Context, Steps, check_name

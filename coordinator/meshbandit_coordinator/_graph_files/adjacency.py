@@ -5,8 +5,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from meshbandit._base import InputError, counted, limits
-from meshbandit._files import Row, canonical, quoted
+from meshbandit._base import InputError, canonical, counted, limits
+from meshbandit._files import Row, quoted
 from meshbandit._tables import as_number
 from meshbandit_coordinator._graph_files.lines import open_lines
 from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph

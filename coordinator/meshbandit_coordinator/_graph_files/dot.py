@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
-from meshbandit._base import InputError, limits
-from meshbandit._files import canonical, whole_text
+from meshbandit._base import InputError, canonical, limits
+from meshbandit._files import whole_text
 from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
 
 _BRACES = re.compile(r'"(?:[^"\\]|\\.)*"|([{}])', re.DOTALL)

@@ -3,8 +3,8 @@
 import re
 from itertools import chain, islice
 
-from meshbandit._base import InputError, counted, limits, listing
-from meshbandit._files import Row, canonical, check_unpacked_size, quoted
+from meshbandit._base import InputError, canonical, counted, limits, listing
+from meshbandit._files import Row, check_unpacked_size, quoted
 from meshbandit_coordinator._graph_files import doubts
 from meshbandit_coordinator._graph_files.lines import open_lines
 from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from meshbandit._base import InputError, limits
-from meshbandit._files import Reading, canonical, check_name, open_bytes, quoted, whole_text
+from meshbandit._base import InputError, canonical, limits
+from meshbandit._files import Reading, check_name, open_bytes, quoted, whole_text
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
-from meshbandit._base import InputError
-from meshbandit._files import position_of
+from meshbandit._base import InputError, position_of
 from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.configs import experiment_config

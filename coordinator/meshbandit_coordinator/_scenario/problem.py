@@ -7,8 +7,8 @@ from itertools import repeat
 
 import numpy as np
 
-from meshbandit._base import InputError, Scale, blame, limits, listing
-from meshbandit._files import Reading, canonical, case_twins
+from meshbandit._base import InputError, Scale, blame, canonical, limits, listing
+from meshbandit._files import Reading, case_twins
 from meshbandit._flags import require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import Drift, built_in

@@ -113,9 +113,12 @@ def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, 
     if problem.table is not None and problem.is_logged:
         job = replace(job, rewards=_StandIns.of(problem.table))
     assert predict is not None
-    slots, messages, regret = predict(job)
+    slots, messages, regret, to_decide = predict(job)
     is_late = slots is not None and slots > job.horizon
-    to_decide = predict(replace(job, horizon=slots)).messages if slots and is_late else messages
+    if slots is None or not is_late:
+        to_decide = messages
+    elif to_decide is None:
+        to_decide = predict(replace(job, horizon=slots)).messages
     return {
         "policy": label,
         "decided_at": slots,  # None: not within the greatest horizon.

@@ -55,6 +55,7 @@ def dropped_shares(folder, policy, logs, **settings):
 
 
 @pytest.mark.system
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("policy", ["tally[goal=decide]", "split"])
 def test_of_two_equal_arms_in_1000_logs_each_is_dropped_in_at_most_delta(tmp_path, policy):
     shares = dropped_shares(tmp_path, policy, 1_000, replay="once", delta=DELTA)
@@ -106,6 +107,7 @@ async def test_a_log_that_runs_out_ends_undecided_and_says_what_it_lacks(tmp_pat
     assert "more rows" in simulated.warnings()[0]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("policy", ["tally[goal=decide]", "split"])
 @pytest.mark.parametrize(("rates", "rows"), [((0.3, 0.4), 50), ((0.04, 0.05), 1_000)])
 def test_the_rows_still_needed_are_right_within_a_factor_of_three(tmp_path, policy, rates, rows):

@@ -17,7 +17,8 @@ from meshbandit._protocol import Estimates
 from meshbandit._rewards import in_arm_order, in_turn
 
 
-def simulate_tally(job: Job, trials: range) -> list[Trial]:
+def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Trial]:
+    """The last `unfinished` trials to end are cut short, for a caller that needs a median."""
     count, arms = len(trials), np.arange(job.arms)
     planner = Planner(job.agents, job.arms, job.policy, shape=(count,), is_live=job.has_live_rule)
     sites, samples = _Sites(job, count), _Samples(job, trials)
@@ -30,7 +31,7 @@ def simulate_tally(job: Job, trials: range) -> list[Trial]:
     is_active = np.ones(count, np.bool_)
     leading = np.ones((count, 1, job.arms), np.bool_)  # All arms, until there is a leader.
     ran_out = np.zeros(count, np.bool_)
-    while is_active.any():
+    while is_active.sum() > unfinished:
         plan = planner.plan * is_active[:, None]
         waiting = (planner.left_at == 0)[:, None] if planner.keeps_counts_equal else leading
         ready, complete = sites.fill(plan[:, None])
