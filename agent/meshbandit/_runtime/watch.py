@@ -9,7 +9,7 @@ from meshbandit._system import Throttle, log
 from meshbandit._system import now as clock
 from meshbandit._transport import Endpoint, PeerSockets, facing, parse
 
-_REDIAL_PINGS = 8
+_REDIAL_PINGS, _STUCK_PINGS = 8, 2
 _IN_FLIGHT_SECONDS = 1.0  # So long after its exit, a neighbour's last messages may still be read.
 _PARTING_SECONDS = 3.0  # So long after it is replaced or removed, its connection may end.
 
@@ -74,6 +74,8 @@ class LinkWatch:
         quiet = links.silent(now, quiet_seconds)
         for site in quiet:
             self._sockets.redial(site, now, quiet_seconds)
+        for site in self._sockets.stuck():  # As after dialling while this site was evicted.
+            self._sockets.redial(site, now, _STUCK_PINGS * links.ping_seconds)
         listener = self._sockets.listener
         if listener is not None and self._drops.is_unexplained(listener.dropped, links, now):
             self._throttle.warn(

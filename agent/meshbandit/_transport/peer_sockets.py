@@ -55,6 +55,10 @@ class PeerSockets:
         if now - dialled_at >= every_seconds:
             self._dial(site, now, attempt + 1)
 
+    def stuck(self) -> list[int]:
+        """The neighbours to which nothing can be sent, though they may well be heard."""
+        return [site for site, dialler in self._diallers.items() if dialler.is_stuck()]
+
     def _dial(self, site: int, now: float, attempt: int) -> None:
         if site in self._diallers:
             self._diallers.pop(site).close()

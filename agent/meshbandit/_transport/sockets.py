@@ -206,6 +206,7 @@ class Dialler(_Watched):
         socket.curve_serverkey = server
         socket.reconnect_ivl_max = 500
         self.target: Endpoint | None = None
+        self._has_dropped = False
         self._resolving: asyncio.Task[None] | None = None
         self._monitor: _Watched | None = None
         super().__init__(socket, on_input)
@@ -247,12 +248,19 @@ class Dialler(_Watched):
 
     def send(self, data: bytes) -> None:
         """Dropped if the queue is full: everything is resent until it is acknowledged."""
-        try:  # noqa: SIM105  (suppress would add a tenth to the cost of a message)
+        try:
             _send(self.socket, data, _NOBLOCK)
         except zmq.Again:
-            pass
+            self._has_dropped = True
         if self._on_input is not None:
             self.look_again()
+
+    def is_stuck(self) -> bool:
+        """Whether it takes no messages. libzmq never retries a server that refused its key."""
+        if self._has_dropped:
+            self._has_dropped = not self.socket.poll(0, zmq.POLLOUT)
+            self.look_again()
+        return self._has_dropped and self.target is not None
 
     def close(self, linger_ms: int = 0) -> None:
         if self._resolving is not None:

@@ -1,4 +1,4 @@
-"""What an agent logs when a neighbour's connection ends."""
+"""What an agent logs and does when a neighbour's connection ends."""
 
 from contextlib import AsyncExitStack
 
@@ -6,7 +6,9 @@ import pytest
 from live_support import is_linked, join, live_hub
 from support import eventually
 
+from meshbandit._base import limits
 from meshbandit._system import now
+from meshbandit._transport import Listener
 
 
 @pytest.mark.parametrize("returns", [False, True], ids=["for good", "to restart"])
@@ -23,3 +25,26 @@ async def test_a_neighbour_that_exits_is_not_suspected_of_a_bad_message(tmp_path
         left_at = now()
         await eventually(lambda: now() > left_at + 2.5 and is_linked(north) == returns)
     assert "oversized" not in caplog.text
+
+
+async def test_a_site_that_was_refused_dials_again_although_it_hears_its_neighbour(
+    tmp_path, caplog, monkeypatch
+):
+    """So it is with an evicted site that restarts, and dials before it has been taken back."""
+    withheld = []
+
+    def allow(listener, keys, real=Listener.allow):
+        is_agents = listener.socket.maxmsgsize == limits.MESH_MESSAGE_BYTES
+        is_norths = is_agents and [*keys.values()] == [1] and "unknown key" not in caplog.text
+        withheld.extend([(listener, keys)] * is_norths)
+        real(listener, {} if is_norths else keys)
+
+    monkeypatch.setattr(Listener, "allow", allow)
+    async with (
+        live_hub(tmp_path, ["north", "south"]) as coordinator,
+        join(coordinator, "north") as north,
+        join(coordinator, "south"),
+    ):
+        await eventually(lambda: "unknown key" in caplog.text)
+        allow(*withheld[-1])
+        await eventually(lambda: is_linked(north))
