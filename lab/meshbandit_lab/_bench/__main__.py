@@ -3,6 +3,7 @@
 import logging
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +24,9 @@ from meshbandit_lab._bench import (
     tally,
 )
 
-_USUAL = {
+_Benchmark = Callable[[Path], Iterable[object]]
+
+_USUAL: dict[str, _Benchmark] = {
     "rounds": rounds.measure,
     "scale": scale.measure,
     "growth": growth.measure,
@@ -37,7 +40,7 @@ _USUAL = {
     "latency": serving.latency,
     "idle": serving.idle,
 }
-_ON_REQUEST = {
+_ON_REQUEST: dict[str, _Benchmark] = {
     "regret": regret.measure,
     "validity": regret.validity,
     "certificates": tally.certificates,

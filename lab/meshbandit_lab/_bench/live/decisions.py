@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -51,7 +51,7 @@ def against_river(folder: Path) -> Iterator[Figure]:
             async with joined(str(hub.address), SITES, journals, decision_log=log) as agents:
                 return (await decide(agents, count, keys=keys)).in_all
 
-    cases = {
+    cases: dict[str, Callable[[], float]] = {
         "river": partial(_river, 30_000),
         "tally": lambda: asyncio.run(cost("tally", 30_000)),
         "split": lambda: asyncio.run(cost("split", 30_000)),
@@ -90,19 +90,16 @@ def many_experiments(folder: Path) -> Iterator[Figure]:
     sites = [f"site-{number}" for number in range(8)]
 
     async def cost(experiments: int) -> float:
-        async with (
-            live_hub(folder, sites, policy=["split"]) as hub,
-            joined(str(hub.address), sites) as agents,
-        ):
+        async with live_hub(folder, sites, policy=["split"]) as hub:
+            credentials = Credentials.of_site(TOKEN)
             for number in range(1, experiments):
                 settings = {"arm_names": list(MEANS), "policy": ["split"]}
                 start = StartExperiment(name=f"experiment-{number}", settings=settings)
-                await send_command(
-                    hub.address, Credentials.of_site(TOKEN), start, timeout_seconds=300
-                )
-            if {len(agent.experiments()) for agent in agents} != {experiments}:
-                raise RuntimeError("an experiment did not start")
-            return (await decide(agents, 10_000)).in_calls
+                await send_command(hub.address, credentials, start, timeout_seconds=60)
+            async with joined(str(hub.address), sites) as agents:
+                if {len(agent.experiments()) for agent in agents} != {experiments}:
+                    raise RuntimeError("an experiment did not start")
+                return (await decide(agents, 4_000)).in_calls
 
     costs = interleaved(
         3, {"1": lambda: asyncio.run(cost(1)), "100": lambda: asyncio.run(cost(100))}
@@ -115,7 +112,7 @@ def many_experiments(folder: Path) -> Iterator[Figure]:
 def against_release(folder: Path) -> Iterator[Figure | str]:
     """The same application under tally, on this code and on that of the last release."""
     archive, root = folder / "release.tar", Path(__file__).parents[4]
-    export = ["git", "-C", root, "archive", "--output", archive, _RELEASE, "agent"]
+    export = ["git", "-C", str(root), "archive", f"--output={archive}", _RELEASE, "agent"]
     if not shutil.which("git") or subprocess.run(export, capture_output=True).returncode:
         yield "not measured: this needs a clone with the project's history"
         return
