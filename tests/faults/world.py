@@ -267,10 +267,10 @@ class World:
     has_traffic = True  # Whether the applications are still making choices.
     stays = False  # Whether agents stay up after the end, as they do inside an application.
 
-    def __init__(self, problem, random, watcher, tick_seconds=0.25):
+    def __init__(self, problem, random, watcher, tick_seconds=0.25, now=1_000.0):
         self.problem, self.random, self.watcher = problem, random, watcher
         self.tick_seconds = tick_seconds
-        self.now = 1_000.0
+        self.now = now
         self.loss = self.duplication = 0.0
         self.jitter_seconds = 0.01
         self.may_move = False

@@ -1,6 +1,6 @@
-"""What each format version stored, in a folder named after the version. Never edit one.
+"""What each release stored, in a folder named after the version of its journals. Never edit one.
 
-For a new version, add a folder: PYTHONPATH=tests python -m samples tests/samples/2
+For a new version, add a folder: PYTHONPATH=tests python -m samples tests/samples/3
 kill_runs.py adds what real processes leave under kill -9.
 """
 
@@ -20,16 +20,20 @@ RUNS = {
     "dis": ("dis-ucb", 5),
     "dpe2": ("dpe2", 5),
     "live": ("tally", 8),
+    "split": ("split", 5),
+    "private": ("tally[goal=decide]", 3),
 }
+SINCE_VERSION_2 = ("split", "private")
 
 
 def world_of(name):
     policy, _ = RUNS[name]
-    is_baseline = not policy.startswith(("drrb", "tally"))
+    is_baseline = not policy.startswith(("drrb", "tally", "split"))
     problem = problem_of(
         rewards=DATA / "three-sites.csv",
         replay="in-order",
-        topology="path",
+        topology="complete" if name == "private" else "path",
+        private=name == "private",
         policy=policy,
         horizon=60 if is_baseline else 5_000,
     )

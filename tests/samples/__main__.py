@@ -22,6 +22,7 @@ from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes
 from meshbandit._storage import Journal
 from samples import RUNS, journal_of, world_of
+from samples.mesh import choice_for_the_key, eventful_mesh
 
 
 def write_journals(folder, messages):
@@ -31,16 +32,28 @@ def write_journals(folder, messages):
         world = world_of(name)
         listen(world, messages)
         world.run(seconds, lambda: False)
-        for process in world.processes:
-            with closing(Journal(*journal_of(folder / name, process))) as journal:
-                disk = process.disk
-                journal.save(Changes(disk.parts, rows=dict(disk.rows.scan(b"", b"\xff"))))
-                for number, log in disk.logs.items():
-                    for entry in log:
-                        journal.save(Changes(logs={number: entry}))
+        write_disks(folder / name, world)
         (folder / name / "summary.json").write_text(json.dumps(finish(world)))
+    world = eventful_mesh(lambda world: listen(world, messages))
+    expected = {"choice": choice_for_the_key(world), "now": world.now}
+    write_disks(folder / "mesh", world)
+    expected["summaries"] = {
+        name: world.command(Collect(experiment=name)).summary
+        for name in (each.config.name for each in world.mesh.running())
+    }
+    (folder / "mesh/expected.json").write_text(json.dumps(expected))
     for lock in folder.rglob("*.lock"):
         lock.unlink()
+
+
+def write_disks(folder, world):
+    for process in world.processes:
+        with closing(Journal(*journal_of(folder, process))) as journal:
+            disk = process.disk
+            journal.save(Changes(disk.parts, rows=dict(disk.rows.scan(b"", b"\xff"))))
+            for number, log in disk.logs.items():
+                for entry in log:
+                    journal.save(Changes(logs={number: entry}))
 
 
 def listen(world, messages):
@@ -50,7 +63,7 @@ def listen(world, messages):
     def keep(sender, receiver, data, address):
         fields = msgpack.unpackb(data, strict_map_key=False)
         kind = (fields[min(6, len(fields) - 1)] or {"type": "nil"})["type"]
-        if kind != "round" or b"labels" in data:
+        if kind != "round" or b"labels" in data:  # Only drrb's rounds have those.
             messages[kind] = max(messages.get(kind, ""), data.hex(), key=len)
         send(sender, receiver, data, address)
 
@@ -58,6 +71,7 @@ def listen(world, messages):
 
 
 def main(folder):
+    folder.mkdir(exist_ok=True)
     replies = [StatusRequest(1), Refused("a reason", True), Collected("a folder", {"format": 1})]
     messages = {each.__struct_config__.tag: pack_reply(each, VERSION).hex() for each in replies}
     messages["Command"] = pack_request(Collect(stop=True, number=1, protocol=VERSION)).hex()

@@ -4,17 +4,25 @@ import json
 import shutil
 import tomllib
 from contextlib import closing
+from random import Random
 
 import msgpack
 import msgspec
 import pytest
+from faults.invariants import Watcher
 from faults.schedules import finish
+from faults.world import World
 from support import ROOT, summary_of
 
 from meshbandit._base import PeerError
+from meshbandit._masking import MaskKey
 from meshbandit._policies.drrb import Drrb
+from meshbandit._policies.split.horizon.learner import SlotPlan, SlotTotals
+from meshbandit._policies.split.live.messages import LIVE_MESSAGES
 from meshbandit._protocol import (
     UNNUMBERED,
+    VERSION,
+    Collect,
     Totals,
     Verdict,
     open_envelope,
@@ -25,10 +33,10 @@ from meshbandit._protocol import (
     unpack_reply,
     unpack_request,
 )
-from meshbandit._storage import Journal
-from meshbandit_coordinator._settings import load_scenario
+from meshbandit._storage import Journal, journal_file
+from meshbandit_coordinator._settings import SETTINGS, load_scenario
 from meshbandit_lab._report import write_report
-from samples import RUNS, journal_of, world_of
+from samples import RUNS, SINCE_VERSION_2, journal_of, mesh, world_of
 
 SAME = ("best_arm", "decided_at", "eliminated", "estimates", "pulls", "regret")
 
@@ -39,9 +47,21 @@ def learned(summary):
     return json.loads(text, parse_float=lambda number: round(float(number), 8))
 
 
-@pytest.fixture(params=sorted(ROOT.glob("tests/samples/[0-9]*")), ids=lambda path: path.name)
+VERSIONS = sorted(int(path.name) for path in ROOT.glob("tests/samples/[0-9]*"))
+ROUNDS_AND_BATCHES = round_type(Drrb.fields) | Totals | Verdict
+BODIES = ROUNDS_AND_BATCHES | SlotPlan | SlotTotals | LIVE_MESSAGES | MaskKey
+
+
+@pytest.fixture(params=VERSIONS)
 def sample(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / request.param.name)
+    name = str(request.param)
+    return shutil.copytree(ROOT / "tests/samples" / name, tmp_path / name)
+
+
+def test_the_current_versions_have_a_sample():
+    assert VERSIONS[-1] == VERSION == journal_file.FORMAT
+    keys = tomllib.loads((ROOT / f"tests/samples/{VERSION}/every-setting.toml").read_text())
+    assert {key.replace("-", "_") for key in keys} == {"format", *SETTINGS}
 
 
 def test_every_key_of_a_scenario_file_keeps_its_meaning(sample):
@@ -49,7 +69,7 @@ def test_every_key_of_a_scenario_file_keeps_its_meaning(sample):
     scenario, stored = load_scenario(path, {}), tomllib.loads(path.read_text())
     del stored["format"]
     for key, value in stored.items():
-        is_path = key in ("means", "rewards", "out", "state")
+        is_path = key in ("means", "rewards", "counts", "out", "state")
         assert getattr(scenario, key.replace("-", "_")) == (
             str(sample / value) if is_path else value
         )
@@ -72,22 +92,35 @@ def test_a_simulations_folder_gives_its_report_and_repeats_it(sample, tmp_path):
     assert includes(again, drrb)
 
 
-def resumed(sample, name):
-    shutil.unpack_archive(sample / "journals.zip", sample)
-    world = world_of(name)
+def restart(world, sample, name):
     for process in world.processes:
         with closing(Journal(*journal_of(sample / name, process))) as journal:
             process.disk = journal.stored.in_memory()
     world.watcher.restarted = lambda site: None  # It was not told of the choices in the journals.
     for process in world.processes:
         process.start()
+
+
+def resumed(sample, name):
+    shutil.unpack_archive(sample / "journals.zip", sample)
+    world = world_of(name)
+    restart(world, sample, name)
     assert world.hub.session.record.has_started
     for site in world.sites:
         assert site.core.first_host.learner.steps > 1 and not site.core.experiments.have_finished
     return world, json.loads((sample / name / "summary.json").read_text())
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name != "live"])
+@pytest.mark.parametrize(
+    ("sample", "name"),
+    [
+        (version, name)
+        for version in VERSIONS
+        for name in RUNS
+        if name != "live" and (version > 1 or name not in SINCE_VERSION_2)
+    ],
+    indirect=["sample"],
+)
 def test_a_run_resumes_from_its_journals_and_ends_as_it_would_have(sample, name):
     world, expected = resumed(sample, name)
     assert learned(finish(world)) == learned(expected)
@@ -106,17 +139,39 @@ def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     assert (summary["decided"], summary["best_arm"]) == (True, expected["best_arm"])
 
 
+@pytest.mark.parametrize("sample", VERSIONS[1:], indirect=True)
+def test_a_mesh_resumes_with_its_experiments_evidence_counts_and_keys(sample):
+    shutil.unpack_archive(sample / "journals.zip", sample)
+    expected = json.loads((sample / "mesh/expected.json").read_text())
+    world, answers = World(mesh.problem(), Random(0), Watcher(), now=expected["now"]), []
+    world.hub.ends_when_finished = False
+    restart(world, sample, "mesh")
+    assert mesh.choice_for_the_key(world) == expected["choice"]
+    assert world.sites[0].experiment("over").config.serve == 1
+    for name, stored in expected["summaries"].items():
+        world.operator.order(Collect(experiment=name), answers.append)
+        world.run(60, lambda: answers)
+        summary = answers.pop().summary
+        for field in ("pulls", "retired", "epochs", "incomplete_sites"):
+            assert includes(json.loads(json.dumps(summary[field])), stored[field]), (name, field)
+        assert summary["requests"] >= stored["requests"] > 0, name
+
+
 def includes(written, stored):
     """A newer release may add fields, and changes none."""
     if isinstance(stored, dict):
         return all(name in written and includes(written[name], stored[name]) for name in stored)
+    if isinstance(stored, list) and isinstance(written, list):
+        added = written[len(stored) :]  # A record that is written as a list may grow by nulls.
+        is_whole = len(written) >= len(stored) and all(each is None for each in added)
+        return is_whole and all(map(includes, written, stored))
     return written == stored
 
 
 def test_each_type_of_message_is_read_and_written_as_it_was(sample):
     messages, version = json.loads((sample / "messages.json").read_text()), int(sample.name[-1])
     assert len(messages) >= 13
-    bodies = msgspec.msgpack.Decoder(round_type(Drrb.fields) | Totals | Verdict)
+    bodies = msgspec.msgpack.Decoder(BODIES)
     for kind, text in messages.items():
         data = bytes.fromhex(text)
         stored = msgpack.unpackb(data, strict_map_key=False)
