@@ -26,10 +26,14 @@ def changed(data, path, value):
 
 
 def outcomes(path, value):
-    """Of the change, in each recorded message that has the path."""
+    """Of the change, in each recorded message that has the path and is taken without it."""
     found = moments(at_coordinator=False)
     damaged = ((each, changed(each.arrival.data, path, value)) for each in found)
-    return [agent.deliver(moment, data) for moment, data in damaged if data is not None]
+    return [
+        agent.deliver(moment, data)
+        for moment, data in damaged
+        if data is not None and agent.deliver(moment, moment.arrival.data) == "accepted"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +45,7 @@ def outcomes(path, value):
         ("1.mesh.sites", lambda names: [f"not {name}" for name in names]),
         ("1.data", lambda table: table[:-3]),
         ("6.evidence.comparisons.0.arms.1", 0),
+        ("6.evidence.comparisons.0.table", lambda table: b"\xff" * len(table)),
         ("6.evidence.seconds", -1.0),
         ("6.version.state.evidence.arms", 10**12),
     ],

@@ -1,6 +1,5 @@
 """Opens users' files, whatever their format, and gives their text, rows and names."""
 
-from meshbandit._base import position_of
 from meshbandit._files.columns import Column
 from meshbandit._files.delimited import DelimitedText
 from meshbandit._files.formats import open_sheet
@@ -30,7 +29,6 @@ __all__ = [
     "open_bytes",
     "open_sheet",
     "open_text",
-    "position_of",
     "quoted",
     "text_lines",
     "whole_text",

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from meshbandit._base import InputError, RunError, limits, listing, suggestion
-from meshbandit._files import position_of
+from meshbandit._base import InputError, RunError, limits, listing, position_of, suggestion
 from meshbandit._protocol import (
     DEFAULT_EXPERIMENT,
     Collect,

@@ -17,6 +17,7 @@ from meshbandit._policies.split.period import Allocation, PeriodTotals
 # Stored costs have a column for each bet, so a change to the bets is a change of format.
 BET_SIZES = 0.4 * 2.0 ** -np.arange(16)
 _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
+_HUGE = 1e100  # No honest total comes near it, and NaN fails every comparison with it.
 _COLUMNS = 2 + len(BET_SIZES)
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -167,6 +168,15 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         is_tested = np.minimum(challengers[:, None], others) < self.entrants
         result: Flags = is_tested & (challengers[:, None] != others) & (wealth >= self.threshold)
         return result
+
+    def is_sound(self) -> bool:
+        """Whether its arms differ and its gaps can be computed. A cost may be infinite."""
+        margins = (self.interval_threshold or 0.0, self.slack, self.imbalance)
+        return bool(
+            len(set(self.arms)) == len(self.arms)
+            and (np.abs([*self._rows[:, _SCORE], *margins]) < _HUGE).all()
+            and (self._rows[:, _COSTS] > -_HUGE).all()
+        )
 
     def gaps(self, ahead: int, behind: list[int]) -> list[Gap]:
         """How far some rows are behind another."""

@@ -110,14 +110,14 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             and len(list(defeats(self.dropped))) == len(self.dropped)
             and self.winner in {None, *field}
             and (self.watch is None or present.issuperset(self.watch.rivals))
-            and all(len(set(each.arms)) == len(each.arms) for each in self.comparisons)
+            and all(each.is_sound() for each in self.comparisons)
             and len(present) + len(self.retired) == self.arms
         )
 
     def require_sound(self) -> None:
         """For a message that holds evidence. A decoder refuses it on the ValueError."""
         if not self.is_sound():
-            raise ValueError("the parts of the evidence disagree about the arms")
+            raise ValueError("the parts of the evidence do not agree")
 
     def allocation(self) -> Allocation:
         """The shares for the next period."""
