@@ -4,11 +4,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
-QUICK := -m "not system and not cluster"
+QUICK := -m "not system and not long and not cluster"
 # Tests start hundreds of processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-system test-lowest test-cluster soak fuzz faults scale lint bench pin
+.PHONY: run test test-system test-long test-lowest test-cluster soak fuzz faults scale lint bench pin
 
 run: $(VENV)/.product
 	$(BIN)/meshbandit run $(ARGS)
@@ -18,6 +18,10 @@ test: $(VENV)/.dev
 
 test-system: $(VENV)/.dev
 	$(BIN)/pytest -m system $(ARGS)
+
+# Tests that take several minutes each, and so are not part of .ci/run.
+test-long: $(VENV)/.dev
+	$(BIN)/pytest -m long $(ARGS)
 
 # The tests of `make test`, with every library at the lowest version that pyproject.toml allows.
 test-lowest: $(VENV)/.dev

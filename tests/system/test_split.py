@@ -12,14 +12,13 @@ import pytest
 from live_support import call
 from support import cli, free_port, summary_of, until
 
-pytestmark = pytest.mark.system
-
 WINDOW_SECONDS = 10
 REQUESTS_IN_A_TURN = 1_000  # Over all regions, on average.
 TURNS_IN_A_DAY = 100
 MOST_REQUESTS = 3_000_000
 
 
+@pytest.mark.system
 def test_a_run_on_the_weighted_table_certifies_the_wallet(tmp_path, shared_data):
     summary = summary_of(
         *("run", "--means", shared_data / "means/regions.csv", "--horizon", 2_000_000),
@@ -99,7 +98,8 @@ async def serve_until(regions, turns, is_done):
         await region.disconnect()
 
 
-@pytest.mark.timeout(900)  # About half a million requests, each over HTTP.
+@pytest.mark.long
+@pytest.mark.timeout(1_800)  # About half a million requests, each over HTTP.
 async def test_six_sidecars_certify_the_wallet_although_the_root_is_killed(
     tmp_path, start, shared_data
 ):

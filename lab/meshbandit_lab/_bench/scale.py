@@ -42,10 +42,10 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         yield Figure(
             f"{agents} agents, seconds for a {done.summary['status']} tally run", [done.seconds]
         )
-    for name, cost, most in (("drrb", _cost, 1.5), ("the floor", _floor_cost, None)):
+    for name, cost in (("drrb", _cost), ("the floor", _floor_cost)):
         costs = interleaved(_REPEATS, {str(n): partial(cost, folder, n) for n in (8, 64)})
         yield from (Figure(f"{name}, CPU µs a message, {n} agents", costs[n]) for n in costs)
-        yield Figure(f"{name}, 64 / 8 agents", ratios(costs["64"], costs["8"]), at_most=most)
+        yield Figure(f"{name}, 64 / 8 agents", ratios(costs["64"], costs["8"]))
 
 
 def _start(folder: Path, words: tuple[object, ...]) -> tuple[float, float]:

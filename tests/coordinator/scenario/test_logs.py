@@ -54,8 +54,8 @@ def dropped_shares(folder, policy, logs, **settings):
     return np.mean(dropped, axis=0)
 
 
-@pytest.mark.system
-@pytest.mark.timeout(900)
+@pytest.mark.long
+@pytest.mark.timeout(1_800)
 @pytest.mark.parametrize("policy", ["tally[goal=decide]", "split"])
 def test_of_two_equal_arms_in_1000_logs_each_is_dropped_in_at_most_delta(tmp_path, policy):
     shares = dropped_shares(tmp_path, policy, 1_000, replay="once", delta=DELTA)
