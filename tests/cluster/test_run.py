@@ -48,7 +48,7 @@ def test_an_aborted_run_blocks_no_other_and_deleted_pods_resume(namespace, tmp_p
     apply(namespace, "agents = 3\ngap = 0\nhorizon = 1_000_000_000")
     namespace.wait_for_log(JOB, "3 of 3 joined; learning")
     delete(namespace)
-    assert namespace.names("persistentvolumeclaims") == {RESULTS_CLAIM}
+    wait_for(lambda: namespace.names("persistentvolumeclaims") == {RESULTS_CLAIM})
 
     apply(namespace, "agents = 3\ngap = 0\nhorizon = 40_000\ndurable = true")
     namespace.wait_for_log(JOB, "3 of 3 joined; learning")
