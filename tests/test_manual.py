@@ -15,7 +15,7 @@ from meshbandit_deploy._cli.commands import app
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *DOCS.glob("*.md"), *ROOT.glob("examples/*/README.md")]
-FLAGS_OF_OTHER_PROGRAMS = {"--help", "--scale"}
+FLAGS_OF_OTHER_PROGRAMS = {"--help", "--scale", "--exit-code-from", "--constraint"}
 
 
 def prose(page):

@@ -40,6 +40,7 @@ class SiteChanges:
             survivors = [site for site in survivors if site not in stranded]
             reason += f", which cut off {listing(map(mesh.name_of, sorted(stranded)))}"
         evicted = set(mesh.present()) - set(survivors)
+        epochs = {each: len(each.record.epochs) for each in mesh.running()}
         try:
             mesh.rewire(survivors, record.edges, cuts, reason)
         except InputError as error:
@@ -52,6 +53,10 @@ class SiteChanges:
                     now + _PATIENCES_BEFORE_RETRY * mesh.config.patience_seconds
                 )
         self._say(f"{reason}; going on with {len(survivors)} sites")
+        for experiment, earlier in epochs.items():
+            if len(experiment.record.epochs) > earlier and not experiment.keeps_evidence:
+                name = f"experiment {experiment.config.name}: " if mesh.config.is_live else ""
+                self._say(f"{name}epoch {experiment.record.epochs[-1].number} starts over")
 
     def hear_from(self, site: int, status: Status, now: float) -> None:
         """An agent is alive, so its site is not open to another, and an evicted one comes back."""

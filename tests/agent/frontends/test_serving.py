@@ -137,31 +137,35 @@ async def test_the_result_counts_conversions_past_the_limit(tmp_path, monkeypatc
     assert any("north was past its limit" in text for text in summary["warnings"])
 
 
-async def serve_a_dying_arm(agents, total):
-    """Traffic of 60:30:1. Arm a converts 2%, and b 6% for 20,000 requests and then never."""
+async def serve_a_dying_arm(agents, early_rate, total):
+    """Traffic of 60:30:1. Arm a converts 2%. Arm b does for 20,000 requests, and then never."""
     traffic, draw, requests = {"north": 60, "south": 30, "west": 1}, random.Random(0), 0
     async with asyncio.timeout(DEADLINE_SECONDS):
         while requests < total:
             for site, agent in [*agents.items()] * 3:
                 for _ in range(traffic[site]):
                     choice, requests = agent.choose(), requests + 1
-                    rate = 0.02 if choice.arm == "a" else 0.06 * (requests < 20_000)
+                    rate = 0.02 if choice.arm == "a" else early_rate * (requests < 20_000)
                     agent.reward(choice.id, draw.random() < rate)
             await asyncio.sleep(0.001)
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"goal": "decide"}, {"policy": ["split"], "min_duration": "1h"}],
+    ("settings", "early_rate", "requests"),
+    # Split allows for drift, so it must also show that a has passed b. That takes more requests.
+    [
+        ({"goal": "decide"}, 0.06, 35_000),
+        ({"policy": ["split"], "min_duration": "1h"}, 0.15, 80_000),
+    ],
     ids=["tally", "split"],
 )
 async def test_a_dead_leader_is_named_in_the_status_the_result_and_the_log(
-    tmp_path, caplog, settings
+    tmp_path, caplog, settings, early_rate, requests
 ):
     """Before any certificate, b leads on the rewards that it earned while it converted."""
     text = "the rewards of b have changed at north"
     async with live_mesh(tmp_path, arms=["a", "b"], **settings) as (coordinator, agents):
-        await serve_a_dying_arm(agents, 35_000)
+        await serve_a_dying_arm(agents, early_rate, requests)
         await eventually(lambda: text in caplog.text)
         status, summary = agents["north"].status(), await command(coordinator, stop=True)
     for facts in status, summary:

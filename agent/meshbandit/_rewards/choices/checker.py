@@ -17,6 +17,7 @@ class Checker:
         self._log, self._state, self._sampler = log, log.state, log.state.sampler
         self.share_test = ShareTest(self._sampler.arms)
         self._checked_at = -inf
+        self._checked_leader: int | None = None
 
     def tick(self, now: float) -> None:
         if not self._checked_at <= now < self._checked_at + _CHECK_SECONDS:
@@ -28,7 +29,9 @@ class Checker:
         if state.closed is not None:
             return
         state.history.catch_up(state.settled_below())
-        if state.history.untested:
+        # The leader comes from the mesh, and may do so after the site's last reward.
+        if state.history.untested or self._sampler.leader != self._checked_leader:
+            self._checked_leader = self._sampler.leader
             test = ChangeTest(state.history, self._sampler.arms)
             if self._sampler.assumes_no_drift:
                 self._look_for_changes(test)
