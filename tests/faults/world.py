@@ -208,6 +208,7 @@ class Site(Process):
         self.world.watcher.stepped(self)
         if effects.released is not None:
             self.disk, self.has_ended = Stored(), not effects.released.superseded
+            self.may_be_refused |= effects.released.superseded  # Its site may be removed again.
         if not self.commit(effects):
             return False
         if effects.released is not None:

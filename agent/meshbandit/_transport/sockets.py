@@ -74,7 +74,9 @@ def _configured(
     socket.linger = 0
     socket.maxmsgsize = most_bytes
     socket.sndhwm = socket.rcvhwm = _QUEUE_MESSAGES
-    socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 60  # Clears out half-open connections.
+    # A partition leaves half-open connections. By default, the probes take 11 minutes.
+    socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30
+    socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 10, 3
     socket.curve_secretkey, socket.curve_publickey = keys.secret, keys.public
     return socket
 

@@ -103,5 +103,6 @@ def show_session(coordinator: Coordinator, show: Show) -> None:
         return
     session = coordinator.session
     members = session.members()
-    text = f"{len(members)} of {len(session.record.sites)} joined; learning"
+    expected = sum(site.membership != "removed" for site in session.record.sites)
+    text = f"{len(members)} of {expected} joined; learning"
     show(text, sum(map(session.agents.is_done, members)), len(members))
