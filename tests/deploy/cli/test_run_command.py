@@ -46,7 +46,7 @@ def test_the_worked_runs_match_exactly(tmp_path, arguments):
     assert_worked(arguments, DATA / "three-sites.csv", tmp_path)
 
 
-@pytest.mark.system
+@pytest.mark.long
 @pytest.mark.timeout(1_500)
 def test_the_worked_run_of_26_processes_matches_exactly(tmp_path, shared_data):
     (arguments,) = (each for each in WORKED if "classifiers" in each)
