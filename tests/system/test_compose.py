@@ -62,7 +62,8 @@ def test_own_data_gives_a_result_that_its_owner_can_repeat_and_delete(project, t
     (project.folder / "my scenario" / "three-sites.csv").chmod(0o600)
 
     project.start("docker compose up --scale agent=2 --exit-code-from coordinator")
-    assert project.wait() == 2
+    assert project.wait() != 0
+    assert inspect(project.container("coordinator-1"))["State"]["ExitCode"] == 2
     assert project.log.count("2 agents do not fit the 3 sites") == 1
     assert not project.new_results
 
