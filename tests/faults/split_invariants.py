@@ -103,7 +103,9 @@ class Audit:
             [state.epoch_that_counted(period) for period in self._periods(None, before.last_period)]
             for state in (before, after)
         ]
-        if counted_by[0] != counted_by[1] or after.evidence.revision < before.evidence.revision:
+        is_begun_again = after.evidence.revision == 0 and after.evidence != before.evidence
+        is_older = after.evidence.revision < before.evidence.revision
+        if counted_by[0] != counted_by[1] or is_older or is_begun_again:
             assert all(map(self._is_forgotten, self.members[older.epoch])), (
                 "two sites hold different verdicts for one period"
             )
