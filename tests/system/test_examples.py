@@ -81,7 +81,7 @@ def test_the_wheel_holds_the_four_packages_whole_and_nothing_else(wheel, checkou
 
 def test_it_installs_from_a_git_url_and_runs_the_readme(clone, tmp_path):
     identity = "-c user.name=test -c user.email=test@example.invalid"
-    user, (_, script) = User(tmp_path / "environment"), texts("README.md", "sh")
+    user, (script,) = User(tmp_path / "environment"), texts("README.md", "sh")
     user.sh(f"git init -q; git add -A; git {identity} commit -qm clone", clone)
     assert "pip install .\n" in script
     output = user.sh(script.replace("pip install .", f"pip install 'git+{clone.as_uri()}'"), clone)
@@ -91,7 +91,10 @@ def test_it_installs_from_a_git_url_and_runs_the_readme(clone, tmp_path):
 
 def test_make_run_sets_itself_up(clone):
     output = output_of("make", "run", f"PYTHON={sys.executable}", cwd=clone)
-    assert "The best arm is arm-6" in output and (clone / ".venv/bin/meshbandit").exists()
+    (console,) = texts("README.md", "console")
+    shown = console.removeprefix("$ make run").removesuffix("...\n")
+    assert " ".join(shown.split()) in " ".join(output.split())
+    assert (clone / ".venv/bin/meshbandit").exists()
 
 
 def test_the_guide(user, tmp_path):
