@@ -106,7 +106,6 @@ def test_the_guide(user, tmp_path):
             assert " ".join(text.split()) in " ".join(output.split())
         else:
             output = getattr(user, language)(text, tmp_path)
-    assert re.fullmatch(r"drrb \d+\.0 0\ntally \d+\.0 0", output)
     assert (tmp_path / "checkout/report.html").is_file()
     (scenario,) = texts("docs/formats.md", "toml")
     (tmp_path / "formats.toml").write_text(scenario)

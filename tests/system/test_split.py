@@ -54,7 +54,17 @@ class Region:
         level = 1 + 0.3 * math.cos(angle)
         buyers = [c for c in choices if self._random.random() < level * self._rates[c["arm"]]]
         self._late.append([{"id": choice["id"], "value": 1} for choice in buyers])
-        answers = await self._post("/reward", self._late.popleft())
+        await self._report(self._late.popleft())
+
+    async def report_last_purchases(self):
+        """Without them the last visitors would look as if the winner had stopped selling."""
+        await self.connect()
+        while self._late:
+            await self._report(self._late.popleft())
+        await self.disconnect()
+
+    async def _report(self, purchases):
+        answers = await self._post("/reward", purchases)
         self.purchases += sum(answer["accepted"] for answer in answers)
 
     async def _post(self, path, bodies):
@@ -127,6 +137,8 @@ async def test_six_sidecars_certify_the_wallet_although_the_root_is_killed(
     sidecars[0] = start_sidecar(root)
     assert root.status()["requests"] >= before["requests"]
     await serve_until(regions, turns, lambda: all(each.status()["decided"] for each in regions))
+    for region in regions:
+        await region.report_last_purchases()
 
     served = sum(region.requests for region in regions)
     until(lambda: all(region.status()["requests"] == served for region in regions))

@@ -17,13 +17,16 @@ class Throttle:
         self._kinds: dict[object, tuple[float, int]] = {}
 
     def warn(self, kind: object, text: str) -> None:
-        """``kind`` must come from a small set, never from what a peer sent."""
+        """``kind`` must come from a small set, never from what a peer sent.
+
+        A warning whose kind is None is held back only by another with the same text.
+        """
         if line := self.line(kind, text):
             log.warning("%s", line)
 
     def line(self, kind: object, text: str) -> str | None:
         """What to log for this warning, or None if it is only counted."""
-        now = time.monotonic()
+        now, kind = time.monotonic(), text if kind is None else kind
         quiet_until, skipped = self._kinds.get(kind, (now, 0))
         if now < quiet_until:
             self._kinds[kind] = (quiet_until, skipped + 1)
