@@ -34,6 +34,7 @@ def run_schedule(seed):
     storm(world)
     commands.repair(world)
     check_progress(world)
+    world.wait_for(lambda: not world.mesh.awaiting_counts(), "late counts never came")
     if world.random.random() < 0.4:
         drain(world)
     stop(world)

@@ -224,4 +224,7 @@ def check_requests(world, name, summary):
         assert counted <= summary["requests"], "the sites claim more than the evidence holds"
         if not summary["incomplete_sites"]:
             assert summary["requests"] <= counted + waiting, "the counts do not add up"
+            parts = ("requests", "uncounted_requests", "waiting_requests")
+            served = sum(each["served"] for each in counts)
+            assert sum(map(summary.get, parts)) == served, "the result's totals do not add up"
             world.counts["results with every request accounted for"] += not waiting

@@ -27,7 +27,7 @@ from meshbandit._protocol import (
     unpack_request,
 )
 from meshbandit._state import Effects, Notice, resuming
-from meshbandit_coordinator._commands import arms, experiments, sites
+from meshbandit_coordinator._commands import arms, endings, experiments, sites
 from meshbandit_coordinator._commands.tasks import Context, Results, Steps
 from meshbandit_coordinator._membership import Outcome, Records
 from meshbandit_coordinator._scenario import Problem
@@ -164,7 +164,10 @@ class CoordinatorCore:
         context, mesh, chores = self._context, self.session.mesh, self._chores
         for experiment in mesh.unended():
             if experiment.config.state == "closing" and experiment not in chores:
-                chores[experiment] = experiments.conclude(context, experiment)
+                chores[experiment] = endings.conclude(context, experiment)
+        for experiment in mesh.awaiting_counts():
+            if experiment not in chores:
+                chores[experiment] = endings.fetch_late_counts(context, experiment)
         for site, entry in enumerate(mesh.record.sites):
             if entry.membership == "leaving" and site not in chores:
                 chores[site] = sites.see_off(context, site)
@@ -201,6 +204,8 @@ class CoordinatorCore:
         session, mesh, results = self.session, self.session.mesh, self._context.results
         answered = session.last_poll.answered if session.last_poll else set(mesh.present())
         default = mesh.experiments.get(DEFAULT_EXPERIMENT)
+        for experiment in mesh.awaiting_counts():
+            endings.add_late_counts(self._context, experiment)
         written = {
             each: results.write(mesh, each, session.outcome, session.lacking(each, answered))
             for each in mesh.unended()

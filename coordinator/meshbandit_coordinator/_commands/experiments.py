@@ -1,7 +1,5 @@
 """The commands that start, list, collect and end experiments."""
 
-from typing import Any
-
 from meshbandit._base import InputError, RunError, limits, listing, position_of, suggestion
 from meshbandit._protocol import (
     DEFAULT_EXPERIMENT,
@@ -12,8 +10,9 @@ from meshbandit._protocol import (
     ListExperiments,
     StartExperiment,
 )
+from meshbandit_coordinator._commands.endings import add_late_counts, overview
 from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
-from meshbandit_coordinator._membership import Experiment, Outcome
+from meshbandit_coordinator._membership import Experiment
 
 
 def start(context: Context, command: StartExperiment) -> Steps[Done]:
@@ -59,6 +58,7 @@ def collect(context: Context, command: Collect) -> Steps[Collected]:
     while experiment is not None and experiment.config.state == "closing":
         yield
     if experiment is not None and experiment.config.state == "ended":
+        add_late_counts(context, experiment)
         return context.results.read(experiment)
     lacking = context.session.lacking(experiment, poll.answered) if experiment else {}
     collected = context.results.write(mesh, experiment, None, lacking)
@@ -70,23 +70,11 @@ def list_all(context: Context, command: ListExperiments) -> Steps[Done]:
     poll = yield from context.poll()
     mesh, rows = context.mesh, []
     for experiment in mesh.experiments.values():
-        figures = experiment.record.overview or _overview(context.results.summarise(experiment))
+        figures = experiment.record.overview or overview(context.results.summarise(experiment))
         config = experiment.config
         serving = None if config.serve is None else config.arms[config.serve]
         rows.append({"name": config.name, "state": config.state, **figures, "serving": serving})
     return Done("", unreached=context.unreached(poll.answered), experiments=rows)
-
-
-def _overview(summary: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "policy": summary["policy"],
-        "leader": summary["best_arm"],
-        "decided": summary["decided"],
-        "requests": summary.get("requests"),
-        "served": summary.get("served_requests")
-        if summary["private"]
-        else sum(each["served"] for each in (summary["rewards"] or {}).values()),
-    }
 
 
 def end(context: Context, command: EndExperiment) -> Steps[Collected]:
@@ -119,22 +107,3 @@ def _arm_to_serve(experiment: Experiment, name: str) -> int:
     if arm in config.retired:
         raise InputError(f"--serve: the arm {name!r} was retired")
     return arm
-
-
-def conclude(context: Context, experiment: Experiment) -> Steps[None]:
-    """Gather a closing experiment's final counts, write its result, and only then forget them."""
-    mesh = context.mesh
-    poll = yield from context.poll()
-    config, estimates = experiment.config, experiment.estimates()
-    usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
-    leader = estimates.leader if estimates and estimates.leader in usable else usable[0]
-    if experiment.record.chosen_arm is None:
-        experiment.record.chosen_arm = leader
-    lacking = context.session.lacking(experiment, poll.answered)
-    try:
-        collected = context.results.write(mesh, experiment, Outcome("complete"), lacking)
-    except RunError as error:
-        experiment.write_failure = str(error)
-        raise
-    experiment.end(experiment.record.chosen_arm, _overview(collected.summary))
-    mesh.revise()

@@ -90,8 +90,11 @@ def remove(context: Context, command: RemoveSite) -> Steps[Done]:
         yield
     unreached = yield from context.wait_until_in_force()
     warnings = []
-    if not _has_handed_over(mesh, site):
-        warnings.append(f"{entry.name} did not hand in its last counts, so the results lack them")
+    if not mesh.has_final_counts_of(site):
+        warnings.append(
+            f"{entry.name} did not hand in its last counts, so the results lack them until its"
+            " agent is heard from again"
+        )
         if context.session.on_loss != "evict" and any(
             each.keeps_evidence and not each.config.private for each in mesh.running()
         ):
@@ -112,16 +115,11 @@ def see_off(context: Context, site: int) -> Steps[None]:
     mesh, deadline = context.mesh, context.now + _HANDOVER_SECONDS
     while context.now < deadline:
         poll = yield from context.poll({site})
-        if site not in poll.answered or _has_handed_over(mesh, site):
+        if site not in poll.answered or mesh.has_final_counts_of(site):
             break
         yield from context.pause(0.2)
     if mesh.record.sites[site].membership == "leaving":
         mesh.remove_site(site)
-
-
-def _has_handed_over(mesh: Mesh, site: int) -> bool:
-    had_it = [each for each in mesh.running() if each.has_had(site)]
-    return all(site in each.reports and each.reports[site].is_final for each in had_it)
 
 
 def _wait_for_turn(context: Context) -> Steps[None]:

@@ -9,6 +9,7 @@ from meshbandit_coordinator._membership.opening import open_records
 from meshbandit_coordinator._membership.records import (
     AgentRecord,
     Edge,
+    LateCounts,
     Outcome,
     Records,
     SiteRecord,
@@ -19,6 +20,7 @@ __all__ = [
     "AgentRecord",
     "Edge",
     "Experiment",
+    "LateCounts",
     "Mesh",
     "Outcome",
     "Records",

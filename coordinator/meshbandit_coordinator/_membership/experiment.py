@@ -10,7 +10,13 @@ from meshbandit._protocol import Assignment, Estimates, ExperimentConfig, Report
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.assignments import lay_out
-from meshbandit_coordinator._membership.records import Edge, Epoch, ExperimentRecord, Records
+from meshbandit_coordinator._membership.records import (
+    Edge,
+    Epoch,
+    ExperimentRecord,
+    LateCounts,
+    Records,
+)
 from meshbandit_coordinator._membership.topology import Topology
 from meshbandit_coordinator._scenario import Problem, require_private_graph
 
@@ -121,15 +127,23 @@ class Experiment:
         self._records.save(self.record)
         self._records.save_report(self.config.number, site, None)
 
-    def end(self, serve: int, overview: dict[str, Any]) -> None:
-        """The result has been written, so all that it was made from can go."""
-        for site in self.reports:
-            self._records.save_report(self.config.number, site, None)
-        self.reports.clear()
+    def end(self, serve: int, overview: dict[str, Any], late: LateCounts) -> None:
+        """The result has been written. All that it was made from goes, once no agent is awaited."""
         record, self.assignments, self.failures = self.record, {}, {}
-        record.epochs, record.former_reports, record.earlier_estimates = [], [], None
-        record.overview = overview
+        record.overview, record.late = overview, late if late.awaited else None
         self.reconfigure(state="ended", serve=serve)
+        if record.late is None:
+            for site in self.reports:
+                self._records.save_report(self.config.number, site, None)
+            self.reports.clear()
+            record.epochs, record.former_reports, record.earlier_estimates = [], [], None
+
+    def awaits(self, identity: bytes) -> bool:
+        """Whether it has ended, and would still add this agent's final counts to its result."""
+        return self.record.late is not None and identity in self.record.late.awaited
+
+    def takes_report_of(self, identity: bytes) -> bool:
+        return self.config.state != "ended" or self.awaits(identity)
 
     def current_reports(self) -> list[Report]:
         """Those that speak of the evidence that the experiment has now."""
@@ -161,6 +175,9 @@ class Experiment:
     def has_had(self, site: int) -> bool:
         """Whether the site may have served choices in this experiment."""
         return site in self.reports or any(site in each.members for each in self.record.epochs)
+
+    def has_final_report_of(self, site: int) -> bool:
+        return site in self.reports and self.reports[site].is_final
 
     def is_finished_at(self, site: int) -> bool:
         report = self.reports.get(site)

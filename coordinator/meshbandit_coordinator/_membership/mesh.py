@@ -7,6 +7,8 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace
+
 from meshbandit._base import InputError, position_of
 from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
@@ -33,7 +35,7 @@ class Mesh:
 
     def _load(self, record: ExperimentRecord) -> Experiment:
         problem = self.problem
-        if record.settings is not None and record.config.state != "ended":
+        if record.settings is not None and (record.config.state != "ended" or record.late):
             problem = experiment_problem(problem, record.settings)
         return Experiment(record, problem, self.topology, self._records)
 
@@ -48,6 +50,14 @@ class Mesh:
 
     def running(self) -> list[Experiment]:
         return [each for each in self.experiments.values() if each.config.state == "running"]
+
+    def awaiting_counts(self) -> list[Experiment]:
+        """The ended experiments whose results may yet get a site's late counts."""
+        return [each for each in self.experiments.values() if each.record.late is not None]
+
+    def has_final_counts_of(self, site: int) -> bool:
+        """Whether a site has handed them in, for each running experiment that it has served."""
+        return all(each.has_final_report_of(site) for each in self.running() if each.has_had(site))
 
     def present(self) -> list[int]:
         """The sites that take part."""
@@ -68,6 +78,19 @@ class Mesh:
             durable=scenario.durable,
             experiments=[each.config for each in self.experiments.values()],
         )
+
+    def config_for(self, identity: bytes) -> MeshConfig:
+        """An agent must not forget an experiment before it has handed in its final counts.
+
+        So to one that missed the end, the experiment is still closing.
+        """
+        experiments = [
+            replace(each.config, state="closing", serve=None)
+            if each.awaits(identity)
+            else each.config
+            for each in self.experiments.values()
+        ]
+        return replace(self.config, experiments=experiments)
 
     @cached_property
     def neighbours(self) -> dict[int, set[int]]:

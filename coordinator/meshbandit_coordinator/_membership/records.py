@@ -82,6 +82,14 @@ class Epoch(Struct):
     forgotten: list[int] = []  # Members that have since lost their journals or been removed.
 
 
+class LateCounts(Struct):
+    """What the result of an ended experiment lacks, for as long as some of that may still come."""
+
+    awaited: list[bytes]  # The identities of the agents that missed the end.
+    incomplete_sites: list[str]  # As in the result.
+    ended_at: float
+
+
 class ExperimentRecord(Struct):
     """An experiment's configuration and history. One that has ended keeps little else."""
 
@@ -95,6 +103,7 @@ class ExperimentRecord(Struct):
     earlier_estimates: tuple[int, Estimates] | None = None
     former_reports: list[tuple[int, Report | None]] = []  # By site, of replaced agents.
     overview: dict[str, Any] | None = None  # Its row of `experiment list`, once it has ended.
+    late: LateCounts | None = None
 
 
 @dataclass

@@ -25,9 +25,12 @@ def request_facts(experiment: Experiment, view: Estimates | None) -> dict[str, A
     if not any(each.site_findings or each.findings or each.served for each in current):
         return equal_request_facts([each.slot for each in current], view)
     findings = next((each.findings for each in experiment.newest_reports() if each.findings), None)
+    facts, is_private = findings_facts(findings, arms, scale), experiment.config.private
     return {
-        **findings_facts(findings, arms, scale),
-        **(_private_facts(experiment) if experiment.config.private else _site_facts(experiment)),
+        **facts,
+        **(
+            _private_facts(experiment) if is_private else _site_facts(experiment, facts["requests"])
+        ),
         "share_history": history_facts(findings, arms, scale) if findings else [],
     }
 
@@ -38,11 +41,14 @@ def _private_facts(experiment: Experiment) -> dict[str, int]:
     return {"served_requests": sum(map(sum, served))} if served else {}
 
 
-def _site_facts(experiment: Experiment) -> dict[str, Any]:
+def _site_facts(experiment: Experiment, counted: int) -> dict[str, Any]:
     problem, counts = experiment.problem, _site_requests(experiment)
+    # A site that has not heard of the latest period has requests as waiting that are counted.
+    known = sum(each["counted"] + each["waiting"] for each in counts.values())
+    waiting = min(sum(each["waiting"] for each in counts.values()), max(0, known - counted))
     return {
         "uncounted_requests": sum(each["uncounted"] for each in counts.values()),
-        "waiting_requests": sum(each["waiting"] for each in counts.values()),
+        "waiting_requests": waiting,
         "site_requests": counts,
         "site_means": {
             problem.sites[site]: site_means(report.site_findings, problem.arms, problem.scale)

@@ -46,6 +46,7 @@ def summarise(
     bound = newest[0].error_bound if newest else None
     about_log, log_warnings = log_facts(experiment, view)
     served = record.chosen_arm if outcome else None
+    until = record.late.ended_at if record.late else now
     privacy, privacy_warnings = private_facts(experiment)
     summary = {
         "format": FORMAT,
@@ -88,7 +89,7 @@ def summarise(
             for epoch in epochs
         ],
         "seconds": {
-            "total": round(max(0.0, now - record.started_at), 3),
+            "total": round(max(0.0, until - record.started_at), 3),
             "learning": _learning_seconds(experiment.current_reports()),
         },
     }

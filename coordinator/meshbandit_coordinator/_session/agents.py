@@ -49,6 +49,10 @@ class Agents:
         """By site, the agents that have not said that they are gone."""
         return {site: each for site, each in self.admissions.by_site.items() if each.gone is None}
 
+    def is_up_to_date(self, agent: AgentRecord) -> bool:
+        """Whether an agent has been heard from since the mesh last changed."""
+        return self._revisions.get(agent.identity) == self._mesh.record.revision
+
     def is_done(self, site: int) -> bool:
         """Whether the site has reported the end of all its learning."""
         experiments = [each for each in self._mesh.unended() if site in each.assignments]
@@ -93,7 +97,7 @@ class Agents:
             experiment = experiments.get(number)
             if experiment is None:
                 fits = False
-            elif experiment.config.state != "ended":
+            elif experiment.takes_report_of(status.identity):
                 epochs = experiment.record.epochs
                 arms, last = len(experiment.config.arms), epochs[-1].number if epochs else 0
                 fits &= report.fits(arms, last, may_lack_arms=experiment.keeps_evidence)
@@ -117,13 +121,18 @@ class Agents:
                     self.tell(self.at(neighbour))
         if site is not None and status.run == mesh.record.run:
             self._hear_reports(site, status)
+            is_removed = mesh.record.sites[site].membership == "removed"
+            if is_removed and not (status.request or mesh.has_final_counts_of(site)):
+                self.send(agent, StatusRequest(1))  # It was out of reach when it was removed.
         if site is not None:
             for poll in self._polls:
                 poll.hear(site, status)
         return True
 
     def _hear_reports(self, site: int, status: Status) -> None:
-        for experiment in self._mesh.unended():
+        for experiment in self._mesh.experiments.values():
+            if not experiment.takes_report_of(status.identity):
+                continue
             number, name = experiment.config.number, experiment.config.name
             if number in status.reports:
                 experiment.hear(site, status.reports[number])
@@ -170,7 +179,7 @@ class Agents:
         assigned.membership = "removed" if membership == "invited" else membership
         assigned.acknowledged = bool(assignments) and self.is_done(site)
         if status is None or status.revision != revision:
-            assigned.mesh = mesh.config
+            assigned.mesh = mesh.config_for(agent.identity)
         if status is not None:
             assigned.twin = self._sightings[site].twin_of(status.contact)
         if table is not None and (status is None or not status.placed):
@@ -186,8 +195,7 @@ class Agents:
         if revision != self._announced or now >= self._remind_at:
             for agent in self.admissions.agents.values():
                 is_known = agent.contact.protocol == 1 and revision == self._announced
-                is_behind = self._revisions.get(agent.identity) != revision and not is_known
-                if agent.gone is None and is_behind:
+                if agent.gone is None and not (is_known or self.is_up_to_date(agent)):
                     self.tell(agent)
             self._announced, self._remind_at = revision, now + _REMIND_SECONDS
         for poll in self._polls:

@@ -184,6 +184,69 @@ def test_an_ended_experiment_serves_its_arm_and_keeps_little_also_after_a_restar
     assert mesh.command(EndExperiment("long")).summary["serving"] == "e"
 
 
+def end_without(mesh, site, name):
+    """End an experiment while a site, which goes on serving it, cannot reach the coordinator."""
+    mesh.command(StartExperiment(name, {**settings_of("split"), **TIE}))
+    mesh.wait(5)
+    mesh.blocked = {(HUB, site), (site, HUB)}
+    summary = mesh.command(EndExperiment(name, "e")).summary
+    assert list(summary["incomplete_sites"]) == [SITES[site]]
+    return summary
+
+
+def holds_reports(mesh):
+    return any(name.startswith("report") for name in mesh.hub.disk.parts)
+
+
+@pytest.mark.parametrize("has_restarts", [False, True])
+def test_a_site_that_missed_the_end_of_an_experiment_hands_in_its_counts_later(has_restarts):
+    mesh = Mesh(None, on_loss="wait")
+    first = end_without(mesh, 2, "trial")
+    mesh.wait(5)
+    for process in mesh.processes * has_restarts:
+        process.start()
+    mesh.blocked = set()
+    mesh.wait_for(lambda: mesh.sites[2].experiment("trial").phase is Phase.ENDED)
+    last = mesh.results.written["trial"]
+    assert last["incomplete_sites"] == {} and last["serving"] == "e"
+    assert last["seconds"]["total"] == first["seconds"]["total"]
+    check_counts(mesh, "trial", last)
+    served = sum(counts["served"] for counts in last["rewards"].values())
+    assert last["requests"] + last["uncounted_requests"] + last["waiting_requests"] == served
+    assert mesh.command(ListExperiments()).experiments[0]["served"] == served
+    assert not holds_reports(mesh)
+
+
+def test_late_counts_are_in_the_answer_to_collect_and_in_the_results_of_a_stop():
+    mesh = Mesh(None, on_loss="wait")
+    end_without(mesh, 2, "first")
+    mesh.blocked = set()
+    assert mesh.command(Collect(experiment="first")).summary["incomplete_sites"] == {}
+    end_without(mesh, 1, "second")
+    mesh.blocked = set()
+    mesh.command(Collect(stop=True))
+    assert mesh.results.written["second"]["incomplete_sites"] == {}
+
+
+def test_removing_a_site_ends_the_wait_for_its_late_counts():
+    mesh = Mesh(None, on_loss="wait")
+    end_without(mesh, 2, "trial")
+    assert holds_reports(mesh)
+    mesh.command(RemoveSite("s2"))
+    mesh.wait_for(lambda: not holds_reports(mesh))
+    assert "was removed" in mesh.results.written["trial"]["incomplete_sites"]["s2"]
+
+
+def test_a_site_that_was_removed_while_out_of_reach_hands_in_its_counts_later():
+    mesh = Mesh(on_loss="wait", **TIE)
+    mesh.wait(5)
+    mesh.blocked = {(HUB, 2), (2, HUB)}
+    assert "did not hand in" in mesh.command(RemoveSite("s2")).warnings[0]
+    mesh.blocked = set()
+    mesh.wait_for(lambda: mesh.mesh.has_final_counts_of(2))
+    assert mesh.stop()["incomplete_sites"] == {}
+
+
 def test_a_site_that_missed_a_change_is_named_and_follows_on_its_return():
     mesh = Mesh(on_loss="wait")
     mesh.blocked = {(HUB, 2), (2, HUB)}

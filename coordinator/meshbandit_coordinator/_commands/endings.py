@@ -1,0 +1,88 @@
+"""Ends an experiment, and completes its result when a site that missed the end is back."""
+
+from typing import Any
+
+from meshbandit._base import RunError
+from meshbandit_coordinator._commands.tasks import Context, Steps
+from meshbandit_coordinator._membership import AgentRecord, Experiment, LateCounts, Outcome
+
+_ASK_AGAIN_SECONDS = 3.0
+
+
+def conclude(context: Context, experiment: Experiment) -> Steps[None]:
+    """Gather a closing experiment's final counts, write its result, and only then forget them."""
+    poll = yield from context.poll()
+    config, estimates = experiment.config, experiment.estimates()
+    usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
+    leader = estimates.leader if estimates and estimates.leader in usable else usable[0]
+    if experiment.record.chosen_arm is None:
+        experiment.record.chosen_arm = leader
+    lacking = context.session.lacking(experiment, poll.answered)
+    everyone = context.session.agents.admissions.agents if context.mesh.record.has_started else {}
+    awaited = [each.identity for each in _owing(context, experiment, list(everyone))]
+    late = LateCounts(awaited, list(lacking), context.now)
+    try:
+        _write_and_end(context, experiment, experiment.record.chosen_arm, lacking, late)
+    except RunError as error:
+        experiment.write_failure = str(error)
+        raise
+
+
+def fetch_late_counts(context: Context, experiment: Experiment) -> Steps[None]:
+    """Ask each agent that missed the end for its counts, once it has been heard from again."""
+    agents = context.session.agents
+    while (late := experiment.record.late) is not None:
+        owing = _owing(context, experiment, late.awaited)
+        back = {each.site for each in owing if each.site is not None and agents.is_up_to_date(each)}
+        if back:
+            yield from context.poll(back)
+        add_late_counts(context, experiment)
+        yield from context.pause(_ASK_AGAIN_SECONDS)
+
+
+def add_late_counts(context: Context, experiment: Experiment) -> None:
+    """Write the result again if an awaited agent has handed in its counts, or never will."""
+    late, serve = experiment.record.late, experiment.config.serve
+    if late is None or serve is None:
+        return
+    awaited = [each.identity for each in _owing(context, experiment, late.awaited)]
+    if awaited != late.awaited:
+        # A site that has joined since the end has no counts, and is not lacking for that.
+        reasons = context.session.lacking(experiment, set())
+        lacking = {site: reasons[site] for site in late.incomplete_sites if site in reasons}
+        late = LateCounts(awaited, list(lacking), late.ended_at)
+        _write_and_end(context, experiment, serve, lacking, late)
+
+
+def _owing(context: Context, experiment: Experiment, identities: list[bytes]) -> list[AgentRecord]:
+    """Those of some agents that still serve a site, and have not handed in final counts."""
+    admitted, sites = context.session.agents.admissions.agents, context.mesh.record.sites
+    return [
+        agent
+        for agent in map(admitted.get, identities)
+        if agent is not None
+        and agent.site is not None
+        and sites[agent.site].membership != "removed"
+        and not experiment.has_final_report_of(agent.site)
+    ]
+
+
+def _write_and_end(
+    context: Context, experiment: Experiment, serve: int, lacking: dict[str, str], late: LateCounts
+) -> None:
+    collected = context.results.write(context.mesh, experiment, Outcome("complete"), lacking)
+    experiment.end(serve, overview(collected.summary), late)
+    context.mesh.revise()
+
+
+def overview(summary: dict[str, Any]) -> dict[str, Any]:
+    """An experiment's row of ``experiment list``."""
+    return {
+        "policy": summary["policy"],
+        "leader": summary["best_arm"],
+        "decided": summary["decided"],
+        "requests": summary.get("requests"),
+        "served": summary.get("served_requests")
+        if summary["private"]
+        else sum(each["served"] for each in (summary["rewards"] or {}).values()),
+    }
