@@ -30,7 +30,7 @@ class _Drops:
     def is_unexplained(self, dropped: int, links: PeerLinks, now: float) -> bool:
         """Given the number of connections that have ended so far. Each is reported once."""
         if links.contacts is not self._contacts:
-            if any(links.contacts.get(site) != old for site, old in self._contacts.items()):
+            if _has_any_parted(self._contacts, links.contacts):
                 self._dropped_at, self._parted_at = None, now
             self._contacts = links.contacts
         if dropped > self._counted and now > self._parted_at + _PARTING_SECONDS:
@@ -43,6 +43,12 @@ class _Drops:
             return False
         self._dropped_at = None
         return True
+
+
+def _has_any_parted(before: dict[int, Contact], after: dict[int, Contact]) -> bool:
+    """A neighbour that is new here may have come, gone and come back between two looks."""
+    is_back = any(each.incarnation for site, each in after.items() if site not in before)
+    return is_back or any(after.get(site) != each for site, each in before.items())
 
 
 class LinkWatch:

@@ -1,14 +1,27 @@
 """What an agent logs and does when a neighbour's connection ends."""
 
 from contextlib import AsyncExitStack
+from math import inf
 
 import pytest
 from live_support import is_linked, join, live_hub
 from support import eventually
 
 from meshbandit._base import limits
+from meshbandit._links import PeerLinks
+from meshbandit._protocol import Contact
+from meshbandit._runtime.watch import _Drops
 from meshbandit._system import now
 from meshbandit._transport import Listener
+
+
+@pytest.mark.parametrize(("incarnation", "is_unexplained"), [(0, True), (1, False)])
+def test_a_restart_before_the_first_look_explains_a_broken_connection(incarnation, is_unexplained):
+    drops, links = _Drops(-inf), PeerLinks("run", 10, 0)
+    links.connect(0, {1: Contact(bytes(32), "tcp://127.0.0.1:1", incarnation)}, 0)
+    assert not drops.is_unexplained(1, links, 0.1)
+    links.neighbours[1].heard_at = 2
+    assert drops.is_unexplained(1, links, 2) == is_unexplained
 
 
 @pytest.mark.parametrize("returns", [False, True], ids=["for good", "to restart"])
