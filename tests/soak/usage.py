@@ -37,7 +37,7 @@ class Usage:
     def _look_at(self, name):
         process = psutil.Process(self._mesh.processes[name].pid)
         sizes = {each.name: each.stat().st_size for each in (self._mesh.folder / name).iterdir()}
-        log = sum(size for file, size in sizes.items() if file.endswith("-wal"))
+        log = sum(size for file, size in sizes.items() if file.endswith(("-wal", "-tail")))
         self._largest_log = max(self._largest_log, log)
         return (
             process.memory_info().rss // 1024,

@@ -149,7 +149,7 @@ class SiteCore:
             tracker = experiment.tracker
             assert tracker is not None
             tracker.add_changes(effects.changes)
-            if experiment.is_learning and tracker.sampler.is_ready:
+            if tracker.sampler.is_ready and experiment.is_learning:
                 self.experiments.touch(experiment)
                 effects.has_more = True
         return effects

@@ -137,7 +137,7 @@ class LiveAgent:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             try:
-                found = run.by_number[experiment_of(id)]
+                found = run.by_number[experiment_of(id.rpartition("-")[0])]
             except (AttributeError, TypeError, ValueError, KeyError):
                 raise UnknownChoiceError(
                     f"this agent made no choice with the id {id!r:.80}"

@@ -203,10 +203,7 @@ class Agent:
             self._sockets.update(effects.contacts, now)
             self._loop.call_soon(self._read)  # What came before the neighbours were known.
         if effects.released is not None:
-            self._auditor.finish(now, is_for_good=True)
-        if effects.released is not None and self._journal is not None:
-            self._journal.clear()
-            self._journal = None
+            self._forget_the_run(now)
         carry_out(effects, self)
         if effects.trace:
             self._trace.write(self.core.record.site, effects.trace)
@@ -214,6 +211,13 @@ class Agent:
             self._farewell_ms = _GOODBYE_MS if self.core.news_of_the_end else 0
             self.ended.set_result(effects.released)
         return effects.has_more
+
+    def _forget_the_run(self, now: float) -> None:
+        """Write out the decision log, and clear the journal so that nothing is ever resumed."""
+        self._auditor.finish(now, is_for_good=True)
+        if self._journal is not None:
+            self._journal.clear()
+            self._journal = None
 
     def _become_durable(self) -> None:
         """The coordinator's scenario asks for it, though this agent's own flags did not."""

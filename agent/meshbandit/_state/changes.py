@@ -35,8 +35,12 @@ class Changes(msgspec.Struct):
         else:
             self.parts[name] = body
 
+    def has_only_logs(self) -> bool:
+        removes = self.clears_events or self.removed_parts or self.cleared_logs or self.removed_rows
+        return not (removes or self.parts or self.events or self.rows)
+
     def __bool__(self) -> bool:
-        return any(msgspec.structs.astuple(self))
+        return bool(self.logs) or not self.has_only_logs()
 
 
 class Stored(msgspec.Struct):

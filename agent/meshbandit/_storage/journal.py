@@ -1,4 +1,4 @@
-"""A process's state on disk: named parts, logs and a table of rows, in one SQLite file."""
+"""A process's state on disk: named parts, logs and a table of rows, in an SQLite file."""
 
 import fcntl
 import os
@@ -6,12 +6,14 @@ import sqlite3
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import msgspec
+
 from meshbandit._base import InputError, RunError
 from meshbandit._state import Changes, Stored
 from meshbandit._storage import journal_file
 from meshbandit._storage.disk_rows import DiskRows
 from meshbandit._storage.journal_file import FORMAT, WRITE_BITS, checksum
-from meshbandit._storage.log_flusher import LogFlusher
+from meshbandit._storage.tail import Tail
 from meshbandit._storage.write_count import WriteCount
 
 _PUT = (
@@ -21,7 +23,7 @@ _PUT = (
 _APPEND = "INSERT INTO events (body, checksum, write) VALUES (?, ?, ?)"
 _LOG = "INSERT INTO logs VALUES (?, ?, ?)"
 _CLEAR_LOG = "DELETE FROM logs WHERE number >= ? AND number < ?"
-_WRITES_PER_FLUSH = 128
+_TAIL_WRITES = 1_024  # The transaction that takes them in holds up requests, so they are few.
 _SPARE_PAGES = 512  # Free pages that the file keeps for reuse. The rest go back to the disk.
 
 _Statement = tuple[str, tuple[object, ...]]
@@ -41,6 +43,9 @@ class Journal:
 
     def __init__(self, folder: Path, role: str, *, durable: bool = False) -> None:
         self.path = folder / f"{role}.sqlite"
+        self._is_durable = False
+        # The first write goes to the database, as it may be an upgrade or come after a gap.
+        self._tail_room = 0
         with ExitStack() as resources:
             resources.callback(os.close, _lock(folder, role))
             try:
@@ -50,9 +55,13 @@ class Journal:
                 if not self.path.exists():
                     self._count.write(0)
                     journal_file.create(self.path)
-                self.stored, self._format, last_found = journal_file.read(self.path)
-                self._last_write = max(last_found, self._count.read())
-                self.stored.lost_writes = self._last_write - last_found
+                self.stored, self._format, last_in_database = journal_file.read(self.path)
+                tail = Tail(Path(f"{self.path}-tail"), last_in_database)
+                self._tail = resources.enter_context(closing(tail))
+                for log, entries in tail.logs.items():
+                    self.stored.logs.setdefault(log, []).extend(entries)
+                self._last_write = max(tail.last_found, self._count.read())
+                self.stored.lost_writes = self._last_write - tail.last_found
                 self._count.write(self._last_write)
                 self._database = resources.enter_context(closing(_connect(self.path)))
                 if durable:
@@ -62,20 +71,33 @@ class Journal:
             self.stored.rows = self._rows = DiskRows(self._database, self.path, self._format > 1)
             # An open cursor's last statement would keep the file open, and locked.
             self._cursor = resources.enter_context(closing(self._database.cursor()))
-            self._flusher = resources.enter_context(closing(LogFlusher(self.path)))
             self._resources = resources.pop_all()
 
     def make_durable(self) -> None:
         """Have every later write wait for the disk."""
         self._database.executescript("PRAGMA fullfsync = ON; PRAGMA synchronous = FULL")
+        self._is_durable, self._tail_room = True, 0
 
     def save(self, changes: Changes) -> None:
-        self._commit(self._statements(changes), changes)
+        if self._tail_room and changes.has_only_logs():
+            self._append(changes.logs)
+        else:
+            self._commit(self._statements(changes), changes)
+
+    def _append(self, logs: dict[int, bytes]) -> None:
+        write = self._last_write + 1
+        try:
+            self._tail.append(write, logs)
+            self._count.write(write)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        self._last_write, self._tail_room = write, self._tail_room - 1
 
     def clear(self, keep: dict[str, bytes] | None = None) -> None:
         """Forget a run that has ended, so that it is never resumed."""
         self.stored = Stored(dict(keep or {}), rows=self._rows)
         kept = Changes(self.stored.parts, clears_events=True, removed_rows=[(b"", b"\xff" * 8)])
+        kept.cleared_logs = list(self._tail.logs)
         emptied = [(f"DELETE FROM {table}", ()) for table in ("parts", "logs")]
         self._commit([*emptied, *self._statements(kept)], kept)
 
@@ -92,15 +114,25 @@ class Journal:
             statements.append(("DELETE FROM parts WHERE name = ?", (name,)))
         for log in changes.cleared_logs:
             statements.append((_CLEAR_LOG, (log << WRITE_BITS, (log + 1) << WRITE_BITS)))
-        for log, body in changes.logs.items():
+        logs = self._new_entries(changes)
+        for log, entries in logs.items():
+            body = msgspec.msgpack.encode(entries)
             statements.append((_LOG, (log << WRITE_BITS | write, body, checksum(body, write))))
         for name, body in changes.parts.items():
             statements.append((_PUT, (name, body, checksum(body, write), write)))
         for body in changes.events:
             statements.append((_APPEND, (body, checksum(body, write), write)))
-        if not (changes.logs or changes.parts or changes.events):
+        if not (logs or changes.parts or changes.events):
             statements.append(("UPDATE other_write SET write = ?", (write,)))
         return statements
+
+    def _new_entries(self, changes: Changes) -> dict[int, list[bytes]]:
+        """By log, what the database lacks: the entries in the tail, and then this write's."""
+        in_tail = self._tail.logs.items()
+        logs = {log: entries for log, entries in in_tail if log not in changes.cleared_logs}
+        for log, entry in changes.logs.items():
+            logs[log] = [*logs.get(log, ()), entry]
+        return logs
 
     def _commit(self, statements: list[_Statement], changes: Changes) -> None:
         execute, was_old = self._cursor.execute, self._format < FORMAT
@@ -120,12 +152,12 @@ class Journal:
                 self._format, self._rows.exists = FORMAT, True
             self._last_write += 1
             self._count.write(self._last_write)
+            self._tail.clear()
         except (sqlite3.Error, OSError) as error:
             with suppress(sqlite3.Error):
                 self._database.rollback()
             raise self._unwritable(error) from error
-        if self._last_write % _WRITES_PER_FLUSH == 0:
-            self._flusher.begin()
+        self._tail_room = 0 if self._is_durable else _TAIL_WRITES
         if was_old or has_rows:
             with suppress(sqlite3.OperationalError):  # The write is safe, and this can wait.
                 self._shrink()

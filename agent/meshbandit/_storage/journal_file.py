@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from meshbandit._base import InputError
 from meshbandit._state import Stored
 
@@ -30,7 +32,8 @@ _STEPS = {
         # This holds the number of the last write that made no part, event or entry of a log.
         "CREATE TABLE other_write (write INTEGER NOT NULL)",
         "INSERT INTO other_write VALUES (0)",
-        # An entry's number is that of its log, and then WRITE_BITS bits for that of its write.
+        # A row has a list of entries. Its number is that of its log, and then WRITE_BITS bits for
+        # that of its write.
         "CREATE TABLE logs"
         " (number INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)",
         "CREATE TABLE rows (key BLOB PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)"
@@ -66,8 +69,8 @@ def upgrade(database: sqlite3.Connection, from_format: int) -> None:
 
 def create(path: Path) -> None:
     """Make an empty journal aside and rename it, so that one without tables is always damaged."""
-    for suffix in ("-wal", "-journal"):
-        # A journal that was moved away may have left these, and SQLite would apply them to ours.
+    for suffix in ("-wal", "-journal", "-tail"):
+        # A journal that was moved away may have left these, which must not be applied to ours.
         if (leftover := Path(f"{path}{suffix}")).exists():
             leftover.replace(f"{leftover}.old")
     draft = path.with_suffix(".new")
@@ -93,7 +96,7 @@ def read(path: Path) -> Contents:
         mode = "rw" if Path(f"{path}-journal").exists() else "ro"
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True)) as db:
             return _read_checked(db, path)
-    except (sqlite3.Error, TypeError, UnicodeDecodeError) as error:
+    except (sqlite3.Error, TypeError, UnicodeDecodeError, msgspec.DecodeError) as error:
         if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
             raise InputError(
                 f"{path}: the journal is damaged ({error}). It was left as it is; move it away to"
@@ -126,5 +129,5 @@ def _read_checked(database: sqlite3.Connection, path: Path) -> Contents:
     (other_write,) = (0,) if version == 1 else execute("SELECT write FROM other_write").fetchone()
     stored = Stored({name: body for name, body, *_ in parts}, [body for _, body, *_ in events])
     for log, body, *_ in entries:
-        stored.logs.setdefault(log, []).append(body)
+        stored.logs.setdefault(log, []).extend(msgspec.msgpack.decode(body, type=list[bytes]))
     return Contents(stored, version, max([other_write, *(write for *_, write in rows)]))

@@ -1,12 +1,11 @@
 """What a journal makes of the files that a kill, a bad disk or an earlier release leaves."""
 
-import resource
 import shutil
-import signal
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
+from journal_support import flip, killed_after, no_room, stored_in
 from support import ROOT
 
 from meshbandit import InputError, RunError
@@ -16,27 +15,9 @@ from meshbandit._storage import Journal
 WRITES = 200
 
 
-def stored_in(folder):
-    with closing(Journal(folder, "agent")) as journal:
-        return journal.stored.in_memory()
-
-
-def killed_after(changes, folder):
-    """Leave in `folder` what kill -9 would leave after these changes were saved."""
-    running = folder.with_name("running")
-    with closing(Journal(running, "agent")) as journal:
-        for change in changes:
-            journal.save(change)
-        return shutil.copytree(running, folder)
-
-
 @pytest.fixture
 def killed(tmp_path):
     return killed_after((Changes(events=[b"%d" % n]) for n in range(WRITES)), tmp_path / "killed")
-
-
-def flip(data, place):
-    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
 
 
 def cut_log(folder, damage=lambda data: data[: len(data) // 2]):
@@ -106,19 +87,6 @@ def test_moving_a_journal_away_starts_afresh_although_its_log_stays(killed):
     (killed / "agent.sqlite").rename(killed / "moved")
     stored = stored_in(killed)
     assert (stored.events, stored.lost_writes) == ([], 0)
-
-
-@contextmanager
-def no_room():
-    """Make every write to a file fail, as on a full disk."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
 
 
 def test_a_full_disk_at_the_start_is_not_called_damage(killed):

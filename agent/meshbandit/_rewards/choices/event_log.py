@@ -72,8 +72,7 @@ class EventLog:
         """A large snapshot is written less often, so that its cost for each event is bounded."""
         events = self.work - _EVENTS_BEFORE_SNAPSHOT
         rows = self.state.waiting.in_memory - _ROWS_BEFORE_SNAPSHOT
-        excess = max(events, rows * _ITEMS_PER_ROW)
-        return excess > 0 and excess > self.state.size
+        return (events > 0 or rows > 0) and max(events, rows * _ITEMS_PER_ROW) > self.state.size
 
     def _add_snapshot(self, changes: Changes) -> None:
         changes.cleared_logs.append(self._experiment)

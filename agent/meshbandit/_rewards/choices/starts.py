@@ -6,6 +6,7 @@ start draws a new nonce, and an id whose nonce is not that of its serial number 
 """
 
 from bisect import bisect_right
+from functools import lru_cache
 from operator import attrgetter
 
 from meshbandit._rewards.choices.records import Chosen, Record
@@ -14,10 +15,11 @@ _UNTRACKED = "u"  # Ends the id of a choice that waits for no reward.
 _first_serial = attrgetter("first_serial")
 
 
-def experiment_of(id: str) -> int:
-    """The number of the experiment that an id names. Other text may raise a ValueError."""
-    parts = id.split("-")
-    return int(parts[1]) if len(parts) > 2 else 0
+@lru_cache(maxsize=1_024)
+def experiment_of(prefix: str) -> int:
+    """The number of the experiment, from an id up to its last dash. May raise a ValueError."""
+    parts = prefix.split("-")
+    return int(parts[1]) if len(parts) > 1 else 0
 
 
 class Start(Record):

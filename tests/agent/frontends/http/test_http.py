@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import pytest
 from http_support import alone, ask, client_of, refusal
+from journal_support import refuse_writes
 from live_support import ARMS
 from support import cli, eventually, free_port
 
@@ -202,7 +203,7 @@ async def test_a_reward_that_cannot_be_stored_is_not_acknowledged(tmp_path):
     async with alone(tmp_path, state=tmp_path / "state") as (served, client):
         (agent,) = served.agents
         _, choice = await ask(client, "POST", "/choose")
-        agent._journal._database.execute("PRAGMA query_only = ON")
+        refuse_writes(agent._journal)
         status, body = await ask(client, "POST", "/reward", json={**choice, "value": 1})
         assert (status, body["code"]) == (503, "failed") and "cannot write" in body["error"]
         await eventually(agent.ended.done)
@@ -227,7 +228,7 @@ async def test_requests_that_come_together_share_a_write_and_its_failure(tmp_pat
         assert len({choice["id"] for choice in choices}) == 11
         assert refused["code"] == "unknown_experiment"
         assert 1 <= agent._journal._last_write - writes <= 4
-        agent._journal._database.execute("PRAGMA query_only = ON")
+        refuse_writes(agent._journal)
         receipts = await together(
             "/reward", [{**each, "value": 1} for each in [*choices, choices[0]]]
         )
