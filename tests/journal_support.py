@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from meshbandit._storage import Journal
 
@@ -43,5 +44,5 @@ def no_room():
 def refuse_writes(journal):
     """Make every later write to this one journal fail."""
     journal._database.execute("PRAGMA query_only = ON")
-    with open(os.devnull, "rb") as unwritable:
+    with Path(os.devnull).open("rb") as unwritable:
         os.dup2(unwritable.fileno(), journal._tail._file.fileno())

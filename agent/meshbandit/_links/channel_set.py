@@ -23,9 +23,7 @@ class ChannelSet:
     def __init__(self, experiment: int, epoch: int, sites: list[int], now: float) -> None:
         self.experiment, self.epoch = experiment, epoch
         self.by_site = {site: Channel(site, now) for site in sites}
-        self.ungreeted = set(
-            sites
-        )  # Neighbours that have not yet said that they are in this epoch.
+        self.ungreeted = set(sites)  # They have not yet said that they are in this epoch.
         self.was_restored = False
         self._decoder = msgspec.msgpack.Decoder(None)
 

@@ -22,6 +22,7 @@ _MOST_POINTS = 80
 _MOST_ARMS = 8  # In a point: those closest to the leader.
 _DAY_SECONDS = 86_400
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 600.0  # Between two looks at one experiment.
+_IDLE_PAUSE = 10.0  # At least, after a look that found nothing new.
 _MOST_GROWTH = 1_000  # A gap that would need this many times the evidence may as well be zero.
 
 
@@ -132,11 +133,13 @@ class Progress:
     def _look(self, status: Mapping[str, Any]) -> None:
         name, now = status["experiment"], time.time()
         points = self._points.setdefault(name, [])
-        if extend(points, point_of(status, now)) and self._journal is not None:
+        has_news = extend(points, point_of(status, now))
+        if has_news and self._journal is not None:
             with self._doing_without_disk():
                 self._journal.save(Changes({name: msgspec.msgpack.encode(points)}))
         age = now - points[0].time if points else min(time.monotonic() - self._started, 600)
-        self._next_look[name] = time.monotonic() + min(2 * age / _MOST_POINTS, _LONGEST_PAUSE)
+        pause = max(2 * age / _MOST_POINTS, 0 if has_news else _IDLE_PAUSE)
+        self._next_look[name] = time.monotonic() + min(pause, _LONGEST_PAUSE)
 
     def _open(self, state: Path, resources: ExitStack) -> None:
         with self._doing_without_disk():
