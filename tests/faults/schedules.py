@@ -138,7 +138,9 @@ def check_ending(world, mode, summary, clean):
         assert any(name in summary["reason"] for name in world.problem.sites)
         assert (
             mode == "fail"
-            or "not " in summary["reason"]
+            or "not connected" in summary["reason"]
+            or "not strongly connected" in summary["reason"]
+            or (summary["private"] and "--private needs" in summary["reason"])
             or all(name in summary["reason"] for name in members)
         )
     elif mode == "live":
