@@ -90,7 +90,7 @@ def test_it_installs_from_a_git_url_and_runs_the_readme(clone, tmp_path):
 
 
 def test_make_run_sets_itself_up(clone):
-    output = output_of("make", "run", f"PYTHON={sys.executable}", cwd=clone)
+    output = output_of("make", "run", "ARGS=", f"PYTHON={sys.executable}", cwd=clone)
     (console,) = texts("README.md", "console")
     shown = console.removeprefix("$ make run").removesuffix("...\n")
     assert " ".join(shown.split()) in " ".join(output.split())
