@@ -84,8 +84,6 @@ def _prepare(line: bytes) -> Launch:
     token_keys(launch.token)
     import numpy.random  # noqa: F401  (numpy loads it on first use, which would be in every agent)
 
-    if any("tight" in spec for spec in [launch.scenario.radius, *(launch.scenario.policy or [])]):
-        import scipy.special  # noqa: F401
     if launch.scenario.private:
         load_cryptography()
     gc.freeze()  # A collection would write to every object, and so copy the shared pages.

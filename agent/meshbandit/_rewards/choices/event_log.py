@@ -10,9 +10,9 @@ from meshbandit._rewards.sampler import Sampler
 from meshbandit._state import Changes, Stored, dumps, read_schema
 
 _EVENTS_BEFORE_SNAPSHOT = 1_000
-# A snapshot writes a row for each new choice that still waits, and requests wait meanwhile.
-_ROWS_BEFORE_SNAPSHOT = 100
-_ITEMS_PER_ROW = 16  # A row takes about as long to write as this many items of the snapshot itself.
+# A snapshot also writes each new choice that still waits, and requests wait meanwhile.
+_CHOICES_BEFORE_SNAPSHOT = 100
+_ITEMS_PER_CHOICE = 2  # A choice takes about as long to write as this many items of the snapshot.
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -71,8 +71,8 @@ class EventLog:
     def _is_snapshot_due(self) -> bool:
         """A large snapshot is written less often, so that its cost for each event is bounded."""
         events = self.work - _EVENTS_BEFORE_SNAPSHOT
-        rows = self.state.waiting.in_memory - _ROWS_BEFORE_SNAPSHOT
-        return (events > 0 or rows > 0) and max(events, rows * _ITEMS_PER_ROW) > self.state.size
+        choices = (self.state.waiting.in_memory - _CHOICES_BEFORE_SNAPSHOT) * _ITEMS_PER_CHOICE
+        return (events > 0 or choices > 0) and max(events, choices) > self.state.size
 
     def _add_snapshot(self, changes: Changes) -> None:
         changes.cleared_logs.append(self._experiment)

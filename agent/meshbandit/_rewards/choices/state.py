@@ -61,7 +61,8 @@ class ChoiceState:
         self.alive_at = snapshot.alive_at  # When the agent was last known to be running.
         self.expired_below = snapshot.expired_below  # The windows of these choices have passed.
         self.given_up_below = snapshot.given_up_below
-        self.waiting = WaitingChoices(Table(rows, experiment, b"c", Chosen), snapshot.waiting)
+        table = Table(rows, experiment, b"c", list[Chosen])
+        self.waiting = WaitingChoices(table, snapshot.waiting)
         self.keys = StickyKeys(rows, experiment)
         self.outbox = Outbox(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
