@@ -81,6 +81,9 @@ class Experiment:
         self.started_at = now  # In this process.
         self.failure: str | None = None
         self.host: LearnerHost | None = None
+        self.active_host: LearnerHost | None = None  # The host, while its learner may move.
+        # The host, while its channels are in use. A closed one still delivers what it posted.
+        self.linked_host: LearnerHost | None = None
         self._secret = hashlib.blake2b(
             b"%d %s" % (config.number, mesh.run.encode()), key=equipment.secret, digest_size=32
         ).digest()
@@ -118,16 +121,6 @@ class Experiment:
             self._enter(Phase.CLOSED)
 
     @property
-    def active_host(self) -> LearnerHost | None:
-        """The host, while its learner may move."""
-        return self.host if self.phase in _ACTIVE else None
-
-    @property
-    def linked_host(self) -> LearnerHost | None:
-        """The host, while its channels are in use. A closed one still delivers what it posted."""
-        return self.host if self.phase in _ACTIVE or self.phase is Phase.CLOSED else None
-
-    @property
     def is_learning(self) -> bool:
         host = self.active_host
         return host is not None and not host.learner.finished
@@ -137,6 +130,8 @@ class Experiment:
         is_allowed = phase in _TRANSITIONS[self.phase]
         if is_allowed:
             self.phase, self._has_unsaved_placement = phase, True
+            self.active_host = self.host if phase in _ACTIVE else None
+            self.linked_host = self.host if phase is Phase.CLOSED else self.active_host
         return is_allowed
 
     def reconfigure(

@@ -12,7 +12,6 @@ from meshbandit._protocol import (
     Assigned,
     ChannelState,
     Contact,
-    Envelope,
     Heartbeat,
     Membership,
     MeshConfig,
@@ -68,44 +67,39 @@ class Experiments:
             if experiment.assign(assignment, now) and assignment is not None:
                 self.links.greet(assignment.neighbours)
 
-    def receive(self, sender: int, data: bytes, now: float) -> Heartbeat | None:
-        """Take a packet, and give it back if it is a heartbeat. A bad one changes nothing."""
-        neighbour = self.links.neighbours.get(sender)
-        if neighbour is None:
-            return None
-        try:
-            envelope = open_envelope(data, self.mesh.run, sender)
-            if not envelope.sequence and (body := read_body(envelope, UNNUMBERED)) is not None:
-                heartbeat = self.links.read(sender, envelope, body)
-                self._hear(sender, heartbeat, now)
-                return heartbeat
-            if self._deliver(sender, envelope):
-                neighbour.heard_at = now
-        except PeerError as error:
-            self._refuse(sender, str(error))
-        return None
+    def receive(self, packets: list[tuple[int, bytes]], now: float) -> list[Heartbeat]:
+        """Take packets, and give back the heartbeats among them. A bad one changes nothing."""
+        heartbeats, neighbours, run = [], self.links.neighbours, self.mesh.run
+        for sender, data in packets:
+            if sender not in neighbours:
+                continue
+            try:
+                envelope = open_envelope(data, run, sender)
+                if not envelope.sequence and (body := read_body(envelope, UNNUMBERED)) is not None:
+                    heartbeat = self.links.read(sender, envelope, body)
+                    self._hear(sender, heartbeat, now)
+                    heartbeats.append(heartbeat)
+                elif host := self._host(envelope.experiment, envelope.epoch, sender):
+                    self._touched[self.by_number[envelope.experiment]] = None
+                    host.channel_set.receive(host.channels[sender], envelope)
+                    neighbours[sender].heard_at = now
+            except StaleJournalError as error:
+                self.by_number[envelope.experiment].fail(error)
+            except PeerError as error:
+                self._refuse(sender, str(error))
+        return heartbeats
 
     def _host(self, number: int, epoch: int, sender: int) -> LearnerHost | None:
         """The host that has a channel to a neighbour, in this experiment and epoch."""
         experiment = self.by_number.get(number)
+        host = experiment.linked_host if experiment else None
+        if host and epoch == host.assignment.epoch and sender in host.channels:
+            return host
         if experiment is None or experiment.host is None:
             self.is_behind |= experiment is None or experiment.phase is Phase.WAITING
-            return None
-        host = experiment.linked_host
-        if host is None or epoch != host.assignment.epoch or sender not in host.channels:
+        else:
             self.is_behind |= epoch > experiment.host.assignment.epoch
-            return None
-        return host
-
-    def _deliver(self, sender: int, envelope: Envelope) -> bool:
-        host = self._host(envelope.experiment, envelope.epoch, sender)
-        if host is not None:
-            self.touch(self.by_number[envelope.experiment])
-            try:
-                host.channel_set.receive(host.channels[sender], envelope)
-            except StaleJournalError as error:
-                self.by_number[envelope.experiment].fail(error)
-        return host is not None
+        return None
 
     def _hear(self, sender: int, heartbeat: Heartbeat, now: float) -> None:
         """A channel whose state cannot be true is refused, and does not spoil the others."""

@@ -19,6 +19,7 @@ from meshbandit._protocol import (
     Assigned,
     Contact,
     Directive,
+    Heartbeat,
     MeshConfig,
     PolicySettings,
     Refused,
@@ -112,21 +113,27 @@ class SiteCore:
         experiment = self.experiments.by_number.get(0) if self.experiments else None
         return experiment.host if experiment else None
 
-    def expected_packets(self) -> int:
-        """How many packets a run from a table needs for its next step, or 0 for any other run."""
-        host = self.first_host if self.record.feed in ("coordinator", "file") else None
-        return 0 if host is None or host.learner.finished else len(host.learner.awaited()) or 1
-
     def handle(self, event: Event, now: float) -> SiteEffects:
         if type(event) is events.Served:
             return self._after_serving(event.experiments)
         was_released = self.released is not None
+        if type(event) is not events.Received:
+            self._take(event, now)
+        elif self.experiments is not None:
+            for heartbeat in self.experiments.receive(event.packets, now):
+                self._hear(heartbeat)
+        effects = self._settle(now)
+        # While learning goes on, a word to the coordinator can wait for the next tick.
+        is_busy = type(event) is events.Received and (effects.messages or effects.has_more)
+        if not was_released and (self.released is not None or not is_busy):
+            self._add_status(effects, event, now)
+        return effects
+
+    def _take(self, event: Event, now: float) -> None:
         match event:
-            case events.Received(packets):
-                self._receive(packets, now)
             case events.Ticked():
                 self._tick(now)
-            case events.Directed(directive) if not was_released:
+            case events.Directed(directive) if self.released is None:
                 self._follow(directive, now)
             case events.Reconnected():
                 self.reporter.is_registered = False
@@ -136,31 +143,25 @@ class SiteCore:
                 self._announce(
                     replace(contact, address=address, incarnation=contact.incarnation + 1)
                 )
-        effects = self._settle(now)
-        if not was_released:
-            self._add_status(effects, event, now)
-        return effects
 
     def _after_serving(self, numbers: tuple[int, ...]) -> SiteEffects:
         assert self.experiments is not None
-        effects = SiteEffects(changes=Changes())
+        effects = SiteEffects(changes=(changes := Changes()))
         for number in numbers:
             experiment = self.experiments.by_number[number]
             tracker = experiment.tracker
             assert tracker is not None
-            tracker.add_changes(effects.changes)
+            tracker.add_changes(changes)
             if tracker.sampler.is_ready and experiment.is_learning:
                 self.experiments.touch(experiment)
                 effects.has_more = True
         return effects
 
-    def _receive(self, packets: list[tuple[int, bytes]], now: float) -> None:
-        for sender, data in packets:
-            heartbeat = self.experiments and self.experiments.receive(sender, data, now)
-            if heartbeat and heartbeat.twin is not None:
-                self._announce(answer_twin(self.record.contact, heartbeat.twin))
-            if heartbeat and heartbeat.released is not None:
-                self._release(replace(heartbeat.released, superseded=False))
+    def _hear(self, heartbeat: Heartbeat) -> None:
+        if heartbeat.twin is not None:
+            self._announce(answer_twin(self.record.contact, heartbeat.twin))
+        if heartbeat.released is not None:
+            self._release(replace(heartbeat.released, superseded=False))
 
     def _tick(self, now: float) -> None:
         experiments = self.experiments
@@ -287,8 +288,8 @@ class SiteCore:
 
     def _settle(self, now: float) -> SiteEffects:
         """Learn as far as possible, and gather all that the event has led to."""
-        effects, experiments = SiteEffects(changes=Changes()), self.experiments
-        changes = effects.changes if self._is_journalled and self.released is None else None
+        changes = Changes() if self._is_journalled and self.released is None else None
+        effects, experiments = SiteEffects(changes=changes), self.experiments
         if experiments is not None and self.is_admitted:
             links = experiments.links
             effects.has_more = experiments.settle(now, changes, effects.messages)
@@ -317,8 +318,6 @@ class SiteCore:
         elif isinstance(event, events.Stopping):
             leaving = event.reason
             self.reporter.speak_now(now, request=1)  # So that its latest counts go with it.
-        elif type(event) is events.Received and (effects.messages or effects.has_more):
-            return  # Learning goes on, and anything else can wait for the next tick.
         elif not self.reporter.is_due(experiments, now):
             return
         status = self.reporter.status(experiments, len(self._equipment.table), now, leaving)

@@ -68,20 +68,19 @@ class ChannelSet:
         """Add the new messages, the resends and the acknowledgements that are due."""
         pack, experiment, epoch = links.pack, self.experiment, self.epoch
         for site, channel in self.by_site.items():
-            is_due = channel.fresh or channel.owes_acknowledgement or channel.resend_due
-            if not is_due or site not in links.contacts:
+            if site not in links.contacts:
                 continue
-            held, consumed = len(channel.outbox), channel.consumed
-            first = held - channel.fresh
+            outbox, due, consumed = channel.outbox, channel.fresh, channel.consumed
             if channel.resend_due:
-                counts.resends += first
-                first, channel.resend_due = 0, False
-            if first == held:
+                counts.resends += len(outbox) - due
+                due, channel.resend_due = len(outbox), False
+            if not due:
                 if not channel.owes_acknowledgement:
                     continue
                 packets.append((site, pack(site, experiment, epoch, 0, consumed, None)))
                 counts.acknowledgements += 1
-            for index in range(first, held):
-                sequence, body = channel.delivered + index + 1, channel.outbox[index]
+            while due:  # They are the last of the outbox.
+                sequence, body = channel.delivered + len(outbox) - due + 1, outbox[-due]
                 packets.append((site, pack(site, experiment, epoch, sequence, consumed, body)))
+                due -= 1
             channel.fresh, channel.told, channel.owes_acknowledgement = 0, consumed, False

@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from operator import attrgetter
 
 from meshbandit._base import MeshbanditError, RunError, blame
 from meshbandit._core import (
@@ -17,6 +18,7 @@ from meshbandit._core import (
     events,
     read_record,
 )
+from meshbandit._learning import Learner
 from meshbandit._protocol import VERSION, Contact, Directive, Released, Reply
 from meshbandit._runtime.auditor import Auditor
 from meshbandit._runtime.decision_log import DecisionLog
@@ -39,6 +41,7 @@ from meshbandit._transport import (
     parse,
 )
 
+_site_of = attrgetter("site")
 _GOODBYE_MS = 500
 _QUIET_COORDINATOR_SECONDS = 10.0
 
@@ -193,9 +196,9 @@ class Agent:
     def warn(self, notice: Notice) -> None:
         self._throttle.warn(notice.kind, notice.text)
 
-    def _step(self, event: Event) -> bool:
+    def _step(self, event: Event, now: float | None = None) -> bool:
         """The one path that every event takes. True if the core has work left over."""
-        now = clock()
+        now = clock() if now is None else now
         effects = self.core.handle(event, now)
         if not self._is_durable and self.core.experiments and self.core.experiments.mesh.durable:
             self._become_durable()
@@ -252,23 +255,30 @@ class Agent:
     def _take_packets(self) -> bool:
         packets = [] if self.core.record.site is None else self._sockets.receive()
         has_more = self._step(events.Received(packets))
-        may_block = self.options.owns_loop and self._sockets.listener is not None
-        if packets and may_block and not has_more and self.core.expected_packets():
-            self._stay_on_socket()
-            return True
+        host = self.core.first_host
+        if packets and host is not None and not has_more and self._may_block:
+            return self._stay_on_socket(host.learner)
         return has_more
 
-    def _stay_on_socket(self) -> None:
+    @property
+    def _may_block(self) -> bool:
+        """Only a run from a table has nothing to do but wait for its neighbours."""
+        is_table = self.options.feed in ("coordinator", "file")
+        return is_table and self.options.owns_loop and self._sockets.listener is not None
+
+    def _stay_on_socket(self, learner: Learner) -> bool:
         """While messages keep coming, wait for them on the socket, and not in the event loop.
 
         A turn of the loop for each message would cost more than the whole algorithm. The loop
-        gets its turn well within a tick.
+        gets its turn well within a tick. True if there may be more to read.
         """
-        until = clock() + TICK_SECONDS / 2
-        while (expected := self.core.expected_packets()) and clock() < until:
-            packets = self._sockets.receive(expected)
-            if self._step(events.Received(packets)) or len(packets) < expected:
-                return
+        until, has_waited = clock() + TICK_SECONDS / 2, False
+        while not learner.finished and (channels := learner.awaited()):
+            awaited, has_waited = set(map(_site_of, channels)), True
+            packets, now = self._sockets.receive(awaited), clock()
+            if self._step(events.Received(packets), now) or awaited or now > until:
+                break
+        return has_waited
 
     def _on_uplink(self, event: Reply | MeshbanditError | None) -> None:
         if event is None:

@@ -21,7 +21,7 @@ class Notice(NamedTuple):
 class Effects(Struct, kw_only=True):
     """All that follows from one event."""
 
-    changes: Changes
+    changes: Changes | None  # None where nothing is stored.
     messages: list[tuple[Any, bytes]] = []  # Each with its destination.
     notices: list[Notice] = []
 

@@ -73,12 +73,13 @@ class PeerSockets:
                 dialler.dial(parse(contact.address, "address"), attempt)
             self._diallers[site] = dialler
 
-    def receive(self, expected: int = 0) -> list[tuple[int, bytes]]:
+    def receive(self, awaited: set[int] | None = None) -> list[tuple[int, bytes]]:
+        """The packets that have come. ``awaited`` is as for ``Listener.receive``."""
         if self.listener is None:
             diallers = self._diallers.items()
             return [(site, data) for site, dialler in diallers for data in dialler.receive()]
         packets = []
-        for site, route, data in self.listener.receive(expected):
+        for site, route, data in self.listener.receive(awaited):
             self._routes[site] = route
             packets.append((site, data))
         return packets

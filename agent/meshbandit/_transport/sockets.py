@@ -133,15 +133,16 @@ class Listener(_Watched):
         self._holders = {key.hex(): holder for key, holder in keys.items()}
         self._answer_gate()
 
-    def receive(self, expected: int = 0) -> list[tuple[int, bytes, bytes]]:
+    def receive(self, awaited: set[int] | None = None) -> list[tuple[int, bytes, bytes]]:
         """Each waiting message's authenticated sender, route back, and content.
 
-        Given ``expected``, it blocks briefly for each of that many, and leaves any others unread.
+        Given ``awaited``, it blocks briefly for each message until those senders have been heard,
+        and takes them out of the set. It leaves any further messages unread.
         """
-        socket, flags = self.socket, 0 if expected else _NOBLOCK
+        socket, flags = self.socket, _NOBLOCK if awaited is None else 0
         holders = self._holders or {}
         messages: list[tuple[int, bytes, bytes]] = []
-        for _ in range(expected or _BURST_MESSAGES):
+        for _ in range(_BURST_MESSAGES if awaited is None else 2 * len(holders)):
             try:
                 route = _receive(socket, flags)
             except zmq.Again:
@@ -156,7 +157,11 @@ class Listener(_Watched):
             holder = holders.get(str(_property(frame, "User-Id")))
             if holder is not None:
                 messages.append((holder, route, frame.bytes))
-        if not expected:
+                if awaited is not None:
+                    awaited.discard(holder)
+                    if not awaited:
+                        break
+        if awaited is None:
             self.look_again()
         return messages
 

@@ -10,7 +10,9 @@ def update(mixed: Floats, rewards: Floats, samples: int) -> Floats:
 
     σ is 1/n, not the paper's 1/(τ + 1), so that all samples weigh alike, as its proof needs.
     """
-    return (1 - 1 / samples) * mixed + rewards / samples
+    updated = mixed * (1 - 1 / samples)
+    updated += rewards / float(samples)
+    return updated
 
 
 def radius(samples: int, agents: int, lambda2: float, q: float, log_confidence: float) -> float:

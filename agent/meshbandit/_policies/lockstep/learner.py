@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from meshbandit._base import RunError, limits
 from meshbandit._learning import Host, Learner, Snapshot
@@ -164,22 +165,22 @@ class LockstepLearner(Learner):
         )
 
     def _merge(self, sent: Body) -> bool:
-        bodies: list[Body | None] = [sent]
-        columns, names = {}, sent.__struct_fields__
+        messages = [astuple(sent)]
         for channel in self._in:
             body = channel.inbox.get(channel.consumed + 1)
             if body is None:
                 return False
-            is_silent = self._is_addressed and not getattr(body, names[0])
-            bodies.append(None if is_silent else body)
-        for name in names:
-            rows = [getattr(body, name, None) for body in bodies]
+            messages.append(astuple(body))
+        if self._is_addressed:  # A neighbour that is silent toward this agent sends no values.
+            messages[1:] = [each if each[0] else (None,) * len(each) for each in messages[1:]]
+        columns = {}
+        for name, rows in zip(sent.__struct_fields__, zip(*messages)):  # noqa: B905
             if rows.count(None) < len(rows):
-                width = len(rows[0] or getattr(sent, names[0]))
-                for index, row in enumerate(rows):
+                width = len(rows[0] or messages[0][0])
+                for row in rows:
                     if row is not None and len(row) != width:
                         reason = f"sent {len(row)} values, not {width}"
-                        self.host.reject(self._in[index - 1], reason)
+                        self.host.reject(self._in[rows.index(row) - 1], reason)
                         return False
                 columns[name] = rows
         for channel in self._in:
@@ -201,9 +202,14 @@ class LockstepLearner(Learner):
                 for channel in self._out
                 if len(channel.outbox) >= limits.UNACKNOWLEDGED_MESSAGES
             ]
-        awaited = [channel for channel in self._in if channel.peek() is None]
-        if any(channel.last_message == channel.consumed for channel in awaited):
-            raise RunError("the policy ended at a neighbour but not here: all must end together")
+        awaited = []
+        for channel in self._in:
+            if channel.consumed + 1 not in channel.inbox:
+                if channel.last_message == channel.consumed:
+                    raise RunError(
+                        "the policy ended at a neighbour but not here: all must end together"
+                    )
+                awaited.append(channel)
         return awaited
 
     def view(self) -> Estimates | None:

@@ -13,7 +13,7 @@ class Neighbourhood:
 
     def __init__(self, weights: list[float]) -> None:
         self._weights = weights
-        self.columns: dict[str, list[list[float] | None]] = {}
+        self.columns: dict[str, tuple[list[float] | None, ...]] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
