@@ -53,7 +53,8 @@ def _event(sender, data):
 def step(core, disk, event, now):
     """Handle an event, store what follows, and give the warnings."""
     effects = core.handle(event, now)
-    disk.apply(effects.changes)
+    if effects.changes:
+        disk.apply(effects.changes)
     for experiment in core.experiments or ():
         if experiment.failure and ".py, line " in experiment.failure:  # A live agent caught it.
             raise AssertionError(experiment.failure)

@@ -88,12 +88,13 @@ def remove(context: Context, command: RemoveSite) -> Steps[Done]:
         mesh.remove_site(site)
     while entry.membership == "leaving":
         yield
+    was_in_time = mesh.has_final_counts_of(site)  # Later ones are in the results, not the evidence.
     unreached = yield from context.wait_until_in_force()
     warnings = []
-    if not mesh.has_final_counts_of(site):
+    if not was_in_time:
         warnings.append(
-            f"{entry.name} did not hand in its last counts, so the results lack them until its"
-            " agent is heard from again"
+            f"{entry.name} did not hand in its last counts in time. The results get them only if"
+            " its agent is heard from again"
         )
         if context.session.on_loss != "evict" and any(
             each.keeps_evidence and not each.config.private for each in mesh.running()
