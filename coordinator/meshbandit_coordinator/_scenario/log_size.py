@@ -71,7 +71,7 @@ class LogSize:
         return [
             f"the log is too small to tell {leader} from {self.arms[rival]}"
             " in the world: their difference may well be chance, and a certificate holds only for"
-            f" the table. {more}. With --replay once, a certificate holds for the world"
+            f" the table. {more}. With --replay once, a run claims no more than the log shows"
         ]
 
     def more_rows_needed(

@@ -20,6 +20,8 @@ from meshbandit_lab._wording import (
     number,
     policy_title,
     requests_in_words,
+    unmeasured,
+    unmeasured_in_words,
     weighted,
 )
 
@@ -48,10 +50,23 @@ def finish(summary: dict[str, Any], folder: Path, *, as_json: bool) -> int:
 
 def _show_run(summary: dict[str, Any]) -> None:
     print(answer_in_words(summary))
+    has_gaps = bool(summary.get("shares"))  # Then it has no intervals for the means.
     if summary["best_arm"] is None:
+        if has_gaps:
+            print(requests_in_words(summary))
         return
+    _show_arms(summary, has_gaps=has_gaps)
+    if has_gaps:
+        notes = (requests_in_words, unmeasured_in_words, intervals_in_words, losses_in_words)
+        print(*filter(None, (note(summary) for note in notes)), sep="\n")
+    regret, sent = summary["regret"], summary["communication"]
+    lost = f" Regret per site: {number(regret['individual_mean'])}." if regret else ""
+    print(f"{counted(sent['messages'], 'message')} in {counted(sent['rounds'], 'round')}.{lost}")
+
+
+def _show_arms(summary: dict[str, Any], *, has_gaps: bool) -> None:
     rewards = summary.get("rewards")  # Only where they are measured or live.
-    sign = 1 if summary["minimize"] else -1
+    sign, hidden = 1 if summary["minimize"] else -1, set(unmeasured(summary))
     estimates = sorted(
         summary["estimates"].items(),
         key=lambda item: (
@@ -60,12 +75,11 @@ def _show_run(summary: dict[str, Any]) -> None:
             sign * (item[1]["mean"] or 0),
         ),
     )
-    has_gaps = bool(summary.get("shares"))  # Then it has no intervals for the means.
     rows = [
         (
             arm,
-            number(each["mean"]),
-            *(_gap_cells(summary, arm) if has_gaps else (_interval(each),)),
+            "" if arm in hidden else number(each["mean"]),
+            *(_gap_cells(summary, arm, arm in hidden) if has_gaps else (_interval(each),)),
             number(
                 rewards[arm]["rewarded"] + rewards[arm].get("defaulted", 0)
                 if rewards
@@ -82,21 +96,15 @@ def _show_run(summary: dict[str, Any]) -> None:
     show_table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
     if len(estimates) > _MOST_ARMS:
         print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
-    if has_gaps:
-        notes = (requests_in_words(summary), intervals_in_words(summary), losses_in_words(summary))
-        print(*filter(None, notes), sep="\n")
-    regret, sent = summary["regret"], summary["communication"]
-    lost = f" Regret per site: {number(regret['individual_mean'])}." if regret else ""
-    print(f"{number(sent['messages'])} messages in {number(sent['rounds'])} rounds.{lost}")
 
 
 def _interval(ends: dict[str, float | None]) -> str:
     return "" if ends["low"] is None else f"{number(ends['low'])} to {number(ends['high'])}"
 
 
-def _gap_cells(summary: dict[str, Any], arm: str) -> tuple[str, str, str]:
+def _gap_cells(summary: dict[str, Any], arm: str, is_hidden: bool) -> tuple[str, str, str]:
     gap = summary["gaps"].get(arm, {"mean": None, "low": None})
-    return number(gap["mean"]), _interval(gap), f"{summary['shares'][arm]:.1%}"
+    return "" if is_hidden else number(gap["mean"]), _interval(gap), f"{summary['shares'][arm]:.1%}"
 
 
 def _show_simulation(summary: dict[str, Any]) -> None:

@@ -6,8 +6,10 @@ from statistics import fmean
 
 from meshbandit_coordinator._results import Estimate
 from meshbandit_lab._report.saved import Saved
+from meshbandit_lab._report.words import unmeasured_arms
 
 MOST_ARMS = 100
+_NO_ESTIMATE = Estimate(None, None, None)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ def ranking(saved: Saved) -> list[int]:
 
 
 def arm_table(saved: Saved, shown: list[int]) -> ArmTable:
-    rows = [_row(saved, arm) for arm in shown]
+    hidden = set(unmeasured_arms(saved))
+    rows = [_row(saved, arm, hidden) for arm in shown]
     values = [
         value
         for row in rows
@@ -75,13 +78,13 @@ def arm_table(saved: Saved, shown: list[int]) -> ArmTable:
     return ArmTable(rows, low, high, eliminators, last_slot)
 
 
-def _row(saved: Saved, arm: int) -> ArmRow:
+def _row(saved: Saved, arm: int, hidden: set[str]) -> ArmRow:
     name, single, means = saved.instance.arms[arm], saved.single, saved.unit_means
     return ArmRow(
         name=name,
         is_leader=bool(single and single.best_arm == name),
         truth=None if means is None else saved.scale.from_unit(float(saved.global_means[arm])),
-        estimate=single.estimates[name] if single else Estimate(None, None, None),
+        estimate=single.estimates[name] if single and name not in hidden else _NO_ESTIMATE,
         pulls=sum(each.get(name, 0) for each in single.pulls.values()) if single else 0,
         left={
             result.policy: Leaving(len(slots), fmean(slots), min(slots), max(slots))

@@ -87,7 +87,7 @@ class Saved:
     @property
     def question(self) -> dict[str, Any]:
         """The fields that say what is averaged, and how the sites are weighted."""
-        names = ("threshold", "threshold_side", "weights")
+        names = ("range", "threshold", "threshold_side", "weights")
         return {name: getattr(self.instance, name) for name in names}
 
     @cached_property

@@ -15,6 +15,8 @@ from meshbandit_lab._wording import (
     number,
     policy_title,
     requests_in_words,
+    unmeasured,
+    unmeasured_in_words,
     weighted,
 )
 
@@ -28,6 +30,8 @@ def headline(saved: Saved) -> str:
         return f"Simulation of {listing(names, 4)}"
     if single.best_arm is None:
         return "No answer yet"
+    if single.best_arm in unmeasured_arms(saved):
+        return "Undecided: too few requests"
     if not single.decided:
         return f"Undecided: {single.best_arm} leads"
     where = " in the table" * (single.certificate_about == "table")
@@ -40,9 +44,14 @@ def answer(saved: Saved) -> list[str]:
     """A few sentences, each a paragraph."""
     if single := saved.single:
         summary = _summary(saved, single)
-        notes = (requests_in_words(summary), losses_in_words(summary)) if single.shares else ()
+        about_shares = (requests_in_words, unmeasured_in_words, losses_in_words)
+        notes = [note(summary) for note in about_shares] if single.shares else []
         return [answer_in_words(summary), *filter(None, notes), *_truth(saved)]
     return [*_truth(saved), *_comparison(saved.results), *_decisions(saved.results)]
+
+
+def unmeasured_arms(saved: Saved) -> list[str]:
+    return unmeasured(_summary(saved, saved.single)) if saved.single else []
 
 
 def interval_note(saved: Saved) -> str | None:

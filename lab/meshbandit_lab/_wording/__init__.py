@@ -8,6 +8,8 @@ from meshbandit_lab._wording.answers import (
     number,
     policy_title,
     requests_in_words,
+    unmeasured,
+    unmeasured_in_words,
     weighted,
 )
 from meshbandit_lab._wording.progress import Show, progress_bar
@@ -22,5 +24,7 @@ __all__ = [
     "policy_title",
     "progress_bar",
     "requests_in_words",
+    "unmeasured",
+    "unmeasured_in_words",
     "weighted",
 ]

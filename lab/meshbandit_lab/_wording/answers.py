@@ -62,6 +62,28 @@ def requests_in_words(summary: dict[str, Any]) -> str:
     return f"{words}."
 
 
+def unmeasured(summary: dict[str, Any]) -> list[str]:
+    """The candidates whose estimates say nothing yet, and so are not shown.
+
+    An estimate from drawn arms divides each reward by its arm's share. After a few requests it can
+    be anywhere, and the interval of its gap is then wider than the range of the rewards.
+    """
+    gaps, (low, high) = summary.get("gaps"), summary["range"]
+    if summary["decided"] or not gaps:
+        return []
+    candidates, width = summary["candidates"], high - low
+    vague = [arm for arm, gap in gaps.items() if gap["high"] - gap["low"] > width]
+    rivals = [arm for arm in candidates if arm in vague]
+    return list(candidates) if len(rivals) == len(gaps) else rivals
+
+
+def unmeasured_in_words(summary: dict[str, Any]) -> str | None:
+    arms = unmeasured(summary)
+    if not arms or summary["best_arm"] in arms:  # Then the answer itself says so.
+        return None
+    return f"Too few requests have been counted to give a mean for {listing(arms, 8)}."
+
+
 def intervals_in_words(summary: dict[str, Any]) -> str | None:
     """Explains an interval that reaches below zero for an arm that was dropped."""
     gaps = summary["gaps"]
@@ -100,6 +122,9 @@ def answer_in_words(summary: dict[str, Any]) -> str:
         return f"{start}There is no answer yet: no arm has an estimate."
     scope = _scope(summary)
     if not summary["decided"]:
+        start += "The log ran out. " * bool(summary.get("ran_out"))
+        if arm in unmeasured(summary):
+            return f"{start}Undecided: too few requests have been counted to compare the arms."
         rivals = [each for each in summary["candidates"] if each != arm]
         has_intervals = summary["estimates"][arm]["low"] is not None or summary.get("shares")
         why = (
@@ -107,7 +132,6 @@ def answer_in_words(summary: dict[str, Any]) -> str:
             if has_intervals
             else f"{policy_title(summary['policy'])} certifies nothing"
         )
-        start += "The log ran out. " * bool(summary.get("ran_out"))
         return f"{start}Undecided: {arm} leads ({scope}), but is not certified; {why}."
     bound, tolerance = summary["error_bound"], summary["tolerance"]
     claim = (

@@ -63,6 +63,45 @@ def test_the_terminal_gives_the_same(result, capsys):
     assert f"{gap['low']:.4g} to {gap['high']:.4g}" in printed
 
 
+def shown(folder, capsys):
+    """What the terminal prints for a result, and its page."""
+    finish(json.loads((folder / "summary.json").read_text()), folder, as_json=False)
+    return capsys.readouterr().out, write_report(folder).read_text()
+
+
+def test_a_few_requests_name_no_leader_and_give_no_means(tmp_path, capsys):
+    table = means_file(tmp_path, [[0.6, 0.3], [0.5, 0.4]], ["big", "small"], ["a", "b"])
+    folder = simulated(tmp_path, means=table, policy="split", trials=1, horizon=4)
+    printed, page = shown(folder, capsys)
+    for text in (printed, section(page, "answer")):
+        assert "too few requests have been counted to compare" in text and " leads" not in text
+    assert len(re.findall(r"^[ab] +(-?[\d.]+ to [\d.]+ +)?50.0%", printed, re.MULTILINE)) == 2
+
+
+def test_an_arm_that_has_just_entered_has_no_mean_beside_those_that_have(tmp_path, capsys):
+    table = means_file(tmp_path, [[0.5] * 3] * 2, ["big", "small"], ["a", "b", "c"])
+    folder = simulated(tmp_path, means=table, policy="split", trials=1, horizon=2_000)
+    assert "Too few" not in shown(folder, capsys)[0]
+    summary = json.loads((folder / "summary.json").read_text())
+    (result,) = summary["results"]
+    arm = next(iter(result["gaps"]))
+    result["gaps"][arm] = {"mean": 0.4321, "low": -0.6, "high": 1.0}
+    result["estimates"][arm]["mean"] = 0.1234
+    (folder / "summary.json").write_text(json.dumps(summary))
+    printed, page = shown(folder, capsys)
+    for text in (printed, page):
+        assert f"{result['best_arm']} leads" in text and f"to give a mean for {arm}." in text
+    assert "0.1234" not in printed + section(page, "arms") and "0.4321" not in printed
+
+
+async def test_a_result_with_no_answer_says_where_its_requests_are(tmp_path, capsys):
+    async with live_mesh(tmp_path, weights="traffic", out=str(tmp_path)) as (coordinator, agents):
+        await eventually(lambda: sum(agents["north"].status()["shares"].values()) > 0)
+        agents["north"].choose()  # Its reward never comes, so its period stays open.
+        await command(coordinator, stop=True)
+    assert re.search(r"no answer.*\n0 requests counted, 1 ", shown(tmp_path, capsys)[0])
+
+
 async def test_a_private_result_has_its_gaps_and_none_of_the_sites_means(tmp_path):
     settings = {"weights": "traffic", "private": True, "reward_window": 0.2, "out": str(tmp_path)}
     async with live_mesh(tmp_path, **settings, topology="complete") as (coordinator, agents):
