@@ -32,7 +32,7 @@ def test_experiments_arms_and_sites_come_and_go(start, tmp_path):
             broken = {key: n for key, n in traffic.served.items() if key[2] == "broken"}
         mesh.command("arm", "add", "better")
 
-        assert mesh.command("site", "add", "new")["unreached"] == ["new"]
+        assert mesh.command("site", "add", "new")["unreached"] == []
         mesh.start_agent("new")
         until(lambda: mesh.is_linked("new"))
         traffic.sites.append("new")

@@ -63,9 +63,11 @@ class Context:
             yield
 
     def unreached(self, answered: set[int]) -> list[str]:
-        sites = enumerate(self.mesh.record.sites)
+        """An invited site has no agent yet, and a removed one owes no answer."""
         return [
-            site.name for n, site in sites if n not in answered and site.membership != "removed"
+            site.name
+            for number, site in enumerate(self.mesh.record.sites)
+            if number not in answered and site.membership not in ("invited", "removed")
         ]
 
     def wait_until_in_force(self) -> Steps[list[str]]:
