@@ -14,10 +14,10 @@ import pytest
 from support import DEADLINE_SECONDS, ROOT, free_port
 
 
-def follow(page, folder, ports=()):
+def follow(page, folder, ports=(), before=""):
     """The output of a page's commands, and their result. Its ports give way to free ones."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    free, text = {str(port): str(free_port()) for port in ports}, (ROOT / page).read_text()
+    free, text = {str(port): str(free_port()) for port in ports}, before + (ROOT / page).read_text()
     text = re.sub(r"\b\d{4}\b", lambda number: free.get(number[0], number[0]), text)
     for name, code in re.findall(r"as `([\w.]+)`:\n\n```python\n(.*?)```", text, re.DOTALL):
         (folder / name).write_text(code)
@@ -48,6 +48,14 @@ def test_the_live_page_ends_with_the_answer_that_it_shows(tmp_path):
     text, summary = follow("docs/live.md", tmp_path, [7400, 8001, 8002, 8003])
     assert '"arm":' in text and '"accepted":' in text
     assert (summary["best_arm"], summary["decided"], summary["warnings"]) == ("shipping", True, [])
+
+
+@pytest.mark.system
+def test_the_page_on_changes_follows_from_the_mesh_of_the_live_page(tmp_path):
+    start, _ = (ROOT / "docs/live.md").read_text().split("## Choose and reward")
+    text, summary = follow("docs/mesh.md", tmp_path, [7400, 8001, 8002, 8003], before=start)
+    assert '"accepted":true' in text and "Agents serve wallet from now on" in text
+    assert "no answer from" not in text and summary["status"] == "complete"
 
 
 def test_the_shops_certify_the_headline_that_only_one_prefers(tmp_path):

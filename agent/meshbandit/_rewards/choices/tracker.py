@@ -209,7 +209,7 @@ class ChoiceTracker:
             return self.reward(self.serial, value)
         chosen = self._state.keys.get(key)
         if chosen is None:
-            raise self._unknown(f"holds no choice for the key {key!r:.80}")
+            raise self._unknown(f"holds no choice for the key {key!r:.80} in this experiment")
         return self.reward(chosen.serial, value, chosen.is_tracked)
 
     def _unknown(self, what: str) -> UnknownChoiceError:
