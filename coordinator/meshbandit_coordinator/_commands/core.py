@@ -81,6 +81,9 @@ class CoordinatorCore:
         self.write_failure: RunError | None = None  # Why it could not be.
         self._context = Context(self.session, records, results, now)
         self._orders: dict[int, _Order] = {}
+        # By number, when a sender had its answer. A repeat that is still on its way must not be
+        # carried out again, since it could undo a later command.
+        self._received_at: dict[int, float] = {}
         self._chores: dict[object, Steps[None]] = {}
         self._write_at = now
 
@@ -113,17 +116,22 @@ class CoordinatorCore:
             self._resume_chores()
             self._resume_orders()
         session.tick(now, has_connections=has_connections)
-        for number, order in list(self._orders.items()):
-            if order.answer is not None and now - order.heard_at > _ANSWER_KEPT_SECONDS:
-                del self._orders[number]
+        self._forget_commands(before=now - _ANSWER_KEPT_SECONDS)
         changes = self._context.records.changes()
         effects = Effects(changes=changes, messages=agents.messages, notices=agents.notices)
         agents.messages, agents.notices = [], []
         return effects
 
+    def _forget_commands(self, *, before: float) -> None:
+        for number, order in list(self._orders.items()):
+            if order.answer is not None and order.heard_at < before:
+                del self._orders[number]
+        self._received_at = {number: at for number, at in self._received_at.items() if at >= before}
+
     def _take(self, command: AnyCommand, route: bytes, now: float) -> None:
-        if isinstance(command, Receipt):
-            self._orders.pop(command.number, None)
+        if isinstance(command, Receipt) and self._orders.pop(command.number, None):
+            self._received_at[command.number] = now
+        if isinstance(command, Receipt) or command.number in self._received_at:
             return
         order = self._orders.get(command.number)
         if order is None:

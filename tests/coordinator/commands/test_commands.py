@@ -372,3 +372,13 @@ def test_a_change_names_the_sites_whose_agents_are_too_old():
     answer = mesh.command(StartExperiment("second", TIE))
     assert "a newer agent at s2." in answer.reason
     assert list(mesh.hub.session.mesh.experiments) == ["default"]
+
+
+def test_a_late_repeat_of_a_command_does_not_undo_a_later_one():
+    mesh = Mesh()
+    mesh.command(AddSite("east"))
+    first, _ = mesh.operator.answers[-1]
+    mesh.command(RemoveSite("east"))
+    mesh.operator._send(first)
+    mesh.wait(10)
+    assert mesh.mesh.record.sites[-1].membership == "removed"
