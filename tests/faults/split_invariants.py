@@ -22,6 +22,11 @@ class SplitWatcher(Watcher):
         super().__init__()
         self.audits, self.counts = {}, Counter()
 
+    def restarted(self, site):
+        """Its periods are new objects, which its very first step may settle and let go of."""
+        super().restarted(site)
+        self.stored(site)
+
     def stored(self, site):
         for experiment in site.core.experiments or ():
             if experiment.host is not None and isinstance(experiment.host.learner, LiveLearner):
