@@ -47,6 +47,9 @@ class Uplink:
         dialler = Dialler(self._context, keys, server, limits.CONTROL_MESSAGE_BYTES, self._read)
         dialler.socket.routing_id = self._route  # Lets a restarted coordinator speak first.
         dialler.socket.immediate = True  # A status must not go stale in a queue.
+        # libzmq never closes a connection that brings data after a newer one has taken over its
+        # route (zeromq/libzmq#4407). So what a partition holds up is given up before the redial.
+        dialler.socket.tcp_maxrt = round(1_000 * _FIRST_REDIAL_SECONDS)
         dialler.watch(_FAILED | _NOT_ACCEPTED | zmq.EVENT_HANDSHAKE_SUCCEEDED, self._on_handshake)
         dialler.dial(self._endpoint, self._attempt)
         return dialler
