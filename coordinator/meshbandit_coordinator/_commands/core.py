@@ -129,9 +129,10 @@ class CoordinatorCore:
         self._received_at = {number: at for number, at in self._received_at.items() if at >= before}
 
     def _take(self, command: AnyCommand, route: bytes, now: float) -> None:
-        if isinstance(command, Receipt) and self._orders.pop(command.number, None):
+        if isinstance(command, Receipt):
+            self._orders.pop(command.number, None)
             self._received_at[command.number] = now
-        if isinstance(command, Receipt) or command.number in self._received_at:
+        if command.number in self._received_at:
             return
         order = self._orders.get(command.number)
         if order is None:

@@ -113,6 +113,15 @@ class Experiment:
             del record.epochs[:-_REMEMBERED_EPOCHS]
         self.assignments, self.failures = assignments, {}
         self._records.save(record)
+        self._trim_older_reports()
+
+    def _trim_older_reports(self) -> None:
+        """A site that has gone keeps its report for good, but only the newest history is shown."""
+        newest = max((each.steps for each in self.reports.values()), default=0)
+        for site, report in self.reports.items():
+            if report.steps < newest and report.findings and report.findings.history:
+                self.reports[site] = _without_history(report)
+                self._records.save_report(self.config.number, site, self.reports[site])
 
     def hear(self, site: int, report: Report) -> None:
         """Keep a site's report, unless one that came before it is newer."""
@@ -123,7 +132,8 @@ class Experiment:
 
     def set_aside_report(self, site: int) -> None:
         """A site has a new agent, which counts from zero. The old one's counts still count."""
-        self.record.former_reports.append((site, self.reports.pop(site, None)))
+        report = self.reports.pop(site, None)
+        self.record.former_reports.append((site, report and _without_history(report)))
         self._records.save(self.record)
         self._records.save_report(self.config.number, site, None)
 
@@ -197,3 +207,7 @@ class Experiment:
         is_reserved = self.config.may_evict and self.config.policy.delta is not None
         share = 1.0 if self.keeps_evidence else 0.5 ** (epoch.number + is_reserved)
         return lay_out(self._problem, self.config.policy, epoch, self._graph_of(epoch), share)
+
+
+def _without_history(report: Report) -> Report:
+    return replace(report, findings=report.findings and replace(report.findings, history=[]))
