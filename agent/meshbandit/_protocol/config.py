@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import Scale, limits
 from meshbandit._protocol.settings import PolicySettings
-from meshbandit._protocol.wire import Address, Count, Key, Moment, Unit
+from meshbandit._protocol.wire import Address, Count, Key, Moment, Total, Unit
 
 DEFAULT_EXPERIMENT = "default"
 DEFAULT_STICKY_SECONDS = 30 * 86_400.0
@@ -72,14 +72,14 @@ class Assignment(Struct, frozen=True):
 
     epoch: Count
     start_slot: Count
-    error_share: Unit
+    error_share: Annotated[float, Meta(ge=1e-150, le=1)]
     earlier_error: Unit  # The sum of the earlier epochs' error bounds.
     site: Count
     rank: Count  # Among this epoch's sites.
     agents: Count
     diameter: Count
-    lambda2: Unit
-    consensus_error: float
+    lambda2: Annotated[float, Meta(ge=0, lt=1)]
+    consensus_error: Total
     sends_to: list[Count]
     hears_from: list[Count]
     weights: list[float]  # The agent's own, then one for each of ``hears_from``.
@@ -90,6 +90,10 @@ class Assignment(Struct, frozen=True):
     listeners: list[Count]
     # The latest earlier epoch that has no member in this one, though one of its own may return.
     absent_epoch: Count | None = None
+
+    def __post_init__(self) -> None:
+        if self.weights and not (min(self.weights) >= 0 and abs(sum(self.weights) - 1) < 1e-9):
+            raise ValueError("the mixing weights must be numbers from 0 up that add up to 1")
 
     @property
     def neighbours(self) -> list[int]:

@@ -1,27 +1,30 @@
 """Which policy a run uses, and how it is set."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-import msgspec
+from msgspec import Meta, Struct
+
+from meshbandit._protocol.wire import Unit
 
 
-class PolicySettings(msgspec.Struct, frozen=True):
+class PolicySettings(Struct, frozen=True):
     """A policy spec with every default filled in. The scenario documents each setting."""
 
     name: str = "drrb"
-    delta: float | None = None
+    delta: Annotated[float, Meta(ge=1e-100, lt=1)] | None = None
     radius: Literal["paper", "tight"] = "paper"
     mixing: Literal["metropolis", "perron"] = "metropolis"
-    perron_beta: float | None = None
-    q: float | None = None
+    perron_beta: Unit | None = None
+    q: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     goal: Literal["reward", "decide"] = "reward"
-    tolerance: float = 0.0  # As a share of the range.
+    tolerance: Unit = 0.0  # As a share of the range.
     interval: Literal["variance", "bernoulli"] = "variance"
     options: dict[str, str] = {}  # The settings that are the policy's alone, as text.
-    period: float = 600.0  # The longest one, in seconds.
-    min_duration: float = 0.0  # In seconds.
-    watch: float = 0.0  # A share of the requests.
-    sigma: float | None = None  # Of Gaussian rewards, as a share of the range. None: bounded ones.
+    period: Annotated[float, Meta(gt=0, le=1e9)] = 600.0  # The longest one, in seconds.
+    min_duration: Annotated[float, Meta(ge=0, le=1e9)] = 0.0  # In seconds.
+    watch: Annotated[float, Meta(ge=0, le=0.5)] = 0.0  # A share of the requests.
+    # Of Gaussian rewards, as a share of the range. None: bounded ones.
+    sigma: Annotated[float, Meta(ge=1e-6, le=1e6)] | None = None
 
     @property
     def is_custom(self) -> bool:
