@@ -21,6 +21,7 @@ from meshbandit_coordinator._membership.topology import Topology
 from meshbandit_coordinator._scenario import Problem, require_private_graph
 
 _REMEMBERED_EPOCHS = 100  # Of a live experiment, which may see any number.
+_MOST_HALVINGS = 100  # Of an epoch's share of the error. After 1,075 it would be rounded to zero.
 
 
 class Experiment:
@@ -205,7 +206,8 @@ class Experiment:
     def _lay_out(self, epoch: Epoch) -> dict[int, Assignment]:
         # Each epoch that starts over gets half the error of the last. A given --delta covers all.
         is_reserved = self.config.may_evict and self.config.policy.delta is not None
-        share = 1.0 if self.keeps_evidence else 0.5 ** (epoch.number + is_reserved)
+        halvings = min(epoch.number + is_reserved, _MOST_HALVINGS)
+        share = 1.0 if self.keeps_evidence else 0.5**halvings
         return lay_out(self._problem, self.config.policy, epoch, self._graph_of(epoch), share)
 
 

@@ -395,3 +395,13 @@ def test_a_site_that_has_gone_leaves_its_counts_and_no_copy_of_the_history():
     assert not reports[3].findings.history
     summary = mesh.stop()
     assert summary["site_requests"]["s3"]["counted"] > 0 and len(summary["share_history"]) > 10
+
+
+@pytest.mark.parametrize("policy", ["tally", "drrb"])
+def test_a_policy_that_starts_over_still_learns_after_thousands_of_epochs(policy):
+    mesh = Mesh(policy)
+    mesh.mesh.experiments["default"].record.epochs[-1].number = 2_000
+    mesh.command(RemoveSite("s3"))
+    mesh.wait_for(lambda: mesh.sites[0].learner() and mesh.sites[0].learner().steps > 1)
+    assert mesh.sites[0].learner().host.assignment.epoch == 2_001
+    assert 0 < mesh.stop()["epochs"][-1]["error_bound"] < 1e-20
