@@ -47,6 +47,7 @@ def outcomes(path, value):
         ("1.assignments.0.error_share", 0.0),
         ("1.assignments.0.weights.0", 1.3),
         ("1.mesh.experiments.0.policy.delta", 0),
+        ("1.mesh.experiments.0.scale.minimize", True),
         ("1.data", lambda table: table[:-3]),
         ("6.evidence.comparisons.0.arms.1", 0),
         ("6.evidence.comparisons.0.table", lambda table: b"\xff" * len(table)),
@@ -56,6 +57,18 @@ def outcomes(path, value):
 )
 def test_a_message_whose_parts_disagree_is_refused(path, value):
     assert "refused" in outcomes(path, value)
+
+
+def test_an_experiment_cannot_change_its_meaning_under_an_older_revision():
+    def other_policy(revision):
+        def change(mesh):
+            mesh["experiments"][0]["policy"]["name"] = "drrb"
+            return mesh | {"revision": revision}
+
+        return lambda mesh: mesh and change(mesh)
+
+    for revision in (0, 1_000):
+        assert "refused" in outcomes("1.mesh", other_policy(revision))
 
 
 def test_a_neighbour_that_has_no_contact_is_no_error():

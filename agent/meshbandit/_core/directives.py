@@ -4,8 +4,6 @@ The schema checks each field alone. A site's learners rely on more, such as that
 they report is a neighbour, so a message that fails here is dropped before it changes anything.
 """
 
-from math import isfinite
-
 from meshbandit._base import limits, position_of
 from meshbandit._core.records import SiteRecord
 from meshbandit._protocol import Assigned, Assignment, ExperimentConfig, MeshConfig
@@ -40,8 +38,14 @@ def _continues(later: ExperimentConfig | None, earlier: ExperimentConfig) -> boo
     return (
         later is not None
         and later.arms[: len(earlier.arms)] == earlier.arms
-        and later.policy.name == earlier.policy.name
+        and _fixed_settings(later) == _fixed_settings(earlier)
     )
+
+
+def _fixed_settings(config: ExperimentConfig) -> tuple[object, ...]:
+    """Those without which what a site has stored would mean something else."""
+    policy = config.policy
+    return policy.name, policy.sigma, config.draw, config.scale, config.horizon, config.private
 
 
 def fits(assigned: Assigned, known: MeshConfig, record: SiteRecord) -> bool:
@@ -49,6 +53,7 @@ def fits(assigned: Assigned, known: MeshConfig, record: SiteRecord) -> bool:
     mesh, site = assigned.mesh or known, assigned.site
     return (
         mesh.run == known.run
+        and mesh.revision >= known.revision
         and (assigned.mesh is None or can_succeed(mesh, known))
         and max(site, *assigned.contacts, 0) < len(mesh.sites)
         and site not in assigned.contacts
@@ -70,6 +75,5 @@ def _is_linked(place: Assignment, assigned: Assigned, mesh: MeshConfig) -> bool:
         and {place.report_to, *place.listeners} <= {None, *receivers}
         and {place.verdict_from, *place.reporters} <= {None, *senders}
         and len(place.weights) in (0, 1 + len(senders))
-        and all(map(isfinite, [*place.weights, place.consensus_error]))
         and all(max(edge) < place.agents for edge in place.edges)
     )
