@@ -76,8 +76,12 @@ def _blaming_the_file(path: Path, format: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # openpyxl's, about styles and the like.
             yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
+    except MemoryError:
+        raise InputError(
+            f"{path}: reading it as {format} needs more memory than there is; it may be damaged"
+        ) from None
     except Exception as error:
         cause = ascii(str(error))[1:-1][:200]
         raise InputError(f"{path}: cannot be read as {format}: {cause}") from None

@@ -10,6 +10,7 @@ import sys
 import zipfile
 
 import openpyxl
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,8 +86,6 @@ def test_a_workbook_with_several_sheets_needs_a_choice(file):
 @pytest.mark.parametrize("index", [None, "region"])
 @pytest.mark.parametrize("suffix", ["parquet", "feather"])
 def test_a_data_frame_keeps_its_index_as_the_sites(tmp_path, suffix, index):
-    import pandas
-
     frame = pandas.DataFrame({"a": [0.1, 0.2], "b": [1, None], "c": [True, False]}, ["n", "s"])
     path = tmp_path / f"t.{suffix}"
     getattr(frame.astype({"a": "float32"}).rename_axis(index), f"to_{suffix}")(path)
@@ -216,3 +215,14 @@ def test_a_fault_far_down_is_named_by_its_line(file, monkeypatch, row):
     for fault, cause in [("n,a,x", "not a number"), ("n,a,1,1", "no column"), (",a,1", "no name")]:
         with pytest.raises(InputError, match=f"line {line}[,:].*{cause}"):
             read_rewards(file(text + fault + "\n" + row), UNIT)
+
+
+def test_a_damaged_size_in_a_feather_file_is_refused(tmp_path):
+    path, rows = tmp_path / "log.feather", 123
+    frame = pandas.DataFrame([{"site": "x", "arm": "a", "reward": 0.5}] * rows)
+    frame.to_feather(path, compression="lz4")
+    size, lz4_magic = (8 * rows).to_bytes(8, "little"), b"\x04\x22\x4d\x18"
+    huge = (2**62).to_bytes(8, "little")
+    path.write_bytes(path.read_bytes().replace(size + lz4_magic, huge + lz4_magic))
+    with pytest.raises(InputError, match="needs more memory than there is; it may be damaged"):
+        read_rewards(path, Scale())
