@@ -22,6 +22,7 @@ import msgspec
 from meshbandit._base import InputError, MeshbanditError, blame
 from meshbandit._frontends import measurers, serve_until_signal
 from meshbandit._masking import load_cryptography
+from meshbandit._policies import built_in
 from meshbandit._runtime import Agent, AgentOptions
 from meshbandit._system import prepare_output
 from meshbandit._transport import token_keys
@@ -80,9 +81,11 @@ def main(events: int) -> None:
 
 
 def _prepare(line: bytes) -> Launch:
+    """Load here whatever is loaded on first use, or every agent would have its own copy."""
     launch = msgspec.json.decode(line, type=Launch)
     token_keys(launch.token)
-    import numpy.random  # noqa: F401  (numpy loads it on first use, which would be in every agent)
+    built_in()
+    import numpy.random  # noqa: F401
 
     if launch.scenario.private:
         load_cryptography()
