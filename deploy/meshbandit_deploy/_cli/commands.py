@@ -38,6 +38,11 @@ def _common(version: Version = False) -> None:
     pass
 
 
+def _use_one_blas_thread() -> None:
+    """Call it before numpy is imported. OpenBLAS's idle threads spin, in every process."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def _problem(scenario: Path | None, settings: dict[str, Any], *, quiet: bool = False) -> "Problem":
     """Unless `quiet`, it says how the files were read."""
     from meshbandit_coordinator._scenario import load_problem
@@ -62,11 +67,11 @@ def run(
     **settings: Any,
 ) -> None:
     """Start a coordinator and one agent per site on this machine, and find the best arm."""
+    _use_one_blas_thread()
     from meshbandit_deploy._hosting import finish
 
     if image is not None and not docker:
         raise InputError("--image is used only with --docker")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, in every process.
     problem = _problem(scenario, settings)
     if docker:
         from meshbandit_deploy._docker import run_in_docker
@@ -115,6 +120,7 @@ app.command()(agent)
 @with_settings()
 def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) -> None:
     """Validate the inputs, describe the graph, and predict what each policy would cost."""
+    _use_one_blas_thread()
     from meshbandit_deploy._hosting import show_check
     from meshbandit_lab._simulation import describe
 

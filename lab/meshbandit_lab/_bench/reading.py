@@ -24,7 +24,8 @@ _SPELLINGS = {
     "quoted names": '"site-{0}","arm-{1}",{2:.4f}\r\n',
 }
 _ONLY_READ = """
-import sys
+import os, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As check sets it.
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 load_problem(load_scenario(None, {"rewards": sys.argv[1]}))
