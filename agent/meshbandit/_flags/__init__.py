@@ -10,14 +10,17 @@ from meshbandit._flags.declaration import (
     require_companions,
     settings_of,
 )
+from meshbandit._flags.tables import TEXT_SETTINGS, TableSettings
 
 __all__ = [
     "AGENT_FLAGS",
     "EVERY",
     "SOCKETS",
+    "TEXT_SETTINGS",
     "AgentFlags",
     "Setting",
     "SiteSettings",
+    "TableSettings",
     "about",
     "feed_of",
     "flag",

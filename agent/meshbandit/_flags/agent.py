@@ -2,37 +2,20 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from msgspec import Struct
+from typing import TYPE_CHECKING, Annotated
 
 from meshbandit._base import InputError
 from meshbandit._flags.declaration import SOCKETS, about, flag, require_companions, settings_of
+from meshbandit._flags.tables import TableSettings
 
 if TYPE_CHECKING:
     from meshbandit._protocol import Feed
 
 
 # fmt: off
-class SiteSettings(Struct, frozen=True, kw_only=True):
+class SiteSettings(TableSettings, frozen=True, kw_only=True):
     """The settings that mean the same in a scenario as on an agent's command line."""
 
-    columns: Annotated[list[str], about(
-        "Rewards", "SITE,ARM,REWARD", "The table's column names; without it, site,arm,reward. For"
-        " counts, SITE,ARM,SUCCESSES,TRIALS. For a table with a column per arm, only SITE.",
-        min_length=1, max_length=4)] | None = None
-    ignore: Annotated[list[str], about(
-        "Rewards", "NAME,...", "Columns, sites or arms of the table to leave out.")] | None = None
-    missing: Annotated[Literal["refuse", "skip"], about(
-        "Rewards", "ACTION", "refuse, or skip to leave out missing rewards, and arms that some"
-        " site lacks.")] = "refuse"
-    decimal: Annotated[Literal[".", ","], about(
-        "Rewards", "MARK", "The table's decimal mark, a point or a comma. The other then separates"
-        " thousands.")] | None = None
-    sheet: Annotated[str, about(
-        "Rewards", "NAME", "The sheet to read, in a workbook that has several.")] | None = None
-    encoding: Annotated[str, about(
-        "Rewards", "NAME", "Text encoding of tables and edge lists.")] = "utf-8"
     minimize: Annotated[bool, about(
         "Rewards", None, "Smaller rewards are better, as with latency.", in_join=True)] = False
     clip: Annotated[bool, about(
@@ -150,9 +133,7 @@ _FEEDS: dict[str, "Feed"] = {
     "http": "live",
 }
 _ONLY_WITH = {
-    **dict.fromkeys(
-        ("columns", "ignore", "missing", "decimal", "sheet", "encoding"), ("rewards", "counts")
-    ),
+    **dict.fromkeys(TableSettings.__struct_fields__, ("rewards", "counts")),
     "pull_timeout": ("pull", "exec"),
     "pull_retries": ("pull", "exec"),
     "skip_failing_arms": ("pull", "exec"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from meshbandit._base import InputError, Scale, blame, canonical, limits, listing
 from meshbandit._files import Reading, case_twins
-from meshbandit._flags import require_companions
+from meshbandit._flags import TEXT_SETTINGS, TableSettings, require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import Drift, built_in
 from meshbandit._protocol import Draw, PolicySettings
@@ -30,7 +30,7 @@ _ONLY_FOR = {
     "gap": ("built-in",),
     "heterogeneity": ("built-in",),
     "noise": ("built-in", "means"),
-    **dict.fromkeys(("columns", "ignore", "missing", "decimal", "sheet"), TABLES),
+    **{name: TABLES for name in TableSettings.__struct_fields__ if name not in TEXT_SETTINGS},
     "replay": ("rewards", "counts", "arm_names"),
     "range": ("means", "rewards", "arm_names"),
     "clip": ("means", "rewards", "arm_names"),
