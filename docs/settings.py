@@ -28,6 +28,7 @@ as keywords, with underscores.
 
 def row(setting: Setting, last: str) -> str:
     usage = " ".join(filter(None, [flag(setting.name), setting.value]))
+    usage += f"`, `{flag(f'no_{setting.name}')}" if setting.has_no else ""
     return f"| `{usage}` | {setting.text} | {setting.default_text} | {last} |\n"
 
 

@@ -18,7 +18,7 @@ from meshbandit._base import (
 if TYPE_CHECKING:
     from meshbandit._frontends import Choice, LiveAgent, join, join_sync
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Choice",

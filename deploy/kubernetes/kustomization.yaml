@@ -11,7 +11,7 @@ resources:
 images:
   - name: meshbandit
     newName: meshbandit  # Where you pushed the image that deploy/Dockerfile builds.
-    newTag: 0.2.0
+    newTag: 0.3.0
 replicas:
   - name: meshbandit-agent
     count: 8

@@ -18,7 +18,7 @@ from meshbandit._protocol import (
     Contact,
     Receipt,
     Working,
-    pack_request,
+    pack,
     unpack_reply,
 )
 from meshbandit._runtime import AgentOptions
@@ -244,7 +244,7 @@ class Operator:
 
     def order(self, command, on_answer=lambda answer: None):
         number = next(self._numbers)
-        self.waiting[number] = replace(command, number=number, protocol=VERSION), on_answer
+        self.waiting[number] = replace(command, number=number), on_answer
         self._send(self.waiting[number][0])
 
     def step(self):
@@ -252,7 +252,7 @@ class Operator:
             self._send(command)
 
     def _send(self, command):
-        self.world.send(self, self.world.hub, pack_request(command), b"%d" % command.number)
+        self.world.send(self, self.world.hub, pack(command), b"%d" % command.number)
 
     def receive(self, sender, key, data, number):
         answer = unpack_reply(data)

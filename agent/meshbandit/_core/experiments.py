@@ -76,9 +76,8 @@ class Experiments:
             try:
                 envelope = open_envelope(data, run, sender)
                 if not envelope.sequence and (body := read_body(envelope, UNNUMBERED)) is not None:
-                    heartbeat = self.links.read(sender, envelope, body)
-                    self._hear(sender, heartbeat, now)
-                    heartbeats.append(heartbeat)
+                    self._hear(sender, body, now)
+                    heartbeats.append(body)
                 elif host := self._host(envelope.experiment, envelope.epoch, sender):
                     self._touched[self.by_number[envelope.experiment]] = None
                     host.channel_set.receive(host.channels[sender], envelope)

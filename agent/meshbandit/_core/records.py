@@ -1,9 +1,11 @@
 """What an agent journals about itself. Each experiment's parts start with its number."""
 
+from typing import Any
+
 import msgspec
 
 from meshbandit._base import InputError, canonical
-from meshbandit._protocol import Assignment, Contact, Feed, Membership, MeshConfig, version1
+from meshbandit._protocol import Assignment, Contact, Feed, Membership, MeshConfig
 from meshbandit._state import Schema, Stored, read_part, resuming
 
 SITE_PART, TABLE_PART = "site", "data"
@@ -38,7 +40,7 @@ class _Format1Record(Schema):
     contact: Contact
     feed: Feed
     site: str | None
-    terms: version1.Fields | None
+    terms: dict[str, Any] | None
     place: Assignment | None
     contacts: dict[int, Contact]
     acknowledged: bool
@@ -85,7 +87,9 @@ def _upgrade(old: _Format1Record) -> SiteRecord:
     record = SiteRecord(old.secret, old.contact, old.feed, old.site)
     record.contacts, record.acknowledged = old.contacts, old.acknowledged
     if old.terms is not None:
-        record.mesh = msgspec.convert(version1.mesh_of(old.terms), MeshConfig)
+        # The terms held the settings of the mesh and of its one experiment side by side.
+        terms = old.terms | {"is_live": old.terms["horizon"] is None, "experiments": [old.terms]}
+        record.mesh = msgspec.convert(terms, MeshConfig)
     if old.place is not None:
         record.site, record.revision = old.place.site, old.place.epoch
     return record

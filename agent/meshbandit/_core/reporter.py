@@ -80,12 +80,10 @@ class Reporter:
 
 
 def _reports(experiments: Experiments) -> dict[int, Report]:
-    # A coordinator of version 1, which has no revisions, refuses a report from before the start.
-    takes_all = experiments.mesh.revision > 0
     return {
         each.config.number: each.report_for_coordinator()
         for each in experiments
         if each.host is not None
-        or (takes_all and each.tracker is not None and each.tracker.serial > 0)
-        or (each.phase is Phase.CLOSED and takes_all)
+        or (each.tracker is not None and each.tracker.serial > 0)
+        or each.phase is Phase.CLOSED
     }

@@ -27,7 +27,7 @@ from meshbandit._protocol import (
     StatusRequest,
     Waiting,
     encode,
-    pack_request,
+    pack,
 )
 from meshbandit._state import Changes, Notice, Stored, resuming
 
@@ -321,4 +321,4 @@ class SiteCore:
         elif not self.reporter.is_due(experiments, now):
             return
         status = self.reporter.status(experiments, len(self._equipment.table), now, leaving)
-        effects.messages.append((COORDINATOR, pack_request(status)))
+        effects.messages.append((COORDINATOR, pack(status)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from meshbandit._base import InputError
 from meshbandit._flags.declaration import SOCKETS, about, flag, require_companions, settings_of
@@ -19,8 +19,9 @@ class SiteSettings(TableSettings, frozen=True, kw_only=True):
     minimize: Annotated[bool, about(
         "Rewards", None, "Smaller rewards are better, as with latency.", in_join=True)] = False
     clip: Annotated[bool, about(
-        "Rewards", None, "Move rewards outside the range to its ends, and count them.",
-        in_join=True)] = False
+        "Rewards", None, "Move a value outside the range to its nearer end, or refuse it. Without"
+        " either, live and measured values are clipped, and a table is refused.",
+        in_join=True, has_no=True)] | None = None
     pull: Annotated[str, about(
         "Rewards", "MODULE:FUNCTION", "Measure arms by calling function(site, arm).",
         ("run",))] | None = None
@@ -37,8 +38,9 @@ class SiteSettings(TableSettings, frozen=True, kw_only=True):
         ("run",))] = False
 
     durable: Annotated[bool, about(
-        "Recovery", None, "Sync every journal write to disk: slower, but survives a power cut.",
-        SOCKETS, in_join=True)] = False
+        "Recovery", None, "Sync the journal to disk before any answer, to survive a power cut. On"
+        " for a sidecar and a live coordinator. An agent inside an application otherwise syncs"
+        " every second, and before it sends.", SOCKETS, in_join=True, has_no=True)] | None = None
     trace: Annotated[bool, about(
         "Run", None, "Each agent logs the messages it sends, as JSON lines.", SOCKETS,
         in_join=True)] = False
@@ -96,8 +98,9 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
         in_join=True)] | None = None
 
     state: Annotated[Path, about(
-        "Recovery", "DIR", "Keep a journal here, so that the agent can crash and resume.",
-        in_join=True)] | None = None
+        "Recovery", "DIR", "Keep a journal here, so that the agent can crash and resume. When"
+        " live, a folder for the mesh and site under XDG_STATE_HOME unless given.",
+        in_join=True, has_no=True)] | Literal[""] | None = None
 
     private: Annotated[bool, about(
         "Run", None, "Take part only in private experiments, whatever the coordinator says.",
@@ -113,8 +116,8 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
             raise InputError(
                 "--outbound-only listens nowhere, so it takes no --bind or --advertise"
             )
-        if self.durable and self.state is None:
-            raise InputError("--durable needs --state")
+        if self.durable and self.state == "":
+            raise InputError("--durable needs a journal, so it takes no --no-state")
         for name, path in (("rewards", self.rewards), ("counts", self.counts)):
             if path is not None and self.site is None:
                 raise InputError(f"--{name} needs --site, to say whose data it is")

@@ -25,10 +25,12 @@ def about(
     commands: tuple[str, ...] = EVERY,
     *,
     in_join: bool = False,
+    has_no: bool = False,
     **bounds: Any,
 ) -> msgspec.Meta:
     """Describe a field. The arguments are those of ``Setting``, and then msgspec's constraints."""
-    extra = {"group": group, "value": value, "commands": commands, "in_join": in_join}
+    extra: dict[str, object] = {"group": group, "value": value, "commands": commands}
+    extra |= {"in_join": in_join, "has_no": has_no}
     return msgspec.Meta(description=text, extra=extra, **bounds)
 
 
@@ -46,6 +48,7 @@ class Setting:
     value: str | None
     commands: tuple[str, ...]
     in_join: bool  # Whether ``meshbandit.join`` takes it as a keyword.
+    has_no: bool  # Whether ``--no-NAME`` turns it off. A switch is then False, others "".
 
     @property
     def kind(self) -> Any:
@@ -74,6 +77,8 @@ class Setting:
 
     def convert(self, value: Any, place: str) -> Any:
         """Check a value, which may be text as typed. ``place`` starts any message."""
+        if value is False and self.has_no:
+            return False if self.value is None else ""
         if isinstance(value, Path):
             value = str(value)
         elif hasattr(value, "tolist"):  # A number or array of numpy's, as notebooks make them.

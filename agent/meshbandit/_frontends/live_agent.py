@@ -60,7 +60,7 @@ class Run:
         experiments = agent.core.experiments
         assert experiments is not None
         self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.by_number
-        self.is_stored = agent.options.state is not None
+        self.is_stored = bool(agent.options.state)
 
     def find(self, name: str | None) -> Experiment:
         try:

@@ -77,10 +77,10 @@ class ChannelSet:
             if not due:
                 if not channel.owes_acknowledgement:
                     continue
-                packets.append((site, pack(site, experiment, epoch, 0, consumed, None)))
+                packets.append((site, pack(experiment, epoch, 0, consumed, None)))
                 counts.acknowledgements += 1
             while due:  # They are the last of the outbox.
                 sequence, body = channel.delivered + len(outbox) - due + 1, outbox[-due]
-                packets.append((site, pack(site, experiment, epoch, sequence, consumed, body)))
+                packets.append((site, pack(experiment, epoch, sequence, consumed, body)))
                 due -= 1
             channel.fresh, channel.told, channel.owes_acknowledgement = 0, consumed, False

@@ -13,10 +13,8 @@ from meshbandit._protocol import (
     VERSION,
     ChannelState,
     Contact,
-    Envelope,
     Heartbeat,
     Released,
-    Signal,
     encode,
 )
 
@@ -58,28 +56,10 @@ class PeerLinks:
             if known is None or known.contact.key != contact.key:
                 self.neighbours[site] = Neighbour(contact, now, now)
                 self.owes_heartbeats = True
-            elif contact.incarnation > known.contact.incarnation or (
-                contact.incarnation == known.contact.incarnation
-                and contact.protocol > known.contact.protocol
-            ):
+            elif contact.incarnation > known.contact.incarnation:
                 known.contact = contact
                 self.greet([site])
         self._publish_contacts()
-
-    def read(self, site: int, envelope: Envelope, body: Heartbeat | Signal) -> Heartbeat:
-        """A heartbeat in the newest version's form."""
-        if isinstance(body, Heartbeat):
-            return body
-        contact = replace(self.contacts[site], address=body.address, incarnation=body.incarnation)
-        state = ChannelState(
-            envelope.epoch,
-            envelope.acknowledged,
-            body.sent,
-            body.delivered,
-            body.finished,
-            body.blocker,
-        )
-        return Heartbeat(body.ask, contact, {0: state})
 
     def hear(self, site: int, heartbeat: Heartbeat, now: float, *, is_in_step: bool) -> None:
         """Note what a heartbeat says of its sender. One out of step counts as silent."""
@@ -119,11 +99,8 @@ class PeerLinks:
         return [site for site, each in self.neighbours.items() if now - each.heard_at > seconds]
 
     def pack(
-        self, site: int, experiment: int, epoch: int, sequence: int, acknowledged: int, body: object
+        self, experiment: int, epoch: int, sequence: int, acknowledged: int, body: object
     ) -> bytes:
-        """An envelope in the newest version that both ends speak."""
-        if self.contacts[site].protocol == 1 and experiment == 0:
-            return encode((1, self.run, epoch, self.site, sequence, acknowledged, body))
         return encode(
             (VERSION, self.run, epoch, self.site, sequence, acknowledged, body, experiment)
         )
@@ -140,21 +117,9 @@ class PeerLinks:
             if not neighbour.owes_heartbeat:
                 continue
             neighbour.owes_heartbeat, states = False, states_for(site)
-            if neighbour.contact.protocol > 1:
-                twin = neighbour.sightings.twin_of(neighbour.contact)
-                beat = Heartbeat(neighbour.asks and released is None, own, states, twin, released)
-                packets.append((site, self.pack(site, 0, 0, 0, 0, beat)))
-            elif (state := states.get(0)) is not None:
-                signal = Signal(
-                    neighbour.asks,
-                    own.incarnation,
-                    own.address,
-                    state.sent,
-                    state.delivered,
-                    state.finished,
-                    state.blocker,
-                )
-                packets.append((site, self.pack(site, 0, state.epoch, 0, state.consumed, signal)))
+            twin = neighbour.sightings.twin_of(neighbour.contact)
+            beat = Heartbeat(neighbour.asks and released is None, own, states, twin, released)
+            packets.append((site, self.pack(0, 0, 0, 0, beat)))
         return packets
 
     def _publish_contacts(self) -> None:

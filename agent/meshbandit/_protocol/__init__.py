@@ -1,12 +1,9 @@
 """The messages between neighbours and with the coordinator, and the settings that they carry."""
 
-from meshbandit._protocol import version1
 from meshbandit._protocol.codec import (
     Reply,
     Request,
-    pack_refusal,
-    pack_reply,
-    pack_request,
+    pack,
     unpack_reply,
     unpack_request,
 )
@@ -66,7 +63,6 @@ from meshbandit._protocol.reports import (
     Standing,
 )
 from meshbandit._protocol.settings import PolicySettings
-from meshbandit._protocol.version1 import Signal
 from meshbandit._protocol.wire import (
     VERSION,
     Body,
@@ -74,6 +70,7 @@ from meshbandit._protocol.wire import (
     Estimates,
     Key,
     Moment,
+    OtherProtocolError,
     Slot,
     Totals,
     Verdict,
@@ -117,6 +114,7 @@ __all__ = [
     "MeshConfig",
     "MessageCounts",
     "Moment",
+    "OtherProtocolError",
     "PolicySettings",
     "Receipt",
     "Refused",
@@ -128,7 +126,6 @@ __all__ = [
     "RetireArm",
     "RewardChange",
     "RewardCounts",
-    "Signal",
     "SiteFindings",
     "Slot",
     "Standing",
@@ -141,12 +138,9 @@ __all__ = [
     "Working",
     "encode",
     "open_envelope",
-    "pack_refusal",
-    "pack_reply",
-    "pack_request",
+    "pack",
     "read_body",
     "round_type",
     "unpack_reply",
     "unpack_request",
-    "version1",
 ]

@@ -11,7 +11,6 @@ class Command(Struct, kw_only=True):
     """Base of all commands. One is sent again and again until it is answered."""
 
     number: Count = 0  # Drawn at random, and the same in each repeat.
-    protocol: Count = 1  # The newest version that the sender speaks.
 
 
 class Collect(Command, tag="Command"):

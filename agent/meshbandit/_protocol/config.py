@@ -50,7 +50,7 @@ class MeshConfig(Struct, frozen=True):
     sites: Annotated[list[str], Meta(max_length=limits.SOCKET_AGENTS)]
     is_live: bool
     experiments: Annotated[list[ExperimentConfig], Meta(max_length=limits.EXPERIMENTS)]
-    revision: Count = 0  # Goes up with every change. Version 1 of the protocol has none.
+    revision: Count = 0  # Goes up with every change.
     patience_seconds: Annotated[float, Meta(gt=0)] = 60.0
     trace: bool = False
     durable: bool = False  # Every agent syncs its writes, as if it had been given --durable.
@@ -62,7 +62,7 @@ class Contact(Struct, frozen=True):
     key: Key
     address: Address | None
     incarnation: Count  # Goes up with each start and each move, so a stale address never wins.
-    protocol: Annotated[int, Meta(ge=1, le=2**16)] = 1  # The newest version that it speaks.
+    protocol: Annotated[int, Meta(ge=1, le=2**16)] = 1  # The version that it speaks.
     started_at: Moment = 0.0  # Tells two processes of one site apart.
     younger_twin: Moment | None = None  # When another process of this site was started.
 

@@ -8,8 +8,14 @@ from msgspec import Struct
 from meshbandit._base import PeerError
 from meshbandit._protocol.config import Contact
 from meshbandit._protocol.control import Released
-from meshbandit._protocol.version1 import Signal
-from meshbandit._protocol.wire import MALFORMED, VERSION, Body, Count, check_version
+from meshbandit._protocol.wire import (
+    MALFORMED,
+    VERSION,
+    Body,
+    Count,
+    OtherProtocolError,
+    check_version,
+)
 
 encode = msgspec.msgpack.Encoder().encode
 
@@ -24,7 +30,7 @@ class Envelope(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
     sequence: Count
     acknowledged: Count  # The highest number that the sender has used and stored.
     body: msgspec.Raw
-    experiment: Count = 0  # Version 1 has only that one, and leaves the field out.
+    experiment: Count
 
 
 class ChannelState(Struct, array_like=True, forbid_unknown_fields=True):
@@ -49,7 +55,7 @@ class Heartbeat(Body, tag="heartbeat"):
 
 
 _ENVELOPES = msgspec.msgpack.Decoder(Envelope)
-UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | Signal | None)
+UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | None)
 
 
 def open_envelope(data: bytes, run: str, sender: int) -> Envelope:
@@ -59,8 +65,8 @@ def open_envelope(data: bytes, run: str, sender: int) -> Envelope:
     except MALFORMED as error:
         check_version(data)
         raise _malformed(error) from None
-    if not 1 <= envelope.version <= VERSION:
-        check_version(data)
+    if envelope.version != VERSION:
+        raise OtherProtocolError(envelope.version)
     if envelope.run != run:
         raise PeerError(f"message of another run, {envelope.run[:32]!r}")
     if envelope.sender != sender:

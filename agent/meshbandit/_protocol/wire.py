@@ -8,8 +8,8 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import PeerError, limits
 
-VERSION = 2
-"""The newest version of the protocol. Two processes use the newest that both of them speak."""
+VERSION = 3
+"""The version of the protocol. Processes of different versions refuse each other's messages."""
 
 MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -83,8 +83,19 @@ def round_type(fields: Mapping[str, tuple[float, float]]) -> type[Body]:
     return msgspec.defstruct("Round", specs, bases=(Body,), tag="round")  # type: ignore[return-value]
 
 
+class OtherProtocolError(PeerError):
+    """A message is from another release. Its sender is alive, and must not be taken for lost."""
+
+    def __init__(self, version: int) -> None:
+        super().__init__(
+            f"message of protocol version {version}, and this release speaks {VERSION}; learning"
+            " goes on when all processes run one release"
+        )
+        self.version = version
+
+
 class _Head(Struct, array_like=True):
-    version: int
+    version: Annotated[int, Meta(ge=1, le=2**16)]
 
 
 def check_version(data: bytes) -> None:
@@ -93,5 +104,5 @@ def check_version(data: bytes) -> None:
         version = msgspec.msgpack.decode(data, type=_Head).version
     except (msgspec.DecodeError, RecursionError):
         return
-    if not 1 <= version <= VERSION:
-        raise PeerError(f"message of protocol version {version}; this release has 1 to {VERSION}")
+    if version != VERSION:
+        raise OtherProtocolError(version)

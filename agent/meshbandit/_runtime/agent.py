@@ -65,7 +65,7 @@ class Agent:
         self._resources = ExitStack()
         self._journal: Journal | None = None
         self._decision_log: DecisionLog | None = None
-        self._is_durable = options.durable
+        self._is_durable = bool(options.durable)
         self._is_running = self._is_scheduled = False
         self._uncommitted: set[int] | None = None  # The experiments of an open batch.
         self._farewell_ms = 0  # How long the last packets to neighbours may take to leave.
@@ -84,9 +84,9 @@ class Agent:
     async def _open(self) -> None:
         options, resources, stored = self.options, self._resources, None
         if options.decision_log is not None:
-            self._decision_log = DecisionLog(options.decision_log, durable=options.durable)
-        if options.state is not None:
-            self._journal = Journal(options.state, "agent", durable=options.durable)
+            self._decision_log = DecisionLog(options.decision_log, durable=self._is_durable)
+        if options.state:
+            self._journal = Journal(options.state, "agent", durable=self._is_durable)
             resources.callback(self._journal.close)
             stored = self._journal.stored
         earlier = read_record(stored or Stored(), options.site, options.feed, options.state)

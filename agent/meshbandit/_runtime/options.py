@@ -68,7 +68,7 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
             default_reward=terms.default_reward if is_live else None,
             sticky_seconds=terms.sticky_seconds,
             keeps_log=self.decision_log is not None,
-            journalled=self.state is not None,
+            journalled=bool(self.state),
         )
 
     def _check_rewards(self, scale: Scale) -> None:

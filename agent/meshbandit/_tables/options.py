@@ -27,5 +27,5 @@ class TableOptions:
             decimal=settings.decimal,
             sheet=settings.sheet,
             encoding=settings.encoding,
-            clip=settings.clip,
+            clip=bool(settings.clip),
         )

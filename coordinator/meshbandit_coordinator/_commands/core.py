@@ -15,6 +15,7 @@ from meshbandit._protocol import (
     Done,
     EndExperiment,
     ListExperiments,
+    OtherProtocolError,
     Receipt,
     Refused,
     RemoveSite,
@@ -22,8 +23,7 @@ from meshbandit._protocol import (
     StartExperiment,
     Status,
     Working,
-    pack_refusal,
-    pack_reply,
+    pack,
     unpack_request,
 )
 from meshbandit._state import Effects, Notice, resuming
@@ -108,10 +108,15 @@ class CoordinatorCore:
                     self._take(request, route, now)
                 else:
                     refusal = Refused(_NEEDS_OPERATOR, bad_input=True)
-                    agents.messages.append((route, pack_reply(refusal, request.protocol)))
+                    agents.messages.append((route, pack(refusal)))
             except PeerError as error:
-                agents.notices.append(Notice(f"refused a request: {error}", "request"))
-                agents.messages.append((route, pack_refusal(str(error))))
+                site = agents.name_at(route)
+                if isinstance(error, OtherProtocolError):
+                    agents.hear_other_protocol(route, error.version)
+                sender = f" from {site}" if site else ""
+                text = f"refused a request{sender}: {error}"
+                agents.notices.append(Notice(text, ("request", site)))
+                agents.messages.append((route, pack(Refused(str(error), bad_input=False))))
         if not session.is_ending:
             self._resume_chores()
             self._resume_orders()
@@ -145,14 +150,12 @@ class CoordinatorCore:
             else:
                 order.steps = _HANDLERS[type(command)](self._context, command)
         order.heard_at = now
-        if command.protocol > 1:
-            self._send(order, Working())
+        self._send(order, Working())
         if order.answer is not None:
             self._send(order, order.answer)
 
     def _send(self, order: _Order, reply: Working | Done | Collected | Refused) -> None:
-        data = pack_reply(reply, order.command.protocol)
-        self.session.agents.messages.append((order.route, data))
+        self.session.agents.messages.append((order.route, pack(reply)))
 
     def _answer(self, order: _Order, answer: Done | Collected | Refused) -> None:
         order.answer, order.steps = answer, None

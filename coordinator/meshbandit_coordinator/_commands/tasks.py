@@ -8,8 +8,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from meshbandit._base import InputError, RunError, limits, listing, suggestion
-from meshbandit._protocol import DEFAULT_EXPERIMENT, VERSION, Collected
+from meshbandit._base import InputError, RunError, limits, suggestion
+from meshbandit._protocol import DEFAULT_EXPERIMENT, Collected
 from meshbandit_coordinator._membership import Experiment, Mesh, Outcome, Records
 from meshbandit_coordinator._session import PATIENT_POLL_SECONDS, Session, StatusPoll
 
@@ -85,7 +85,7 @@ class Context:
             yield
 
     def require_changeable(self) -> Steps[None]:
-        """Only a live mesh can change, and only once all its agents understand changes."""
+        """Only a live mesh can change."""
         if self.session.ends_when_finished:
             raise InputError(
                 "only a mesh that `meshbandit coordinator --live` began can be changed"
@@ -95,17 +95,6 @@ class Context:
             yield from self.poll()
         if agents.rollback is not None:
             raise RunError(agents.rollback)
-        if self._old_sites():  # They may have been upgraded since they last spoke.
-            yield from self.poll(self._old_sites())
-        if old := sorted(self._old_sites()):
-            raise RunError(
-                f"this command needs a newer agent at {listing(map(self.mesh.name_of, old))}."
-                " Upgrade each, and start it again with the same --state. Nothing was changed"
-            )
-
-    def _old_sites(self) -> set[int]:
-        agents, present = self.session.agents.reachable(), self.mesh.present()
-        return {n for n, each in agents.items() if n in present and each.contact.protocol < VERSION}
 
     def experiment(self, name: str | None) -> Experiment:
         name, known = DEFAULT_EXPERIMENT if name is None else name, self.mesh.experiments

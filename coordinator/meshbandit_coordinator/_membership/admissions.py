@@ -1,7 +1,7 @@
 """Which agents have joined, and which site each one serves."""
 
 from meshbandit._base import listing, suggestion
-from meshbandit._protocol import VERSION, Refused, Status, version1
+from meshbandit._protocol import Refused, Status
 from meshbandit_coordinator._membership.mesh import Mesh
 from meshbandit_coordinator._membership.records import AgentRecord
 
@@ -33,8 +33,6 @@ class Admissions:
     def objection(self, status: Status) -> Refused | None:
         """Why an agent that has not been admitted cannot be."""
         reason = self._site_objection(status.site) or self._feed_objection(status)
-        if not reason and status.contact.protocol < VERSION and self._needs_newest_version():
-            reason = "this mesh uses features that the agent's release lacks; upgrade the agent"
         return Refused(reason, bad_input=True) if reason else None
 
     def _site_objection(self, name: str | None) -> str:
@@ -79,11 +77,6 @@ class Admissions:
                 "the coordinator has no rewards: start the agent with --rewards, --pull or --exec"
             )
         return ""
-
-    def _needs_newest_version(self) -> bool:
-        mesh = self._mesh
-        configs = mesh.config.experiments
-        return mesh.record.has_started or len(configs) != 1 or not version1.can_follow(configs[0])
 
     def admit(self, status: Status, site: int | None) -> AgentRecord:
         """Any earlier agent of the site is forgotten."""

@@ -25,7 +25,7 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         seed=scenario.seed,
         scale=problem.scale,
         draw=problem.draw,
-        clip=scenario.clip,
+        clip=bool(scenario.clip),
         reward_window_seconds=scenario.reward_window,
         default_reward=scenario.default_reward,
         sticky_seconds=scenario.sticky_for or DEFAULT_STICKY_SECONDS,

@@ -75,7 +75,7 @@ class Mesh:
             is_live=scenario.live,
             patience_seconds=scenario.patience,
             trace=scenario.trace,
-            durable=scenario.durable,
+            durable=bool(scenario.durable),
             experiments=[each.config for each in self.experiments.values()],
         )
 

@@ -42,7 +42,6 @@ _ONLY_FOR = {
     "exec": ("arm_names",),
 }
 _ONLY_WITH = {
-    "durable": ("state",),
     "reward_window": ("live",),
     "default_reward": ("live",),
     "sticky_for": ("live",),
@@ -202,6 +201,8 @@ def _check_settings(scenario: Scenario) -> None:
             ]
             raise InputError(f"{flag(name)} is used only with {' or '.join(names)}")
     require_companions(given, _ONLY_WITH)
+    if scenario.durable and not (scenario.state or (scenario.live and scenario.state is None)):
+        raise InputError("--durable is used only with --state")
     if scenario.live and "horizon" in given:
         raise InputError("a live run has no --horizon; end it with meshbandit stop")
 

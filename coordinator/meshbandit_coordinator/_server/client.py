@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from meshbandit._base import InputError, MeshbanditError, RunError
 from meshbandit._protocol import (
-    VERSION,
     AnyCommand,
     Collected,
     Done,
@@ -16,7 +15,7 @@ from meshbandit._protocol import (
     Refused,
     Reply,
     Working,
-    pack_request,
+    pack,
 )
 from meshbandit._system import now
 from meshbandit._transport import Credentials, Endpoint, Uplink, new_context
@@ -31,7 +30,7 @@ async def send_command(
     """Repeat a command until it is answered, also across a restart of the coordinator."""
     if not timeout_seconds > 0:
         raise InputError("--timeout must be above 0 seconds")
-    command = replace(command, number=secrets.randbits(62), protocol=VERSION)
+    command = replace(command, number=secrets.randbits(62))
     answer: asyncio.Future[Collected | Done] = asyncio.get_running_loop().create_future()
     is_accepted = False
 
@@ -41,7 +40,7 @@ async def send_command(
         if answer.done():
             return
         if event is None:
-            uplink.send(pack_request(command), now())
+            uplink.send(pack(command), now())
         elif isinstance(event, Collected | Done):
             answer.set_result(event)
         elif isinstance(event, Refused):
@@ -57,17 +56,15 @@ async def send_command(
         while not answer.done():
             if now() > deadline:
                 raise _timeout(hub, timeout_seconds, is_accepted)
-            uplink.send(pack_request(command), now())
+            uplink.send(pack(command), now())
             await asyncio.wait([answer], timeout=_REPEAT_SECONDS)
         if is_accepted:
-            uplink.send(pack_request(Receipt(number=command.number, protocol=VERSION)), now())
+            uplink.send(pack(Receipt(number=command.number)), now())
             uplink.close(_RECEIPT_MS)
         return answer.result()
 
 
 def _error_of(refused: Refused) -> MeshbanditError:
-    if refused.reason.startswith("message of wire version"):  # As release 0.1 words it.
-        return RunError("this command needs a newer coordinator; upgrade it first")
     return (InputError if refused.bad_input else RunError)(refused.reason)
 
 

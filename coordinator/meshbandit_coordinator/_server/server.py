@@ -83,9 +83,9 @@ class Coordinator:
 
     def _open_journal(self, resources: ExitStack) -> Stored:
         scenario = self._problem.scenario
-        if scenario.state is None:
+        if not scenario.state:
             return Stored()
-        self._journal = Journal(Path(scenario.state), "coordinator", durable=scenario.durable)
+        self._journal = Journal(Path(scenario.state), "coordinator", durable=bool(scenario.durable))
         resources.callback(self._journal.close)
         if lost := self._journal.stored.lost_writes:
             log.warning(

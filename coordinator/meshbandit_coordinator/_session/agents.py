@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from meshbandit._base import PeerError
 from meshbandit._links import Sightings
 from meshbandit._protocol import (
+    VERSION,
     Assigned,
     Contact,
     Directive,
     Status,
     StatusRequest,
     Waiting,
-    pack_reply,
+    pack,
 )
 from meshbandit._state import Notice
 from meshbandit_coordinator._membership import (
@@ -60,7 +63,27 @@ class Agents:
 
     def send(self, agent: AgentRecord | Status, directive: Directive) -> None:
         route = b"a" + agent.identity
-        self.messages.append((route, pack_reply(directive, agent.contact.protocol)))
+        self.messages.append((route, pack(directive)))
+
+    def _at_route(self, route: bytes) -> AgentRecord | None:
+        return self.admissions.agents.get(route.removeprefix(b"a"))
+
+    def name_at(self, route: bytes) -> str | None:
+        """The site whose agent a request came from, even if the request cannot be read."""
+        agent = self._at_route(route)
+        return None if agent is None or agent.site is None else self._mesh.name_of(agent.site)
+
+    def hear_other_protocol(self, route: bytes, version: int) -> None:
+        agent = self._at_route(route)
+        if agent is not None and agent.contact.protocol == VERSION:
+            agent.contact = replace(agent.contact, protocol=version)
+            if self._mesh.record.has_started:
+                self._records.save(agent)
+
+    @property
+    def is_being_upgraded(self) -> bool:
+        """Whether some site last ran another release, so that silence is to be expected."""
+        return any(self.at(site).contact.protocol != VERSION for site in self._mesh.neighbours)
 
     def poll(self, now: float, seconds: float, sites: set[int] | None = None) -> StatusPoll:
         """Ask some sites from ``now`` on, or all that may have counts to report."""
@@ -157,8 +180,7 @@ class Agents:
         mesh = self._mesh
         if mesh.record.has_started and (status is None or status.ready):
             assert agent.site is not None
-            may_return = mesh.config.is_live and agent.contact.protocol > 1
-            if agent.site in mesh.neighbours or may_return:
+            if agent.site in mesh.neighbours or mesh.config.is_live:
                 self.send(status or agent, self._assigned(agent, agent.site, status))
         else:
             joined = 0 if mesh.record.has_started else len(self.admissions.agents)
@@ -194,8 +216,7 @@ class Agents:
         revision = self._mesh.record.revision
         if revision != self._announced or now >= self._remind_at:
             for agent in self.admissions.agents.values():
-                is_known = agent.contact.protocol == 1 and revision == self._announced
-                if agent.gone is None and not (is_known or self.is_up_to_date(agent)):
+                if agent.gone is None and not self.is_up_to_date(agent):
                     self.tell(agent)
             self._announced, self._remind_at = revision, now + _REMIND_SECONDS
         for poll in self._polls:

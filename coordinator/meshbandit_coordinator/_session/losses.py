@@ -30,9 +30,9 @@ class LossDetector:
         is_hasty = mesh.problem.scenario.on_loss != "evict"
         grace = POLL_SECONDS if is_hasty else _MOST_GRACE_SECONDS
         self._poll_seconds = max(min(self._patience_seconds / 2, grace), 1.0)
-        self._start_afresh(now)
+        self.start_afresh(now)
 
-    def _start_afresh(self, now: float) -> None:
+    def start_afresh(self, now: float) -> None:
         self.silent: dict[int, list[int]] = {}  # By site, the neighbours that it cannot hear.
         self._doubted: set[Edge] = set()
         self._poll: StatusPoll | None = None
@@ -41,7 +41,7 @@ class LossDetector:
     def tick(self, now: float) -> Loss | None:
         """A loss, once it is certain."""
         if self._neighbours != self._mesh.neighbours:  # What was said is of another graph.
-            self._start_afresh(now)
+            self.start_afresh(now)
         if self._poll is None:
             if self._has_cause(now):
                 self._poll = self._agents.poll(now, self._poll_seconds, set(self._neighbours))

@@ -1,6 +1,6 @@
 """Asks agents where they stand, until each has answered or the time is up."""
 
-from meshbandit._protocol import VERSION, Status
+from meshbandit._protocol import Status
 
 _REPEAT_SECONDS = 0.3
 
@@ -20,8 +20,7 @@ class StatusPoll:
         return sorted(self.sites - self.answered)
 
     def hear(self, site: int, status: Status) -> None:
-        has_revisions = status.contact.protocol >= VERSION
-        is_current = status.revision >= self._revision or not has_revisions
+        is_current = status.revision >= self._revision
         if status.request >= self.number and is_current and site in self.sites:
             self.answered.add(site)
 

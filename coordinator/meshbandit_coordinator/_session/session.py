@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from meshbandit._base import InputError, counted, listing
-from meshbandit._protocol import Refused, Released, Status, Waiting
+from meshbandit._protocol import VERSION, Refused, Released, Status, Waiting
 from meshbandit._rewards import is_once
 from meshbandit._state import Notice
 from meshbandit_coordinator._membership import (
@@ -86,7 +86,7 @@ class Session:
                 " coordinator with that run's --state, or give this agent an empty folder"
             )
             self._answer(status, Refused(reason, bad_input=True))
-        elif agent is not None and (eviction := self._eviction(agent, status)):
+        elif agent is not None and (eviction := self._eviction(agent)):
             self._answer(status, eviction)
         elif self.phase is Phase.RELEASING:
             if agent is not None and status.leaving is not None:
@@ -99,11 +99,10 @@ class Session:
         if status.leaving is None:
             self.agents.send(status, answer)
 
-    def _eviction(self, agent: AgentRecord, status: Status) -> Refused | None:
+    def _eviction(self, agent: AgentRecord) -> Refused | None:
         """The answer to an evicted agent that cannot come back."""
         site = None if agent.site is None else self.record.sites[agent.site]
-        may_return = not self.ends_when_finished and status.contact.protocol > 1
-        if site is None or site.membership != "evicted" or may_return:
+        if site is None or site.membership != "evicted" or not self.ends_when_finished:
             return None
         epochs = [epoch for each in self.mesh.unended() for epoch in each.record.epochs]
         first = next((f" in epoch {e.number}" for e in epochs if agent.site not in e.members), "")
@@ -167,7 +166,7 @@ class Session:
 
     def _note_silence(self, site: int, status: Status) -> None:
         mesh, known = self.mesh, self._losses.silent
-        is_current = status.revision == mesh.record.revision or status.contact.protocol == 1
+        is_current = status.revision == mesh.record.revision
         neighbours = mesh.neighbours.get(site, ()) if is_current else ()
         silent = [other for other in status.silent if other in neighbours]
         if self.on_loss == "wait" and set(silent) - set(known.get(site, ())):
@@ -246,6 +245,8 @@ class Session:
             self.end(Outcome("complete"), now)
         elif self.on_loss == "wait" or self.sites.is_seeing_off:
             return
+        elif self.agents.is_being_upgraded:
+            self._losses.start_afresh(now)
         elif self._is_deserted(now):
             names = listing(map(mesh.name_of, members))
             self.end(Outcome("failed", f"every agent is out of reach: {names}"), now)
@@ -297,7 +298,7 @@ class Session:
             else:
                 is_whole = site in answered and not is_closed
             if not is_whole:
-                lacking[entry.name] = _why_lacking(entry, agent, has_answered=site in answered)
+                lacking[entry.name] = _why_lacking(entry, agent)
             elif agent is not None and agent.lost_writes:
                 lacking[entry.name] = f"its journal lost {counted(agent.lost_writes, 'write')}"
         for site, report in experiment.record.former_reports:
@@ -326,11 +327,11 @@ class Session:
         return Released(self.record.run, self.outcome.status, self.outcome.reason)
 
 
-def _why_lacking(site: SiteRecord, agent: AgentRecord | None, *, has_answered: bool) -> str:
+def _why_lacking(site: SiteRecord, agent: AgentRecord | None) -> str:
     if site.membership in ("invited", "removed"):
         return "it was removed before it had handed them in"
     if agent is None:
         return "it had not joined"
-    if has_answered:
-        return "its agent is of an older release, which goes on taking rewards while a mesh stops"
+    if agent.contact.protocol != VERSION:
+        return "its agent runs another release"
     return agent.gone or ("it was evicted" if site.membership == "evicted" else "it did not answer")

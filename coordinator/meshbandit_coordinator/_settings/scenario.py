@@ -139,8 +139,9 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         gt=0, le=1e9)] | None = None
 
     state: Annotated[str, about(
-        "Recovery", "DIR", "Keep journals here, so that a process can crash and resume.",
-        SOCKETS)] | None = None
+        "Recovery", "DIR", "Keep journals here, so that a process can crash and resume. For a live"
+        " coordinator, a folder for the mesh under XDG_STATE_HOME unless given.",
+        SOCKETS, has_no=True)] | None = None
     patience: Annotated[float, about(
         "Recovery", "SECONDS", "How long a neighbour may be silent.", SOCKETS,
         ge=0.5, le=1e9)] = 60.0

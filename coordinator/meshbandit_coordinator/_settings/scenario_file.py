@@ -30,7 +30,9 @@ def load_scenario(path: Path | None, flags: Mapping[str, Any]) -> Scenario:
     if given.keys() & set(TABLES):
         stored = {name: value for name, value in stored.items() if name not in TABLES}
     settings = stored | given
-    named = frozenset(name for name, value in settings.items() if value is not False)
+    named = frozenset(
+        name for name, value in settings.items() if value is not False or SETTINGS[name].has_no
+    )
     return Scenario(**settings, given=named)
 
 
@@ -75,7 +77,7 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
     is_file = (name == "topology" and not is_generated(value)) or (
         name == "weights" and value not in ("equal", "traffic")
     )
-    if name in _PATHS or is_file:
+    if (name in _PATHS and value) or is_file:
         return str(folder / Path(value).expanduser())
     if name == "policy":
         return [_anchored("pull", spec, folder) for spec in value]

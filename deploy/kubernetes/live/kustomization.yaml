@@ -8,10 +8,10 @@ resources:
 images:  # Where you pushed the images that deploy/Dockerfile builds. A new tag upgrades the mesh.
   - name: meshbandit
     newName: meshbandit
-    newTag: 0.2.0
+    newTag: 0.3.0
   - name: meshbandit-agent
     newName: meshbandit-agent
-    newTag: 0.2.0
+    newTag: 0.3.0
 replicas:
   - name: meshbandit-agent
     count: 3

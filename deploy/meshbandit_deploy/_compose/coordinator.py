@@ -45,7 +45,7 @@ def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) ->
     problem = read_problem(_scenario_file(mount, source), board.agents, board.folder)
     require_open_files(2 * board.agents, f"{board.agents:,} agents")
     warn_of_neighbour_table(problem.graph)
-    notice = Notice(str(problem.scenario.state), problem.scenario.durable)
+    notice = Notice(str(problem.scenario.state), bool(problem.scenario.durable))
     board.share(Path(notice.state))
 
     def complete(folder: Path) -> None:

@@ -173,7 +173,7 @@ class _Supervisor:
         if policy.is_custom:
             words.append(f"--policy={policy.name}")
         if scenario.state is not None:
-            words += ["--state=/state", *["--durable"] * scenario.durable]
+            words += ["--state=/state", *["--durable"] * bool(scenario.durable)]
             folders["/state"] = Path(scenario.state) / f"agent-{site}"
         if scenario.trace:
             words.append("--out=/trace")

@@ -58,7 +58,7 @@ class Sidecar:
         routes, live = self.routes, LiveAgent(agent)
         routes.agent, routes.live, routes.progress = agent, live, Progress()
         try:
-            await routes.progress.follow(live, agent.options.state)
+            await routes.progress.follow(live, agent.options.state or None)
         finally:
             routes.agent = routes.live = None
 
