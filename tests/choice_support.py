@@ -19,13 +19,14 @@ class Dice(Sampler):
     def __init__(self, shares=(0.5, 0.5), weights=None):
         super().__init__(len(shares))
         self.shares, self.weights = np.array(shares), weights or shares
-        self.settled = {}
+        self.settled, self.left_outs = {}, []
         self._random = random.Random(0)
 
     def pick(self, serial, room):
         arms = self.arms_in_play()
         (arm,) = self._random.choices(arms, [self.weights[arm] for arm in arms])
-        return Pick(arm, room > 0, float(self.shares[arm]), 0, 1)
+        share = float(self.shares[arm])
+        return Pick(arm, room > 0, share, 0, 1, 1 / share if room else 0.0)
 
     def arms_in_play(self):
         return [arm for arm in np.flatnonzero(self.shares).tolist() if arm not in self.retired]
@@ -36,6 +37,9 @@ class Dice(Sampler):
     def on_settled(self, serial, pick, reward, outcome):
         assert serial not in self.settled, "a choice was settled twice"
         self.settled[serial] = reward
+
+    def on_left_out(self, pick, cause, amount):
+        self.left_outs.append((pick.arm, cause, amount))
 
     def apply(self, event):
         raise AssertionError("it has no events")

@@ -25,7 +25,14 @@ SITES, ARMS = list(MEANS), ["red", "green", "blue"]
 
 
 def live_hub(folder, sites=SITES, arms=ARMS, **settings):
-    return hub(folder, live=True, sites=list(sites), arm_names=list(arms) or None, **settings)
+    """Unless a test says otherwise, its answer comes as soon as its rewards are in."""
+    usual = {"on_loss": "wait"}
+    if arms:
+        is_split = "split" in str(settings.get("policy")) or settings.get("weights") == "traffic"
+        usual |= {"min_duration": 0} if is_split else {"policy": "tally"}
+        usual |= {"reward_window": 300, "default_reward": "skip"}
+    names = {"sites": list(sites), "arm_names": list(arms) or None}
+    return hub(folder, live=True, **names, **usual | settings)
 
 
 def join(coordinator, site, **options):

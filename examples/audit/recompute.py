@@ -63,18 +63,22 @@ def score(choices, periods):
 def gaps(requests, scores, last_period):
     """The leader, and how far each other arm is behind it, as a mean over requests."""
     sign, dropped = -1 if last_period["minimize"] else 1, last_period["dropped"]
+    dropped = dropped | last_period.get("settled", {})  # Those within the tolerance of the winner.
 
-    def behind(arm, ahead, until=float("inf")):
+    def behind(arm, ahead, until=float("inf"), over=None):
         """Two arms are compared on the periods that they have in common."""
-        difference = (scores[ahead] - scores[arm])[requests.cumsum() <= until].dropna()
+        counted = requests.cumsum()
+        is_compared = (counted <= until) & (counted > (until - over if over else -1))
+        difference = (scores[ahead] - scores[arm])[is_compared].dropna()
         return sign * difference.sum() / requests[difference.index].sum()
 
     def behind_leader(arm):
         """A dropped arm's gap stays as it was, to the arm that beat it."""
         if arm not in dropped:
             return behind(arm, leader)
-        ahead = dropped[arm]["by"]
-        return behind(arm, ahead, dropped[arm]["requests"]) + behind_leader(ahead)
+        exit = dropped[arm]
+        gap = behind(arm, exit["by"], exit["requests"], exit.get("over"))
+        return gap + behind_leader(exit["by"])
 
     arms = [arm for arm in scores if arm not in last_period["retired"]]
     candidates = [arm for arm in arms if arm not in dropped]

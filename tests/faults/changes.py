@@ -57,7 +57,8 @@ def new_world(random):
             "period": 1.5,
             "delta": 0.3,
             "reward_window": random.choice((1.0, 1.0, 5.0)),
-            "default_reward": random.choice((None, 0.0)),
+            "default_reward": random.choice(("skip", 0.0)),
+            "min_duration": random.choice((0, 0, 0, 8)),
             "watch": random.choice((0, 0.2)),
         }
     else:

@@ -45,6 +45,7 @@ def some_experiment(world):
 def start_experiment(world):
     policy = world.random.choice(("split", "tally[goal=decide]"))
     settings = {"arm_names": ["a", "b", "c"], "policy": [policy], "reward_window": 1.5}
+    settings |= {"default_reward": "skip"} | ({"min_duration": 0} if policy == "split" else {})
     order(world, StartExperiment("second", settings | {"private": world.random.random() < 0.3}))
 
 

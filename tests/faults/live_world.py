@@ -13,7 +13,9 @@ PATIENT_SECONDS = 120  # Far longer than anything takes once the faults have sto
 @cache
 def live_problem(sites, **settings):
     """Short waits, windows and periods, so that many of each fit into a few seconds."""
-    usual = {"on_loss": "evict", "patience": 2.5, "reward_window": 1.5}
+    usual = {"on_loss": "evict", "patience": 2.5, "reward_window": 1.5, "default_reward": "skip"}
+    if "split" in str(settings.get("policy", "split")):
+        usual["min_duration"] = 0
     names = [f"s{site}" for site in range(sites)]
     return problem_of(live=True, sites=names, arm_names=["a", "b", "c"], **usual | settings)
 
@@ -24,8 +26,8 @@ class LiveWorld(World):
     latency_seconds, stays = 0.1, True
     is_stormy = False  # Whether faults may still begin.
 
-    def __init__(self, problem, random, tick_seconds):
-        super().__init__(problem, random, SplitWatcher(), tick_seconds)
+    def __init__(self, problem, random, tick_seconds, watcher=None):
+        super().__init__(problem, random, watcher or SplitWatcher(), tick_seconds)
         self.hub.ends_when_finished = False
         self.wait_for(lambda: all(site.is_placed for site in self.sites), "the mesh never began")
 

@@ -57,11 +57,15 @@ def problem(number):
 
 
 def variant(base, mode):
+    def scenario_with(**settings):
+        given = base.scenario.given | settings.keys()
+        return msgspec.structs.replace(base.scenario, given=given, **settings)
+
     if mode != "live":
-        return replace(base, scenario=msgspec.structs.replace(base.scenario, on_loss=mode))
-    scenario = msgspec.structs.replace(base.scenario, live=True, on_loss="wait")
-    if scenario.private:  # Each report then waits for the whole window.
-        scenario = msgspec.structs.replace(scenario, reward_window=1.0)
+        return replace(base, scenario=scenario_with(on_loss=mode))
+    # A private report waits for the whole window.
+    window = 1.0 if base.scenario.private else 300.0
+    scenario = scenario_with(live=True, on_loss="wait", reward_window=window)
     policies = {
         label: msgspec.structs.replace(each, goal="decide") for label, each in base.policies.items()
     }

@@ -59,8 +59,15 @@ class Audit:
             assert chances == {arm: share for arm, share in enumerate(shares) if share}, (
                 "a site counts requests that it draws under the wrong shares"
             )
-        if learner._handovers.state.is_leaving:
+        if learner._handovers.state.is_leaving and agent not in self.leavers:
             self.leavers.add(agent)
+            for period, records in self.served.items():
+                if (
+                    agent in records
+                    and period not in sampler.periods
+                    and not records[agent].is_sealed
+                ):
+                    del records[agent]  # It was cut short, and so must not be counted.
         versions = learner.agreement.versions
         self.last_masked = max(self.last_masked, learner._reporting.state.last_masked or (-1, 0))
         if "stored" in versions:

@@ -167,17 +167,29 @@ def test_an_operator_can_give_up_the_sites_that_have_the_newest_evidence():
 
 
 @pytest.mark.parametrize("leaves_root", [True, False])
-def test_a_removed_site_leaves_at_once_and_its_open_periods_count_later(leaves_root):
+def test_a_removed_site_leaves_at_once_and_no_period_that_it_cut_short_counts(leaves_root):
     world = busy_world(reward_window=15)
     world.wait(4)
     leaver = next(site for site in world.sites if (site is world.root()) == leaves_root)
-    before = status(leaver)["requests_here"]["served"]
     world.command(RemoveSite(leaver.name))
     assert status(world.root())["requests"] == 0
     counts = counts_at_the_end(world)
-    own = counts.pop(leaver.name)  # It goes on serving while it leaves, but counts no more.
-    assert world.watcher.counts["requests counted through an heir"] == own["counted"] >= before > 0
+    own = counts.pop(leaver.name)
+    assert own["uncounted"] == own["served"] > 0
     assert all(each["counted"] == each["served"] for each in counts.values())
+
+
+def test_a_removed_sites_whole_periods_count_later_through_a_neighbour():
+    world = busy_world(on_loss="wait", reward_window=15)
+    world.wait(2)
+    leaver, slow = (site for site in world.sites if site is not world.root())
+    slow.experiment().tracker.choose(world.now)  # With no reward, it keeps a period open.
+    world.wait(5)
+    before = status(leaver)["requests_here"]
+    world.command(RemoveSite(leaver.name))
+    own = counts_at_the_end(world)[leaver.name]
+    inherited = world.watcher.counts["requests counted through an heir"]
+    assert own["counted"] == before["counted"] + inherited and inherited > before["waiting"] / 2
 
 
 def test_the_evidence_outlives_a_root_that_loses_its_journal():
@@ -318,7 +330,7 @@ def test_what_an_ended_experiment_keeps_is_small_however_long_it_ran():
         world = busy_world(sites=2, requests=20, reward_window=100)
         world.wait(seconds)
         world.has_traffic = False
-        world.command(EndExperiment("default"))
+        world.command(EndExperiment("default", "a"))
         world.wait(5)
         assert all(site.experiment().host is None for site in world.sites)
         return max(stored_bytes(process.disk) for process in world.processes)
@@ -386,9 +398,9 @@ def forgets_sums_in_a_restart(monkeypatch):
 def counts_under_the_latest_shares(monkeypatch):
     real = root.with_period
 
-    def with_period(state, epoch, period, served):
+    def with_period(state, epoch, period, served, *rest):
         latest = state.evidence.allocation()
-        return real(state, epoch, period, served and type(served)(latest, 0, 0, served.sums))
+        return real(state, epoch, period, served and type(served)(latest, 0, 0, served.sums), *rest)
 
     monkeypatch.setattr(root, "with_period", with_period)
 

@@ -17,7 +17,7 @@ DOT_FILE_BYTES = 256 * 2**10  # Its parser is slow.
 NAME_CHARACTERS = 200
 KEY_CHARACTERS = 256
 
-MESH_MESSAGE_BYTES = 2**20
+MESH_MESSAGE_BYTES = 2 * 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20
 HTTP_BODY_BYTES = 4_096
 HTTP_CONNECTIONS = 4_096  # Or half of the limit on open files, if that is less.

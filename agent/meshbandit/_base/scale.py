@@ -67,6 +67,11 @@ class Scale(msgspec.Struct, frozen=True):
         """The greatest possible difference between two means."""
         return self.of_means.high - self.of_means.low
 
+    def require_default(self, reward: float | str | None) -> None:
+        """Refuse a default reward that is a number outside the range."""
+        if isinstance(reward, float | int) and not self.low <= reward <= self.high:
+            raise InputError(f"--default-reward {reward:g} is outside the range {self}")
+
     def to_unit(self, value: Number) -> Number:
         """A reward as the policies see it."""
         if self.threshold is not None:

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
+import numpy as np
+from msgspec.structs import replace
+
 from meshbandit._base import InputError, RunError, blame
 from meshbandit._core.records import Placement, estimates_part, placement_part, read_placement
 from meshbandit._core.withholding import NOT_PRIVATE, public_part
@@ -16,6 +19,7 @@ from meshbandit._protocol import (
     Checkpoint,
     Estimates,
     ExperimentConfig,
+    Hold,
     Membership,
     MeshConfig,
     MessageCounts,
@@ -23,7 +27,7 @@ from meshbandit._protocol import (
     Report,
     encode,
 )
-from meshbandit._rewards import ChoiceTracker, Replay, Rewards, Source
+from meshbandit._rewards import BothScores, ChoiceTracker, Replay, Rewards, Source
 from meshbandit._state import Changes, Notice, Stored, read_part
 
 Supply = Callable[[MeshConfig, ExperimentConfig, bytes], Rewards | ChoiceTracker | None]
@@ -92,6 +96,8 @@ class Experiment:
         self._has_unsaved_placement = False
         self._has_overdue = False  # More choices or keys have expired than one step lets go of.
         self._obsolete_parts: list[str] = []
+        self._checked_activity: tuple[int, ...] | None = None
+        self.has_objected = False  # To the answer, and the neighbours have yet to be told.
         self._last_estimates: Estimates | None = None
         self._restore(equipment.stored, now)
         self._is_refused = equipment.requires_privacy and not config.private
@@ -158,11 +164,11 @@ class Experiment:
             tracker.end(config.serve)
             if host is not None:
                 self._obsolete_parts = [placement_part(config.number), *host.part_names()]
-                self._last_estimates, self.host = host.learner.view(), None
+                self._last_estimates, self.host = host.view(), None
 
     def estimates(self) -> Estimates | None:
         """What the site believes about the arms. That outlasts the learner."""
-        return self._last_estimates if self.host is None else self.host.learner.view()
+        return self._last_estimates if self.host is None else self.host.view()
 
     def alarms(self, site: str | None) -> list[Alarm]:
         """What this site's own choices and rewards give cause to warn of."""
@@ -246,6 +252,8 @@ class Experiment:
             self.fail(error)
             return False
         if self.tracker is not None:
+            if host.objection is None:
+                self._look_for_objection(self.tracker, host)
             self._guide()
             if self.phase is Phase.LEAVING and host.learner.has_left:
                 self.close()
@@ -254,7 +262,32 @@ class Experiment:
     def _guide(self) -> None:
         if self.tracker is not None and self.host is not None:
             learner = self.host.learner
-            self.tracker.sampler.guide(*learner.guidance(), is_learning=not learner.finished)
+            leader, ahead = learner.guidance()
+            is_withdrawn = learner.finished and self.host.objection is not None
+            self.tracker.sampler.guide(
+                None if is_withdrawn else leader, ahead, not learner.finished
+            )
+
+    def _look_for_objection(self, tracker: ChoiceTracker, host: LearnerHost) -> None:
+        """Hold the site's own rewards against an answer that has not allowed for them."""
+        learner, site = host.learner, host.assignment.site
+        if learner.finished and (activity := tracker.activity) != self._checked_activity:
+            if self._checked_activity is None:
+                tracker.check()
+            self._checked_activity = activity
+            if not learner.weighs_left_out and (hold := self._overtaken(tracker, host)):
+                self.has_objected |= host.object_to_answer(replace(hold, site=site))
+        if (arm := tracker.changed_arm) is not None:
+            self.has_objected |= host.object_to_answer(Hold("contradicted", arm, site=site))
+
+    def _overtaken(self, tracker: ChoiceTracker, host: LearnerHost) -> Hold | None:
+        left_out = tracker.sampler.left_out()
+        if not left_out or (view := host.learner.view()) is None:
+            return None
+        means = np.array(view.means, float)
+        both = BothScores(means, left_out, np.ones(len(means)), self.config.policy.tolerance)
+        overtakers = both.overtakers(view.leader)
+        return both.hold(view.leader, int(overtakers[0])) if len(overtakers) else None
 
     def fail(self, error: Exception) -> None:
         """An agent that serves an application goes on doing so. Any other ends with the error."""

@@ -119,6 +119,9 @@ class Experiments:
             except PeerError as error:
                 self._refuse(sender, str(error))
                 is_in_step = False
+            if state.objection is not None and host.object_to_answer(state.objection):
+                self.by_number[number].has_objected = True
+                self.touch(self.by_number[number])
             host.now = now
             host.note_greeting()
         contact = self.links.contacts[sender]
@@ -172,6 +175,9 @@ class Experiments:
         for experiment in touched:
             if experiment.advance(now):
                 self._touched[experiment] = None
+            if experiment.has_objected:
+                experiment.has_objected = False
+                self.links.greet(self.links.neighbours)
             if changes is not None:
                 experiment.add_changes(changes)
             if (host := experiment.linked_host) is not None:

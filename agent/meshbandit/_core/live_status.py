@@ -13,6 +13,7 @@ from meshbandit._learning import (
     equal_request_facts,
     equal_weights_warning,
     findings_facts,
+    held,
     request_counts,
     site_means,
 )
@@ -77,14 +78,15 @@ def _experiment_status(experiment: Experiment, now: float) -> dict[str, Any]:
     config, host, tracker = experiment.config, experiment.host, experiment.tracker
     assert tracker is not None
     bound = host.learner.error_bound() if host else None
-    counts, report = tracker.counts, experiment.report()
+    counts, report, view = tracker.counts, experiment.report(), experiment.estimates()
     newest = report.findings.counted_until if report.findings else report.exchanged_at
     return {
         "experiment": config.name,
         "policy": config.policy.name,
         "epoch": host.assignment.epoch if host else None,
         "rounds": host.message_counts.rounds if host else 0,
-        **answer(experiment.estimates(), config.arms, config.scale, config.weights, config.retired),
+        **answer(view, config.arms, config.scale, config.weights, config.retired),
+        "held": held(view, config.policy, config.arms, experiment.mesh.sites),
         "error_bound": min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
         "retired": [config.arms[arm] for arm in config.retired],
         "serving": None if config.serve is None else config.arms[config.serve],

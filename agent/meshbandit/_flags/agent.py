@@ -87,9 +87,9 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
     reward_window: Annotated[float, about(
         "Live", "SECONDS", "How long a choice waits for its reward here. Without it, as the"
         " coordinator says.", in_join=True, gt=0)] | None = None
-    default_reward: Annotated[float, about(
-        "Live", "X", "What a missing reward counts as here. Without it, as the coordinator says.",
-        in_join=True)] | None = None
+    default_reward: Annotated[float | Literal["skip"], about(
+        "Live", "X", "What a missing reward counts as here, or skip. Without it, as the"
+        " coordinator says.", in_join=True)] | None = None
     sticky_for: Annotated[float, about(
         "Live", "TIME", "How long a key keeps its choice here. Without it, as the coordinator"
         " says.", in_join=True, gt=0)] | None = None

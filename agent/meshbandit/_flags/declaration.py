@@ -5,9 +5,10 @@ A field's type says what values it takes, and ``about`` says how and where it is
 
 import csv
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
@@ -92,6 +93,8 @@ class Setting:
             choices = get_args(self.kind)
             is_choice = choices and isinstance(choices[0], str)
             cause = suggestion(str(value), choices) if is_choice else _in_words(str(error))
+            if float in choices:
+                cause = f"expected a number or {' or '.join(get_args(choices[1]))}"
             raise InputError(f"{place} cannot be {value!r:.80}: {cause}") from None
 
     def _from_text(self, text: str, place: str) -> Any:
@@ -102,6 +105,9 @@ class Setting:
             return [cell.strip() for cell in cells]
         if self.value in ("SECONDS", "TIME"):
             return parse_time(text, place)
+        if float in get_args(self.kind):  # A number, or a word in its place.
+            with suppress(ValueError):
+                return float(text)
         return text.replace("_", "") if self.kind is int and text[:1].isdigit() else text
 
 
@@ -126,7 +132,8 @@ def settings_of(declared: type[msgspec.Struct]) -> dict[str, Setting]:
     fields = msgspec.structs.fields(declared)
     settings = []
     for field in sorted(fields, key=lambda each: each.name not in declared.__annotations__):
-        annotated = field.type if get_origin(field.type) is Annotated else get_args(field.type)[0]
+        is_optional = get_origin(field.type) is Union
+        annotated = get_args(field.type)[0] if is_optional else field.type
         if get_origin(annotated) is Annotated:
             meta, make = get_args(annotated)[1], field.default_factory
             default = field.default if make is msgspec.NODEFAULT else make()

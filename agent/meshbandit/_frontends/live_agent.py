@@ -119,7 +119,7 @@ class LiveAgent:
                 chosen = tracker.choose(now(), key, allowed, found.estimates)
                 is_repeat = chosen.serial < serial
             id = tracker.id_of(chosen)
-            if run.is_stored and not is_repeat:
+            if run.is_stored and (not is_repeat or tracker.has_changes):
                 agent.commit(config.number)
         pick = chosen.pick
         return Choice(id, config.arms[pick.arm], pick.probability, pick.counted, is_repeat)
@@ -151,7 +151,7 @@ class LiveAgent:
                     agent.commit(found.config.number)
 
     def reward_key(self, key: str, value: float, *, experiment: str | None = None) -> bool:
-        """``reward``, for the latest choice that this key got at this site."""
+        """``reward``, for the choice that this key was last shown at this site."""
         _check_key(key)
         value, run = _number(value), self._run
         agent = run.agent

@@ -10,11 +10,12 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from time import monotonic
 from typing import Any
 
 from meshbandit._base import InputError, RunError, blame
 from meshbandit._protocol import RewardCounts
-from meshbandit._rewards import ChoiceTracker
+from meshbandit._rewards import ChoiceTracker, Chosen
 from meshbandit._runtime import Agent, load
 from meshbandit._system import Throttle, now
 from meshbandit._transport import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE
@@ -44,6 +45,7 @@ class Measurer:
         self._timeout_seconds, self._retries = timeout_seconds, retries
         self._skips_failing_arms = skips_failing_arms
         self._skipped: set[int] = set()  # The arms that are no longer measured.
+        self._measured = self._seconds_spent = 0.0  # Totals of the measurements that succeeded.
         self._throttle = Throttle()
 
     async def __call__(self, agent: Agent) -> None:
@@ -63,31 +65,41 @@ class Measurer:
                 continue
             terms = experiment.config
             chosen = tracker.choose(now())
-            serial, arm = chosen.serial, chosen.pick.arm
             site = host.mesh.sites[host.assignment.site]
             try:
-                await self._measure(tracker, serial, arm, (site, terms.arms[arm]))
+                await self._measure(tracker, chosen, (site, terms.arms[chosen.pick.arm]))
             finally:
                 agent.commit(0)
             await asyncio.sleep(0)  # A coroutine that never waits must not starve the links.
 
+    def _cost_of_timeout(self) -> float:
+        """A timeout has no value. As a cost, it is at least what so many seconds usually cost."""
+        return self._timeout_seconds * self._measured / max(self._seconds_spent, 1e-9)
+
     async def _measure(
-        self, tracker: ChoiceTracker, serial: int, arm: int, names: tuple[str, str]
+        self, tracker: ChoiceTracker, chosen: Chosen, names: tuple[str, str]
     ) -> None:
+        serial, arm = chosen.serial, chosen.pick.arm
         if self._skips_failing_arms and arm in self._skipped:
             tracker.abandon(serial)
             return
         for attempt in range(self._retries + 1):
             try:
+                began = monotonic()
                 async with asyncio.timeout(self._timeout_seconds):
                     value = await self._call(*names)
                 tracker.reward(serial, value)
+                self._measured += value
+                self._seconds_spent += monotonic() - began
                 return
             except InputError as error:  # Out of range, which the tracker has counted.
-                cause = f"{error}; widen --range, or use --clip"
-            except (RunError, TimeoutError) as error:
-                tracker.count_failure(arm, timed_out=isinstance(error, TimeoutError))
-                cause = str(error) or f"no result within {self._timeout_seconds:g} s"
+                cause = f"{error}; widen --range, or leave out --no-clip"
+            except RunError as error:
+                tracker.count_failure(chosen)
+                cause = str(error)
+            except TimeoutError:
+                tracker.count_failure(chosen, timed_out=True, at_least=self._cost_of_timeout())
+                cause = f"no result within {self._timeout_seconds:g} s"
             if attempt < self._retries:
                 self._throttle.warn(None, f"{names[0]}: trying arm {names[1]} again after: {cause}")
                 await asyncio.sleep(min(_FIRST_PAUSE_SECONDS * 2**attempt, _LAST_PAUSE_SECONDS))

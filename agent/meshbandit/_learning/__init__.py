@@ -11,6 +11,7 @@ from meshbandit._learning.findings import (
     request_counts,
     site_means,
 )
+from meshbandit._learning.holds import held
 from meshbandit._learning.host import LearnerHost, Observations, refusal
 from meshbandit._learning.learner import Host, Learner, Snapshot
 from meshbandit._learning.views import (
@@ -35,6 +36,7 @@ __all__ = [
     "equal_request_facts",
     "equal_weights_warning",
     "findings_facts",
+    "held",
     "history_facts",
     "question",
     "refusal",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from meshbandit._base import Scale
@@ -49,6 +50,15 @@ def findings_facts(findings: Findings | None, arms: Sequence[str], scale: Scale)
         "requests": findings.standing.requests,
         "requests_to_decision": findings.requests_to_decision,
         **_shares_and_gaps(findings.standing, arms, scale),
+        "compared_over": {
+            arms[arm]: {
+                "requests": each.requests,
+                "from": _date(each.since),
+                "to": _date(each.until),
+            }
+            for arm, each in findings.compared.items()
+            if arm < len(arms)
+        },
         "reopenings": findings.reopenings,
     }
 
@@ -94,6 +104,10 @@ def equal_weights_warning(policy: str, unused: float, whose: str) -> str:
         f"{policy} weighs all sites equally, so the slowest sets the pace, and {unused:.1%} of"
         f" {whose} requests went unused. To count every request once, use --weights traffic"
     )
+
+
+def _date(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{np.datetime64(round(seconds), 's')}Z"
 
 
 def _shares_and_gaps(standing: Standing, arms: Sequence[str], scale: Scale) -> dict[str, Any]:

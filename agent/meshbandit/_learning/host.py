@@ -16,7 +16,9 @@ from meshbandit._protocol import (
     Body,
     ChannelState,
     Checkpoint,
+    Estimates,
     ExperimentConfig,
+    Hold,
     MeshConfig,
     MessageCounts,
     Report,
@@ -75,6 +77,8 @@ class LearnerHost:
     def _start_learner(self) -> None:
         self.pull_counter.epoch = self.assignment.epoch
         self.learner = self._make_learner(self)
+        # What this site or another has found against the learner's answer. It lasts as the learner.
+        self.objection: Hold | None = None
         self._expect_bodies()
 
     def _expect_bodies(self) -> None:
@@ -189,10 +193,25 @@ class LearnerHost:
 
     def state_for(self, channel: Channel) -> ChannelState:
         blocker = next(iter(self.blockers()), None)
-        return self.channel_set.state(channel, self.learner.finished, blocker)
+        state = self.channel_set.state(channel, self.learner.finished, blocker)
+        state.objection = self.objection
+        return state
+
+    def object_to_answer(self, objection: Hold) -> bool:
+        """Withdraw any certificate, now or later. True if that is news."""
+        if self.objection is not None or not objection.fits(len(self.config.arms)):
+            return False
+        if self.config.private or (objection.site or 0) >= len(self.mesh.sites):
+            objection = Hold(objection.cause)
+        self.objection, self.has_changed = objection, True
+        return True
+
+    def view(self) -> Estimates | None:
+        view = self.learner.view()
+        return view if view is None or self.objection is None else view.disputed(self.objection)
 
     def report(self) -> Report:
-        learner, estimates = self.learner, self.learner.view()
+        learner, estimates = self.learner, self.view()
         # The pulls after the learning are arithmetic, and they stay out of the counter itself
         # because another epoch may still follow.
         has_tail = learner.finished and self.config.horizon is not None
@@ -229,6 +248,7 @@ class LearnerHost:
                 self._linked_at,
                 self._exchanged_at,
                 None if self.masks is None else self.masks.state,
+                self.objection,
             )
         )
         if snapshot.seldom is not None:
@@ -267,7 +287,7 @@ class LearnerHost:
         has_checkpoints = names.checkpoints in parts
         marks = read_part(stored, names.checkpoints, list[Checkpoint]) if has_checkpoints else []
         self.pull_counter.restore(progress.pulls, marks)
-        self.message_counts = progress.counts
+        self.message_counts, self.objection = progress.counts, progress.objection
         self._linked_at, self._exchanged_at = progress.linked_at, progress.exchanged_at
 
     def _restore_learner_of_format_1(self, stored: Stored) -> Progress:

@@ -54,6 +54,8 @@ class Learner(ABC):
     """Runs a policy at one site: for one epoch, or for all if the policy keeps its evidence."""
 
     bodies: Any  # The type of the messages it takes.
+    # Its verdicts allow for what all sites have left out. If not, each site objects by itself.
+    weighs_left_out = False
 
     def __init__(self, host: Host) -> None:
         self.host = host

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Raw
 
 from meshbandit._masking import MaskState
-from meshbandit._protocol import MessageCounts
+from meshbandit._protocol import Hold, MessageCounts
 from meshbandit._state import Schema
 
 ChannelPosition = tuple[int, int, list[Raw]]
@@ -29,6 +29,7 @@ class Progress(Schema):
     linked_at: float | None
     exchanged_at: float | None
     masks: MaskState | None = None
+    objection: Hold | None = None
 
 
 Format1Progress = tuple[

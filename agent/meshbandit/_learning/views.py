@@ -14,7 +14,7 @@ def combine(views: Sequence[Estimates]) -> Estimates | None:
     """One view from those of agents in the same round. Averaging valid intervals keeps them so."""
     if not views or all(view == views[0] for view in views):
         return views[0] if views else None
-    first = views[0]
+    first = next((view for view in views if view.holds), views[0])  # A site may have objected.
     known = np.array([view.means for view in views], float)
     counts = (~np.isnan(known)).sum(axis=0)
     means = np.nansum(known, axis=0) / np.maximum(counts, 1)
@@ -24,7 +24,7 @@ def combine(views: Sequence[Estimates]) -> Estimates | None:
         low, high = np.mean([(view.low, view.high) for view in views], axis=0).tolist()  # type: ignore[arg-type]
         leader = int(np.where(np.array(first.left_at) == 0, means, -np.inf).argmax())
     averaged = [mean if count else None for mean, count in zip(means.tolist(), counts, strict=True)]
-    return Estimates(leader, first.decided_at, averaged, low, high, first.left_at)
+    return Estimates(leader, first.decided_at, averaged, low, high, first.left_at, first.holds)
 
 
 def question(scale: Scale, weights: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ carries the masks of all the edges that leave its subtree, and only in the whole
 """
 
 from meshbandit._masking.fixed_point import FixedPoint, add_masked, count_masked, masked_numbers
+from meshbandit._masking.left_out import hide_left_out, reveal_left_out
 from meshbandit._masking.masks import (
     LEAST_NEIGHBOURS,
     MaskKey,
@@ -23,6 +24,8 @@ __all__ = [
     "Masks",
     "add_masked",
     "count_masked",
+    "hide_left_out",
     "load_cryptography",
     "masked_numbers",
+    "reveal_left_out",
 ]

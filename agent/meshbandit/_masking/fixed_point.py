@@ -44,6 +44,11 @@ class FixedPoint:
         return cls(sites, min(FRACTION_BITS, spare_bits))
 
     @property
+    def largest(self) -> float:
+        """A site's numbers must stay below this in size."""
+        return 2.0 ** (_MAGNITUDE_BITS - self.fraction_bits) / self.sites
+
+    @property
     def slack(self) -> float:
         """The most that rounding to the nearest word can add to a difference of two sums."""
         return self.sites * 2.0**-self.fraction_bits
@@ -52,10 +57,9 @@ class FixedPoint:
         """The check word, then each number: rounded up where ``rounds_up``, else to the nearest."""
         scaled = np.asarray(numbers, float) * 2.0**self.fraction_bits
         rounded = np.where(rounds_up, np.ceil(scaled), np.rint(scaled))
-        most = 2**_MAGNITUDE_BITS / self.sites
-        if not (np.abs(rounded) < most).all():
+        if not (np.abs(rounded) < 2**_MAGNITUDE_BITS / self.sites).all():
             raise RunError(
-                f"a period's totals passed {most * 2.0**-self.fraction_bits:,.0f}, which is the"
+                f"a period's totals passed {self.largest:,.0f}, which is the"
                 f" most that one of {self.sites} sites may add to a masked sum. Shorten --period"
             )
         return np.concatenate(([0], rounded)).astype("<i8").view("<u8")
@@ -74,7 +78,7 @@ class FixedPoint:
 
 def add_masked(parts: Iterable[bytes]) -> bytes:
     """Add modulo 2⁶⁴. Words that some part lacks could never be unmasked, and are cut off."""
-    words = [np.frombuffer(part, "<u8") for part in parts]
+    words = [np.frombuffer(part, "<u8", len(part) // WORD_BYTES) for part in parts]
     length = min(map(len, words))
     total: Words = np.sum([each[:length] for each in words], axis=0, dtype="<u8")
     return total.tobytes()

@@ -4,12 +4,12 @@ Each folder here holds a policy, or a family of them, and lists their descriptio
 ``DESCRIPTIONS``. The rest of the program knows a policy only by its description.
 """
 
-from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction, Use
+from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction
 from meshbandit._policies.drift import Drift
 from meshbandit._policies.job import Job, MixingWeights, Topology, Trial
 from meshbandit._policies.links import NeighbourLinks, TreeLinks
 from meshbandit._policies.options import read_options
-from meshbandit._policies.registry import built_in, default_for, describe_built_in
+from meshbandit._policies.registry import built_in, describe_built_in
 
 __all__ = [
     "DEFAULT_ERROR",
@@ -22,9 +22,7 @@ __all__ = [
     "Topology",
     "TreeLinks",
     "Trial",
-    "Use",
     "built_in",
-    "default_for",
     "describe_built_in",
     "read_options",
 ]

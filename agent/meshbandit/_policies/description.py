@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from meshbandit._learning import Host, Learner
 from meshbandit._policies.job import Job, Topology, Trial
@@ -10,8 +10,6 @@ from meshbandit._protocol import Estimates, ExperimentConfig, PolicySettings
 from meshbandit._rewards import PlanFiller, Sampler
 
 DEFAULT_ERROR = 0.05  # The bound on the chance of a wrong certificate, where nothing gives another.
-
-Use = Literal["horizon", "live", "weighted", "private"]  # Each has its own default policy.
 
 
 class Prediction(NamedTuple):
@@ -34,9 +32,10 @@ class Description:
     learner: Callable[[Host], Learner] | None
     """Runs it at one site, over sockets. None for a yardstick that has no mesh."""
     sampler: Callable[[ExperimentConfig, bytes], Sampler] = lambda config, secret: PlanFiller(
-        len(config.arms)
+        len(config.arms), secret
     )
-    """Picks the arms of live choices. The site's secret is for draws that nobody may predict."""
+    """Picks the arms of live choices. The secret, for draws that nobody may predict, is this
+    site's and this experiment's alone, or a visitor's arms in two would go together."""
     simulate: Callable[[Job, range], list[Trial]]
     """Runs these trials. A trial's result must not depend on which others run with it."""
     trial_cells: Callable[[Job], int] = lambda job: job.agents * job.arms
@@ -56,7 +55,6 @@ class Description:
     """A Struct or dataclass of the settings that are its alone. They go in brackets only."""
     takes_any_option: bool = False
     """It is handed whatever is in the brackets, as text."""
-    default_for: tuple[Use, ...] = ()
 
     needs_mixing: bool = False
     """It averages with mixing weights, which not every directed graph has."""
@@ -91,3 +89,13 @@ class Description:
         lambda settings, estimates, horizon: []
     )
     """Warnings that belong with a result, given its estimates and the run's horizon."""
+
+    @property
+    def exposure(self) -> str | None:
+        """What its messages give away, for wherever the rewards are at the sites."""
+        if self.can_be_private:
+            return None
+        return (
+            f"{self.name} tells a site's neighbours of every round, from which they can work out"
+            " each of its rewards. --policy split or tally sends only sums"
+        )

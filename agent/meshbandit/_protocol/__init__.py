@@ -56,6 +56,7 @@ from meshbandit._protocol.envelope import (
 )
 from meshbandit._protocol.reports import (
     Checkpoint,
+    Compared,
     Findings,
     MessageCounts,
     Report,
@@ -64,11 +65,15 @@ from meshbandit._protocol.reports import (
 )
 from meshbandit._protocol.settings import PolicySettings
 from meshbandit._protocol.wire import (
+    LEFT_OUT_COLUMNS,
     VERSION,
     Body,
     Count,
     Estimates,
+    Hold,
     Key,
+    LeftOutCause,
+    LeftOutRows,
     Moment,
     OtherProtocolError,
     Slot,
@@ -82,6 +87,7 @@ __all__ = [
     "COUNT_COLUMNS",
     "DEFAULT_EXPERIMENT",
     "DEFAULT_STICKY_SECONDS",
+    "LEFT_OUT_COLUMNS",
     "UNNUMBERED",
     "VERSION",
     "AddArm",
@@ -94,6 +100,7 @@ __all__ = [
     "Checkpoint",
     "Collect",
     "Collected",
+    "Compared",
     "Contact",
     "Count",
     "Directive",
@@ -107,8 +114,11 @@ __all__ = [
     "Feed",
     "Findings",
     "Heartbeat",
+    "Hold",
     "IgnoredRewards",
     "Key",
+    "LeftOutCause",
+    "LeftOutRows",
     "ListExperiments",
     "Membership",
     "MeshConfig",

@@ -23,13 +23,14 @@ class ExperimentConfig(Struct, frozen=True):
     seed: Count
     scale: Scale
     draw: Draw
-    clip: bool = False
+    clip: bool | None = False  # None clips live and measured values, and refuses a table.
     reward_window_seconds: Annotated[float, Meta(gt=0)] = 300.0
     default_reward: float | None = None
     number: Count = 0  # Permanent. The experiment that a mesh starts with has 0.
     name: str = DEFAULT_EXPERIMENT
     retired: list[Count] = []  # Arms keep their numbers, so ``arms`` only ever grows.
-    sticky_seconds: Annotated[float, Meta(gt=0)] = DEFAULT_STICKY_SECONDS
+    # With None, a key is kept while the experiment is undecided, and then for the default time.
+    sticky_seconds: Annotated[float, Meta(gt=0)] | None = DEFAULT_STICKY_SECONDS
     may_evict: bool = False  # A silent site may be left out of the next epoch.
     weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
     paces: list[Unit] = []  # By site, its weight over the largest. Empty when equal, or live.

@@ -13,6 +13,7 @@ from meshbandit._protocol.wire import (
     VERSION,
     Body,
     Count,
+    Hold,
     OtherProtocolError,
     check_version,
 )
@@ -42,6 +43,7 @@ class ChannelState(Struct, array_like=True, forbid_unknown_fields=True):
     delivered: Count
     finished: bool
     blocker: Count | None  # The site whose samples the sender waits for, as far as it knows.
+    objection: Hold | None = None  # What some site has found against the policy's answer.
 
 
 class Heartbeat(Body, tag="heartbeat"):

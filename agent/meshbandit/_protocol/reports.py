@@ -50,6 +50,14 @@ class Standing(Struct, frozen=True):
         return max(self.leader, len(self.shares) - 1, *self.gaps) < arms
 
 
+class Compared(Struct, frozen=True, array_like=True):
+    """The requests over which two arms were compared. A live run also knows when they came."""
+
+    requests: Count = 0
+    since: Moment | None = None
+    until: Moment | None = None
+
+
 class Findings(Struct, frozen=True):
     """The results of a policy that draws arms at random. Nobody could go on learning from them."""
 
@@ -59,25 +67,21 @@ class Findings(Struct, frozen=True):
     counted_until: Moment | None = None
     history: list[Standing] = []
     discarded_periods: Count = 0  # Of a private experiment, when its sites or links changed.
+    compared: dict[Count, Compared] = {}  # For each arm that has a gap.
 
     def fits(self, arms: int) -> bool:
-        return all(each.fits(arms) for each in (self.standing, *self.history))
+        standings = self.standing, *self.history
+        return all(each.fits(arms) for each in standings) and max(self.compared, default=0) < arms
 
 
 class SiteFindings(Struct, frozen=True):
     """One site's part in such results: what became of its requests, and its own means."""
 
     counted: Count
-    means: list[Unit | None]  # Of the counted requests.
+    means: list[Unit | None]  # Each is compared with the leader's over the same periods.
     waiting: Count = 0  # In periods that the mesh has not counted yet.
     passed_over: Count = 0  # In periods that the mesh counted without this site.
     counted_for: dict[Count, Count] = {}  # Of sites that handed their totals to this one.
-
-    @classmethod
-    def of(cls, counts: list[int], sums: list[float]) -> "SiteFindings":
-        """From the number and the sum of each arm's counted rewards."""
-        means = [min(total / n, 1.0) if n else None for n, total in zip(counts, sums, strict=True)]
-        return cls(sum(counts), means)
 
 
 class Report(Struct):

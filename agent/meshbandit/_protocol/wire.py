@@ -1,7 +1,7 @@
 """The version of the protocol, its basic types, and the bodies that policies send."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -29,6 +29,23 @@ class Body(Struct, tag_field="type", forbid_unknown_fields=True, omit_defaults=T
     """Base of all that an envelope can hold."""
 
 
+LeftOutCause = Literal["range", "late", "further", "elsewhere", "timeout", "missing"]
+"""Why a reward, or part of one, is not in the evidence."""
+
+
+class Hold(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A reason why no arm is being dropped or certified. The cause says which fields are set."""
+
+    cause: LeftOutCause | Literal["limit", "minimum", "alone", "contradicted"]
+    arm: Count | None = None  # The arm whose lead is in doubt.
+    rival: Count | None = None  # The arm that may be the better.
+    site: Count | None = None  # Where the doubt arose, if at one site.
+    seconds: Moment = 0.0  # How much of the minimum duration has been spent.
+
+    def fits(self, arms: int) -> bool:
+        return max(self.arm or 0, self.rival or 0) < arms
+
+
 class Estimates(Struct, forbid_unknown_fields=True):
     """What an agent believes about the arms, on the scale of [0, 1]."""
 
@@ -38,10 +55,20 @@ class Estimates(Struct, forbid_unknown_fields=True):
     low: list[Unit] | None
     high: list[Unit] | None
     left_at: list[Slot]  # 0 for a candidate.
+    holds: Annotated[tuple[Hold, ...], Meta(max_length=8)] = ()
 
     def fits(self, arms: int) -> bool:
         lists = (self.means, self.low, self.high, self.left_at)
-        return self.leader < arms and all(each is None or len(each) == arms for each in lists)
+        return (
+            self.leader < arms
+            and all(each is None or len(each) == arms for each in lists)
+            and all(hold.fits(arms) for hold in self.holds)
+        )
+
+    def disputed(self, hold: Hold) -> "Estimates":
+        """These estimates with no arm ruled out, because something speaks against them."""
+        left_at = [0] * len(self.left_at)
+        return msgspec.structs.replace(self, decided_at=None, left_at=left_at, holds=(hold,))
 
     def with_arms(self, arms: int) -> "Estimates":
         """These estimates with the arms that were added since, which void any certificate."""
@@ -50,7 +77,16 @@ class Estimates(Struct, forbid_unknown_fields=True):
             return self
         low, high = self.low and self.low + [0.0] * added, self.high and self.high + [1.0] * added
         means, left_at = self.means + [None] * added, self.left_at + [0] * added
-        return Estimates(self.leader, None, means, low, high, left_at)
+        return Estimates(self.leader, None, means, low, high, left_at, self.holds)
+
+
+LEFT_OUT_COLUMNS = len(get_args(LeftOutCause)) + 2
+_Amounts = Annotated[
+    list[Annotated[float, Meta(ge=-1e100, le=1e100)]],
+    Meta(min_length=LEFT_OUT_COLUMNS, max_length=LEFT_OUT_COLUMNS),
+]
+LeftOutRows = dict[Annotated[int, Meta(ge=0, lt=limits.ARMS)], _Amounts]
+"""By arm, the sum of what each cause left out, and then two sums of squares. See ``LeftOut``."""
 
 
 class Totals(Body, tag="totals"):
@@ -63,6 +99,8 @@ class Totals(Body, tag="totals"):
     deviations: list[Total]
     spare: list[Slot]
     masked: bytes = b""  # In a private experiment, in place of the sums and the deviations.
+    left_out: LeftOutRows = {}  # Each site's for one sample, added up.
+    masked_left_out: bytes = b""
 
 
 class Verdict(Body, tag="verdict"):

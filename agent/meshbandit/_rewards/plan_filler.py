@@ -2,21 +2,29 @@
 
 A choice that counts takes its place in its arm's queue when it is made, and plans consume each
 queue from the front. So which rewards enter an estimate cannot depend on how fast they come.
+
+Arms are given out in random order. In turns, two experiments that start together would fall into
+step, and one would inherit the other's effect.
 """
 
 from collections import deque
 from collections.abc import Collection
+from hashlib import blake2b
 from itertools import islice
 from math import inf
+from random import Random
 
 import msgspec
 import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._numerics import Floats, Integers
+from meshbandit._protocol import LeftOutCause
+from meshbandit._rewards.left_out import LeftOut
 from meshbandit._rewards.sampler import Outcome, Pick, Sampler
 
 _PENDING, _LOST = -1.0, -2.0
+_HAND = 256  # How many of the arms that a plan needs are drawn at a time.
 
 
 class Sample(msgspec.Struct, array_like=True, gc=False):
@@ -39,6 +47,8 @@ class PlanFillerState(msgspec.Struct, forbid_unknown_fields=True):
 
     queues: list[list[Sample]]
     plan: Plan | None
+    left_out: LeftOut = msgspec.field(default_factory=LeftOut)
+    settled: dict[int, int] = {}  # By arm, the counted choices that ``left_out`` is about.
 
 
 class Wanted(msgspec.Struct, tag="wanted", array_like=True):
@@ -58,15 +68,16 @@ class PlanFiller(Sampler):
     Event = Wanted | Taken
     renews_windows = assumes_no_drift = True
 
-    def __init__(self, arms: int, *, is_private: bool = False) -> None:
+    def __init__(self, arms: int, secret: bytes = b"", *, is_private: bool = False) -> None:
         """A private site's picks do not depend on how soon rewards come.
 
         If they did, so would its spare samples, and with them the time of its next report.
         """
         super().__init__(arms)
-        self._is_private = is_private
-        self._counted = [Pick(arm, True) for arm in range(arms)]
+        self._secret, self._is_private = secret, is_private
+        self._counted = [Pick(arm, True, weight=1.0) for arm in range(arms)]
         self._uncounted = [Pick(arm, False) for arm in range(arms)]
+        self._owing: set[int] = set()
         self.needed_at = -inf  # When the latest choice was made that a plan was waiting for.
         self.restore(PlanFillerState([[] for _ in range(arms)], None))
 
@@ -76,22 +87,38 @@ class PlanFiller(Sampler):
 
     def pick(self, serial: int, room: float) -> Pick:
         """An arm that the plan needs, else the best use of the wait."""
-        owing = self._owing
-        while owing and self._plan.wanted[owing[0]] <= self._usable[owing[0]]:
-            owing.popleft()
-        if owing and room and self._queued < limits.PENDING_CHOICES:
-            owing.rotate(-1)
-            return self._counted[owing[-1]]
+        has_room = room and self._queued < limits.PENDING_CHOICES
+        if has_room and (owed := self._owed_arm(serial)) is not None:
+            return self._counted[owed]
         # Half of each bound is kept for choices that a plan needs, so that waiting never blocks it.
         can_count = room > 0.5 and self.is_learning and self._queued < limits.PENDING_CHOICES // 2
         if can_count and (self._unfilled or self._is_private) and self.ahead:
-            arm = self.ahead[serial % len(self.ahead)]
+            arm = self.ahead[self._draw(serial, len(self.ahead))]
             if self._has_room_for(arm):
                 return self._counted[arm]
-        arm = serial % self.arms if self.leader is None else self.leader
+        arm = self._draw(serial, self.arms) if self.leader is None else self.leader
         if can_count and self._has_room_for(arm):
             return self._counted[arm]
         return self._uncounted[arm]
+
+    def _owed_arm(self, serial: int) -> int | None:
+        """An arm of which the plan needs more choices, with a chance that follows how many."""
+        hand, wanted, usable = self._hand, self._plan.wanted, self._usable
+        while hand and wanted[hand[-1]] <= usable[hand[-1]]:
+            hand.pop()
+        if not hand and self._owing:
+            owed = self.owed_by_arm()
+            self._owing = set(owed)
+            if len(owed) < 2:
+                return next(iter(owed), None)
+            random = Random(self._secret + serial.to_bytes(8))
+            hand += random.sample(list(owed), min(sum(owed.values()), _HAND), counts=owed.values())
+        return hand.pop() if hand else None
+
+    def _draw(self, serial: int, among: int) -> int:
+        """It follows from the site's secret, so that nobody else can predict it."""
+        digest = blake2b(self._secret + serial.to_bytes(8), digest_size=8).digest()
+        return int.from_bytes(digest) % among
 
     def _has_room_for(self, arm: int) -> bool:
         if self._is_private:  # The queue also holds the plan's samples, until their rewards come.
@@ -117,9 +144,19 @@ class PlanFiller(Sampler):
         self._awaited.pop(serial).value = _LOST if reward is None else reward
         if reward is None:
             self._usable[arm] -= 1
-            if self._plan.wanted[arm] and arm not in self._owing:
-                self._owing.append(arm)
+            if self._plan.wanted[arm]:
+                self._owing.add(arm)
+        self._settled[arm] = self._settled.get(arm, 0) + 1
         self._fold(arm)
+
+    def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
+        self._left_out.add(pick.arm, cause, amount)
+
+    def left_out(self) -> LeftOut:
+        if not self._left_out:
+            return LeftOut()
+        counts = [self._settled.get(arm, 0) for arm in range(self.arms)]
+        return self._left_out.divided(np.array(counts))
 
     @property
     def is_ready(self) -> bool:
@@ -167,7 +204,9 @@ class PlanFiller(Sampler):
 
     def snapshot(self) -> PlanFillerState:
         queues = [list(queue) for queue in self._queues]
-        return PlanFillerState(queues, self._plan if self._has_plan else None)
+        return PlanFillerState(
+            queues, self._plan if self._has_plan else None, self._left_out, self._settled
+        )
 
     def restore(self, state: PlanFillerState) -> None:
         self._queues = [deque(queue) for queue in state.queues]
@@ -176,6 +215,7 @@ class PlanFiller(Sampler):
         self._awaited = {
             each.serial: each for queue in state.queues for each in queue if each.value == _PENDING
         }
+        self._left_out, self._settled = state.left_out, state.settled
         self._follow(state.plan)
 
     def _follow(self, plan: Plan | None) -> None:
@@ -183,7 +223,8 @@ class PlanFiller(Sampler):
         self._plan = plan or Plan([0] * self.arms, [0.0] * self.arms, [0.0] * self.arms)
         self._unfilled = sum(self._plan.wanted)
         # The arms of which the plan may need more choices.
-        self._owing = deque(arm for arm, count in enumerate(self._plan.wanted) if count)
+        self._owing = {arm for arm, count in enumerate(self._plan.wanted) if count}
+        self._hand: list[int] = []
 
     def _fold(self, arm: int) -> None:
         """Move rewards from the front of an arm's queue into the plan's sums."""

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers
+from meshbandit._protocol import LeftOutCause
 from meshbandit._rewards.sources import Source
 
 Outcome = Literal["rewarded", "defaulted", "missing", "untracked", "unsettled"]
@@ -24,6 +25,9 @@ class Pick(msgspec.Struct, frozen=True, array_like=True, gc=False):
     probability: float | None = None  # None if the policy does not draw at random.
     epoch: int | None = None
     period: int | None = None
+    # What is left out of its reward enters the second score times this. It is 0 unless the choice
+    # is counted and helps to compare arms.
+    weight: float = 0.0
 
 
 class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,6 +43,8 @@ class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # it, and the number of requests that had been counted by then.
     winner: int | None = None
     dropped: dict[int, tuple[int, int]] = {}
+    settled: dict[int, tuple[int, int]] = {}  # The same, for arms that are within the tolerance.
+    compared: dict[int, int] = {}  # For both kinds, on how many of the last of those requests.
 
 
 class Sampler(Source):
@@ -68,7 +74,6 @@ class Sampler(Source):
         self.default_reward: float | None = None  # From 0 to 1.
         self.record: Callable[[Any], None] = lambda event: None
         self.log_period: Callable[[PeriodRecord], None] = lambda period: None  # Not in ``apply``.
-        self.give_up: Callable[[], None] = lambda: None  # Ends the windows of all that waits.
 
     def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
         """Hear the learner's leader, and the arms that it is likely to ask for later."""
@@ -97,6 +102,13 @@ class Sampler(Source):
     @abstractmethod
     def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
         """A counted choice has ended. The reward is from 0 to 1, or None if it is missing."""
+
+    @abstractmethod
+    def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
+        """Part of a counted choice's outcome is not in the evidence. It has been weighted."""
+
+    def on_untracked(self) -> None:
+        """A request could not be counted, because the site is past a limit."""
 
     def on_arms_changed(self) -> None:
         """``arms`` or ``retired`` has grown."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers, Purpose, generator, streams
+from meshbandit._rewards.left_out import LeftOut
 from meshbandit._rewards.rewards import Rewards
 
 _BLOCK_REWARDS = 2_048
@@ -24,6 +25,10 @@ class Source(ABC):
     @abstractmethod
     def each(self, arms: Integers) -> Floats | None:
         """The next sample of each of these arms."""
+
+    def left_out(self) -> LeftOut:
+        """What has been left out of each arm's samples so far, on average for one of them."""
+        return LeftOut()
 
     @abstractmethod
     def position(self) -> Any:

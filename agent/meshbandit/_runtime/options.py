@@ -34,6 +34,8 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         """Check that this agent can meet the terms, and give its own source of rewards if any."""
         self._check_policy(terms)
         terms = self._as_here(terms)
+        if self.feed != "coordinator" and (exposure := find_policy(terms.policy).exposure):
+            log.warning("%s", exposure)
         if path := self.rewards or self.counts:
             return self._read(path, terms)
         return None if self.feed == "coordinator" else self._tracker(mesh, terms, secret)
@@ -49,8 +51,10 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
             self._check_rewards(terms.scale)
             own["reward_window_seconds"] = self.reward_window
             own["default_reward"] = self.default_reward
-            own["clip"] = self.clip or None
+            own["clip"] = self.clip
         given = {name: value for name, value in own.items() if value is not None}
+        if given.get("default_reward") == "skip":
+            given["default_reward"] = None
         return msgspec.structs.replace(terms, **given)
 
     def _tracker(self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes) -> ChoiceTracker:
@@ -58,12 +62,12 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         # The tag begins each id, so that one of another site or run rewards no choice here.
         tag = KeyPair(b"", secret).derive(b"choices" + mesh.run.encode())[:6].hex()
         return ChoiceTracker(
-            find_policy(terms.policy).sampler(terms, secret),
+            find_policy(terms.policy).sampler(terms, secret + terms.number.to_bytes(8)),
             terms.scale,
             tag=tag,
             number=terms.number,
             nonce=secrets.token_hex(5),
-            clip=terms.clip,
+            clip=terms.clip is not False,
             window_seconds=terms.reward_window_seconds if is_live else inf,
             default_reward=terms.default_reward if is_live else None,
             sticky_seconds=terms.sticky_seconds,
@@ -78,9 +82,7 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
                 f"the run has --range {scale}{' --minimize' * scale.minimize}, which is not this"
                 " agent's. All sites share one; set it on the coordinator"
             )
-        default = self.default_reward
-        if default is not None and not scale.low <= default <= scale.high:
-            raise InputError(f"--default-reward {default:g} is outside the range {scale}")
+        scale.require_default(self.default_reward)
 
     def _check_policy(self, terms: ExperimentConfig) -> None:
         if terms.policy.is_custom:
@@ -93,7 +95,7 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
 
     def _read(self, path: Path, terms: ExperimentConfig) -> Rewards:
         read = read_rewards if self.counts is None else read_counts
-        options = replace(TableOptions.of(self), clip=terms.clip)
+        options = replace(TableOptions.of(self), clip=bool(terms.clip))
         table = read(path, terms.scale, options, site=self.site)
         assert table.reading is not None
         log.info("%s", table.reading)

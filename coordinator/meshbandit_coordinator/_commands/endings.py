@@ -12,11 +12,10 @@ _ASK_AGAIN_SECONDS = 3.0
 def conclude(context: Context, experiment: Experiment) -> Steps[None]:
     """Gather a closing experiment's final counts, write its result, and only then forget them."""
     poll = yield from context.poll()
-    config, estimates = experiment.config, experiment.estimates()
-    usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
-    leader = estimates.leader if estimates and estimates.leader in usable else usable[0]
-    if experiment.record.chosen_arm is None:
-        experiment.record.chosen_arm = leader
+    if experiment.record.chosen_arm is None:  # A stored ending may have left the arm open.
+        config, certified = experiment.config, experiment.certified_arm()
+        first = next(arm for arm in range(len(config.arms)) if arm not in config.retired)
+        experiment.record.chosen_arm = first if certified is None else certified
     lacking = context.session.lacking(experiment, poll.answered)
     everyone = context.session.agents.admissions.agents if context.mesh.record.has_started else {}
     awaited = [each.identity for each in _owing(context, experiment, list(everyone))]

@@ -31,6 +31,7 @@ def start(context: Context, command: StartExperiment) -> Steps[Done]:
     unreached = yield from context.wait_until_in_force()
     failures = mesh.experiments[name].failures
     warnings = [f"it cannot run at {mesh.name_of(site)}: {why}" for site, why in failures.items()]
+    warnings += mesh.experiments[name].problem.exposures
     return Done(f"experiment {name} is running", known is None, unreached, warnings)
 
 
@@ -81,8 +82,11 @@ def end(context: Context, command: EndExperiment) -> Steps[Collected]:
     yield from context.require_changeable()
     mesh, experiment = context.mesh, context.experiment(command.name)
     arm = None if command.serve is None else _arm_to_serve(experiment, command.serve)
+    if arm is None and experiment.config.state == "running":
+        yield from context.poll()
+        arm = _arm_by_evidence(experiment) if experiment.config.state == "running" else None
     if experiment.config.state != "ended":
-        experiment.record.chosen_arm = arm
+        experiment.record.chosen_arm = experiment.record.chosen_arm if arm is None else arm
         experiment.reconfigure(state="closing")
         mesh.revise()
     elif arm not in (None, experiment.config.serve):
@@ -97,6 +101,19 @@ def end(context: Context, command: EndExperiment) -> Steps[Collected]:
     collected = context.results.read(experiment)
     collected.unreached = unreached
     return collected
+
+
+def _arm_by_evidence(experiment: Experiment) -> int:
+    """A leader that is not certified may lead by luck, so only the operator can choose that."""
+    config, certified = experiment.config, experiment.certified_arm()
+    usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
+    if certified is None and len(usable) > 1:
+        raise InputError(
+            f"experiment {config.name} is undecided, so say with --serve which arm to serve from"
+            f" now on: {listing(config.arms[arm] for arm in usable)}. `meshbandit collect` shows"
+            " how they stand"
+        )
+    return usable[0] if certified is None else certified
 
 
 def _arm_to_serve(experiment: Experiment, name: str) -> int:

@@ -1,17 +1,21 @@
 """Turns a problem into what agents are told about it, and into its fingerprint."""
 
 import hashlib
+from typing import Any
 
 import msgspec
 
+from meshbandit._base import InputError, time_text
 from meshbandit._protocol import (
     DEFAULT_EXPERIMENT,
-    DEFAULT_STICKY_SECONDS,
     ExperimentConfig,
     PolicySettings,
 )
 from meshbandit_coordinator._membership.records import ExperimentRecord
-from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._scenario import Problem, settings_in, with_other_defaults
+from meshbandit_coordinator._settings import SETTINGS, flag
+
+_UNUSED_WINDOW_SECONDS = 300.0  # For an application that joins a mesh which measures.
 
 
 def experiment_config(problem: Problem, number: int, name: str) -> ExperimentConfig:
@@ -25,12 +29,12 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         seed=scenario.seed,
         scale=problem.scale,
         draw=problem.draw,
-        clip=bool(scenario.clip),
-        reward_window_seconds=scenario.reward_window,
-        default_reward=scenario.default_reward,
-        sticky_seconds=scenario.sticky_for or DEFAULT_STICKY_SECONDS,
+        clip=scenario.clip,
+        reward_window_seconds=scenario.reward_window or _UNUSED_WINDOW_SECONDS,
+        default_reward=None if scenario.default_reward == "skip" else scenario.default_reward,
+        sticky_seconds=scenario.sticky_for,
         may_evict=scenario.on_loss == "evict",
-        private=scenario.private,
+        private=bool(scenario.private),
         weights=problem.weights.name,
         paces=[] if paces is None else paces.tolist(),
     )
@@ -40,6 +44,41 @@ def first_experiment(problem: Problem, started_at: float) -> ExperimentRecord:
     """The experiment that the coordinator's own scenario describes."""
     config = experiment_config(problem, 0, DEFAULT_EXPERIMENT)
     return ExperimentRecord(config, started_at, first_arms=len(config.arms))
+
+
+def as_begun(problem: Problem, experiments: list[ExperimentRecord]) -> Problem:
+    """With the stored values of the settings that were not given, whatever the defaults are now."""
+    if not experiments:
+        return problem
+    first, stored = experiments[0], settings_in(experiments[0].config)
+    is_own = first.settings is None  # Else the scenario has no experiment, and only --on-loss.
+    return with_other_defaults(problem, stored=stored if is_own else {"on_loss": stored["on_loss"]})
+
+
+def require_same_settings(problem: Problem, stored: ExperimentConfig) -> None:
+    """Refuse settings that differ from those under which the evidence was gathered."""
+    then, now = settings_in(stored), settings_in(experiment_config(problem, 0, stored.name))
+    if problem.scenario.clip and stored.clip is None and problem.scenario.live:
+        del then["clip"]  # It is the default there.
+    then["policy"], now["policy"] = stored.policy.name, problem.only_policy()[1].name
+    for name in sorted(then.keys() & problem.scenario.given - {"on_loss"}):
+        if then[name] != now.get(name):
+            raise InputError(
+                f"--state {problem.scenario.state} holds a run that began with"
+                f" {_as_typed(name, then[name])}, and not {_as_typed(name, now.get(name))}. Resume"
+                f" it without {flag(name)}, and use `meshbandit experiment start` or an empty"
+                " folder for other settings"
+            )
+
+
+def _as_typed(name: str, value: Any) -> str:
+    if value is None:
+        return f"no {flag(name)}"
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    if SETTINGS[name].value in ("SECONDS", "TIME"):
+        value = time_text(value)
+    return f"{flag(name)} {value}"
 
 
 def fingerprint(problem: Problem) -> bytes:

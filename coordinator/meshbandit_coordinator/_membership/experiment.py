@@ -183,6 +183,13 @@ class Experiment:
         view = combine([each.view for each in self.newest_reports() if each.view])
         return view and view.with_arms(len(self.config.arms))  # Its site may not know them all.
 
+    def certified_arm(self) -> int | None:
+        view = self.estimates()
+        is_certified = (
+            view and view.decided_at is not None and view.leader not in self.config.retired
+        )
+        return view.leader if view and is_certified else None
+
     def has_had(self, site: int) -> bool:
         """Whether the site may have served choices in this experiment."""
         return site in self.reports or any(site in each.members for each in self.record.epochs)

@@ -1,6 +1,8 @@
 """Reads a coordinator's journal of format 1, which holds a run with a single experiment."""
 
-from msgspec import Struct
+from dataclasses import replace
+
+from msgspec import Struct, structs
 
 from meshbandit._protocol import Contact, Report
 from meshbandit._state import Stored, read_part
@@ -14,7 +16,7 @@ from meshbandit_coordinator._membership.records import (
     Records,
     SiteRecord,
 )
-from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._scenario import Problem, with_other_defaults
 
 
 class _Epoch(Struct):
@@ -45,6 +47,12 @@ class _Seat(Struct):
 
 def fingerprint_in(stored: Stored) -> bytes | None:
     return read_part(stored, "run", _Run).fingerprint if "run" in stored.parts else None
+
+
+def with_its_defaults(problem: Problem) -> Problem:
+    """Such a journal holds no settings. Those that are not given had the defaults of format 1."""
+    scenario = structs.replace(problem.scenario, format=1)
+    return with_other_defaults(replace(problem, scenario=scenario))
 
 
 def upgrade(stored: Stored, problem: Problem, records: Records) -> None:

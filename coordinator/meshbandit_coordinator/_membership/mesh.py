@@ -12,11 +12,16 @@ from msgspec.structs import replace
 from meshbandit._base import InputError, position_of
 from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
-from meshbandit_coordinator._membership.configs import experiment_config
+from meshbandit_coordinator._membership.configs import (
+    as_begun,
+    experiment_config,
+    fingerprint,
+    first_experiment,
+)
 from meshbandit_coordinator._membership.experiment import Experiment
 from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, Records, SiteRecord
 from meshbandit_coordinator._membership.topology import Topology
-from meshbandit_coordinator._scenario import Problem, experiment_problem
+from meshbandit_coordinator._scenario import Problem, experiment_problem, with_other_defaults
 
 
 class Mesh:
@@ -24,6 +29,7 @@ class Mesh:
 
     def __init__(self, problem: Problem, records: Records) -> None:
         assert records.mesh is not None
+        problem = as_begun(problem, records.experiments)
         self.problem, self.record, self._records = problem, records.mesh, records
         self.topology = Topology(problem, self.record)
         self.experiments = {each.config.name: self._load(each) for each in records.experiments}
@@ -36,7 +42,7 @@ class Mesh:
     def _load(self, record: ExperimentRecord) -> Experiment:
         problem = self.problem
         if record.settings is not None and (record.config.state != "ended" or record.late):
-            problem = experiment_problem(problem, record.settings)
+            problem = experiment_problem(problem, record.settings, record.config)
         return Experiment(record, problem, self.topology, self._records)
 
     def name_of(self, site: int) -> str:
@@ -108,6 +114,17 @@ class Mesh:
         self._records.save(self.record)
         for cached in ("config", "neighbours"):
             vars(self).pop(cached, None)
+
+    def expect_measurements(self) -> None:
+        """The first agent measures its arms, which has other defaults than serving or a log."""
+        problem = with_other_defaults(self.problem, measures=True)
+        earlier = self.experiments.get(DEFAULT_EXPERIMENT)
+        if problem is not self.problem and earlier and earlier.record.settings is None:
+            self.problem, self.record.fingerprint = problem, fingerprint(problem)
+            record = first_experiment(problem, earlier.record.started_at)
+            self.experiments[DEFAULT_EXPERIMENT] = self._load(record)
+            self._records.save(record)
+            self.revise()
 
     def start(self) -> None:
         """All the first sites have agents."""

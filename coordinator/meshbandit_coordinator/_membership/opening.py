@@ -3,7 +3,12 @@
 from meshbandit._base import InputError
 from meshbandit._state import Stored, resuming
 from meshbandit_coordinator._membership import format1
-from meshbandit_coordinator._membership.configs import fingerprint, first_experiment
+from meshbandit_coordinator._membership.configs import (
+    as_begun,
+    fingerprint,
+    first_experiment,
+    require_same_settings,
+)
 from meshbandit_coordinator._membership.records import MeshRecord, Records, SiteRecord
 from meshbandit_coordinator._scenario import Problem
 
@@ -11,8 +16,14 @@ from meshbandit_coordinator._scenario import Problem
 @resuming()
 def open_records(stored: Stored, problem: Problem, new_run: str, now: float) -> Records:
     """``new_run`` is the id of the run, if the journal holds none."""
-    records, mark = Records.read(stored), fingerprint(problem)
+    records = Records.read(stored)
     stored_mark = records.mesh.fingerprint if records.mesh else format1.fingerprint_in(stored)
+    if stored_mark is not None and records.mesh is None:
+        problem = format1.with_its_defaults(problem)
+    problem = as_begun(problem, records.experiments)
+    if records.experiments and records.experiments[0].settings is None and problem.arms:
+        require_same_settings(problem, records.experiments[0].config)
+    mark = fingerprint(problem)
     if stored_mark not in (None, mark):
         raise InputError(
             f"--state {problem.scenario.state} holds an unfinished run of another scenario. Resume"

@@ -137,6 +137,7 @@ class Result(Struct, kw_only=True):
     status: Status | None = None
     best_arm: str | None = None
     decided: bool = False
+    held: list[str] = []
     ran_out: bool | None = None  # None unless each logged reward is used once.
     candidates: list[str] = []
     eliminated: dict[str, int] = {}
@@ -146,6 +147,7 @@ class Result(Struct, kw_only=True):
     # The same, under a policy that draws arms with shares.
     shares: dict[str, float] = {}
     gaps: dict[str, Gap] = {}
+    compared_over: dict[str, dict[str, int | str | None]] = {}
     share_history: list[Shares] = []
     reopenings: int = 0
     uncounted_requests: int = 0

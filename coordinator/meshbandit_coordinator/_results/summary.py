@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import listing
-from meshbandit._learning import add_counts, alarm_facts, answer, count_facts, reward_alarms
+from meshbandit._learning import add_counts, alarm_facts, answer, count_facts, held, reward_alarms
 from meshbandit._numerics import Floats
 from meshbandit._protocol import Estimates, MessageCounts, Report
 from meshbandit._runtime import find_policy
@@ -57,6 +57,7 @@ def summarise(
         "agents": len(sites),
         "horizon": problem.horizon,
         **answer(view, arms, problem.scale, config.weights, config.retired),
+        "held": held(view, policy, arms, sites),
         **request_facts(experiment, view),
         "retired": [arms[arm] for arm in config.retired],
         "serving": None if served is None else arms[served],

@@ -1,5 +1,6 @@
 """Turns settings into a problem: its files read, and its parts checked against each other."""
 
+from meshbandit_coordinator._scenario.defaults import settings_in
 from meshbandit_coordinator._scenario.experiments import experiment_problem
 from meshbandit_coordinator._scenario.log_size import (
     LogSize,
@@ -8,7 +9,7 @@ from meshbandit_coordinator._scenario.log_size import (
     ran_out_in_words,
 )
 from meshbandit_coordinator._scenario.privacy import privacy_facts, require_private_graph
-from meshbandit_coordinator._scenario.problem import Problem, load_problem
+from meshbandit_coordinator._scenario.problem import Problem, load_problem, with_other_defaults
 
 __all__ = [
     "LogSize",
@@ -20,4 +21,6 @@ __all__ = [
     "privacy_facts",
     "ran_out_in_words",
     "require_private_graph",
+    "settings_in",
+    "with_other_defaults",
 ]

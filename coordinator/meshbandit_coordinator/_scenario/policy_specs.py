@@ -5,7 +5,7 @@ from inspect import signature
 from typing import Any
 
 from meshbandit._base import InputError, Scale, listing, suggestion
-from meshbandit._policies import Description, Use, built_in, default_for, read_options
+from meshbandit._policies import Description, built_in, read_options
 from meshbandit._protocol import PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
@@ -19,7 +19,7 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
     unused = {name for each in built_in().values() for name in each.settings} & scenario.given
     policies: dict[str, PolicySettings] = {}
     sigma = _unit_sigma(scenario, scale)
-    for spec in scenario.policy or [default_for(_use_of(scenario))]:
+    for spec in scenario.policy or ():
         if spec in policies:
             raise InputError(f"--policy {spec} is given twice")
         name, own = split_spec(spec, "--policy")
@@ -40,12 +40,6 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
             f" used by {listing(policies)}; take it out of the flags or the scenario file"
         )
     return policies
-
-
-def _use_of(scenario: Scenario) -> Use:
-    if scenario.weights != "equal":
-        return "weighted"
-    return "private" if scenario.private else "live" if scenario.live else "horizon"
 
 
 def _unit_sigma(scenario: Scenario, scale: Scale) -> float | None:
@@ -101,7 +95,8 @@ def _options(spec: str, description: Description, own: dict[str, str]) -> dict[s
 def _with_flags(
     spec: str, description: Description, own: dict[str, str], scenario: Scenario
 ) -> dict[str, Any]:
-    values = {key: getattr(scenario, key) for key in description.settings if key in scenario.given}
+    flags = {key: getattr(scenario, key) for key in description.settings}
+    values = {key: value for key, value in flags.items() if value is not None}
     for key, text in own.items():
         values[key] = SETTINGS[key].convert(text, f"--policy {spec}: {key}")
     for key, (other, needed) in description.setting_needs.items():

@@ -9,6 +9,25 @@ from meshbandit_coordinator._graphs import Graph
 _LEAST_SITES = LEAST_NEIGHBOURS + 1
 
 
+def allows_privacy(graph: Graph) -> bool:
+    return len(graph.sites) >= _LEAST_SITES and not graph.cut_vertices()
+
+
+def who_sees_what(graph: Graph) -> str:
+    """For sums that go up the tree with no masks."""
+    parents = graph.trees()[0].tolist()
+    seen = [
+        f"{graph.sites[parent]} sees those of {graph.sites[site]}"
+        + (" and the sites behind it" if site in parents else "")
+        for site, parent in enumerate(parents)
+        if parent >= 0
+    ]
+    return (
+        f"the sites' sums are not masked: {listing(seen, 8)}. --private hides them, and needs"
+        f" {_LEAST_SITES} sites and a graph that stays connected without any one"
+    )
+
+
 def require_private_graph(graph: Graph, what: str) -> None:
     """Refuse a connected graph on which one member could unmask others. ``what`` names it."""
     if len(graph.sites) < _LEAST_SITES:

@@ -1,9 +1,10 @@
 """A scenario with its files read and its settings checked against one another."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
+from types import MappingProxyType
 
 import numpy as np
 
@@ -11,20 +12,22 @@ from meshbandit._base import InputError, Scale, blame, canonical, limits, listin
 from meshbandit._files import Reading, case_twins
 from meshbandit._flags import TEXT_SETTINGS, TableSettings, require_companions
 from meshbandit._numerics import Floats
-from meshbandit._policies import Drift, built_in
+from meshbandit._policies import Description, Drift, built_in
 from meshbandit._protocol import Draw, PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit._system import log
 from meshbandit._tables import Table
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
+from meshbandit_coordinator._scenario.defaults import Settings, with_defaults, with_privacy
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._scenario.files import read_graph, read_table, with_room_for_log
 from meshbandit_coordinator._scenario.policy_specs import read_policies
-from meshbandit_coordinator._scenario.privacy import require_private_graph
+from meshbandit_coordinator._scenario.privacy import require_private_graph, who_sees_what
 from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, TABLES, Scenario, flag
 
+_NOTHING: Settings = MappingProxyType({})
 # The settings that mean something only for some sources of rewards.
 _ONLY_FOR = {
     "gap": ("built-in",),
@@ -92,7 +95,15 @@ class Problem:
             " a sorted or drifting log can certify a wrong arm"
         )
         doubts = [warning for reading in self.readings for warning in reading.warnings]
-        return doubts + [text] * (self.draw == "in-order")
+        if self.draw == "in-order":
+            doubts.append(text)
+        return doubts + self.exposures
+
+    @property
+    def exposures(self) -> list[str]:
+        """What its policies give away of rewards that are at the sites."""
+        policies = self.policies.values() if self.table is None else ()
+        return [text for each in policies if (text := find_policy(each).exposure)]
 
     @cached_property
     def global_means(self) -> Floats:
@@ -143,22 +154,27 @@ def load_problem(scenario: Scenario) -> Problem:
     problem = load_for_any_graph(scenario)
     if scenario.private:
         require_private_graph(problem.graph, "the graph")
+    for text in problem.exposures:
+        log.warning("%s", text)
+    is_open = problem.scenario.private is False and not (problem.exposures or scenario.live)
+    if is_open and problem.table is None and len(problem.sites) > 1:
+        log.warning("%s", who_sees_what(problem.graph))
     return problem
 
 
-def load_for_any_graph(scenario: Scenario) -> Problem:
+def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Problem:
     """For an experiment on a running mesh, whose graph is checked when each epoch begins."""
     _check_settings(scenario)
     stated_range = scenario.range if "range" in scenario.given else None
     scale = Scale.parse(stated_range, scenario.minimize, scenario.threshold)
-    default = scenario.default_reward
-    if default is not None and not scale.low <= default <= scale.high:
-        raise InputError(f"--default-reward {default:g} is outside the range {scale}")
+    scale.require_default(scenario.default_reward)
+    scenario = with_defaults(scenario, scale, measures=_measures(scenario), stored=stored)
     policies = read_policies(scenario, scale)
     table = read_table(scenario, scale)
     scenario = with_room_for_log(scenario, table)
     sites = table.sites if table else _names(scenario.sites, "--sites", limits.SIMULATED_AGENTS)
     graph, graph_reading = read_graph(scenario, sites)
+    scenario = with_privacy(scenario, graph, _first_policy(policies), stored)
     arms = _names(scenario.arm_names, "--arm-names", limits.ARMS)
     if table is None and arms is None and not scenario.live:
         table = builtin_table(
@@ -180,8 +196,34 @@ def load_for_any_graph(scenario: Scenario) -> Problem:
     return problem
 
 
+def with_other_defaults(
+    problem: Problem, *, measures: bool = False, stored: Settings = _NOTHING
+) -> Problem:
+    """For what turns out later: that the agents measure, or that a stored experiment goes on."""
+    scenario, scale = problem.scenario, problem.scale
+    scenario = with_defaults(
+        scenario, scale, measures=measures or _measures(scenario), stored=stored
+    )
+    policies = read_policies(scenario, scale)
+    scenario = with_privacy(scenario, problem.graph, _first_policy(policies), stored)
+    if scenario == problem.scenario:
+        return problem
+    weights = read_site_weights(
+        scenario, policies, problem.sites, problem.table, problem.drift_spec
+    )
+    return replace(problem, scenario=scenario, policies=policies, weights=weights)
+
+
+def _measures(scenario: Scenario) -> bool:
+    return scenario.pull is not None or scenario.exec is not None
+
+
+def _first_policy(policies: dict[str, PolicySettings]) -> Description:
+    return find_policy(next(iter(policies.values())))
+
+
 def _check_settings(scenario: Scenario) -> None:
-    given = scenario.given
+    given = {name for name in scenario.given if getattr(scenario, name) is not False}
     sources: list[str] = [name for name in (*TABLES, "arm_names") if name in given] or ["built-in"]
     if scenario.live and sources == ["built-in"]:  # A mesh whose experiments are started later.
         sources = ["arm_names"]

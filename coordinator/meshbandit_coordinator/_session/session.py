@@ -4,7 +4,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from meshbandit._base import InputError, counted, listing
-from meshbandit._protocol import VERSION, Refused, Released, Status, Waiting
+from meshbandit._protocol import DEFAULT_EXPERIMENT, VERSION, Refused, Released, Status, Waiting
 from meshbandit._rewards import is_once
 from meshbandit._state import Notice
 from meshbandit_coordinator._membership import (
@@ -24,6 +24,7 @@ from meshbandit_coordinator._session.sites import SiteChanges
 _RELEASE_SECONDS = 0.5
 _LEAST_DESERTED_SECONDS = 15.0
 _JOIN_SECONDS = 300.0
+_LOOK_SECONDS = 1.0
 
 
 class Phase(Enum):
@@ -40,14 +41,16 @@ class Session:
     """Admits agents, acts on losses, and ends the run."""
 
     def __init__(self, problem: Problem, records: Records, now: float) -> None:
-        self.problem, self._records = problem, records
+        self._records = records
         self.mesh = Mesh(problem, records)
         self.record = self.mesh.record
         self.agents = Agents(self.mesh, records, now)
         self.sites = SiteChanges(self.mesh, self.agents, records)
         self._losses = LossDetector(self.mesh, self.agents, now)
-        scenario = problem.scenario
-        self.on_loss = scenario.on_loss or ("wait" if scenario.live else "fail")
+        scenario = self.problem.scenario
+        self.on_loss = scenario.on_loss or "fail"
+        self._knows_feed = self.record.has_started
+        self._looks_at = now
         self.ends_when_finished = not scenario.live
         self.fails_on_surplus = False
         default_seconds = 0 if scenario.live else _JOIN_SECONDS
@@ -62,6 +65,10 @@ class Session:
             self.phase = Phase.ENDED
         elif self.record.ending is not None:
             self.end(self.record.ending, now)
+
+    @property
+    def problem(self) -> Problem:
+        return self.mesh.problem
 
     @property
     def is_ending(self) -> bool:
@@ -117,6 +124,9 @@ class Session:
         elif refusal := admissions.objection(status):
             self._refuse(status, refusal, now)
         elif not status.ready:
+            if not (self._knows_feed or admissions.agents) and status.feed == "measured":
+                self.mesh.expect_measurements()
+            self._knows_feed = True
             self._answer(status, Waiting(self.mesh.config, 0))
         elif not has_started:
             return admissions.admit(status, self.mesh.number_of(status.site or ""))
@@ -241,7 +251,7 @@ class Session:
         mesh, members = self.mesh, self.mesh.present()
         if self.ends_when_finished and all(map(self.agents.is_done, members)):
             self._finish(Outcome("complete"), now)
-        elif self._has_log_run_out(members):
+        elif self._has_log_run_out(members) or self._has_certified_for_good(now):
             self.end(Outcome("complete"), now)
         elif self.on_loss == "wait" or self.sites.is_seeing_off:
             return
@@ -270,6 +280,17 @@ class Session:
             return False
         reports = (each.reports.get(site) for each in self.mesh.unended() for site in members)
         return any(report is not None and report.ran_out is not None for report in reports)
+
+    def _has_certified_for_good(self, now: float) -> bool:
+        """A live policy that keeps its evidence never finishes by itself, so it is asked."""
+        experiment = self.mesh.experiments.get(DEFAULT_EXPERIMENT)
+        if not (self.ends_when_finished and experiment and experiment.keeps_evidence):
+            return False
+        if now >= self._looks_at and not experiment.config.policy.watch:
+            self._looks_at = now + _LOOK_SECONDS
+            self.agents.poll(now, POLL_SECONDS, set(self.mesh.present()[:1]))
+            return experiment.certified_arm() is not None
+        return False
 
     def _is_deserted(self, now: float) -> bool:
         """When all agents are gone, none is left to report another."""

@@ -1,7 +1,7 @@
 """Every setting as a flag and in a scenario file. It loads no numpy, so help is instant."""
 
 from meshbandit._flags import flag
-from meshbandit_coordinator._settings.scenario import TABLES, Scenario
+from meshbandit_coordinator._settings.scenario import BY_USE, FORMAT, TABLES, Scenario
 from meshbandit_coordinator._settings.scenario_file import (
     SETTINGS,
     load_scenario,
@@ -18,9 +18,10 @@ EXPERIMENT_SETTINGS = tuple(
     )
 )
 """The settings that each experiment on a live mesh has for itself."""
-
 __all__ = [
+    "BY_USE",
     "EXPERIMENT_SETTINGS",
+    "FORMAT",
     "SETTINGS",
     "TABLES",
     "Scenario",

@@ -5,15 +5,23 @@ from typing import Annotated, Literal
 from meshbandit._base import limits
 from meshbandit._flags import SOCKETS, SiteSettings, about
 
-FORMAT = 1
+FORMAT = 2  # The keys are those of format 1, which has other defaults.
 
 TABLES = ("means", "rewards", "counts")  # The settings that name a table of rewards.
+# The settings whose defaults depend on the use, and may differ from one format to the next.
+BY_USE = (
+    *("policy", "min_duration", "private", "clip"),
+    *("reward_window", "default_reward", "sticky_for", "on_loss"),
+)
 SAVING = ("run", "coordinator", "simulate")  # The commands that write a result.
 
 
 # fmt: off
 class Scenario(SiteSettings, frozen=True, kw_only=True):
-    """The settings as the user gave them, each checked on its own. ``given`` names those."""
+    """The settings as the user gave them, each checked on its own. ``given`` names those.
+
+    Some defaults depend on the use. Those settings are None until the problem is loaded.
+    """
 
     agents: Annotated[int, about(
         "Sites and arms", "N", "Number of sites. With a table or a graph file it must match.",
@@ -84,7 +92,8 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
     policy: Annotated[list[str], about(
         "Policy", "SPEC", "drrb, tally, split, gossip-ucb, dis-ucb, dpe2, central or MODULE:CLASS,"
         " with any settings in brackets: 'drrb[radius=tight]'. Repeat it to compare. Without it,"
-        " drrb; or split with --weights; or else tally when live or private.",
+        " split when live, with --weights, or for logs at the sites; tally[goal=decide] for"
+        " measurements; and otherwise drrb, or tally if private.",
         min_length=1)] | None = None
     delta: Annotated[float, about(
         "Policy", "P", "A bound on the chance, over the whole run, of certifying a wrong arm.",
@@ -113,8 +122,9 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Policy", "SECONDS", "The longest that live split keeps to one set of shares.",
         ge=0.2, le=1e9)] = 600.0
     min_duration: Annotated[float, about(
-        "Policy", "TIME", "split drops and certifies nothing until its evidence spans this long,"
-        " such as 7d to see a whole week.", ge=0, le=1e9)] = 0.0
+        "Policy", "TIME", "split drops and certifies nothing until its evidence spans this long"
+        " in real traffic. Without it, 7d when an application is served, and otherwise 0.",
+        ge=0, le=1e9)] | None = None
     watch: Annotated[float, about(
         "Policy", "SHARE", "The share of requests with which split goes on testing after a"
         " certificate. If another arm overtakes the winner, the contest opens again.",
@@ -122,21 +132,23 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
     private: Annotated[bool, about(
         "Policy", None, "Mask what tally and split send, so that members and the coordinator learn"
         " only the whole mesh's totals. It needs three sites, and a graph that stays connected"
-        " without any one.", (*SOCKETS, "check"))] = False
+        " without any one. On with a horizon when the rewards are at the sites, if the graph allows"
+        " it.", (*SOCKETS, "check"), has_no=True)] | None = None
 
     live: Annotated[bool, about(
         "Live", None, "Learn with no horizon, from applications at the sites that ask for choices"
         " and report rewards. In run, from --pull or --exec.",
         ("run", "coordinator", "check"))] = False
     reward_window: Annotated[float, about(
-        "Live", "SECONDS", "How long a choice waits for its reward.", ("coordinator",),
-        gt=0, le=1e9)] = 300.0
-    default_reward: Annotated[float, about(
-        "Live", "X", "What a missing reward counts as. Without it, the sample is asked for again.",
+        "Live", "SECONDS", "How long a choice waits for its reward; 24h unless given.",
+        ("coordinator",), gt=0, le=1e9)] | None = None
+    default_reward: Annotated[float | Literal["skip"], about(
+        "Live", "X", "What a missing reward counts as, or skip to leave its request out. Without"
+        " it, the worst value, or 0 if the range has 0 inside it.",
         ("coordinator",))] | None = None
     sticky_for: Annotated[float, about(
-        "Live", "TIME", "How long a key keeps its choice; 30d unless given.", ("coordinator",),
-        gt=0, le=1e9)] | None = None
+        "Live", "TIME", "How long a key keeps its choice. Without it, until an arm is certified"
+        " and at least 30d.", ("coordinator",), gt=0, le=1e9)] | None = None
 
     state: Annotated[str, about(
         "Recovery", "DIR", "Keep journals here, so that a process can crash and resume. For a live"
@@ -146,8 +158,9 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Recovery", "SECONDS", "How long a neighbour may be silent.", SOCKETS,
         ge=0.5, le=1e9)] = 60.0
     on_loss: Annotated[Literal["fail", "wait", "evict"], about(
-        "Recovery", "ACTION", "What follows: fail, wait, or evict and start over without the site."
-        " Without it, fail, or wait when live.", SOCKETS)] | None = None
+        "Recovery", "ACTION", "What follows: fail, wait, or evict to go on without the site."
+        " Without it, fail; when live, evict, or wait if the policy would have to start over.",
+        SOCKETS)] | None = None
     join_timeout: Annotated[float, about(
         "Recovery", "SECONDS", "How long to wait for all agents to join; 0 for ever. Without it,"
         " 300, or for ever when live.", SOCKETS, ge=0, le=1e9)] | None = None
@@ -176,4 +189,5 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         " narrow it. Join several with +.", ("simulate",))] | None = None
 
     given: frozenset[str] = frozenset()
+    format: int = FORMAT  # Of the file that they are from.
 # fmt: on

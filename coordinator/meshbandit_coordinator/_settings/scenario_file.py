@@ -9,7 +9,7 @@ import msgspec
 
 from meshbandit._base import InputError, suggestion
 from meshbandit._flags import flag, settings_of
-from meshbandit_coordinator._settings.scenario import FORMAT, TABLES, Scenario
+from meshbandit_coordinator._settings.scenario import BY_USE, FORMAT, TABLES, Scenario
 
 _MOST_BYTES = 4 * 2**20
 _PATHS = (*TABLES, "out", "state")
@@ -18,25 +18,28 @@ _OF_THIS_RUN = ("out", "state", "durable")  # A repeat must not land on the same
 SETTINGS = settings_of(Scenario)
 
 
-def load_scenario(path: Path | None, flags: Mapping[str, Any]) -> Scenario:
-    """The file's settings, if there is one, overridden by those flags that are not None."""
+def load_scenario(path: Path | None, flags: Mapping[str, Any], format: int = FORMAT) -> Scenario:
+    """The file's settings, if there is one, overridden by those flags that are not None.
+
+    ``format`` is for flags that were read from a file elsewhere.
+    """
     given = {}
     for name, value in flags.items():
         if name not in SETTINGS:
             raise InputError(f"there is no setting {name!r}; {suggestion(name, SETTINGS)}")
         if value is not None:
             given[name] = SETTINGS[name].convert(value, flag(name))
-    stored = {} if path is None else _read(path)
+    stored, format = ({}, format) if path is None else _read(path)
     if given.keys() & set(TABLES):
         stored = {name: value for name, value in stored.items() if name not in TABLES}
     settings = stored | given
     named = frozenset(
         name for name, value in settings.items() if value is not False or SETTINGS[name].has_no
     )
-    return Scenario(**settings, given=named)
+    return Scenario(**settings, given=named, format=format)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> tuple[dict[str, Any], int]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path}: a scenario file may have at most {_MOST_BYTES:,} bytes")
@@ -51,8 +54,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not a TOML scenario file: {error}{hint}") from None
     if not text.strip():  # As a failed download leaves it. It would play the built-in scenario.
         raise InputError(f"{path}: the scenario file is empty")
-    if document.pop("format", FORMAT) != FORMAT:
-        raise InputError(f"{path}: this release reads scenario format {FORMAT} only")
+    if (format := document.pop("format", FORMAT)) not in range(1, FORMAT + 1):
+        raise InputError(f"{path}: this release reads the scenario formats 1 to {FORMAT} only")
     settings: dict[str, Any] = {}
     for key, value in document.items():
         name, place = key.replace("-", "_"), f"{path}{_line_of(key, text)}"
@@ -62,7 +65,8 @@ def _read(path: Path) -> dict[str, Any]:
         if name in settings:
             raise InputError(f"{place}: {key} is set twice")
         settings[name] = SETTINGS[name].convert(value, f"{place}: {key}")
-    return {name: _anchored(name, value, path.parent) for name, value in settings.items()}
+    anchored = {name: _anchored(name, value, path.parent) for name, value in settings.items()}
+    return anchored, int(format)
 
 
 def _line_of(key: str, text: str) -> str:
@@ -92,6 +96,7 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
 def resolved_settings(scenario: Scenario) -> dict[str, Any]:
     """What repeats a run from any folder: all that was given, and the defaults that shape it."""
     names = scenario.given | {"seed"} | (set() if scenario.live else {"horizon"})
+    names |= {name for name in BY_USE if getattr(scenario, name) is not None and name != "policy"}
     return {
         name: _anchored(name, getattr(scenario, name), Path.cwd())
         for name in SETTINGS

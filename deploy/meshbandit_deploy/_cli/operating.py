@@ -16,7 +16,7 @@ from meshbandit._protocol import (
     RetireArm,
     StartExperiment,
 )
-from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, SETTINGS, load_scenario
+from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, FORMAT, SETTINGS, load_scenario
 from meshbandit_deploy._cli.flags import with_settings
 from meshbandit_deploy._cli.options import OperatorTokenFile, ScenarioFile, option
 from meshbandit_deploy._cli.sending import sent
@@ -70,7 +70,8 @@ def stop() -> Collect:
 def start_experiment(name: Name, scenario: ScenarioFile = None, **settings: Any) -> StartExperiment:
     """Begin another live experiment on the same agents and links."""
     read = load_scenario(scenario, settings)
-    return StartExperiment(name, {each: getattr(read, each) for each in sorted(read.given)})
+    names = sorted(read.given) if read.format == FORMAT else [*sorted(read.given), "format"]
+    return StartExperiment(name, {each: getattr(read, each) for each in names})
 
 
 @experiment_app.command("end")
@@ -78,7 +79,8 @@ def start_experiment(name: Name, scenario: ScenarioFile = None, **settings: Any)
 def end_experiment(
     name: Name,
     serve: Annotated[
-        str | None, option("--serve", "The arm to serve from now on; else the leader.", "ARM")
+        str | None,
+        option("--serve", "The arm to serve from now on; else the certified one.", "ARM"),
     ] = None,
 ) -> EndExperiment:
     """Write an experiment's result. Agents go on answering for it, with one arm."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._learning import answer, findings_facts, history_facts, question, site_means
+from meshbandit._learning import answer, findings_facts, held, history_facts, question, site_means
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies import Trial
 from meshbandit._rewards import checkpoints, is_once
@@ -185,6 +185,7 @@ class Simulation:
         return {
             "status": "complete",
             **answer(trial.view, self.arms, self._problem.scale, self._problem.weights.name),
+            "held": held(trial.view, self._problem.policies[self.policy], self.arms, self.sites),
             **self._findings(trial),
             "ran_out": bool(self._short_of_rows) if is_once(self._problem.draw) else None,
             "pulls": {

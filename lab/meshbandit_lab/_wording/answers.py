@@ -85,14 +85,19 @@ def unmeasured_in_words(summary: dict[str, Any]) -> str | None:
 
 
 def intervals_in_words(summary: dict[str, Any]) -> str | None:
-    """Explains an interval that reaches below zero for an arm that was dropped."""
-    gaps = summary["gaps"]
-    if all(gaps[arm]["low"] > 0 for arm in summary["eliminated"] if arm in gaps):
+    """What the intervals of the gaps promise."""
+    if not summary["gaps"] or summary["error_bound"] is None:
         return None
+    if not summary.get("compared_over"):  # A result that was stored without them has wider ones.
+        return "The intervals hold for all pairs of arms at once, so a dropped arm's can include 0."
     return (
-        "The intervals hold for all pairs of arms at once. That is stricter than the test which"
-        " drops an arm, so a dropped arm's interval can reach below zero."
+        "An interval clears 0 when the test rules its arm out. For any one pair of arms, each end"
+        f" is wrong with chance at most {summary['error_bound']:.2g}, however often you look."
     )
+
+
+def held_in_words(summary: dict[str, Any]) -> str:
+    return "".join(f" Held: {reason}." for reason in summary.get("held", ()))
 
 
 def losses_in_words(summary: dict[str, Any]) -> str | None:
@@ -119,12 +124,13 @@ def answer_in_words(summary: dict[str, Any]) -> str:
     opening = {"failed": "The run failed. ", "interrupted": "The run was interrupted. "}
     start = opening.get(summary["status"], "")
     if arm is None:
-        return f"{start}There is no answer yet: no arm has an estimate."
+        return f"{start}There is no answer yet: no arm has an estimate.{held_in_words(summary)}"
     scope = _scope(summary)
     if not summary["decided"]:
         start += "The log ran out. " * bool(summary.get("ran_out"))
         if arm in unmeasured(summary):
-            return f"{start}Undecided: too few requests have been counted to compare the arms."
+            few = "too few requests have been counted to compare the arms"
+            return f"{start}Undecided: {few}.{held_in_words(summary)}"
         rivals = [each for each in summary["candidates"] if each != arm]
         has_intervals = summary["estimates"][arm]["low"] is not None or summary.get("shares")
         why = (
@@ -132,7 +138,9 @@ def answer_in_words(summary: dict[str, Any]) -> str:
             if has_intervals
             else f"{policy_title(summary['policy'])} certifies nothing"
         )
-        return f"{start}Undecided: {arm} leads ({scope}), but is not certified; {why}."
+        end = f"; {why}." if rivals or not has_intervals else "."
+        standing = f"{arm} leads ({scope}), but is not certified{end}"
+        return f"{start}Undecided: {standing}{held_in_words(summary)}"
     bound, tolerance = summary["error_bound"], summary["tolerance"]
     claim = (
         f"{arm} is within {number(tolerance)} of the best arm"
@@ -155,7 +163,8 @@ def _scope(summary: dict[str, Any]) -> str:
     epochs, count = summary.get("epochs"), summary["agents"]
     sites = counted(count, "site")
     if summary.get("shares") and summary["horizon"] is None:
-        sites = f"the requests counted at {sites}"
+        which = "compared" if summary["decided"] else "counted"
+        sites = f"the requests {which} at {sites}"
     elif epochs and len(epochs[-1]["sites"]) != count:
         sites = f"the {counted(len(epochs[-1]['sites']), 'remaining site')}"
     extreme = "lowest" if summary["minimize"] else "highest"
@@ -165,8 +174,25 @@ def _scope(summary: dict[str, Any]) -> str:
     return scope
 
 
+def _span(span: dict[str, Any]) -> str:
+    """Some requests, and when they came.
+
+    >>> _span({"requests": 5, "from": "2027-01-04T09:00:00Z", "to": "2027-01-11T09:10:00Z"})
+    '5 requests from 2027-01-04 09:00:00 to 2027-01-11 09:10:00 UTC'
+    """
+    first, last = ((span[end] or "").replace("T", " ").removesuffix("Z") for end in ("from", "to"))
+    dates = f" from {first} to {last} UTC" if first and last else ""
+    return counted(span["requests"], "request") + dates
+
+
 def _subject(summary: dict[str, Any]) -> str:
-    """What a certificate from logged rewards speaks of. Any other needs no remark."""
+    """What a certificate from live or logged rewards speaks of. Any other needs no remark."""
+    if summary["horizon"] is None and summary.get("compared_over"):
+        spans: dict[str, list[str]] = {}
+        for arm, span in summary["compared_over"].items():
+            spans.setdefault(_span(span), []).append(arm)
+        parts = (f"{listing(arms, 4)} over {span}" for span, arms in spans.items())
+        return f" It was compared with {listing(parts, 4)}, and holds for no other requests."
     if summary.get("certificate_about") == "table":
         return (
             " The certificate is about the table: its rows were drawn again and again, so it"

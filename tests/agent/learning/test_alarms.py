@@ -9,7 +9,7 @@ from meshbandit import InputError
 from meshbandit._base import Scale
 from meshbandit._learning import reward_alarms
 from meshbandit._protocol import Estimates, ExperimentConfig, PolicySettings, RewardCounts
-from meshbandit._rewards import ChoiceTracker, PlanFiller
+from meshbandit._rewards import ChoiceTracker, Chosen, Pick, PlanFiller
 
 LATENCY = Scale(0, 1_000, minimize=True)
 
@@ -29,7 +29,7 @@ def measured(a, b, clip=False):
     for arm, values in enumerate((a, b)):
         for value in values:
             if value is None:
-                tracker.count_failure(arm, timed_out=True)
+                tracker.count_failure(Chosen(0, Pick(arm, False), 0, True), timed_out=True)
                 continue
             with suppress(InputError):
                 tracker.reward(tracker.choose(0, None, [arm]).serial, value)

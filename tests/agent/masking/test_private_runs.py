@@ -9,7 +9,7 @@ from support import DATA, hub, options_for, run_mesh
 
 from meshbandit._base import InputError
 from meshbandit._masking import seeds
-from meshbandit._runtime import agent, serve
+from meshbandit._runtime import serve
 from meshbandit_lab._report import write_report
 
 SMALL = {"agents": 4, "arms": 3, "noise": "beta", "topology": "ring:2"}
@@ -82,13 +82,6 @@ async def test_a_result_and_its_report_have_no_sites_means(tmp_path):
     assert json.loads(instance.read_text())["means"] is None
     assert "site_means" not in summary
     assert f"The best arm is {summary['best_arm']}" in write_report(instance.parent).read_text()
-
-
-async def test_an_agent_that_is_too_old_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(agent, "VERSION", 1)
-    async with hub(tmp_path, private=True, agents=3) as coordinator:
-        with pytest.raises(InputError, match="upgrade the agent"):
-            await asyncio.wait_for(serve(options_for(coordinator)), 100)
 
 
 async def test_a_private_agent_refuses_an_open_run_and_joins_a_private_one(tmp_path):

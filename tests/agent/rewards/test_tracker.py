@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from meshbandit import InputError
 from meshbandit._base import Scale, limits
-from meshbandit._rewards import ChoiceTracker, PlanFiller
+from meshbandit._rewards import ChoiceTracker, Chosen, Pick, PlanFiller
 from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes, Stored
 
@@ -42,13 +42,27 @@ def small_bounds(monkeypatch):
 
 def test_choices_fill_the_plan_and_then_serve_the_leader():
     tracker = asked_for(1, 2, 3)
-    assert [choose(tracker, 0)[1] for _ in range(9)] == [0, 1, 2, 1, 2, 2, 0, 0, 0]
+    arms = [choose(tracker, 0)[1] for _ in range(9)]
+    assert sorted(arms[:6]) + arms[6:] == [0, 1, 1, 2, 2, 2, 0, 0, 0]
     assert (tracker.sampler.owed(), tracker.sampler.awaited()) == (0, 6)
+
+
+def test_a_plan_is_filled_in_random_order_that_differs_between_experiments():
+    def order(secret):
+        tracker = ChoiceTracker(PlanFiller(2, secret), Scale())
+        assert sums(tracker, 1_500, 500) is None
+        return np.array([choose(tracker, 0)[1] for _ in range(2_000)])
+
+    first, second = order(b"one"), order(b"two")
+    assert first.sum() == second.sum() == 500
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
+    assert 100 < first[-500:].sum() < 150  # The arm with few samples is not done early.
 
 
 def test_rewards_may_come_in_any_order_and_twice():
     tracker = asked_for(2, 1)
-    (first, _), (second, _), (third, _) = (choose(tracker, 0) for _ in range(3))
+    choices = sorted((choose(tracker, 0) for _ in range(3)), key=lambda choice: choice[1])
+    (first, _), (third, _), (second, _) = choices
     assert tracker.reward(third, 0.5) and tracker.reward(second, 1)
     assert not tracker.reward(third, 0.0)
     assert sums(tracker, 2, 1) is None and tracker.sampler.awaited() == 1
@@ -171,7 +185,7 @@ def take(tracker, step, *details):
     elif step == "plan":
         return sums(tracker, *details[0])
     elif step == "fail":
-        tracker.count_failure(*details)
+        tracker.count_failure(Chosen(0, Pick(*details, True, weight=1.0), 0, True))
     else:
         tracker.sampler.abandon()
     return None
@@ -184,6 +198,7 @@ def facts(tracker):
         tracker.sampler.owed(),
         tracker.sampler.awaited(),
         tracker.sampler.spare().tolist(),
+        tracker.sampler.left_out(),
     )
 
 

@@ -7,7 +7,6 @@ from faults.application import check_counts
 from faults.commands import start_traffic
 from faults.live_world import PATIENT_SECONDS, LiveWorld
 from faults.world import HUB, OPERATOR, stored_bytes
-from msgspec.structs import replace
 from support import problem_of
 
 from meshbandit._base import limits
@@ -27,10 +26,12 @@ from meshbandit._state import Stored
 
 SITES = ["s0", "s1", "s2", "s3"]
 TIE = {"arm_names": ["b", "e"], "delta": 1e-9}  # Too close to be decided in these tests.
+TALLY_TIE = TIE | {"policy": ["tally"], "reward_window": 1.5}
 
 
 def settings_of(policy):
-    return {"arm_names": ["a", "b", "c"], "policy": [policy], "reward_window": 1.5}
+    settings = {"arm_names": ["a", "b", "c"], "policy": [policy], "reward_window": 1.5}
+    return settings | ({"min_duration": 0} if policy == "split" else {})
 
 
 class Mesh(LiveWorld):
@@ -72,7 +73,7 @@ def unchanging(tmp_path_factory):
         RetireArm("c"),
         StartExperiment("counted", settings_of("tally")),
         StartExperiment("over", settings_of("split")),
-        EndExperiment("over"),
+        EndExperiment("over", "a"),
     ):
         assert not isinstance(mesh.command(command), Refused)
     return mesh
@@ -140,7 +141,7 @@ def test_a_mesh_starts_with_no_experiment_and_refuses_one_past_the_limit(monkeyp
         assert mesh.command(StartExperiment(name, TIE)).unreached == []
         assert all(site.experiment(name).phase is Phase.LEARNING for site in mesh.sites)
     assert "the limit" in mesh.command(StartExperiment("third", TIE)).reason
-    mesh.command(EndExperiment("first"))
+    mesh.command(EndExperiment("first", "b"))
     assert mesh.command(StartExperiment("third", TIE)).changed
     rows = mesh.command(ListExperiments()).experiments
     assert [(row["name"], row["state"]) for row in rows] == [
@@ -154,7 +155,7 @@ def test_a_mesh_starts_with_no_experiment_and_refuses_one_past_the_limit(monkeyp
 def test_an_experiment_that_fails_at_a_site_disturbs_no_other():
     mesh = Mesh(**TIE)
     mesh.watcher.expects_refusals = True
-    mesh.command(StartExperiment("second", TIE))
+    mesh.command(StartExperiment("second", TALLY_TIE))
     mesh.sites[1].experiment("second").host.learner.advance = lambda: 1 / 0
     mesh.wait(10)
     before = mesh.evidence()
@@ -258,7 +259,7 @@ def test_a_site_that_missed_a_change_is_named_and_follows_on_its_return():
 
 def test_an_evicted_site_rejoins_split_by_itself_and_tally_only_when_it_is_added():
     mesh = Mesh(**TIE)
-    mesh.command(StartExperiment("counted", TIE))
+    mesh.command(StartExperiment("counted", TALLY_TIE))
     mesh.wait(10)
     evidence, site = mesh.evidence(), mesh.sites[0]
     mesh.cut_off(0)
@@ -362,16 +363,6 @@ def test_a_clock_that_was_set_back_gives_no_negative_seconds():
     mesh = Mesh()
     mesh.hub.session.mesh.experiments["default"].record.started_at += 3_600
     assert mesh.stop()["seconds"]["total"] == 0
-
-
-def test_a_change_names_the_sites_whose_agents_are_too_old():
-    mesh = Mesh("tally")
-    record = mesh.sites[2].core.record
-    record.contact = replace(record.contact, protocol=1, incarnation=1)
-    mesh.command(Collect())
-    answer = mesh.command(StartExperiment("second", TIE))
-    assert "a newer agent at s2." in answer.reason
-    assert list(mesh.hub.session.mesh.experiments) == ["default"]
 
 
 def test_a_late_repeat_of_a_command_does_not_undo_a_later_one():

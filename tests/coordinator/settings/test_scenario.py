@@ -70,7 +70,7 @@ def test_the_resolved_scenario_reads_back_the_same_from_another_folder(tmp_path,
         ('horizon = "long"', "line 1: horizon cannot be 'long': expected a whole number"),
         ("horizon = 1.5", "whole number"),
         ("seed = ", "not a TOML scenario file"),
-        ("format = 2", "format 1 only"),
+        ("format = 3", "formats 1 to 2 only"),
         ("\n", "s.toml: the scenario file is empty"),
         ("arm-names = 'a,b'\narm_names = 'c,d'", "set twice"),
     ],
@@ -135,4 +135,4 @@ def test_a_flag_reaches_the_policies_that_use_it_and_brackets_win():
 
 def test_the_tolerance_is_in_the_users_units():
     problem = problem_of(arm_names="a,b", range="0:200", live=True, tolerance=10)
-    assert problem.policies["tally"].tolerance == 0.05
+    assert problem.only_policy()[1].tolerance == 0.05

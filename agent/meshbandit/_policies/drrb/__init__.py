@@ -21,7 +21,6 @@ DESCRIPTIONS = (
         },
         settings=("delta", "radius", "mixing", "perron_beta", "q"),
         setting_needs={"q": ("radius", "paper"), "perron_beta": ("mixing", "perron")},
-        default_for=("horizon",),
         needs_consensus_error=lambda settings: settings.radius == "tight" or settings.q is not None,
         needs_bounded_rewards=lambda settings: settings.radius == "tight",
         serves_live=True,

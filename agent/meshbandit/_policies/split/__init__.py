@@ -20,10 +20,11 @@ from meshbandit._learning import Host, Learner
 from meshbandit._policies import Description
 from meshbandit._policies.split.comparison import Gap
 from meshbandit._policies.split.evidence import Evidence, Rules
-from meshbandit._policies.split.horizon import HorizonLearner, ShuffledFiller
+from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
 from meshbandit._policies.split.live import LiveLearner, PeriodSampler
 from meshbandit._policies.split.period import (
     Allocation,
+    PeriodTime,
     PeriodTotals,
     draw_arms,
     guess,
@@ -40,6 +41,7 @@ __all__ = [
     "Allocation",
     "Evidence",
     "Gap",
+    "PeriodTime",
     "PeriodTotals",
     "Rules",
     "draw_arms",
@@ -56,9 +58,8 @@ def _learner(host: Host) -> Learner:
 
 
 def _sampler(config: ExperimentConfig, secret: bytes) -> Sampler:
-    """Each experiment has draws of its own, or a visitor's arms in two would go together."""
-    sampler = PeriodSampler if config.horizon is None else ShuffledFiller
-    return sampler(len(config.arms), secret + config.number.to_bytes(8))
+    sampler = PeriodSampler if config.horizon is None else PeriodFiller
+    return sampler(len(config.arms), secret)
 
 
 DESCRIPTIONS = (
@@ -70,7 +71,6 @@ DESCRIPTIONS = (
         predict=predict,
         usual={"split": PolicySettings("split")},
         settings=("delta", "tolerance", "period", "min_duration", "watch"),
-        default_for=("weighted",),
         serves_live=True,
         takes_weights=True,
         can_be_private=True,

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from meshbandit._base import limits
 from meshbandit._numerics import Flags, Floats, Integers, betting
+from meshbandit._policies.split.duration import Traffic
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
-from meshbandit._policies.split.period import Allocation, PeriodTotals
+from meshbandit._policies.split.period import Allocation, PeriodTime, PeriodTotals
+from meshbandit._protocol import Compared, Moment
 
 # Stored costs have a column for each bet, so a change to the bets is a change of format.
 BET_SIZES = 0.4 * 2.0 ** -np.arange(16)
@@ -52,8 +54,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     """Totals over every period from one stage on, for the candidates that there were then.
 
     It tests the pairs that include one of its ``entrants``, which are the first of its ``arms``.
-    ``threshold`` is ln(1/error) for one such test, and ``interval_threshold`` the same for one end
-    of an interval. A comparison without the latter only repeats an older one on later periods.
+    ``threshold`` is ln(1/error) for one such test, and so for one end of an interval. A comparison
+    whose ``pairs_threshold`` is None only repeats an older one on later periods.
 
     ``table`` has a row for each arm. It holds the arm's score, its noise Σ requests/share, to which
     the score's variance is proportional, and its cost for each bet. Methods take rows, not arms.
@@ -64,12 +66,17 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     entrants: Count
     field: Annotated[int, msgspec.Meta(ge=1, le=limits.ARMS)]  # The number of arms at the start.
     threshold: float
-    interval_threshold: float | None
+    pairs_threshold: float | None = msgspec.field(name="interval_threshold")
     table: bytes
     requests: Count = 0
     seconds: float = 0.0
     slack: float = 0.0
     imbalance: float = 0.0
+    since: Moment | None = (
+        None  # When the periods with its first and last requests began and ended.
+    )
+    until: Moment | None = None
+    traffic: Traffic | None = None  # Kept only under a minimum duration.
 
     def __post_init__(self) -> None:
         if len(self.table) != len(self.arms) * _COLUMNS * FLOAT_BYTES:
@@ -82,7 +89,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         entrants: Collection[int],
         others: Collection[int],
         threshold: float,
-        interval_threshold: float | None,
+        *,
+        is_repeat: bool = False,
     ) -> "Comparison":
         arms = (*entrants, *others)
         return cls(
@@ -91,13 +99,13 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             entrants=len(entrants),
             field=len(arms),
             threshold=threshold,
-            interval_threshold=interval_threshold,
+            pairs_threshold=None if is_repeat else threshold,
             table=pack(np.zeros((len(arms), _COLUMNS))),
         )
 
     @property
     def is_repeat(self) -> bool:
-        return self.interval_threshold is None
+        return self.pairs_threshold is None
 
     @property
     def scores(self) -> Floats:
@@ -118,7 +126,12 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         return unpack(self.table).reshape(-1, _COLUMNS)
 
     def count(
-        self, allocation: Allocation, totals: PeriodTotals, seconds: float, earlier_imbalance: float
+        self,
+        allocation: Allocation,
+        totals: PeriodTotals,
+        time: PeriodTime,
+        minimum: float,
+        earlier_imbalance: float,
     ) -> "Comparison":
         """Add a period, unless it was planned for other arms. That never depends on its rewards."""
         arms = np.array(self.arms)
@@ -141,10 +154,26 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             self,
             table=pack(rows),
             requests=self.requests + totals.requests,
-            seconds=self.seconds + seconds,
+            seconds=self.seconds + time.seconds,
             slack=self.slack + totals.slack + seam,
             imbalance=totals.imbalance,
+            since=self.since if self.requests else time.began,
+            until=time.ended if totals.requests else self.until,
+            traffic=self._traffic(minimum).after(totals.requests, time.seconds)
+            if minimum
+            else None,
         )
+
+    def spent(self, minimum: float) -> float:
+        """How much of a minimum duration its traffic has used up."""
+        return self._traffic(minimum).spent(minimum) if minimum else self.seconds
+
+    def _traffic(self, minimum: float) -> Traffic:
+        return self.traffic or Traffic.begin(minimum).after(self.requests, self.seconds)
+
+    @property
+    def compared(self) -> Compared:
+        return Compared(self.requests, self.since, self.until) if self.requests else Compared()
 
     def without(self, gone: Collection[int]) -> "Comparison":
         kept = [row for row, arm in enumerate(self.arms) if arm not in gone]
@@ -171,20 +200,21 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
     def is_sound(self) -> bool:
         """Whether its arms differ and its gaps can be computed. A cost may be infinite."""
-        margins = (self.interval_threshold or 0.0, self.slack, self.imbalance)
+        margins = (self.threshold, self.slack, self.imbalance, self.seconds)
         return bool(
             len(set(self.arms)) == len(self.arms)
             and (np.abs([*self._rows[:, _SCORE], *margins]) < _HUGE).all()
             and (self._rows[:, _COSTS] > -_HUGE).all()
+            and 0 <= self.seconds <= 1e13
         )
 
     def gaps(self, ahead: int, behind: list[int]) -> list[Gap]:
-        """How far some rows are behind another."""
-        if not self.requests or self.interval_threshold is None:
+        """How far some rows are behind another. A low end passes 0 when ``beats`` says so."""
+        if not self.requests:
             return [Gap()] * len(behind)
         rows = self._rows
         costs = rows[ahead, _COSTS] + rows[behind, _COSTS]
-        margin = bets_for(self.field).margin(costs, self.interval_threshold)
+        margin = bets_for(self.field).margin(costs, self.threshold)
         margin = margin + self.slack + self.imbalance
         lead = rows[ahead, _SCORE] - rows[behind, _SCORE]
         ends = np.stack([lead, lead - margin, lead + margin], axis=-1) / self.requests

@@ -63,6 +63,9 @@ def contest_shares(standings: Standings, candidates: Sequence[int]) -> Floats:
     means, variances = standings
     leader = leader_of(standings, candidates)
     shares, rivals = np.zeros(len(means)), np.array([arm for arm in candidates if arm != leader])
+    if not len(rivals):
+        shares[leader] = 1
+        return shares
     errors = np.sqrt(variances[leader] + variances[rivals])
     gaps = np.fmax(means[leader] - means[rivals] - OPTIMISM * errors, 0)  # 0 if it is unknown.
     needs = 1 / (gaps**2 + (CLOSENESS * np.fmin.reduce(errors, initial=1.0)) ** 2)

@@ -4,7 +4,7 @@ It goes down the tree with each plan, so any site can carry on as the root. Arms
 numbers: an added arm takes the next one, and a retired arm keeps its own.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from math import log
 from typing import Annotated
@@ -14,18 +14,25 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, limits
-from meshbandit._numerics import Floats
+from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._policies.split.bench import Bench, with_bench
 from meshbandit._policies.split.comparison import Comparison, Count, Gap
 from meshbandit._policies.split.estimates import Standings, contest_shares, estimate, leader_of
 from meshbandit._policies.split.exits import Exit, after_retiring, defeats
 from meshbandit._policies.split.packing import pack
-from meshbandit._policies.split.period import Allocation, PeriodTotals
+from meshbandit._policies.split.period import NO_TIME, Allocation, PeriodTime, PeriodTotals
 from meshbandit._policies.split.watch import Watch
-from meshbandit._protocol import Moment
+from meshbandit._protocol import Compared, Hold, Moment
+from meshbandit._rewards import BothScores, LeftOut
 
 CHALLENGERS = 2  # The arms with the highest scores, which are tested against all the others.
 MANY_ARMS = 16  # From here on, comparisons are repeated as the field narrows.
 REPEAT_ERROR = 0.5  # The part of δ that those repeats share.
+
+# An arm that late rewards have brought back will look poor again until its new ones come. So it is
+# safe until the experiment is this many times as old, by when most of them have.
+LATE_PATIENCE = 4
+_NEARLY = 1 - 1e-9  # Seconds are added up in floating point.
 
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -65,6 +72,12 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     watch: Watch | None = None
     entries: Count = 0  # Arms that were added, or came back after a retirement.
     reopenings: Count = 0
+    settled: dict[Count, Exit] = {}  # The candidates that the winner is within the tolerance of.
+    bench: Bench | None = None  # Until the minimum duration has passed.
+    left_out: LeftOut = msgspec.field(default_factory=LeftOut)
+    tried_on: dict[Count, Count] = {}  # By arm, the requests that ``left_out`` is about.
+    dispute: Hold | None = None  # What that has against the leader.
+    disputed_until: Moment = 0.0  # The dispute stands at least until ``seconds`` gets here.
 
     @classmethod
     def begin(cls, arms: int, rules: Rules) -> "Evidence":
@@ -96,6 +109,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.arms > limits.ARMS:
             return False
         field, present = set(self.candidates), set(range(self.arms)) - set(self.retired)
+        settled = self.settled.items()
         entrants = [
             arm
             for each in self.comparisons
@@ -112,6 +126,10 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             and (self.watch is None or present.issuperset(self.watch.rivals))
             and all(each.is_sound() for each in self.comparisons)
             and len(present) + len(self.retired) == self.arms
+            and all(arm in field and [*exit.behind] == [self.winner] for arm, exit in settled)
+            and (self.bench is None or self.bench.fits(self.arms))
+            and (self.dispute is None or self.dispute.fits(self.arms))
+            and max(self.tried_on, default=0) < self.arms
         )
 
     def require_sound(self) -> None:
@@ -123,6 +141,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """The shares for the next period."""
         if self.winner is None:
             shares = contest_shares(self._standings, self.candidates)
+            shares = with_bench(shares, self.bench.arms) if self.bench else shares
         else:
             shares = np.zeros(self.arms)
             if self.watch and self.watch.rivals:
@@ -138,9 +157,31 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """
         leader = self.leader
         gaps = self._gaps_behind(leader, set(self.candidates) - {leader})
+        gaps |= {arm: exit.behind[leader] for arm, exit in self.settled.items()}
         for arm, ahead, gap in defeats(self.dropped):
             gaps[arm] = gap if ahead == leader else gap + gaps[ahead]
         return dict(sorted(gaps.items()))
+
+    def compared(self) -> dict[int, Compared]:
+        """For each arm that has a gap, the requests over which it was compared."""
+        leader = self.leader
+        compared = {
+            comparison.arms[row]: comparison.compared
+            for comparison, _, rows in self._pairs_with(leader, set(self.candidates) - {leader})
+            for row in rows
+        }
+        for arm, exit in (self.dropped | self.settled).items():
+            compared[arm] = exit.compared or Compared(exit.requests)
+        return dict(sorted(compared.items()))
+
+    def holds(self) -> tuple[Hold, ...]:
+        """The reasons why no arm is being dropped or certified now."""
+        if self.winner is not None:
+            return ()
+        if self.arms - len(self.retired) == 1:
+            return (Hold("alone", self.leader),)
+        holds = [] if self._spent is None else [Hold("minimum", seconds=self._spent)]
+        return (*holds, self.dispute) if self.dispute else (*holds,)
 
     def means(self) -> Floats:
         """Each arm's mean reward, or NaN if it is retired or has no period counted yet.
@@ -148,38 +189,41 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         A dropped arm's is that of the arm that beat it, less their gap. So the means can be
         compared even if the level of the rewards has moved since.
         """
-        means = self._standings.means.copy()
-        for arm, ahead, gap in defeats(self.dropped):
-            means[arm] = means[ahead] - gap.mean
-        return np.clip(means, 0, 1)
+        return np.clip(self._means, 0, 1)
 
     def count(
-        self, allocation: Allocation, totals: PeriodTotals, seconds: float = 0.0
+        self, allocation: Allocation, totals: PeriodTotals, time: PeriodTime = NO_TIME
     ) -> "Evidence":
-        """Add the whole mesh's totals of a period that lasted ``seconds``, and act on them.
+        """Add the whole mesh's totals of a period, and act on them.
 
         Periods must be counted in the order in which they were planned, each with the allocation
         that it was served under, however much the evidence has changed since.
         """
+        minimum = self.rules.min_duration
         counted = replace(
             self,
             revision=self.revision + 1,
             periods=self.periods + 1,
             requests=self.requests + totals.requests,
-            seconds=self.seconds + seconds,
+            seconds=self.seconds + time.seconds,
             imbalance=totals.imbalance,
             comparisons=tuple(
-                comparison.count(allocation, totals, seconds, self.imbalance)
+                comparison.count(allocation, totals, time, minimum, self.imbalance)
                 for comparison in self.comparisons
             ),
-        )
-        if self.winner is None:
-            return counted._drop_beaten()._certify()._repeat_if_narrowed()
+            left_out=self.left_out + totals.left_out if totals.left_out else self.left_out,
+            tried_on=self._tried_after(allocation, totals.requests),
+        )._withdraw_if_overtaken()
+        if counted.winner is None:
+            tested = counted._drop_beaten()._certify()._repeat_if_narrowed()
+            return tested._revise_bench(allocation, totals, time.seconds)
         if self.watch is None:
             return counted
         rounding = totals.slack + totals.imbalance + self.imbalance
         allowance = self.rules.tolerance * totals.requests + rounding
-        watch = self.watch.count(self.winner, allocation, totals, allowance)
+        watch = self.watch.count(
+            counted.winner, allocation, totals, allowance, time.seconds, minimum
+        )
         if watch.is_ringing:
             return replace(counted, reopenings=self.reopenings + 1)._open_contest()
         return replace(counted, watch=watch)
@@ -201,9 +245,12 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             self._without(leaving),
             revision=self.revision + 1,
             arms=arms,
+            bench=None,
             dropped={arm: exit for arm, exit in dropped.items() if exit.behind},
             retired=(*self.retired, *sorted(leaving)),
             watch=self.watch and self.watch.without(leaving),
+            settled={arm: exit for arm, exit in self.settled.items() if arm not in leaving},
+            dispute=None,
         )
         if entrants or self.winner in leaving:
             changed = changed._undecided()
@@ -215,6 +262,77 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def _standings(self) -> Standings:
         return estimate(self.comparisons, self.arms)
 
+    @cached_property
+    def _means(self) -> Floats:
+        means = self._standings.means.copy()
+        for arm, ahead, gap in defeats(self.dropped):
+            means[arm] = means[ahead] - gap.mean
+        return means
+
+    @cached_property
+    def _both_scores(self) -> BothScores | None:
+        """None while nothing has been left out."""
+        if not self.left_out:
+            return None
+        counts = np.array([self.tried_on.get(arm, 0) for arm in range(self.arms)])
+        return BothScores(self._means, self.left_out, counts, self.rules.tolerance)
+
+    @cached_property
+    def _spent(self) -> float | None:
+        """How much of the minimum duration the newest candidate has had. None once that is all."""
+        minimum = self.rules.min_duration
+        spent = min(each.spent(minimum) for each in self.comparisons if not each.is_repeat)
+        return spent if spent < minimum * _NEARLY else None
+
+    @property
+    def _awaits_late_rewards(self) -> bool:
+        return self.seconds < self.disputed_until
+
+    def _tried_after(self, allocation: Allocation, requests: int) -> dict[int, int]:
+        if allocation.is_decided or not requests:
+            return self.tried_on
+        tried = np.flatnonzero(allocation.shares[: self.arms]).tolist()
+        return self.tried_on | {arm: self.tried_on.get(arm, 0) + requests for arm in tried}
+
+    def _withdraw_if_overtaken(self) -> "Evidence":
+        """If what was left out puts other arms ahead, void any certificate and let them compete."""
+        both, earlier = self._both_scores, self.dispute
+        if both is None:
+            return self
+        overtakers = both.overtakers(self.leader).tolist()
+        if not overtakers:
+            # An arm that has come back has no mean until a period with it has been counted.
+            is_open = earlier and earlier.rival is not None and np.isnan(self._means[earlier.rival])
+            return self if is_open or self._awaits_late_rewards else replace(self, dispute=None)
+        dispute = both.hold(self.leader, overtakers[0])
+        disputed = replace(self, dispute=dispute)
+        back = sorted(self.dropped.keys() & overtakers)
+        if self.winner is None and not back:
+            return disputed
+        dropped = self.dropped
+        for arm in back:
+            dropped = after_retiring(dropped, arm)  # What it had beaten stays beaten.
+        disputed = replace(disputed._undecided(), dropped=dropped)
+        if dispute.cause == "late":
+            disputed = replace(disputed, disputed_until=LATE_PATIENCE * self.seconds)
+        return disputed._enter(back) if back else disputed
+
+    def _revise_bench(
+        self, allocation: Allocation, totals: PeriodTotals, seconds: float
+    ) -> "Evidence":
+        if self.winner is not None or self._spent is None:
+            return replace(self, bench=None) if self.bench else self
+        field, both = self.candidates, self._both_scores
+        bench = self.bench or Bench.begin(self.arms)
+        bench = bench.count(allocation, totals, field, seconds / self.rules.min_duration)
+        beaten = {
+            comparison.arms[row]
+            for comparison in self.comparisons
+            for row in np.flatnonzero(comparison.beats(_challengers(comparison)).any(axis=0))
+        }
+        spared = set(both.overtakers(self.leader).tolist()) if both else set()
+        return replace(self, bench=bench.revised(field, beaten, spared))
+
     def _open_contest(self) -> "Evidence":
         """Start from nothing, with every arm that is not retired."""
         fresh = replace(self._undecided(), dropped={})
@@ -222,9 +340,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         rivals, delta = max(len(field) - 1, 1), self.rules.delta
         repeats = int(log(len(field) / 2, 4) + 1e-9) if len(field) >= MANY_ARMS else 0
         threshold = log(rivals / (delta * (1 - REPEAT_ERROR) if repeats else delta))
-        first = Comparison.begin(
-            fresh.stage, field, (), threshold, log(len(field) * rivals / delta)
-        )
+        first = Comparison.begin(fresh.stage, field, (), threshold)
         return replace(fresh, comparisons=(first,), repeats_left=repeats)._certify()
 
     def _repeat_if_narrowed(self) -> "Evidence":
@@ -235,7 +351,8 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if not 2 <= len(field) <= 2 * 4 ** (self.repeats_left - 1):
             return self
         error = self.rules.delta * REPEAT_ERROR * 2.0**-self.repeats_left
-        repeat = Comparison.begin(self.stage + 1, field, (), log((len(field) - 1) / error), None)
+        threshold = log((len(field) - 1) / error)
+        repeat = Comparison.begin(self.stage + 1, field, (), threshold, is_repeat=True)
         return replace(
             self,
             stage=self.stage + 1,
@@ -255,8 +372,11 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         pairs = max(len(entrants) * (len(entrants) - 1 + 2 * len(others)), 1)
         entries = self.entries + len(entrants)
         threshold = log(pairs / (self.rules.delta * (1 / (self.entries + 1) - 1 / (entries + 1))))
-        entry = Comparison.begin(self.stage, entrants, others, threshold, threshold)
-        return replace(self, comparisons=(*comparisons, entry), entries=entries, repeats_left=0)
+        entry = Comparison.begin(self.stage, entrants, others, threshold)
+        comparisons.append(entry)
+        return replace(
+            self, comparisons=(*comparisons,), entries=entries, repeats_left=0, bench=None
+        )
 
     def _drop_beaten(self) -> "Evidence":
         """One comparison at a time, so that arms which beat each other in turn cannot all go."""
@@ -268,39 +388,62 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return evidence
 
     def _drop_beaten_in(self, comparison: Comparison) -> "Evidence":
-        challengers = np.argsort(-comparison.scores, kind="stable")[:CHALLENGERS]
+        challengers = _challengers(comparison)
         beats = comparison.beats(challengers)
         if not beats.any():
             return self
-        behind: dict[int, dict[int, Gap]] = {}
-        for challenger, beaten in zip(challengers, beats, strict=True):
-            ahead = comparison.arms[challenger]
-            losers = {comparison.arms[row] for row in np.flatnonzero(beaten)}
-            for arm, gap in self._gaps_behind(ahead, losers).items():
-                behind.setdefault(arm, {})[ahead] = gap
-        exits = {arm: Exit(self.periods, self.requests, gaps) for arm, gaps in behind.items()}
-        return replace(self._without(exits), dropped=self.dropped | exits)
+        exits: dict[int, Exit] = {}
+        dispute = self.dispute
+        for challenger, beaten in zip(challengers.tolist(), beats, strict=True):
+            won, doubt = self._defeats(comparison, challenger, beaten, 0.0)
+            dispute = dispute or doubt
+            for arm, exit in won.items():
+                earlier = exits[arm].behind if arm in exits else {}
+                exits[arm] = replace(exit, behind=earlier | exit.behind)
+        return replace(self._without(exits), dropped=self.dropped | exits, dispute=dispute)
+
+    def _defeats(
+        self, comparison: Comparison, row: int, beaten: Flags, tolerance: float
+    ) -> tuple[dict[int, Exit], Hold | None]:
+        """The beaten rows that stay beaten with what was left out, and why any other does not."""
+        arms, both, doubt = comparison.arms, self._both_scores, None
+        if both is not None:
+            doubted = beaten & ~both.confirms(arms[row], tolerance)[list(arms)]
+            if self._awaits_late_rewards and self.dispute and self.dispute.arm == arms[row]:
+                doubted |= beaten & np.equal(arms, self.dispute.rival or 0)
+            doubt = both.hold(arms[row], arms[doubted.argmax()]) if doubted.any() else None
+            beaten = beaten & ~doubted
+        rows = np.flatnonzero(beaten).tolist()
+        exits = {}
+        for other, gap in zip(rows, comparison.gaps(row, rows), strict=True):
+            # The test has shown this much. The interval's end is found only approximately.
+            behind = {arms[row]: replace(gap, low=max(gap.low, -tolerance))}
+            exits[arms[other]] = Exit(self.periods, self.requests, behind, comparison.compared)
+        return exits, doubt
 
     def _certify(self) -> "Evidence":
-        """Name the leader as the winner if no candidate can be better by the tolerance."""
-        unsettled = set(self.candidates)
-        if len(unsettled) > 1 and not self.rules.tolerance:
+        """The leader wins if it has rivals, and none of them can be better by the tolerance."""
+        field, tolerance = self.candidates, self.rules.tolerance
+        if len(self.retired) == self.arms - 1 or (len(field) > 1 and not tolerance):
             return self
-        leader = self.leader
-        unsettled.remove(leader)
+        leader, dispute = self.leader, self.dispute
+        settled: dict[int, Exit] = {}
         for comparison in self._mature():
             if leader in comparison.arms:
-                row = np.array([comparison.arms.index(leader)])
-                settled = np.flatnonzero(comparison.beats(row, self.rules.tolerance)[0])
-                unsettled -= {comparison.arms[other] for other in settled}
-        if unsettled:
-            return self
+                row = comparison.arms.index(leader)
+                beaten = comparison.beats(np.array([row]), tolerance)[0]
+                won, doubt = self._defeats(comparison, row, beaten, tolerance)
+                settled, dispute = won | settled, dispute or doubt
+        if len(settled) < len(field) - 1:
+            return self if dispute is self.dispute else replace(self, dispute=dispute)
         rivals = sorted(set(range(self.arms)) - {leader, *self.retired})
         is_watched = self.rules.watch > 0 and rivals
         return replace(
             self,
             stage=self.stage + 1,
             winner=leader,
+            settled=settled,
+            dispute=None,
             periods_to_decision=self.periods,
             requests_to_decision=self.requests,
             watch=Watch.begin(self.stage + 1, rivals, self.rules.delta) if is_watched else None,
@@ -314,6 +457,8 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             periods_to_decision=None,
             requests_to_decision=None,
             watch=None,
+            settled={},
+            bench=None,
         )
 
     def _without(self, gone: Collection[int]) -> "Evidence":
@@ -325,19 +470,30 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         )
 
     def _mature(self) -> list[Comparison]:
-        return [c for c in self.comparisons if c.requests and c.seconds >= self.rules.min_duration]
+        minimum = self.rules.min_duration
+        return [c for c in self.comparisons if c.requests and c.spent(minimum) >= minimum * _NEARLY]
 
     def _gaps_behind(self, ahead: int, behind: set[int]) -> dict[int, Gap]:
-        """A pair of candidates has its interval in the comparison where the later one entered."""
         gaps: dict[int, Gap] = {}
+        for comparison, own, rows in self._pairs_with(ahead, behind):
+            arms = [comparison.arms[row] for row in rows]
+            gaps.update(zip(arms, comparison.gaps(own, rows), strict=True))
+        return gaps
+
+    def _pairs_with(
+        self, arm: int, others: set[int]
+    ) -> Iterator[tuple[Comparison, int, list[int]]]:
+        """A pair of candidates is in the comparison where the later one entered. It gives rows."""
         for comparison in self.comparisons:
-            if ahead in comparison.arms and not comparison.is_repeat:
-                own = comparison.arms.index(ahead)
+            if arm in comparison.arms and not comparison.is_repeat:
+                own = comparison.arms.index(arm)
                 rows = [
                     row
-                    for row, arm in enumerate(comparison.arms)
-                    if arm in behind and min(row, own) < comparison.entrants
+                    for row, other in enumerate(comparison.arms)
+                    if other in others and min(row, own) < comparison.entrants
                 ]
-                arms = [comparison.arms[row] for row in rows]
-                gaps.update(zip(arms, comparison.gaps(own, rows), strict=True))
-        return gaps
+                yield comparison, own, rows
+
+
+def _challengers(comparison: Comparison) -> Integers:
+    return np.argsort(-comparison.scores, kind="stable")[:CHALLENGERS]

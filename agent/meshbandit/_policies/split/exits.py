@@ -6,14 +6,19 @@ import msgspec
 from msgspec.structs import replace
 
 from meshbandit._policies.split.comparison import Count, Gap
+from meshbandit._protocol import Compared
 
 
 class Exit(msgspec.Struct, frozen=True, array_like=True):
-    """The periods and requests counted when an arm was dropped, and its gap to what beat it."""
+    """The periods and requests counted when an arm was dropped, and its gap to what beat it.
+
+    ``compared`` has those of the requests that the gap is about.
+    """
 
     periods: Count
     requests: Count
     behind: dict[Count, Gap]
+    compared: Compared | None = None
 
 
 def defeats(dropped: Mapping[int, Exit]) -> Iterator[tuple[int, int, Gap]]:

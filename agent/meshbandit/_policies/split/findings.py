@@ -41,6 +41,7 @@ def estimates_of(evidence: Evidence, slot_after: Callable[[int], int] | None = N
         low=None,
         high=None,
         left_at=left_at,
+        holds=evidence.holds(),
     )
 
 
@@ -70,4 +71,5 @@ def findings_of(
         counted_until,
         history.standings,
         discarded_periods,
+        evidence.compared(),
     )

@@ -4,13 +4,15 @@ Rewards are in [0, 1], and larger is better. Arms are on the last axis of every 
 simulator puts the sites on an axis before it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.split.packing import FLOAT_BYTES, unpack
+from meshbandit._rewards import LeftOut
 
 PRIOR_SAMPLES = 10  # How many of a site's own rewards the mesh's mean is worth in its guess.
 
@@ -52,6 +54,7 @@ class PeriodTotals:
     squares: Floats
     slack: float = 0.0
     imbalance: float = 0.0
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     def __add__(self, other: "PeriodTotals") -> "PeriodTotals":
         return PeriodTotals(
@@ -60,7 +63,19 @@ class PeriodTotals:
             self.squares + other.squares,
             self.slack + other.slack,
             self.imbalance + other.imbalance,
+            self.left_out + other.left_out,
         )
+
+
+class PeriodTime(NamedTuple):
+    """How long a period lasted and, in a live run, between which times since 1970."""
+
+    seconds: float = 0.0
+    began: float | None = None
+    ended: float | None = None
+
+
+NO_TIME = PeriodTime()
 
 
 def guess(counts: Floats | Integers, sums: Floats, mesh_means: Floats) -> Floats:

@@ -6,7 +6,6 @@ that slow links take. The periods that begin in the meantime use the older share
 
 from collections import deque
 from dataclasses import replace
-from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,15 @@ from meshbandit._numerics import Floats, Integers, Purpose, generator
 from meshbandit._policies import Drift, Job, TreeLinks, Trial
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
-from meshbandit._policies.split.period import Allocation, PeriodTotals, guess, site_totals
+from meshbandit._policies.split.period import (
+    Allocation,
+    PeriodTime,
+    PeriodTotals,
+    guess,
+    site_totals,
+)
 from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._protocol import SiteFindings
 
 
@@ -55,10 +61,10 @@ def _simulate(job: Job, trial: int) -> Trial:
         while waiting and (waiting[0][0] <= end or sites.ran_out):
             due, period = waiting.popleft()
             seconds = (period.end - period.start) * sites.drift.slot_seconds
-            evidence = evidence.count(period.allocation, period.totals, seconds)
+            evidence = evidence.count(period.allocation, period.totals, PeriodTime(seconds))
             sites.settle(period)
             counted_at.append(max(due, counted_at[-1]))
-    site_findings = sites.findings() if trial == 0 else ()
+    site_findings = sites.findings(evidence.leader) if trial == 0 else ()
     sites.play_out(evidence.leader)
     periods, listened_to = evidence.periods, len(set(job.graph.trees()[1].tolist())) - 1
     return Trial(
@@ -96,6 +102,7 @@ class _Sites:
         self.pulls = np.zeros((job.agents, job.arms), np.int64)
         self.regret = np.zeros((job.agents, len(self._marks)))
         self._lost = np.zeros(job.agents)
+        self._site_means = [SiteMeans() for _ in range(job.agents if trial == 0 else 0)]
         self._counts, self._sums = np.zeros_like(self.pulls), np.zeros(self.pulls.shape)
 
     def serve(self, end: int, evidence: Evidence) -> _Period | None:
@@ -123,6 +130,8 @@ class _Sites:
     def settle(self, period: _Period) -> None:
         self._counts += period.counts
         self._sums += period.sums
+        for site, means in enumerate(self._site_means):
+            means.add(period.allocation, period.counts[site], period.sums[site])
 
     def play_out(self, arm: int) -> None:
         """Serve one arm until the horizon."""
@@ -132,13 +141,12 @@ class _Sites:
             by_step[..., arm] = np.diff(served(1, due), axis=0)
             self._book(steps, ends, by_step)
 
-    def findings(self) -> list[SiteFindings]:
-        means = np.where(self._counts > 0, self._sums / np.maximum(self._counts, 1), np.nan)
+    def findings(self, leader: int) -> list[SiteFindings]:
         counted = self._counts.sum(axis=1)
         return [
-            SiteFindings(int(count), [None if isnan(mean) else mean for mean in own], int(waiting))
+            SiteFindings(int(count), own.means(leader, self._job.arms), int(waiting))
             for count, own, waiting in zip(
-                counted, means.tolist(), self.pulls.sum(axis=1) - counted, strict=True
+                counted, self._site_means, self.pulls.sum(axis=1) - counted, strict=True
             )
         ]
 

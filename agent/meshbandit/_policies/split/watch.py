@@ -1,7 +1,9 @@
 """Watches a winner for a change: an alarm that rings when another arm has overtaken it.
 
-A fresh stake is put on each rival in every period, so a change is found however late it comes.
-The stakes add up to 1 over all time, which bounds the chance of a false alarm in an endless run.
+Time is cut into blocks of the minimum duration, so that a rival which is ahead only at night or at
+the weekend does not ring it. With no minimum, each period is a block. A fresh stake is put on each
+rival in every block, so a change is found however late it comes. The stakes add up to 1 over all
+time, which bounds the chance of a false alarm in an endless run.
 """
 
 from collections.abc import Collection
@@ -15,9 +17,10 @@ from meshbandit._numerics import Floats, betting
 from meshbandit._policies.split.comparison import Count
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
+from meshbandit._protocol import Moment
 
 # Each is a fraction of the smaller share of the pair, so none is ever lost. The contest cannot
-# scale its bets so, because it weighs all periods alike. Here the winner is best in each of them.
+# scale its bets so, because it weighs all periods alike. Here the winner is best in each block.
 _BETS = betting.Bets(0.5 * 2.5 ** -np.arange(8))
 
 
@@ -28,7 +31,8 @@ class Watch(msgspec.Struct, frozen=True, kw_only=True):
     rivals: tuple[Count, ...]
     threshold: float
     table: bytes
-    periods: Count = 0
+    blocks: Count = msgspec.field(default=0, name="periods")  # Those that have begun.
+    open_seconds: Moment | None = None  # How long the latest has lasted, until it is over.
 
     def __post_init__(self) -> None:
         if len(self.table) != len(self.rivals) * len(_BETS) * FLOAT_BYTES:
@@ -41,26 +45,39 @@ class Watch(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_ringing(self) -> bool:
-        return bool((betting.log_sum_exp(self._rows + _BETS.log_parts) >= self.threshold).any())
+        wealths = betting.log_sum_exp(self._rows + _BETS.log_parts)
+        return self.open_seconds is None and bool((wealths >= self.threshold).any())
 
     @property
     def _rows(self) -> Floats:
         return unpack(self.table).reshape(-1, len(_BETS))
 
     def count(
-        self, winner: int, allocation: Allocation, totals: PeriodTotals, allowance: float
+        self,
+        winner: int,
+        allocation: Allocation,
+        totals: PeriodTotals,
+        allowance: float,
+        seconds: float,
+        block_seconds: float,
     ) -> "Watch":
         """Add a period, in which a rival's score may exceed the winner's by the allowance."""
         shares, rivals = allocation.shares, list(self.rivals)
-        if allocation.stage < self.stage or not (totals.requests and rivals):
+        is_idle = not totals.requests and self.open_seconds is None
+        if allocation.stage < self.stage or is_idle or not rivals:
             return self
         unit = np.minimum(shares[rivals], shares[winner])
         advantage = unit * (totals.scores[rivals] - totals.scores[winner] - allowance)
         costs = _BETS.costs(totals.squares[rivals], unit / shares[rivals])
         costs += _BETS.costs(totals.squares[[winner]], unit / shares[winner])
-        stake = 1 / log2(self.periods + 2) - 1 / log2(self.periods + 3)
-        rows = np.logaddexp(self._rows, log(stake)) + _BETS.sizes * advantage[:, None] - costs
-        return replace(self, table=pack(rows), periods=self.periods + 1)
+        rows, blocks = self._rows, self.blocks
+        if self.open_seconds is None:
+            stake = 1 / log2(blocks + 2) - 1 / log2(blocks + 3)
+            rows, blocks = np.logaddexp(rows, log(stake)), blocks + 1
+        rows = rows + _BETS.sizes * advantage[:, None] - costs
+        lasted = (self.open_seconds or 0.0) + seconds
+        open_seconds = lasted if lasted < block_seconds else None
+        return replace(self, table=pack(rows), blocks=blocks, open_seconds=open_seconds)
 
     def without(self, gone: Collection[int]) -> "Watch":
         kept = [row for row, arm in enumerate(self.rivals) if arm not in gone]

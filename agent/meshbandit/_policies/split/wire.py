@@ -13,6 +13,7 @@ from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import standing_of
 from meshbandit._policies.split.period import Allocation, PeriodTotals
 from meshbandit._protocol import Body, Count
+from meshbandit._rewards import LeftOut
 
 Score = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Size = Annotated[float, Meta(ge=0, le=1e30)]
@@ -26,6 +27,7 @@ class Sums(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     squares: list[Size]
     imbalance: Size = 0.0
     slack: Size = 0.0
+    left_out: LeftOut | None = None
 
     def __post_init__(self) -> None:
         if len(self.scores) != len(self.squares):
@@ -34,7 +36,8 @@ class Sums(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     @classmethod
     def of(cls, totals: PeriodTotals) -> "Sums":
         scores, squares = totals.scores.tolist(), totals.squares.tolist()
-        return cls(totals.requests, scores, squares, totals.imbalance, totals.slack)
+        rest = totals.imbalance, totals.slack, totals.left_out or None
+        return cls(totals.requests, scores, squares, *rest)
 
     @classmethod
     def zeros(cls, arms: int) -> "Sums":
@@ -42,7 +45,8 @@ class Sums(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
     def totals(self) -> PeriodTotals:
         scores, squares = np.array(self.scores), np.array(self.squares)
-        return PeriodTotals(self.requests, scores, squares, self.slack, self.imbalance)
+        rest = self.slack, self.imbalance, self.left_out or LeftOut()
+        return PeriodTotals(self.requests, scores, squares, *rest)
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums.of(self.totals() + other.totals())

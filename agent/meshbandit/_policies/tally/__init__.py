@@ -24,7 +24,9 @@ DESCRIPTIONS = (
     Description(
         name="tally",
         learner=TallyLearner,
-        sampler=lambda config, secret: PlanFiller(len(config.arms), is_private=config.private),
+        sampler=lambda config, secret: PlanFiller(
+            len(config.arms), secret, is_private=config.private
+        ),
         simulate=simulate_tally,
         predict=predict,
         usual={
@@ -33,7 +35,6 @@ DESCRIPTIONS = (
         },
         settings=("delta", "goal", "tolerance", "interval"),
         options=Options,
-        default_for=("live", "private"),
         serves_live=True,
         has_live_rule=True,
         can_be_private=True,

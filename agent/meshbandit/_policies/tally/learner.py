@@ -13,7 +13,15 @@ import numpy as np
 from meshbandit._base import RunError, limits
 from meshbandit._learning import Host, Learner, Snapshot
 from meshbandit._links import Channel
-from meshbandit._masking import Masks, add_masked, count_masked, masked_numbers
+from meshbandit._masking import (
+    FixedPoint,
+    Masks,
+    add_masked,
+    count_masked,
+    hide_left_out,
+    masked_numbers,
+    reveal_left_out,
+)
 from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.masked import MaskedBatch
@@ -27,7 +35,7 @@ from meshbandit._policies.tally.planner import (
 )
 from meshbandit._policies.tally.stored import Phase, StoredBatch, read_format_1
 from meshbandit._protocol import Body, Estimates, Totals, Verdict
-from meshbandit._rewards import PlanFiller
+from meshbandit._rewards import LeftOut, PlanFiller
 from meshbandit._state import dumps, read_schema
 
 
@@ -35,6 +43,7 @@ class TallyLearner(Learner):
     """One site of the tree. At the root it also holds the planner."""
 
     bodies = Totals | Verdict
+    weighs_left_out = True
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -158,6 +167,8 @@ class TallyLearner(Learner):
         if host.masks is None:
             totals.sums = np.sum([part.sums for part in parts], axis=0).tolist()
             totals.deviations = np.sum([part.deviations for part in parts], axis=0).tolist()
+            below = (LeftOut(child.left_out) for child in children)
+            totals.left_out = sum(below, host.source.left_out()).rows
         elif totals.complete:  # Zeros from the others would show the sum of the complete sites.
             self._add_masked(totals, host.masks, parts, own_spare)
         self._totals = {}
@@ -174,11 +185,15 @@ class TallyLearner(Learner):
         batch, (own, *children) = self._masked_batch(), parts
         hidden = batch.hide(masks, own, own_spare)
         totals.masked = add_masked([hidden, *(child.masked for child in children)])
+        fixed, arms = FixedPoint(self.host.assignment.agents), len(self._plan)
+        hidden = hide_left_out(masks, (own.batch,), self.host.source.left_out(), arms, fixed)
+        totals.masked_left_out = add_masked([hidden, *(each.masked_left_out for each in children)])
         if self._is_live:  # Spare samples then depend on which rewards have gone missing.
             totals.spare = [0] * len(own_spare)
         if self._planner is not None:
             sums, deviations, spare = batch.reveal(totals.masked)
             totals.sums, totals.deviations = sums.tolist(), deviations.tolist()
+            totals.left_out = reveal_left_out(totals.masked_left_out, fixed).rows
             totals.spare = totals.spare if spare is None else spare.tolist()
             if not self._fit_plan(totals):
                 raise RunError("a private sum came to totals that do not fit the plan")
@@ -186,9 +201,8 @@ class TallyLearner(Learner):
     def _judge(self, planner: Planner, totals: Totals) -> Verdict:
         if not totals.complete:
             return Verdict(self.steps, totals.slot, None, self._view)
-        planner.absorb(
-            np.array(totals.sums), np.array(totals.deviations), np.array(totals.spare), totals.slot
-        )
+        sums, deviations, spare = map(np.array, (totals.sums, totals.deviations, totals.spare))
+        planner.absorb(sums, deviations, spare, totals.slot, LeftOut(totals.left_out))
         is_over = planner.is_over or totals.slot >= self.host.pull_counter.horizon
         plan = None if is_over else planner.plan.tolist()
         return Verdict(self.steps, totals.slot, plan, planner_view(planner))
@@ -255,7 +269,7 @@ class TallyLearner(Learner):
         return self._view
 
     def guidance(self) -> tuple[int | None, list[int]]:
-        if self._view is None:
+        if self._view is None or self._view.holds:  # A leader in doubt gets no more than others.
             return None, []
         explores_all = self.host.config.policy.goal == "decide"
         return self._view.leader, np.flatnonzero(self._plan).tolist() if explores_all else []
@@ -267,6 +281,7 @@ class TallyLearner(Learner):
         described: dict[str, Any] = msgspec.to_builtins(body)
         if isinstance(body, Totals) and body.masked:
             described["masked"] = masked_numbers(body.masked)
+            described["masked_left_out"] = masked_numbers(body.masked_left_out)
         return described
 
     def snapshot(self) -> Snapshot:

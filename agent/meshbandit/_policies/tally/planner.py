@@ -13,7 +13,8 @@ from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.tally.options import Test, chosen_test, keeps_counts_equal
 from meshbandit._policies.tally.pairs import ArmTotals, PairTest
 from meshbandit._policies.tally.stored import StoredPlanner
-from meshbandit._protocol import Estimates, PolicySettings
+from meshbandit._protocol import Estimates, Hold, PolicySettings
+from meshbandit._rewards import BothScores, LeftOut
 
 DECIDE_GROWTH = 0.10  # Smaller decides nearer to the first possible slot, with more messages.
 BATCH_GROWTH = 0.2  # The leader's pulls as a share of all samples so far: the same trade-off.
@@ -68,10 +69,14 @@ class Planner:
         self.left_at: Integers = np.zeros_like(self.counts)
         self.leader: Integers = np.zeros(shape, np.int64)
         self.decided_at: Integers = np.zeros(shape, np.int64)  # 0 while undecided.
+        self.hold: Hold | None = (
+            None  # What the rewards that were left out have against the leader.
+        )
+        self._is_stuck = False  # They clearly favour an arm that is beaten, so samples cannot help.
 
     @property
     def is_over(self) -> Flags:
-        return (self.decided_at > 0) & self.stops
+        return ((self.decided_at > 0) | self._is_stuck) & self.stops
 
     @property
     def means(self) -> Floats:
@@ -98,19 +103,29 @@ class Planner:
         self.leader, self.decided_at = state.leader, state.decided_at
 
     def absorb(
-        self, sums: Floats, deviations: Floats, spare: Integers, slot: Integers | int
+        self,
+        sums: Floats,
+        deviations: Floats,
+        spare: Integers,
+        slot: Integers | int,
+        left_out: LeftOut | None = None,
     ) -> None:
         """Take the totals of the current plan.
 
         ``spare`` is how many further pulls of each arm every site has made while it waited. Their
-        rewards are unseen so far, so a later plan may use them as if they were new.
+        rewards are unseen so far, so a later plan may use them as if they were new. ``left_out``
+        is the sum of the sites' averages. Only a lone run has any.
         """
         self.counts = self.counts + self.plan
         self.sums = self.sums + sums
         self.deviations = self.deviations + deviations
         total = self.counts.astype(np.float64) * self.agents
         self._bound(total)
-        candidates = self._eliminate(slot)
+        both, self.hold = None, None
+        if left_out:
+            sites = np.full(len(self.plan), self.agents)
+            both = BothScores(self.means, left_out, sites, self._settings.tolerance)
+        candidates = self._eliminate(slot, both)
         if self._settings.goal == "decide":
             wanted = np.ceil(DECIDE_GROWTH * self.counts).astype(np.int64) * candidates
         else:
@@ -139,22 +154,46 @@ class Planner:
             self.low = np.maximum(self.low, self.means - radius)
             self.high = np.minimum(self.high, self.means + radius)
 
-    def _eliminate(self, slot: Integers | int) -> Flags:
+    def _eliminate(self, slot: Integers | int, both: BothScores | None) -> Flags:
         # While the goal is reward an arm may come back: a wrong verdict would cost for ever.
         eligible = (self.left_at == 0) | (self._settings.goal == "reward")
         surest = np.where(eligible, self.low, -1).argmax(axis=-1)
-        candidates: Flags = eligible & ~self._beaten_by(surest, eligible, 0.0)
+        beaten = self._beaten_by(surest, eligible, 0.0)
+        if both is not None:
+            self._note_if_stuck(both, int(surest), beaten | ~eligible)
+        candidates: Flags = eligible & ~self._confirmed(both, surest, beaten, 0.0)
         now = np.maximum(np.expand_dims(slot, -1), 1)
         self.left_at = np.where(candidates, 0, np.where(self.left_at, self.left_at, now))
         earlier_leader = self.leader
         self.leader = np.where(candidates, self.means, -1).argmax(axis=-1)
         rivals = candidates & ~self._leads()
-        if self._settings.tolerance > 0:
-            rivals &= ~self._beaten_by(self.leader, rivals, self._settings.tolerance)
+        if (tolerance := self._settings.tolerance) > 0:
+            beaten = self._beaten_by(self.leader, rivals, tolerance)
+            rivals &= ~self._confirmed(both, self.leader, beaten, tolerance)
         decided = ~rivals.any(axis=-1)
+        if both is not None and len(overtakers := both.overtakers(int(self.leader))):
+            self.hold, decided = both.hold(int(self.leader), int(overtakers[0])), np.False_
+        elif np.all(decided):
+            self.hold = None
         is_same = (self.decided_at > 0) & (self.leader == earlier_leader)
         self.decided_at = np.where(is_same, self.decided_at, now[..., 0]) * decided
         return candidates
+
+    def _confirmed(
+        self, both: BothScores | None, arm: Integers, beaten: Flags, allowance: float
+    ) -> Flags:
+        """Those of the beaten arms that stay beaten with what was left out."""
+        if both is None:
+            return beaten
+        doubted = beaten & ~both.confirms(int(arm), allowance)
+        if doubted.any():
+            self.hold = both.hold(int(arm), int(doubted.argmax()))
+        return beaten & ~doubted
+
+    def _note_if_stuck(self, both: BothScores, surest: int, beaten: Flags) -> None:
+        rivals = [arm for arm in both.overtakers(surest).tolist() if beaten[arm]]
+        is_clear = any(both.confirms(arm)[surest] for arm in rivals)
+        self._is_stuck = is_clear and not self._is_live
 
     def _beaten_by(self, arm: Integers, among: Flags, allowance: float) -> Flags:
         """The arms whose means are shown to lie below that arm's mean plus the allowance."""
@@ -250,4 +289,5 @@ def planner_view(planner: Planner, trial: tuple[int, ...] = ()) -> Estimates:
         low=planner.low[trial].tolist(),
         high=planner.high[trial].tolist(),
         left_at=planner.left_at[trial].tolist(),
+        holds=(planner.hold,) if planner.hold else (),
     )

@@ -16,6 +16,10 @@ class Measured(Record):
     left_out: float = 0.0  # The refused rewards, and what was clipped off the others.
 
     @property
+    def mean(self) -> float:
+        return self.total / self.count if self.count else 0.0
+
+    @property
     def shift(self) -> float:
         """The mean of all that was measured, less the mean of what was recorded."""
         if not (self.count and (self.left_out or self.refused_count)):

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from hashlib import blake2b
 from itertools import takewhile
 
-import msgspec
+from msgspec.structs import replace
 
 from meshbandit._rewards.choices.records import Chosen, Record
 from meshbandit._rewards.choices.table import Table
@@ -40,6 +40,7 @@ class StickyKeys:
         self._states = Table(rows, experiment, b"n", KeysState)
         self._state = self._states.get(0) or KeysState()
         self._recent: OrderedDict[str, Chosen] = OrderedDict()  # Not in the table.
+        self._changed: dict[bytes, Chosen] = {}  # In the table, but since shown another arm.
         self._oldest: KeyBatch | None = None
         self._forgotten: list[KeyBatch] = []  # Still to be deleted.
         self._added_batches = 0
@@ -49,7 +50,7 @@ class StickyKeys:
 
     @property
     def has_changes(self) -> bool:
-        return len(self._recent) >= _BATCH_KEYS or bool(self._forgotten)
+        return len(self._recent) + len(self._changed) >= _BATCH_KEYS or bool(self._forgotten)
 
     def first_serial(self) -> int | None:
         """No key has a choice from before this one."""
@@ -59,7 +60,21 @@ class StickyKeys:
 
     def get(self, key: str) -> Chosen | None:
         chosen = self._recent.get(key)
-        return self._choices.get(_digest(key)) if chosen is None and self._state.count else chosen
+        if chosen is not None or not self._state.count:
+            return chosen
+        digest = _digest(key)
+        return self._changed.get(digest) or self._choices.get(digest)
+
+    def show(self, key: str, shown: Chosen | None) -> None:
+        """Note what the key was last shown in place of its own choice, which it keeps."""
+        own = self.get(key)
+        if own is None or (shown is not None and shown.serial < own.serial):
+            return  # A replayed event may be older than the table.
+        changed = replace(own, key=None, shown=shown and replace(shown, key=None))
+        if key in self._recent:
+            self._recent[key] = changed
+        else:
+            self._changed[_digest(key)] = changed
 
     def put(self, key: str, chosen: Chosen) -> None:
         if chosen.serial >= self._state.end:  # A replayed event may be older than the table.
@@ -89,8 +104,10 @@ class StickyKeys:
 
     def spill(self, changes: Changes) -> None:
         """Bring the table up to date, and free the memory."""
-        if not (self._recent or self._forgotten):
+        if not (self._recent or self._changed or self._forgotten):
             return
+        for digest, chosen in self._changed.items():
+            self._choices.put(changes, digest, chosen)
         for batch in self._forgotten:
             self._delete(changes, batch)
         entries = [(_digest(key), chosen) for key, chosen in self._recent.items()]
@@ -98,11 +115,11 @@ class StickyKeys:
             self._add(changes, entries[start : start + _BATCH_KEYS])
         self._states.put(changes, 0, self._state)
         self._recent.clear()
-        self._forgotten = []
+        self._changed, self._forgotten = {}, []
 
     def _add(self, changes: Changes, entries: list[tuple[bytes, Chosen]]) -> None:
         for digest, chosen in entries:
-            self._choices.put(changes, digest, msgspec.structs.replace(chosen, key=None))
+            self._choices.put(changes, digest, replace(chosen, key=None))
         digests = b"".join(digest for digest, _ in entries)
         self._batches.put(changes, chosen.serial, KeyBatch(chosen.serial, chosen.time, digests))
         self._state.count += len(entries)

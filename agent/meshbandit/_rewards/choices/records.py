@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from meshbandit._protocol import RewardChange
+from meshbandit._protocol import LeftOutCause, RewardChange
 from meshbandit._rewards.sampler import Outcome, PeriodRecord, Pick
 
 
@@ -26,6 +26,10 @@ class Chosen(Record, tag=0):
     is_free: bool = True  # The policy picked it, and not the request's ``among`` or earlier key.
     key: str | None = None
     sticks: bool = False  # Its key gets it again.
+    # A key is sometimes shown another arm than its own. Each of the two choices then knows of the
+    # other: this one of the key's own pick, or the key's own of what the key was last shown.
+    own: Pick | None = None
+    shown: "Chosen | None" = None
 
 
 class Rewarded(Record, tag=1):
@@ -53,6 +57,7 @@ class Refused(Record, tag=3):
 
     arm: int
     reward: float | None = None  # As it was measured, if it was a number.
+    serial: int | None = None
 
 
 class Failed(Record, tag=4):
@@ -140,6 +145,20 @@ class Written(Record, tag=16):
     size: int
 
 
+class NotCounted(Record, tag=18):
+    """Part of the outcome of a counted choice stays out of the evidence."""
+
+    pick: Pick
+    cause: LeftOutCause
+    amount: float
+
+
+class Returned(Record, tag=19):
+    """A key that had been shown another arm has got its own choice again."""
+
+    key: str
+
+
 Event = (
     Chosen
     | Rewarded
@@ -158,6 +177,8 @@ Event = (
     | MismatchFound
     | PeriodEnded
     | Written
+    | NotCounted
+    | Returned
 )
 
 

@@ -3,15 +3,24 @@
 An id is TAG-EXPERIMENT-NONCE-SERIAL, and one of release 0.1 is TAG-SERIAL. The tag stands for the
 site and the run. A journal that was rolled back or copied gives out serial numbers again, so each
 start draws a new nonce, and an id whose nonce is not that of its serial number is unknown.
+
+A site forgets a choice once it is settled, but a late or further reward must still reach the second
+score. So the id of a counted choice ends in _ARM_WEIGHT, and then in _EPOCH_PERIOD if it has any.
 """
 
+import re
 from bisect import bisect_right
 from functools import lru_cache
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from meshbandit._rewards.choices.records import Chosen, Record
+from meshbandit._rewards.sampler import Pick
 
 _UNTRACKED = "u"  # Ends the id of a choice that waits for no reward.
+_WEIGHT_UNITS = 100
+_ENDING = re.compile(r"_([0-9]{1,4})_([0-9]{1,12})(?:_([0-9]{1,18})_([0-9]{1,18}))?\Z")
 _first_serial = attrgetter("first_serial")
 
 
@@ -20,6 +29,22 @@ def experiment_of(prefix: str) -> int:
     """The number of the experiment, from an id up to its last dash. May raise a ValueError."""
     parts = prefix.split("-")
     return int(parts[1]) if len(parts) > 1 else 0
+
+
+@lru_cache(maxsize=1_024)
+def _ending(pick: Pick) -> str:
+    if not pick.weight:
+        return ""
+    numbers = pick.arm, round(pick.weight * _WEIGHT_UNITS), pick.epoch, pick.period
+    return "".join(f"_{number}" for number in numbers if number is not None)
+
+
+def pick_in(id: str) -> Pick | None:
+    """The counted pick that an id's rewards are credited to, if the id names one."""
+    if (match := _ENDING.search(id)) is None:
+        return None
+    arm, weight, *period = (int(number) for number in match.groups() if number is not None)
+    return replace(Pick(arm, True, None, *period), weight=weight / _WEIGHT_UNITS)
 
 
 class Start(Record):
@@ -61,10 +86,12 @@ class Starts:
         """Text that no other choice gets."""
         serial = chosen.serial
         prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
-        return f"{prefix}{serial}" if chosen.is_tracked else f"{prefix}{serial}{_UNTRACKED}"
+        mark = "" if chosen.is_tracked else _UNTRACKED
+        return f"{prefix}{serial}{mark}{_ending(chosen.own or chosen.pick)}"
 
     def parse(self, id: str) -> tuple[int, bool]:
         """An id's serial number, or -1 if it is not ours, and whether the choice was tracked."""
+        id = id.partition("_")[0]
         try:
             serial = int(id.rpartition("-")[2].removesuffix(_UNTRACKED))
         except ValueError:
@@ -72,7 +99,8 @@ class Starts:
         prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
         if id == f"{prefix}{serial}":
             return serial, True
-        is_forgotten = serial < self.all[0].first_serial and self.has_tag(id)  # Its nonce is.
+        # The nonces of starts that have no waiting choice or key left are no longer known.
+        is_forgotten = serial < self.all[0].first_serial and self.has_tag(id)
         if is_forgotten or id == f"{prefix}{serial}{_UNTRACKED}":
             return serial, not id.endswith(_UNTRACKED)
         return -1, False

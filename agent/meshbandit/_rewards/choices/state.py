@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._protocol import RewardCounts
+from meshbandit._protocol import LeftOutCause, RewardCounts
 from meshbandit._rewards.checks import RewardHistory
 from meshbandit._rewards.choices import records
 from meshbandit._rewards.choices.counters import Counters
@@ -17,7 +17,7 @@ from meshbandit._rewards.choices.records import Chosen
 from meshbandit._rewards.choices.starts import Start, Starts
 from meshbandit._rewards.choices.table import Table
 from meshbandit._rewards.choices.waiting import WaitingChoices, WaitingState
-from meshbandit._rewards.sampler import Outcome, Sampler
+from meshbandit._rewards.sampler import Outcome, Pick, Sampler
 from meshbandit._state import Changes, Rows, Schema, dumps, read_schema
 
 
@@ -36,6 +36,7 @@ class Snapshot(Schema):
     waiting: WaitingState = msgspec.field(default_factory=WaitingState)
     outbox: OutboxState = msgspec.field(default_factory=OutboxState)
     history: RewardHistory = msgspec.field(default_factory=RewardHistory)
+    refused: set[int] = set()  # noqa: RUF012
 
     @classmethod
     def empty(cls, arms: int) -> "Snapshot":
@@ -66,6 +67,7 @@ class ChoiceState:
         self.keys = StickyKeys(rows, experiment)
         self.outbox = Outbox(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
+        self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
         self._blank_sampler = dumps(sampler.snapshot())
         self.on_arms_changed(
             records.ArmsChanged(len(self.counters.counts.served), snapshot.retired)
@@ -80,7 +82,7 @@ class ChoiceState:
     @property
     def size(self) -> int:
         """Roughly how many items a snapshot holds."""
-        return self.sampler.size + self.history.size
+        return self.sampler.size + self.history.size + len(self.refused)
 
     def settled_below(self) -> int:
         """No choice with a lower serial number still waits."""
@@ -106,6 +108,7 @@ class ChoiceState:
             waiting=self.waiting.state,
             outbox=self.outbox.state,
             history=self.history,
+            refused=self.refused,
         )
 
     def apply(self, event: records.Event) -> None:
@@ -119,9 +122,13 @@ class ChoiceState:
         self.counts.served[pick.arm] += 1
         if chosen.sticks and chosen.key is not None:
             self.keys.put(chosen.key, chosen)
+        elif chosen.own is not None and chosen.key is not None:
+            self.keys.show(chosen.key, chosen)
         if not chosen.is_tracked:
             self.counts.untracked[pick.arm] += 1
             self._log(chosen, None, "untracked")
+            if chosen.is_free:
+                self.sampler.on_untracked()
             return
         self.waiting.add(chosen)
         if pick.counted:
@@ -136,6 +143,7 @@ class ChoiceState:
             self.counts.clipped[arm] += 1
             self.counts.clipped_bad[arm] += event.clipped < 0
             self.counters.measured[arm].left_out += event.excess
+            self.leave_out(chosen.pick, "range", event.excess)
 
     def on_expired(self, event: records.Expired) -> None:
         if event.first == event.last:  # It need not be the oldest.
@@ -148,8 +156,19 @@ class ChoiceState:
         if self.closed is not None:  # The counts are final, and have it as pending.
             self.waiting.remove(chosen.serial)
             self._log(chosen, None, event.outcome)
-        else:
-            self._settle_as_missing(chosen, event.reward, event.value, event.outcome)
+            return
+        is_accounted_for = chosen.serial in self.refused or chosen.serial < self.given_up_below
+        if event.reward is None and not is_accounted_for:
+            self.leave_out(chosen.pick, "missing", -self.mean_of(chosen.pick.arm))
+        self._settle_as_missing(chosen, event.reward, event.value, event.outcome)
+
+    def mean_of(self, arm: int) -> float:
+        """Of the rewards at this site. Leaving a sample out is like giving it this value."""
+        return self.counters.measured[arm].mean
+
+    def leave_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
+        if pick.weight and amount:
+            self.sampler.on_left_out(pick, cause, pick.weight * amount)
 
     def on_abandoned(self, event: records.Abandoned) -> None:
         chosen = self._waiting_choice(event.serial)
@@ -175,6 +194,7 @@ class ChoiceState:
     ) -> None:
         serial, pick = chosen.serial, chosen.pick
         self.waiting.remove(serial)
+        self.refused.discard(serial)
         if reward is not None:
             measured = self.counters.measured[pick.arm]
             measured.count += 1
@@ -193,6 +213,8 @@ class ChoiceState:
 
     def on_refused(self, event: records.Refused) -> None:
         self.counts.refused[event.arm] += 1
+        if event.serial is not None:
+            self.refused.add(event.serial)
         if event.reward is not None:
             measured = self.counters.measured[event.arm]
             measured.refused_count += 1
@@ -219,7 +241,7 @@ class ChoiceState:
         self.counts = self.counters.counts
 
     def on_closed(self, event: records.Closed) -> None:
-        self.closed, self.history = event, RewardHistory()
+        self.closed, self.history, self.refused = event, RewardHistory(), set()
         if self.has_ended:
             self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 
@@ -254,5 +276,7 @@ class ChoiceState:
         records.ChangesFound: on_changes_found,
         records.MismatchFound: lambda self, event: self.counts.mismatched.append(event.arm),
         records.PeriodEnded: lambda self, event: self.outbox.add(event),
+        records.NotCounted: lambda self, e: self.leave_out(e.pick, e.cause, e.amount),
+        records.Returned: lambda self, event: self.keys.show(event.key, None),
         records.Written: lambda self, event: self.outbox.on_written(event),
     }

@@ -1,24 +1,24 @@
 """Answers one experiment's requests at a site, whatever the policy, and takes their rewards."""
 
 from collections.abc import Callable, Collection, Iterable
-from math import inf, isfinite, isnan
+from math import inf
 from typing import Any
 
 import msgspec
 
-from meshbandit._base import InputError, OutOfRangeError, Scale, UnknownChoiceError, limits
+from meshbandit._base import InputError, Scale, UnknownChoiceError, limits
 from meshbandit._protocol import Estimates, RewardCounts
 from meshbandit._rewards.checks import ShareTest
 from meshbandit._rewards.choices import records
 from meshbandit._rewards.choices.checker import Checker
 from meshbandit._rewards.choices.event_log import EventLog
+from meshbandit._rewards.choices.intake import Intake
 from meshbandit._rewards.choices.outbox import Outbox
 from meshbandit._rewards.choices.records import Chosen
+from meshbandit._rewards.choices.starts import pick_in
 from meshbandit._rewards.choices.windows import Windows
 from meshbandit._rewards.sampler import PeriodRecord, Pick, Sampler
 from meshbandit._state import Changes, Stored, dumps
-
-_FARTHEST = 1e9  # In widths of the range. An infinite value is taken to be this far out.
 
 
 class ChoiceTracker:
@@ -40,7 +40,7 @@ class ChoiceTracker:
         clip: bool = False,
         window_seconds: float = inf,
         default_reward: float | None = None,
-        sticky_seconds: float = inf,
+        sticky_seconds: float | None = None,
         keeps_log: bool = False,
         journalled: bool = False,
     ) -> None:
@@ -54,7 +54,6 @@ class ChoiceTracker:
         sampler.window_seconds = window_seconds
         sampler.default_reward = None if default_reward is None else scale.to_unit(default_reward)
         sampler.record, sampler.log_period = self._record_for_sampler, self._log_period
-        sampler.give_up = self.give_up
         if not journalled:
             self._start(None, 0.0)
 
@@ -65,6 +64,7 @@ class ChoiceTracker:
     def _start(self, stored: Stored | None, now: float) -> None:
         log = self._log = EventLog(self.sampler, self.tag, self.number, stored, now)
         self._state, self._checker = log.state, Checker(log)
+        self._intake = Intake(log, self._scale, self._clip)
         self.id_of = log.state.starts.id_of
         seconds = self.sampler.window_seconds
         self.windows = Windows(log, seconds, self._default_value, self.sticky_seconds)
@@ -111,6 +111,12 @@ class ChoiceTracker:
         return self.serial, self.pending, found, sum(counts.refused), sum(counts.missing)
 
     @property
+    def changed_arm(self) -> int | None:
+        """An arm whose rewards have changed at this site, if the policy assumes that none does."""
+        changes = self._state.counts.changes
+        return changes[0].arm if changes and self.sampler.assumes_no_drift else None
+
+    @property
     def keys(self) -> int:
         return len(self._state.keys)
 
@@ -140,21 +146,21 @@ class ChoiceTracker:
         if now >= self.windows.next_deadline:
             self.windows.keep_up(now)
         room = 1 - state.waiting.count / self._most_waiting
-        earlier, sticks = None, False
-        if key is not None:
-            earlier = state.keys.get(key)
-            if earlier is not None and now - earlier.time >= self.sticky_seconds:
-                earlier = None
-            holds = earlier is not None and self._holds(earlier, now)
-            if earlier is not None and holds and (among is None or earlier.pick.arm in among):
-                return earlier
-            sticks = not holds and len(state.keys) < self._most_keys
-            if not (sticks or holds):
-                room = 0.0  # A key that cannot be remembered would count again and again.
+        own = None if key is None else self._own_choice(key, now)
+        sticks = key is not None and own is None and len(state.keys) < self._most_keys
+        if key is not None and own is not None:
+            if self._suits(own, among, now):
+                if own.shown is not None:
+                    self._log.record(records.Returned(key))
+                return own
+            if own.shown is not None and self._suits(own.shown, among, now):
+                return own.shown
+        elif key is not None and not sticks:
+            room = 0.0  # A key that cannot be remembered would count again and again.
         is_free = among is None or among.issuperset(sampler.arms_in_play())
         if among is not None and not is_free:
             pick = sampler.uncounted(_best_of(among, estimates()))
-        elif earlier is not None:  # A key counts once.
+        elif own is not None:  # A key counts once.
             pick, is_free = self._pick_again(), False
         else:
             pick = sampler.pick(state.serial, room)
@@ -162,14 +168,23 @@ class ChoiceTracker:
                 self._checker.share_test.add(pick.arm, sampler.shares)
         # Half of the limit is kept for choices that count.
         chosen = Chosen(state.serial, pick, now, pick.counted or room > 0.5, is_free, key, sticks)
+        if own is not None:
+            chosen.own = own.pick
         self._log.events.append(chosen)
         state.on_chosen(chosen)
         return chosen
 
-    def _holds(self, earlier: Chosen, now: float) -> bool:
-        """Whether a key keeps its arm: that is not retired, nor beaten with its window passed."""
+    def _own_choice(self, key: str, now: float) -> Chosen | None:
+        """The key's first choice, unless that is too old. Inside its window it never is."""
+        own, windows = self._state.keys.get(key), self.windows
+        if own is None or now - own.time < windows.key_seconds or now < windows.deadline(own):
+            return own
+        return None
+
+    def _suits(self, earlier: Chosen, among: Collection[int] | None, now: float) -> bool:
+        """Whether an earlier arm may be served again: it is allowed, and not retired or beaten."""
         arm, winner = earlier.pick.arm, self.sampler.winner
-        if arm in self.sampler.retired:
+        if arm in self.sampler.retired or (among is not None and arm not in among):
             return False
         return winner is None or winner == arm or now < self.windows.deadline(earlier)
 
@@ -186,7 +201,7 @@ class ChoiceTracker:
         among: set[int] | None,
         estimates: Callable[[], Estimates | None],
     ) -> Chosen:
-        arm = self.sampler.leader if closed.arm is None else closed.arm
+        arm = closed.arm if closed.arm is not None else _safe_arm(estimates())
         allowed = among or set(range(self.sampler.arms)) - self.sampler.retired
         if arm is None or arm not in allowed:
             arm = _best_of(allowed, estimates())
@@ -200,57 +215,51 @@ class ChoiceTracker:
         serial, is_tracked = state.starts.parse(id)
         # After the close, choices still get ids, but nothing is kept of them.
         if 0 <= serial < state.serial or (state.closed and state.starts.has_tag(id)):
-            return self.reward(serial, value, is_tracked)
+            return self.reward(serial, value, is_tracked, lambda: pick_in(id))
         raise self._unknown(f"made no choice with the id {id!r:.80}")
 
     def reward_key(self, key: str, value: float) -> bool:
-        """``reward``, for the key's latest choice."""
+        """``reward``, for the choice that the key was last shown."""
         if self.closed:
             return self.reward(self.serial, value)
-        chosen = self._state.keys.get(key)
-        if chosen is None:
+        own = self._state.keys.get(key)
+        if own is None:
             raise self._unknown(f"holds no choice for the key {key!r:.80} in this experiment")
-        return self.reward(chosen.serial, value, chosen.is_tracked)
+        chosen = own.shown or own
+        return self.reward(chosen.serial, value, chosen.is_tracked, lambda: own.pick)
 
     def _unknown(self, what: str) -> UnknownChoiceError:
         if not self.closed:
             self._log.record(records.Ignored("unknown"))
         return UnknownChoiceError(f"this agent {what}")
 
-    def reward(self, serial: int, value: float, is_tracked: bool = True) -> bool:
-        """Record a reward in the user's units. False if the choice does not wait for one."""
-        state, scale = self._state, self._scale
+    def reward(
+        self,
+        serial: int,
+        value: float,
+        is_tracked: bool = True,
+        credited: Callable[[], Pick | None] = lambda: None,
+    ) -> bool:
+        """Record a reward in the user's units. False if the choice does not wait for one.
+
+        In that case ``credited`` gives the pick whose second score gets the reward.
+        """
+        state = self._state
         chosen = state.waiting.get(serial) if state.closed is None and is_tracked else None
-        if scale.low <= value <= scale.high:
-            event = records.Rewarded(serial, scale.to_unit(value), value)
-        else:
-            event = self._clip_or_refuse(serial, chosen, value)
         if chosen is not None:
-            self._log.events.append(event)
-            state.on_rewarded(event, chosen)
+            self._intake.take(chosen, value)
         elif state.closed is None:
-            reason: Any = "late" if serial < state.expired_below else "repeated"
-            self._log.record(records.Ignored(reason if is_tracked else "untracked"))
+            self._intake.pass_over(serial, value, is_tracked, credited())
+        else:
+            self._intake.check(value)
         return chosen is not None
 
-    def _clip_or_refuse(self, serial: int, chosen: Chosen | None, value: float) -> records.Rewarded:
-        scale = self._scale
-        measured = min(max(scale.to_unit(value), -_FARTHEST), _FARTHEST)
-        if not (self._clip and isfinite(value)):
-            if chosen is not None:
-                self._log.record(
-                    records.Refused(chosen.pick.arm, None if isnan(value) else measured)
-                )
-            raise OutOfRangeError(f"the reward {value!r} is outside the range {scale}")
-        side = -1 if (value > scale.high) == scale.minimize else 1
-        value = min(max(value, scale.low), scale.high)
-        reward = scale.to_unit(value)
-        return records.Rewarded(serial, reward, value, side, measured - reward)
-
-    def count_failure(self, arm: int, *, timed_out: bool = False) -> None:
-        """A measurement gave nothing."""
+    def count_failure(
+        self, chosen: Chosen, *, timed_out: bool = False, at_least: float | None = None
+    ) -> None:
+        """A measurement gave nothing. ``at_least`` is a cost that it is known to have passed."""
         if not self.closed:
-            self._log.record(records.Failed(arm, timed_out))
+            self._intake.fail(chosen, timed_out, at_least if self._scale.minimize else None)
 
     def abandon(self, serial: int) -> None:
         """No measurement succeeded for a choice, so it gets the worst reward."""
@@ -264,6 +273,10 @@ class ChoiceTracker:
         self._checker.tick(now)
         return is_behind
 
+    def check(self) -> None:
+        """Run the site's tests of its draws and rewards now, and not at a later tick."""
+        self._checker.check()
+
     def give_up(self) -> None:
         """End the windows of the choices that wait now."""
         self.windows.give_up()
@@ -276,9 +289,9 @@ class ChoiceTracker:
             self._checker.share_test = ShareTest(self.sampler.arms)
 
     def close(self) -> None:
-        """Make the counts final. Choices are still answered, with the leader, but not counted."""
+        """Make the counts final. Choices are still answered, but not counted."""
         if not self.closed:
-            self._checker.check()
+            self.check()
             for period in self.sampler.open_periods():
                 self._log_period(period)
             self._log.record(records.Closed(None))
@@ -303,6 +316,13 @@ class ChoiceTracker:
     def _log_period(self, period: PeriodRecord) -> None:
         if self._keeps_log:
             self._log.record(records.PeriodEnded(period))
+
+
+def _safe_arm(estimates: Estimates | None) -> int:
+    """The certified arm, or else the first that is not ruled out. A mere lead may be luck."""
+    if estimates is None:
+        return 0
+    return estimates.left_at.index(0) if estimates.decided_at is None else estimates.leader
 
 
 def _best_of(arms: set[int], estimates: Estimates | None) -> int:

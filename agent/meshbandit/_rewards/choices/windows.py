@@ -2,9 +2,11 @@
 
 from math import inf
 
+from meshbandit._protocol import DEFAULT_STICKY_SECONDS
 from meshbandit._rewards.choices import records
 from meshbandit._rewards.choices.event_log import EventLog
 from meshbandit._rewards.choices.records import Chosen
+from meshbandit._rewards.sampler import Outcome
 
 _EXPIRIES_AT_ONCE = 250  # In one call, beyond as many as have been made since the last.
 _EXPIRIES_WITH_A_CHOICE = 4
@@ -17,7 +19,11 @@ class Windows:
     """
 
     def __init__(
-        self, log: EventLog, seconds: float, default_value: float | None, sticky_seconds: float
+        self,
+        log: EventLog,
+        seconds: float,
+        default_value: float | None,
+        sticky_seconds: float | None,
     ) -> None:
         self._log, self._state, self._sampler = log, log.state, log.state.sampler
         self.seconds, self._sticky_seconds = seconds, sticky_seconds
@@ -43,6 +49,13 @@ class Windows:
         began = chosen.time + self._state.starts.down_since(chosen.serial)
         return max(began, self._renewed_at) + self.seconds
 
+    @property
+    def key_seconds(self) -> float:
+        """How long a key is kept. One that was forgotten in mid-test would count a second time."""
+        if self._sticky_seconds is not None:
+            return self._sticky_seconds
+        return inf if self._sampler.winner is None else DEFAULT_STICKY_SECONDS
+
     def expire(self, now: float) -> bool:
         """Do what is due by now, or a bounded part of it. True if some is left for later."""
         state, is_behind = self._state, False
@@ -54,7 +67,7 @@ class Windows:
             if is_timed and now - (state.alive_at or 0.0) >= self._heartbeat_seconds:
                 self._log.record(records.Alive(now))
         if state.keys:
-            before = inf if state.closed else now - self._sticky_seconds
+            before = inf if state.closed else now - self.key_seconds
             is_behind |= state.keys.forget(before, state.settled_below())
         return is_behind
 
@@ -84,18 +97,25 @@ class Windows:
             self.next_deadline = self.deadline(chosen)
             if not (is_over or self.next_deadline <= now):
                 return False
-            if event is None:
-                event = self._expiry(chosen.serial)
+            outcome = self._outcome(chosen.serial)
+            if event is None or event.outcome != outcome:
+                event = self._expiry(chosen.serial, outcome)
                 log.events.append(event)
             event.last = chosen.serial  # One event stands for the whole stretch.
             state.expire(chosen, event)
             log.work += 1
         return True
 
-    def _expiry(self, serial: int) -> records.Expired:
-        if self._state.closed:
-            return records.Expired(serial, serial, "unsettled")
-        if self._default_value is None:
-            return records.Expired(serial, serial, "missing")
+    def _outcome(self, serial: int) -> Outcome:
+        """Only silence through a whole window stands for the default reward."""
+        state = self._state
+        if state.closed:
+            return "unsettled"
+        is_silent = serial >= state.given_up_below and serial not in state.refused
+        return "defaulted" if is_silent and self._default_value is not None else "missing"
+
+    def _expiry(self, serial: int, outcome: Outcome) -> records.Expired:
+        if outcome != "defaulted":
+            return records.Expired(serial, serial, outcome)
         reward = self._sampler.default_reward
-        return records.Expired(serial, serial, "defaulted", reward, self._default_value)
+        return records.Expired(serial, serial, outcome, reward, self._default_value)

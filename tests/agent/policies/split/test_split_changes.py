@@ -8,6 +8,8 @@ import pytest
 
 from meshbandit._base import InputError, limits
 from meshbandit._policies.split import Evidence, Rules
+from meshbandit._protocol import LEFT_OUT_COLUMNS
+from meshbandit._rewards import LeftOut
 from meshbandit_lab._bench.split import traffic
 
 RULES = Rules(delta=0.05)
@@ -65,9 +67,10 @@ def test_a_retirement_adds_to_the_error_of_every_contest():
     assert (evidence.error_bound, reopened.error_bound) == (0.1, 0.2)
 
 
-def test_the_only_arm_left_wins_and_cannot_be_retired():
+def test_the_only_arm_left_is_not_certified_and_cannot_be_retired():
     evidence = Evidence.begin(2, RULES).with_arms(2, [0])
-    assert evidence.winner == 1
+    assert (evidence.winner, evidence.holds()[0].cause) == (None, "alone")
+    assert evidence.allocation().shares.tolist() == [0, 1]
     for retired in ([0, 1], [0, 2]):
         with pytest.raises(InputError, match="not its last one"):
             evidence.with_arms(2, retired)
@@ -121,6 +124,8 @@ def test_the_evidence_fits_in_a_message_however_arms_come():
         evidence = evidence.with_arms(arms, [])
         assert len(msgspec.msgpack.encode(evidence)) < 0.7 * limits.MESH_MESSAGE_BYTES
     watching = until(evidence, np.full(limits.ARMS, 0.5), requests=10**7)
+    left_out = LeftOut.of_table(np.full((limits.ARMS, LEFT_OUT_COLUMNS), 0.1))
+    watching = msgspec.structs.replace(watching, left_out=left_out)
     assert len(msgspec.msgpack.encode(watching)) < 0.9 * limits.MESH_MESSAGE_BYTES
 
 

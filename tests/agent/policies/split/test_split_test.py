@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from meshbandit._policies.split import (
     Allocation,
     Evidence,
+    PeriodTime,
     PeriodTotals,
     Rules,
     imbalance,
@@ -49,7 +50,7 @@ def test_no_request_raises_the_expected_wealth_of_any_bet():
 
 
 @pytest.mark.parametrize("arms", [2, 10])
-def test_an_arm_is_dropped_at_one_threshold_and_intervals_hold_at_a_higher_one(arms):
+def test_an_arm_is_dropped_just_when_its_interval_clears_zero(arms):
     shares, squares = np.full(arms, 1 / arms), np.full(arms, 300.0)
 
     def after(lead):
@@ -67,14 +68,15 @@ def test_an_arm_is_dropped_at_one_threshold_and_intervals_hold_at_a_higher_one(a
     least = next(lead for lead in range(5_000) if log_wealth(lead) >= log((arms - 1) / 0.05))
     assert (1 in after(least).dropped, 1 in after(least - 1).dropped) == (True, False)
     margin = 10_000 * after(0).gaps()[1].high
-    assert log_wealth(margin) == pytest.approx(log(arms * (arms - 1) / 0.05), abs=1e-3)
+    assert log_wealth(margin) == pytest.approx(log((arms - 1) / 0.05), abs=1e-3)
+    assert after(least).gaps()[1].low >= 0 > after(least - 1).gaps()[1].low
 
 
 def test_an_arm_that_is_always_ahead_overall_stays_though_it_gained_while_a_share_was_small():
     evidence = Evidence.begin(2, Rules(delta=0.05, min_duration=2))
-    evidence = evidence.count(*expected([0.6, 0.4], [0.999, 0.001], 100_000), seconds=1)
+    evidence = evidence.count(*expected([0.6, 0.4], [0.999, 0.001], 100_000), PeriodTime(1))
     for _ in range(19):
-        evidence = evidence.count(*expected([0.4, 0.6], [0.5, 0.5], 5_000), seconds=1)
+        evidence = evidence.count(*expected([0.4, 0.6], [0.5, 0.5], 5_000), PeriodTime(1))
         assert 0 not in evidence.dropped
 
 
@@ -105,7 +107,9 @@ def test_a_lead_that_rounding_could_explain_drops_nothing(rounding):
 def test_rounding_is_charged_at_both_ends_of_each_stretch_of_periods():
     def after(comparison, earlier, imbalance, is_decided=False):
         allocation, totals = expected([0.5, 0.5], [0.5, 0.5], 10, imbalance=imbalance)
-        return comparison.count(replace(allocation, is_decided=is_decided), totals, 0, earlier)
+        return comparison.count(
+            replace(allocation, is_decided=is_decided), totals, PeriodTime(), 0, earlier
+        )
 
     first = after(after(Evidence.begin(2, RULES).comparisons[0], 0, 1), 1, 2)
     resumed = after(after(first, 2, 2, is_decided=True), 2, 4)
@@ -138,7 +142,7 @@ def test_nothing_is_dropped_before_the_least_duration():
     evidence = Evidence.begin(2, Rules(delta=0.05, min_duration=3_600, tolerance=0.1))
     for _ in range(6):
         assert evidence.winner is None and not evidence.dropped
-        evidence = evidence.count(*expected([0.9, 0.1], [0.5, 0.5], 1_000), seconds=600)
+        evidence = evidence.count(*expected([0.9, 0.1], [0.5, 0.5], 1_000), PeriodTime(600))
     assert (evidence.winner, evidence.requests_to_decision) == (0, 6_000)
 
 

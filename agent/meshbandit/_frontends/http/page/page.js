@@ -114,11 +114,15 @@ function charts(status) {
 
 function answer(status) {
   if (status.best_arm === null) return "No arm leads yet";
-  return status.decided ? `${status.best_arm} is certified` : `${status.best_arm} leads, but is not certified`;
+  if (!status.decided) return `${status.best_arm} leads, but is not certified`;
+  const spans = Object.values(status.compared_over ?? {}).filter((span) => span.from && span.to);
+  const dates = spans.flatMap((span) => [span.from, span.to]).sort().map((date) => new Date(date).toLocaleString());
+  return `${status.best_arm} is certified${dates.length ? `, on requests from ${dates[0]} to ${dates.at(-1)}` : ""}`;
 }
 
 function timeLeft(status) {
   if (status.decided || status.status !== "running" || status.best_arm === null) return "";
+  if (status.held.length) return "";
   const seconds = status.progress.seconds_left;
   if (seconds === null) return "It is too early, or too close, to say how long this will take.";
   if (seconds === 0) return "The gaps are wide enough, so a certificate is near.";
@@ -147,7 +151,7 @@ function section(status) {
   fill(".time-left", timeLeft(status));
   fill(".waiting", status.waiting_for && !status.decided ? `Waiting for ${status.waiting_for}.` : "");
   fill(".facts", facts(status));
-  fill(".warnings", ...items(status.warnings));
+  fill(".warnings", ...items([...status.held.map((reason) => `Held: ${reason}`), ...status.warnings]));
   fill("tbody", ...Object.keys(status.rewards).map((arm) => armRow(arm, status)));
   fill(".charts", ...charts(status));
   return made;

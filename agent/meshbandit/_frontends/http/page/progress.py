@@ -52,9 +52,11 @@ def gaps_of(status: Mapping[str, Any]) -> dict[str, Gap]:
             if status["minimize"]:
                 ahead, behind = behind, ahead
             if arm != leader and None not in (*ahead.values(), *behind.values()):
+                low = ahead["low"] - behind["high"]
+                is_beaten = status["decided"] and arm not in status["candidates"]
                 found[arm] = {
                     "mean": ahead["mean"] - behind["mean"],
-                    "low": ahead["low"] - behind["high"],
+                    "low": max(low, 0.0) if is_beaten else low,  # The certificate says as much.
                     "high": ahead["high"] - behind["low"],
                 }
     return {arm: Gap(**gap) for arm, gap in (found or {}).items() if None not in gap.values()}

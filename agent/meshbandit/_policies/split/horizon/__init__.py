@@ -1,6 +1,6 @@
 """Split over sockets when the run has a horizon: one period at a time, with no clock."""
 
-from meshbandit._policies.split.horizon.filler import ShuffledFiller
+from meshbandit._policies.split.horizon.filler import PeriodFiller
 from meshbandit._policies.split.horizon.learner import HorizonLearner
 
-__all__ = ["HorizonLearner", "ShuffledFiller"]
+__all__ = ["HorizonLearner", "PeriodFiller"]

@@ -8,6 +8,7 @@ from functools import reduce
 from operator import add
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from meshbandit._learning import History, Host, Learner, Snapshot
@@ -19,6 +20,7 @@ from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.period import guess, site_totals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._policies.split.wire import Sums, Tree, described
 from meshbandit._protocol import Body, Estimates, Report, SiteFindings, Slot
 from meshbandit._state import Schema, dumps, read_schema
@@ -57,6 +59,7 @@ class RunState(Schema):
     ends: list[int]  # The slot after each number of periods, from the start of this epoch.
     counts: Integers  # Of this site's rewards that are in the evidence.
     sums: Floats
+    site_means: SiteMeans = msgspec.field(default_factory=SiteMeans)
 
 
 class HorizonLearner(Learner):
@@ -178,7 +181,8 @@ class HorizonLearner(Learner):
         self._tree.send_down(plan)
         history = run.history.after(standing_of(evidence, self.host.assignment.start_slot + end))
         counts, sums = run.counts + period.counts, run.sums + period.sums
-        self._run = RunState(evidence, history, [*run.ends, end], counts, sums)
+        run.site_means.add(run.evidence.allocation(), period.counts, period.sums)
+        self._run = RunState(evidence, history, [*run.ends, end], counts, sums, run.site_means)
         self._period = PeriodState(np.zeros_like(counts), np.zeros_like(sums), {})
         self.steps += 1
         self.host.message_counts.rounds += 1
@@ -200,7 +204,9 @@ class HorizonLearner(Learner):
     def add_to_report(self, report: Report) -> None:
         run = self._run
         report.findings = findings_of(run.evidence, run.history, self._slot_after(-1))
-        report.site_findings = SiteFindings.of(run.counts.tolist(), run.sums.tolist())
+        report.site_findings = SiteFindings(
+            int(run.counts.sum()), run.site_means.means(run.evidence.leader, run.evidence.arms)
+        )
 
     def guidance(self) -> tuple[int | None, list[int]]:
         return self._run.evidence.leader if self.steps else None, []

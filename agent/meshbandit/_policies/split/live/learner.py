@@ -50,6 +50,7 @@ class LiveLearner(Learner):
     """It never finishes, since an arm may be added at any time. ``steps`` dates its evidence."""
 
     bodies = LIVE_MESSAGES
+    weighs_left_out = True
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -78,20 +79,21 @@ class LiveLearner(Learner):
         """Show the confirmed evidence in the light of the arms that this site has heard of."""
         state = self.agreement.confirmed
         shown = self._shown = outlook.as_heard(state.evidence, self.host.config) if state else None
-        has_view = shown is not None and (shown.requests > 0 or shown.winner is not None)
+        has_view = shown is not None and (shown.requests > 0 or len(shown.candidates) == 1)
         self._view = estimates_of(shown) if shown and has_view else None
         if shown is not None:
             self._sampler.expect(shown.allocation(), shown.winner)
 
     def leave(self) -> None:
-        """Count no more requests, settle those that wait, and hand the totals to a neighbour.
+        """Count no more requests, and hand the totals of whole periods to a neighbour.
 
         A private site just goes, since the neighbour would see those totals.
         """
         if not (self._handovers.state.is_leaving or self.host.config.private):
             self._handovers.state.is_leaving = True
             self._sampler.close(self.host.now)
-            self._sampler.give_up()
+            if (state := self.agreement.confirmed) is not None:
+                self._reporting.discard_open_periods(state.evidence)
 
     @property
     def has_left(self) -> bool:
@@ -287,6 +289,7 @@ class LiveLearner(Learner):
             self.agreement.versions,
             self._summing.partial_sums,
             self._summing.masked_sums,
+            self._summing.masked_left_out,
             self._handovers.inherited,
             self._root.drafts,
         ]

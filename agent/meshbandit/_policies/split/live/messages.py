@@ -147,6 +147,7 @@ class Totals(Body, tag="period-totals"):
     period: Period
     served: Served | None
     masked: bytes = b""  # In a private experiment. ``served`` is then blank.
+    masked_left_out: bytes = b""
 
 
 class Handover(Body, tag="handover"):

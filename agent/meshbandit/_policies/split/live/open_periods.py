@@ -1,13 +1,16 @@
 """What a site stores of its own live requests. Names, tags and positions here are the format."""
 
+from dataclasses import replace
+
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from meshbandit._policies.split.live.messages import Served
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, site_totals
+from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._policies.split.wire import Sums
-from meshbandit._rewards import PeriodRecord
+from meshbandit._rewards import LeftOut, PeriodRecord
 
 
 class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
@@ -23,6 +26,8 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
     waiting: int = 0
     ended: float | None = None
     closed_at: float | None = None  # By this site's clock.
+    left_out: LeftOut = field(default_factory=LeftOut)
+    is_sealed: bool = False  # It has been reported, so its totals must stay as they are.
 
     @property
     def requests(self) -> int:
@@ -36,6 +41,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
             [self.guesses, self.counts, self.sums, self.squares]
         )
         totals = site_totals(self.allocation.shares, guesses, counts, sums, squares)
+        totals = replace(totals, left_out=self.left_out)
         return Served(self.allocation, self.began, self.ended, Sums.of(totals))
 
     def record(self) -> PeriodRecord:
@@ -67,7 +73,13 @@ class Released(Struct, tag=2, array_like=True):
     was_counted: bool
 
 
-SamplerEvent = Opened | Closed | Released
+class Sealed(Struct, tag=3, array_like=True):
+    """A period is about to be reported. It takes along what was left out of earlier ones since."""
+
+    period: Period
+
+
+SamplerEvent = Opened | Closed | Released | Sealed
 
 
 class ArmTotals(Struct, forbid_unknown_fields=True):
@@ -84,3 +96,5 @@ class SamplerState(Struct, forbid_unknown_fields=True):
     unsettled: list[int]
     seen: ArmTotals
     counted: ArmTotals
+    site_means: SiteMeans = field(default_factory=SiteMeans)
+    unreported: LeftOut = field(default_factory=LeftOut)  # Of periods that were sealed already.

@@ -4,11 +4,13 @@ A site keeps each period until a confirmed state has gone past it. The state say
 counted the period, and the site knows whether it reported the period in that epoch.
 """
 
+from itertools import dropwhile
 from math import isfinite
 
 from msgspec import Struct
 
 from meshbandit._learning import Host
+from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.handover import Handovers
 from meshbandit._policies.split.live.messages import Served, SharedState, added
 from meshbandit._policies.split.live.periods import Agenda, Period, Span, covering
@@ -58,12 +60,22 @@ class Reporting:
             return False
         # Good outcomes may settle a period sooner. If a site can be left out, what it had reported
         # by then must not depend on its rewards. If it is private, nor must the time of its report.
-        config = self._host.config
-        is_held = config.private or (config.may_evict and not self._handovers.state.is_leaving)
+        is_held = self._host.config.private or self._host.config.may_evict
         if not (is_held and isfinite(window)):  # Measurements have no window.
             return True
         outages = sum(end - start for start, end in self.state.outages if end > own.closed_at)
         return self._host.ticked_at >= own.closed_at + window + outages
+
+    def discard_open_periods(self, evidence: Evidence) -> None:
+        """For a site that leaves: forget every period from the first that is not yet due.
+
+        Its windows have been cut short, so arms whose rewards come late would look worse.
+        """
+        periods = self._sampler.periods
+        for period in list(
+            dropwhile(lambda each: periods[each].is_sealed or self.is_due(each), periods)
+        ):
+            self._sampler.release(period, False, evidence)
 
     def snapshot(self) -> ReportingState:
         self.state.stored_at = self._host.now if self._host.config.private else None
@@ -85,6 +97,8 @@ class Reporting:
         """All that this site adds to a period. None if it never heard of the period."""
         assert self.state.duty is not None
         own = self._sampler.periods.get(period)
+        if own is not None:
+            self._sampler.seal(period)
         inherited = self._handovers.totals(period, self.state.duty.heir_of)
         return added(own.served() if own else None, inherited)
 

@@ -1,5 +1,7 @@
 """What only the root of a live mesh does: count periods, follow the arms, and begin new periods."""
 
+from math import inf
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -18,7 +20,7 @@ from meshbandit._policies.split.live.messages import (
 )
 from meshbandit._policies.split.live.periods import Agenda, Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
-from meshbandit._policies.split.period import Allocation
+from meshbandit._policies.split.period import Allocation, PeriodTime
 from meshbandit._state import StoredDict
 
 SHORTEST_PERIOD_SECONDS = 0.2
@@ -57,8 +59,8 @@ class Root:
         self._agreement.propose(*without_masked_periods(state, agenda, holdings.last_masked))
 
     def count(self, period: Period, served: Served | None) -> None:
-        epoch = self._host.assignment.epoch
-        self.drafts.put(epoch, with_period(self._draft(), epoch, period, served))
+        epoch, longest = self._host.assignment.epoch, 2 * self._host.config.policy.period + 1
+        self.drafts.put(epoch, with_period(self._draft(), epoch, period, served, longest))
 
     def propose(self) -> bool:
         """Propose the draft, if there is anything new in it and the last proposal is through."""
@@ -115,9 +117,16 @@ class Root:
 
 
 def with_period(
-    state: SharedState, epoch: int, period: Period, served: Served | None
+    state: SharedState,
+    epoch: int,
+    period: Period,
+    served: Served | None,
+    longest_seconds: float = inf,
 ) -> SharedState:
-    """The state once this epoch's members have added up the next period."""
+    """The state once this epoch's members have added up the next period.
+
+    It counts for at most ``longest_seconds``, so a clock that jumps spends no minimum duration.
+    """
     earlier = tuple(each for each in state.stretches if each.epoch != epoch)
     state = replace(state, stretches=(*earlier[1 - STRETCHES_KEPT :], Stretch(epoch, period)))
     if served is None:
@@ -126,9 +135,9 @@ def with_period(
     began = max(served.began, state.counted_until or 0.0)
     ended = max(served.ended, began)
     has_traffic_begun = state.evidence.requests or served.sums.requests
-    evidence = state.evidence.count(
-        served.allocation, served.sums.totals(), ended - began if has_traffic_begun else 0.0
-    )
+    seconds = min(ended - began, longest_seconds) if has_traffic_begun else 0.0
+    time = PeriodTime(seconds, began, ended)
+    evidence = state.evidence.count(served.allocation, served.sums.totals(), time)
     return replace(state, evidence=evidence, counted_until=ended)
 
 

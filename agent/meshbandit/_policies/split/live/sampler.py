@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from meshbandit._numerics import Floats
 from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.exits import Exit
 from meshbandit._policies.split.live.messages import Plan
 from meshbandit._policies.split.live.open_periods import (
     ArmTotals,
@@ -17,11 +18,12 @@ from meshbandit._policies.split.live.open_periods import (
     Released,
     SamplerEvent,
     SamplerState,
+    Sealed,
 )
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, draw_arms, guess
-from meshbandit._protocol import SiteFindings
-from meshbandit._rewards import Outcome, PeriodRecord, Pick, Sampler
+from meshbandit._protocol import LeftOutCause, SiteFindings
+from meshbandit._rewards import LeftOut, Outcome, PeriodRecord, Pick, Sampler
 
 _BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
 _PLACE_IN_BLOCK = 2**_BLOCK_BITS - 1
@@ -87,6 +89,20 @@ class PeriodSampler(Sampler):
             period.sums[arm] += reward
             period.squares[arm] += reward * reward
 
+    def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
+        """It goes up the tree with its own period or, once that has gone, with the next."""
+        period = self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload]
+        is_open = period is not None and not period.is_sealed
+        (period.left_out if is_open else self._state.unreported).add(pick.arm, cause, amount)
+
+    def on_untracked(self) -> None:
+        if self.is_counting and self.current and not self.current.allocation.is_decided:
+            self.current.left_out.untracked += 1
+
+    def seal(self, period: Period) -> None:
+        if not self.periods[period].is_sealed:
+            self.change(Sealed(period))
+
     def open(self, plan: Plan, mesh_means: Floats, now: float) -> None:
         """Fix the guesses for a new period. For them, a waiting choice has the default reward."""
         state, arms, default = self._state, len(plan.allocation.shares), self.default_reward
@@ -106,8 +122,9 @@ class PeriodSampler(Sampler):
 
     def findings(self) -> SiteFindings:
         state = self._state
-        return replace(
-            SiteFindings.of(state.counted.counts, state.counted.sums),
+        return SiteFindings(
+            counted=sum(state.counted.counts),
+            means=state.site_means.means(self.leader or 0, self.arms),
             waiting=sum(period.requests for period in self.periods.values()),
         )
 
@@ -119,11 +136,20 @@ class PeriodSampler(Sampler):
         """Forget a period that the confirmed evidence has gone past."""
         record = self.periods[period].record()
         self.change(Released(period, was_counted))
-        dropped = {
-            arm: (next(iter(exit.behind)), exit.requests) for arm, exit in evidence.dropped.items()
-        }
+
+        def exits(arms: dict[int, Exit]) -> dict[int, tuple[int, int]]:
+            return {arm: (next(iter(exit.behind)), exit.requests) for arm, exit in arms.items()}
+
+        decided = evidence.dropped | evidence.settled
         self.log_period(
-            replace(record, counted=was_counted, winner=evidence.winner, dropped=dropped)
+            replace(
+                record,
+                counted=was_counted,
+                winner=evidence.winner,
+                dropped=exits(evidence.dropped),
+                settled=exits(evidence.settled),
+                compared={a: e.compared.requests for a, e in decided.items() if e.compared},
+            )
         )
 
     def open_periods(self) -> list[PeriodRecord]:
@@ -132,6 +158,11 @@ class PeriodSampler(Sampler):
     def apply(self, event: SamplerEvent) -> None:
         if isinstance(event, Released):
             self._on_released(event)
+            return
+        if isinstance(event, Sealed):
+            state, period = self._state, self.periods[event.period]
+            period.left_out += state.unreported
+            period.is_sealed, state.unreported = True, LeftOut()
             return
         if self.current is not None:
             self.current.ended = event.began if isinstance(event, Opened) else event.now
@@ -147,6 +178,7 @@ class PeriodSampler(Sampler):
     def _on_released(self, event: Released) -> None:
         state, period = self._state, self.periods.pop(event.period)
         if event.was_counted:
+            state.site_means.add(period.allocation, np.array(period.counts), np.array(period.sums))
             for arm in range(min(self.arms, len(period.counts))):
                 state.counted.counts[arm] += period.counts[arm]
                 state.counted.sums[arm] += period.sums[arm]
@@ -177,8 +209,10 @@ class PeriodSampler(Sampler):
         if not self.is_counting:
             shares = shares / shares.sum() if shares.any() else is_allowed / is_allowed.sum()
         self.shares: Floats = shares
+        epoch, number = period or (None, None)
+        compares = self.is_counting and not (self.current and self.current.allocation.is_decided)
         self._picks = {
-            arm: Pick(arm, self.is_counting, share, *period or ())
+            arm: Pick(arm, self.is_counting, share, epoch, number, 1 / share if compares else 0.0)
             for arm, share in enumerate(shares.tolist())
             if share
         }

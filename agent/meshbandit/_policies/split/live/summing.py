@@ -11,13 +11,16 @@ from msgspec.structs import replace
 
 from meshbandit._base import PeerError
 from meshbandit._links import Channel
-from meshbandit._masking import FixedPoint, Masks, add_masked
+from meshbandit._masking import FixedPoint, Masks, add_masked, hide_left_out, reveal_left_out
 from meshbandit._policies.split import masked
 from meshbandit._policies.split.live.messages import Served, Totals, added
 from meshbandit._policies.split.live.periods import Agenda, Period
 from meshbandit._policies.split.period import Allocation
 from meshbandit._policies.split.wire import Sums, Tree
+from meshbandit._rewards import LeftOut
 from meshbandit._state import StoredDict
+
+_LEFT_OUT_FRACTION_BITS = 12  # The totals of a period, whose squares can be very large.
 
 
 class SummingState(Struct, forbid_unknown_fields=True):
@@ -33,12 +36,14 @@ class Summing:
     def __init__(self, tree: Tree) -> None:
         self.partial_sums: StoredDict[Period, Served] = StoredDict("sums", Period, Served)
         self.masked_sums: StoredDict[Period, bytes] = StoredDict("masked", Period, bytes)
+        self.masked_left_out: StoredDict[Period, bytes] = StoredDict("left", Period, bytes)
         self.begin_epoch(tree)
 
     def begin_epoch(self, tree: Tree) -> None:
         self._tree, self.state = tree, SummingState()
         self.partial_sums.clear()
         self.masked_sums.clear()
+        self.masked_left_out.clear()
 
     def hear(
         self, channel: Channel, totals: Totals, agenda: Agenda, own: Allocation | None
@@ -56,6 +61,8 @@ class Summing:
             raise PeerError("sent totals that are not masked as this experiment's must be")
         self.partial_sums.put(period, added(earlier, served))
         if totals.masked:
+            left_out = add_masked([totals.masked_left_out, *self._reporters_left_out(period)])
+            self.masked_left_out.put(period, left_out)
             self.masked_sums.put(period, self._with_reporters(period, totals.masked))
         self.state.heard[channel.site] = period
 
@@ -66,6 +73,9 @@ class Summing:
 
     def _with_reporters(self, period: Period, part: bytes) -> bytes:
         return add_masked([part, self.masked_sums[period]]) if period in self.masked_sums else part
+
+    def _reporters_left_out(self, period: Period) -> list[bytes]:
+        return [self.masked_left_out.get(period, b"")] if period in self.masked_sums else []
 
     def next_period(self, agenda: Agenda) -> Period:
         return agenda.after(self.state.passed_on)
@@ -99,9 +109,14 @@ class Summing:
         """A site that served nothing still sends masks, or its neighbours' would not cancel."""
         fixed, sums = FixedPoint(self._tree.sites), own.sums if own else Sums.zeros(arms)
         whole = self._with_reporters(period, masked.hide(masks, period, sums, fixed))
+        coarse = FixedPoint(self._tree.sites, _LEFT_OUT_FRACTION_BITS)
+        hidden = hide_left_out(masks, period, sums.left_out or LeftOut(), arms, coarse)
+        left_out = add_masked([hidden, *self._reporters_left_out(period)])
         self.masked_sums.put(period, None)
+        self.masked_left_out.put(period, None)
         served = added(own and own.blank(), self.partial_sums.get(period))
-        self._tree.send_up(Totals(period, served, whole))
+        self._tree.send_up(Totals(period, served, whole, left_out))
         if served is None or not self._tree.is_root:
             return served
-        return replace(served, sums=masked.reveal(whole, len(served.allocation.shares), fixed))
+        revealed = masked.reveal(whole, len(served.allocation.shares), fixed)
+        return replace(served, sums=replace(revealed, left_out=reveal_left_out(left_out, coarse)))

@@ -1,0 +1,59 @@
+"""Says why no arm is being dropped or certified, and what to do about it."""
+
+from collections.abc import Sequence
+
+from meshbandit._base import time_text
+from meshbandit._protocol import Estimates, Hold, PolicySettings
+
+# What was left out, and the way to have it counted.
+_LEFT_OUT = {
+    "range": ("values outside --range", "widen --range, or compare with --threshold"),
+    "late": ("rewards that came after their window", "use a longer --reward-window"),
+    "further": ("further rewards of choices that had one", "report each visitor's total once"),
+    "elsewhere": (
+        "rewards that keys earned while `among` showed them another arm",
+        "give such requests an experiment of their own",
+    ),
+    "timeout": ("measurements that timed out", "raise --pull-timeout and --range"),
+    "missing": ("rewards that are missing", "report every outcome, or set --default-reward"),
+    "limit": (
+        "requests past a site's limit on keys or waiting choices",
+        "keep a journal at every site",
+    ),
+}
+
+
+def held(
+    view: Estimates | None, policy: PolicySettings, arms: Sequence[str], sites: Sequence[str]
+) -> list[str]:
+    """The ``held`` of a status or a result."""
+    waits = (Hold("minimum"),) if policy.min_duration else ()
+    return [
+        _sentence(hold, policy, arms, sites) for hold in (waits if view is None else view.holds)
+    ]
+
+
+def _sentence(hold: Hold, policy: PolicySettings, arms: Sequence[str], sites: Sequence[str]) -> str:
+    """A private experiment names neither the site nor the arms of one site's objection."""
+    arm = "an arm" if hold.arm is None else arms[hold.arm]
+    rival = "another" if hold.rival is None else arms[hold.rival]
+    place = "" if hold.site is None or hold.site >= len(sites) else f" at {sites[hold.site]}"
+    match hold.cause:
+        case "minimum":
+            return (
+                f"--min-duration asks for {time_text(policy.min_duration)} of real traffic,"
+                f" and the evidence has {time_text(round(hold.seconds, 1))} so far"
+            )
+        case "alone":
+            return f"{arm} is the only arm that is not retired, so there is nothing to compare"
+        case "contradicted":
+            return (
+                f"the recent rewards of {arm}{place} contradict its earlier ones, and"
+                f" {policy.name} assumes no change. Start again with --policy split, which"
+                " allows for it"
+            )
+    what, remedy = _LEFT_OUT[hold.cause]
+    return (
+        f"{what}{place} are not in the evidence, and with them {rival} may be better than {arm}."
+        f" If this lasts, start again and {remedy}"
+    )
