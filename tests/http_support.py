@@ -35,7 +35,8 @@ async def alone(folder, arms=ARMS, settings=None, **options):
 
 
 async def start_experiment(served, name, **settings):
-    await send(served.coordinator, StartExperiment(name, settings))
+    usual = {"min_duration": 0} if settings.get("policy") == ["split"] else {"policy": ["tally"]}
+    await send(served.coordinator, StartExperiment(name, usual | settings))
     await eventually(lambda: served.routes.live.status(name)["epoch"] is not None)
 
 

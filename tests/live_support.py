@@ -30,7 +30,7 @@ def live_hub(folder, sites=SITES, arms=ARMS, **settings):
     if arms:
         is_split = "split" in str(settings.get("policy")) or settings.get("weights") == "traffic"
         usual |= {"min_duration": 0} if is_split else {"policy": "tally"}
-        usual |= {"reward_window": 300, "default_reward": "skip"}
+        usual |= {"reward_window": 300, "default_reward": "skip", "clip": False}
     names = {"sites": list(sites), "arm_names": list(arms) or None}
     return hub(folder, live=True, **names, **usual | settings)
 

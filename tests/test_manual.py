@@ -52,7 +52,7 @@ def test_the_reference_lists_every_command():
 
 def test_every_flag_that_the_manual_names_exists():
     def flags_of(command):
-        own = {each for param in command.params for each in param.opts}
+        own = {each for param in command.params for each in param.opts + param.secondary_opts}
         return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
 
     known = flags_of(typer.main.get_command(app)) | FLAGS_OF_OTHER_PROGRAMS

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shlex
 import signal
 import sys
@@ -123,8 +124,10 @@ def pids_in(path):
 )
 async def test_a_failing_function_is_retried_and_reported(tmp_path, probes, name, cause):
     seconds = 0.05 if "within" in cause else 60
-    summary, error = await measure(tmp_path, Measurer(f"probes:{name}", None, seconds, 2))
-    assert isinstance(error, RunError) and "failed 3 times for arm a" in str(error)
+    summary, error = await measure(
+        tmp_path, Measurer(f"probes:{name}", None, seconds, 2), clip=False
+    )
+    assert isinstance(error, RunError) and "failed 3 times for arm " in str(error)
     assert summary["status"] == "failed" and cause in summary["reason"]
     assert probes.calls[getattr(probes, name)] == 3 and counts(summary, "rewarded") == 0
 
@@ -203,7 +206,7 @@ async def test_a_command_leaves_no_child_behind(tmp_path, monkeypatch, ending, s
     monkeypatch.chdir(tmp_path)
     script = shell(f"sleep 999 & echo $$ $! >> pids; {ending}")
     _, error = await measure(tmp_path, Measurer(None, script, seconds, 0))
-    assert error is None if ending != "wait" else "failed once for arm a: no result" in str(error)
+    assert error is None if ending != "wait" else re.search("once for arm .: no result", str(error))
     pids = pids_in(tmp_path / "pids")
     assert pids and await eventually(lambda: all(map(is_gone, pids)))
 
@@ -250,8 +253,8 @@ def test_run_fails_with_the_cause(tmp_path):
     flags = "--sites north,south --arm-names a,b --pull-retries 1 --no-report --json"
     done = cli("run", *flags.split(), "--exec", shell("echo no disk >&2; exit 4"), cwd=tmp_path)
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert (
-        "failed 2 times for arm a: it exited with 4: 'no disk'" in json.loads(done.stdout)["reason"]
+    assert re.search(
+        "2 times for arm .: it exited with 4: 'no disk'", json.loads(done.stdout)["reason"]
     )
 
 

@@ -198,7 +198,9 @@ async def test_a_winner_that_dies_after_its_certificate_is_named(tmp_path, setti
         means["b"] = 0
         await serve_until(lambda: kind in north.status()["alarms"])
         summary = await command(coordinator, stop=True)
-    assert (summary["best_arm"], summary["decided"], summary["alarms"][kind]) == ("b", True, ["b"])
+    assert (summary["best_arm"], summary["alarms"][kind]) == ("b", ["b"])
+    # The certificate of split is about the requests until then. That of tally assumed no change.
+    assert summary["decided"] == (summary["policy"] == "split") == (not summary["held"])
 
 
 def test_a_choice_is_a_frozen_dataclass_that_equals_its_repeat():

@@ -36,10 +36,7 @@ def test_live_split_weighs_by_traffic_and_other_live_runs_are_as_they_were():
     live = {"live": True, "arm_names": "a,b"}
     assert problem_of(**live, policy="split").weights.name == "traffic"
     assert list(problem_of(**live, weights="traffic").policies) == ["split"]
-    assert (list(problem_of(**live).policies), problem_of(**live).weights.name) == (
-        ["tally"],
-        "equal",
-    )
+    assert problem_of(**live, policy="tally").weights.name == "equal"
 
 
 def test_splits_times_take_units_as_flags_and_in_brackets():

@@ -128,7 +128,8 @@ async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(
     printed = capsys.readouterr().out
     assert re.search(r"^red .* retired$", printed, re.MULTILINE)
     for text in (section(page, "answer"), printed):
-        assert "The best arm is green (highest mean over the requests counted at 3 sites" in text
+        assert "The best arm is green (highest mean over the requests compared at 3 sites" in text
+        assert " UTC" in text and "holds for no other requests" in text
         assert "weighted by traffic, without the retired red" in text
         assert "at south (blue" in text and "(red" not in text
     assert (

@@ -213,9 +213,14 @@ class ChoiceTracker:
         """``reward``, for the choice to which ``id_of`` gave this text."""
         state = self._state
         serial, is_tracked = state.starts.parse(id)
+        waiting = self._waiting(serial, is_tracked)
+        if waiting is not None and self.id_of(waiting) == id:
+            self._intake.take(waiting, value)
+            return True
         # After the close, choices still get ids, but nothing is kept of them.
-        if 0 <= serial < state.serial or (state.closed and state.starts.has_tag(id)):
-            return self.reward(serial, value, is_tracked, lambda: pick_in(id))
+        is_known = 0 <= serial < state.serial or (state.closed and state.starts.has_tag(id))
+        if waiting is None and is_known:
+            return self._pass_over(serial, value, is_tracked, pick_in(id))
         raise self._unknown(f"made no choice with the id {id!r:.80}")
 
     def reward_key(self, key: str, value: float) -> bool:
@@ -226,7 +231,7 @@ class ChoiceTracker:
         if own is None:
             raise self._unknown(f"holds no choice for the key {key!r:.80} in this experiment")
         chosen = own.shown or own
-        return self.reward(chosen.serial, value, chosen.is_tracked, lambda: own.pick)
+        return self.reward(chosen.serial, value, chosen.is_tracked, own.pick)
 
     def _unknown(self, what: str) -> UnknownChoiceError:
         if not self.closed:
@@ -234,25 +239,27 @@ class ChoiceTracker:
         return UnknownChoiceError(f"this agent {what}")
 
     def reward(
-        self,
-        serial: int,
-        value: float,
-        is_tracked: bool = True,
-        credited: Callable[[], Pick | None] = lambda: None,
+        self, serial: int, value: float, is_tracked: bool = True, credited: Pick | None = None
     ) -> bool:
         """Record a reward in the user's units. False if the choice does not wait for one.
 
-        In that case ``credited`` gives the pick whose second score gets the reward.
+        It then goes to the second score of the ``credited`` pick.
         """
+        if (waiting := self._waiting(serial, is_tracked)) is None:
+            return self._pass_over(serial, value, is_tracked, credited)
+        self._intake.take(waiting, value)
+        return True
+
+    def _waiting(self, serial: int, is_tracked: bool) -> Chosen | None:
         state = self._state
-        chosen = state.waiting.get(serial) if state.closed is None and is_tracked else None
-        if chosen is not None:
-            self._intake.take(chosen, value)
-        elif state.closed is None:
-            self._intake.pass_over(serial, value, is_tracked, credited())
-        else:
+        return state.waiting.get(serial) if state.closed is None and is_tracked else None
+
+    def _pass_over(self, serial: int, value: float, is_tracked: bool, pick: Pick | None) -> bool:
+        if self.closed:
             self._intake.check(value)
-        return chosen is not None
+        else:
+            self._intake.pass_over(serial, value, is_tracked, pick)
+        return False
 
     def count_failure(
         self, chosen: Chosen, *, timed_out: bool = False, at_least: float | None = None

@@ -88,8 +88,11 @@ def test_gaps_follow_from_intervals_where_a_policy_has_none(minimize, leader, ot
         "b": {"mean": 5, "low": 1, "high": 6},
         "untried": {"mean": None, "low": None, "high": None},
     }
-    status = {"best_arm": leader, "minimize": minimize, "estimates": estimates}
+    status = {"best_arm": leader, "minimize": minimize, "estimates": estimates, "decided": False}
     assert gaps_of(status) == {other: Gap(mean=3, low=1, high=9)}
+    estimates["a"]["low"] = 5.5
+    assert gaps_of(status)[other].low == -0.5
+    assert gaps_of(status | {"decided": True, "candidates": [leader]})[other].low == 0
 
 
 async def history_after_looking(folder, status):

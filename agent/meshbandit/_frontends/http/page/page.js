@@ -122,10 +122,9 @@ function answer(status) {
 
 function timeLeft(status) {
   if (status.decided || status.status !== "running" || status.best_arm === null) return "";
-  if (status.held.length) return "";
   const seconds = status.progress.seconds_left;
   if (seconds === null) return "It is too early, or too close, to say how long this will take.";
-  if (seconds === 0) return "The gaps are wide enough, so a certificate is near.";
+  if (seconds === 0) return `The gaps are wide enough, ${status.held.length ? "but the answer is held" : "so a certificate is near"}.`;
   return `Roughly ${duration(seconds)} left at today's traffic, if the gaps stay as they are.`;
 }
 
