@@ -1,0 +1,14 @@
+"""Counts a finished log once and whole. Each site makes a part, and the parts' sum is judged.
+
+>>> import numpy as np
+>>> visitors, successes = np.array([[8_000, 8_000]]), np.array([[1_600.0, 1_900.0]])
+>>> parts = [site_part(site, 2, visitors, successes, successes) for site in range(2)]
+>>> verdict = judge(parts[0] + parts[1], sites=2, arms=2, delta=0.05)
+>>> verdict.leader, verdict.is_certified, verdict.means.round(4).tolist()
+(1, True, [0.2, 0.2375])
+"""
+
+from meshbandit._policies.split.whole.parts import part_length, site_part
+from meshbandit._policies.split.whole.verdict import Interval, ThinCell, Verdict, judge
+
+__all__ = ["Interval", "ThinCell", "Verdict", "judge", "part_length", "site_part"]
