@@ -1,9 +1,9 @@
 """Opens users' files, whatever their format, and gives their text, rows and names."""
 
-from meshbandit._files.columns import Column
+from meshbandit._files.columns import Column, Labels
 from meshbandit._files.delimited import DelimitedText
 from meshbandit._files.formats import open_sheet
-from meshbandit._files.names import case_twins, check_name, quoted
+from meshbandit._files.names import case_twins, check_name, quoted, twin_of_each
 from meshbandit._files.opening import (
     check_unpacked_size,
     ending,
@@ -19,6 +19,7 @@ __all__ = [
     "Block",
     "Column",
     "DelimitedText",
+    "Labels",
     "Reading",
     "Row",
     "Sheet",
@@ -31,5 +32,6 @@ __all__ = [
     "open_text",
     "quoted",
     "text_lines",
+    "twin_of_each",
     "whole_text",
 ]

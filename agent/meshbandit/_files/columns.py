@@ -1,162 +1,147 @@
-"""The cells of one column, in two forms: as strings, and as places in the bytes of a file.
+"""Columns of cells as text. Arrow holds them, so a large table needs no string for each cell.
 
-Making a string of every cell would take most of the time that a large table needs. So readers ask
-a column only for its distinct cells, or for all of them joined, and numpy answers from the bytes.
+Arrow is imported only when a column is made, as most agents never read a table.
 """
 
-from abc import ABC, abstractmethod
+import io
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meshbandit._numerics import Flags, Integers
+from meshbandit._base import canonical
+from meshbandit._numerics import Flags, Floats, Integers
 
-_LONGEST_CELL_BYTES = 256
-_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)  # Masks.
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing: a product's top bits are well mixed.
+if TYPE_CHECKING:
+    from arro3.core import Array
+
+_BATCH_ROWS = 2**16
 
 
-class Distinct(NamedTuple):
-    """A column's texts in order of first appearance. A text may be listed more than once."""
+class Labels(NamedTuple):
+    """A column's different texts, without padding, each as it was first spelled."""
 
     texts: list[str]
-    first_rows: list[int]
     of_rows: Integers  # For each row, the position of its text.
 
+    def first_rows(self) -> Integers:
+        first = np.full(len(self.texts), len(self.of_rows))
+        np.minimum.at(first, self.of_rows, np.arange(len(self.of_rows)))
+        return first
 
-class Column(ABC):
-    """Some consecutive cells of one column. They may be padded with spaces."""
-
-    @abstractmethod
-    def __getitem__(self, row: int) -> str: ...
-
-    @abstractmethod
-    def only(self, kept: Flags) -> "Column": ...
-
-    @abstractmethod
-    def joined(self) -> str:
-        """All the cells, each followed by a line break."""
-
-    @property
-    @abstractmethod
-    def distinct(self) -> Distinct: ...
+    def rows_with(self, names: Sequence[str]) -> Flags:
+        keys = set(map(canonical, names))
+        return np.array([canonical(text) in keys for text in self.texts], bool)[self.of_rows]
 
 
-class TextColumn(Column):
-    """A column that is held as strings."""
+class Column:
+    """Some cells of one column. They may be padded with spaces."""
 
-    def __init__(self, cells: Sequence[str]) -> None:
+    def __init__(self, cells: "Array") -> None:
         self._cells = cells
 
-    def __getitem__(self, row: int) -> str:
-        return self._cells[row]
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Column":
+        from arro3.core import Array, DataType
 
-    def only(self, kept: Flags) -> Column:
-        return TextColumn(list(compress(self._cells, kept.tolist())))
+        return cls(Array(texts, DataType.string()))
 
-    def joined(self) -> str:
-        return "\n".join([*self._cells, ""])
+    @classmethod
+    def joined(cls, parts: Sequence["Column"]) -> "Column":
+        from arro3.core import ChunkedArray, DataType
 
-    @cached_property
-    def distinct(self) -> Distinct:
-        first: dict[str, int] = {}
-        rows = map(first.setdefault, self._cells, range(len(self._cells)))
-        return _distinct(self, np.fromiter(rows, np.int64, len(self._cells)))
+        arrays = [part._cells for part in parts]
+        if sum(array.nbytes for array in arrays) >= 2**31:  # The most that plain strings hold.
+            arrays = [array.cast(DataType.large_string()) for array in arrays]
+        return cls(ChunkedArray(arrays).combine_chunks())
 
-
-class PackedColumn(Column):
-    """A column that is held as the places of its cells in some UTF-8 text."""
-
-    def __init__(self, text: bytes, starts: Integers, ends: Integers) -> None:
-        """`text` holds no zero, and goes on for `_LONGEST_CELL_BYTES` past the last cell."""
-        self._text, self._starts, self._ends = text, starts, ends
+    def __len__(self) -> int:
+        return len(self._cells)
 
     def __getitem__(self, row: int) -> str:
-        return self._text[self._starts[row] : self._ends[row]].decode()
+        text: str = self._cells[int(row)].as_py() or ""
+        return text.strip()
 
-    def only(self, kept: Flags) -> Column:
-        return PackedColumn(self._text, self._starts[kept], self._ends[kept])
+    def take(self, rows: Integers) -> "Column":
+        from arro3.compute import take
 
-    def joined(self) -> str:
-        breaks = np.full(len(self._starts), ord("\n"), "<u8")
-        return np.column_stack([*self._words(), breaks]).tobytes().translate(None, b"\0").decode()
+        return Column(take(self._cells, np.ascontiguousarray(rows, np.int64)))
+
+    def floats(self) -> Floats:
+        """The cells that are numbers as a program writes them, and NaN for all others."""
+        from arro3.core import DataType
+
+        return _filled(self._cells.cast(DataType.float64()), np.nan)
 
     @cached_property
-    def distinct(self) -> Distinct:
-        words, rows = self._words(), np.arange(len(self._starts))
-        hashes = np.zeros(len(rows), np.uint64)
-        for word in words:
-            hashes = (hashes ^ (hashes >> 29) ^ word) * _MIXER
-        slots = (hashes >> 48).astype(np.int64)
-        first = np.full(2**16, len(rows))
-        np.minimum.at(first, slots, rows)
-        like = first[slots]
-        for word in words:  # A cell that only shares its slot with an earlier one stands alone.
-            like = np.where(word[like] == word, like, rows)
-        return _distinct(self, like)
+    def codes(self) -> Integers:
+        """A number for each cell, shared by those spelled alike. It is -1 for an empty one."""
+        from arro3.core import dictionary_indices
 
-    def _words(self) -> list[NDArray[np.uint64]]:
-        """Every cell's first eight bytes, its second eight, and so on, filled up with zeros."""
-        at_each_byte: NDArray[np.uint64] = np.ndarray(len(self._text) - 7, "<u8", self._text, 0, 1)
-        lengths = self._ends - self._starts
-        return [
-            at_each_byte[self._starts + done] & _FIRST_BYTES.take(lengths - done, mode="clip")
-            for done in range(0, int(lengths.max(initial=0)), 8)
-        ]
+        return _filled(dictionary_indices(self._encoded), -1).astype(np.int64)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """In order of first appearance, except that the empty text may come last."""
+        from arro3.core import dictionary_dictionary
+
+        spellings = [text.strip() for text in dictionary_dictionary(self._encoded).to_pylist()]
+        if self._cells.null_count:
+            spellings.append("")
+        keys = list(map(canonical, spellings))
+        first: dict[str, str] = {}
+        for key, spelling in zip(keys, spellings, strict=True):
+            first.setdefault(key, spelling)
+        if len(first) == len(keys) and not self._cells.null_count:
+            return Labels(spellings, self.codes)
+        positions = {key: position for position, key in enumerate(first)}
+        of_codes = np.array([positions[key] for key in keys], np.int64)
+        return Labels(list(first.values()), of_codes.take(self.codes))
+
+    @cached_property
+    def _encoded(self) -> "Array":
+        from arro3.compute import dictionary_encode
+
+        return dictionary_encode(self._cells)
 
 
-def _distinct(column: Column, like: Integers) -> Distinct:
-    """`like` gives for each row the first that has the same text."""
-    first_rows = np.flatnonzero(like == np.arange(len(like)))
-    positions = np.empty(len(like), np.int64)
-    positions[first_rows] = np.arange(len(first_rows))
-    rows = first_rows.tolist()
-    return Distinct([column[row] for row in rows], rows, positions[like])
+def _filled(numbers: "Array", gap: float) -> np.ndarray:
+    """An array of Arrow's as one of numpy's, which has no nulls."""
+    from arro3.compute import filter, is_not_null
+
+    if not numbers.null_count:
+        return numbers.to_numpy()
+    is_present = is_not_null(numbers)
+    present = filter(numbers, is_present).to_numpy()
+    filled = np.full(len(numbers), gap, present.dtype)
+    filled[is_present.to_numpy()] = present
+    return filled
 
 
-def split_plain(
-    lines: str, delimiter: str, width: int, wanted: Sequence[int]
-) -> list[Column] | None:
-    """The wanted columns of whole lines, or None if they need the csv module, which is slower.
+def parse_even(lines: str, delimiter: str, width: int) -> list[Column] | None:
+    """The columns of some lines of CSV, or None unless each line is one row of `width` cells.
 
-    They do not if each line has `width` cells, none is empty, and no quote hides anything.
-
-    >>> [column.joined() for column in split_plain('"a",x,1\\nb,y,0\\n', ",", 3, [0, 2])]
-    ['a\\nb\\n', '1\\n0\\n']
-    >>> split_plain('"a,x",1\\n', ",", 3, [0, 2]) is None
-    True
+    >>> [column[0] for column in parse_even('"a,b",1\\nc,0\\n', ",", 2)]
+    ['a,b', '1']
     """
+    from arro3.core import DataType, Field, Schema
+    from arro3.io import read_csv
+
+    schema = Schema([Field(str(index), DataType.string()) for index in range(width)])
     try:
         text = lines.encode()
-    except UnicodeEncodeError:
-        return None
-    if delimiter not in "\t;,|" or not text.endswith(b"\n") or "\ufeff" in lines or b"\0" in text:
+        rows = read_csv(
+            io.BytesIO(text),
+            schema,
+            has_header=False,
+            delimiter=delimiter,
+            batch_size=max(_BATCH_ROWS // width, 1),
+        ).read_all()
+    except Exception:  # arro3 has no class of its own for errors.
         return None
     codes = np.frombuffer(text, np.uint8)
-    is_break = codes == ord("\n")
-    ends = np.flatnonzero(is_break | (codes == ord(delimiter)))
-    line_ends = ends[width - 1 :: width]
-    if len(ends) != width * np.count_nonzero(is_break) or not is_break[line_ends].all():
+    is_closed = np.count_nonzero(codes == ord('"')) % 2 == 0
+    if not is_closed or rows.num_rows != np.count_nonzero(codes[:-1] == ord("\n")) + 1:
         return None
-    starts = np.concatenate(([0], ends[:-1] + 1))
-    if b"\r" in text:
-        has_return = codes[line_ends - 1] == ord("\r")
-        if np.count_nonzero(has_return) != np.count_nonzero(codes == ord("\r")):
-            return None
-        line_ends -= has_return
-    if b'"' in text:
-        is_quote = codes == ord('"')
-        is_quoted = is_quote[starts] & is_quote[ends - 1] & (ends - starts > 1)
-        if 2 * np.count_nonzero(is_quoted) != np.count_nonzero(is_quote):
-            return None
-        starts, ends = starts + is_quoted, ends - is_quoted
-    places = [(starts[index::width].copy(), ends[index::width].copy()) for index in wanted]
-    if any((end - start).max() > _LONGEST_CELL_BYTES for start, end in places):
-        return None
-    padded = text + b"\n" * _LONGEST_CELL_BYTES
-    columns: list[Column] = [PackedColumn(padded, *place) for place in places]
-    return columns if all(map(str.strip, columns[0].distinct.texts)) else None
+    return [Column(column.combine_chunks()) for column in rows.columns]

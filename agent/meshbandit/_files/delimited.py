@@ -12,22 +12,36 @@ from typing import TextIO
 import numpy as np
 
 from meshbandit._base import InputError, limits
-from meshbandit._files.columns import split_plain
+from meshbandit._files.columns import parse_even
 from meshbandit._files.opening import LINE_CHARACTERS, check_unpacked_size, text_lines
-from meshbandit._files.sheet import BLOCK_ROWS, HEAD_ROWS, Block, Row, Sheet, filled_rows
+from meshbandit._files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
 
 # In order of preference. A comma comes late, as it is also a decimal mark.
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "white space"}
 
 _DECLARED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*', re.IGNORECASE)
-_CHUNK_CHARACTERS = 2**19  # Small enough to stay in the processor's cache.
+_CHUNK_CHARACTERS = 2**20
+
+
+def _mark(delimiter: str) -> str:
+    mark = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter.lower(), delimiter)
+    if len(mark) != 1 or mark in '"\r\n\0':
+        raise InputError(f"--delimiter {delimiter!r}: give one character, or tab, or space")
+    return mark
 
 
 class DelimitedText(Sheet):
     """Lines of text, whose first few can be tried with each delimiter."""
 
-    def __init__(self, path: Path, lines: Iterator[str], *, spaces: bool = False) -> None:
-        """With `spaces`, white space is among the possible delimiters."""
+    def __init__(
+        self,
+        path: Path,
+        lines: Iterator[str],
+        delimiter: str | None = None,
+        *,
+        spaces: bool = False,
+    ) -> None:
+        """`delimiter` is the flag. Without it, `spaces` makes white space one of those tried."""
         super().__init__(path, iter(()), "text", "line")
         self.head: list[str] = []
         filled = characters = 0
@@ -42,6 +56,8 @@ class DelimitedText(Sheet):
         if self.head and (declared := _DECLARED_DELIMITER.fullmatch(self.head[0].rstrip("\r\n"))):
             self.delimiters = (declared[1],)
             self.head[0] = "\n"
+        if delimiter is not None:
+            self.delimiters = (_mark(delimiter),)
 
     def format(self, delimiter: str) -> str:
         return f"text split by {DELIMITERS.get(delimiter, repr(delimiter))}"
@@ -57,22 +73,25 @@ class DelimitedText(Sheet):
 
 
 class DelimitedFile(DelimitedText):
-    """A table as text. It is read in chunks, and those that need no parser are split at once."""
+    """A table as text, which Arrow parses in chunks.
 
-    def __init__(self, path: Path, file: TextIO, *, spaces: bool) -> None:
-        super().__init__(path, text_lines(file, path), spaces=spaces)
+    Arrow takes only rows that have a cell for each column. So the csv module splits the first
+    lines, where the header is not yet known, and any chunk that has a note or a short or empty row.
+    """
+
+    def __init__(self, path: Path, file: TextIO, delimiter: str | None, *, spaces: bool) -> None:
+        super().__init__(path, text_lines(file, path), delimiter, spaces=spaces)
         self._file = file
 
-    def blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
+    def _blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
         titles = sum(line <= header[0] for line, _ in self.preview(delimiter))
         check_unpacked_size(self.path, None, limits.TABLE_ROWS, other_lines=titles)
-        size = max(_CHUNK_CHARACTERS, 4 * BLOCK_ROWS * len(wanted))
         first, chunk = 1, "".join(self.head)
         while chunk:
-            is_below = first > header[0]
-            if is_below and (columns := split_plain(chunk, delimiter, len(header[1]), wanted)):
-                lines = np.arange(first, first + len(columns[0].distinct.of_rows))
-                yield Block(lines, columns)
+            is_plain = first > header[0] and _is_plain(chunk, delimiter)
+            if is_plain and (columns := parse_even(chunk, delimiter, len(header[1]))):
+                lines = np.arange(first, first + len(columns[0]))
+                yield Block(lines, {at: columns[at] for at in wanted})
                 first += len(lines)
             else:
                 own = io.StringIO(chunk, newline="").readlines()
@@ -81,7 +100,14 @@ class DelimitedFile(DelimitedText):
                 splitter = _Splitter(self.path, text, delimiter, first, len(own))
                 yield from self._blocks_of(filled_rows(splitter), header, wanted)
                 first = splitter.line
-            chunk = self._file.read(size) + self._file.readline(LINE_CHARACTERS)
+            chunk = self._file.read(_CHUNK_CHARACTERS) + self._file.readline(LINE_CHARACTERS)
+
+
+def _is_plain(chunk: str, delimiter: str) -> bool:
+    """Whether the text is CSV as its standard has it, with no white space to skip."""
+    is_padded = delimiter == " " or (" " in chunk and ' "' in chunk)
+    has_marks = "\0" in chunk or "\ufeff" in chunk
+    return delimiter.isascii() and not is_padded and not has_marks and len(chunk) < LINE_CHARACTERS
 
 
 class _Splitter:

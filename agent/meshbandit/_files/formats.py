@@ -1,32 +1,27 @@
 """Opens a table in the format that its ending names. Libraries read all but plain text."""
 
-import io
 import json
-import warnings
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, time
-from importlib import import_module
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from meshbandit._base import InputError, limits, listing, suggestion
-from meshbandit._files.columns import TextColumn
+from meshbandit._base import InputError, limits
+from meshbandit._files.columns import Column
 from meshbandit._files.delimited import DelimitedFile
-from meshbandit._files.names import quoted
+from meshbandit._files.libraries import as_text, blaming_the_file, guarded, library, seekable
 from meshbandit._files.opening import (
     check_unpacked_size,
     ending,
-    open_bytes,
     open_text,
     text_lines,
     whole_text,
 )
 from meshbandit._files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
+from meshbandit._files.workbooks import open_worksheet
 
 _EXCEL = (".xlsx", ".xlsm")
 _ARROW = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather", ".arrow": "feather"}
@@ -37,7 +32,11 @@ _ARROW_BATCH_CELLS = 2**16
 
 @contextmanager
 def open_sheet(
-    path: Path, encoding: str = "utf-8", sheet: str | None = None, decimal: str | None = None
+    path: Path,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    decimal: str | None = None,
+    delimiter: str | None = None,
 ) -> Iterator[Sheet]:
     """Every cell comes as text. A format's own numbers are written with the mark `decimal`."""
     suffix, mark = ending(path), decimal or "."
@@ -46,8 +45,8 @@ def open_sheet(
     if suffix in _NOT_READ:
         raise InputError(f"{path}: {suffix} files are not read; save it as .xlsx or CSV")
     if suffix in _EXCEL:
-        with _open_workbook(path) as workbook:
-            yield _worksheet(path, workbook, sheet, mark)
+        with open_worksheet(path, sheet, mark) as worksheet:
+            yield worksheet
     elif suffix in _ARROW:
         yield _ArrowSheet(path, _ARROW[suffix], mark)
     elif suffix == ".json":
@@ -56,122 +55,17 @@ def open_sheet(
         yield _json_lines(path, encoding, mark)
     else:
         with open_text(path, encoding) as file:
-            yield DelimitedFile(path, file, spaces=suffix not in (".csv", ".tsv"))
-
-
-def _library(module: str, extra: str, path: Path) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        package = module.partition(".")[0]
-        raise InputError(
-            f"{path}: reading it needs {package}; install meshbandit with the extra [{extra}], "
-            f"or run `pip install {package}`, or save the table as CSV"
-        ) from None
-
-
-@contextmanager
-def _blaming_the_file(path: Path, format: str) -> Iterator[None]:
-    """Libraries raise errors of every kind for a damaged file."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # openpyxl's, about styles and the like.
-            yield
-    except InputError:
-        raise
-    except MemoryError:
-        raise InputError(
-            f"{path}: reading it as {format} needs more memory than there is; it may be damaged"
-        ) from None
-    except Exception as error:
-        cause = ascii(str(error))[1:-1][:200]
-        raise InputError(f"{path}: cannot be read as {format}: {cause}") from None
-
-
-def _guarded(items: Iterator[Any], path: Path, format: str) -> Iterator[Any]:
-    """The items of a library's reader, which meets any damage only as it goes."""
-    while True:
-        with _blaming_the_file(path, format):
-            item = next(items, None)
-        if item is None:
-            return
-        yield item
-
-
-def _as_text(value: object, mark: str) -> str:
-    """A cell of a workbook or of JSON.
-
-    >>> [_as_text(value, ",") for value in (None, 7.0, 1.234, True, datetime(2024, 5, 1))]
-    ['', '7', '1,234', 'True', '2024-05-01']
-    """
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0").replace(".", mark)
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    return "" if value is None else str(value)
-
-
-def _seekable(path: Path) -> Path | io.BytesIO:
-    """Binary formats are read from their end, which a compressed file cannot be."""
-    with open_bytes(path) as file:
-        if isinstance(file, io.BufferedReader):
-            return path
-        check_unpacked_size(path, limits.DOCUMENT_BYTES)
-        return io.BytesIO(file.read(limits.DOCUMENT_BYTES))
-
-
-@contextmanager
-def _open_workbook(path: Path) -> Iterator[Any]:
-    source, openpyxl = _seekable(path), _library("openpyxl", "excel", path)
-    with _blaming_the_file(path, "an Excel workbook"):
-        with zipfile.ZipFile(source) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > limits.DOCUMENT_BYTES:
-            raise InputError(
-                f"{path}: larger than {limits.DOCUMENT_BYTES // 2**20} MiB when unpacked, the "
-                "limit for a workbook; save the sheet as CSV"
-            )
-        workbook = openpyxl.load_workbook(source, read_only=True, data_only=True, keep_links=False)
-    try:
-        yield workbook
-    finally:
-        workbook.close()
-
-
-def _worksheet(path: Path, workbook: Any, name: str | None, mark: str) -> Sheet:
-    def rows(worksheet: Any) -> Iterator[Row]:
-        worksheet.reset_dimensions()  # Some programs record too small a size.
-        values = islice(worksheet.iter_rows(values_only=True), limits.WORKBOOK_ROWS)
-        texts = ([_as_text(value, mark) for value in row] for row in values)
-        return _guarded(filled_rows(enumerate(texts, 1)), path, "an Excel workbook")
-
-    sheets = {each.title: each for each in workbook.worksheets}
-    if name is None:
-        filled = [
-            title
-            for title, each in sheets.items()
-            if each.sheet_state == "visible" and next(rows(each), None)
-        ]
-        if not filled:
-            raise InputError(f"{path}: the workbook is empty")
-        if len(filled) > 1:
-            raise InputError(
-                f"{path}: the workbook has the sheets {listing(map(quoted, filled))}; choose one "
-                "with --sheet NAME"
-            )
-        name = filled[0]
-    elif name not in sheets:
-        raise InputError(f"{path}: there is no sheet {name!r}; {suggestion(name, sheets)}")
-    return Sheet(path, rows(sheets[name]), f"an Excel workbook, sheet {quoted(name)}", "row")
+            yield DelimitedFile(path, file, delimiter, spaces=suffix not in (".csv", ".tsv"))
 
 
 class _ArrowSheet(Sheet):
     """A Parquet or Feather file. Only its first rows and the wanted columns are ever unpacked."""
 
     def __init__(self, path: Path, kind: str, mark: str) -> None:
-        source, self._mark, format = _seekable(path), mark, kind.capitalize()
-        self._arrow = _library("pyarrow", "parquet", path)
-        datasets = _library("pyarrow.dataset", "parquet", path)
-        with _blaming_the_file(path, format):
+        source, self._mark, format = seekable(path), mark, kind.capitalize()
+        self._arrow = library("pyarrow", "parquet", path)
+        datasets = library("pyarrow.dataset", "parquet", path)
+        with blaming_the_file(path, format):
             reader = datasets.ParquetFileFormat if kind == "parquet" else datasets.IpcFileFormat
             opened = self._arrow.OSFile(str(source)) if isinstance(source, Path) else source
             self._file = reader().make_fragment(opened)
@@ -187,27 +81,23 @@ class _ArrowSheet(Sheet):
         rows = filled_rows(enumerate(chain([header], zip(*columns, strict=True))))
         super().__init__(path, rows, format, "row")
 
-    def blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
-        return _guarded(self._all_blocks(header[0], wanted), self.path, self._format)
+    def _blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
+        return guarded(self._all_blocks(header[0], wanted), self.path, self._format)
 
     def _all_blocks(self, header_line: int, wanted: Sequence[int]) -> Iterator[Block]:
         names, first = [self._names[index] for index in wanted], 1
         size = max(HEAD_ROWS, _ARROW_BATCH_CELLS // len(names))
         for batch in self._file.to_batches(columns=names, batch_size=size, use_threads=False):
             lines = np.arange(first, first + batch.num_rows)
-            texts = [self._texts(column) for column in batch.columns]
-            block = Block(lines, [*map(TextColumn, texts)])
-            if first <= header_line or "" in texts[0]:
-                is_filled = np.array([*map(any, zip(*texts, strict=True))], bool)
-                block = block.only(is_filled & (lines > header_line))
+            columns = (Column.of(self._texts(column)) for column in batch.columns)
+            yield Block(lines, dict(zip(wanted, columns, strict=True))).only(lines > header_line)
             first += len(lines)
-            yield block
 
     def _texts(self, column: Any) -> list[str]:
         try:
             texts: list[str] = column.cast(self._arrow.string()).fill_null("").to_pylist()
         except self._arrow.ArrowException:  # Lists, structures and bytes have no form as text.
-            return [_as_text(value, self._mark) for value in column.to_pylist()]
+            return [as_text(value, self._mark) for value in column.to_pylist()]
         kind, types = column.type, self._arrow.types
         if self._mark != "." and (types.is_floating(kind) or types.is_decimal(kind)):
             return [text.replace(".", self._mark) for text in texts]
@@ -225,7 +115,7 @@ def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
     try:
         document = _json_decoder(mark)(whole_text(path, encoding, limits.DOCUMENT_BYTES))
     except json.JSONDecodeError as error:
-        hint = "; a record a line needs the ending .jsonl" * (error.msg == "Extra data")
+        hint = "; a record a line needs the ending .jsonl" if error.msg == "Extra data" else ""
         raise InputError(
             f"{path}, line {error.lineno}: is not valid JSON: {error.msg}{hint}"
         ) from None
@@ -272,6 +162,8 @@ def _records(
         if len(keys) > limits.COLUMNS:
             raise InputError(f"{path}: more than {limits.COLUMNS:,} keys, the limit")
     rows = (
-        (number, [_as_text(record.get(key), ".") for key in keys]) for number, record in records()
+        (number, [as_text(record.get(key), ".") for key in keys]) for number, record in records()
     )
-    return Sheet(path, filled_rows(chain([(0, keys)], rows)), format, row_word)
+    return Sheet(
+        path, filled_rows(chain([(0, [as_text(key, ".") for key in keys])], rows)), format, row_word
+    )

@@ -1,7 +1,7 @@
 """The names of sites, arms and nodes: which are allowed, and which look alike."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from unicodedata import normalize
 
 from meshbandit._base import InputError, limits
@@ -29,11 +29,15 @@ def check_name(name: str, what: str, place: str) -> None:
         )
 
 
-def case_twins(names: Iterable[str], places: Iterable[str], what: str) -> Iterator[str]:
-    """A warning for each name that looks like an earlier one, typed in another letter case."""
+def twin_of_each(names: Iterable[str]) -> list[str]:
+    """For each name, the first that differs from it at most in letter case or spacing."""
     seen: dict[str, str] = {}
-    for name, place in zip(names, places, strict=True):
-        first = seen.setdefault(" ".join(normalize("NFKC", name).casefold().split()), name)
+    return [seen.setdefault(" ".join(normalize("NFKC", x).casefold().split()), x) for x in names]
+
+
+def case_twins(names: Sequence[str], places: Iterable[str], what: str) -> Iterator[str]:
+    """A sentence for each name that looks like an earlier one, typed in another letter case."""
+    for name, place, first in zip(names, places, twin_of_each(names), strict=True):
         if first != name:
             yield (
                 f"{name!r} ({place}) and {first!r} are different {what}s, though they differ "

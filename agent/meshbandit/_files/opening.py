@@ -144,7 +144,7 @@ def whole_text(path: Path, encoding: str, most_bytes: int) -> str:
 
 
 def _too_large(path: Path, most_bytes: int) -> InputError:
-    unpacked = " when unpacked" * (path.suffix.lower() in _UNPACKERS)
+    unpacked = " when unpacked" if path.suffix.lower() in _UNPACKERS else ""
     return InputError(f"{path}: larger than {most_bytes // 2**20:,} MiB{unpacked}, the limit")
 
 

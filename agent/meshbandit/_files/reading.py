@@ -27,7 +27,7 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, text: str, place: str = "") -> None:
-        self.warnings.append(f"{self.path}{', ' * bool(place)}{place}: {text}")
+        self.warnings.append(f"{self.path}, {place}: {text}" if place else f"{self.path}: {text}")
 
     def warn_of_first(self, texts: Iterable[str]) -> None:
         """Give the first few warnings of one kind, and count the rest."""

@@ -7,24 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._base import InputError
-from meshbandit._files.columns import Column, TextColumn
+from meshbandit._base import InputError, limits
+from meshbandit._files.columns import Column
 from meshbandit._numerics import Flags, Integers
 
 Row = tuple[int, list[str]]  # The number of the line on which a row starts, and its cells.
 
 HEAD_ROWS = 200  # The delimiter and the header are looked for in this many rows.
-BLOCK_ROWS = 512
+_BLOCK_CELLS = 2**16
+_MOST_COLUMNS_AT_THE_LIMIT = 4  # Those of counts. A table with fewer rows may have more.
 
 
 class Block(NamedTuple):
-    """Some consecutive rows, none of them empty, by column."""
+    """Some rows, by the index of each column in the header."""
 
     lines: Integers
-    columns: list[Column]
+    columns: dict[int, Column]
+
+    def take(self, rows: Integers) -> "Block":
+        return Block(self.lines[rows], {at: each.take(rows) for at, each in self.columns.items()})
 
     def only(self, kept: Flags) -> "Block":
-        return Block(self.lines[kept], [column.only(kept) for column in self.columns])
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
 
 def filled_rows(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Row]:
@@ -44,6 +48,8 @@ class Sheet:
     """
 
     delimiters: tuple[str, ...] = ("",)
+    hidden: frozenset[int] = frozenset()  # The columns that a workbook does not show.
+    first_long_line: int | None = None  # Of the rows read, the first with more cells than columns.
 
     def __init__(self, path: Path, rows: Iterator[Row], format: str, row_word: str) -> None:
         self.path, self._format, self._row_word = path, format, row_word
@@ -64,23 +70,42 @@ class Sheet:
     def rows(self, delimiter: str) -> Iterator[Row]:
         return chain(self._head, self._rest)
 
-    def blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
+    def read(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Block:
         """The wanted columns of all the rows below the header."""
+        blocks, rows = [], 0
+        for block in self._blocks(delimiter, header, wanted):
+            blocks.append(block)
+            rows += len(block.lines)
+            if rows > limits.TABLE_ROWS:
+                raise InputError(f"{self.path}: more than {limits.TABLE_ROWS:,} rows, the limit")
+            if rows * len(wanted) > limits.TABLE_ROWS * _MOST_COLUMNS_AT_THE_LIMIT:
+                raise InputError(
+                    f"{self.path}: more than {limits.TABLE_ROWS * _MOST_COLUMNS_AT_THE_LIMIT:,} "
+                    "cells, the limit; leave out columns with --ignore"
+                )
+        if not rows:
+            raise InputError(
+                f"{self.path}: there are no rows below the header on {self.place(header[0])}"
+            )
+        lines = np.concatenate([block.lines for block in blocks])
+        joined = {at: Column.joined([block.columns.pop(at) for block in blocks]) for at in wanted}
+        return Block(lines, joined)
+
+    def _blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
         return self._blocks_of(self.rows(delimiter), header, wanted)
 
     def _blocks_of(
         self, rows: Iterator[Row], header: Row, wanted: Sequence[int]
     ) -> Iterator[Block]:
-        header_line, width, needed = header[0], len(header[1]), max(wanted) + 1
-        below = (row for row in rows if row[0] > header_line)
-        while some := list(islice(below, BLOCK_ROWS)):
-            for line, cells in some:
-                if len(cells) > width:
-                    raise self.cell_without_column(line, header_line)
-            padded = [cells + [""] * (needed - len(cells)) for _, cells in some]
+        width = len(header[1])
+        below = (row for row in rows if row[0] > header[0])
+        while some := list(islice(below, _BLOCK_CELLS // width + 1)):
+            if self.first_long_line is None:
+                self.first_long_line = next((n for n, cells in some if len(cells) > width), None)
+            padded = [cells + [""] * (width - len(cells)) for _, cells in some]
             columns = list(zip(*padded, strict=False))
             lines = np.array([line for line, _ in some])
-            yield Block(lines, [TextColumn(columns[index]) for index in wanted])
+            yield Block(lines, {at: Column.of(columns[at]) for at in wanted})
 
     def cell_without_column(self, line: int, header_line: int) -> InputError:
         return InputError(

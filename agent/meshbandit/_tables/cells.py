@@ -1,137 +1,186 @@
-"""Groups a table's rows by site and arm, and sees to it that every such cell has data."""
+"""Sees to it that every site has data for every arm, and adds rows up by stratum and arm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from meshbandit._base import InputError, Scale, counted, listing
-from meshbandit._files import Reading, quoted
-from meshbandit._numerics import Flags, Integers
-from meshbandit._tables.doubts import warn_of_summaries
-from meshbandit._tables.options import TableOptions
+from meshbandit._base import InputError, counted, limits, listing
+from meshbandit._files import quoted
+from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._tables.grouping import grouped
 from meshbandit._tables.scanning import Scan
-from meshbandit._tables.table import Table
+from meshbandit._tables.selection import BLANK
+from meshbandit._tables.table import Strata
 
 _NAMED_CELLS = 50
 
 
-def table_of_rewards(
-    found: Scan, scale: Scale, options: TableOptions, reading: Reading, *, are_means: bool
-) -> Table:
-    values, cells = found.values.ravel(), _cells(found)
-    if found.first_missing:
-        present = ~np.isnan(values)
-        if not are_means:  # There, the empty cells are all named below.
-            _leave_out_missing(found, int((~present).sum()), "reward", options, reading)
-        values, cells = values[present], cells[present]
-    kept = _complete_arms(found, cells, options, reading)
-    found.numbers.finish()
-    if not kept.all():
-        is_kept = kept[cells % len(kept)]
-        values, cells = values[is_kept], cells[is_kept]
-    sizes = np.bincount(cells, minlength=len(found.sites) * len(kept)).reshape(-1, len(kept))
-    offsets = np.concatenate(([0], np.cumsum(sizes[:, kept])))
-    # numpy sorts 16-bit numbers by their digits, which is several times faster.
-    values = values[np.argsort(cells.astype(np.min_scalar_type(sizes.size)), kind="stable")]
-    del cells  # At the limit of rows it holds 200 MB.
-    outliers = np.flatnonzero((values < scale.low) | (values > scale.high))
-    clipped = np.diff(np.searchsorted(outliers, offsets)).reshape(len(found.sites), -1)
-    if len(outliers):
-        reading.warn(f"moved {counted(len(outliers), 'value')} into the range {scale}")
-    np.clip(values, scale.low, scale.high, out=values)
-    sites, arms = _names(found, kept, reading)
-    return Table(sites, arms, scale.to_unit(values), offsets, clipped, reading=reading)
-
-
-def table_of_counts(found: Scan, scale: Scale, options: TableOptions, reading: Reading) -> Table:
-    found.numbers.finish()
-    cells, (successes, trials) = _cells(found), found.values.T
-    present = ~np.isnan(successes + trials)
-    if found.first_missing:
-        _leave_out_missing(found, int((~present).sum()), "count", options, reading)
-    present &= trials > 0
-    kept = _complete_arms(found, cells[present], options, reading)
-    shape = len(found.sites), len(kept)
-    wins, sizes = (
-        np.bincount(cells[present], each[present], shape[0] * shape[1]).reshape(shape)
-        for each in (successes, trials)
-    )
-    warn_of_summaries(reading, found.sites, np.hstack((wins, sizes)).astype(float))
-    warn_of_summaries(reading, found.arms, np.vstack((wins, sizes)).astype(float).T)
-    wins, sizes = wins[:, kept], sizes[:, kept]
-    if sizes.sum() > 2**53:
-        raise InputError(f"{reading.path}: more than {2**53:,} trials, the limit")
-    sites, arms = _names(found, kept, reading)
-    rates, offsets = scale.to_unit((wins / sizes).ravel()), np.arange(sizes.size + 1)
-    none_clipped = np.zeros(sizes.shape, np.int64)
-    return Table(sites, arms, rates, offsets, none_clipped, sizes.astype(np.int64), reading)
-
-
-def _cells(found: Scan) -> Integers:
-    """The cell of each row of a long table, or of each value of a wide one."""
-    first = found.site_indices.astype(np.int32) * len(found.arms)
-    if len(found.arm_indices):
-        return np.asarray(first + found.arm_indices)
-    return np.add.outer(first, np.arange(len(found.arms), dtype=np.int32)).ravel()
-
-
-def _names(found: Scan, kept: Flags, reading: Reading) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    sites = tuple(found.sites.names)
-    arms = tuple(found.arms.names[arm] for arm in np.flatnonzero(kept))
-    reading.names = {"site": sites, "arm": arms}
-    return sites, arms
-
-
-def _leave_out_missing(
-    found: Scan, count: int, what: str, options: TableOptions, reading: Reading
-) -> None:
-    if options.missing == "refuse":
-        others = f" ({count:,} are in all)" * (count > 1)
+def without_missing(found: Scan, what: str) -> Scan:
+    """The rows that have all their values. Others are refused, unless --missing skips them."""
+    is_missing = np.isnan(found.values)
+    if not is_missing.any():
+        return found
+    row, position = np.argwhere(is_missing)[0]
+    layout, count = found.layout, int(is_missing.any(axis=1).sum())
+    column = layout.values[found.arm_of[row] if layout.arm is None else position]
+    place = f"{found.sheet.place(found.rows.lines[row])}, column {layout.title(column)}"
+    if found.options.missing == "refuse":
+        others = f" ({count:,} are in all)" if count > 1 else ""
         raise InputError(
-            f"{reading.path}, {found.first_missing}: the {what} is missing{others}; "
-            "--missing skip leaves such rows out"
+            f"{found.sheet.path}, {place}: the {what} is missing{others}; --missing skip leaves "
+            "such rows out"
         )
-    reading.skipped.append(counted(count, f"missing {what}"))
-    reading.warn(f"left out {reading.skipped[-1]}, the first at {found.first_missing}")
+    found.reading.skipped.append(counted(count, f"missing {what}"))
+    found.reading.warn(f"left out {found.reading.skipped[-1]}, the first at {place}")
+    return found.only(~np.isnan(found.values.sum(axis=1)))
 
 
-def _complete_arms(found: Scan, cells: Integers, options: TableOptions, reading: Reading) -> Flags:
-    """Which arms every site has data for. Others are refused, or with --missing skip left out."""
-    filled = np.zeros((len(found.sites), len(found.arms)), bool)
-    filled.ravel()[cells] = True
-    kept = np.asarray(filled.all(axis=0))
-    if kept.all():
-        return kept
-    if options.missing == "skip" and kept.sum() > 1:
-        names = listing(quoted(found.arms.names[arm]) for arm in np.flatnonzero(~kept))
-        reading.skipped.append(
-            f"{counted(int((~kept).sum()), 'arm')} that some site lacks, {names}"
-        )
-        reading.warn(f"left out {reading.skipped[-1]}: {_empty_cells(found, filled, 10)}")
-        return kept
+def with_every_arm(found: Scan, visitors: Floats | None = None) -> Scan:
+    """Refuse a site that lacks an arm, or as --missing says, leave out the site or the arm."""
+    filled = Cells.of(found, []).add_up(visitors) > 0
+    if filled.all():
+        return found
+    sites, arms = np.asarray(filled.all(axis=1)), np.asarray(filled.all(axis=0))
+    missing = found.options.missing
+    if missing == "skip-sites" and sites.any():
+        return _without_sites(found, ~sites, "that lack an arm")
+    if missing == "skip" and arms.sum() > 1:
+        names = listing(map(quoted, found.arms.only(~arms).names))
+        left_out = f"{counted(int((~arms).sum()), 'arm')} that some site lacks, {names}"
+        found.reading.skipped.append(left_out)
+        found.reading.warn(f"left out {left_out}: {_empty_cells(found, filled, 10)}")
+        found = found.only(arms[found.arm_of])
+        return replace(found, arms=found.arms.only(arms), arm_of=np.cumsum(arms)[found.arm_of] - 1)
+    ways = ["Leave out sites or arms with --ignore"]
+    if sites.any():
+        ways.append("all the sites that lack an arm with --missing skip-sites")
+    if arms.sum() > 1:
+        ways.append("all the arms that some site lacks with --missing skip")
     count = filled.size - int(np.count_nonzero(filled))
-    advice = (
-        "Leave out sites or arms with --ignore, or all the arms that some site lacks with "
-        "--missing skip"
-        if kept.sum() > 1
-        else "Fewer than two arms are complete, so --missing skip cannot help; leave out sites "
-        "with --ignore"
-    )
-    raise InputError(
-        f"{reading.path}: every site needs data for every arm, but "
+    raise found.refusal(
+        f"every site needs data for every arm, but "
         f"{'1 cell is' if count == 1 else f'{count:,} cells are'} empty: "
-        f"{_empty_cells(found, filled, _NAMED_CELLS)}. {advice}"
+        f"{_empty_cells(found, filled, _NAMED_CELLS)}. {', or '.join(ways)}"
     )
+
+
+def _without_sites(found: Scan, dropped: Flags, why: str) -> Scan:
+    names = found.sites.only(dropped).names
+    left_out = f"{counted(len(names), 'site')} {why}, {listing(map(quoted, names), 8)}"
+    found.reading.skipped.append(left_out)
+    found.reading.warn(f"left out {left_out}")
+    found = found.only(~dropped[found.site_of])
+    site_of = np.cumsum(~dropped)[found.site_of] - 1
+    return replace(found, sites=found.sites.only(~dropped), site_of=site_of)
 
 
 def _empty_cells(found: Scan, filled: Flags, most: int) -> str:
     """The first `most` empty cells in words, and a count of the rest."""
-    has_one_row = len(found.site_indices) == len(found.sites) and not len(found.arm_indices)
+    has_one_row = found.layout.arm is None and found.reading.rows == len(found.sites)
     parts, room = [], most
     for site in np.flatnonzero(~filled.all(axis=1)):
         arms = [found.arms.names[arm] for arm in np.flatnonzero(~filled[site])[:room]]
-        place = "first on " * (not has_one_row) + found.sites.places[site]
+        place = found.sites.places[site] if has_one_row else f"first on {found.sites.places[site]}"
         parts.append(f"{found.sites.names[site]} ({place}) lacks {', '.join(arms)}")
         room -= len(arms)
         if not room:
             break
-    rest = filled.size - int(np.count_nonzero(filled)) - (most - room)
-    return "; ".join(parts + [f"and {rest:,} more"] * (rest > 0))
+    if rest := filled.size - int(np.count_nonzero(filled)) - (most - room):
+        parts.append(f"and {rest:,} more")
+    return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Where rows fall among the strata of all sites. A stratum belongs to one site."""
+
+    names: list[str]  # By stratum.
+    sites: Integers  # By stratum.
+    stratum_of: Integers  # By row.
+    cell_of: Integers  # By row.
+    arms: int
+
+    @classmethod
+    def of(cls, found: Scan, columns: Sequence[int], is_pooled: Flags | None = None) -> "Cells":
+        """The sites that are pooled have one stratum each, as all have if there are no columns."""
+        names, sites, stratum_of = (
+            [""] * len(found.sites),
+            np.arange(len(found.sites)),
+            found.site_of,
+        )
+        if columns:
+            labels = [found.labels(column) for column in columns]
+            is_pooled = np.zeros(len(sites), bool) if is_pooled is None else is_pooled
+            keys = (np.where(is_pooled[found.site_of], 0, each.of_rows) for each in labels)
+            stratum_of, first_rows = grouped(found.site_of, *keys)
+            if len(first_rows) * len(found.arms) > limits.TABLE_ROWS:
+                raise found.refusal(f"more than {limits.TABLE_ROWS:,} cells in strata, the limit")
+            sites = found.site_of[first_rows]
+            parts = [
+                [f"{found.layout.name(column)}={texts[at] or BLANK}" for at in of_rows[first_rows]]
+                for column, (texts, of_rows) in zip(columns, labels, strict=True)
+            ]
+            rows = zip(is_pooled[sites], zip(*parts, strict=True), strict=True)
+            names = ["" if is_whole else ", ".join(each) for is_whole, each in rows]
+        cell_of = stratum_of * len(found.arms)
+        cell_of += found.arm_of
+        return cls(names, sites, stratum_of, cell_of, len(found.arms))
+
+    def add_up(self, values: Floats | None = None) -> np.ndarray:
+        """By stratum and arm, the sum of the rows' values, or else the number of rows."""
+        return np.bincount(self.cell_of, values, len(self.names) * self.arms).reshape(-1, self.arms)
+
+    def by_site(self) -> list[Integers]:
+        """Each site's strata."""
+        order = np.argsort(self.sites, kind="stable")
+        return np.split(order, np.cumsum(np.bincount(self.sites))[:-1])
+
+    def strata(self, visitors: np.ndarray, sums: Floats, squares: Floats) -> tuple[Strata, ...]:
+        """Each site's strata that have visitors of every arm."""
+        is_complete, whole = visitors.min(axis=1) > 0, visitors.astype(np.int64)
+        return tuple(
+            Strata(tuple(self.names[at] for at in own), whole[own], sums[own], squares[own])
+            for own in (each[is_complete[each]] for each in self.by_site())
+        )
+
+
+def with_shared_strata(found: Scan, columns: Sequence[int], visitors: Floats | None) -> Scan:
+    """Refuse a site where no stratum has every arm, unless --missing skip-sites leaves it out."""
+    if not columns:
+        return found
+    cells = Cells.of(found, columns)
+    lacks = np.bincount(cells.sites, cells.add_up(visitors).all(axis=1)) == 0
+    if not lacks.any():
+        return found
+    titles = " and ".join(map(found.layout.title, columns))
+    if found.options.missing == "skip-sites" and not lacks.all():
+        return _without_sites(found, lacks, f"where no value of {titles} has every arm")
+    names = [found.layout.name(column) for column in columns]
+    pooling = (
+        "drop --strata" if found.options.strata else f"give {found.options.adding('ignore', names)}"
+    )
+    skipping = "" if lacks.all() else "Leave such sites out with --missing skip-sites. "
+    raise found.refusal(
+        f"arms are compared within each value of {titles}, but no value has every arm at "
+        f"{listing(map(quoted, found.sites.only(lacks).names), 8)}. {skipping}If the rewards do "
+        f"not depend on {titles}, {pooling}"
+    )
+
+
+def note_incomplete_strata(found: Scan, cells: Cells, visitors: np.ndarray) -> None:
+    """Where an arm is absent there is nothing to compare, and pooling could favour another arm."""
+    lost = np.flatnonzero(visitors.any(axis=1) & ~visitors.all(axis=1))
+    if len(lost):
+        first = (
+            f"{quoted(cells.names[lost[0]])} at {quoted(found.sites.names[cells.sites[lost[0]]])}"
+        )
+        count = counted(int(visitors[lost].sum()), "visitor")
+        found.reading.skipped.append(f"{count} in strata that lack an arm, such as {first}")
+        found.reading.warn(f"left out {found.reading.skipped[-1]}")
+
+
+def note_names(found: Scan) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    sites, arms = tuple(found.sites.names), tuple(found.arms.names)
+    found.reading.names = {"site": sites, "arm": arms}
+    return sites, arms

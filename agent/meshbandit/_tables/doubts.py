@@ -1,4 +1,7 @@
-"""Signs that a table which can be read was meant in another way. They change no reading."""
+"""Signs that a table which can be read was meant in another way. Each is refused.
+
+A flag settles it: --ignore if the sign is right, and --keep if the table is what it seems.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from meshbandit._base import InputError, Scale
-from meshbandit._files import Reading, Sheet, quoted
+from meshbandit._files import Sheet, case_twins, quoted, twin_of_each
 from meshbandit._numerics import Floats
 from meshbandit._tables.headers import Layout
 from meshbandit._tables.numbers import as_number
-from meshbandit._tables.scanning import Names
+from meshbandit._tables.options import TableOptions, typed
+from meshbandit._tables.scanning import Names, Scan
 
-_REFUSED_SUMMARIES = {"total", "sum", "average", "avg", "mean", "all", "overall"}
+_MOST_SHOWN = 5
 _TOTAL = re.compile(
     r"\b(sub)?totals?\b|\boverall\b|^all( \w+s)?$|^\(all\)$|^(sum|summe|gesamt\w*|totale|totaal)$"
 )
@@ -45,32 +49,46 @@ def _word(name: str) -> str:
     return name.casefold().strip(" .:*")
 
 
-def refuse_last_summary(reading: Reading, names: Names, rows: Floats) -> None:
-    """A spreadsheet's last row or column of totals would pass for one more site or arm."""
-    name = names.names[-1]
-    computed = (
-        name.casefold() in _REFUSED_SUMMARIES
-        and len(rows) > 2
-        and any(np.allclose(rows[-1], of(rows[:-1], axis=0), rtol=0.01) for of in (np.sum, np.mean))
-    )
-    if computed or name.casefold() == "grand total":
-        raise InputError(f"{reading.path}, {_summary(names, len(names) - 1)}")
+def refuse_doubtful_names(found: Scan, by_site: Floats | None, by_arm: Floats | None) -> None:
+    """Refuse sites and arms that look like summaries, and columns that seem to be no arms.
 
-
-def warn_of_summaries(reading: Reading, names: Names, rows: Floats | None = None) -> None:
-    """Warn of sites or arms that are named like a summary, or that are the sum of the others.
-
-    `rows` has their values, where the table has one for each site and arm.
+    `by_site` and `by_arm` have the values of each, where the table has one for every site and arm.
     """
-    reading.warn_of_first(_summary(names, index) for index in _summaries(names, rows))
+    doubts: dict[str, str] = {}
+    for names, rows in ((found.sites, by_site), (found.arms, by_arm)):
+        for index in _summaries(names, rows):
+            name = names.names[index]
+            doubts[name] = (
+                f"{names.places[index]}: the {names.what} {name!r} looks like a summary of the "
+                "others"
+            )
+    if found.layout.arm is None:
+        for index in _other_columns(found.arms, found.values):
+            name = found.arms.names[index]
+            doubts[name] = (
+                f"{found.arms.places[index]}: {name!r} would be read as an arm, but looks like a "
+                "count or a property of the row"
+            )
+    options = found.options
+    if doubted := [name for name in doubts if not options.keeps(name)]:
+        causes = "; ".join(doubts[name] for name in doubted[:_MOST_SHOWN])
+        raise InputError(
+            f"{found.sheet.path}, {causes}. Give {options.adding('ignore', doubted)} to leave that "
+            f"out, or {options.adding('keep', doubted)} if it is data"
+        )
 
 
-def _summary(names: Names, index: int) -> str:
-    name = names.names[index]
-    return (
-        f"{names.places[index]}: the {names.what} {name!r} looks like a summary of the others; "
-        f"leave it out with --ignore {name!r}, or rename it if it is data"
-    )
+def refuse_case_twins(found: Scan) -> None:
+    causes: list[str] = []
+    twins: list[str] = []
+    for names in (found.sites, found.arms):
+        unsettled = names.only(np.array([not found.options.keeps(name) for name in names.names]))
+        causes += case_twins(unsettled.names, unsettled.places, names.what)
+        pairs = zip(unsettled.names, twin_of_each(unsettled.names), strict=True)
+        twins += [name for name, first in pairs if name != first]
+    if twins:
+        keep = found.options.adding("keep", twins)
+        raise found.refusal(f"{'. '.join(causes[:_MOST_SHOWN])}. Otherwise give {keep}")
 
 
 def _summaries(names: Names, rows: Floats | None) -> Iterator[int]:
@@ -100,7 +118,7 @@ def _is_computed(row: Floats, others: Floats, statistic: Callable[..., Any] | No
         return False
     if statistic is not None:
         return np.allclose(row, statistic(others, axis=0), rtol=0.1, atol=0)
-    if len(row) < 2 or len(others) + len(row) < 5 or not others.all():
+    if len(row) < 2 or len(others) + len(np.unique(row)) < 5 or not others.all():
         return False
     is_mean = abs(row - others.mean(axis=0)) < 0.02 * others.std(axis=0)
     return np.allclose(row, others.sum(axis=0), rtol=0.001, atol=0) or (
@@ -108,10 +126,10 @@ def _is_computed(row: Floats, others: Floats, statistic: Callable[..., Any] | No
     )
 
 
-def warn_of_other_columns(reading: Reading, arms: Names, grid: Floats) -> None:
-    """Warn of a wide table's columns that describe the site or the row, and are no arms."""
+def _other_columns(arms: Names, grid: Floats) -> list[int]:
+    """A wide table's columns that describe the site or the row, and are no arms."""
     if len(arms) < 2:
-        return
+        return []
     filled = np.nan_to_num(grid)
     is_whole = (filled % 1 == 0).all(axis=0)
     highest, lowest = filled.max(axis=0), filled.min(axis=0)
@@ -126,16 +144,11 @@ def warn_of_other_columns(reading: Reading, arms: Names, grid: Floats) -> None:
         stands_out = len(fractional) > 1 and lowest[column] > 2 * max(fractional.max(), 0.5)
         return stands_out or bool(_TRIALS.search(word))
 
-    reading.warn_of_first(
-        f"{arms.places[column]}: {name!r} is read as an arm, but looks like a count or a property "
-        f"of the row; leave it out with --ignore {name!r}, or rename it if it is an arm"
-        for column, name in enumerate(arms.names)
-        if is_doubtful(column)
-    )
+    return list(filter(is_doubtful, range(len(arms))))
 
 
-def warn_of_numbers_as_sites(reading: Reading, sheet: Sheet, layout: Layout, scale: Scale) -> None:
-    """Warn if the first column may be an arm's whole-number rewards, and not 1, 2, 3."""
+def refuse_numbers_as_sites(sheet: Sheet, layout: Layout, scale: Scale) -> None:
+    """Refuse a first column that may be an arm's whole-number rewards, and not 1, 2, 3."""
     if layout.site is None or _word(layout.name(layout.site)).endswith("id"):
         return
     cells = layout.sample(layout.site)
@@ -144,21 +157,35 @@ def warn_of_numbers_as_sites(reading: Reading, sheet: Sheet, layout: Layout, sca
         return
     in_turn = numbers[0] in (0, 1) and numbers[-1] - numbers[0] == len(numbers) - 1
     if not in_turn and scale.low <= numbers[0] and numbers[-1] <= scale.high:
-        reading.warn(
-            f"the first column, {quoted(layout.name(layout.site))}, looks like data, but it is "
-            "read as the sites' names; add a column of names, or if these numbers are the names, "
-            "call the column 'site' or give its name in --columns",
-            sheet.place(layout.header[0]),
+        name = layout.name(layout.site)
+        way = f"give --columns {typed(name)}" if name else "call the column 'site'"
+        raise InputError(
+            f"{sheet.path}, {sheet.place(layout.header[0])}: the first column, {quoted(name)}, "
+            f"looks like data, but it must name the sites; add a column of names, or if these "
+            f"numbers are the names, {way}"
         )
 
 
-def trials_column(layout: Layout, ignore: tuple[str, ...], *, any_name: bool) -> str | None:
+def refuse_counts_as_rewards(found: Scan, scale: Scale) -> None:
+    """Rows of counts, read as rewards, would compare the arms' traffic and not their rates."""
+    layout, options = found.layout, found.options
+    is_outside = not options.clip and bool((found.values > scale.high).any())
+    if trials := _trials_column(layout, options, any_name=is_outside):
+        raise InputError(
+            f"{found.sheet.path}, {found.sheet.place(layout.header[0])}: each row would count as "
+            f"one reward, but {quoted(trials)} looks like its number of trials; to compare rates, "
+            "use --counts with --columns SITE,ARM,SUCCESSES,TRIALS. If the column means something "
+            f"else, give {options.adding('ignore', [trials])}"
+        )
+
+
+def _trials_column(layout: Layout, options: TableOptions, *, any_name: bool) -> str | None:
     """A column that is left out, and seems to say how many trials each row's reward sums up."""
     rewards = [as_number(cell) or 0.0 for cell in layout.sample(layout.values[0])]
     if set(rewards) <= {0.0, 1.0}:
         return None
     are_counts = all(reward.is_integer() for reward in rewards)
-    ignored = set(map(_word, ignore))
+    ignored = set(map(_word, [*options.ignore, *options.keep, *options.other_columns]))
     unused = [column for column in layout.unused if _word(layout.name(column)) not in ignored]
     named = [column for column in unused if _TRIALS.search(_word(layout.name(column)))]
     for column in named or (unused if any_name and are_counts else []):

@@ -9,6 +9,7 @@ from itertools import islice
 from meshbandit._base import InputError, Scale, canonical, listing
 from meshbandit._files import DelimitedText, Row, Sheet, quoted
 from meshbandit._tables.numbers import as_number, is_missing
+from meshbandit._tables.options import TableOptions
 
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")  # What pandas and R make of an index.
 
@@ -32,9 +33,18 @@ class Layout:
     def name(self, column: int) -> str:
         return self.header[1][column]
 
+    def title(self, column: int) -> str:
+        """What a message calls the column."""
+        return quoted(self.name(column)) if self.name(column) else f"column {column + 1}"
+
     def sample(self, column: int) -> list[str]:
         """The column's first few cells."""
         return _column(self.first_rows, column)
+
+    @property
+    def keys(self) -> list[int]:
+        """The columns of sites and of arms, as far as there are any."""
+        return [column for column in (self.site, self.arm) if column is not None]
 
     @property
     def unused(self) -> list[int]:
@@ -98,7 +108,7 @@ def find_header(sheet: Sheet) -> tuple[str, list[Row], int]:
         cause = "has only one column" if rows else "is empty"
         raise InputError(
             f"{sheet.path}: the table {cause}; it needs a header and rows, with commas, "
-            "semicolons or tabs between the cells, or with spaces in a file that ends in .txt"
+            "semicolons or tabs between the cells. --delimiter names another mark, or space"
         )
     return delimiter, rows, _header_position(rows)
 
@@ -120,14 +130,17 @@ def _is_whole(rows: list[Row]) -> bool:
 
 
 def wide_layout(
-    sheet: Sheet, site_name: str | None, ignore: Sequence[str], *, site_is_optional: bool = False
+    sheet: Sheet, site_name: str | None, options: TableOptions, *, site_is_optional: bool = False
 ) -> Layout:
     """The sites are in the column `site_name`, else in one called "site", else in the first."""
     delimiter, rows, position = find_header(sheet)
     (line, header), below = rows[position], rows[position + 1 :]
     margin = min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows[position:])
     margin = min(margin, len(header) - 2)
-    ignored = {column for name in ignore for column in matches(name, header)}
+    ignored = {column for name in options.ignore for column in matches(name, header)}
+    # A hidden column, or one that a flag gives another part, is no arm. It may still name sites.
+    taken = {column for name in options.other_columns for column in matches(name, header)}
+    ignored |= (taken | sheet.hidden) - set(matches(site_name or "site", header))
     columns = [column for column in range(margin, len(header)) if column not in ignored]
     named = [column for column in columns if matches(site_name or "site", [header[column]])]
     if site_name is not None and not named:
@@ -190,19 +203,28 @@ def _look_like_rewards(cells: list[str], scale: Scale, *, whole_too: bool = Fals
     )
 
 
-def long_layout(sheet: Sheet, columns: Sequence[str], *, site_is_optional: bool) -> Layout | None:
-    """The first row that has all of `columns` is the header: the site, the arm, then values."""
-    previews = _previews(sheet)
-    for wanted in [columns, columns[1:]] if site_is_optional else [columns]:
-        for delimiter, rows in previews.items():
-            for position, (line, header) in enumerate(rows):
-                if all(matches(name, header) for name in wanted):
-                    titles, below = rows[:position], rows[position + 1 :]
-                    places = _check_long_header(sheet, (line, header), wanted, titles)
-                    site = places.pop(0) if wanted is columns else None
-                    arm, *values = places
-                    return Layout(delimiter, (line, header), titles, below, site, arm, values)
+def long_layout(sheet: Sheet, site: str | None, others: Sequence[str]) -> Layout | None:
+    """The first row that has all these columns is the header. `others` are the arm, then values."""
+    wanted = [*others] if site is None else [site, *others]
+    for delimiter, rows in _previews(sheet).items():
+        for position, (line, header) in enumerate(rows):
+            if all(matches(name, header) for name in wanted):
+                titles, below = rows[:position], rows[position + 1 :]
+                places = _check_long_header(sheet, (line, header), wanted, titles)
+                site_column = None if site is None else places.pop(0)
+                arm, *values = places
+                return Layout(delimiter, (line, header), titles, below, site_column, arm, values)
     return None
+
+
+def named_column(sheet: Sheet, layout: Layout, name: str, flag: str) -> int:
+    """The column that a flag names."""
+    if not (found := matches(name, layout.header[1])):
+        raise _absent(sheet, layout.header, [name], f"{flag} must name one of them")
+    if len(found) > 1 or found[0] in layout.values:
+        cause = "holds the rewards" if len(found) == 1 else "is in the header more than once"
+        raise InputError(f"{sheet.path}: {flag} names the column {name!r}, which {cause}")
+    return found[0]
 
 
 def _check_long_header(

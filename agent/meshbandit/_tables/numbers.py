@@ -2,8 +2,9 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Mapping
 
-import msgspec
 import numpy as np
 
 from meshbandit._base import InputError, Scale
@@ -20,13 +21,12 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_TRUTH = {"true": 1.0, "false": 0.0}
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_MONEY = re.compile(r"(?P<sign>[+-]?)(?P<before>[^\w\s.,+-]?)\s?(?P<digits>.*\d)\s?(?P<after>\W?)")
 _INFINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")}
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "-", "--", "–", "—"}
+UNCALCULATED = "it is a formula with no result, so open the file in a spreadsheet and save it"
 _OTHER_MARK = {".": ",", ",": "."}
-_TWO_READINGS_ON_A_LINE = re.compile(r"\n-?[1-9]\d{0,2}[.,]\d{3}(?=\n)")
-_MINUS_ZERO = re.compile(r"-0\s")  # JSON would read it as a whole number, and lose its sign.
-_decode_numbers = msgspec.json.Decoder(list[float]).decode
 
 
 def is_missing(text: str) -> bool:
@@ -53,6 +53,25 @@ def as_number(text: str) -> float | None:
     return spelled[0] if spelled else None
 
 
+def _without_currency(text: str) -> tuple[str, str]:
+    """An amount of money as a plain number, and its currency's sign. Other text stays as it is.
+
+    >>> _without_currency("($5.00)"), _without_currency("-3,50 €"), _without_currency("#5")
+    (('-5.00', '$'), ('-3,50', '€'), ('#5', ''))
+    """
+    is_debt = text.startswith("(") and text.endswith(")")  # As accountants write it.
+    if match := _MONEY.fullmatch(f"-{text[1:-1]}" if is_debt else text):
+        currency = match["before"] + match["after"]
+        if len(currency) == 1 and unicodedata.category(currency) == "Sc":
+            return match["sign"] + match["digits"], currency
+    return text, ""
+
+
+def is_reward(text: str) -> bool:
+    """Whether a cell is a number, an amount of money, or a word for true or false."""
+    return text.lower() in _TRUTH or as_number(_without_currency(text)[0]) is not None
+
+
 class NumberReader:
     """Reads the numbers of one file. Their values hold only once `finish` has passed.
 
@@ -69,18 +88,34 @@ class NumberReader:
         self._usual_marks = set() if delimiter == ";" else {"."}
         self._marks: set[str] = set()  # The decimal marks that the file has shown.
         self._doubts: dict[str, tuple[int, str]] = {}  # By mark, the first cell like 1,234.
+        self._currency = ""
         self._outliers = 0
         self._first_outlier = (0, "")
         self._least, self._most = math.inf, -math.inf
 
-    def read(self, texts: Column, lines: Integers, column: str) -> Floats:
-        """The values of some cells of one column, with NaN for each that is missing."""
-        values = self._read_plain(texts, lines)
-        if values is None:
-            distinct, rows, of_rows = texts.distinct
-            cells = zip(distinct, lines[rows].tolist(), strict=True)
-            spelled = [self._read_spelled(text.strip(), line, column) for text, line in cells]
-            values = np.array(spelled, np.float64)[of_rows]
+    def read(self, columns: Mapping[str, Column], lines: Integers) -> Floats:
+        """The values by row and column, with NaN for each that is missing."""
+        grid = np.empty((len(lines), len(columns)), order="F")
+        # Arrow's reading of a number is the right one wherever a point surely marks decimals.
+        is_point = bool(self._scale and self._usual_marks) and self._options.decimal != ","
+        for position, (name, cells) in enumerate(columns.items()):
+            grid[:, position] = cells.floats() if is_point else np.nan
+            if len(rest := np.flatnonzero(~np.isfinite(grid[:, position]))):
+                grid[rest, position] = self._read_distinct(cells.take(rest), lines[rest], name)
+        if is_point and ("," in self._marks or "," in self._doubts):
+            for name, cells in columns.items():
+                self._read_distinct(cells, lines, name)  # To note the marks of all the cells.
+        for values, (name, cells) in zip(grid.T, columns.items(), strict=True):
+            self._check_range(values, cells, lines, name)
+        return grid
+
+    def _read_distinct(self, cells: Column, lines: Integers, column: str) -> Floats:
+        labels = cells.labels
+        firsts = zip(labels.texts, lines[labels.first_rows()].tolist(), strict=True)
+        values = np.array([self._read_spelled(text, line, column) for text, line in firsts])
+        return values[labels.of_rows]
+
+    def _check_range(self, values: Floats, texts: Column, lines: Integers, column: str) -> None:
         if self._scale is None:
             if len(bad := np.flatnonzero((values < 0) | (values % 1 > 0) | (values > 2**53))):
                 cell = self._cell(texts[bad[0]], lines[bad[0]], column)
@@ -92,7 +127,6 @@ class NumberReader:
             self._outliers += len(bad)
             self._least = min(self._least, values[bad].min())
             self._most = max(self._most, values[bad].max())
-        return values
 
     def finish(self) -> None:
         shown = self._marks or self._usual_marks
@@ -118,44 +152,16 @@ class NumberReader:
         place = f"{self._sheet.path}, {self._sheet.place(line)}, column {quoted(column)}"
         return f"{place}: {quoted(text.strip())}" if text.strip() else f"{place}: the cell"
 
-    def _read_plain(self, texts: Column, lines: Integers) -> Floats | None:
-        """Nearly always the cells are numbers as JSON spells them, and msgspec reads them fast."""
-        joined = texts.joined()
-        mark = "," if "," in joined else "."
-        has_mark = mark in joined
-        if has_mark and (self._options.decimal not in (None, mark) or self._scale is None):
-            return None
-        if (mark == "," and "." in joined) or ("-" in joined and _MINUS_ZERO.search(joined)):
-            return None
-        listed = joined.replace(",", ".").replace("\n", ",")
-        try:
-            numbers = _decode_numbers(f"[{listed[:-1]}]")
-        except msgspec.MsgspecError:
-            return None
-        if len(numbers) != len(lines):
-            return None
-        values = np.fromiter(numbers, np.float64, len(numbers))
-        if has_mark and not self._options.decimal:
-            self._note_marks(joined, mark, lines, values)
-        return values
-
-    def _note_marks(self, joined: str, mark: str, lines: Integers, values: Floats) -> None:
-        """Note the first cell with two readings, and whether any other shows the decimal mark."""
-        if mark in self._marks:
-            codes = np.frombuffer(joined.encode(), np.uint8)
-            has_three_decimals = (codes[:-4] == ord(mark)) & (codes[4:] <= ord(" "))
-            if mark in self._doubts or not has_three_decimals.any() or abs(values).max() < 1:
-                return
-        text = "\n" + joined.replace(" ", "")
-        doubts = list(_TWO_READINGS_ON_A_LINE.finditer(text))
-        if joined.count(mark) > len(doubts):
-            self._marks.add(mark)
-        for doubt in doubts[:1]:
-            line = lines[text.count("\n", 0, doubt.start())]
-            self._doubts.setdefault(mark, (line, doubt[0].strip()))
-
     def _read_spelled(self, text: str, line: int, column: str) -> float:
         digits, decimal = text.replace("−", "-").removesuffix("%").rstrip(), self._options.decimal
+        if self._scale and not (digits[:1].isdigit() and digits[-1].isdigit()):
+            digits, currency = _without_currency(digits)
+            self._currency = self._currency or currency
+            if currency not in ("", self._currency):
+                raise InputError(
+                    f"{self._cell(text, line, column)} is in {currency}, but an earlier amount is "
+                    f"in {self._currency}; convert them to one currency"
+                )
         if not decimal and (doubt := _TWO_READINGS.fullmatch(digits)):
             self._doubts.setdefault(doubt[1], (line, digits))
             value = float(digits.replace(doubt[1], "." if self._scale else ""))
@@ -166,7 +172,7 @@ class NumberReader:
             return _TRUTH[text.lower()]
         elif text.lower() in _INFINITE and self._scale and math.isinf(self._scale.high):
             return float(text)  # As a timeout is logged. Only a threshold has no range.
-        elif is_missing(text) and (self._options.missing == "skip" or not text):
+        elif is_missing(text) and (self._options.missing != "refuse" or not text):
             return math.nan
         else:
             raise self._not_a_number(text, line, column)
@@ -178,8 +184,14 @@ class NumberReader:
         cause = "finite" if text.lower() in (*_INFINITE, "nan") else "a number"
         if is_missing(text):
             cause += "; --missing skip leaves out missing rewards"
-        elif as_number(text) is not None:
+        elif text.startswith("="):
+            cause += f"; {UNCALCULATED}"
+        elif is_reward(text) and self._options.decimal:
             cause += f" with --decimal '{self._options.decimal}'"
+        elif self._scale and any(map(str.isdigit, text)):
+            cause += "; write it with no unit, as in 12.5"
+        elif self._scale and cause == "a number":
+            cause += "; if the outcomes are words, name the good one with --success WORD"
         return InputError(f"{self._cell(text, line, column)} is not {cause}")
 
     def _from_percentage(self, value: float, text: str, line: int, column: str) -> float:

@@ -12,7 +12,7 @@ from meshbandit._base import InputError, Scale, canonical, counted, listing
 from meshbandit._files import Reading, Sheet, open_sheet, quoted
 from meshbandit._numerics import Floats
 from meshbandit._tables import doubts
-from meshbandit._tables.cells import table_of_counts, table_of_rewards
+from meshbandit._tables.counts import table_of_counts
 from meshbandit._tables.headers import (
     Layout,
     absent_columns,
@@ -22,8 +22,10 @@ from meshbandit._tables.headers import (
     long_layout,
     wide_layout,
 )
-from meshbandit._tables.options import TableOptions
-from meshbandit._tables.scanning import scan
+from meshbandit._tables.numbers import UNCALCULATED, is_missing, is_reward
+from meshbandit._tables.options import TableOptions, typed
+from meshbandit._tables.rewards import table_of_log, table_of_means
+from meshbandit._tables.scanning import refuse_repeated_sites, scan
 from meshbandit._tables.table import Table
 
 _PLAIN = TableOptions()
@@ -47,7 +49,9 @@ def _opened(path: Path, options: TableOptions) -> Iterator[tuple[Sheet, Reading]
     reading = Reading(path)
     with (
         reading.explaining_refusals(),
-        open_sheet(path, options.encoding, options.sheet, options.decimal) as sheet,
+        open_sheet(
+            path, options.encoding, options.sheet, options.decimal, options.delimiter
+        ) as sheet,
     ):
         yield sheet, reading
 
@@ -58,20 +62,24 @@ def _check_columns(options: TableOptions, counts: Sequence[int], form: str) -> N
         raise InputError(f"--columns {','.join(columns)}: name different columns, as in {form}")
 
 
+def _refuse_flags(options: TableOptions, names: Sequence[str], kind: str) -> None:
+    for name in names:
+        if getattr(options, name):
+            raise InputError(f"--{name} is not for {kind}")
+
+
 def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> Table:
     """Read a wide table with one row for each site."""
     _check_columns(options, [1], "--columns SITE: a table of means has a column for each arm")
+    _refuse_flags(options, ("strata", "unit", "cumulative", "success"), "a table of means")
     with _opened(path, options) as (sheet, reading):
-        layout = _wide(sheet, scale, options, reading, None)
-        advice = "; for a table with several rows for each site, use --rewards or --counts"
-        found = scan(sheet, layout, scale, options, reading, one_row_each=advice)
-        both_ways = (found.sites, found.values), (found.arms, found.values.T)
-        for names, rows in both_ways:
-            doubts.refuse_last_summary(reading, names, rows)
-        for names, rows in both_ways:
-            doubts.warn_of_summaries(reading, names, rows)
-        doubts.warn_of_other_columns(reading, found.arms, found.values)
-        return table_of_rewards(found, scale, options, reading, are_means=True)
+        found = scan(sheet, _wide(sheet, scale, options, reading, None), scale, options, reading)
+        refuse_repeated_sites(
+            found, "; for a table with several rows for each site, use --rewards or --counts"
+        )
+        doubts.refuse_case_twins(found)
+        doubts.refuse_doubtful_names(found, found.values, found.values.T)
+        return table_of_means(found, scale)
 
 
 def read_rewards(
@@ -84,39 +92,43 @@ def read_rewards(
     """
     if len(options.columns or ()) == 4:
         return read_counts(path, scale, options, site=site)
-    _check_columns(options, [1, 3], "--columns SITE,ARM,REWARD")
+    _check_columns(options, [1, 2, 3], "--columns SITE,ARM,REWARD")
+    _refuse_flags(options, ["cumulative"], "single rewards; running totals are read with --counts")
+    if options.success is not None and (scale.low, scale.high, scale.threshold) != (0, 1, None):
+        raise InputError("--success gives rewards of 0 and 1, and takes no --range or --threshold")
     with _opened(path, options) as (sheet, reading):
         layout = _log_layout(sheet, scale, options, reading, site)
-        found = scan(sheet, layout, scale, options, reading, site=site)
-        for names in (found.sites, found.arms):
-            doubts.warn_of_summaries(reading, names)
         if layout.arm is None:
-            doubts.warn_of_other_columns(reading, found.arms, found.values)
-        else:
-            is_refused = not options.clip and bool((found.values > scale.high).any())
-            _check_for_counts(sheet, layout, options, reading, is_refused=is_refused)
-        return table_of_rewards(found, scale, options, reading, are_means=False)
+            _refuse_flags(options, ["unit"], "a table with a column for each arm")
+        found = scan(sheet, layout, scale, options, reading, site)
+        doubts.refuse_case_twins(found)
+        doubts.refuse_doubtful_names(found, None, None)
+        if layout.arm is not None:
+            doubts.refuse_counts_as_rewards(found, scale)
+        return table_of_log(found, scale)
 
 
 def read_counts(
     path: Path, scale: Scale, options: TableOptions = _PLAIN, *, site: str | None = None
 ) -> Table:
-    """Read successes and trials. The rows of one site and arm are added up."""
+    """Read successes and trials. The rows of one site, stratum and arm are added up."""
     form = "--columns SITE,ARM,SUCCESSES,TRIALS"
-    _check_columns(options, [4], form)
+    _check_columns(options, [3, 4], form)
+    _refuse_flags(options, ("unit", "success"), "counts, but for --rewards with a row for each")
     if (scale.low, scale.high, scale.threshold) != (0, 1, None):
         raise InputError(
             f"{path}: counts give rates from 0 to 1, and take no --range or --threshold"
         )
     choices = [options.columns] if options.columns else _COUNT_COLUMNS
     with _opened(path, options) as (sheet, reading):
-        layouts = (long_layout(sheet, each, site_is_optional=site is not None) for each in choices)
-        if (layout := next(filter(None, layouts), None)) is None:
-            wanted = choices[0][site is not None :]
-            raise absent_columns(sheet, wanted, f"name yours with {form}")
+        if (layout := _long(sheet, choices, 2, options, site)) is None:
+            raise absent_columns(
+                sheet, _needed(choices[0], 2, options, site), f"name yours with {form}"
+            )
         _note_columns(reading, layout, ("successes", "trials"))
-        found = scan(sheet, layout, None, options, reading, site=site)
-        return table_of_counts(found, scale, options, reading)
+        found = scan(sheet, layout, None, options, reading, site)
+        doubts.refuse_case_twins(found)
+        return table_of_counts(found, scale)
 
 
 def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAIN) -> Floats:
@@ -127,15 +139,16 @@ def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAI
     own = TableOptions(encoding=options.encoding, decimal=options.decimal, missing="skip")
     scale = Scale(0, sys.float_info.max)
     with _opened(path, own) as (sheet, reading):
-        layout = wide_layout(sheet, None, ())
+        layout = wide_layout(sheet, None, own)
         if named := [column for column in layout.values if layout.name(column).lower() == "weight"]:
             layout = replace(layout, values=named)
         if len(layout.values) > 1 or not is_text([layout.name(layout.values[0])]):
             raise absent_columns(sheet, ["weight"], "a table of weights has the header site,weight")
-        found = scan(sheet, layout, scale, own, reading, one_row_each="")
+        found = scan(sheet, layout, scale, own, reading)
+        refuse_repeated_sites(found)
         for row in np.flatnonzero(~(found.values >= 0))[:1]:
-            place, name = found.sites.places[row], found.sites.names[row]
-            raise InputError(f"{path}, {place}: the weight of {name!r} must be a number, 0 or more")
+            name = found.sites.names[row]
+            raise found.refusal(f"the weight of {name!r} must be a number, 0 or more", row)
         found.numbers.finish()
     weights = dict(zip(map(canonical, found.sites.names), found.values[:, 0], strict=True))
     known = set(map(canonical, [*sites, *options.ignore]))
@@ -156,33 +169,68 @@ def _wide(
 ) -> Layout:
     """The layout of a table with a column for each arm, if that is what it seems to be."""
     site_name = options.columns[0] if options.columns else None
-    layout = wide_layout(sheet, site_name, options.ignore, site_is_optional=site is not None)
-    remarks = [column for column in layout.values if is_remarks(layout.sample(column))]
+    layout = wide_layout(sheet, site_name, options, site_is_optional=site is not None)
+    remarks = [
+        column for column in _text_columns(layout, options) if is_remarks(layout.sample(column))
+    ]
     if remarks and len(layout.values) - len(remarks) > 1:
         layout = replace(layout, values=[each for each in layout.values if each not in remarks])
-        names = ",".join(map(layout.name, remarks))
+        names = list(map(layout.name, remarks))
         reading.warn(
-            f"left out {quoted(names)}, which holds words and not numbers; to have this pass "
-            f"without a warning, give --ignore {quoted(names)}",
+            f"left out {quoted(','.join(names))}, which holds words and not numbers; to have this "
+            f"pass without a warning, give {options.adding('ignore', names)}",
             sheet.place(layout.header[0]),
         )
     if site_name is None and (layout.site is None or layout.name(layout.site).lower() != "site"):
         check_names_are_names(sheet, layout, scale)
-        doubts.warn_of_numbers_as_sites(reading, sheet, layout, scale)
-    for column in layout.values:
-        if (name := layout.name(column)) and is_text(cells := layout.sample(column)):
-            line, text = next(
-                (n, x) for (n, _), x in zip(layout.first_rows, cells, strict=True) if x
-            )
-            raise InputError(
-                f"{sheet.path}, {sheet.place(line)}, column {quoted(name)}: {quoted(text)} is not "
-                f"a number; leave the column out with --ignore {quoted(name)}. If it names the "
-                f"sites, give --columns {quoted(name)}; if it names the arms, use --rewards with "
-                "--columns SITE,ARM,REWARD"
-            )
+        doubts.refuse_numbers_as_sites(sheet, layout, scale)
+    for column in filter(layout.name, _text_columns(layout, options)):
+        name, cells = layout.name(column), layout.sample(column)
+        line, text = next((n, x) for (n, _), x in zip(layout.first_rows, cells, strict=True) if x)
+        advice = (
+            f"leave the column out with {options.adding('ignore', [name])}. If it names the sites, "
+            f"give --columns {typed(name)}; if it names the arms, use --rewards with --columns "
+            "SITE,ARM,REWARD"
+        )
+        raise InputError(
+            f"{sheet.path}, {sheet.place(line)}, column {quoted(name)}: {quoted(text)} is not a "
+            f"number; {UNCALCULATED if text.startswith('=') else advice}"
+        )
     _note_columns(reading, layout, ())
     reading.columns["arms"] = counted(len(layout.values), "column")
     return layout
+
+
+def _text_columns(layout: Layout, options: TableOptions) -> list[int]:
+    """A wide table's columns of words. Money, or yes and no, are rewards if all arms have them."""
+    texts = [column for column in layout.values if is_text(layout.sample(column))]
+    cells = (cell for column in texts for cell in layout.sample(column) if not is_missing(cell))
+    if texts == layout.values and (options.success is not None or all(map(is_reward, cells))):
+        return []
+    return texts
+
+
+def _long(
+    sheet: Sheet,
+    choices: Sequence[Sequence[str]],
+    values: int,
+    options: TableOptions,
+    site: str | None,
+) -> Layout | None:
+    """The layout by the first choice of columns that fits, with a column of sites if it can."""
+    wanted = [*choices, *(_needed(each, values, options, site) for each in choices)]
+    layouts = (
+        long_layout(sheet, each[0] if len(each) > values + 1 else None, each[-values - 1 :])
+        for each in wanted
+    )
+    return next(filter(None, layouts), None)
+
+
+def _needed(
+    columns: Sequence[str], values: int, options: TableOptions, site: str | None
+) -> Sequence[str]:
+    """The sites' column must be there only if --columns names it, and never in an agent's file."""
+    return columns if options.columns and site is None else columns[-values - 1 :]
 
 
 def _log_layout(
@@ -191,19 +239,23 @@ def _log_layout(
     columns = options.columns or _REWARD_COLUMNS
     if len(columns) == 1:
         return _wide(sheet, scale, options, reading, site)
-    if layout := long_layout(sheet, columns, site_is_optional=site is not None):
+    if layout := _long(sheet, [columns], 1, options, site):
         _note_columns(reading, layout, ("reward",))
         return layout
-    advice = "name yours with --columns SITE,ARM,REWARD, or use --counts for successes and trials"
+    advice = (
+        "name yours with --columns SITE,ARM,REWARD, or ARM,REWARD for one site, or use --counts "
+        "for successes and trials"
+    )
     if options.columns is None:
-        wide = wide_layout(sheet, None, options.ignore, site_is_optional=site is not None)
+        wide = wide_layout(sheet, None, options, site_is_optional=site is not None)
         words = {wide.name(column).lower() for column in [*wide.values, wide.site or wide.margin]}
-        texts = [wide.name(column) for column in wide.values if is_text(wide.sample(column))]
+        texts = list(map(wide.name, _text_columns(wide, options)))
         if len(wide.values) > 1 and not texts and words.isdisjoint(_LONG_TABLE_WORDS):
             return _wide(sheet, scale, options, reading, site)
         advice += ". For a table with a column for each arm, give --columns SITE"
-        advice += f" and --ignore {quoted(','.join(texts))}" * bool(texts)
-    raise absent_columns(sheet, columns[site is not None :], advice)
+        if texts:
+            advice += f" and {options.adding('ignore', texts)}"
+    raise absent_columns(sheet, _needed(columns, 1, options, site), advice)
 
 
 def _note_columns(reading: Reading, layout: Layout, value_roles: Sequence[str]) -> None:
@@ -212,24 +264,4 @@ def _note_columns(reading: Reading, layout: Layout, value_roles: Sequence[str]) 
     )
     for role, column in roles:
         if column is not None:
-            name = layout.name(column)
-            reading.columns[role] = quoted(name) if name else f"column {column + 1}"
-
-
-def _check_for_counts(
-    sheet: Sheet, layout: Layout, options: TableOptions, reading: Reading, *, is_refused: bool
-) -> None:
-    """Rows of counts, read as rewards, would compare the arms' traffic and not their rates."""
-    if trials := doubts.trials_column(layout, options.ignore, any_name=is_refused):
-        text = (
-            f"each row counts as one reward, but {quoted(trials)} looks like its number of "
-            "trials; to compare rates, use --counts with --columns SITE,ARM,SUCCESSES,TRIALS. "
-            f"If the column means something else, say so with --ignore {quoted(trials)}"
-        )
-        if is_refused:
-            name = quoted(layout.name(layout.values[0]))
-            raise InputError(
-                f"{sheet.path}, {sheet.place(layout.header[0])}: the column {name} has values "
-                f"outside the range; {text}"
-            )
-        reading.warn(text, sheet.place(layout.header[0]))
+            reading.columns[role] = layout.title(column)

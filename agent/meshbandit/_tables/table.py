@@ -11,6 +11,22 @@ from meshbandit._protocol import Draw
 
 
 @dataclass(frozen=True, eq=False)
+class Strata:
+    """One site's rewards in [0, 1], added up by stratum and arm. No cell is empty."""
+
+    names: tuple[str, ...]  # Such as "day=3, device=phone", or "" for the whole site.
+    visitors: Integers
+    sums: Floats
+    squares: Floats
+
+    @property
+    def means(self) -> Floats:
+        """By arm. Each stratum counts as much as it has visitors, of all arms together."""
+        means: Floats = np.average(self.sums / self.visitors, 0, self.visitors.sum(axis=1))
+        return means
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """Rewards in [0, 1], grouped by cell. A cell's index is ``site * len(arms) + arm``.
 
@@ -24,6 +40,8 @@ class Table:
     clipped: Integers  # By site and arm, how many values were moved to an end of the range.
     trials: Integers | None = None  # By site and arm, for a table of counts.
     reading: Reading | None = None  # For a table from a file.
+    strata: tuple[Strata, ...] = ()  # By site, for a log or counts.
+    skipped_sites: tuple[str, ...] = ()  # Those of the file that lack an arm, and were left out.
 
     @property
     def sizes(self) -> Integers:
@@ -45,13 +63,17 @@ class Table:
 
     @cached_property
     def means(self) -> Floats:
+        """By site and arm. Where there are strata, arms are compared within them."""
+        if any(len(site.names) > 1 for site in self.strata):
+            return np.array([site.means for site in self.strata])
         return self._average(self.values)
 
     @cached_property
     def variances(self) -> Floats:
         """By site and arm, the variance of one reward that is drawn from a log or from counts."""
-        squares = self._average(self.values**2) if self.trials is None else self.means
-        variances: Floats = np.maximum(squares - self.means**2, 0)
+        means = self._average(self.values)
+        squares = self._average(self.values**2) if self.trials is None else means
+        variances: Floats = np.maximum(squares - means**2, 0)
         return variances
 
     def _average(self, values: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Reads ``--weights``: how much each site counts in the mean that decides which arm is best."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +63,10 @@ def read_site_weights(
             raise InputError(
                 f"--weights {name}: it is not equal or traffic, and no such file exists"
             )
-        weights = read_weights(Path(name), sites, TableOptions.of(scenario))
+        options = TableOptions.of(scenario)
+        if table is not None:
+            options = replace(options, ignore=options.ignore + table.skipped_sites)
+        weights = read_weights(Path(name), sites, options)
         return Weights(Path(name).name, weights / weights.max())
     if scenario.live:
         return Weights(name)

@@ -1,4 +1,4 @@
-"""One table in every format, the limits on size, and the fast path for plain text."""
+"""One table in every format, the limits on size, and large tables of text."""
 
 import bz2
 import csv
@@ -9,6 +9,7 @@ import lzma
 import sys
 import zipfile
 
+import numpy as np
 import openpyxl
 import pandas
 import pytest
@@ -16,8 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meshbandit._base import InputError, Scale, limits
-from meshbandit._files import delimited
-from meshbandit._tables import TableOptions, numbers, read_means, read_rewards
+from meshbandit._files import Column, delimited
+from meshbandit._tables import TableOptions, read_means, read_rewards
 
 UNIT = Scale()
 LONG = "site,arm,reward\nn,a,0.5\nn,b,0.7\ns,a,0.4\ns,b,0.8\n"
@@ -183,8 +184,8 @@ NUMBERS = [
     "007",
     "",
     '"1,2,3"',
-    "1]",
     "1,1",
+    "+.5",
 ]
 
 
@@ -193,17 +194,16 @@ NUMBERS = [
     st.sampled_from(["\n", "\r\n", "\r", "\n,,\n"]),
     st.integers(1, 30),
 )
-def test_the_fast_paths_change_no_result(tmp_path_factory, rows, end, chunk):
+def test_arrow_and_the_csv_module_read_alike(tmp_path_factory, rows, end, chunk):
     path = tmp_path_factory.getbasetemp() / "fast.csv"
     lines = ["site,arm,reward", "n,a,1", *(f"{name},a,{number}" for name, number in rows), ""]
     path.write_bytes(end.join(lines).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "HEAD_ROWS", 2)
-        patch.setattr(delimited, "BLOCK_ROWS", 0)
         patch.setattr(delimited, "_CHUNK_CHARACTERS", chunk)
         fast = outcome(path)
-        patch.setattr(delimited, "split_plain", lambda *_: None)
-        patch.setattr(numbers.NumberReader, "_read_plain", lambda *_: None)
+        patch.setattr(delimited, "parse_even", lambda *_: None)
+        patch.setattr(Column, "floats", lambda column: np.full(len(column), np.nan))
         assert fast == outcome(path)
 
 

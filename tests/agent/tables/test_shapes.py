@@ -1,6 +1,7 @@
 """Tables in the shapes that people bring: each is read rightly, or the doubt is said."""
 
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -63,7 +64,7 @@ def test_what_is_no_site_or_arm_is_pointed_out_and_can_be_ignored(
     file, content, scale, place, ignore, right
 ):
     message = said(read_means, file(content), scale)
-    assert place in message and all(f"--ignore {name!r}" in message for name in ignore)
+    assert place in message and f"--ignore {shlex.quote(','.join(ignore))}" in message
     table = read_means(file(content), scale, TableOptions(ignore=ignore))
     assert (best(table, scale), table.reading.warnings) == (right, [])
     assert not set(ignore) & {*table.sites, *table.arms}
@@ -119,7 +120,7 @@ def test_wide_tables(file, read, content, options):
 
 def test_a_wide_table_with_repeated_sites_is_a_log(file):
     path = file("rewards-wide.csv")
-    assert "--ignore 'rep'" in said(read_rewards, path)
+    assert "--ignore rep" in said(read_rewards, path)
     assert "use --rewards" in said(read_means, path, ignore=("rep",))
     table = read_rewards(path, UNIT, TableOptions(ignore=("rep",)))
     assert best(table) == ("b", 0.75)
@@ -192,7 +193,7 @@ def test_counts_given_as_rewards_are_pointed_out(file, reward, scale):
     ("read", "columns"), [(read_counts, COUNTED), (read_counts, None), (read_rewards, COUNTED)]
 )
 def test_counts_are_added_up(file, read, columns):
-    table = read(file("rewards-counts.csv"), UNIT, TableOptions(columns=columns))
+    table = read(file("rewards-counts.csv"), UNIT, TableOptions(columns=columns, ignore=("day",)))
     assert table.means.mean(axis=0) == pytest.approx([0.1025, 0.2])
     assert table.sizes.tolist() == [[1000, 1000], [2000, 200]]
     assert (table.reading.left_out, table.reading.warnings) == (["day", "rate"], [])
@@ -266,7 +267,7 @@ def test_an_accent_is_the_same_however_it_is_encoded(file):
         assert table.reading.warnings == []
 
 
-def test_names_that_differ_in_case_get_a_warning(file):
+def test_names_that_differ_in_case_are_refused(file):
     message = said(read_means, file("site,a,A\nlima,0,1\nLIMA,1,0\n"))
     assert "'LIMA' (line 3) and 'lima'" in message and "'A' (line 1, column 3) and 'a'" in message
 

@@ -158,8 +158,8 @@ def test_a_broken_table_is_refused_with_its_cause(saved, read, text, cause):
 
 
 def test_names_stay_text(saved):
-    table = read_means(saved("site,0.1,1\n007,0,0\nNA,0,0\nNone,0,0\n7,0,0\nmean,1,1\n"), UNIT)
-    assert (table.sites, table.arms) == (("007", "NA", "None", "7", "mean"), ("0.1", "1"))
+    table = read_means(saved("site,0.1,1\n007,0,0\nNA,0,0\nNone,0,0\n7,0,0\nyes,1,1\n"), UNIT)
+    assert (table.sites, table.arms) == (("007", "NA", "None", "7", "yes"), ("0.1", "1"))
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,10 @@ RIGHT = {
     "--means means-mean-then-sd.csv --ignore Mean,SD": "4 sites, a at 0.615",
     "--means means-total-first.csv --ignore Total": "3 sites, red at 0.49",
     "--means means-count-column.csv --range 0:100 --ignore visitors": "3 sites, green at 13.167",
-    "--rewards rewards-counts.csv --columns site,arm,conversions,visitors": "2 sites, green at 0.2",
-    "--counts rewards-counts.csv": "2 sites, green at 0.2",
+    "--rewards rewards-counts.csv --columns site,arm,conversions,visitors": (
+        "2 sites, green at 0.19547"
+    ),
+    "--counts rewards-counts.csv --ignore day": "2 sites, green at 0.2",
     **{f"--rewards rewards{ending}": "2 sites, b at 0.75" for ending in ENDINGS},
     "--rewards rewards-wide.csv --ignore rep": "2 sites, b at 0.75",
     "--rewards rewards-thousands.csv --range 0:20000 --decimal .": "2 sites, a at 6687.5",
@@ -51,9 +53,9 @@ RIGHT = {
     "--topology ring.dot": "3 nodes, 3 edges",
 }
 SAID = {
-    "--means means-mean-then-sd.csv": "line 6.*--ignore 'Mean'",
-    "--means means-total-first.csv": "line 2.*--ignore 'Total'",
-    "--means means-count-column.csv --range 0:100": "column 2.*--ignore 'visitors'",
+    "--means means-mean-then-sd.csv": "line 6.*--ignore Mean,SD",
+    "--means means-total-first.csv": "line 2.*--ignore Total",
+    "--means means-count-column.csv --range 0:100": "column 2.*--ignore visitors",
     "--means means-no-site-column.csv --range 0:100": "line 1.*looks like data.*--columns",
     "--rewards rewards-counts.csv --columns site,arm,conversions": "line 1.*--counts",
     "--rewards rewards-na.csv": r"line \d.*--missing skip",

@@ -66,7 +66,10 @@ def site_part(
     shared = [
         [*_digits(mean), *_digits(variance), count]
         for mean, variance, count in zip(
-            (row_weights * sums).sum(axis=0), variances.sum(axis=0), visitors.sum(axis=0), strict=True
+            (row_weights * sums).sum(axis=0),
+            variances.sum(axis=0),
+            visitors.sum(axis=0),
+            strict=True,
         )
     ]
     # Only zeros are added to a site's own places, so a float can travel there as its bits.

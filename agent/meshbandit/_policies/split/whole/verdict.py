@@ -51,9 +51,7 @@ class Verdict:
     sizes_differ: bool  # Whether the arms' visitors differ by more than an even split explains.
 
 
-def judge(
-    total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0
-) -> Verdict:
+def judge(total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0) -> Verdict:
     """`total` is the sum of every site's part. Raises ValueError if it cannot be."""
     sums = read_total(total, sites, arms)
     leader = int(sums.means.argmax())
