@@ -1,10 +1,7 @@
-"""Graphs in XML and JSON. The standard library parses them, and the nodes are picked out here.
-
-networkx would merge repeated ids, invent the node behind a mistyped end, and refuse a file over
-attributes that do not matter here.
-"""
+"""Graphs in XML and JSON, which networkx reads."""
 
 import json
+import warnings
 from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
@@ -13,48 +10,47 @@ import msgspec
 
 from meshbandit._base import InputError, limits, listing
 from meshbandit._files import open_bytes, quoted
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph, label_of
+from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
 
 
 def read_graphml(file: GraphFile, graph: ParsedGraph) -> None:
-    root = _parse_xml(file)
-    elements = root.findall(".//{*}graph")
-    if root.tag.rpartition("}")[2] != "graphml" or len(elements) != 1:
+    import networkx
+
+    file.check_counts(node=rb"<node\s", edge=rb"<edge\s")
+    reader = networkx.GraphMLReader(force_multigraph=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About ports, and keys with no type.
+            graphs = list(reader(string=_xml(file, reader.NS_GRAPHML)))
+    except ElementTree.ParseError as error:
+        raise InputError(
+            f"{file.path}: is not well-formed XML, or needs --encoding: {error}"
+        ) from None
+    except (networkx.NetworkXError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{file.path}: is not GraphML that networkx reads: {_cause(error)}. "
+            "Its edges must join two nodes and be all directed or all undirected, and its data "
+            "must fit their keys; otherwise use an edge list"
+        ) from None
+    if len(graphs) != 1 or len(reader.xml.findall(".//{*}graph")) != 1:
         raise InputError(
             f"{file.path}: must be GraphML with exactly one <graph>, and no nested ones"
         )
-    element = elements[0]
-    if element.find("{*}hyperedge") is not None:
-        raise InputError(f"{file.path}: has a <hyperedge>; every edge must join two nodes")
-    label_keys = [
-        key.get("id")
-        for name in ("label", "name")
-        for key in root.findall("{*}key")
-        if key.get("attr.name", "").lower() == name and key.get("for", "all") in ("node", "all")
-    ]
-    for number, node in enumerate(element.findall("{*}node"), 1):
-        data = {item.get("key"): item.text for item in node.findall("{*}data")}
-        labels = [*map(data.get, label_keys), node.findtext(".//{*}NodeLabel")]  # The last: yEd's.
-        label = next(filter(None, labels), "")
-        graph.add_node(node.get("id", "").strip(), label, f"node {number}")
-    default = "true" if element.get("edgedefault") == "directed" else "false"
-    for number, edge in enumerate(element.findall("{*}edge"), 1):
-        source, target = edge.get("source", "").strip(), edge.get("target", "").strip()
-        one_way = edge.get("directed", default) in ("true", "1")
-        graph.add_edge(source, target, f"edge {number}", one_way=one_way)
+    declared = [node.get("id", "") for node in reader.xml.iterfind(".//{*}node")]
+    graph.add_networkx(graphs[0], declared)
 
 
-def _parse_xml(file: GraphFile) -> ElementTree.Element:
-    file.check_counts(node=rb"<node\s", edge=rb"<edge\s")
+def _cause(error: Exception) -> str:
+    return ascii(str(error))[1:-1][:200].rstrip(".")
+
+
+def _xml(file: GraphFile, namespace: str) -> str | bytes:
+    """networkx needs GraphML's namespace, which a file that was typed by hand may lack."""
+    root = f'<graphml xmlns="{namespace}">'
+    if file.encoding != "utf-8":
+        return file.text().replace("<graphml>", root)
     # XML names its own encoding, which the parser follows when it is given bytes.
-    text = None if file.encoding == "utf-8" else file.text()
     with open_bytes(file.path) as source:
-        try:
-            return ElementTree.fromstring(source.read() if text is None else text)
-        except (ElementTree.ParseError, LookupError, ValueError) as error:
-            raise InputError(
-                f"{file.path}: is not well-formed XML, or needs --encoding: {error}"
-            ) from None
+        return source.read().replace(b"<graphml>", root.encode())
 
 
 class _Skipped(msgspec.Struct, gc=False):
@@ -68,6 +64,8 @@ class _Outline(msgspec.Struct):
 
 
 def read_node_link(file: GraphFile, graph: ParsedGraph) -> None:
+    import networkx
+
     path, document = file.path, _parse_json(file)
     if isinstance(document, list):
         document = {"links": document}
@@ -81,25 +79,25 @@ def read_node_link(file: GraphFile, graph: ParsedGraph) -> None:
     if not isinstance(directed, bool):
         raise InputError(f'{path}: "directed" must be true or false')
     nodes = [node if isinstance(node, dict) else {"id": node} for node in document.get("nodes", [])]
-    for position, fields in enumerate(nodes):
-        # D3 leaves out ids, and its links then count the nodes from 0.
-        name = _json_name(fields.get("id", str(position)), f"{path}, nodes[{position}]")
-        graph.add_node(name, label_of(fields), f"nodes[{position}]")
-    without_id = next((fields for fields in nodes if "id" not in fields), None)
-    has_other_id = any(key.lower().endswith(("id", "key")) for key in without_id or ())
-    for position, edge in enumerate(document[keys[0]]):
-        place = f"{keys[0]}[{position}]"
-        if not isinstance(edge, dict) or not {"source", "target"} <= edge.keys():
-            raise InputError(f'{path}, {place}: an edge needs a "source" and a "target"')
-        source, target = (_json_name(edge[end], f"{path}, {place}") for end in ("source", "target"))
-        for end in (source, target):
-            if not nodes:
-                graph.mention(end, place)
-            elif without_id is not None and end not in graph:
-                raise InputError(f"{path}, {place}: {quoted(end)} is unknown: {_no_id(without_id)}")
-        graph.add_edge(source, target, place, one_way=directed)
-    if without_id and has_other_id:
-        graph.reading.warn(_no_id(without_id))
+    # D3 leaves out ids, and its links then count the nodes from 0.
+    if without_id := next((fields for fields in nodes if "id" not in fields), None):
+        has_other_id = any(key.lower().endswith(("id", "key")) for key in without_id)
+        if has_other_id:
+            graph.reading.warn(_no_id(without_id))
+    named = [
+        {**fields, "id": _json_name(fields.get("id", str(at)), f"{path}, nodes[{at}]")}
+        for at, fields in enumerate(nodes)
+    ]
+    edges = [_ends(edge, f"{path}, {keys[0]}[{at}]") for at, edge in enumerate(document[keys[0]])]
+    data = {"nodes": named, "edges": edges}
+    parsed = networkx.node_link_graph(data, directed, multigraph=True, edges="edges")
+    graph.add_networkx(parsed, [fields["id"] for fields in named] or list(parsed))
+
+
+def _ends(edge: object, place: str) -> dict[str, str]:
+    if not isinstance(edge, dict) or not {"source", "target"} <= edge.keys():
+        raise InputError(f'{place}: an edge needs a "source" and a "target"')
+    return {end: _json_name(edge[end], place) for end in ("source", "target")}
 
 
 def _no_id(node: dict[str, Any]) -> str:

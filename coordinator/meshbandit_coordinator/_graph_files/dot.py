@@ -11,6 +11,9 @@ from meshbandit._files import whole_text
 from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
 
 _BRACES = re.compile(r'"(?:[^"\\]|\\.)*"|([{}])', re.DOTALL)
+# A string, a comment or an edge's sign, which stays as it is, or else a bracket, a semicolon or a
+# negative number.
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|(?://|#)[^\n]*|/\*.*?\*/|-[->]|[\[\];]|-[\d.]+', re.DOTALL)
 _DEEPEST = 5  # pydot's time doubles with each level.
 _NAME = re.compile(r'"((?:[^"\\]|\\.)*)"|[^:]*', re.DOTALL)  # A port may follow it.
 
@@ -33,7 +36,7 @@ def _parse(file: GraphFile) -> Any:
         raise InputError(f"{file.path}: subgraphs are nested more than {_DEEPEST - 1} deep")
     try:
         # pydot's own entry point prints its errors, and drops whatever follows the first graph.
-        graphs = GraphParser.parser.parse_string(text, parse_all=True)
+        graphs = GraphParser.parser.parse_string(_as_pydot_wants(text), parse_all=True)
     except ParseBaseException as error:
         raise InputError(
             f"{file.path}, line {error.lineno}: is not valid DOT, at column {error.column}"
@@ -43,6 +46,26 @@ def _parse(file: GraphFile) -> Any:
     if len(graphs) != 1:
         raise InputError(f"{file.path}: holds {len(graphs):,} graphs, and must hold one")
     return graphs[0]
+
+
+def _as_pydot_wants(text: str) -> str:
+    """pydot lacks two parts of DOT: semicolons between attributes, and negative numbers as names.
+
+    >>> _as_pydot_wants('a -- -1 [label="x;y"; weight=2];')
+    'a -- "-1" [label="x;y", weight=2];'
+    """
+    in_brackets = False
+
+    def rewritten(match: re.Match[str]) -> str:
+        nonlocal in_brackets
+        token = match[0]
+        if token in ("[", "]"):
+            in_brackets = token == "["
+        if in_brackets:
+            return "," if token == ";" else token
+        return f'"{token}"' if token[0] == "-" and token not in ("--", "->") else token
+
+    return _TOKEN.sub(rewritten, text)
 
 
 def _add(

@@ -3,7 +3,7 @@
 import re
 
 from meshbandit._base import InputError
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph, label_of
+from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
 
 # A string or a comment, which stays as it is, or else a key with its value or opening bracket.
 _ITEM = re.compile(r'"[^"]*"|#.*|\b(?P<key>[A-Za-z]\w*)(?:\s*\[|\s+(?P<value>[^\s"\[\]#]+))')
@@ -29,12 +29,10 @@ def read_gml(file: GraphFile, graph: ParsedGraph) -> None:
             f"{file.path}: is not valid GML: expected graph [ node [ id … ] edge [ source … "
             "target … ] ]"
         ) from None
-    for number, (node, data) in enumerate(parsed.nodes(data=True), 1):
-        graph.add_node(str(node).strip(), label_of(data), f"node {number}")
     default = parsed.graph.get("one_way", 0)
-    for number, (source, target, data) in enumerate(parsed.edges(data=True), 1):
-        one_way = data.get("one_way", default) not in (0, "0", "false", "False")
-        graph.add_edge(str(source).strip(), str(target).strip(), f"edge {number}", one_way=one_way)
+    for *_, data in parsed.edges(data=True):
+        data["runs_both_ways"] = data.get("one_way", default) in (0, "0", "false", "False")
+    graph.add_networkx(parsed, parsed.nodes)
 
 
 def _as_networkx_wants(item: re.Match[str]) -> str:
@@ -47,7 +45,7 @@ def _as_networkx_wants(item: re.Match[str]) -> str:
     """
     key, value = item["key"], item["value"]
     if value is None:
-        return item[0] + " directed 1 multigraph 1" * (key == "graph")
+        return f"{item[0]} directed 1 multigraph 1" if key == "graph" else item[0]
     gap = item[0][len(key) : -len(value)]  # Line breaks stay, for the line numbers in messages.
     key = "one_way" if key == "directed" else key
     return key + gap + (value if _PLAIN_NUMBER.fullmatch(value) else f'"{value}"')

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from meshbandit._base import counted, listing
+from meshbandit._base import InputError, counted, listing
 from meshbandit._files import DelimitedText, Row, ending, open_text, quoted, text_lines
 from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
 
@@ -33,7 +33,8 @@ def open_lines(file: GraphFile, graph: ParsedGraph) -> Iterator[Lines]:
     """At its end, the comments are accounted for, and one that says `directed` takes effect."""
     lines = Lines()
     with open_text(file.path, file.encoding) as source:
-        text = DelimitedText(file.path, _uncommented(text_lines(source, file.path), lines))
+        uncommented = _uncommented(text_lines(source, file.path), lines)
+        text = DelimitedText(file.path, uncommented, file.delimiter)
         lines.delimiter = _delimiter(text)
         lines.rows = text.rows(lines.delimiter)
         graph.reading.format += f" in {text.format(lines.delimiter)}"
@@ -41,7 +42,9 @@ def open_lines(file: GraphFile, graph: ParsedGraph) -> Iterator[Lines]:
     if lines.directed:
         graph.direct_every_edge()
     if lines.first_comments:
-        shown = listing(lines.first_comments) + " and more" * (lines.comments > _SHOWN_COMMENTS)
+        shown = listing(lines.first_comments)
+        if lines.comments > _SHOWN_COMMENTS:
+            shown += " and more"
         graph.reading.skipped.append(f"{counted(lines.comments, 'comment')}: {shown}")
 
 
@@ -73,11 +76,13 @@ def _delimiter(text: DelimitedText) -> str:
     def filled(delimiter: str) -> int:
         return sum(len(cells) > 1 for _, cells in text.preview(delimiter))
 
+    if len(text.delimiters) == 1:  # The flag, or the file's first line, has named it.
+        return text.delimiters[0]
     delimiter = max(text.delimiters, key=filled)
     if 2 * filled(delimiter) <= sum(bool(line.strip(" \t\r\n,;")) for line in text.head):
         return " "
     ends = [cells[:2] for _, cells in text.preview(delimiter)]
-    if ending(text.path) == ".tsv" or len(text.delimiters) == 1:
+    if ending(text.path) == ".tsv":
         return delimiter
     if delimiter == "\t":
         # Tabs that only line up columns come doubled, or mixed with spaces. But where a name
@@ -86,7 +91,21 @@ def _delimiter(text: DelimitedText) -> str:
         has_spaces = any(" " in "".join(pair) for pair in ends if len(pair) == 2)
         return " " if ragged and not has_spaces else delimiter
     spaced = [cells[:2] for _, cells in text.preview(" ")]
-    return " " if _fits_better(spaced, ends, delimiter) else delimiter
+    if _fits_better(spaced, ends, delimiter):
+        return " "
+    # Nothing shows which it is if every name would hold the delimiter, and none is at both ends.
+    could_be_spaced = bool(spaced) and all(
+        len(pair) == 2 and all(delimiter in name and all(name.split(delimiter)) for name in pair)
+        for pair in spaced
+    )
+    recur = {pair[0] for pair in ends} & {pair[-1] for pair in ends}
+    if could_be_spaced and not recur and ending(text.path) != ".csv":
+        raise InputError(
+            f"{text.path}: the first edge may join {' and '.join(map(quoted, spaced[0]))}, or "
+            f"{' and '.join(map(quoted, ends[0]))}; give --delimiter space for the first reading, "
+            f"or --delimiter '{delimiter}' for the second"
+        )
+    return delimiter
 
 
 def _fits_better(spaced: list[list[str]], ends: list[list[str]], delimiter: str) -> bool:

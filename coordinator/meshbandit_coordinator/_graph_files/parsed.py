@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ class GraphFile:
     encoding: str = "utf-8"
     format: str | None = None
     columns: tuple[str, ...] | None = None  # Of an edge list's two ends, by name or number.
+    delimiter: str | None = None
     sites: Collection[str] = ()  # In canonical form. They help to tell a header from an edge.
 
     def text(self) -> str:
@@ -83,10 +84,26 @@ class ParsedGraph:
             self.ends.append(index)
         self.one_way.append(one_way)
 
+    def add_networkx(self, parsed: Any, declared: Iterable[Any]) -> None:
+        """Check what networkx has read, given the ids of the nodes that the file declares.
+
+        networkx itself merges nodes that share an id, and invents the node behind a mistyped end.
+        """
+        for number, node in enumerate(declared, 1):
+            label = _label_of(parsed.nodes.get(node, {}))
+            self.add_node(str(node).strip(), label, f"node {number}")
+        for source, target, data in parsed.edges(data=True):
+            ends = str(source).strip(), str(target).strip()
+            one_way = parsed.is_directed() and not data.get("runs_both_ways")
+            self.add_edge(
+                *ends, f"the edge {quoted(ends[0])} to {quoted(ends[1])}", one_way=one_way
+            )
+
     def direct_every_edge(self) -> None:
         self.one_way = bytearray([True]) * len(self.one_way)
 
 
-def label_of(attributes: Mapping[str, Any]) -> str:
-    label = attributes.get("label", attributes.get("name"))
+def _label_of(attributes: Mapping[str, Any]) -> str:
+    folded = {str(key).lower(): value for key, value in attributes.items()}
+    label = folded.get("label") or folded.get("name")
     return str(label) if isinstance(label, str | int | float) else ""

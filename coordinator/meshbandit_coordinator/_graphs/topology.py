@@ -31,6 +31,7 @@ def build_graph(
     encoding: str = "utf-8",
     format: str | None = None,
     columns: Sequence[str] | None = None,
+    delimiter: str | None = None,
 ) -> tuple[Graph, Reading | None]:
     """The connected graph that `spec` describes, in the order of `sites`, and how it was read.
 
@@ -41,7 +42,7 @@ def build_graph(
         if not lexists(spec):
             raise _unknown(spec)
         known = frozenset(map(canonical, sites or ()))
-        file = GraphFile(Path(spec), encoding, format, tuple(columns or ()), known)
+        file = GraphFile(Path(spec), encoding, format, tuple(columns or ()), delimiter, known)
         parsed = read_graph_file(file)
         with parsed.reading.explaining_refusals():
             return _from_file(parsed, sites), parsed.reading

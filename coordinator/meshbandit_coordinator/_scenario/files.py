@@ -47,4 +47,5 @@ def read_graph(scenario: Scenario, sites: Sequence[str] | None) -> tuple[Graph, 
         encoding=scenario.encoding,
         format=scenario.graph_format,
         columns=scenario.graph_columns,
+        delimiter=scenario.delimiter,
     )

@@ -102,11 +102,11 @@ def test_loops_and_parallel_edges_are_dropped_with_a_warning(saved):
     assert warnings == [f"{path}: dropped 2 parallel edges and 1 self-loop"]
 
 
-def test_an_undirected_edge_among_directed_ones_runs_both_ways(saved):
+def test_graphml_with_edges_of_both_kinds_is_refused_with_a_way_out(saved):
     edges = """<node id="c"/><edge source="a" target="b"/>
     <edge source="b" target="c" directed="true"/><edge source="c" target="a" directed="true"/>"""
-    graph, _ = load(saved("g.graphml", GRAPHML.format(edges)))
-    assert links(graph) == {("a", "b"), ("b", "a"), ("b", "c"), ("c", "a")}
+    with pytest.raises(InputError, match=r"all directed or all undirected.*use an edge list"):
+        load(saved("g.graphml", GRAPHML.format(edges)))
 
 
 def test_json_nodes_without_ids_are_counted_from_zero(saved):
