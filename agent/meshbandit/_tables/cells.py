@@ -145,12 +145,17 @@ class Cells:
         )
 
 
+def sites_without_strata(found: Scan, columns: Sequence[int], visitors: Floats | None) -> Flags:
+    """The sites where no stratum has every arm. Without `visitors`, each row is one."""
+    cells = Cells.of(found, columns)
+    return np.asarray(np.bincount(cells.sites, cells.add_up(visitors).all(axis=1)) == 0)
+
+
 def with_shared_strata(found: Scan, columns: Sequence[int], visitors: Floats | None) -> Scan:
     """Refuse a site where no stratum has every arm, unless --missing skip-sites leaves it out."""
     if not columns:
         return found
-    cells = Cells.of(found, columns)
-    lacks = np.bincount(cells.sites, cells.add_up(visitors).all(axis=1)) == 0
+    lacks = sites_without_strata(found, columns, visitors)
     if not lacks.any():
         return found
     titles = " and ".join(map(found.layout.title, columns))

@@ -12,6 +12,7 @@ from meshbandit._tables.cells import (
     Cells,
     note_incomplete_strata,
     note_names,
+    sites_without_strata,
     with_every_arm,
     with_shared_strata,
     without_missing,
@@ -46,6 +47,12 @@ def table_of_counts(found: Scan, scale: Scale) -> Table:
     columns = [found.column(name, "--strata") for name in options.strata] or telling
     found.note_use("strata", [column for column in columns if column not in order])
     found = with_every_arm(found, found.values[:, 1])
+    if (
+        order
+        and not options.strata
+        and sites_without_strata(found, order, found.values[:, 1]).any()
+    ):
+        columns = columns[1:]  # Each arm's totals were noted at times of its own.
     found = with_shared_strata(found, columns, found.values[:, 1])
     cells, successes, trials = _add_up(found, columns, are_steps=bool(order))
     note_incomplete_strata(found, cells, trials)

@@ -56,6 +56,8 @@ def refuse_doubtful_names(found: Scan, by_site: Floats | None, by_arm: Floats | 
     """
     doubts: dict[str, str] = {}
     for names, rows in ((found.sites, by_site), (found.arms, by_arm)):
+        if names is found.sites and found.layout.site is None:
+            continue
         for index in _summaries(names, rows):
             name = names.names[index]
             doubts[name] = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._base import listing
 from meshbandit._files import Labels, quoted
-from meshbandit._numerics import Integers
+from meshbandit._numerics import Floats, Integers
 from meshbandit._tables.grouping import (
     Groups,
     are_dates,
@@ -126,20 +126,23 @@ def _refuse_same_trials(found: Scan, column: int, series: Groups) -> None:
 
 
 def _is_a_plan(found: Scan, labels: Labels) -> bool:
-    """Whether a fixed number of visitors was taken in each period, with rates that are alike."""
+    """Whether a fixed number of visitors was taken for each value, with rates that are alike."""
     trials, sites = found.values[:, 1], grouped(found.site_of)
     is_even = (trials == trials[sites.first_rows][sites.of_rows]).all()
     if not is_even and (trials % _ROUND_NUMBER).any():
         return False
-    successes, trials = grouped(labels.of_rows).sums(found.values).T
     if are_dates(labels):
         return True
-    if have_digits(labels):
-        rates = successes / np.maximum(trials, 1)
-        if rates.max() <= 2 * rates.min():
-            return True
-    is_alike = not differ_beyond_chance(np.column_stack((successes, abs(trials - successes))))
-    return is_alike and (len(labels.texts) > 2 or have_digits(labels))
+    successes, totals = grouped(labels.of_rows).sums(found.values).T
+    rates = successes / np.maximum(totals, 1)
+    is_one_quota = sites.number > 1 and np.ptp(trials) == 0
+    if have_digits(labels) or is_one_quota:
+        return bool(rates.max() <= 2 * rates.min()) or _are_alike(successes, totals)
+    return len(labels.texts) > 2 and _are_alike(successes, totals)
+
+
+def _are_alike(successes: Floats, trials: Floats) -> bool:
+    return not differ_beyond_chance(np.column_stack((successes, abs(trials - successes))))
 
 
 def refuse_running_totals(found: Scan, telling: Sequence[int]) -> None:

@@ -81,11 +81,11 @@ def _without_notes(rows: Block, layout: Layout, reading: Reading) -> Block:
 
 
 def _is_note(rows: Block, layout: Layout, row: int) -> bool:
-    """Whether a row near the end has no reward, and no site or arm of the rows above it."""
+    """Whether a row near the end has no reward, and no site, arm or outcome of the rows above."""
     values = [rows.columns[column][row] for column in layout.values]
     if any(map(is_reward, values)):
         return False
-    for column in layout.keys:
+    for column in [*layout.keys, *layout.values]:
         name, labels = rows.columns[column][row], rows.columns[column].labels
         if name and labels.of_rows[row] in labels.of_rows[:row]:
             return False

@@ -86,6 +86,8 @@ def refuse_reversal(found: Scan) -> None:
             continue
         if not 0 < cells.codes.max() < _MOST_PERIODS or not _may_set_the_split(found, cells.labels):
             continue
+        if len(cells.labels.texts) * len(found.sites) * len(found.arms) > len(found.site_of):
+            continue  # Most cells would be empty.
         strata = Cells.of(found, [column])
         visitors, sums = strata.add_up(), strata.add_up(found.values[:, 0])
         if not any(differ_beyond_chance(visitors[own]) for own in strata.by_site()):
