@@ -32,6 +32,10 @@ _WORDS = [
 ]
 _GRID = networkx.relabel_nodes(networkx.grid_2d_graph(2, 2), str)
 _LONG_LOG = "site,arm,reward\n" + "n,a,0.5\nn,b,1\ns,a,0\ns,b,0.25\n" * 60  # Past the preview.
+_VISITS = "who,day,arm,reward\n" + "".join(
+    f"u{row % 30},{1 + row // 20},{'ab'[row % 2]},{'won' if row % 3 else 'lost'}\n"
+    for row in range(60)
+)
 _SCENARIO = """agents = 4
 topology = "regular:2"
 policy = ["split[delta=0.1,goal=decide]"]
@@ -51,15 +55,24 @@ _WAYS = [
     ("rewards", {"ignore": "rep", **_LENIENT}, "rewards-wide.csv"),
     ("rewards", {"decimal": ".", "range": "0:20000"}, "rewards-thousands.csv"),
     ("counts", {"weights": "traffic", "missing": "skip", **_COUNTS}, "rewards-counts.csv"),
-    ("means", {}, "means-mean-then-sd.csv"),
-    ("means", _LENIENT, "means-total-first.csv"),
-    ("means", {"range": "0:100"}, "means-count-column.csv"),
+    *(("counts", {}, name) for name in ("ramp-up-daily.csv", "late-conversions.csv")),
+    ("counts", {"cumulative": "day", "missing": "skip-sites"}, "running-totals.csv"),
+    ("counts", {"ignore": "Total", "missing": "skip"}, "subtotal-rows.csv"),
+    ("counts", {"where": "metric=purchase"}, "two-metrics.csv"),
+    ("counts", {"keep": "metric"}, "two-metrics.csv"),
+    ("rewards", {"unit": "who", "strata": "day", "success": "won", **_LENIENT}, ("u.csv", _VISITS)),
+    ("rewards", {}, ("visits.csv", _VISITS.replace("won", "1").replace("lost", "0"))),
+    ("rewards", {"range": "-25:60"}, "money-symbols.csv"),
+    *(("means", {}, name) for name in ("percent-cells.xlsx", "hidden-column.xlsx")),
+    ("means", {"keep": "Mean,SD"}, "means-mean-then-sd.csv"),
+    ("means", {"ignore": "Total", **_LENIENT}, "means-total-first.csv"),
+    ("means", {"range": "0:100", "ignore": "visitors"}, "means-count-column.csv"),
     ("means", {"range": "0:100"}, "means-no-site-column.csv"),
     ("means", {"encoding": "cp1252"}, ("means.csv", "A title\n;a;b\nn;0,5;25%\ns;1;0,1\n")),
     ("weights", {"means": DATA / "clicks.csv"}, ("weights.csv", None)),
     *(("topology", {}, path.name) for path in sorted(DATA.glob("inputs/edges-*"))),
     *(("topology", {}, name) for name in ("igraph-inf.gml", "links-only.json", "ring.dot")),
-    ("topology", {}, "nodes-node_id.json"),
+    *(("topology", {}, name) for name in ("nodes-node_id.json", "semicolons.dot")),
     ("topology", {}, ("grid.graphml", "\n".join(networkx.generate_graphml(_GRID)))),
     ("topology", {}, ("sub.dot", 'digraph { a [label="A"]; a -> {b c} [dir=both]; "c":n -> a }')),
     ("topology", {"graph_format": "adjacency"}, "edges-adjacency-list.txt"),

@@ -16,7 +16,7 @@ from meshbandit._numerics import Flags, Floats, Integers
 if TYPE_CHECKING:
     from arro3.core import Array
 
-_BATCH_ROWS = 2**16
+_BATCH_CELLS = 2**16
 
 
 class Labels(NamedTuple):
@@ -26,8 +26,13 @@ class Labels(NamedTuple):
     of_rows: Integers  # For each row, the position of its text.
 
     def first_rows(self) -> Integers:
-        first = np.full(len(self.texts), len(self.of_rows))
-        np.minimum.at(first, self.of_rows, np.arange(len(self.of_rows)))
+        rows = len(self.of_rows)
+        first = np.full(len(self.texts), rows)
+        for start in range(0, rows, _BATCH_CELLS):
+            some = self.of_rows[start : start + _BATCH_CELLS]
+            np.minimum.at(first, some, np.arange(start, start + len(some)))
+            if first.max() < rows:  # Sites and arms have mostly all come up in the first rows.
+                break
         return first
 
     def rows_with(self, names: Sequence[str]) -> Flags:
@@ -79,7 +84,7 @@ class Column:
         """A number for each cell, shared by those spelled alike. It is -1 for an empty one."""
         from arro3.core import dictionary_indices
 
-        return _filled(dictionary_indices(self._encoded), -1).astype(np.int64)
+        return _filled(dictionary_indices(self._encoded), -1)
 
     @cached_property
     def labels(self) -> Labels:
@@ -136,7 +141,7 @@ def parse_even(lines: str, delimiter: str, width: int) -> list[Column] | None:
             schema,
             has_header=False,
             delimiter=delimiter,
-            batch_size=max(_BATCH_ROWS // width, 1),
+            batch_size=max(_BATCH_CELLS // width, 1),
         ).read_all()
     except Exception:  # arro3 has no class of its own for errors.
         return None

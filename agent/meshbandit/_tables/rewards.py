@@ -61,7 +61,7 @@ def _in_unit_range(found: Scan, scale: Scale) -> Scan:
     values = found.values
     is_outside = (values < scale.low) | (values > scale.high)
     if not is_outside.any():
-        return replace(found, values=scale.to_unit(values))
+        return found if scale == Scale() else replace(found, values=scale.to_unit(values))
     found.reading.warn(f"moved {counted(int(is_outside.sum()), 'value')} into the range {scale}")
     clipped = scale.to_unit(np.clip(values, scale.low, scale.high))
     return replace(found, values=np.hstack((clipped, is_outside)))
@@ -72,11 +72,11 @@ def _table(long: Scan, as_read: Scan) -> Table:
     cells = Cells.of(long, [])
     sizes = cells.add_up()
     # numpy sorts 16-bit numbers by their digits, which is several times faster.
-    order = np.argsort(cells.cell_of.astype(np.min_scalar_type(sizes.size)), kind="stable")
+    short = cells.cell_of.astype(np.min_scalar_type(sizes.size))
+    values = long.values[:, 0][np.argsort(short, kind="stable")]
     clipped = np.zeros(sizes.shape, np.int64)
     if long.values.shape[1] > 1:
         clipped = cells.add_up(np.ceil(long.values[:, 1])).astype(np.int64)
     offsets = np.concatenate(([0], np.cumsum(sizes)))
     skipped = tuple(sorted(set(as_read.sites.names) - set(sites)))
-    values = long.values[:, 0][order]
     return Table(sites, arms, values, offsets, clipped, None, long.reading, (), skipped)

@@ -41,8 +41,8 @@ def read_edge_list(file: GraphFile, graph: ParsedGraph) -> None:
             if not source or not target:
                 raise InputError(
                     f"{path}, {place}: an edge needs two nodes, but the line holds "
-                    f"{quoted(' '.join(cells))}; a comment starts with #, and an adjacency list "
-                    "needs --graph-format adjacency"
+                    f"{quoted(' '.join(cells))}; a comment starts with #, an adjacency list "
+                    "needs --graph-format adjacency, and --delimiter names what splits the lines"
                 )
             graph.mention(source, place)
             graph.mention(target, place)

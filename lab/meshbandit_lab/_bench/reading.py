@@ -54,7 +54,7 @@ def measure(folder: Path) -> Iterator[Figure]:
         }
         seconds = interleaved(_REPEATS, cases)
         over = ratios(seconds["ours"], seconds["pandas"])
-        yield Figure(f"a million rows, {name}: CPU over pandas.read_csv", over, at_most=3)
+        yield Figure(f"a million rows, {name}: CPU over pandas.read_csv", over, at_most=1.3)
     yield Figure("CPU seconds to read the last of these", seconds["ours"])
     yield from _check(folder, path)
     yield from _refusals(folder)
