@@ -38,10 +38,32 @@ def refuse_overlaps(found: Scan, telling: Sequence[int], order: Sequence[int]) -
             series = _series(found, telling, column)
             _refuse_subtotals(found, column, found.labels(column), series)
             _refuse_same_trials(found, column, series)
-    if found.layout.site is not None:
-        series = grouped(found.arm_of, *(found.labels(column).of_rows for column in telling))
-        sites = Labels(found.sites.names, found.site_of)
-        _refuse_subtotals(found, found.layout.site, sites, series)
+    strata = [found.labels(column).of_rows for column in telling]
+    sites, arms = Labels(found.sites.names, found.site_of), Labels(found.arms.names, found.arm_of)
+    for key, own, other in ((found.layout.site, sites, arms), (found.layout.arm, arms, sites)):
+        if key is not None:
+            _refuse_subtotals(found, key, own, grouped(other.of_rows, *strata))
+    if not order and not _ignores_a_column(found):
+        _refuse_copies(found, _series(found, telling, None))
+
+
+def _ignores_a_column(found: Scan) -> bool:
+    """Then the user has said that rows which nothing else tells apart are to be added up."""
+    return any(matches(name, found.layout.header[1]) for name in found.options.ignore)
+
+
+def _refuse_copies(found: Scan, series: Groups) -> None:
+    """Refuse a table whose every row is there more than once, as when it was pasted twice."""
+    name = found.layout.name(found.layout.values[1])
+    if found.options.keeps(name) or found.values[:, 0].sum() < _FEWEST_SUCCESSES:
+        return
+    is_copy = found.values == found.values[series.first_rows][series.of_rows]
+    if is_copy.all() and series.sizes().min() > 1:
+        raise found.refusal(
+            "every row's counts are there more than once, so those visitors would count twice. "
+            f"Delete the copies, or give {found.options.adding('keep', [name])} if each row has "
+            "visitors of its own"
+        )
 
 
 def _series(found: Scan, telling: Sequence[int], column: int | None) -> Groups:
@@ -64,7 +86,7 @@ def _refuse_subtotals(found: Scan, column: int, labels: Labels, series: Groups) 
     taken = [*found.layout.header[1], *found.sites.names, *found.arms.names, *found.options.ignore]
     names = [
         f"{found.layout.name(column)}={value}"
-        if column != found.layout.site
+        if column not in found.layout.keys
         and (matches(value, taken) or value == BLANK or as_number(value) is not None)
         else value
         for value in values
@@ -159,9 +181,7 @@ def refuse_running_totals(found: Scan, telling: Sequence[int]) -> None:
 
     # What is left are rows that only a column of their own tells apart, or none.
     series, rows = _series(found, telling, None), np.arange(len(found.site_of))
-    if series.number == len(rows) or any(
-        matches(name, layout.header[1]) for name in options.ignore
-    ):
+    if series.number == len(rows) or _ignores_a_column(found):
         return
     for order in (rows, -rows):
         if _accumulates(found, series, order, are_times=False):

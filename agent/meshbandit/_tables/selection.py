@@ -116,7 +116,8 @@ def _ignored(
     for name in options.ignore:
         hits = {column: _rows_with(rows, column, name) for column in layout.keys}
         hits = {column: hit for column, hit in hits.items() if hit.any()}
-        if layout.site in hits and not is_part and (len(hits) > 1 or matches(name, header)):
+        is_site = layout.site in hits and not is_part and name != BLANK
+        if is_site and (len(hits) > 1 or matches(name, header)):
             reading.warn(f"--ignore {name!r} leaves out a site, as well as a column or an arm")
         if not hits and not matches(name, header):
             title, _, value = name.partition("=")

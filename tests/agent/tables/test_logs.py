@@ -147,6 +147,17 @@ def test_weekly_totals_among_days_are_refused(file):
     assert read_counts(path, UNIT, options("--ignore W1,W2")).sizes.sum() == days[..., 0].sum()
 
 
+def test_an_arm_that_is_the_sum_of_the_others_is_refused(file):
+    path = file("variant,visitors,conversions\na,1000,50\nb,1100,70\nΣ,2100,120\n")
+    assert read_counts(path, UNIT, options(advice(read_counts, path)[0])).arms == ("a", "b")
+
+
+def test_a_table_that_was_pasted_twice_is_refused(file):
+    path = file("variant,visitors,conversions\n" + "a,1003,50\nb,998,60\n" * 2)
+    (keep,) = advice(read_counts, path)
+    assert read_counts(path, UNIT, options(keep)).sizes.tolist() == [[2_006, 1_996]]
+
+
 def test_a_region_among_its_sites_is_refused(file):
     sites = {"US": (900, 80), "FR": (300, 20), "DE": (400, 50), "EU": (700, 70), "JP": (90, 9)}
     rows = [(site, arm, *numbers) for site, numbers in sites.items() for arm in "ab"]
