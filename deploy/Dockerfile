@@ -25,7 +25,9 @@ RUN python -m pip install --quiet --no-cache-dir --no-compile --only-binary :all
     && groupadd --gid 10001 meshbandit \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /tmp meshbandit \
     && install --directory --owner 10001 --group 10001 --mode 2770 /secret /state /work
-ENV HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
+ENV HOME=/tmp XDG_STATE_HOME=/state OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
+# So that default state folders and the operator's token can be written under a read-only root.
+VOLUME /state
 WORKDIR /work
 
 # One site's agent, and nothing else.

@@ -1,10 +1,10 @@
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from released import unpack
 from support import Process
 
 # A shell ignores SIGINT in a background job, and the commands under test would inherit that.
@@ -23,10 +23,20 @@ def shared_data():
     return Path(folder).resolve()
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """Variables that run the last release: `start("agent", ..., **released)`, or `cli` likewise."""
-    return unpack(tmp_path_factory.mktemp("released"))
+def pytest_configure(config):
+    """Keep whatever runs outside a test away from the user's own state folder, too."""
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["XDG_STATE_HOME"] = folder.name
+
+
+@pytest.fixture(autouse=True)
+def state_home(tmp_path_factory):
+    """Each test has its own, for default state folders and the operator's token."""
+    folder = tmp_path_factory.mktemp("state-home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder))
+        yield folder / "meshbandit"
 
 
 @pytest.fixture

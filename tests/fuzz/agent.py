@@ -1,4 +1,4 @@
-"""Messages to an agent, from neighbours and from the coordinator, in both protocol versions.
+"""Messages to an agent, from neighbours and from the coordinator.
 
 The core may end the agent with an error that is meant for a person, as when it is told that it
 has been refused. It may raise nothing else, and must start again on what it has stored.

@@ -1,14 +1,11 @@
-"""Agents' statuses and operators' commands at the coordinator, in both protocol versions.
+"""Agents' statuses and operators' commands at the coordinator.
 
 The core must raise nothing, write its results, and start again on what it has stored.
 """
 
 import json
 
-import msgspec
-
 from fuzz.scenes import chosen, moments, mutate, numbered, start_coordinator
-from meshbandit._protocol import VERSION, unpack_request
 from meshbandit_coordinator._commands import Incoming
 from meshbandit_coordinator._membership import Outcome
 
@@ -16,10 +13,8 @@ __all__ = ["mutate", "run", "seeds"]
 
 
 def seeds():
-    """A status is sent in the oldest version that can say it, so the newest is added."""
-    found = [each.arrival.data for each in moments(at_coordinator=True)]
-    newest = [msgspec.msgpack.encode((VERSION, unpack_request(data))) for data in found]
-    return [numbered(*each) for messages in (found, newest) for each in enumerate(messages)]
+    found = moments(at_coordinator=True)
+    return [numbered(number, each.arrival.data) for number, each in enumerate(found)]
 
 
 def run(data):

@@ -7,7 +7,6 @@ that arrives in place of the real one.
 from dataclasses import dataclass
 from functools import cache
 from random import Random
-from unittest.mock import patch
 
 import msgpack
 from faults import world
@@ -45,21 +44,16 @@ _SECOND = {
     "range": "0:1",
     "min_duration": "1s",
 }
-# By name: the settings, and the newest version of the protocol that the agents speak.
 _SCENES = {
-    "drrb": ({**_TABLE, "policy": "drrb"}, VERSION),
-    "tally": ({**_TABLE, "policy": "tally", "replay": "once"}, VERSION),
-    "split": ({**_TABLE, "policy": "split", "weights": "traffic"}, VERSION),
-    "gossip": ({**_TABLE, "policy": "gossip-ucb", "horizon": 6}, VERSION),
-    "dpe2": ({**_TABLE, "policy": "dpe2", "horizon": 12}, VERSION),
-    "tally of version 1": ({**_TABLE, "policy": "tally", "horizon": 30}, 1),
-    "live tally of version 1": ({**_LIVE, **_ARMS, "policy": "tally"}, 1),
-    "live split": (_SPLIT, VERSION),
-    "private tally": (
-        {**_TABLE, "policy": "tally", **_PRIVATE},
-        VERSION,
-    ),
-    "private live split": ({**_SPLIT, **_PRIVATE}, VERSION),
+    "drrb": {**_TABLE, "policy": "drrb"},
+    "tally": {**_TABLE, "policy": "tally", "replay": "once"},
+    "split": {**_TABLE, "policy": "split", "weights": "traffic"},
+    "gossip": {**_TABLE, "policy": "gossip-ucb", "horizon": 6},
+    "dpe2": {**_TABLE, "policy": "dpe2", "horizon": 12},
+    "live tally": {**_LIVE, **_ARMS, "policy": "tally"},
+    "live split": _SPLIT,
+    "private tally": {**_TABLE, "policy": "tally", **_PRIVATE},
+    "private live split": {**_SPLIT, **_PRIVATE},
 }
 _COMMANDS = (
     StartExperiment("second", _SECOND),
@@ -125,7 +119,7 @@ def _shape(value):
 @cache
 def record(name):
     """By process, all that arrived in one scene."""
-    settings, version = _SCENES[name]
+    settings = _SCENES[name]
     mesh = world.World(problem_of(**settings), Random(0), Unwatched())
     arrivals = {process: _listen_in(process) for process in mesh.processes}
     if is_live := settings.get("live"):
@@ -134,8 +128,7 @@ def record(name):
             mesh.after(1, run_application, mesh, site, lambda site, arm: float(arm == "a"), 0.3)
         for number, command in enumerate(_COMMANDS if name == "live split" else _COMMANDS[-2:]):
             mesh.after(5 + number, mesh.operator.order, command)
-    with patch.object(world, "VERSION", version):
-        mesh.run(30 if is_live else 6, lambda: _has_ended(mesh))
+    mesh.run(30 if is_live else 6, lambda: _has_ended(mesh))
     return arrivals
 
 

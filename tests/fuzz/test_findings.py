@@ -39,8 +39,8 @@ def outcomes(path, value):
 @pytest.mark.parametrize(
     ("path", "value"),
     [
-        ("1.place.reporters.0", 7),
-        ("1.place.sends_to.0", 4_096),
+        ("1.assignments.0.reporters.0", 7),
+        ("1.assignments.0.sends_to.0", 4_096),
         ("1.assignments.0.verdict_from", 7),
         ("1.mesh.sites", lambda names: [f"not {name}" for name in names]),
         ("1.assignments.0.lambda2", 1.0),

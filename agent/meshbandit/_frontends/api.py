@@ -20,7 +20,7 @@ async def join(url: str, **options: Any) -> AsyncIterator[LiveAgent]:
     """Serve one site of the live run whose coordinator is at ``url``.
 
     It returns once the coordinator has admitted the site, without waiting for the other sites, and
-    at once when ``state`` holds the run. After ``meshbandit stop`` it goes on serving the leader.
+    needs no coordinator to resume a run. After ``meshbandit stop`` it goes on serving the leader.
 
     The options are ``token``, and the flags of ``meshbandit agent`` that concern live choices, with
     underscores: ``site``, ``state``, ``reward_window`` and so on.

@@ -6,11 +6,11 @@ import msgspec
 
 from meshbandit._base import PeerError
 from meshbandit._protocol.commands import Answer, AnyCommand
-from meshbandit._protocol.control import Directive, Status
+from meshbandit._protocol.control import CurrentRun, Directive, Status, WhichRun
 from meshbandit._protocol.wire import MALFORMED, VERSION, check_version
 
-Request = Status | AnyCommand
-Reply = Directive | Answer
+Request = Status | WhichRun | AnyCommand
+Reply = Directive | CurrentRun | Answer
 
 _FRAME = msgspec.msgpack.Decoder(
     tuple[Annotated[int, msgspec.Meta(ge=VERSION, le=VERSION)], msgspec.Raw]

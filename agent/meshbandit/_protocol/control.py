@@ -1,8 +1,8 @@
 """What agents and the coordinator say to each other. Each exchange can be repeated safely."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from meshbandit._protocol.config import Assignment, Contact, MeshConfig
 from meshbandit._protocol.reports import Report
@@ -18,7 +18,7 @@ Membership = Literal["member", "evicted", "leaving", "removed"]
 
 
 class Status(Struct, tag="Status"):
-    """All that an agent ever tells the coordinator."""
+    """All that an agent tells the coordinator."""
 
     identity: Key  # Derived from its secret key, so that not even a neighbour knows it.
     contact: Contact
@@ -35,6 +35,17 @@ class Status(Struct, tag="Status"):
     failures: dict[Count, Text] = {}  # Why an experiment cannot go on at this site.
     lost_writes: Count = 0  # How many writes its journal has ever lost.
     leaving: Text | None = None  # Why it will not be back.
+
+
+class WhichRun(Struct, tag="WhichRun"):
+    """Asked by an agent that has yet to choose its state folder."""
+
+
+class CurrentRun(Struct, tag="CurrentRun"):
+    """The answer to ``WhichRun``. An agent that holds another run is sent it too."""
+
+    run: Annotated[str, Meta(pattern=r"\A[0-9a-z]{1,64}\Z")]  # It goes into the name of a folder.
+    is_live: bool
 
 
 class Waiting(Struct, tag="Waiting"):

@@ -4,7 +4,8 @@ import asyncio
 import secrets
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import partial
 from operator import attrgetter
 
 from meshbandit._base import MeshbanditError, RunError, blame
@@ -19,9 +20,20 @@ from meshbandit._core import (
     read_record,
 )
 from meshbandit._learning import Learner
-from meshbandit._protocol import VERSION, Contact, Directive, Released, Reply
+from meshbandit._protocol import (
+    VERSION,
+    Contact,
+    CurrentRun,
+    Directive,
+    MeshConfig,
+    Released,
+    Reply,
+    Waiting,
+)
+from meshbandit._runtime.asking import QUIET_COORDINATOR_SECONDS, no_coordinator
 from meshbandit._runtime.auditor import Auditor
 from meshbandit._runtime.decision_log import DecisionLog
+from meshbandit._runtime.durability import SYNC_SECONDS, SyncedCall, syncing_of
 from meshbandit._runtime.listening import listen
 from meshbandit._runtime.options import AgentOptions
 from meshbandit._runtime.pace import Pace
@@ -29,13 +41,14 @@ from meshbandit._runtime.plugins import find_policy
 from meshbandit._runtime.trace import TraceFile
 from meshbandit._runtime.watch import LinkWatch
 from meshbandit._state import Changes, Notice, Stored, carry_out
-from meshbandit._storage import Journal
+from meshbandit._storage import GroupSync, Journal, Syncing
 from meshbandit._system import Throttle
 from meshbandit._system import now as clock
 from meshbandit._transport import (
     DEFAULT_PORT,
     KeyPair,
     PeerSockets,
+    Pin,
     Uplink,
     new_context,
     parse,
@@ -43,7 +56,6 @@ from meshbandit._transport import (
 
 _site_of = attrgetter("site")
 _GOODBYE_MS = 500
-_QUIET_COORDINATOR_SECONDS = 10.0
 
 
 class Agent:
@@ -51,9 +63,15 @@ class Agent:
 
     core: SiteCore
 
-    def __init__(self, options: AgentOptions) -> None:
-        self.options = options
+    def __init__(
+        self, options: AgentOptions, pin: Pin | None = None, *, only_run: str | None = None
+    ) -> None:
+        """With ``only_run``, it ends as superseded when the coordinator has an ``other_run``."""
+        self.options, self._pin, self._only_run = options, pin or Pin(), only_run
+        self.other_run: str | None = None
         self.lock = threading.RLock()  # Live choices may come from any thread.
+        self.call: AbstractContextManager[object] = self.lock  # Around each choice and reward.
+        self.on_forgotten: Callable[[], None] = lambda: None  # When its run's state is cleared.
         self.admitted = asyncio.Event()
         self.on_progress: Callable[[], None] | None = None  # When a learner may have moved.
         self._hub = parse(options.join, "--join", DEFAULT_PORT)
@@ -65,7 +83,8 @@ class Agent:
         self._resources = ExitStack()
         self._journal: Journal | None = None
         self._decision_log: DecisionLog | None = None
-        self._is_durable = bool(options.durable)
+        self._is_sidecar, self._sync_at = False, 0.0
+        self._mesh: MeshConfig | None = None  # The one for which syncing was last set.
         self._is_running = self._is_scheduled = False
         self._uncommitted: set[int] | None = None  # The experiments of an open batch.
         self._farewell_ms = 0  # How long the last packets to neighbours may take to leave.
@@ -77,19 +96,23 @@ class Agent:
         except BaseException as error:
             self._resources.close()
             if isinstance(error, TimeoutError):
-                raise self._no_coordinator() from None
+                raise no_coordinator(self.options) from None
             raise
         return self
 
     async def _open(self) -> None:
         options, resources, stored = self.options, self._resources, None
         if options.decision_log is not None:
-            self._decision_log = DecisionLog(options.decision_log, durable=self._is_durable)
+            self._decision_log = DecisionLog(options.decision_log)
         if options.state:
-            self._journal = Journal(options.state, "agent", durable=self._is_durable)
+            self._journal = Journal(options.state, "agent")
             resources.callback(self._journal.close)
             stored = self._journal.stored
         earlier = read_record(stored or Stored(), options.site, options.feed, options.state)
+        if options.state:
+            if earlier is not None and earlier.mesh is not None:
+                self._pin.read(options.state)
+            self._pin.keep_in(options.state)
         keys = KeyPair.of(earlier.secret if earlier else secrets.token_bytes(32))
         context = new_context()
         resources.callback(context.term)
@@ -118,13 +141,25 @@ class Agent:
             requires_privacy=options.private,
             find_policy=find_policy,
         )
-        self._auditor = Auditor(self.core, self._decision_log, self.store, self._throttle)
+        self._set_syncing()
+        self._auditor = Auditor(
+            self.core,
+            self._decision_log,
+            self._throttle,
+            store=self.store,
+            sync=self._sync,
+            guarded=self._guarded,
+        )
+        resources.callback(self._auditor.close)
         self._pace = Pace(self.core, clock())
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         route = b"a" + identity
-        self._uplink = Uplink(context, self._hub, options.credentials, route, self._on_uplink)
+        self._uplink = Uplink(
+            context, self._hub, options.credentials, route, self._on_uplink, self._pin
+        )
         resources.callback(self._uplink.close, _GOODBYE_MS)
+        self._syncs = resources.enter_context(closing(GroupSync(self._journal, self.fail)))
         self._is_running = True
         self._timer = self._loop.call_soon(self._tick)
         resources.callback(lambda: self._timer.cancel())
@@ -157,12 +192,49 @@ class Agent:
         try:
             carry_out(effects, self)
         except RunError as error:
-            self.failure = error
-            self._loop.call_soon_threadsafe(self.fail, error)
+            self._fail_from_any_thread(error)
             raise
         if effects.has_more and not self._is_scheduled and self._is_running:
             self._is_scheduled = True
             self._loop.call_soon_threadsafe(self._read)
+
+    def serve_as_sidecar(self) -> None:
+        """Calls will not wait for the disk. Await ``synced`` before answering for them."""
+        self._is_sidecar = True
+        self._set_syncing()
+
+    async def synced(self) -> None:
+        """Return when all that has been committed may be acknowledged, or raise."""
+        await self._syncs.wait()
+
+    def _set_syncing(self) -> None:
+        experiments = self.core.experiments
+        mesh = self._mesh = None if experiments is None else experiments.mesh
+        syncing = syncing_of(self.options, mesh, is_sidecar=self._is_sidecar)
+        if self._decision_log is not None:
+            self._decision_log.durable = syncing is not Syncing.NEVER
+        if self._journal is not None:
+            self._journal.syncing = syncing
+        elif mesh is not None and mesh.durable and self.core.released is None:
+            self._throttle.warn("durable", "the run is durable, but this agent has no --state")
+        if syncing is not Syncing.BEFORE_ANSWERS or self._is_sidecar:
+            self.call = self.lock
+        elif self.call is self.lock:
+            self.call = SyncedCall(self.lock, self._sync)
+
+    def _sync(self) -> None:
+        """Wait for the disk on this thread, which may be any."""
+        try:
+            if (journal := self._journal) is not None:
+                journal.sync()
+        except RunError as error:
+            self._fail_from_any_thread(error)
+            raise
+
+    def _fail_from_any_thread(self, error: RunError) -> None:
+        if self.failure is None:
+            self.failure = error
+            self._loop.call_soon_threadsafe(self.fail, error)
 
     @contextmanager
     def committing_together(self) -> Iterator[None]:
@@ -188,6 +260,11 @@ class Agent:
             self._journal.save(changes)
 
     def send(self, destination: int, data: bytes) -> None:
+        if self._syncs.is_behind and self._may_block:
+            self._sync()  # It may wait on its socket next, where it would not hear of a sync.
+        self._syncs.then(partial(self._send_now, destination, data))
+
+    def _send_now(self, destination: int, data: bytes) -> None:
         if destination == COORDINATOR:
             self._uplink.send(data, clock())
         else:
@@ -200,8 +277,8 @@ class Agent:
         """The one path that every event takes. True if the core has work left over."""
         now = clock() if now is None else now
         effects = self.core.handle(event, now)
-        if not self._is_durable and self.core.experiments and self.core.experiments.mesh.durable:
-            self._become_durable()
+        if self.core.experiments is not None and self.core.experiments.mesh is not self._mesh:
+            self._set_syncing()
         if effects.contacts is not None:
             self._sockets.update(effects.contacts, now)
             self._loop.call_soon(self._read)  # What came before the neighbours were known.
@@ -221,18 +298,10 @@ class Agent:
         if self._journal is not None:
             self._journal.clear()
             self._journal = None
+            self._pin.erase()
+            self.on_forgotten()
 
-    def _become_durable(self) -> None:
-        """The coordinator's scenario asks for it, though this agent's own flags did not."""
-        self._is_durable = True
-        if self._decision_log is not None:
-            self._decision_log.durable = True
-        if self._journal is not None:
-            self._journal.make_durable()
-        else:
-            self._throttle.warn("durable", "the run is durable, but this agent has no --state")
-
-    def _guarded(self, work: Callable[[], bool]) -> None:
+    def _guarded(self, work: Callable[[], bool | None]) -> None:
         """Do some work on the core, which says if more is left. An error ends the agent."""
         with self.lock:
             if not self._is_running or self.failure is not None:
@@ -283,13 +352,23 @@ class Agent:
     def _on_uplink(self, event: Reply | MeshbanditError | None) -> None:
         if event is None:
             self._guarded(lambda: self._step(events.Reconnected()))
+        elif isinstance(event, CurrentRun):
+            self._hear_of_run(event.run)
         elif isinstance(event, Directive):
+            if isinstance(event, Waiting):
+                self._hear_of_run(event.mesh.run)
             self._guarded(lambda: self._step(events.Directed(event)))
         elif isinstance(event, MeshbanditError) and self.core.record.mesh is None:
             self.fail(event)
         elif isinstance(event, MeshbanditError):
             # Learning needs no coordinator, and the right one may yet come back.
             self._throttle.warn("coordinator", str(event))
+
+    def _hear_of_run(self, run: str) -> None:
+        """An agent that is bound to another run leaves its state as it is, and takes no more."""
+        if self._only_run not in (None, run) and not self.ended.done():
+            self.other_run, self._is_running = run, False
+            self.ended.set_result(Released(run, "complete", None, superseded=True))
 
     def _tick(self) -> None:
         self._timer = self._loop.call_later(self._pace.next_tick_seconds(clock()), self._tick)
@@ -299,17 +378,14 @@ class Agent:
         core, now = self.core, clock()
         has_more = self._step(events.Ticked())
         self._auditor.tick(now)
+        if now >= self._sync_at:
+            self._sync_at = now + SYNC_SECONDS
+            self._syncs.start()
         unanswered_seconds = now - core.reporter.answered_at
         if core.record.mesh is None and 0 < self.options.join_timeout < unanswered_seconds:
-            raise self._no_coordinator()
-        if unanswered_seconds > _QUIET_COORDINATOR_SECONDS and core.needs_coordinator:
+            raise no_coordinator(self.options)
+        if unanswered_seconds > QUIET_COORDINATOR_SECONDS and core.needs_coordinator:
             self._throttle.warn("coordinator", f"waiting for the coordinator at {self._hub}")
         if address := self._watch.tick(now):
             has_more |= self._step(events.Moved(address))
         return has_more
-
-    def _no_coordinator(self) -> RunError:
-        return RunError(
-            f"no answer from a coordinator at {self._hub} in {self.options.join_timeout:g} s;"
-            " check the address, or raise --join-timeout"
-        )

@@ -2,14 +2,15 @@
 
 Each line is written exactly once, whenever the process is killed. The journal holds a line until
 it has been written, and knows the newest file and its size. Whatever lies past that size was
-written just before a crash, and is not written again.
+written just before a crash, and is not written again. The same holds for a power cut if the log is
+``durable``: a line is written once the journal has synced it, and let go once the file is synced.
 """
 
 import os
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -18,6 +19,7 @@ import msgspec
 from meshbandit._base import InputError, limits
 from meshbandit._protocol import ExperimentConfig
 from meshbandit._rewards import ChoiceTracker, Line, Outcome, PeriodEnded, PeriodRecord
+from meshbandit._system import Work, make_folder, sync_file, sync_path
 
 _JSON = msgspec.json.Encoder()
 _ID = re.compile(rb'^{"id":"(.*?)"', re.MULTILINE)
@@ -51,32 +53,46 @@ class Author(NamedTuple):
 class DecisionLog:
     """A folder of logs. Names in it hold no user's text, and several sites may share it."""
 
-    def __init__(self, folder: Path, *, durable: bool = False) -> None:
-        self.folder, self.durable = folder, durable
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.durable = folder, False
         try:
-            (folder / "periods").mkdir(parents=True, exist_ok=True)
+            make_folder(folder / "periods")
         except OSError as error:
             raise InputError(f"--decision-log {folder}: {error.strerror}") from error
 
     def write(self, tracker: ChoiceTracker, author: Author, store: Callable[[], None]) -> None:
-        """Write the oldest part of the tracker's outbox. After an OSError it is still there."""
-        store()  # Nothing may be in the log that a crash could undo.
+        """Take all the ``steps`` on this thread. ``store`` must also sync."""
+        for work in self.steps(tracker, author, store):
+            work()
+
+    def steps(
+        self, tracker: ChoiceTracker, author: Author, store: Callable[[], None]
+    ) -> Iterator[Work]:
+        """Write the oldest part of the tracker's outbox. After an OSError it is still there.
+
+        It gives the work on files, which needs no lock. Sync the journal before that work, so that
+        nothing is in the log that a power cut could undo. Stopping midway is as safe as a crash.
+        """
+        store()
         items, position = tracker.outbox.peek(), tracker.outbox.state
-        for item in items:
-            if isinstance(item, PeriodEnded):
-                self._write_period(item.period, author)
-        decisions = [_decision(item, author) for item in items if isinstance(item, Line)]
         name, size = position.file, position.size
-        if decisions:
-            if name is None or self._is_finished(name, size):
-                stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-                name, size = (
-                    f"{stamp}-{author.tag}-{tracker.number}-{secrets.token_hex(2)}.jsonl",
-                    0,
-                )
-                tracker.mark_written(0, name, size)
-                store()
-            size = self._append(self.folder / name, size, decisions)
+        has_lines = any(isinstance(item, Line) for item in items)
+        if has_lines and (name is None or self._is_finished(name, size)):
+            stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+            name, size = f"{stamp}-{author.tag}-{tracker.number}-{secrets.token_hex(2)}.jsonl", 0
+            tracker.mark_written(0, name, size)
+            store()
+
+        def write_files() -> None:
+            nonlocal size
+            for item in items:
+                if isinstance(item, PeriodEnded):
+                    self._write_period(item.period, author)
+            if has_lines and name is not None:
+                decisions = [_decision(item, author) for item in items if isinstance(item, Line)]
+                size = self._append(self.folder / name, size, decisions)
+
+        yield write_files
         tracker.mark_written(len(items), name, size)
         store()
 
@@ -93,7 +109,8 @@ class DecisionLog:
             file.seek(size)
             unconfirmed = file.read()
             if unconfirmed:
-                whole = unconfirmed[: unconfirmed.rfind(b"\n") + 1]
+                intact = unconfirmed.partition(b"\0")[0]  # A power cut can leave a hole.
+                whole = intact[: intact.rfind(b"\n") + 1]
                 file.truncate(file.seek(size + len(whole)))
                 written = set(_ID.findall(whole))
                 decisions = [each for each in decisions if each.id.encode() not in written]
@@ -139,13 +156,9 @@ class DecisionLog:
         """With ``durable``, put the file on the disk, and a new one's name in its folder too."""
         file.flush()
         if self.durable:
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
         if self.durable and folder is not None:
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_path(folder)
 
 
 def _decision(line: Line, author: Author) -> Decision:

@@ -6,8 +6,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 
 from meshbandit._base import RunError
 from meshbandit._runtime.agent import Agent
+from meshbandit._runtime.opening import open_agent
 from meshbandit._runtime.options import AgentOptions
 from meshbandit._system import log
+from meshbandit._transport import Pin
 
 Companion = Callable[[Agent], Awaitable[None]]
 """Runs beside an agent from its admission to its end, such as the HTTP sidecar.
@@ -33,8 +35,9 @@ async def serve(
 
 
 async def _serve_runs(options: AgentOptions, companions: Sequence[Companion], stays: bool) -> None:
+    pin, told_run = Pin(), None
     while True:
-        async with Agent(options) as agent:
+        async with open_agent(options, pin, told_run) as agent:
             tasks = [asyncio.create_task(_accompany(agent, each)) for each in companions]
             try:
                 released = await asyncio.shield(agent.ended)
@@ -46,7 +49,11 @@ async def _serve_runs(options: AgentOptions, companions: Sequence[Companion], st
                 await asyncio.gather(*tasks, return_exceptions=True)
         if not released.superseded:
             break
-        log.warning("the run in %s has ended; joining the new one", options.state)
+        told_run = agent.other_run
+        if told_run is None:
+            log.warning("the run in %s has ended; joining the new one", agent.options.state)
+        else:
+            log.warning("joining the coordinator's new run, and leaving %s", agent.options.state)
     if released.status != "complete":
         raise RunError(f"the run ended as {released.status}: {released.reason}")
 

@@ -3,7 +3,9 @@
 import fcntl
 import os
 import sqlite3
+import threading
 from contextlib import ExitStack, closing, suppress
+from enum import Enum
 from pathlib import Path
 
 import msgspec
@@ -15,6 +17,7 @@ from meshbandit._storage.disk_rows import DiskRows
 from meshbandit._storage.journal_file import FORMAT, WRITE_BITS, checksum
 from meshbandit._storage.tail import Tail
 from meshbandit._storage.write_count import WriteCount
+from meshbandit._system import make_folder, sync_path
 
 _PUT = (
     "INSERT INTO parts VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE"
@@ -33,17 +36,27 @@ class JournalBusyError(InputError):
     """Another process holds the journal."""
 
 
+class Syncing(Enum):
+    """When a journal's owner calls ``sync``."""
+
+    NEVER = 1
+    SOON = 2  # Before it sends, but only after it has answered its application.
+    BEFORE_ANSWERS = 3
+
+
 class Journal:
     """The state of one process, which it stores before it sends or acknowledges anything.
 
-    Each ``save`` survives kill -9 whole or not at all; with ``durable``, a power cut too.
+    Each ``save`` survives kill -9 whole or not at all; after a ``sync``, a power cut too.
     ``stored`` is what the journal held when it was opened. A journal of an earlier format is
     upgraded in the transaction of its first write, so the earlier release can use it until then.
     """
 
-    def __init__(self, folder: Path, role: str, *, durable: bool = False) -> None:
-        self.path = folder / f"{role}.sqlite"
-        self._is_durable = False
+    def __init__(self, folder: Path, role: str, syncing: Syncing = Syncing.NEVER) -> None:
+        self.path, self.syncing = folder / f"{role}.sqlite", syncing
+        self.last_synced = self._last_synced_commit = -1  # A killed process may have left any.
+        self._sync_lock = threading.Lock()
+        self._sync_failure: RunError | None = None
         # The first write goes to the database, as it may be an upgrade or come after a gap.
         self._tail_room = 0
         with ExitStack() as resources:
@@ -56,16 +69,15 @@ class Journal:
                     self._count.write(0)
                     journal_file.create(self.path)
                 self.stored, self._format, last_in_database = journal_file.read(self.path)
-                tail = Tail(Path(f"{self.path}-tail"), last_in_database)
+                tail = Tail(self.path, last_in_database)
                 self._tail = resources.enter_context(closing(tail))
                 for log, entries in tail.logs.items():
                     self.stored.logs.setdefault(log, []).extend(entries)
+                self._last_commit = last_in_database
                 self._last_write = max(tail.last_found, self._count.read())
                 self.stored.lost_writes = self._last_write - tail.last_found
                 self._count.write(self._last_write)
                 self._database = resources.enter_context(closing(_connect(self.path)))
-                if durable:
-                    self.make_durable()
             except (sqlite3.Error, OSError) as error:
                 raise self._unwritable(error) from error
             self.stored.rows = self._rows = DiskRows(self._database, self.path, self._format > 1)
@@ -73,10 +85,40 @@ class Journal:
             self._cursor = resources.enter_context(closing(self._database.cursor()))
             self._resources = resources.pop_all()
 
-    def make_durable(self) -> None:
-        """Have every later write wait for the disk."""
-        self._database.executescript("PRAGMA fullfsync = ON; PRAGMA synchronous = FULL")
-        self._is_durable, self._tail_room = True, 0
+    @property
+    def last_write(self) -> int:
+        return self._last_write
+
+    @property
+    def needs_sync(self) -> bool:
+        return self.last_synced < self._last_write and self.syncing is not Syncing.NEVER
+
+    def sync(self) -> None:
+        """Put every finished write on the disk. Any thread may call it, also during a ``save``.
+
+        SQLite syncs its write-ahead log before a checkpoint and the database after it, so the log
+        is the only place where a transaction can be unsynced.
+        """
+        write = self._last_write
+        with self._sync_lock:
+            if self._sync_failure is not None:  # A second try could succeed with the data gone.
+                raise self._sync_failure
+            if write <= self.last_synced or not self.needs_sync:
+                return
+            write = self._last_write
+            commit = self._last_commit  # Read second, so that none before ``write`` is missed.
+            try:
+                if commit > self._last_synced_commit:
+                    sync_path(Path(f"{self.path}-wal"))
+                self._tail.sync(after=max(commit, self.last_synced))
+                if self.last_synced < 0:
+                    sync_path(self.path.parent)
+                if self.syncing is Syncing.BEFORE_ANSWERS:
+                    self._count.write(write)
+            except OSError as error:
+                self._sync_failure = self._unwritable(error)
+                raise self._sync_failure from error
+            self._last_synced_commit, self.last_synced = commit, write
 
     def save(self, changes: Changes) -> None:
         if self._tail_room and changes.has_only_logs():
@@ -88,10 +130,16 @@ class Journal:
         write = self._last_write + 1
         try:
             self._tail.append(write, logs)
-            self._count.write(write)
+            self._finish(write)
         except OSError as error:
             raise self._unwritable(error) from error
-        self._last_write, self._tail_room = write, self._tail_room - 1
+        self._tail_room -= 1
+
+    def _finish(self, write: int) -> None:
+        """A write whose answer waits for a sync is no loss before then, so ``sync`` counts it."""
+        if self.syncing is not Syncing.BEFORE_ANSWERS:
+            self._count.write(write)
+        self._last_write = write
 
     def clear(self, keep: dict[str, bytes] | None = None) -> None:
         """Forget a run that has ended, so that it is never resumed."""
@@ -100,9 +148,12 @@ class Journal:
         kept.cleared_logs = list(self._tail.logs)
         emptied = [(f"DELETE FROM {table}", ()) for table in ("parts", "logs")]
         self._commit([*emptied, *self._statements(kept)], kept)
+        self.sync()
+        self._tail.make_room(self._last_commit)
 
     def close(self) -> None:
-        self._resources.close()
+        with self._resources, suppress(RunError):  # Whoever waits for a sync has been told.
+            self.sync()
 
     def _statements(self, changes: Changes) -> list[_Statement]:
         """The SQL of the next write. It always leaves that write's number in some row."""
@@ -150,14 +201,16 @@ class Journal:
                     self._rows.write(changes)
                 execute("COMMIT")
                 self._format, self._rows.exists = FORMAT, True
-            self._last_write += 1
-            self._count.write(self._last_write)
-            self._tail.clear()
+            self._last_commit = self._last_write + 1
+            self._finish(self._last_commit)
+            self._tail.logs.clear()
+            is_synced = self.syncing is not Syncing.NEVER
+            self._tail.make_room(self._last_synced_commit if is_synced else self._last_commit)
         except (sqlite3.Error, OSError) as error:
             with suppress(sqlite3.Error):
                 self._database.rollback()
             raise self._unwritable(error) from error
-        self._tail_room = 0 if self._is_durable else _TAIL_WRITES
+        self._tail_room = _TAIL_WRITES
         if was_old or has_rows:
             with suppress(sqlite3.OperationalError):  # The write is safe, and this can wait.
                 self._shrink()
@@ -183,7 +236,7 @@ class Journal:
 def _lock(folder: Path, role: str) -> int:
     """Take the folder for this process, until the descriptor that is returned is closed."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         lock = os.open(folder / f"{role}.lock", os.O_CREAT | os.O_RDWR, 0o600)
     except OSError as error:
         raise InputError(f"--state {folder}: {error.strerror}") from error
@@ -200,7 +253,7 @@ def _lock(folder: Path, role: str) -> int:
 def _connect(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     # On macOS a plain fsync stops at the disk's cache. Checkpoints must get past it for the file
-    # to stay readable after a power cut, and every commit must for --durable.
+    # to stay readable after a power cut. Commits are synced by ``Journal.sync``.
     database.executescript(f"""
         PRAGMA checkpoint_fullfsync = ON;
         PRAGMA locking_mode = EXCLUSIVE;

@@ -12,7 +12,8 @@ import msgspec
 from meshbandit._base import InputError
 from meshbandit._state import Stored
 
-FORMAT = 2
+FORMAT = 3
+TAIL_SUFFIXES = ("-tail", "-tail2")
 WRITE_BITS = 40
 _APPLICATION_ID = 0x4D424A4C
 _CHECKED_WHOLE_BYTES = 64 * 2**20  # In a larger file, rows are checked only as they are read.
@@ -39,6 +40,7 @@ _STEPS = {
         "CREATE TABLE rows (key BLOB PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)"
         " WITHOUT ROWID",
     ],
+    3: [],  # The same tables. Stored records have more fields, and the tail has a second file.
 }
 
 # SQLite's primary result codes that speak of a file's content. The others speak of its
@@ -69,7 +71,7 @@ def upgrade(database: sqlite3.Connection, from_format: int) -> None:
 
 def create(path: Path) -> None:
     """Make an empty journal aside and rename it, so that one without tables is always damaged."""
-    for suffix in ("-wal", "-journal", "-tail"):
+    for suffix in ("-wal", "-journal", *TAIL_SUFFIXES):
         # A journal that was moved away may have left these, which must not be applied to ours.
         if (leftover := Path(f"{path}{suffix}")).exists():
             leftover.replace(f"{leftover}.old")

@@ -1,8 +1,26 @@
-"""The clock, the log and the process's limits. Only code that does I/O may use them."""
+"""The clock, the log, syncs and the process's limits. Only code that does I/O may use them."""
 
 from meshbandit._system.clock import now
+from meshbandit._system.disk import for_owner_only, make_folder, sync_file, sync_path, write_private
 from meshbandit._system.log import Throttle, log
 from meshbandit._system.open_files import raise_open_files_limit
 from meshbandit._system.output import prepare_output
+from meshbandit._system.state_home import make_state_folder, state_home
+from meshbandit._system.worker import Work, Worker
 
-__all__ = ["Throttle", "log", "now", "prepare_output", "raise_open_files_limit"]
+__all__ = [
+    "Throttle",
+    "Work",
+    "Worker",
+    "for_owner_only",
+    "log",
+    "make_folder",
+    "make_state_folder",
+    "now",
+    "prepare_output",
+    "raise_open_files_limit",
+    "state_home",
+    "sync_file",
+    "sync_path",
+    "write_private",
+]

@@ -11,8 +11,11 @@ from meshbandit._transport.keys import (
     find_token,
     operator_keys,
     token_keys,
+    token_mark,
 )
 from meshbandit._transport.peer_sockets import PeerSockets
+from meshbandit._transport.pin import Pin
+from meshbandit._transport.reception import Reception, open_port
 from meshbandit._transport.sockets import Listener, new_context
 from meshbandit._transport.uplink import Uplink
 
@@ -25,14 +28,18 @@ __all__ = [
     "KeyPair",
     "Listener",
     "PeerSockets",
+    "Pin",
+    "Reception",
     "Uplink",
     "facing",
     "find_coordinator_key",
     "find_operator_token",
     "find_token",
     "new_context",
+    "open_port",
     "operator_keys",
     "parse",
     "resolve",
     "token_keys",
+    "token_mark",
 ]

@@ -2,8 +2,8 @@
 
 Every site has the join token. Whoever may change the mesh has the operator's token, if there is
 one. A token gives two key pairs: the coordinator's, and that of the token's holders. So the holder
-of a token could pose as a coordinator that took its key from it. A coordinator that is given an
-operator's token takes its key from that one, and sites are told only the public half.
+of a token could pose as a coordinator that took its key from it. A coordinator that has an
+operator's token takes its key from that one, and sites learn only the public half.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from meshbandit._base import InputError
 TOKEN_VARIABLE = "MESHBANDIT_TOKEN"
 OPERATOR_TOKEN_VARIABLE = "MESHBANDIT_OPERATOR_TOKEN"
 COORDINATOR_KEY_VARIABLE = "MESHBANDIT_COORDINATOR_KEY"
+KEY_PATTERN = "[0-9a-fA-F]{64}"
 
 
 @dataclass(frozen=True)
@@ -66,35 +67,30 @@ def _derive_keys(token: str, salt: bytes) -> TokenKeys:
 
 @dataclass(frozen=True)
 class Credentials:
-    """What it takes to connect to the coordinator: one's own keys, and its public key."""
+    """What it takes to connect to the coordinator."""
 
     keys: KeyPair
-    coordinator_key: bytes
-    # What to tell the user about a coordinator that has another key, or does not accept ``keys``.
-    if_other_key: str
-    if_not_accepted: str
+    if_not_accepted: str  # What to tell the user about a coordinator that does not accept ``keys``.
+    coordinator_key: bytes | None = None  # The one that the user has named.
+    key_of_token: bytes | None = None  # That of a coordinator with only the join token.
 
     @classmethod
     def of_site(cls, token: str, coordinator_key: str | None = None) -> "Credentials":
-        """Without a pinned key, the coordinator is expected to have the token's."""
-        keys, wrong_token = token_keys(token), "refused the join token: it is wrong"
-        if coordinator_key is None:
-            either = (
-                f"{wrong_token}, or the mesh has an operator's token and needs --coordinator-key"
-            )
-            return cls(keys.holder, keys.coordinator.public, either, wrong_token)
-        if not re.fullmatch("[0-9a-fA-F]{64}", coordinator_key):
+        if coordinator_key is not None and not re.fullmatch(KEY_PATTERN, coordinator_key):
             raise InputError(
                 "--coordinator-key must be the 64 hexadecimal digits that `meshbandit key` prints"
             )
-        other_key = "does not have the key in --coordinator-key; compare it with `meshbandit key`"
-        return cls(keys.holder, bytes.fromhex(coordinator_key), other_key, wrong_token)
+        keys, named = token_keys(token), bytes.fromhex(coordinator_key or "") or None
+        refusal = "refused the join token: it is wrong"
+        return cls(keys.holder, refusal, named, keys.coordinator.public)
 
     @classmethod
     def of_operator(cls, token: str) -> "Credentials":
-        keys = operator_keys(token)
-        refusal = "refused the operator's token: it is wrong, or the coordinator was given none"
-        return cls(keys.holder, keys.coordinator.public, refusal, refusal)
+        refusal = (
+            "refused the operator's token: it has another. Its log names the file to give as"
+            " --operator-token-file"
+        )
+        return cls(operator_keys(token).holder, refusal)
 
 
 def find_token(token: str | None = None, token_file: Path | None = None) -> str:
@@ -107,6 +103,13 @@ def find_token(token: str | None = None, token_file: Path | None = None) -> str:
             " host. Make one with: openssl rand -hex 16"
         )
     return token.strip()
+
+
+def token_mark(token: str | None = None, token_file: Path | None = None) -> str:
+    """Tells the join tokens of two meshes apart, and stays the same if one changes in its file."""
+    if token is None and token_file is not None:
+        return str(token_file.absolute())  # A link is not followed, since a change may move it.
+    return token_keys(find_token(token)).holder.derive(b"mark").hex()
 
 
 def find_operator_token(token_file: Path | None) -> str | None:

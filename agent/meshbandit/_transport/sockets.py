@@ -21,6 +21,10 @@ from meshbandit._transport.keys import KeyPair
 
 Socket = zmq.Socket[bytes]
 
+BACKLOG = 1_024
+# A partition leaves half-open connections. By default, the probes take 11 minutes.
+KEEPALIVE = 30, 10, 3  # Seconds before the first probe, seconds between two, and their number.
+
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _QUEUE_MESSAGES = 4 * limits.UNACKNOWLEDGED_MESSAGES
 _BURST_MESSAGES = 1_000  # Then other work gets a turn, even under a flood.
@@ -74,9 +78,8 @@ def _configured(
     socket.linger = 0
     socket.maxmsgsize = most_bytes
     socket.sndhwm = socket.rcvhwm = _QUEUE_MESSAGES
-    # A partition leaves half-open connections. By default, the probes take 11 minutes.
-    socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30
-    socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 10, 3
+    socket.tcp_keepalive = 1
+    socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = KEEPALIVE
     socket.curve_secretkey, socket.curve_publickey = keys.secret, keys.public
     return socket
 
@@ -104,7 +107,7 @@ class Listener(_Watched):
         socket.zap_enforce_domain = True
         socket.router_handover = True
         socket.rcvtimeo = _BLOCK_MS
-        socket.backlog = 1_024
+        socket.backlog = BACKLOG
         # A wrong server key or an oversized frame never reaches Python. Only this shows them.
         events = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED
         self._monitor = _Watched(socket.get_monitor_socket(events), self._read_monitor)
@@ -188,7 +191,9 @@ class Listener(_Watched):
             self.accepted += event == zmq.EVENT_ACCEPTED
             self.dropped += event == zmq.EVENT_DISCONNECTED
             if event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL:
-                self._throttle.warn("handshake", "refused a connection with a wrong token or key")
+                self._throttle.warn(
+                    "handshake", "refused a connection with a wrong key, or from an earlier release"
+                )
 
     def close(self, linger_ms: int = 0) -> None:
         if not self.socket.closed:

@@ -12,6 +12,7 @@ from meshbandit._protocol import (
     AnyCommand,
     Collect,
     Collected,
+    CurrentRun,
     Done,
     EndExperiment,
     ListExperiments,
@@ -22,6 +23,7 @@ from meshbandit._protocol import (
     RetireArm,
     StartExperiment,
     Status,
+    WhichRun,
     Working,
     pack,
     unpack_request,
@@ -36,8 +38,8 @@ from meshbandit_coordinator._session import Phase, Session
 _RETRY_SECONDS = 5.0
 _ANSWER_KEPT_SECONDS = 60.0
 _NEEDS_OPERATOR = (
-    "only the operator may change or stop this mesh: give --operator-token-file, or set"
-    " MESHBANDIT_OPERATOR_TOKEN"
+    "only the operator may give commands to this mesh. Run them on the coordinator's machine, or"
+    " give a copy of its operator's token as --operator-token-file or MESHBANDIT_OPERATOR_TOKEN"
 )
 
 _HANDLERS: dict[type, Callable[[Context, Any], Steps[Done | Collected]]] = {
@@ -57,7 +59,7 @@ class Incoming(NamedTuple):
 
     route: bytes  # The way back to its sender.
     data: bytes
-    is_operator: bool  # Whether the sender may change the mesh.
+    is_operator: bool  # Whether the sender may give commands.
 
 
 @dataclass
@@ -80,6 +82,7 @@ class CoordinatorCore:
         self.result: Collected | None = None  # The last, once the run has ended and it is written.
         self.write_failure: RunError | None = None  # Why it could not be.
         self._context = Context(self.session, records, results, now)
+        self._ended_runs = records.ended_runs
         self._orders: dict[int, _Order] = {}
         # By number, when a sender had its answer. A repeat that is still on its way must not be
         # carried out again, since it could undo a later command.
@@ -102,9 +105,13 @@ class CoordinatorCore:
         for route, data, is_operator in requests:
             try:
                 request = unpack_request(data)
-                if isinstance(request, Status):
+                if isinstance(request, WhichRun):
+                    self._name_the_run(route)
+                elif isinstance(request, Status):
+                    if request.run not in (None, session.record.run, *self._ended_runs):
+                        self._name_the_run(route)  # Ahead of the refusal, which it may spare.
                     session.hear(request, now)
-                elif is_operator or _only_looks(request):
+                elif is_operator:
                     self._take(request, route, now)
                 else:
                     refusal = Refused(_NEEDS_OPERATOR, bad_input=True)
@@ -126,6 +133,10 @@ class CoordinatorCore:
         effects = Effects(changes=changes, messages=agents.messages, notices=agents.notices)
         agents.messages, agents.notices = [], []
         return effects
+
+    def _name_the_run(self, route: bytes) -> None:
+        config = self.session.mesh.config
+        self.session.agents.messages.append((route, pack(CurrentRun(config.run, config.is_live))))
 
     def _forget_commands(self, *, before: float) -> None:
         for number, order in list(self._orders.items()):
@@ -233,9 +244,3 @@ class CoordinatorCore:
         if isinstance(command, Collect) and command.experiment is None:
             return result
         return Refused(f"the mesh has ended; its results are in {result.folder}", bad_input=False)
-
-
-def _only_looks(command: AnyCommand) -> bool:
-    """Whether a command leaves the mesh as it is, so that the join token is enough for it."""
-    is_collect = isinstance(command, Collect) and not command.stop
-    return is_collect or isinstance(command, ListExperiments | Receipt)

@@ -18,7 +18,7 @@ from meshbandit._protocol import (
     pack,
 )
 from meshbandit._system import now
-from meshbandit._transport import Credentials, Endpoint, Uplink, new_context
+from meshbandit._transport import Credentials, Endpoint, Pin, Uplink, new_context
 
 _REPEAT_SECONDS = 0.5
 _RECEIPT_MS = 500
@@ -51,7 +51,7 @@ async def send_command(
     route, deadline = b"c" + secrets.token_bytes(16), now() + timeout_seconds
     with (
         new_context() as context,
-        closing(Uplink(context, hub, lambda: credentials, route, on_event)) as uplink,
+        closing(Uplink(context, hub, lambda: credentials, route, on_event, Pin())) as uplink,
     ):
         while not answer.done():
             if now() > deadline:

@@ -2,40 +2,56 @@
 
 import asyncio
 import secrets
+import shutil
+import socket
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from meshbandit._base import InputError, limits
 from meshbandit._protocol import encode
 from meshbandit._state import Changes, Notice, Stored, carry_out
-from meshbandit._storage import Journal
-from meshbandit._system import Throttle, log
+from meshbandit._storage import GroupSync, Journal, Syncing
+from meshbandit._system import Throttle, log, sync_path
 from meshbandit._system import now as clock
-from meshbandit._transport import Endpoint, Listener, new_context, operator_keys, token_keys
+from meshbandit._transport import (
+    Endpoint,
+    KeyPair,
+    Listener,
+    Reception,
+    new_context,
+    open_port,
+    operator_keys,
+    token_keys,
+)
 from meshbandit_coordinator._commands import CoordinatorCore, Incoming
 from meshbandit_coordinator._membership import Outcome, open_records
 from meshbandit_coordinator._results import ResultFolders, claimed_folder
 from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._server.defaults import Defaults
 from meshbandit_coordinator._session import Phase, Session
 
 _TICK_SECONDS = 0.05
 _RELEASE_SECONDS = 3.0  # For goodbyes, plus a little for each agent.
 _REMEMBERED_RUNS = 100
 _SITE, _OPERATOR = 0, 1  # Who may hold a key.
+_KEY_PART = "key"
 
 
 class Coordinator:
     """Use as ``async with``, and await ``serve``.
 
     ``on_tick`` is called often, for progress. ``on_result`` is called with the folder each time a
-    result has been written, before any agent is released. Without an ``operator_token``, whoever
+    result has been written, before any agent is released. ``defaults`` supplies a state folder
+    and an operator's token where none is given. Without either kind of operator's token, whoever
     has the join token is an operator.
     """
 
     session: Session
     address: Endpoint
+    key: bytes  # The public one.
     folder: Path
 
     def __init__(
@@ -46,10 +62,12 @@ class Coordinator:
         runs: Path = Path("runs"),
         *,
         operator_token: str | None = None,
+        defaults: Defaults | None = None,
     ) -> None:
         if operator_token == token:
             raise InputError("the operator's token must differ from the join token")
-        self._operator_token = operator_token
+        self._operator_token, self._defaults = operator_token, defaults
+        self._default_folder: Path | None = None
         self._problem, self._token, self._bind, self._runs = problem, token, bind, runs
         self.on_tick: Callable[[], None] = lambda: None
         self.on_result: Callable[[Path], object] = lambda folder: None
@@ -61,20 +79,30 @@ class Coordinator:
 
     async def __aenter__(self) -> "Coordinator":
         with ExitStack() as resources:
-            problem, run = self._problem, secrets.token_hex(8)
-            self._records = open_records(self._open_journal(resources), problem, run, clock())
+            port = resources.enter_context(await open_port(self._bind))
+            self.address = self._bind._replace(port=port.getsockname()[1])
+            stored, run = self._open_journal(resources), secrets.token_hex(8)
+            problem = self._problem
+            self._records = open_records(stored, problem, run, clock())
             record = self._records.mesh
             assert record is not None
-            await self._listen(resources)
             if record.run != run:
                 log.info("resuming run %s", record.run)
             self.folder = resources.enter_context(self._claim_folder(record.folder))
             record.folder = str(self.folder.resolve())
             self._records.save(record)
-            results = ResultFolders(self.folder, lambda folder: self.on_result(folder))
+            results = ResultFolders(self.folder, self._complete_result)
             self._core = CoordinatorCore(problem, self._records, results, clock())
             self.session = self._core.session
-            self.store(self._records.changes())
+            keys, changes = self._choose_keys(stored), self._records.changes()
+            if self._operator_token is not None:
+                changes.parts[_KEY_PART] = keys.secret
+            self.store(changes)
+            if self._journal is not None:
+                self._journal.sync()  # Agents will pin the key, and name folders by the run.
+            await self._listen(port, keys, resources)
+            syncs = GroupSync(self._journal, lambda error: None)  # Each step waits, and raises it.
+            self._syncs = resources.enter_context(closing(syncs))
             self._resources = resources.pop_all()
         return self
 
@@ -83,9 +111,16 @@ class Coordinator:
 
     def _open_journal(self, resources: ExitStack) -> Stored:
         scenario = self._problem.scenario
+        if scenario.live and scenario.state is None and self._defaults is not None:
+            self._default_folder = self._defaults.state_folder(self._problem, self.address)
+            self._problem = self._defaults.with_state(self._problem, self._default_folder)
+            scenario = self._problem.scenario
+            log.info("keeping state in %s", scenario.state)
         if not scenario.state:
             return Stored()
-        self._journal = Journal(Path(scenario.state), "coordinator", durable=bool(scenario.durable))
+        is_durable = scenario.live if scenario.durable is None else scenario.durable
+        syncing = Syncing.BEFORE_ANSWERS if is_durable else Syncing.NEVER
+        self._journal = Journal(Path(scenario.state), "coordinator", syncing)
         resources.callback(self._journal.close)
         if lost := self._journal.stored.lost_writes:
             log.warning(
@@ -95,21 +130,38 @@ class Coordinator:
             )
         return self._journal.stored
 
-    async def _listen(self, resources: ExitStack) -> None:
+    def _choose_keys(self, stored: Stored) -> KeyPair:
+        """Agents pin the key, so a run keeps its first unless it is given an operator's token."""
+        kept = stored.parts.get(_KEY_PART)
+        if self._operator_token is None and self._defaults is not None:
+            self._operator_token = self._defaults.operator_token()
+            if kept is not None:
+                return KeyPair.of(kept)
+        if self._operator_token is None:
+            return token_keys(self._token).coordinator
+        return operator_keys(self._operator_token).coordinator
+
+    async def _listen(self, port: socket.socket, keys: KeyPair, resources: ExitStack) -> None:
+        sites = token_keys(self._token).holder
+        operators = operator_keys(self._operator_token).holder if self._operator_token else sites
+        outlasting = resources.enter_context(ExitStack())
         context = new_context()
         resources.callback(context.term)
-        sites = token_keys(self._token)
-        operators = operator_keys(self._operator_token) if self._operator_token else sites
         self._listener = Listener(
-            context,
-            operators.coordinator,
-            limits.CONTROL_MESSAGE_BYTES,
-            self._has_input.set,
-            self._throttle,
+            context, keys, limits.CONTROL_MESSAGE_BYTES, self._has_input.set, self._throttle
         )
         resources.callback(self._listener.close, 500)
-        self._listener.allow({sites.holder.public: _SITE, operators.holder.public: _OPERATOR})
-        self.address = await self._listener.bind(self._bind)
+        self._listener.allow({sites.public: _SITE, operators.public: _OPERATOR})
+        inner = await self._listener.bind(Endpoint("127.0.0.1", 0))
+        outlasting.callback(Reception(port, inner, keys.public, [sites, operators]).close)
+        self.key = keys.public
+
+    def _complete_result(self, folder: Path) -> None:
+        """Its files are synced, and their names must be too before the journal lets go of them."""
+        for each in (folder, *folder.resolve().parents):
+            with suppress(OSError):  # A folder that cannot be read was not made by this process.
+                sync_path(each)
+        self.on_result(folder)
 
     def _claim_folder(self, earlier: str) -> AbstractContextManager[Path]:
         """A resumed run goes on in its own folder, where it may replace its partial results."""
@@ -138,6 +190,8 @@ class Coordinator:
             if self._journal is not None:
                 ended = [*self._records.ended_runs, session.record.run][-_REMEMBERED_RUNS:]
                 self._journal.clear({"ended": encode(ended)})
+            if self._default_folder is not None:
+                shutil.rmtree(self._default_folder, ignore_errors=True)
         return core.result.summary
 
     async def _step(self) -> None:
@@ -153,6 +207,7 @@ class Coordinator:
         ]
         has_connections = listener.accepted > listener.dropped
         carry_out(self._core.handle(requests, clock(), has_connections=has_connections), self)
+        await self._syncs.wait()  # The next step may write a result that rests on this one.
         if self.session.phase is not phase:
             self._has_input.set()
         self.on_tick()
@@ -162,7 +217,7 @@ class Coordinator:
             self._journal.save(changes)
 
     def send(self, destination: bytes, data: bytes) -> None:
-        self._listener.send(destination, data)
+        self._syncs.then(partial(self._listener.send, destination, data))
 
     def warn(self, notice: Notice) -> None:
         self._throttle.warn(notice.kind, notice.text)

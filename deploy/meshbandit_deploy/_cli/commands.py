@@ -99,13 +99,19 @@ def coordinator(
     **settings: Any,
 ) -> None:
     """Admit agents that are started by hand, give each its place, and collect the results."""
-    from meshbandit._transport import find_operator_token, find_token
+    from meshbandit._transport import find_operator_token, find_token, token_mark
+    from meshbandit_coordinator._server import Defaults
     from meshbandit_deploy._hosting import coordinate, finish, stopped_by
 
     problem, token = _problem(scenario, settings), find_token(token_file=token_file)
-    operator_token = find_operator_token(operator_token_file)
     summary, folder = coordinate(
-        problem, token, bind, advertise, operator_token=operator_token, report=not no_report
+        problem,
+        token,
+        bind,
+        advertise,
+        operator_token=find_operator_token(operator_token_file),
+        defaults=Defaults(token_mark(token_file=token_file)),
+        report=not no_report,
     )
     code = finish(summary, folder, as_json=json)
     # A live mesh is a service, and SIGTERM is the usual way to end one.

@@ -43,10 +43,11 @@ def add_commands(app: typer.Typer) -> None:
 
 
 def key(operator_token_file: OperatorTokenFile = None) -> None:
-    """Print the public key of a coordinator that has an operator's token, for sites to pin."""
+    """Print the public key that follows from the operator's token, for --coordinator-key."""
     from meshbandit._transport import OPERATOR_TOKEN_VARIABLE, find_operator_token, operator_keys
+    from meshbandit_coordinator._server import kept_operator_token
 
-    token = find_operator_token(operator_token_file)
+    token = find_operator_token(operator_token_file) or kept_operator_token()
     if token is None:
         raise InputError(f"give --operator-token-file, or set {OPERATOR_TOKEN_VARIABLE}")
     print(operator_keys(token).coordinator.public.hex())

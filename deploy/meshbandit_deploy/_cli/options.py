@@ -28,8 +28,8 @@ OperatorTokenFile = Annotated[
     Path | None,
     option(
         "--operator-token-file",
-        "File with the token that may change or stop the mesh; else MESHBANDIT_OPERATOR_TOKEN. A"
-        " mesh without one takes the join token for that.",
+        "File with the token that commands need; else MESHBANDIT_OPERATOR_TOKEN, or else the one"
+        " that a coordinator makes under XDG_STATE_HOME.",
         "FILE",
     ),
 ]

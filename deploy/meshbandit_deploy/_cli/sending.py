@@ -1,13 +1,14 @@
 """Turns a function that builds an operator's command into one that sends it, with common flags."""
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
-from meshbandit._base import parse_time
+from meshbandit._base import InputError, parse_time
 from meshbandit._flags import AGENT_FLAGS
 from meshbandit._protocol import AnyCommand, Collected
 from meshbandit_deploy._cli.options import Json, OperatorTokenFile, TokenFile, option
@@ -46,19 +47,25 @@ def _send(
 
     from meshbandit._transport import (
         DEFAULT_PORT,
+        TOKEN_VARIABLE,
         Credentials,
         find_coordinator_key,
         find_operator_token,
         find_token,
         parse,
     )
-    from meshbandit_coordinator._server import send_command
+    from meshbandit_coordinator._server import kept_operator_token, send_command
     from meshbandit_deploy._cli.answers import show_collected, show_done
 
     hub, seconds = parse(join, "--join", DEFAULT_PORT), parse_time(timeout, "--timeout")
-    if operator_token := find_operator_token(operator_token_file):
+    if operator_token := find_operator_token(operator_token_file) or kept_operator_token():
         credentials = Credentials.of_operator(operator_token)
-    else:
+    elif token_file is None and TOKEN_VARIABLE not in os.environ:
+        raise InputError(
+            "no operator's token: run this on the coordinator's machine, or give a copy of the file"
+            " that its log names as --operator-token-file"
+        )
+    else:  # A mesh that `run` or Compose has started takes its join token.
         token = find_token(token_file=token_file)
         credentials = Credentials.of_site(token, find_coordinator_key(coordinator_key))
     answer = asyncio.run(send_command(hub, credentials, command, timeout_seconds=seconds))

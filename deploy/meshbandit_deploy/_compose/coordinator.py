@@ -25,7 +25,7 @@ from meshbandit_deploy._hosting import (
     finish,
     host,
     progress_bar,
-    require_open_files,
+    require_files_to_coordinate,
     show_session,
     warn_of_neighbour_table,
 )
@@ -43,7 +43,7 @@ _ACCEPTED = Path("/tmp/accepted")  # The health check in docker-compose.yml look
 def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) -> int:
     """``source`` is the host's name for ``mount``, and empty for the built-in scenario."""
     problem = read_problem(_scenario_file(mount, source), board.agents, board.folder)
-    require_open_files(2 * board.agents, f"{board.agents:,} agents")
+    require_files_to_coordinate(board.agents)
     warn_of_neighbour_table(problem.graph)
     notice = Notice(str(problem.scenario.state), bool(problem.scenario.durable))
     board.share(Path(notice.state))

@@ -31,7 +31,7 @@ from meshbandit_deploy._hosting import (
     Show,
     host,
     progress_bar,
-    require_open_files,
+    require_files_to_coordinate,
     show_joining,
     warn_of_neighbour_table,
 )
@@ -70,7 +70,7 @@ def _check(problem: Problem, image: str | None) -> None:
         )
     if len(problem.sites) > _MOST_CONTAINERS:
         raise InputError(f"a Docker network holds at most {_MOST_CONTAINERS:,} containers")
-    require_open_files(2 * len(problem.sites), f"{len(problem.sites):,} agents")
+    require_files_to_coordinate(len(problem.sites))
     warn_of_neighbour_table(problem.graph)
 
 
@@ -172,8 +172,10 @@ class _Supervisor:
         words += ["--skip-failing-arms"] * scenario.skip_failing_arms
         if policy.is_custom:
             words.append(f"--policy={policy.name}")
-        if scenario.state is not None:
-            words += ["--state=/state", *["--durable"] * bool(scenario.durable)]
+        if scenario.durable is not None:
+            words.append("--durable" if scenario.durable else "--no-durable")
+        words.append("--state=/state" if scenario.state else "--no-state")
+        if scenario.state:
             folders["/state"] = Path(scenario.state) / f"agent-{site}"
         if scenario.trace:
             words.append("--out=/trace")

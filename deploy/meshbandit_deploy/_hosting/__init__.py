@@ -1,7 +1,7 @@
 """Runs a coordinator in a terminal."""
 
 from meshbandit_deploy._hosting.capacity import (
-    require_open_files,
+    require_files_to_coordinate,
     require_room_for,
     warn_of_neighbour_table,
 )
@@ -28,7 +28,7 @@ __all__ = [
     "finish",
     "host",
     "progress_bar",
-    "require_open_files",
+    "require_files_to_coordinate",
     "require_room_for",
     "show_check",
     "show_joining",

@@ -10,15 +10,16 @@ from meshbandit._system import log
 from meshbandit_coordinator._graphs import Graph
 
 _SPARE_FILES = 64
+_FILES_PER_AGENT = 4  # Three for its connection, and one for an introduction.
 _AGENT_BYTES = 9 * 2**20
 _CONNECTION_BYTES = 150 * 2**10
 _NEIGHBOUR_LIMIT = Path("/proc/sys/net/ipv4/neigh/default/gc_thresh3")
 _USUAL_NEIGHBOUR_LIMIT = 1_024
 
 
-def require_open_files(count: int, what: str) -> None:
+def require_files_to_coordinate(agents: int) -> None:
     """Raise this process's limit, which its children inherit, if the system allows it."""
-    needed = count + _SPARE_FILES
+    needed, what = _FILES_PER_AGENT * agents + _SPARE_FILES, f"{agents:,} agents"
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY and hard < needed:
         raise InputError(f"{what} need {needed:,} open files, but `ulimit -Hn` allows {hard:,}")
@@ -28,7 +29,7 @@ def require_open_files(count: int, what: str) -> None:
 
 def require_room_for(graph: Graph) -> None:
     agents = len(graph.sites)
-    require_open_files(3 * agents, f"{agents:,} agents")
+    require_files_to_coordinate(agents)
     needed = agents * _AGENT_BYTES + 2 * len(graph.edges) * _CONNECTION_BYTES
     free = psutil.virtual_memory().available
     if needed > free:

@@ -11,8 +11,8 @@ from meshbandit._system import log
 from meshbandit._transport import DEFAULT_PORT, parse
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
-from meshbandit_coordinator._server import Coordinator
-from meshbandit_deploy._hosting.capacity import require_open_files
+from meshbandit_coordinator._server import Coordinator, Defaults
+from meshbandit_deploy._hosting.capacity import require_files_to_coordinate
 from meshbandit_lab._wording import Show, progress_bar
 
 Result = tuple[dict[str, Any], Path]
@@ -26,17 +26,18 @@ def coordinate(
     advertise: str | None,
     *,
     operator_token: str | None,
+    defaults: Defaults,
     report: bool,
 ) -> Result:
     """``meshbandit coordinator``."""
     problem.only_policy()
-    require_open_files(2 * len(problem.sites), f"{len(problem.sites):,} agents")
+    require_files_to_coordinate(len(problem.sites))
     endpoint = parse(bind, "--bind", DEFAULT_PORT)
     public = parse(advertise, "--advertise") if advertise else None
 
     async def serve() -> Result:
         async with Coordinator(
-            problem, token, endpoint, operator_token=operator_token
+            problem, token, endpoint, operator_token=operator_token, defaults=defaults
         ) as coordinator:
             address = coordinator.address
             hint = (
@@ -45,6 +46,7 @@ def coordinate(
                 else ""
             )
             log.info("listening on %s%s", address, hint)
+            log.info("the coordinator's key is %s", coordinator.key.hex())
             with progress_bar() as show:
                 coordinator.on_tick = partial(show_session, coordinator, show)
                 return await host(coordinator, report=report)

@@ -114,7 +114,7 @@ def _be_agent(launch: Launch, site: int, events: int) -> int:
             token=launch.token,
             feed="measured" if companions else "coordinator",
             site=launch.sites[site],
-            state=Path(scenario.state) / f"agent-{site}" if scenario.state else None,
+            state=Path(scenario.state) / f"agent-{site}" if scenario.state else "",
             durable=scenario.durable,
             policy=launch.policy,
             out=Path(launch.folder) / "trace",

@@ -14,7 +14,7 @@ from support import DATA, TOKEN, cli, eventually, hub, options_for
 
 from meshbandit import InputError
 from meshbandit._base import limits
-from meshbandit._protocol import unpack_reply
+from meshbandit._protocol import VERSION, unpack_reply
 from meshbandit._runtime import Agent, serve
 from meshbandit._transport import KeyPair, parse, token_keys
 
@@ -79,13 +79,14 @@ def envelope(run, **changes):
     """Middle's first message, with estimates that would spoil the result if it were believed."""
     body = {"type": "round", "estimates": [1.0, 0.0, 1.0]}
     fields = {
-        "version": 1,
+        "version": VERSION,
         "run": run,
         "epoch": 0,
         "sender": 1,
         "sequence": 1,
         "ack": 0,
         "body": body,
+        "experiment": 0,
     }
     return msgpack.packb(list((fields | changes).values()))
 
@@ -115,8 +116,8 @@ async def test_the_forgery_that_these_tests_use_is_believed_from_the_right_key(t
 BAD_MESSAGES = [
     ({"sender": 2}, "claims the identity"),
     ({"run": "another"}, "another run"),
-    ({"version": 3}, "protocol version 3"),
-    ({"version": 3, "body": "of a later layout"}, "protocol version 3"),
+    ({"version": 2}, "protocol version 2"),
+    ({"version": 9, "body": "of a later layout"}, "protocol version 9"),
     ({"ack": 1_000}, "never sent"),
     ({"sequence": -1}, "malformed"),
     ({"body": None}, "malformed"),

@@ -24,7 +24,7 @@ def path(tmp_path):
 
 
 def test_it_reads_back_what_was_saved_and_only_its_owner_can(path):
-    with closing(Journal(path.parent, "agent", durable=True)) as journal:
+    with closing(Journal(path.parent, "agent")) as journal:
         assert (journal.stored.parts["part"][:8], journal.stored.events) == (
             b"precious",
             [b"event"],
@@ -52,8 +52,8 @@ def test_a_damaged_journal_is_refused_and_left_as_it_is(path, damage):
 
 def test_a_later_format_is_refused(path):
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(InputError, match="format 3 needs a newer release"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(InputError, match="format 4 needs a newer release"):
         Journal(path.parent, "agent")
 
 

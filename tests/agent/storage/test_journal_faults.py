@@ -109,10 +109,8 @@ def test_a_kill_during_the_first_switch_to_the_log_is_rolled_back(tmp_path):
     assert stored_in(killed).parts == {}
 
 
-@pytest.mark.parametrize("durable", [False, True])
-def test_syncs_reach_the_disk_itself_on_macos(tmp_path, durable):
-    with closing(Journal(tmp_path, "agent", durable=durable)) as journal:
-        assert journal._database.execute("PRAGMA fullfsync").fetchone() == (durable,)
+def test_checkpoints_reach_the_disk_itself_on_macos(tmp_path):
+    with closing(Journal(tmp_path, "agent")) as journal:
         assert journal._database.execute("PRAGMA checkpoint_fullfsync").fetchone() == (1,)
 
 
@@ -134,7 +132,7 @@ def test_a_journal_of_format_1_stays_so_until_it_is_first_written(released):
         journal.save(Changes(events=[b"new"]))
     after = stored_in(released)
     assert (after.parts, after.events) == (before.parts, [*before.events, b"new"])
-    assert after.lost_writes == 0 and format_of(released) == 2
+    assert after.lost_writes == 0 and format_of(released) == 3
 
 
 def test_a_first_write_that_fails_leaves_format_1(released):

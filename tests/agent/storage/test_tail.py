@@ -9,7 +9,7 @@ from journal_support import flip, killed_after, no_room, stored_in
 
 from meshbandit import RunError
 from meshbandit._state import Changes, Stored
-from meshbandit._storage import Journal
+from meshbandit._storage import Journal, Syncing
 
 START = Changes({"part": b"start"})
 ENTRIES = [b"entry %d" % number for number in range(50)]
@@ -33,16 +33,18 @@ def test_a_kill_loses_nothing_and_only_the_owner_can_read_it(killed):
 def test_any_mix_of_writes_and_restarts_reads_back_as_it_would_from_memory(tmp_path, seed):
     random, expected = Random(seed), Stored()
     for start in range(6):
-        with closing(Journal(tmp_path, "agent", durable=start == 3)) as journal:
+        with closing(Journal(tmp_path, "agent", random.choice(list(Syncing)))) as journal:
             assert journal.stored.in_memory() == expected
-            for number in range(random.choice((0, 1, 20) if start == 3 else (1, 20, 1_500))):
+            for number in range(random.choice((0, 1, 20, 1_500))):
                 logs = random.sample(range(3), random.randint(1, 2))
                 changes = Changes(logs=dict.fromkeys(logs, b"%d %d" % (start, number)))
                 if random.random() < (0.1 if number < 20 else 0.0005):
                     changes.cleared_logs = [random.randrange(3)]
                 journal.save(changes)
                 expected.apply(changes)
-            assert (tmp_path / TAIL).stat().st_size < 50_000
+                if random.random() < 0.02:
+                    journal.sync()
+            assert all(tail.stat().st_size < 100_000 for tail in tmp_path.glob(f"{TAIL}*"))
 
 
 def test_every_cut_and_every_flipped_byte_is_counted_as_a_loss(tmp_path):
@@ -88,17 +90,6 @@ def test_a_journal_that_is_moved_away_or_cleared_leaves_no_entries(killed, tmp_p
         journal.clear()
     assert stored_in(moved) == stored_in(killed) == Stored()
     assert ENTRIES[0] in (moved / f"{TAIL}.old").read_bytes()
-
-
-def test_a_durable_journal_has_every_write_in_the_database(tmp_path):
-    with closing(Journal(tmp_path, "agent")) as journal:
-        journal.save(START)
-        journal.save(Changes(logs={0: b"before"}))
-        journal.make_durable()
-        for entry in ENTRIES[:2]:
-            journal.save(Changes(logs={0: entry}))
-            assert (tmp_path / TAIL).read_bytes() == b""
-    assert stored_in(tmp_path).logs == {0: [b"before", *ENTRIES[:2]]}
 
 
 def test_a_full_disk_refuses_the_write_and_keeps_the_others(killed):

@@ -18,7 +18,7 @@ class _Job:
 
 
 class GroupCommit:
-    """One transaction costs much the same for one choice as for many, above all a durable one."""
+    """One transaction costs much the same for one choice as for many."""
 
     def __init__(self) -> None:
         self._jobs: list[_Job] = []

@@ -75,10 +75,14 @@ class Routes:
         return self.live
 
     async def _stored(self, change: _Change, request: web.BaseRequest, body: bytes) -> Response:
-        live = self._joined()
+        live, agent = self._joined(), self.agent
+        assert agent is not None
         if self._server.open_connections > 1:  # Only then can requests arrive together.
-            return await self._group.run(live, partial(change, live, request, body))
-        return change(live, request, body)
+            response = await self._group.run(live, partial(change, live, request, body))
+        else:
+            response = change(live, request, body)
+        await agent.synced()
+        return response
 
     def _choose(self, live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
         fields = self._choose_fields.read(body) if body else _NO_FIELDS

@@ -55,6 +55,7 @@ class Sidecar:
         await self._resources.aclose()
 
     async def __call__(self, agent: Agent) -> None:
+        agent.serve_as_sidecar()
         routes, live = self.routes, LiveAgent(agent)
         routes.agent, routes.live, routes.progress = agent, live, Progress()
         try:

@@ -16,6 +16,7 @@ class OutboxState(Schema):
     end: int = 0
     file: str | None = None
     size: int = 0
+    done: int = 0  # How many items of the first batch have been written.
 
 
 class Outbox:
@@ -29,7 +30,7 @@ class Outbox:
         self._recent: list[Item] = []
 
     def __bool__(self) -> bool:
-        return bool(self._recent) or self.state.first < self.state.end
+        return bool(self._recent) or self.has_backlog
 
     def add(self, item: Item) -> None:
         if self._is_stored or len(self._recent) < limits.UNWRITTEN_LINES:
@@ -37,19 +38,26 @@ class Outbox:
         else:
             self.dropped += 1
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether some items have waited for so long that they were moved to the table."""
+        return self.state.first < self.state.end
+
     def peek(self) -> list[Item]:
-        """The oldest items. ``Written`` must be for none of them, or for all."""
-        if self.state.first < self.state.end:
-            return self._table.scan(self.state.first, 1)[0]
+        """The oldest items. More may be added, and spilled, before these are ``Written``."""
+        if self.has_backlog:
+            return self._table.scan(self.state.first, 1)[0][self.state.done :]
         return list(self._recent)
 
     def on_written(self, event: Written) -> None:
         state = self.state
         state.file, state.size = event.file, event.size
-        if event.count and state.first < state.end:
-            state.first += 1
-        else:
+        if not self.has_backlog:
             del self._recent[: event.count]
+        elif event.count < len(self.peek()):
+            state.done += event.count
+        else:
+            state.first, state.done = state.first + 1, 0
 
     def spill(self, changes: Changes) -> None:
         """Bring the table up to date, and free the memory."""

@@ -1,0 +1,56 @@
+"""Puts files, and the names of files, where a power cut cannot undo them."""
+
+import fcntl
+import os
+import secrets
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def sync_file(descriptor: int) -> None:
+    """Wait until the disk has all that was written to an open file, through any descriptor."""
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # A plain fsync stops at the disk's cache.
+    else:
+        os.fsync(descriptor)
+
+
+def sync_path(path: Path) -> None:
+    """For a file, its content. For a folder, the names in it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        sync_file(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path, mode: int = 0o777) -> None:
+    """Make a folder and any missing parents, all with this mode, and sync their names."""
+    if not folder.is_dir():
+        make_folder(folder.parent, mode)
+        folder.mkdir(mode, exist_ok=True)
+        sync_path(folder.parent)
+
+
+def write_private(path: Path, text: str, *, replaces: bool = True) -> None:
+    """Write a file for its owner only, which appears whole and synced, or not at all.
+
+    Unless it ``replaces``, a file that is there already stays as it is.
+    """
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "x", encoding="utf-8", opener=for_owner_only) as file:
+            file.write(text)
+            file.flush()
+            sync_file(file.fileno())
+        with suppress(FileExistsError):
+            (os.replace if replaces else os.link)(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_path(path.parent)
+
+
+def for_owner_only(path: str, flags: int) -> int:
+    """An ``opener`` for files that hold secrets or visitors' keys."""
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,53 @@
+"""What ``meshbandit coordinator`` keeps under the user's state folder, unless told otherwise."""
+
+import dataclasses
+import hashlib
+import os
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from meshbandit._base import InputError
+from meshbandit._system import log, make_state_folder, state_home, write_private
+from meshbandit._transport import Endpoint, find_operator_token
+from meshbandit_coordinator._scenario import Problem
+
+_TOKEN_FILE = "operator-token"
+_OTHERWISE = "give --operator-token-file"
+
+
+class Defaults:
+    """A folder for each live mesh, and one operator's token for all of this user's meshes."""
+
+    def __init__(self, token_mark: str) -> None:
+        self._token_mark = token_mark
+
+    def state_folder(self, problem: Problem, address: Endpoint) -> Path:
+        """Other settings are not in its name: a restart that changes one must find the journal."""
+        facts = str(address), list(problem.sites), list(problem.arms), os.fsencode(self._token_mark)
+        digest = hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()[:16]
+        return make_state_folder("coordinators", f"{address.port}-{digest}")
+
+    @staticmethod
+    def with_state(problem: Problem, folder: Path) -> Problem:
+        scenario = msgspec.structs.replace(problem.scenario, state=str(folder))
+        return dataclasses.replace(problem, scenario=scenario)
+
+    def operator_token(self) -> str:
+        """It is made at the first start. Of two coordinators that start at once, one makes it."""
+        path = state_home() / _TOKEN_FILE
+        while (token := kept_operator_token()) is None:
+            make_state_folder(otherwise=_OTHERWISE)
+            try:
+                write_private(path, secrets.token_hex(16) + "\n", replaces=False)
+            except OSError as error:
+                raise InputError(f"cannot write {path} ({error.strerror}); {_OTHERWISE}") from error
+        log.info("the operator's token is in %s", path)
+        return token
+
+
+def kept_operator_token() -> str | None:
+    """The one that a coordinator has made for this user, if any has."""
+    path = state_home() / _TOKEN_FILE
+    return find_operator_token(path) if os.path.lexists(path) else None
