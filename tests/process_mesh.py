@@ -10,7 +10,7 @@ from support import cli, free_port, until
 
 
 class ProcessMesh:
-    """`start` is the fixture. Each `variables` may name the released code in place of this one."""
+    """`start` is the fixture. Each `variables` is added to a process's environment."""
 
     def __init__(self, start, folder, sites, *flags):
         self._start, self.folder, self._flags = start, folder, flags

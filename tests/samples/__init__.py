@@ -1,15 +1,16 @@
 """What each release stored, in a folder named after the version of its journals. Never edit one.
 
 For a new version, add a folder: PYTHONPATH=tests python -m samples tests/samples/3
-kill_runs.py adds what real processes leave under kill -9.
+kill_meshes.py adds what real processes leave under kill -9.
 """
 
+import json
 from random import Random
 
 from faults.invariants import Watcher
 from faults.schedules import start_applications, variant
 from faults.world import World
-from support import DATA, problem_of
+from support import DATA, ROOT, problem_of
 
 # The runs whose journals are kept, and the simulated seconds after which they were cut short.
 RUNS = {
@@ -24,6 +25,19 @@ RUNS = {
     "private": ("tally[goal=decide]", 3),
 }
 SINCE_VERSION_2 = ("split", "private")
+
+
+def learned(summary):
+    """Rounded, since the last bits of a logarithm depend on the processor."""
+    keys = "best_arm", "decided_at", "eliminated", "estimates", "pulls", "regret"
+    text = json.dumps({key: summary[key] for key in keys})
+    return json.loads(text, parse_float=lambda number: round(float(number), 8))
+
+
+def seeded_run(name):
+    """The flags of a `meshbandit run`, and what release 0.2.0 learned with them."""
+    run = json.loads((ROOT / "tests/samples/2/seeded-runs.json").read_text())[name]
+    return run["flags"].split(), run["summary"]
 
 
 def world_of(name):

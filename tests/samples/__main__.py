@@ -1,3 +1,5 @@
+"""Writes a version's sample into the named folder, all but every-setting.toml."""
+
 import json
 import shutil
 import sys
@@ -10,13 +12,13 @@ from faults.schedules import finish
 from support import cli
 
 from meshbandit._protocol import (
-    VERSION,
     Collect,
     Collected,
+    CurrentRun,
     Refused,
     StatusRequest,
-    pack_reply,
-    pack_request,
+    WhichRun,
+    pack,
 )
 from meshbandit._rewards.choices import event_log
 from meshbandit._state import Changes
@@ -72,9 +74,11 @@ def listen(world, messages):
 
 def main(folder):
     folder.mkdir(exist_ok=True)
-    replies = [StatusRequest(1), Refused("a reason", True), Collected("a folder", {"format": 1})]
-    messages = {each.__struct_config__.tag: pack_reply(each, VERSION).hex() for each in replies}
-    messages["Command"] = pack_request(Collect(stop=True, number=1, protocol=VERSION)).hex()
+    unsimulated = [
+        *(StatusRequest(1), Refused("a reason", True), Collected("a folder", {"format": 1})),
+        *(WhichRun(), CurrentRun("run", True), Collect(stop=True, number=1)),
+    ]
+    messages = {each.__struct_config__.tag: pack(each).hex() for each in unsimulated}
     with tempfile.TemporaryDirectory() as journals:
         write_journals(Path(journals), messages)
         shutil.make_archive(folder / "journals", "zip", journals)

@@ -17,6 +17,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 from random import Random
+from time import sleep
 
 from live_support import call
 from support import Process, cli, free_port, until
@@ -26,6 +27,11 @@ ARMS = "--arm-names", ",".join(RATES)
 # So long that no key and no waiting choice has expired, whenever the sample is opened.
 SPLIT = "--policy", "split", "--reward-window", "3650d", "--sticky-for", "3650d"
 PRIVATE = "--policy", "split", "--private", "--reward-window", "1s", "--default-reward", "0"
+
+
+def has_stored_chart(status):
+    """The last point of a history may be the present moment, which is not stored."""
+    return any(point["time"] < status["progress"]["now"] for point in status["progress"]["history"])
 
 
 class Mesh:
@@ -75,8 +81,9 @@ class Mesh:
         def visit_and_look():
             for site in sites:
                 self.visit(site, experiment)
+            sleep(0.1)  # Keeps the sample small while the first chart is awaited.
             shown = [self.shown(site)[experiment] for site in sites]
-            return all(each["requests"] >= goal and each["progress"]["history"] for each in shown)
+            return all(each["requests"] >= goal and has_stored_chart(each) for each in shown)
 
         until(visit_and_look)
 

@@ -1,6 +1,10 @@
 """Runs that release 0.1.0 left under kill -9 go on here, over sockets, to the release's result.
 
-kill_runs.py writes the samples, and says what each folder holds.
+The archive has a folder for each run, with its inputs, and:
+
+    state/        the journals, with their -wal files, laid out as by `meshbandit run --state`
+    agents.json   each site's flags and, in a live run, the ids of the choices that still wait
+    expected/     the result that the release gave when it resumed from a copy of those journals
 """
 
 import asyncio
@@ -18,16 +22,13 @@ from support import DEADLINE_SECONDS, ROOT, hub, options_for, summary_of
 from meshbandit._frontends import Measurer
 from meshbandit._runtime import serve
 from meshbandit_lab._report import write_report
-from samples.kill_runs import RUNS
+from samples import learned
 
-LIVE = [name for name in RUNS if name.startswith("live")]
-
-
-def learned(summary):
-    """Rounded, since the last bits of a logarithm depend on the processor."""
-    keys = "best_arm", "decided_at", "eliminated", "estimates", "pulls", "regret"
-    text = json.dumps({key: summary[key] for key in keys})
-    return json.loads(text, parse_float=lambda number: round(float(number), 8))
+KILLED_MIDWAY = [
+    *("drrb", "drrb-tight", "tally-reward", "tally-decide", "gossip-ucb", "dis-ucb", "dpe2"),
+    *("plug-in", "site-rewards", "measuring", "evicted"),
+]
+LIVE = ["live-tally", "live-drrb", "live-before-start"]
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +62,7 @@ def resumed_agent(coordinator, number, site, flags):
     return serve(options_for(coordinator, site, **common, **flags))
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if name not in LIVE])
+@pytest.mark.parametrize("name", [*KILLED_MIDWAY, "before-start", "ending", "ended"])
 async def test_a_run_with_a_horizon_ends_as_it_did_under_the_release(name, killed, caplog):
     settings, agents, expected = killed
     caplog.set_level("INFO", "meshbandit")
@@ -78,7 +79,7 @@ async def test_a_run_with_a_horizon_ends_as_it_did_under_the_release(name, kille
     assert [epoch["sites"] for epoch in summary["epochs"]] == [
         epoch["sites"] for epoch in expected["epochs"]
     ]
-    if RUNS[name][-1]:  # Agents that started over would send every message again.
+    if name in KILLED_MIDWAY:  # Agents that started over would send every message again.
         sent = sum(len(trace.read_text().splitlines()) for trace in Path().glob("trace-*.jsonl"))
         assert 0 < sent < expected["communication"]["messages"]
 

@@ -26,8 +26,7 @@ from meshbandit._protocol import (
     Totals,
     Verdict,
     open_envelope,
-    pack_reply,
-    pack_request,
+    pack,
     read_body,
     round_type,
     unpack_reply,
@@ -36,16 +35,7 @@ from meshbandit._protocol import (
 from meshbandit._storage import Journal, journal_file
 from meshbandit_coordinator._settings import SETTINGS, load_scenario
 from meshbandit_lab._report import write_report
-from samples import RUNS, SINCE_VERSION_2, journal_of, mesh, world_of
-
-SAME = ("best_arm", "decided_at", "eliminated", "estimates", "pulls", "regret")
-
-
-def learned(summary):
-    """Rounded, since the last bits of a logarithm depend on the processor."""
-    text = json.dumps([summary[key] for key in SAME])
-    return json.loads(text, parse_float=lambda number: round(float(number), 8))
-
+from samples import RUNS, SINCE_VERSION_2, journal_of, learned, mesh, world_of
 
 VERSIONS = sorted(int(path.name) for path in ROOT.glob("tests/samples/[0-9]*"))
 ROUNDS_AND_BATCHES = round_type(Drrb.fields) | Totals | Verdict
@@ -168,8 +158,9 @@ def includes(written, stored):
     return written == stored
 
 
-def test_each_type_of_message_is_read_and_written_as_it_was(sample):
-    messages, version = json.loads((sample / "messages.json").read_text()), int(sample.name[-1])
+def test_each_type_of_message_is_read_and_written_as_it_was():
+    """Only the current protocol's, since a process refuses any other."""
+    messages = json.loads((ROOT / f"tests/samples/{VERSION}/messages.json").read_text())
     assert len(messages) >= 13
     bodies = msgspec.msgpack.Decoder(BODIES)
     for kind, text in messages.items():
@@ -181,7 +172,7 @@ def test_each_type_of_message_is_read_and_written_as_it_was(sample):
             assert msgspec.msgpack.decode(msgspec.msgpack.encode(body)) == stored[6], kind
             continue
         try:
-            written = pack_request(unpack_request(data))
+            written = pack(unpack_request(data))
         except PeerError:
-            written = pack_reply(unpack_reply(data), version)
+            written = pack(unpack_reply(data))
         assert includes(msgspec.msgpack.decode(written)[1], stored[1]), kind

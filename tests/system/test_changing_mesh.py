@@ -1,11 +1,10 @@
-"""A mesh of real processes stays up through changes and through an upgrade, under traffic."""
+"""A mesh of real processes stays up through changes, under traffic."""
 
-import json
 import signal
 
 import pytest
 from process_mesh import ProcessMesh, Traffic, total
-from support import cli, until
+from support import until
 
 pytestmark = pytest.mark.system
 
@@ -71,50 +70,3 @@ def test_experiments_arms_and_sites_come_and_go(start, tmp_path):
     living = [mesh.coordinator, *(mesh.agents[site] for site in traffic.sites)]
     assert [process.wait() for process in living] == [0] * 5
     assert not any("Traceback" in process.stderr for process in living)
-
-
-@pytest.mark.parametrize("first", ["coordinator", "agents"])
-def test_a_released_mesh_is_upgraded_one_process_at_a_time(start, tmp_path, released, first):
-    sites, rates = ["north", "south", "west"], {"a": 0.5, "b": 0.5}
-    flags = "--arm-names", "a,b", "--goal", "decide", "--delta", 1e-9
-    mesh = ProcessMesh(start, tmp_path, sites, *flags).start_all(**released)
-    processes = [mesh.coordinator, *mesh.agents.values()]
-
-    def upgrade_coordinator():
-        mesh.coordinator.kill()
-        mesh.start_coordinator()
-        processes.append(mesh.coordinator)
-
-    def wait_for_a_round():
-        rounds = max(mesh.status(site)["rounds"] for site in sites)
-        until(lambda: all(mesh.status(site)["rounds"] > rounds for site in sites))
-
-    with Traffic(mesh, rates, sites, pause_seconds=0.02) as traffic:
-        wait_for_a_round()
-        if first == "coordinator":
-            upgrade_coordinator()
-        for site in sites:
-            if site == "west":
-                refused = cli("site", "add", "new", "--join", mesh.url)
-                too_old = "agent at west." if first == "coordinator" else "newer coordinator"
-                assert refused.returncode == 1 and too_old in refused.stderr
-            traffic.close(site)
-            before = mesh.status(site)
-            mesh.agents[site].kill()
-            mesh.start_agent(site)
-            processes.append(mesh.agents[site])
-            after = mesh.status(site)
-            assert after["choices"] == before["choices"] and after["rounds"] >= before["rounds"]
-            traffic.sites.append(site)
-            wait_for_a_round()
-        if first == "agents":
-            upgrade_coordinator()
-        mesh.command("experiment", "start", "second", "--arm-names", "a,b")
-    assert traffic.failures == []
-    summary = mesh.command("stop")
-    assert (len(summary["epochs"]), summary["incomplete_sites"]) == (1, {})
-    assert summary["communication"]["refused"] == 0
-    assert total(summary, "served") == traffic.total(traffic.served)
-    assert total(summary, "rewarded") == traffic.total(traffic.rewarded)
-    assert not any("refused a message" in process.stderr for process in processes)
-    assert json.loads((tmp_path / "result/summary.json").read_text()) == summary

@@ -10,8 +10,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import DEADLINE_SECONDS, ROOT, TOKEN, free_port, summary_of
-from system.containers import SYSTEM, output_of, same_learning
+from samples import learned, seeded_run
+from support import DEADLINE_SECONDS, ROOT, TOKEN, free_port
+from system.containers import SYSTEM, output_of
 
 from meshbandit._policies import built_in
 
@@ -96,10 +97,10 @@ def mixed_mesh(installs, folder, *settings):
     return json.loads(printed)
 
 
-def test_they_run_a_mesh_together_to_the_releases_result(installs, released, tmp_path):
-    settings = "--agents", 3, "--seed", 11, "--policy", "drrb", "--horizon", 30_000
+def test_they_run_a_mesh_together_to_the_releases_result(installs, tmp_path):
+    settings, expected = seeded_run("long")
     summary = mixed_mesh(installs, tmp_path, *settings, "--out", "out")
-    same_learning(summary, summary_of("run", *settings, cwd=tmp_path, **released))
+    assert expected["eliminated"] and learned(summary) == learned(expected)
     assert summary["best_arm"] in (tmp_path / "out/report.html").read_text()
 
 

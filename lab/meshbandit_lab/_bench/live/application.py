@@ -1,12 +1,7 @@
-"""An application that makes decisions as fast as it can, at every site of a mesh.
-
-It uses only the public interface, so it also runs as a script on the code of an earlier release:
-python application.py URL DECISIONS [STATE] prints the microseconds of CPU for a decision.
-"""
+"""An application that makes decisions as fast as it can, at every site of a mesh."""
 
 import asyncio
 import random
-import sys
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -37,7 +32,7 @@ async def joined(
     async with AsyncExitStack() as stack:
         agents = []
         for site in sites:
-            own_state = None if state is None else state / site
+            own_state = False if state is None else state / site
             joining = meshbandit.join(url, site=site, token=TOKEN, state=own_state, **options)
             agents.append(await stack.enter_async_context(joining))
         while not all(agent.status()["rounds"] for agent in agents):
@@ -59,12 +54,3 @@ async def decide(agents: list[meshbandit.LiveAgent], count: int, *, keys: bool =
         await asyncio.sleep(0)
     scale = 1e6 / (count * len(agents))
     return Cost(scale * (time.process_time() - started), scale * in_calls)
-
-
-async def _main(url: str, count: str, state: str | None = None) -> None:
-    async with joined(url, SITES, None if state is None else Path(state)) as agents:
-        print((await decide(agents, int(count))).in_all)
-
-
-if __name__ == "__main__":
-    asyncio.run(_main(*sys.argv[1:]))

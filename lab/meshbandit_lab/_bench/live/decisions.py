@@ -1,11 +1,7 @@
 """The cost of ``choose`` plus ``reward`` in a real mesh, with the mesh's own work included."""
 
 import asyncio
-import os
 import random
-import shutil
-import subprocess
-import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -20,11 +16,8 @@ from meshbandit._transport import Credentials, Endpoint
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._server import Coordinator, send_command
 from meshbandit_coordinator._settings import load_scenario
-from meshbandit_lab._bench.live import application
 from meshbandit_lab._bench.live.application import MEANS, SITES, TOKEN, decide, joined
 from meshbandit_lab._bench.measuring import Figure, interleaved, ratios
-
-_RELEASE = "f2760e4"  # Version 0.1.0.
 
 
 @asynccontextmanager
@@ -107,31 +100,3 @@ def many_experiments(folder: Path) -> Iterator[Figure]:
     yield Figure(
         "calls with 100 experiments / with one", ratios(costs["100"], costs["1"]), at_most=1.2
     )
-
-
-def against_release(folder: Path) -> Iterator[Figure | str]:
-    """The same application under tally, on this code and on that of the last release."""
-    archive, root = folder / "release.tar", Path(__file__).parents[4]
-    export = ["git", "-C", str(root), "archive", f"--output={archive}", _RELEASE, "agent"]
-    if not shutil.which("git") or subprocess.run(export, capture_output=True).returncode:
-        yield "not measured: this needs a clone with the project's history"
-        return
-    shutil.unpack_archive(archive, folder, filter="data")
-    released = {**os.environ, "PYTHONPATH": str(folder / "agent")}
-
-    async def cost(variables: dict[str, str] | None, count: int, state: bool) -> float:
-        async with live_hub(folder, SITES) as hub:
-            words = [hub.address, count, *[hub.folder] * state]
-            script = [sys.executable, "-P", application.__file__, *map(str, words)]
-            run = partial(subprocess.run, script, env=variables, capture_output=True, check=True)
-            return float((await asyncio.to_thread(run)).stdout)
-
-    def measure(*case: Any) -> float:
-        return asyncio.run(cost(*case))
-
-    for name, *case in ("in memory", 60_000, False), ("with state", 10_000, True):
-        cases = {"old": partial(measure, released, *case), "new": partial(measure, None, *case)}
-        old, new = interleaved(5, cases).values()
-        yield Figure(f"release 0.1 {name}, µs of CPU a decision", old)
-        yield Figure(f"this release {name}, µs of CPU a decision", new)
-        yield Figure(f"this release / 0.1, {name}", ratios(new, old), at_most=1)

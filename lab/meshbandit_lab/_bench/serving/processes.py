@@ -17,7 +17,11 @@ from meshbandit_lab._bench.measuring import COMMAND
 
 AGENT = (sys.executable, "-m", "meshbandit._command")
 ARMS = ",".join(f"arm-{arm}" for arm in range(10))
-_ENVIRONMENT = {"MESHBANDIT_TOKEN": "a token for the benchmark", "MESHBANDIT_HTTP_TOKEN": ""}
+_ENVIRONMENT = {
+    "MESHBANDIT_TOKEN": "a token for the benchmark",
+    "MESHBANDIT_OPERATOR_TOKEN": "an operator's token for the benchmark",
+    "MESHBANDIT_HTTP_TOKEN": "",
+}
 _START_SECONDS = 600
 
 
@@ -67,7 +71,16 @@ def sidecars(
     sites = [f"site-{number}" for number in range(len(commands))]
     mesh = "--live", "--policy", "split", "--sites", ",".join(sites), "--arm-names", ARMS
     with ExitStack() as stack:
-        hub = [*COMMAND, "coordinator", "--bind", join, "--no-report", *mesh, *settings]
+        hub = [
+            *COMMAND,
+            "coordinator",
+            "--bind",
+            join,
+            "--no-report",
+            "--no-state",
+            *mesh,
+            *settings,
+        ]
         stack.enter_context(_running(hub, folder))
         servers = []
         for site, command in zip(sites, commands, strict=True):
