@@ -121,10 +121,14 @@ def problem_of(**settings):
 
 
 @asynccontextmanager
-async def hub(folder, bind=("127.0.0.1", 0), token=TOKEN, operator_token=None, **settings):
+async def hub(
+    folder, bind=("127.0.0.1", 0), token=TOKEN, operator_token=None, defaults=None, **settings
+):
     """A coordinator that serves on this loop. Await its `summary` for the end of the run."""
     problem, address = problem_of(**settings), Endpoint(*bind)
-    made = Coordinator(problem, token, address, folder, operator_token=operator_token)
+    made = Coordinator(
+        problem, token, address, folder, operator_token=operator_token, defaults=defaults
+    )
     async with made as coordinator:
         coordinator.url = str(coordinator.address)
         coordinator.summary = asyncio.create_task(coordinator.serve())

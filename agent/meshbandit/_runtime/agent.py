@@ -174,7 +174,7 @@ class Agent:
             if is_final or self.failure is None:
                 with suppress(Exception):  # A broken policy must not hide the first error.
                     self._step(events.Stopping(reason if is_final else None))
-                    is_for_good = is_final or self.core.record.membership == "removed"
+                    is_for_good = self._journal is None or self.core.record.membership == "removed"
                     self._auditor.finish(clock(), is_for_good=is_for_good)
             self._is_running = False
             self._resources.close()

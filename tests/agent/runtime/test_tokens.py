@@ -26,17 +26,17 @@ KEY = operator_keys(OPERATOR_TOKEN)[0].public.hex()
 OPERATOR = Credentials.of_operator(OPERATOR_TOKEN)
 
 
-async def test_a_sites_token_may_look_and_only_the_operators_may_change(tmp_path):
+async def test_only_the_operators_token_allows_commands(tmp_path):
     async with (
         live_hub(tmp_path, ["north"], operator_token=OPERATOR_TOKEN) as coordinator,
         join(coordinator, "north", coordinator_key=KEY),
     ):
         site = Credentials.of_site(TOKEN, KEY)
-        for command in (Collect(stop=True), AddSite("new"), StartExperiment("x", {})):
+        for command in (Collect(), Collect(stop=True), AddSite("new"), StartExperiment("x", {})):
             with pytest.raises(InputError, match="--operator-token-file"):
                 await send(coordinator, command, site)
-        assert (await send(coordinator, Collect(), site)).summary["status"] == "running"
-        assert len((await send(coordinator, ListExperiments(), site)).experiments) == 1
+        assert (await send(coordinator, Collect(), OPERATOR)).summary["status"] == "running"
+        assert len((await send(coordinator, ListExperiments(), OPERATOR)).experiments) == 1
         summary = (await send(coordinator, Collect(stop=True), OPERATOR)).summary
         assert summary["status"] == "complete"
 
@@ -54,7 +54,7 @@ async def test_the_holder_of_the_join_token_cannot_pose_as_a_pinned_coordinator(
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"token": TOKEN}, "needs --coordinator-key"),
+        ({"token": "a guess"}, "refused the join token"),
         ({"token": "a guess", "coordinator_key": KEY}, "refused the join token"),
         ({"token": TOKEN, "coordinator_key": "abc"}, "64 hexadecimal digits"),
     ],
@@ -88,7 +88,7 @@ async def test_the_join_token_changes_under_a_running_experiment(tmp_path, opera
                 await send(coordinator, Collect(), Credentials.of_site("the old token", key))
             assert agent.reward(agent.choose().id, 1)
             await eventually(lambda: coordinator.session.agents.admissions.heard_at)
-            new = Credentials.of_site("the new token", key)
+            new = OPERATOR if operator_token else Credentials.of_site("the new token")
             summary = (await send(coordinator, Collect(), new)).summary
     finally:
         await joining.__aexit__(None, None, None)
