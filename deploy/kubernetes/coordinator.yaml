@@ -68,6 +68,8 @@ spec:
             - --state=/work/state
             - --join-timeout=0
             - --on-loss=wait  # Moving a pod and its volume can take minutes.
+          env:
+            - {name: XDG_STATE_HOME, value: /work}  # It keeps the operator's token there.
           ports:
             - name: control
               containerPort: 7400

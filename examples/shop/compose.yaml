@@ -26,6 +26,7 @@ x-meshbandit: &meshbandit
   volumes:
     - secret:/secret
     - work:/work
+    - operator:/state  # The operator's token, which the coordinator makes. No site has this volume.
     - ./scenario.toml:/scenario.toml:ro
 
 x-agent: &agent
@@ -117,8 +118,9 @@ services:
   operator:
     <<: *meshbandit
     profiles: [operator]
-    entrypoint: [sh, -c, 'exec meshbandit "$$@" --join=tcp://coordinator --token-file=/secret/token', sh]
+    entrypoint: [sh, -c, 'exec meshbandit "$$@" --join=tcp://coordinator', sh]
 
 volumes:
+  operator:
   secret:
   work:
