@@ -178,6 +178,8 @@ class Agent:
                     self._auditor.finish(clock(), is_for_good=is_for_good)
             self._is_running = False
             self._resources.close()
+            if self.other_run is not None:  # Its handle is in use until the next agent is admitted.
+                self.failure = RunError("it has left its run for the coordinator's new one")
         if self.ended.done() and not self.ended.cancelled():
             self.ended.exception()  # Whoever cares has seen it; asyncio need not log it.
 

@@ -27,9 +27,7 @@ class Pin:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
         if not re.fullmatch(KEY_PATTERN, text):
-            raise InputError(
-                f"{path} is damaged; write into it the key that `meshbandit key` prints"
-            )
+            raise InputError(f"{path} is damaged; write into it the key in the coordinator's log")
         self.key = bytes.fromhex(text)
 
     def keep_in(self, folder: Path) -> None:
@@ -54,7 +52,7 @@ class Pin:
             return (
                 "does not have the key that this agent pinned when it first joined. If you have"
                 " replaced the coordinator or its operator's token, start this agent with"
-                " --coordinator-key and what `meshbandit key` prints there"
+                " --coordinator-key and the key in the coordinator's log"
             )
         # Whoever has the token can work out a key that follows from it, so that one proves nothing.
         if key not in (self.key, credentials.key_of_token):

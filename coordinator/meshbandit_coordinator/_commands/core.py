@@ -108,7 +108,7 @@ class CoordinatorCore:
                 if isinstance(request, WhichRun):
                     self._name_the_run(route)
                 elif isinstance(request, Status):
-                    if request.run not in (None, session.record.run, *self._ended_runs):
+                    if self._could_move_here(request):
                         self._name_the_run(route)  # Ahead of the refusal, which it may spare.
                     session.hear(request, now)
                 elif is_operator:
@@ -133,6 +133,12 @@ class CoordinatorCore:
         effects = Effects(changes=changes, messages=agents.messages, notices=agents.notices)
         agents.messages, agents.notices = [], []
         return effects
+
+    def _could_move_here(self, status: Status) -> bool:
+        """Whether an agent holds another run. If this one lacks its site, it had better stay."""
+        mesh = self.session.mesh
+        has_site = status.site is None or mesh.number_of(status.site) is not None
+        return has_site and status.run not in (None, mesh.record.run, *self._ended_runs)
 
     def _name_the_run(self, route: bytes) -> None:
         config = self.session.mesh.config

@@ -21,7 +21,7 @@ def alone(*words):
 def test_both_names_offer_every_declared_flag_and_show_no_type_beside_a_switch():
     for text in (alone("--help").stdout, cli("agent", "--help", COLUMNS="200").stdout):
         offered = set(re.findall(r"^│[ *]+(--[\w-]+)", text, re.MULTILINE))
-        assert offered == {*map(flag, AGENT_FLAGS), "--help", "--version"}
+        assert offered == {*map(flag, AGENT_FLAGS), "--no-state", "--help", "--version"}
         assert "<bool>" not in text
 
 

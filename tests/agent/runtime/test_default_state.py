@@ -2,7 +2,7 @@
 
 import asyncio
 import stat
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 from live_support import ARMS, call, command, join, live_hub
@@ -11,7 +11,7 @@ from support import TOKEN, cli, eventually, free_port, hub, options_for, until
 import meshbandit
 from meshbandit import InputError, RunError
 from meshbandit._frontends import Measurer
-from meshbandit._runtime import serve
+from meshbandit._runtime import Agent, serve
 
 LIVE = {"policy": ["split"], "reward_window": 3_600, "min_duration": "0", "on_loss": "wait"}
 FLAGS = "--policy", "split", "--reward-window", "1h", "--min-duration", 0, "--on-loss", "wait"
@@ -97,6 +97,33 @@ async def test_an_agent_that_resumed_alone_moves_to_the_run_that_it_is_told_of(m
     assert len(folders(state_home)) == 2
     async with join(second, "north") as agent:
         assert agent.choose("visitor") == choice
+
+
+async def test_an_agent_at_work_does_not_move_to_a_run_that_lacks_its_site(mesh, caplog):
+    async with AsyncExitStack() as stack:
+        async with mesh() as first:
+            agent = await stack.enter_async_context(placed(join(first, "north")))
+            choice = agent.choose("visitor")
+        async with mesh("mistyped", sites=["nroth"]):
+            await eventually(lambda: "the coordinator refuses this agent" in caplog.text)
+            assert agent.choose("visitor") == choice and agent.reward(choice.id, 1)
+
+
+async def test_between_two_runs_nothing_is_acknowledged(mesh, monkeypatch):
+    async def look_and_open(opened):
+        with pytest.raises(RunError, match="left its run"):
+            agent.reward(choice.id, 1)
+        looked.set()
+        return await enter(opened)
+
+    looked, enter = asyncio.Event(), Agent.__aenter__
+    async with AsyncExitStack() as stack:
+        async with mesh() as first:
+            agent = await stack.enter_async_context(placed(join(first, "north")))
+            choice = agent.choose()
+        monkeypatch.setattr(Agent, "__aenter__", look_and_open)
+        async with mesh("second"):
+            await eventually(looked.is_set)
 
 
 @pytest.mark.parametrize("source", ["file", "environment"])
