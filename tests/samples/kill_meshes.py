@@ -24,9 +24,10 @@ from support import Process, cli, free_port, until
 
 RATES = {"red": 0.4, "green": 0.5, "blue": 0.45}  # Too close to be told apart before the kill.
 ARMS = "--arm-names", ",".join(RATES)
-# So long that no key and no waiting choice has expired, whenever the sample is opened.
-SPLIT = "--policy", "split", "--reward-window", "3650d", "--sticky-for", "3650d"
-PRIVATE = "--policy", "split", "--private", "--reward-window", "1s", "--default-reward", "0"
+# However old the sample is when it is opened, its periods are short and nothing in it has expired.
+POLICY = "--policy", "split", "--period", "0.5"
+SPLIT = *POLICY, "--reward-window", "3650d", "--sticky-for", "3650d"
+PRIVATE = *POLICY, "--private", "--reward-window", "1s", "--default-reward", "0"
 
 
 def has_stored_chart(status):
