@@ -4,6 +4,8 @@ import os
 import threading
 from pathlib import Path
 
+_LONGEST_HANG_SECONDS = 60  # So that a test which fails while syncs hang still ends.
+
 
 class Disk:
     """Notes what each sync of this process makes safe. While `flowing` is clear, syncs hang."""
@@ -24,7 +26,7 @@ class Disk:
         # SQLite syncs the database itself, so that is taken as it is whenever its log is synced.
         paths = {path, Path(str(path).removesuffix("-wal"))}
         contents = {each: each.read_bytes() for each in paths if each.exists()}
-        self.flowing.wait()
+        self.flowing.wait(_LONGEST_HANG_SECONDS)
         if self.error is not None:
             raise self.error
         self._contents |= contents
