@@ -1,7 +1,7 @@
 """The coordinator's port. It answers introductions, and passes ZeroMQ on to the listener.
 
 libzmq cannot share a port with another protocol, nor take over a connection that has been accepted.
-So the listener is on loopback, and encrypted bytes are copied to and from it.
+So the listener is on a Unix socket, and encrypted bytes are copied to and from it.
 """
 
 import asyncio
@@ -44,9 +44,9 @@ class Reception:
     """Serves a port on a thread of its own, as libzmq does, so a busy loop holds nothing up."""
 
     def __init__(
-        self, port: socket.socket, listener: Endpoint, key: bytes, holders: Sequence[KeyPair]
+        self, port: socket.socket, listener: str, key: bytes, holders: Sequence[KeyPair]
     ) -> None:
-        """It tells ``key`` to the ``holders``."""
+        """``listener`` is the Unix socket's address. The ``holders`` are told the ``key``."""
         self._listener, self._key, self._holders = listener, key, holders
         self._throttle = Throttle()
         self._loop = asyncio.new_event_loop()
@@ -80,7 +80,7 @@ class Reception:
                     self._introduce(first + await reader.readexactly(MESSAGE_BYTES - 1), writer)
                     return
             _keep_alive(writer)
-            inner_reader, inner_writer = await asyncio.open_connection(*self._listener)
+            inner_reader, inner_writer = await asyncio.open_unix_connection(self._listener)
             inner_writer.write(first)
             relay = asyncio.create_task(_copy(inner_reader, writer))
             self._relays.add(relay)

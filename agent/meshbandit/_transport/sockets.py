@@ -6,6 +6,8 @@ is left, and must look again after sending on the same socket.
 """
 
 import asyncio
+import secrets
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -127,6 +129,14 @@ class Listener(_Watched):
             ) from None
         self.look_again()
         return Endpoint(endpoint.host, parse(self.socket.get_string(zmq.LAST_ENDPOINT), "").port)
+
+    def bind_locally(self) -> str:
+        """Listen on a new Unix socket, and give its address. On Linux that needs no file."""
+        name = f"@meshbandit-{secrets.token_hex(16)}" if sys.platform == "linux" else "*"
+        self.socket.bind(f"ipc://{name}")
+        self.look_again()
+        path = self.socket.get_string(zmq.LAST_ENDPOINT).removeprefix("ipc://")
+        return "\0" + path[1:] if path.startswith("@") else path
 
     def allow(self, keys: dict[bytes, int]) -> None:
         """Name each key's holder by a number. Handshakes wait until this is first called.

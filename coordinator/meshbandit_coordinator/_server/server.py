@@ -100,7 +100,7 @@ class Coordinator:
             self.store(changes)
             if self._journal is not None:
                 self._journal.sync()  # Agents will pin the key, and name folders by the run.
-            await self._listen(port, keys, resources)
+            self._listen(port, keys, resources)
             syncs = GroupSync(self._journal, lambda error: None)  # Each step waits, and raises it.
             self._syncs = resources.enter_context(closing(syncs))
             self._resources = resources.pop_all()
@@ -141,7 +141,7 @@ class Coordinator:
             return token_keys(self._token).coordinator
         return operator_keys(self._operator_token).coordinator
 
-    async def _listen(self, port: socket.socket, keys: KeyPair, resources: ExitStack) -> None:
+    def _listen(self, port: socket.socket, keys: KeyPair, resources: ExitStack) -> None:
         sites = token_keys(self._token).holder
         operators = operator_keys(self._operator_token).holder if self._operator_token else sites
         outlasting = resources.enter_context(ExitStack())
@@ -152,7 +152,7 @@ class Coordinator:
         )
         resources.callback(self._listener.close, 500)
         self._listener.allow({sites.public: _SITE, operators.public: _OPERATOR})
-        inner = await self._listener.bind(Endpoint("127.0.0.1", 0))
+        inner = self._listener.bind_locally()
         outlasting.callback(Reception(port, inner, keys.public, [sites, operators]).close)
         self.key = keys.public
 
