@@ -17,7 +17,7 @@ from system.containers import SYSTEM, output_of
 from meshbandit._policies import built_in
 
 pytestmark = SYSTEM
-AGENT_MEGABYTES = 175
+AGENT_MEGABYTES = 230
 NEWEST_PYTHON = 15
 ENVIRONMENT = {**os.environ, "MESHBANDIT_TOKEN": TOKEN, "PYTHONPATH": ""}
 UV = Path(sysconfig.get_path("scripts"), "uv")

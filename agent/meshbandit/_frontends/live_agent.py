@@ -106,7 +106,7 @@ class LiveAgent:
             _check_key(key)
         run = self._run
         agent = run.agent
-        with agent.lock:
+        with agent.call:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = run.find(experiment)
@@ -133,7 +133,7 @@ class LiveAgent:
         value = float(value) if type(value) in _PLAIN_NUMBERS else _number(value)
         run = self._run
         agent = run.agent
-        with agent.lock:
+        with agent.call:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             try:
@@ -155,7 +155,7 @@ class LiveAgent:
         _check_key(key)
         value, run = _number(value), self._run
         agent = run.agent
-        with agent.lock:
+        with agent.call:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = run.find(experiment)
@@ -173,7 +173,7 @@ class LiveAgent:
         threads, and must not ``await``.
         """
         agent = self._run.agent
-        with agent.lock:
+        with agent.call:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             with agent.committing_together():

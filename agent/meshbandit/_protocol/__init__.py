@@ -34,6 +34,7 @@ from meshbandit._protocol.config import (
 from meshbandit._protocol.control import (
     CHUNK_BYTES,
     Assigned,
+    CurrentRun,
     Directive,
     Ending,
     Feed,
@@ -43,6 +44,7 @@ from meshbandit._protocol.control import (
     Status,
     StatusRequest,
     Waiting,
+    WhichRun,
 )
 from meshbandit._protocol.counts import COUNT_COLUMNS, IgnoredRewards, RewardChange, RewardCounts
 from meshbandit._protocol.envelope import (
@@ -103,6 +105,7 @@ __all__ = [
     "Compared",
     "Contact",
     "Count",
+    "CurrentRun",
     "Directive",
     "Done",
     "Draw",
@@ -145,6 +148,7 @@ __all__ = [
     "Totals",
     "Verdict",
     "Waiting",
+    "WhichRun",
     "Working",
     "encode",
     "open_envelope",

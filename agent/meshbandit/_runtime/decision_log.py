@@ -125,6 +125,12 @@ class DecisionLog:
         def name(arm: int) -> str:  # A plan may know of an added arm before this site does.
             return config.arms[arm] if arm < len(config.arms) else f"arm {arm + 1}"
 
+        def exits(arms: dict[int, tuple[int, int]]) -> dict[str, object]:
+            return {
+                name(arm): {"by": name(by), "requests": count, "over": period.compared.get(arm)}
+                for arm, (by, count) in arms.items()
+            }
+
         facts = {
             "site": author.site,
             "experiment": config.name,
@@ -137,10 +143,8 @@ class DecisionLog:
             },
             "decided": period.decided,
             "winner": None if period.winner is None else name(period.winner),
-            "dropped": {
-                name(arm): {"by": name(ahead), "requests": requests}
-                for arm, (ahead, requests) in period.dropped.items()
-            },
+            "dropped": exits(period.dropped),
+            "settled": exits(period.settled),
             "retired": [name(arm) for arm in config.retired],
             **config.scale.facts(),
         }

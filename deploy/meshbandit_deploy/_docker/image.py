@@ -20,6 +20,9 @@ from meshbandit_deploy._process import IMAGE_USER
 # Those of agent/pyproject.toml, which is not installed with the package.
 AGENT_LIBRARIES = (
     "aiohttp",
+    "arro3-compute",
+    "arro3-core",
+    "arro3-io",
     "cryptography",
     "msgpack",
     "msgspec",

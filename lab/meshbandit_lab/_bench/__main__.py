@@ -34,7 +34,6 @@ _USUAL: dict[str, _Benchmark] = {
     "reading": reading.measure,
     "private": private.measure,
     "live": live.against_river,
-    "live-release": live.against_release,
     "experiments": live.many_experiments,
     "http": serving.cost,
     "latency": serving.latency,

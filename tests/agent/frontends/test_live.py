@@ -240,7 +240,7 @@ async def test_after_an_eviction_the_status_and_the_summary_add_up_both_epochs(t
         agents = {
             site: await stack.enter_async_context(join(coordinator, site)) for site in SITES[1:]
         }
-        async with join(coordinator, SITES[0]) as leaving:
+        async with join(coordinator, SITES[0], state=False) as leaving:
             await eventually(lambda: all(map(is_linked, [leaving, *agents.values()])))
         await eventually(lambda: all(agent.status()["epoch"] == 1 for agent in agents.values()))
         await drive(agents, all_decided(agents))

@@ -127,10 +127,14 @@ async def test_a_restored_backup_gives_no_id_twice(tmp_path):
 
 async def test_the_result_counts_conversions_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PENDING_CHOICES", 20)
-    async with live_mesh(tmp_path) as (coordinator, agents):
-        choices = [agents["north"].choose() for _ in range(100)]
-        accepted = sum(agents["north"].reward(choice.id, 1) for choice in choices)
-        assert "over_limit" in agents["north"].status()["alarms"]
+    async with (
+        live_hub(tmp_path, ["north"]) as coordinator,
+        join(coordinator, "north", state=False) as north,
+    ):
+        await eventually(lambda: north.status()["epoch"] is not None)
+        choices = [north.choose() for _ in range(100)]
+        accepted = sum(north.reward(choice.id, 1) for choice in choices)
+        assert "over_limit" in north.status()["alarms"]
         summary = await command(coordinator, stop=True)
     assert sum(each["untracked"] for each in summary["rewards"].values()) == 100 - accepted > 0
     assert summary["ignored_rewards"]["untracked"] == 100 - accepted
