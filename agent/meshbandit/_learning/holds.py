@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from meshbandit._base import time_text
+from meshbandit._base import counted, time_text
 from meshbandit._protocol import Estimates, Hold, PolicySettings
 
 # What was left out, and the way to have it counted.
@@ -15,6 +15,10 @@ _LEFT_OUT = {
         "give such requests an experiment of their own",
     ),
     "timeout": ("measurements that timed out", "raise --pull-timeout and --range"),
+    "unread": (
+        "rows of the log that the run did not reach",
+        "use --policy split, which counts all",
+    ),
     "missing": ("rewards that are missing", "report every outcome, or set --default-reward"),
     "limit": (
         "requests past a site's limit on keys or waiting choices",
@@ -24,16 +28,27 @@ _LEFT_OUT = {
 
 
 def held(
-    view: Estimates | None, policy: PolicySettings, arms: Sequence[str], sites: Sequence[str]
+    view: Estimates | None,
+    policy: PolicySettings,
+    arms: Sequence[str],
+    sites: Sequence[str],
+    strata: Sequence[Sequence[str]] = (),
 ) -> list[str]:
-    """The ``held`` of a status or a result."""
+    """The ``held`` of a status or a result. ``strata`` has each site's names, where known."""
     waits = (Hold("minimum"),) if policy.min_duration else ()
     return [
-        _sentence(hold, policy, arms, sites) for hold in (waits if view is None else view.holds)
+        _sentence(hold, policy, arms, sites, strata)
+        for hold in (waits if view is None else view.holds)
     ]
 
 
-def _sentence(hold: Hold, policy: PolicySettings, arms: Sequence[str], sites: Sequence[str]) -> str:
+def _sentence(
+    hold: Hold,
+    policy: PolicySettings,
+    arms: Sequence[str],
+    sites: Sequence[str],
+    strata: Sequence[Sequence[str]],
+) -> str:
     """A private experiment names neither the site nor the arms of one site's objection."""
     arm = "an arm" if hold.arm is None else arms[hold.arm]
     rival = "another" if hold.rival is None else arms[hold.rival]
@@ -46,6 +61,14 @@ def _sentence(hold: Hold, policy: PolicySettings, arms: Sequence[str], sites: Se
             )
         case "alone":
             return f"{arm} is the only arm that is not retired, so there is nothing to compare"
+        case "thin":
+            names = dict(enumerate(dict(enumerate(strata)).get(hold.site or 0, ())))
+            within = f" with {name}" if (name := names.get(hold.stratum)) else ""
+            return (
+                f"{arm} has only {counted(hold.visitors, 'visitor')}{place}{within}, too few for"
+                " the weight that they carry. Get more rows there, or leave them out with --ignore."
+                " With --weights traffic, a small site has a small weight"
+            )
         case "contradicted":
             return (
                 f"the recent rewards of {arm}{place} contradict its earlier ones, and"

@@ -229,6 +229,8 @@ class LearnerHost:
             ran_out=self.source.ran_out,
             logged=[] if self.source.logged is None else self.source.logged.tolist(),
         )
+        if not learner.weighs_left_out:
+            report.logged_means = self.source.logged_means()
         learner.add_to_report(report)
         return report
 

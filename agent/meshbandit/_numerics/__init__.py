@@ -5,6 +5,7 @@ from meshbandit._numerics.arrays import Flags, Floats, Integers
 from meshbandit._numerics.randomness import Purpose, Streams, generator, streams, uniform
 from meshbandit._numerics.shuffling import shuffled
 from meshbandit._numerics.special import relative_entropy, wright_omega
+from meshbandit._numerics.summed import Summed
 
 __all__ = [
     "Flags",
@@ -12,6 +13,7 @@ __all__ = [
     "Integers",
     "Purpose",
     "Streams",
+    "Summed",
     "betting",
     "confidence",
     "generator",

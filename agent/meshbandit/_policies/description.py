@@ -80,6 +80,8 @@ class Description:
     """Its simulator heeds ``Job.drift``."""
     keeps_evidence: bool = False
     """It carries its evidence into a new epoch and past a change of arms. Others start over."""
+    counts_whole_logs: bool = False
+    """It takes the draw ``whole``, in place of playing a log's rows one by one."""
 
     aims_to_decide: Callable[[PolicySettings], bool] = lambda settings: True
     """Whether a user should be warned of a horizon that is too short for a certificate."""

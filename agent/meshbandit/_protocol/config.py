@@ -11,7 +11,9 @@ from meshbandit._protocol.wire import Address, Count, Key, Moment, Total, Unit
 DEFAULT_EXPERIMENT = "default"
 DEFAULT_STICKY_SECONDS = 30 * 86_400.0
 
-Draw = Literal["bernoulli", "beta", "gaussian", "sample", "in-order", "once", "counts-once"]
+Draw = Literal[
+    "bernoulli", "beta", "gaussian", "sample", "in-order", "once", "counts-once", "whole"
+]
 
 
 class ExperimentConfig(Struct, frozen=True):

@@ -68,6 +68,7 @@ class Findings(Struct, frozen=True):
     history: list[Standing] = []
     discarded_periods: Count = 0  # Of a private experiment, when its sites or links changed.
     compared: dict[Count, Compared] = {}  # For each arm that has a gap.
+    sizes_differ: bool = False  # Whether a whole log's arms were far from evenly split.
 
     def fits(self, arms: int) -> bool:
         standings = self.standing, *self.history
@@ -102,6 +103,7 @@ class Report(Struct):
     site_findings: SiteFindings | None = None
     ran_out: Count | None = None  # An arm of which the site's log has too few rewards left.
     logged: list[Annotated[int, Meta(ge=1, le=2**53)]] = []  # By arm, the rows in its own file.
+    logged_means: list[Unit] = []  # Of that file, if the policy may certify on a part of it.
     is_final: bool = False  # The experiment is closed at the site, so these counts will not change.
     # A private experiment's report has no ``rewards``. It may still count the requests by arm.
     withholds_counts: bool = False
@@ -125,7 +127,7 @@ class Report(Struct):
             and (self.site_findings is None or len(self.site_findings.means) <= arms)
             and len(self.served or ()) <= arms
             and (self.ran_out or 0) < arms
-            and len(self.logged) in (0, arms)
+            and {len(self.logged), len(self.logged_means)} <= {0, arms}
             and bool(self.marks)
             and all(0 <= m.epoch <= last_epoch and len(m.pulls) in widths for m in self.marks)
             and (self.rewards is None or self.rewards.fits(arms))

@@ -60,6 +60,13 @@ class LeftOut(Struct, omit_defaults=True, forbid_unknown_fields=True):
         arms = np.flatnonzero(table.any(axis=1))
         return cls(dict(zip(arms.tolist(), table[arms].tolist(), strict=True)), untracked)
 
+    @classmethod
+    def known(cls, cause: LeftOutCause, amounts: Floats) -> "LeftOut":
+        """An amount for each arm that has no error."""
+        table = np.zeros((len(amounts), LEFT_OUT_COLUMNS))
+        table[:, CAUSES.index(cause)] = amounts
+        return cls.of_table(table)
+
     def divided(self, counts: Floats | Integers) -> "LeftOut":
         """For one request of each arm, given how many the totals are of. Squares give variances."""
         table, sizes = self.table(len(counts)), np.maximum(counts, 1.0)[:, None]

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._numerics import Flags, Floats, Integers, Streams, shuffled, uniform
+from meshbandit._numerics import Flags, Floats, Integers, Streams, Summed, shuffled, uniform
 from meshbandit._protocol import Draw
 
 _EXACT_BETA_DRAWS = 1_024
@@ -15,7 +16,7 @@ _REWARDS_AT_A_TIME = 2**16
 
 def is_once(draw: Draw) -> bool:
     """Whether each logged reward is used at most once."""
-    return draw in ("once", "counts-once")
+    return draw in ("once", "counts-once", "whole")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Rewards:
     """The values of some cells, a cell being one arm at one site, and how to play them.
 
     Cell c holds ``values[offsets[c]:offsets[c + 1]]``: its mean, or its logged rewards, or for
-    the draw ``counts-once`` its successes and its trials.
+    the draw ``counts-once`` its successes and its trials, or for ``whole`` its row of a ``Summed``.
     """
 
     draw: Draw
@@ -32,6 +33,7 @@ class Rewards:
     sigma: float | None = None  # The standard deviation, if the draw is Gaussian.
     logged: Integers | None = None  # By arm, the rows or trials in a site's own file.
     orders: Streams | None = None  # By cell, what shuffles rewards that are each used once.
+    is_salted: bool = True  # False for a run that a release before 0.3 began.
 
     def __post_init__(self) -> None:
         if (self.draw == "gaussian") != (self.sigma is not None):
@@ -52,6 +54,15 @@ class Rewards:
         values, offsets = self.values, self.offsets
         if offsets[0] or offsets[-1] != len(values) or (offsets[1:] <= offsets[:-1]).any():
             return False
+        if self.draw == "whole":
+            visitors = values[::3]
+            return bool(
+                (self._rows == self._rows[0]).all()
+                and self._rows[0] % 3 == 0
+                and values.min() >= 0
+                and values.max() <= 2**53
+                and (np.maximum(np.maximum(values[1::3], values[2::3]), 1) <= visitors).all()
+            )
         if self.draw != "counts-once":
             return bool(values.min() >= 0 and values.max() <= 1)
         return bool(
@@ -70,6 +81,19 @@ class Rewards:
         """How many logged rewards each cell has."""
         return self.values[1::2].astype(np.int64) if self.draw == "counts-once" else self._rows
 
+    @cached_property
+    def means(self) -> Floats:
+        """By cell, of rewards that are each used once."""
+        if self.draw == "counts-once":
+            return self.values[::2] / self.sizes
+        means: Floats = np.add.reduceat(self.values, self.offsets[:-1]) / self.sizes
+        return means
+
+    def summed(self, cells: Integers) -> Summed:
+        """For the draw ``whole``, the log of the site that has these cells."""
+        packed = self.values[self.offsets[cells[0]] : self.offsets[cells[-1] + 1]]
+        return Summed.unpack(packed.reshape(len(cells), -1))
+
     def lacks(self, cells: Integers, counts: Integers) -> Flags:
         """Whether each cell runs out before it has given this many rewards in all."""
         lacking: Flags = (counts > self.sizes[cells]) & self.can_run_out
@@ -85,7 +109,9 @@ class Rewards:
         A cell that has run out starts over, so a caller must first ask ``lacks``.
         """
         if self.can_run_out:
-            row = shuffled(stream, index % self.sizes[cells], self.sizes[cells])
+            row = shuffled(
+                stream ^ self._salts[cells], index % self.sizes[cells], self.sizes[cells]
+            )
             if self.draw == "counts-once":  # As if the successes were logged first.
                 return np.asarray(row < self.values[2 * cells], np.float64)
             return np.asarray(self.values[self.offsets[cells] + row])
@@ -143,6 +169,14 @@ class Rewards:
     @cached_property
     def _rows(self) -> Integers:
         return np.diff(self.offsets)
+
+    @cached_property
+    def _salts(self) -> Streams:
+        """By cell, a digest of its rewards. One seed would favour the same arm in every log."""
+        cells = np.split(self.values.astype("<f4"), self.offsets[1:-1])  # The same on any machine.
+        digests = b"".join(blake2b(cell.data, digest_size=8).digest() for cell in cells)
+        salts: Streams = np.frombuffer(digests, "<u8") * np.uint64(self.is_salted)
+        return salts
 
     @cached_property
     def _running(self) -> Floats:

@@ -1,11 +1,12 @@
 """Where an agent's samples come from."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers, Purpose, generator, streams
+from meshbandit._numerics import Floats, Integers, Purpose, Summed, generator, streams
 from meshbandit._rewards.left_out import LeftOut
 from meshbandit._rewards.rewards import Rewards
 
@@ -29,6 +30,14 @@ class Source(ABC):
     def left_out(self) -> LeftOut:
         """What has been left out of each arm's samples so far, on average for one of them."""
         return LeftOut()
+
+    def summed(self) -> Summed | None:
+        """The site's log, if it is to be counted whole."""
+        return None
+
+    def logged_means(self) -> list[float]:
+        """By arm, the means of the site's own file, if its rows are played one by one and once."""
+        return []
 
     @abstractmethod
     def position(self) -> Any:
@@ -84,6 +93,22 @@ class Replay(Source):
         self._used = self._used + counts
         return totals
 
+    def summed(self) -> Summed | None:
+        return self._rewards.summed(self._cells) if self._rewards.draw == "whole" else None
+
+    def logged_means(self) -> list[float]:
+        is_played = self._rewards.can_run_out and self._rewards.draw != "whole"
+        return self._rewards.means.tolist() if is_played and self.logged is not None else []
+
+    def left_out(self) -> LeftOut:
+        """How far the rows that were not reached would move each arm's mean."""
+        if not self.logged_means():
+            return LeftOut()
+        self._settle()
+        random = generator(self._seed, Purpose.BATCH)
+        sums, _ = self._rewards.totals(self._cells, 0 * self._used, self._used, random)
+        return LeftOut.known("unread", self._rewards.means - sums / np.maximum(self._used, 1))
+
     def spare(self) -> Integers:
         return np.zeros_like(self._used)
 
@@ -92,10 +117,11 @@ class Replay(Source):
         self.ran_out = None
 
     def position(self) -> Any:
-        return self._used.tobytes(), self._arms.tobytes(), self._row
+        return self._used.tobytes(), self._arms.tobytes(), self._row, self._rewards.is_salted
 
     def seek(self, position: Any) -> None:
-        used, arms, self._row = position
+        used, arms, self._row, *is_salted = position
+        self._rewards = replace(self._rewards, is_salted=any(is_salted))
         self._used, self._arms = np.frombuffer(used, np.int64).copy(), np.frombuffer(arms, np.int64)
         self._settle()
 

@@ -60,7 +60,7 @@ def table_of_counts(found: Scan, scale: Scale) -> Table:
     strata = cells.strata(trials, sums, sums)
 
     sites, arms = note_names(found)
-    rates = np.ravel([site.means for site in strata])
+    rates = np.ravel([site.summed.means for site in strata])
     sizes = np.array([site.visitors.sum(axis=0) for site in strata])
     offsets, skipped = np.arange(sizes.size + 1), tuple(sorted(set(as_read) - set(sites)))
     return Table(sites, arms, rates, offsets, 0 * sizes, sizes, found.reading, strata, skipped)

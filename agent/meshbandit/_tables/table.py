@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from meshbandit._files import Reading
-from meshbandit._numerics import Floats, Integers
+from meshbandit._numerics import Floats, Integers, Summed
 from meshbandit._protocol import Draw
 
 
@@ -20,10 +20,8 @@ class Strata:
     squares: Floats
 
     @property
-    def means(self) -> Floats:
-        """By arm. Each stratum counts as much as it has visitors, of all arms together."""
-        means: Floats = np.average(self.sums / self.visitors, 0, self.visitors.sum(axis=1))
-        return means
+    def summed(self) -> Summed:
+        return Summed(self.visitors, self.sums, self.squares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +53,11 @@ class Table:
 
     def played(self, draw: Draw) -> "Table":
         """With the values that the draw needs. Counts that are used once need both numbers."""
+        if draw == "whole":
+            cells = [cell for site in self.strata for cell in site.summed.packed()]
+            return replace(
+                self, values=np.concatenate(cells), offsets=np.cumsum([0, *map(len, cells)])
+            )
         if draw != "counts-once":
             return self
         trials = self.sizes.ravel()
@@ -65,7 +68,7 @@ class Table:
     def means(self) -> Floats:
         """By site and arm. Where there are strata, arms are compared within them."""
         if any(len(site.names) > 1 for site in self.strata):
-            return np.array([site.means for site in self.strata])
+            return np.array([site.summed.means for site in self.strata])
         return self._average(self.values)
 
     @cached_property

@@ -99,6 +99,8 @@ def fingerprint(problem: Problem) -> bytes:
     if table is not None:
         digest.update(table.offsets.astype("<i8").data)
         digest.update(table.values.astype("<f4").data)  # Coarse, to be the same on any machine.
+    if table is not None and problem.draw == "whole":
+        digest.update(table.played("whole").values.astype("<f4").data)
     weights = [] if paces is None else paces.tolist()
     later = (scale.threshold, weights, policy.period, policy.min_duration, policy.watch)
     if later != (None, [], usual.period, usual.min_duration, usual.watch) or policy.sigma:

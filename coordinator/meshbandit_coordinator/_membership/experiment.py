@@ -3,9 +3,11 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._learning import combine
+from meshbandit._numerics import Floats
 from meshbandit._protocol import Assignment, Estimates, ExperimentConfig, Report
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._graphs import Graph
@@ -18,7 +20,7 @@ from meshbandit_coordinator._membership.records import (
     Records,
 )
 from meshbandit_coordinator._membership.topology import Topology
-from meshbandit_coordinator._scenario import Problem, require_private_graph
+from meshbandit_coordinator._scenario import Problem, against_whole_log, require_private_graph
 
 _REMEMBERED_EPOCHS = 100  # Of a live experiment, which may see any number.
 _MOST_HALVINGS = 100  # Of an epoch's share of the error. After 1,075 it would be rounded to zero.
@@ -181,7 +183,19 @@ class Experiment:
     def estimates(self) -> Estimates | None:
         """The newest that any site has reported of the current evidence."""
         view = combine([each.view for each in self.newest_reports() if each.view])
+        if view is not None and (means := self._means_of_whole_log()) is not None:
+            view = against_whole_log(view, means, self.config.policy.tolerance)
         return view and view.with_arms(len(self.config.arms))  # Its site may not know them all.
+
+    def _means_of_whole_log(self) -> Floats | None:
+        """If it is played row by row, and once. A private run checks this in its masked sums."""
+        problem, members = self.problem, self.record.epochs[-1].members
+        if self.config.draw not in ("once", "counts-once"):
+            return None
+        if problem.table is not None:
+            return problem.weights.mean(problem.table.means, members)
+        means = [self.reports[site].logged_means for site in members if site in self.reports]
+        return np.mean(means, axis=0) if len(means) == len(members) and all(means) else None
 
     def certified_arm(self) -> int | None:
         view = self.estimates()

@@ -7,7 +7,11 @@ import numpy as np
 from meshbandit._protocol import Estimates
 from meshbandit._rewards import is_once
 from meshbandit_coordinator._membership import Experiment
-from meshbandit_coordinator._scenario import LogSize, certificate_about, ran_out_in_words
+from meshbandit_coordinator._scenario import (
+    LogSize,
+    certificate_about,
+    ran_out_in_words,
+)
 
 
 def log_facts(experiment: Experiment, view: Estimates | None) -> tuple[dict[str, Any], list[str]]:
@@ -21,19 +25,25 @@ def log_facts(experiment: Experiment, view: Estimates | None) -> tuple[dict[str,
         "certificate_about": about,
         "ran_out": False if is_once(problem.draw) else None,
         "more_rows_needed": None,
+        "counted_whole": problem.draw == "whole",
+        "sizes_differ": False,
     }
     log = LogSize.of(problem) or _log_at_the_sites(experiment, view)
     if about == "table":
         return facts, log.doubts(tolerance) if log else []
-    ends = [(site, each.ran_out) for site, each in reports.items() if each.ran_out is not None]
-    if not ends or (view is not None and view.decided_at is not None):
+    causes = [
+        f" of rewards for {problem.arms[each.ran_out]} at {problem.sites[site]}"
+        for site, each in sorted(reports.items())
+        if each.ran_out is not None
+    ]
+    findings = next((each.findings for each in experiment.newest_reports()), None)
+    facts["sizes_differ"] = bool(findings and findings.sizes_differ)
+    is_whole = problem.draw == "whole" and view is not None
+    if not (causes or is_whole) or (view is not None and view.decided_at is not None):
         return facts, []
-    site, arm = min(ends)
-    findings = max(reports.values(), key=lambda report: report.steps).findings
-    more_rows = log.more_rows_needed(view, findings, tolerance) if log else None
-    cause = f" of rewards for {problem.arms[arm]} at {problem.sites[site]}"
+    more_rows = log.more_rows_needed(view, findings, tolerance, is_whole=is_whole) if log else None
     facts |= {"ran_out": True, "more_rows_needed": more_rows}
-    return facts, [ran_out_in_words(cause, more_rows)]
+    return facts, [ran_out_in_words(next(iter(causes), None), more_rows)]
 
 
 def _log_at_the_sites(experiment: Experiment, view: Estimates | None) -> LogSize | None:

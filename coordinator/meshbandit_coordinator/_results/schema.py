@@ -124,6 +124,8 @@ class Result(Struct, kw_only=True):
     threshold_side: str | None = None
     certificate_about: str | None = None
     more_rows_needed: float | None = None
+    counted_whole: bool = False
+    sizes_differ: bool = False
 
     # Of a simulation.
     trials: Positive = 1

@@ -36,9 +36,8 @@ def summarise(
     every_report = [*reports.items(), *((n, each) for n, each in record.former_reports if each)]
     newest = experiment.newest_reports()
     view, view_warnings = _estimates(experiment)
-    curves = {
-        site: _regret(experiment, report) for site, report in reports.items() if problem.table
-    }
+    has_regret = problem.table is not None and problem.draw != "whole"  # That chooses no arm.
+    curves = {site: _regret(experiment, each) for site, each in reports.items() if has_regret}
     by_site = [(sites[site], each.rewards) for site, each in every_report if each.rewards]
     counts = add_counts((each for _, each in by_site), len(arms)) if by_site else None
     by_traffic = find_policy(policy).takes_weights
@@ -57,7 +56,7 @@ def summarise(
         "agents": len(sites),
         "horizon": problem.horizon,
         **answer(view, arms, problem.scale, config.weights, config.retired),
-        "held": held(view, policy, arms, sites),
+        "held": held(view, policy, arms, sites, problem.strata),
         **request_facts(experiment, view),
         "retired": [arms[arm] for arm in config.retired],
         "serving": None if served is None else arms[served],

@@ -4,6 +4,7 @@ from meshbandit_coordinator._scenario.defaults import settings_in
 from meshbandit_coordinator._scenario.experiments import experiment_problem
 from meshbandit_coordinator._scenario.log_size import (
     LogSize,
+    against_whole_log,
     certificate_about,
     doubts_about_log,
     ran_out_in_words,
@@ -14,6 +15,7 @@ from meshbandit_coordinator._scenario.problem import Problem, load_problem, with
 __all__ = [
     "LogSize",
     "Problem",
+    "against_whole_log",
     "certificate_about",
     "doubts_about_log",
     "experiment_problem",

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from meshbandit._base import Scale
 from meshbandit._policies import Description, built_in
 from meshbandit._protocol import DEFAULT_STICKY_SECONDS, ExperimentConfig, PolicySettings
+from meshbandit._rewards import is_once
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._scenario.policy_specs import split_spec
@@ -37,7 +38,11 @@ def with_defaults(
         scenario = replace(scenario, private=None)  # An earlier call may have filled it in.
     own = {name: getattr(scenario, name) for name in BY_USE if name in scenario.given}
     known = {**(_of_format_1(scenario) if scenario.format == 1 else {}), **stored, **own}
-    specs = known.get("policy") or [_default_policy(scenario, measures)]
+    has_logs = any(
+        each is not None for each in (scenario.rewards, scenario.counts, scenario.arm_names)
+    )
+    replay = known.get("replay", "once") if has_logs and not scenario.live else None
+    specs = known.get("policy") or [_default_policy(scenario, measures, replay)]
     if "goal" in scenario.given and "policy" not in own and specs == [_DECIDING_TALLY]:
         specs = ["tally"]
     name, in_brackets = split_spec(specs[0], "--policy")
@@ -53,7 +58,7 @@ def with_defaults(
         if "min_duration" in policy.settings and "min_duration" not in in_brackets:
             usual["min_duration"] = 7 * _DAY_SECONDS
     filled = {name: known.get(name, value) for name, value in usual.items()}
-    return replace(scenario, **(dict.fromkeys(BY_USE) | filled | own))
+    return replace(scenario, **(dict.fromkeys(BY_USE) | filled | {"replay": replay} | own))
 
 
 def with_privacy(
@@ -76,6 +81,12 @@ def settings_in(config: ExperimentConfig) -> dict[str, Any]:
         "min_duration": policy.min_duration,
         "private": config.private,
         "clip": config.clip,
+        "replay": "once"
+        if is_once(config.draw)
+        else "sample"
+        if config.draw != "in-order"
+        else config.draw,
+        "draw": config.draw,
         "reward_window": config.reward_window_seconds,
         "default_reward": "skip" if config.default_reward is None else config.default_reward,
         "sticky_for": config.sticky_seconds,
@@ -83,21 +94,17 @@ def settings_in(config: ExperimentConfig) -> dict[str, Any]:
     }
 
 
-def _default_policy(scenario: Scenario, measures: bool) -> str:
+def _default_policy(scenario: Scenario, measures: bool, replay: str | None) -> str:
     """The first that suits the use, and has all the settings that were given."""
     if scenario.live:
         specs = ["split", "tally", "drrb"]
-    elif scenario.arm_names is None or (not measures and _draws_again(scenario)):
+    elif not measures and replay != "once":
         specs = [
             "split" if scenario.weights != "equal" else "tally" if scenario.private else "drrb"
         ]
     else:
         specs = [_DECIDING_TALLY, "split", "drrb"] if measures else ["split", "tally", "drrb"]
     return next((spec for spec in specs if _suits(spec, scenario)), specs[0])
-
-
-def _draws_again(scenario: Scenario) -> bool:
-    return "replay" in scenario.given and scenario.replay != "once"
 
 
 def _suits(spec: str, scenario: Scenario) -> bool:
@@ -129,6 +136,7 @@ def _of_format_1(scenario: Scenario) -> dict[str, Any]:
         "policy": [unweighted if scenario.weights == "equal" else "split"],
         "min_duration": 0.0,
         "clip": False,
+        "replay": "sample",
         "reward_window": 300.0,
         "default_reward": "skip",
         "sticky_for": DEFAULT_STICKY_SECONDS,

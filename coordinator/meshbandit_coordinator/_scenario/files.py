@@ -31,11 +31,11 @@ def read_table(scenario: Scenario, scale: Scale) -> Table | None:
 
 def with_room_for_log(scenario: Scenario, table: Table | None) -> Scenario:
     """The default horizon must not end a run with --replay once before its log is used up."""
-    if table is None or scenario.replay != "once" or "horizon" in scenario.given:
+    if table is None or "horizon" in scenario.given:
         return scenario
     # Slots also pass while a site waits for its neighbours, so there are twice as many as rows.
     slots = min(2 * int(table.sizes.sum(axis=1).max()), _LONGEST_DEFAULT_HORIZON)
-    return replace(scenario, horizon=max(scenario.horizon, slots))
+    return replace(scenario, horizon=max(Scenario().horizon, slots * (scenario.replay == "once")))
 
 
 def read_graph(scenario: Scenario, sites: Sequence[str] | None) -> tuple[Graph, Reading | None]:

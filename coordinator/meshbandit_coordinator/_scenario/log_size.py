@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from meshbandit._numerics import Floats, Integers
-from meshbandit._protocol import Estimates, Findings
+from meshbandit._protocol import Estimates, Findings, Hold
 from meshbandit._rewards import is_once
 from meshbandit_coordinator._scenario.problem import Problem
 
@@ -75,7 +75,7 @@ class LogSize:
         ]
 
     def more_rows_needed(
-        self, view: Estimates | None, findings: Findings | None, tolerance: float
+        self, view: Estimates | None, findings: Findings | None, tolerance: float, *, is_whole: bool
     ) -> int | None:
         """For a run that used up this log. None if the best arms are tied in it.
 
@@ -88,7 +88,7 @@ class LogSize:
         leader = int(self.means.argmax())
         lead = self.means[leader] - self.means[rival] + tolerance
         by_intervals = (_half_width(view, findings, (leader, rival)) / lead) ** 2
-        growth = max(by_intervals, _PRICE_OF_PEEKING * growth, _LEAST_GROWTH)
+        growth = max(by_intervals, _PRICE_OF_PEEKING * growth * (not is_whole), _LEAST_GROWTH)
         return _roughly(self.sizes.sum() * (growth - 1))
 
 
@@ -118,11 +118,21 @@ def doubts_about_log(problem: Problem) -> list[str]:
     return log.doubts(min(each.tolerance for each in problem.policies.values())) if log else []
 
 
-def ran_out_in_words(cause: str, more_rows: int | None) -> str:
+def against_whole_log(view: Estimates, means: Floats, tolerance: float) -> Estimates:
+    """A run that has read a part of a log certifies no arm that trails in all of it."""
+    best = int(means.argmax())
+    if view.decided_at is None or means[view.leader] + tolerance >= means[best]:
+        return view
+    return view.disputed(Hold("unread", view.leader, best))
+
+
+def ran_out_in_words(cause: str | None, more_rows: int | None) -> str:
+    """With no cause, the whole log was counted."""
+    start = "the log is too small to decide" if cause is None else f"the log ran out{cause}"
     if more_rows is None:
-        return f"the log ran out{cause}. Nothing in it says how many more rows a certificate needs"
+        return f"{start}. Nothing in it says how many more rows a certificate needs"
     return (
-        f"the log ran out{cause}. If the gaps stay as they are, a certificate needs about"
+        f"{start}. If the gaps stay as they are, a certificate needs about"
         f" {more_rows:,} more rows; if the best arms are equal, no number will do"
     )
 

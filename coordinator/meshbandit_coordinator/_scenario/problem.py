@@ -13,6 +13,7 @@ from meshbandit._files import Reading, case_twins
 from meshbandit._flags import TEXT_SETTINGS, TableSettings, require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import Description, Drift, built_in
+from meshbandit._policies.split import part_length
 from meshbandit._protocol import Draw, PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit._system import log
@@ -66,6 +67,7 @@ class Problem:
     weights: Weights = field(default_factory=Weights)
     drift_spec: DriftSpec | None = None
     readings: tuple[Reading, ...] = ()  # How the table and the graph were read from their files.
+    may_count_whole: bool = True  # Not if agents measure, or a stored run played rows one by one.
     _mixings: dict[object, Mixing] = field(default_factory=dict)
 
     @property
@@ -78,9 +80,21 @@ class Problem:
 
     @property
     def draw(self) -> Draw:
-        if self.table is None:
-            return self.scenario.replay
-        return self.table.draw(self.scenario.replay) if self.is_logged else self.scenario.noise
+        """That of the first policy."""
+        return self.draw_for(next(iter(self.policies.values())))
+
+    def draw_for(self, policy: PolicySettings) -> Draw:
+        replay = self.scenario.replay or "sample"
+        if self.table is not None and not self.is_logged:
+            return self.scenario.noise
+        if replay == "once" and self.may_count_whole and find_policy(policy).counts_whole_logs:
+            return "sample" if self.scenario.live else "whole"
+        return replay if self.table is None else self.table.draw(replay)
+
+    @property
+    def strata(self) -> list[tuple[str, ...]]:
+        """Their names, by site."""
+        return [site.names for site in self.table.strata] if self.table else []
 
     @property
     def is_logged(self) -> bool:
@@ -147,11 +161,18 @@ class Problem:
                 f"{len(self.sites):,} sites are more than the {limits.SOCKET_AGENTS:,} agents of"
                 " a run over sockets; use simulate"
             )
+        numbers = part_length(len(self.sites), len(self.arms))
+        if self.draw == "whole" and 8 * numbers > limits.MESH_MESSAGE_BYTES * 0.99:
+            raise InputError(
+                f"the sums of {len(self.sites):,} sites and {len(self.arms):,} arms do not fit in"
+                " one message; use simulate --replay once --policy split, which counts the same"
+            )
         return label, policy
 
 
-def load_problem(scenario: Scenario) -> Problem:
-    problem = load_for_any_graph(scenario)
+def load_problem(scenario: Scenario, *, is_simulated: bool = False) -> Problem:
+    """In a simulation a table is the world, so its rows are drawn again unless one says not to."""
+    problem = load_for_any_graph(scenario, {"replay": "sample"} if is_simulated else _NOTHING)
     if scenario.private:
         require_private_graph(problem.graph, "the graph")
     for text in problem.exposures:
@@ -183,10 +204,21 @@ def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Probl
     drift = None
     if table is not None and scenario.drift is not None:
         drift = DriftSpec(scenario.drift, table, scale, scenario.horizon)
-    weights = read_site_weights(scenario, policies, graph.sites, table, drift)
     arms = table.arms if table else arms or ()
     readings = tuple(filter(None, (table.reading if table else None, graph_reading)))
-    problem = Problem(scenario, scale, graph, arms, table, policies, weights, drift, readings)
+    problem = Problem(
+        scenario,
+        scale,
+        graph,
+        arms,
+        table,
+        policies,
+        Weights(),
+        drift,
+        readings,
+        not _measures(scenario),
+    )
+    problem = _with_weights(problem)
     for reading in readings:
         for warning in reading.warnings:
             log.warning("%s", warning)
@@ -201,17 +233,29 @@ def with_other_defaults(
 ) -> Problem:
     """For what turns out later: that the agents measure, or that a stored experiment goes on."""
     scenario, scale = problem.scenario, problem.scale
-    scenario = with_defaults(
-        scenario, scale, measures=measures or _measures(scenario), stored=stored
-    )
+    measures = measures or _measures(scenario)
+    scenario = with_defaults(scenario, scale, measures=measures, stored=stored)
+    scenario = with_room_for_log(scenario, problem.table)
+    may_count_whole = not measures and stored.get("draw") not in ("once", "counts-once")
     policies = read_policies(scenario, scale)
     scenario = with_privacy(scenario, problem.graph, _first_policy(policies), stored)
-    if scenario == problem.scenario:
+    if (scenario, may_count_whole) == (problem.scenario, problem.may_count_whole):
         return problem
-    weights = read_site_weights(
-        scenario, policies, problem.sites, problem.table, problem.drift_spec
+    return _with_weights(
+        replace(problem, scenario=scenario, policies=policies, may_count_whole=may_count_whole)
     )
-    return replace(problem, scenario=scenario, policies=policies, weights=weights)
+
+
+def _with_weights(problem: Problem) -> Problem:
+    weights = read_site_weights(
+        problem.scenario,
+        problem.policies,
+        problem.sites,
+        problem.table,
+        problem.drift_spec,
+        counts_whole=problem.draw == "whole",
+    )
+    return replace(problem, weights=weights)
 
 
 def _measures(scenario: Scenario) -> bool:

@@ -23,7 +23,7 @@ class Weights:
     """``name`` is equal, traffic, or a file's name.
 
     ``paces`` has each site's requests for one of the busiest site's. It is None when all sites
-    count alike, and in a live run, whose traffic is not known beforehand.
+    count alike, and where only the sites know their traffic.
     """
 
     name: str = "equal"
@@ -48,6 +48,8 @@ def read_site_weights(
     sites: Sequence[str],
     table: Table | None,
     drift: DriftSpec | None,
+    *,
+    counts_whole: bool,
 ) -> Weights:
     uses = {
         "--live": scenario.live,
@@ -68,7 +70,7 @@ def read_site_weights(
             options = replace(options, ignore=options.ignore + table.skipped_sites)
         weights = read_weights(Path(name), sites, options)
         return Weights(Path(name).name, weights / weights.max())
-    if scenario.live:
+    if scenario.live or (counts_whole and table is None):
         return Weights(name)
     if use or "traffic" in scenario.given:
         return Weights(name, simulated_traffic(scenario, len(sites)))

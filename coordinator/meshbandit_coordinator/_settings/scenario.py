@@ -10,7 +10,7 @@ FORMAT = 2  # The keys are those of format 1, which has other defaults.
 TABLES = ("means", "rewards", "counts")  # The settings that name a table of rewards.
 # The settings whose defaults depend on the use, and may differ from one format to the next.
 BY_USE = (
-    *("policy", "min_duration", "private", "clip"),
+    *("policy", "min_duration", "private", "clip", "replay"),
     *("reward_window", "default_reward", "sticky_for", "on_loss"),
 )
 SAVING = ("run", "coordinator", "simulate")  # The commands that write a result.
@@ -56,10 +56,11 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
         "Rewards", "FILE", "Table of successes and trials: a row, or several, per site and arm.",
         )] | None = None
     replay: Annotated[Literal["sample", "in-order", "once"], about(
-        "Rewards", "HOW", "sample draws logged rewards with replacement, so a certificate is about"
-        " the table. once uses each at most once, so it is about the world. in-order takes them in"
-        " file order and starts over, which voids the error bound unless that order is random.",
-        )] = "sample"
+        "Rewards", "HOW", "once, the default, counts each logged reward once, so a certificate is"
+        " about the world. sample, the default of simulate and sweep, draws them with replacement,"
+        " so it is about the table. in-order takes them in file order and starts over, which voids"
+        " the error bound unless that order is random.",
+        )] | None = None
     range: Annotated[str, about(
         "Rewards", "LOW:HIGH", "The range of rewards, in your units.")] = "0:1"
     threshold: Annotated[float, about(

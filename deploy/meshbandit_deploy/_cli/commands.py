@@ -43,12 +43,18 @@ def _use_one_blas_thread() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def _problem(scenario: Path | None, settings: dict[str, Any], *, quiet: bool = False) -> "Problem":
+def _problem(
+    scenario: Path | None,
+    settings: dict[str, Any],
+    *,
+    quiet: bool = False,
+    is_simulated: bool = False,
+) -> "Problem":
     """Unless `quiet`, it says how the files were read."""
     from meshbandit_coordinator._scenario import load_problem
     from meshbandit_coordinator._settings import load_scenario
 
-    problem = load_problem(load_scenario(scenario, settings))
+    problem = load_problem(load_scenario(scenario, settings), is_simulated=is_simulated)
     for reading in () if quiet else problem.readings:
         log.info("%s", reading)
     return problem
@@ -148,7 +154,7 @@ def simulate(
     from meshbandit_deploy._hosting import finish
 
     summary, folder = simulate_and_save(
-        _problem(scenario, settings), workers, scheduler, report=not no_report
+        _problem(scenario, settings, is_simulated=True), workers, scheduler, report=not no_report
     )
     raise typer.Exit(finish(summary, folder, as_json=json))
 

@@ -60,7 +60,8 @@ def _show_run(summary: dict[str, Any]) -> None:
         notes = (requests_in_words, unmeasured_in_words, intervals_in_words, losses_in_words)
         print(*filter(None, (note(summary) for note in notes)), sep="\n")
     regret, sent = summary["regret"], summary["communication"]
-    lost = f" Regret per site: {number(regret['individual_mean'])}." if regret else ""
+    has_regret = regret and not summary.get("counted_whole")
+    lost = f" Regret per site: {number(regret['individual_mean'])}." if has_regret else ""
     print(f"{counted(sent['messages'], 'message')} in {counted(sent['rounds'], 'round')}.{lost}")
 
 
@@ -93,7 +94,10 @@ def _show_arms(summary: dict[str, Any], *, has_gaps: bool) -> None:
     ]
     spread = ("behind by", "interval", "share") if has_gaps else ("interval",)
     left = "left at request" if has_gaps and summary["horizon"] is None else "left at slot"
-    show_table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
+    if summary.get("counted_whole"):
+        show_table(("arm", "mean", *spread, "visitors"), (row[:-1] for row in rows))
+    else:
+        show_table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
     if len(estimates) > _MOST_ARMS:
         print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
 
@@ -181,7 +185,8 @@ def _show_facts(facts: dict[str, Any]) -> None:
     ]
     regret = f"regret in {facts['horizon']:,} slots"
     costs = (f"{cost} to decide" for cost in ("slots", "requests", "messages"))
-    show_table(("predicted for", *costs, regret), rows)
+    if not facts["counted_whole"]:
+        show_table(("predicted for", *costs, regret), rows)
     print(facts["recommendation"])
     for doubt in facts["doubts_about_log"]:
         print(f"Note that {doubt}.")

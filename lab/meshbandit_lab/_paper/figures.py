@@ -72,7 +72,7 @@ def _measure_all(
 
 
 def _measure(case: Case) -> tuple[Case, Measurement]:
-    problem = load_problem(load_scenario(None, case.settings))
+    problem = load_problem(load_scenario(None, case.settings), is_simulated=True)
     trials = dict(pair for _, chunk in trials_of(problem, 1, None) for pair in chunk.items())
     simulation = Simulation(problem, case.spec, trials)
     summary = simulation.summary()

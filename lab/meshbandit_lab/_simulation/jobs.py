@@ -11,7 +11,8 @@ from meshbandit_coordinator._scenario import Problem
 def job_of(problem: Problem, policy: PolicySettings) -> Job:
     scenario, table = problem.scenario, problem.table
     assert table is not None
-    table = table.played(problem.draw)
+    draw = problem.draw_for(policy)
+    table = table.played(draw)
     mixing = problem.mixing(policy) if find_policy(policy).needs_mixing else None
     _ = problem.graph.centre  # Cached now, so that no worker has to find it again.
     return Job(
@@ -19,7 +20,7 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
         graph=problem.graph,
         mixing=mixing,
         consensus_error=consensus_error(mixing, policy) if mixing else 0.0,
-        rewards=Rewards(problem.draw, table.values, table.offsets, policy.sigma),
+        rewards=Rewards(draw, table.values, table.offsets, policy.sigma),
         means=problem.global_means,
         horizon=scenario.horizon,
         seed=scenario.seed,

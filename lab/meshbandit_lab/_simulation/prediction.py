@@ -62,6 +62,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         },
         "private": privacy_facts(graph) if problem.scenario.private else None,
         "inputs": [reading.facts() for reading in problem.readings],
+        "counted_whole": problem.draw == "whole",
         "doubts_about_log": doubts_about_log(problem),
         "best_arm": None,
         "predictions": [],
@@ -83,7 +84,8 @@ def describe(problem: Problem) -> dict[str, Any]:
         }
         facts["predictions"] = list(predictions.values())
         facts["warnings"] = _warnings(problem, predictions)
-        facts["recommendation"] = _recommend(problem, list(predictions.values()))
+        recommend = _verdict if problem.draw == "whole" else _recommend
+        facts["recommendation"] = recommend(problem, list(predictions.values()))
     return facts
 
 
@@ -92,6 +94,8 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
     policies = {
         label: each for label, each in problem.policies.items() if find_policy(each).predict
     }
+    if problem.draw == "whole":  # No other policy gets as much from a finished log.
+        return policies
     sigma = next(iter(problem.policies.values())).sigma
     for description in built_in().values():
         for label, usual in description.usual.items():
@@ -110,19 +114,21 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
 
 def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, Any]:
     job, predict = job_of(problem, policy), find_policy(policy).predict
-    if problem.table is not None and problem.is_logged:
+    is_whole = job.rewards.draw == "whole"
+    if problem.table is not None and problem.is_logged and not is_whole:
         job = replace(job, rewards=_StandIns.of(problem.table))
     assert predict is not None
     slots, messages, regret, to_decide = predict(job)
-    is_late = slots is not None and slots > job.horizon
+    is_late = slots is not None and slots > job.horizon and not is_whole
     if slots is None or not is_late:
         to_decide = messages
     elif to_decide is None:
         to_decide = predict(replace(job, horizon=slots)).messages
+    per_slot = 1.0 if is_whole else float(job.rates.sum())
     return {
         "policy": label,
         "decided_at": slots,  # None: not within the greatest horizon.
-        "requests_to_decision": None if slots is None else round(slots * float(job.rates.sum())),
+        "requests_to_decision": None if slots is None else round(slots * per_slot),
         "within_horizon": slots is not None and not is_late,
         "messages": round(messages),  # Up to the decision or the horizon, like the regret.
         "messages_to_decide": None if slots is None else round(to_decide),
@@ -136,7 +142,7 @@ def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[
         if label not in predictions:
             warnings.append(f"there is no prediction for {label}; simulate measures it")
             continue
-        if not find_policy(policy).aims_to_decide(policy):
+        if not find_policy(policy).aims_to_decide(policy) or problem.draw_for(policy) == "whole":
             continue
         slots = predictions[label]["decided_at"]
         if slots is not None and is_once(problem.draw):
@@ -166,6 +172,12 @@ def _shortage(problem: Problem, label: str, slots: int) -> list[str]:
         f" {float(f'{needed[site]:.2g}'):,.0f} rewards from {problem.sites[site]}, which has"
         f" {rows[site]:,}"
     ]
+
+
+def _verdict(problem: Problem, predictions: list[dict[str, Any]]) -> str:
+    if predictions[0]["decided_at"] is None:
+        return "The whole log certifies no arm. A run says what holds it back."
+    return f"The whole log certifies {problem.arms[int(problem.global_means.argmax())]}."
 
 
 def _recommend(problem: Problem, predictions: list[dict[str, Any]]) -> str:

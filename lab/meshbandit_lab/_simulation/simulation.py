@@ -1,6 +1,7 @@
 """The trials of one policy, as arrays and as a summary."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from statistics import median_low
@@ -20,7 +21,13 @@ from meshbandit_coordinator._results import (
     as_text,
     regret_facts,
 )
-from meshbandit_coordinator._scenario import LogSize, Problem, certificate_about, ran_out_in_words
+from meshbandit_coordinator._scenario import (
+    LogSize,
+    Problem,
+    against_whole_log,
+    certificate_about,
+    ran_out_in_words,
+)
 
 _REGRETS = ("individual_mean", "individual_max", "group")
 _COSTS = ("rounds", "sends", "messages")
@@ -44,7 +51,14 @@ class Simulation:
 
     def __init__(self, problem: Problem, policy: str, trials: Mapping[int, Trial]) -> None:
         self.trial_numbers = sorted(trials)  # They have gaps only if the simulation was cut short.
-        self._problem, self._trials = problem, [trials[number] for number in self.trial_numbers]
+        self._problem, self._draw = problem, problem.draw_for(problem.policies[policy])
+        self._trials = [trials[number] for number in self.trial_numbers]
+        if self._draw in ("once", "counts-once"):
+            means, tolerance = problem.global_means, problem.policies[policy].tolerance
+            self._trials = [
+                replace(each, view=each.view and against_whole_log(each.view, means, tolerance))
+                for each in self._trials
+            ]
         self.policy = policy
         self.sites: tuple[str, ...] = problem.sites
         self.arms: tuple[str, ...] = problem.arms
@@ -147,6 +161,7 @@ class Simulation:
             "certificate_about": certificate_about(problem),
             "ran_out_trials": len(self._short_of_rows),
             "more_rows_needed": self._more_rows_needed(),
+            "counted_whole": self._draw == "whole",
             "tolerance": policy.tolerance * scale.width,
             **question(scale, problem.weights.name),
             "graph": graph_facts(problem, policy, problem.graph),
@@ -160,7 +175,8 @@ class Simulation:
         if not (count := len(self._short_of_rows)):
             return []
         trials = f" in {count:,} of the {len(self._trials):,} trials" * (len(self._trials) > 1)
-        return [ran_out_in_words(f" for {self.policy}{trials}", self._more_rows_needed())]
+        cause = None if self._draw == "whole" else f" for {self.policy}{trials}"
+        return [ran_out_in_words(cause, self._more_rows_needed())]
 
     @cached_property
     def _short_of_rows(self) -> list[Trial]:
@@ -174,7 +190,9 @@ class Simulation:
         if log is None or not self._short_of_rows:
             return None
         needs = [
-            log.more_rows_needed(trial.view, trial.findings, tolerance)
+            log.more_rows_needed(
+                trial.view, trial.findings, tolerance, is_whole=self._draw == "whole"
+            )
             for trial in self._short_of_rows
         ]
         return None if None in needs else median_low(filter(None, needs))
@@ -185,7 +203,13 @@ class Simulation:
         return {
             "status": "complete",
             **answer(trial.view, self.arms, self._problem.scale, self._problem.weights.name),
-            "held": held(trial.view, self._problem.policies[self.policy], self.arms, self.sites),
+            "held": held(
+                trial.view,
+                self._problem.policies[self.policy],
+                self.arms,
+                self.sites,
+                self._problem.strata,
+            ),
             **self._findings(trial),
             "ran_out": bool(self._short_of_rows) if is_once(self._problem.draw) else None,
             "pulls": {
@@ -201,6 +225,7 @@ class Simulation:
         return {
             **findings_facts(trial.findings, arms, scale),
             "share_history": history_facts(trial.findings, arms, scale),
+            "sizes_differ": trial.findings.sizes_differ,
             "uncounted_requests": 0,
             "waiting_requests": sum(site.waiting for site in trial.site_findings),
             "site_means": {

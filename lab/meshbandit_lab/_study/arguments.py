@@ -44,7 +44,8 @@ def problem_from(
         settings |= _write_objects(settings, Path(folder))
         try:
             problem = load_problem(
-                load_scenario(None if scenario is None else Path(scenario), settings)
+                load_scenario(None if scenario is None else Path(scenario), settings),
+                is_simulated=True,
             )
         except InputError as error:
             if folder not in str(error):

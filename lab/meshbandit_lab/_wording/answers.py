@@ -50,7 +50,7 @@ def weighted(facts: dict[str, Any]) -> str:
 
 def requests_in_words(summary: dict[str, Any]) -> str:
     """For a result with shares: how many of the requests are in its evidence."""
-    words = f"{counted(round(summary['requests']), 'request')} counted"
+    words = f"{counted(round(summary['requests']), _unit(summary))} counted"
     if (served := summary.get("served_requests")) is not None:
         words += f", of {served:,} served"
     if waiting := summary.get("waiting_requests"):
@@ -62,6 +62,10 @@ def requests_in_words(summary: dict[str, Any]) -> str:
     return f"{words}."
 
 
+def _unit(summary: dict[str, Any]) -> str:
+    return "visitor" if summary.get("counted_whole") else "request"
+
+
 def unmeasured(summary: dict[str, Any]) -> list[str]:
     """The candidates whose estimates say nothing yet, and so are not shown.
 
@@ -69,7 +73,7 @@ def unmeasured(summary: dict[str, Any]) -> list[str]:
     be anywhere, and the interval of its gap is then wider than the range of the rewards.
     """
     gaps, (low, high) = summary.get("gaps"), summary["range"]
-    if summary["decided"] or not gaps:
+    if summary["decided"] or not gaps or summary.get("counted_whole"):
         return []
     candidates, width = summary["candidates"], high - low
     vague = [arm for arm, gap in gaps.items() if gap["high"] - gap["low"] > width]
@@ -88,6 +92,11 @@ def intervals_in_words(summary: dict[str, Any]) -> str | None:
     """What the intervals of the gaps promise."""
     if not summary["gaps"] or summary["error_bound"] is None:
         return None
+    if summary.get("counted_whole"):
+        return (
+            "The means are the log's own. The intervals hold for all pairs of arms at once, except"
+            f" with chance {summary['error_bound']:.2g}."
+        )
     if not summary.get("compared_over"):  # A result that was stored without them has wider ones.
         return "The intervals hold for all pairs of arms at once, so a dropped arm's can include 0."
     return (
@@ -120,6 +129,14 @@ def losses_in_words(summary: dict[str, Any]) -> str | None:
 
 def answer_in_words(summary: dict[str, Any]) -> str:
     """For the summary of a run, or of a single simulated trial."""
+    uneven = (
+        " The arms' numbers of visitors differ beyond chance. If the split was meant to be even,"
+        " rows are missing, and this answer cannot be trusted."
+    )
+    return _verdict(summary) + uneven * bool(summary.get("sizes_differ"))
+
+
+def _verdict(summary: dict[str, Any]) -> str:
     arm = summary["best_arm"]
     opening = {"failed": "The run failed. ", "interrupted": "The run was interrupted. "}
     start = opening.get(summary["status"], "")
@@ -127,7 +144,9 @@ def answer_in_words(summary: dict[str, Any]) -> str:
         return f"{start}There is no answer yet: no arm has an estimate.{held_in_words(summary)}"
     scope = _scope(summary)
     if not summary["decided"]:
-        start += "The log ran out. " * bool(summary.get("ran_out"))
+        start += "The log ran out. " * bool(
+            summary.get("ran_out") and not summary.get("counted_whole")
+        )
         if arm in unmeasured(summary):
             few = "too few requests have been counted to compare the arms"
             return f"{start}Undecided: {few}.{held_in_words(summary)}"
@@ -154,7 +173,8 @@ def answer_in_words(summary: dict[str, Any]) -> str:
     )
     when = f"at slot {summary['decided_at']:,}"
     if summary.get("shares") and summary.get("requests_to_decision") is not None:
-        when = f"after {counted(round(summary['requests_to_decision']), 'request')}"
+        start_of_count = "on the whole log of" if summary.get("counted_whole") else "after"
+        when = f"{start_of_count} {counted(round(summary['requests_to_decision']), _unit(summary))}"
     return f"{start}{claim} ({scope}). It was certified {when}, {chance}.{_subject(summary)}"
 
 

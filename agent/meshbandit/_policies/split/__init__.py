@@ -17,7 +17,7 @@ shares. The root adds the sites' totals to the evidence, which drops arms and se
 """
 
 from meshbandit._learning import Host, Learner
-from meshbandit._policies import Description
+from meshbandit._policies import Description, Job, Prediction, Trial
 from meshbandit._policies.split.comparison import Gap
 from meshbandit._policies.split.evidence import Evidence, Rules
 from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
@@ -33,6 +33,7 @@ from meshbandit._policies.split.period import (
 from meshbandit._policies.split.prediction import predict
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.simulator import simulate_split
+from meshbandit._policies.split.whole import WholeLearner, count_whole, part_length, predict_whole
 from meshbandit._protocol import ExperimentConfig, PolicySettings
 from meshbandit._rewards import Sampler
 
@@ -47,6 +48,7 @@ __all__ = [
     "draw_arms",
     "guess",
     "imbalance",
+    "part_length",
     "period_end",
     "served",
     "site_totals",
@@ -54,7 +56,19 @@ __all__ = [
 
 
 def _learner(host: Host) -> Learner:
-    return LiveLearner(host) if host.config.horizon is None else HorizonLearner(host)
+    if host.config.horizon is None:
+        return LiveLearner(host)
+    return WholeLearner(host) if host.config.draw == "whole" else HorizonLearner(host)
+
+
+def _simulate(job: Job, trials: range) -> list[Trial]:
+    if job.rewards.draw == "whole":
+        return [count_whole(job)] * len(trials)
+    return simulate_split(job, trials)
+
+
+def _predict(job: Job) -> Prediction:
+    return predict_whole(job) if job.rewards.draw == "whole" else predict(job)
 
 
 def _sampler(config: ExperimentConfig, secret: bytes) -> Sampler:
@@ -67,8 +81,8 @@ DESCRIPTIONS = (
         name="split",
         learner=_learner,
         sampler=_sampler,
-        simulate=simulate_split,
-        predict=predict,
+        simulate=_simulate,
+        predict=_predict,
         usual={"split": PolicySettings("split")},
         settings=("delta", "tolerance", "period", "min_duration", "watch"),
         serves_live=True,
@@ -76,5 +90,6 @@ DESCRIPTIONS = (
         can_be_private=True,
         follows_drift=True,
         keeps_evidence=True,
+        counts_whole_logs=True,
     ),
 )

@@ -8,7 +8,21 @@
 (1, True, [0.2, 0.2375])
 """
 
+from meshbandit._policies.split.whole.learner import LogAnswer, LogSums, WholeLearner
 from meshbandit._policies.split.whole.parts import part_length, site_part
+from meshbandit._policies.split.whole.simulator import count_whole, predict_whole
 from meshbandit._policies.split.whole.verdict import Interval, ThinCell, Verdict, judge
 
-__all__ = ["Interval", "ThinCell", "Verdict", "judge", "part_length", "site_part"]
+__all__ = [
+    "Interval",
+    "LogAnswer",
+    "LogSums",
+    "ThinCell",
+    "Verdict",
+    "WholeLearner",
+    "count_whole",
+    "judge",
+    "part_length",
+    "predict_whole",
+    "site_part",
+]

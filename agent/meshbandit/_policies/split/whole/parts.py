@@ -79,8 +79,8 @@ def site_part(
     return np.concatenate((np.array(shared, np.int64).ravel(), own.ravel()))
 
 
-def read_total(total: Integers, sites: int, arms: int) -> Total:
-    """Raises ValueError for numbers that no sites' parts add up to."""
+def read_total(total: Integers, sites: int, arms: int, absent: int = 0) -> Total:
+    """Raises ValueError for numbers that no parts of all but ``absent`` sites add up to."""
     if len(total) != part_length(sites, arms) or total.min() < 0:
         raise ValueError(f"these are not the sums of {sites} sites and {arms} arms")
     shared = total[: _PER_ARM * arms].reshape(arms, _PER_ARM)
@@ -88,7 +88,7 @@ def read_total(total: Integers, sites: int, arms: int) -> Total:
     weights = own[:, 0].copy().view(np.float64)
     row_weights, strata, rows = np.split(own[:, 1:], 3, axis=1)
     whole = float(weights.sum())
-    if not 0 < whole < math.inf or not rows.all():
+    if not 0 < whole < math.inf or rows.all(axis=1).sum() != sites - absent:
         raise ValueError("a site's part is missing from the sums, or no site has any weight")
     return Total(
         means=np.array([_number(each[:_DIGITS]) for each in shared]) / whole,

@@ -51,9 +51,11 @@ class Verdict:
     sizes_differ: bool  # Whether the arms' visitors differ by more than an even split explains.
 
 
-def judge(total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0) -> Verdict:
-    """`total` is the sum of every site's part. Raises ValueError if it cannot be."""
-    sums = read_total(total, sites, arms)
+def judge(
+    total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0, absent: int = 0
+) -> Verdict:
+    """`total` is the sum of the parts of all but `absent` sites. Raises ValueError if it is not."""
+    sums = read_total(total, sites, arms, absent)
     leader = int(sums.means.argmax())
     margins = {arm: _margin(sums, leader, arm, delta) for arm in range(arms) if arm != leader}
     gaps = {}

@@ -1,0 +1,35 @@
+"""Counts a finished log with no mesh. Nothing is random, and with no choices there is no regret."""
+
+import numpy as np
+
+from meshbandit._policies import Job, Prediction, Trial
+from meshbandit._policies.split.findings import rules_of
+from meshbandit._policies.split.whole.answer import answer_from, findings_at, part_of
+
+
+def count_whole(job: Job) -> Trial:
+    cells = np.arange(job.agents * job.arms).reshape(job.agents, job.arms)
+    logs, rules = [job.rewards.summed(own) for own in cells], rules_of(job.policy)
+    parts = (part_of(log, site, job.agents, job.rates[site]) for site, log in enumerate(logs))
+    answer = answer_from(sum(parts, np.array(0)), job.agents, job.arms, rules)
+    listened_to = len(set(job.graph.trees()[1].tolist())) - 1
+    return Trial(
+        view=answer.view,
+        error_bound=rules.delta,
+        regret=np.zeros((job.agents, len(job.slots))),
+        pulls=np.array([log.visitors.sum(axis=0) for log in logs], np.float64),
+        rounds=1,
+        sends=job.agents - 1 + listened_to,
+        messages=2 * (job.agents - 1),
+        requests=answer.findings.standing.requests,
+        findings=answer.findings,
+        site_findings=[findings_at(log) for log in logs],
+        ran_out=answer.view.decided_at is None,
+    )
+
+
+def predict_whole(job: Job) -> Prediction:
+    trial = count_whole(job)
+    return Prediction(
+        trial.view.decided_at if trial.view else None, trial.messages, 0.0, trial.messages
+    )
