@@ -49,7 +49,7 @@ def gap_table(result: Result | None, shown: list[str]) -> GapTable | None:
 
 def share_chart(result: Result | None) -> ShareChart | None:
     """Stacked shares against the requests counted. The leader and the busiest get a colour."""
-    if result is None or not result.share_history or not result.share_history[-1].requests:
+    if result is None or len(result.share_history) < 2 or not result.share_history[-1].requests:
         return None
     arms, history = list(result.estimates), result.share_history
     requests = np.array([each.requests for each in history])

@@ -131,7 +131,7 @@ def answer_in_words(summary: dict[str, Any]) -> str:
     """For the summary of a run, or of a single simulated trial."""
     uneven = (
         " The arms' numbers of visitors differ beyond chance. If the split was meant to be even,"
-        " rows are missing, and this answer cannot be trusted."
+        " rows may be missing, which would bias this answer."
     )
     return _verdict(summary) + uneven * bool(summary.get("sizes_differ"))
 

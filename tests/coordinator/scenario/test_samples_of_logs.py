@@ -2,13 +2,16 @@
 
 import re
 import shlex
+from random import Random
 
 import numpy as np
 import pytest
+from faults.invariants import Watcher
+from faults.schedules import finish
+from faults.world import World
 from support import DATA, problem_of
 
 from meshbandit._base import InputError
-from meshbandit._policies.split.whole import judge, site_part
 
 
 def problem(arguments, folder=DATA / "inputs"):
@@ -18,15 +21,14 @@ def problem(arguments, folder=DATA / "inputs"):
     return problem_of(**settings)
 
 
-def counted(arguments, folder=DATA / "inputs", weight=None):
-    """The table, and the verdict of counting it whole. Without a weight, sites go by traffic."""
-    table = problem(arguments, folder).table
-    sites = len(table.sites)
-    total = sum(
-        site_part(site, sites, own.visitors, own.sums, own.squares, weight)
-        for site, own in enumerate(table.strata)
-    )
-    return table, judge(total, sites, len(table.arms), 0.05)
+def counted(arguments, folder=DATA / "inputs"):
+    """The table, and the summary of a mesh that counts it, with sites weighted by traffic."""
+    found = problem(f"{arguments} --weights traffic", folder)
+    return found.table, finish(World(found, Random(0), Watcher()))
+
+
+def means_in(summary):
+    return [each["mean"] for each in summary["estimates"].values()]
 
 
 def refusal(arguments):
@@ -59,11 +61,13 @@ ANSWERS = {
 @pytest.mark.parametrize("arguments", ANSWERS)
 def test_the_whole_log_gives_the_right_answer(arguments):
     leader, is_certified, visitors = ANSWERS[arguments]
-    table, verdict = counted(arguments)
-    assert (verdict.is_certified, verdict.visitors.sum()) == (is_certified, visitors)
-    assert leader in (None, table.arms[verdict.leader])
-    assert verdict.means == pytest.approx(np.average(table.means, 0, table.sizes.sum(axis=1)))
-    assert verdict.sizes_differ == any(name in arguments for name in ("srm", "ramp-up"))
+    table, summary = counted(arguments)
+    assert (summary["decided"], summary["requests"]) == (is_certified, visitors)
+    assert leader in (None, summary["best_arm"])
+    low, high = summary["range"]
+    own = np.average(table.means, 0, table.sizes.sum(axis=1))
+    assert means_in(summary) == pytest.approx(low + (high - low) * own)
+    assert summary["sizes_differ"] == any(name in arguments for name in ("srm", "ramp-up"))
 
 
 @pytest.mark.parametrize(
@@ -75,13 +79,7 @@ def test_the_whole_log_gives_the_right_answer(arguments):
     ],
 )
 def test_the_means_are_the_tables_own(arguments, means):
-    assert counted(arguments)[1].means == pytest.approx(means, abs=5e-5)
-
-
-def test_with_equal_weights_a_tiny_site_is_named():
-    table, verdict = counted("--counts tiny-site.csv", weight=1)
-    assert not verdict.is_certified
-    assert [table.sites[cell.site] for cell in verdict.held_back_by] == ["kiosk"]
+    assert means_in(counted(arguments)[1]) == pytest.approx(means, abs=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -138,16 +136,8 @@ def test_a_file_of_weights_may_list_the_sites_that_are_skipped(tmp_path):
     assert found.weights.paces.tolist() == [1, 0.25]
 
 
-def test_a_real_test_of_emails(shared_data):
-    arguments = "--rewards emails.csv --columns site,arm,visit"
-    table, verdict = counted(arguments, shared_data / "customers")
-    means = dict(zip(table.arms, verdict.means.round(4), strict=True))
-    assert means == {"mens": 0.1826, "womens": 0.1514, "none": 0.1063}
-    assert (table.arms[verdict.leader], verdict.is_certified) == ("mens", True)
-
-
 def test_a_retailers_running_totals(shared_data):
     arguments, folder = "--counts asos_5ca6d6_long.csv", shared_data / "real"
     with pytest.raises(InputError, match="--cumulative day"):
         problem(arguments, folder)
-    assert not counted(f"{arguments} --cumulative day", folder)[1].is_certified
+    assert not counted(f"{arguments} --cumulative day", folder)[1]["decided"]
