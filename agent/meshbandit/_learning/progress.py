@@ -6,12 +6,11 @@ from msgspec import Raw
 
 from meshbandit._masking import MaskState
 from meshbandit._protocol import Hold, MessageCounts
+from meshbandit._rewards import ReplayPosition
 from meshbandit._state import Schema
 
 ChannelPosition = tuple[int, int, list[Raw]]
 """How many messages were delivered and how many consumed, then those not yet acknowledged."""
-SamplePosition = tuple[bytes, bytes, int] | None
-"""Of a table: each arm's samples used, the arms of the latest round, and its repeats."""
 PullPosition = tuple[int, bytes, bytes, int, int]
 """The epoch, each arm's pulls, the arms of the latest round, its repeats, and the slot."""
 
@@ -23,7 +22,7 @@ class Progress(Schema):
     steps: int
     learner: bytes
     channels: dict[int, ChannelPosition]
-    samples: SamplePosition
+    samples: ReplayPosition | None
     pulls: PullPosition
     counts: MessageCounts
     linked_at: float | None
@@ -35,7 +34,7 @@ class Progress(Schema):
 Format1Progress = tuple[
     tuple[bool, int, Raw],  # Finished, steps, and the learner's own.
     list[ChannelPosition],  # In the order of the neighbours' numbers.
-    SamplePosition,
+    ReplayPosition | None,
     tuple[int, bytes, bytes, int],  # The pulls, with no slot.
     tuple[MessageCounts, float | None, float | None],
 ]

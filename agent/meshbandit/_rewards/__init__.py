@@ -6,7 +6,7 @@ from meshbandit._rewards.plan_filler import PlanFiller
 from meshbandit._rewards.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
 from meshbandit._rewards.rewards import Rewards, is_once
 from meshbandit._rewards.sampler import Outcome, PeriodRecord, Pick, Sampler
-from meshbandit._rewards.sources import Replay, Source
+from meshbandit._rewards.sources import Replay, ReplayPosition, Source
 
 __all__ = [
     "BothScores",
@@ -21,6 +21,7 @@ __all__ = [
     "PlanFiller",
     "PullCounter",
     "Replay",
+    "ReplayPosition",
     "Rewards",
     "Sampler",
     "Source",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,13 @@ class Source(ABC):
     @abstractmethod
     def abandon(self) -> None:
         """Forget a plan that is half filled, because its epoch is over."""
+
+
+class ReplayPosition(NamedTuple):
+    used: bytes  # Each arm's samples.
+    arms: bytes  # Those of the latest round.
+    repeats: int
+    is_salted: bool = False
 
 
 class Replay(Source):
@@ -117,11 +124,12 @@ class Replay(Source):
         self.ran_out = None
 
     def position(self) -> Any:
-        return self._used.tobytes(), self._arms.tobytes(), self._row, self._rewards.is_salted
+        used, arms = self._used.tobytes(), self._arms.tobytes()
+        return ReplayPosition(used, arms, self._row, self._rewards.is_salted)
 
     def seek(self, position: Any) -> None:
-        used, arms, self._row, *is_salted = position
-        self._rewards = replace(self._rewards, is_salted=any(is_salted))
+        used, arms, self._row, is_salted = ReplayPosition(*position)
+        self._rewards = replace(self._rewards, is_salted=is_salted)
         self._used, self._arms = np.frombuffer(used, np.int64).copy(), np.frombuffer(arms, np.int64)
         self._settle()
 

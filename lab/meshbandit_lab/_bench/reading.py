@@ -30,6 +30,7 @@ from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 load_problem(load_scenario(None, {"rewards": sys.argv[1]}))
 """
+_ONLY_PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 _MEMORY_CAP_BYTES = 600 * 2**20
 _REFUSE = f"""
 import resource, sys
@@ -79,11 +80,15 @@ def _check(folder: Path, path: Path) -> Iterator[Figure]:
     cases = {
         "check": lambda: timed(*COMMAND, "check", "--rewards", path, cwd=folder).cpu_seconds,
         "read": lambda: timed(sys.executable, "-c", _ONLY_READ, path, cwd=folder).cpu_seconds,
+        "run": lambda: timed(*COMMAND, "run", "--rewards", path, cwd=folder).seconds,
+        "pandas": lambda: timed(sys.executable, "-c", _ONLY_PANDAS, path, cwd=folder).seconds,
     }
     seconds = interleaved(_REPEATS, cases)
     yield Figure("CPU seconds of check on a million rows", seconds["check"])
     over = ratios(seconds["check"], seconds["read"])
     yield Figure("check over a process that only reads the file", over, at_most=2)
+    over = ratios(seconds["run"], seconds["pandas"])
+    yield Figure(f"a run of {_SITES} sites over a process that reads with pandas", over, at_most=3)
 
 
 def _oversized() -> dict[str, tuple[str, Iterable[str]]]:

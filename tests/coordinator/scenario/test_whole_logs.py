@@ -71,16 +71,18 @@ async def test_sites_that_hold_their_rows_send_one_masked_sum_each(tmp_path):
     )
 
     def own(site):
-        return {"counts": path, "feed": "file", "trace": tmp_path / f"{site}.jsonl"}
+        return {"counts": path, "feed": "file", "out": tmp_path}
 
-    settings = {"sites": "s0,s1,s2", "arm_names": "b,a"}
+    settings = {"sites": "s0,s1,s2", "arm_names": "b,a", "trace": True}
     equal = await run_mesh(tmp_path, own, **settings)
     by_traffic = await run_mesh(tmp_path, own, weights="traffic", **settings)
     assert means_of(equal) == {"a": 0.1667, "b": 0.3} and equal["best_arm"] == "b"
     assert means_of(by_traffic) == {"a": 0.2667, "b": 0.225} and by_traffic["best_arm"] == "a"
     assert equal["decided"] and by_traffic["decided"]
     assert equal["private"] and "site_means" not in equal
-    lines = [line for file in tmp_path.glob("s?.jsonl") for line in file.read_text().splitlines()]
+    lines = [
+        line for file in tmp_path.glob("trace-*.jsonl") for line in file.read_text().splitlines()
+    ]
     sums = [each["words"] for each in map(json.loads, lines) if each["type"] == "log-sums"]
     assert sums and min(map(min, sums)) > 2**32  # Unmasked, most words are zeros.
 

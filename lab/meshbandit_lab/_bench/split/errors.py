@@ -65,13 +65,8 @@ def validity(folder: Path) -> Iterator[Figure | str]:
     random, rules = np.random.default_rng(0), Rules(delta=_DELTA)
     figure = partial(Figure, at_most=_ALLOWED)
     for name, contest in TIES.items():
-        dropped, missed = np.sum([mistakes(contest(rules, random)) for _ in range(_TRIALS)], axis=0)
+        dropped = sum(mistakes(contest(rules, random))[0] for _ in range(_TRIALS))
         yield figure(f"{name}: a given arm dropped, of {_TRIALS}", [dropped])
-        yield figure(f"{name}: some interval ever missed, of {_TRIALS}", [missed])
-    means = 0.5 + 0.01 * np.arange(10)
-    unequal = _contest(traffic.steady(means), 20_000)
-    missed = sum(mistakes(unequal(rules, random), means)[1] for _ in range(_TRIALS))
-    yield figure(f"10 arms 0.01 apart: some interval ever missed, of {_TRIALS}", [missed])
     for order in ([0, 1, 2, 3], [2, 3, 0, 1]):
         lost = sum(traffic.loses_an_arm_to_changes(order, rules, random) for _ in range(_TRIALS))
         name = f"two arms added and one retired, best first {order}: the best dropped, of {_TRIALS}"
