@@ -119,6 +119,13 @@ def commands(tmp_path):
     return others
 
 
+def check_against_the_pooled_rows(summary, folder):
+    rows = "".join(text.partition("\n")[2] for text in REWARDS.values())
+    (folder / "all.csv").write_text("site,arm,reward\n" + rows)
+    pooled = summary_of("run", "--rewards", "all.csv", "--policy", "split", cwd=folder)
+    assert (summary["eliminated"], summary["pulls"]) == (pooled["eliminated"], pooled["pulls"])
+
+
 @pytest.mark.parametrize("version", [4, 6])
 def test_the_walk_through(commands, version, tmp_path):
     if version == 6:
@@ -132,11 +139,8 @@ def test_the_walk_through(commands, version, tmp_path):
     summary = json.loads((tmp_path / "berlin" / "result" / "summary.json").read_text())
     assert summary["decided"]
     assert summary["regret"] is None
-
-    rows = "".join(text.partition("\n")[2] for text in REWARDS.values())
-    (tmp_path / "all.csv").write_text("site,arm,reward\n" + rows)
-    pooled = summary_of("run", "--rewards", "all.csv", cwd=tmp_path)
-    assert (summary["eliminated"], summary["pulls"]) == (pooled["eliminated"], pooled["pulls"])
+    assert (summary["policy"], summary["private"]["colluders"]) == ("split", 2)
+    check_against_the_pooled_rows(summary, tmp_path)
 
 
 def test_the_private_variant(commands, tmp_path):
@@ -153,12 +157,7 @@ def test_the_private_variant(commands, tmp_path):
     sent = [each for each in map(json.loads, trace.read_text().splitlines()) if "sums" in each]
     assert sent
     assert all(each["masked"] and not each["sums"] for each in sent)
-
-    rows = "".join(text.partition("\n")[2] for text in REWARDS.values())
-    (tmp_path / "all.csv").write_text("site,arm,reward\n" + rows)
-    words = "--rewards", "all.csv", "--policy", "tally[goal=decide]"
-    pooled = summary_of("run", *words, cwd=tmp_path)
-    assert (summary["eliminated"], summary["pulls"]) == (pooled["eliminated"], pooled["pulls"])
+    check_against_the_pooled_rows(summary, tmp_path)
 
 
 def test_two_neighbours_behind_nat_are_refused_by_name(commands, tmp_path):

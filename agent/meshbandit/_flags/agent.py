@@ -58,8 +58,9 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
         "Joining", "FILE", "File with the join token; else MESHBANDIT_TOKEN is used.",
         in_join=True)] | None = None
     coordinator_key: Annotated[str, about(
-        "Joining", "KEY", "The key of a coordinator that has an operator's token, as `meshbandit"
-        " key` prints it; else MESHBANDIT_COORDINATOR_KEY is used.", in_join=True)] | None = None
+        "Joining", "KEY", "The coordinator's key, as `meshbandit key` prints it; else"
+        " MESHBANDIT_COORDINATOR_KEY. Without either, the first key that the agent meets is"
+        " pinned.", in_join=True)] | None = None
     bind: Annotated[str, about(
         "Joining", "URL", "Where to listen for neighbours; by default a free port.",
         in_join=True)] | None = None
