@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import runpy
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -95,6 +96,28 @@ async def test_pandas_and_duckdb_read_the_files_and_they_add_up_to_the_result(tm
     query = f"SELECT arm, count(*) FROM read_json('{log}/*.jsonl') GROUP BY arm"
     served = {arm: each["served"] for arm, each in summary["rewards"].items() if each["served"]}
     assert dict(duckdb.sql(query).fetchall()) == served
+
+
+def test_the_manuals_query_is_not_misled_by_changing_shares_or_a_dropped_arm(tmp_path):
+    site = Site(window_seconds=20, default_reward=0, keeps_log=True)
+    site.tracker.reward(site.choose(0, "key").serial, 1)
+    site.tick(1e6)
+    DecisionLog(tmp_path).write(site.tracker, Author("north", "tag", CONFIG), site.store)
+    (written,), (path,) = lines_in(tmp_path), tmp_path.glob("*.jsonl")
+    # The arm b is always 0.1 ahead, but gets few requests while rewards are high, and none at last.
+    stretches = [(0.2, "abbbbbbbbb"), (0.8, "aaaaaaaaab"), (0.9, "aaaaaaaaaa")]
+    lines = [
+        {"time": time, "arm": arm, "probability": arms.count(arm) / len(arms), "counted": True}
+        | {"reward": level + 0.1 * (arm == "b")}
+        for time, (level, arms) in enumerate(stretches)
+        for arm in arms
+    ]
+    lines.append(lines[0] | {"reward": 1.0, "counted": False})
+    assert lines[0].keys() <= written.keys()
+    path.write_text("".join(json.dumps(written | line) + "\n" for line in lines))
+    (query,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.DOTALL)
+    means = dict(duckdb.sql(query.replace("DIR", str(tmp_path))).fetchall())
+    assert means == pytest.approx({"a": 0.5, "b": 0.6})
 
 
 async def test_a_log_that_cannot_be_written_stops_no_choice_and_catches_up(tmp_path):
