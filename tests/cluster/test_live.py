@@ -79,6 +79,8 @@ def follow(namespace, pod):
 
 
 def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_apply(namespace):
+    early_answer = 'min-duration = 0\non-loss = "wait"'  # Eviction would wait a whole window.
+    namespace.edit("live/scenario.toml", "live = true", f"live = true\n{early_answer}")
     apply(namespace, "live")
     start_application(namespace)
     last_counts = follow(namespace, "application")

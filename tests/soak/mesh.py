@@ -13,7 +13,7 @@ WINDOW_SECONDS = 20
 DEADLINE_SECONDS = 300  # Only a failing soak ever waits this long.
 # Keys and choices expire early in the soak, so that what an agent stores can level off.
 SERVING = "--reward-window", WINDOW_SECONDS, "--default-reward", 0, "--sticky-for", "90s"
-SPLIT = "--policy", "split", "--period", 10
+SPLIT = "--policy", "split", "--period", 10, "--min-duration", 0
 
 
 class Mesh:
@@ -23,6 +23,8 @@ class Mesh:
         self.folder, self._network, self.processes = folder, network, {}
         network.add_host("coordinator")
         self._join = "--join", f"tcp://{network.addresses['coordinator']}"
+        self._operator = "--operator-token-file", folder / "operator-token"
+        self._operator[1].write_text("an operator's token for the soak")
 
     async def start(self):
         for name in ("coordinator", *SITES):
@@ -35,6 +37,7 @@ class Mesh:
         if name == "coordinator":
             words = "coordinator", "--live", "--sites", ",".join(SITES), "--topology", "ring:2"
             words += "--arm-names", "a,b,c", *SPLIT, *SERVING, "--out", "result", "--no-report"
+            words += "--on-loss", "wait", *self._operator
         else:
             words = "agent", *self._join, "--site", name, "--http", f"0.0.0.0:{HTTP_PORT}"
             words += "--decision-log", "decisions"
@@ -67,7 +70,8 @@ class Mesh:
 
     async def command(self, *words):
         """The JSON answer of a command that must succeed, whichever process is killed meanwhile."""
-        line = command_line(*words, *self._join, "--json", "--timeout", DEADLINE_SECONDS)
+        flags = *self._join, *self._operator, "--json", "--timeout", DEADLINE_SECONDS
+        line = command_line(*words, *flags)
         done = await asyncio.to_thread(
             subprocess.run, line, env=environment(), capture_output=True, text=True
         )

@@ -52,7 +52,7 @@ class Operator:
 
     async def _end(self, name):
         await self._traffic.close(name)
-        await self._mesh.command("experiment", "end", name)
+        await self._mesh.command("experiment", "end", name, "--serve", "good")
         self._ended.append(name)
         self.done["experiments that started and ended"] += 1
 

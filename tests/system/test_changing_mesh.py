@@ -13,7 +13,7 @@ def test_experiments_arms_and_sites_come_and_go(start, tmp_path):
     sites = ["north", "east", "south", "west"]
     rates = {"a": 0.3, "b": 0.3, "broken": 0.3, "better": 0.8, "x": 0.9, "y": 0.1}
     mesh = ProcessMesh(
-        *(start, tmp_path, sites, "--arm-names", "a,b,broken", "--policy", "split"),
+        *(start, tmp_path, sites, "--arm-names", "a,b,broken", "--min-duration", 0),
         *("--topology", "complete", "--on-loss", "evict", "--patience", 4),
         *("--reward-window", 2, "--period", 0.5, "--delta", 0.001),
     ).start_all()
@@ -23,7 +23,8 @@ def test_experiments_arms_and_sites_come_and_go(start, tmp_path):
 
     with Traffic(mesh, rates, sites) as traffic:
         everywhere(lambda status: status["requests"])
-        mesh.command("experiment", "start", "second", "--arm-names", "x,y", "--goal", "decide")
+        second = "--arm-names", "x,y", "--policy", "tally[goal=decide]"
+        mesh.command("experiment", "start", "second", *second)
         traffic.experiments.append("second")
 
         assert mesh.command("arm", "retire", "broken")["unreached"] == []

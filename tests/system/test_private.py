@@ -14,7 +14,7 @@ def score(site, arm):
 
 
 def test_a_live_mesh_decides_through_kills_an_eviction_and_a_new_arm(start, tmp_path):
-    flags = "--private", "--arm-names", "a,b", "--policy", "split", "--reward-window", 2
+    flags = "--private", "--arm-names", "a,b", "--min-duration", 0, "--reward-window", 2
     mesh = ProcessMesh(start, tmp_path, SITES, *flags, "--on-loss", "evict", "--patience", 10)
     mesh.start_all()
     with Traffic(mesh, {"a": 0.3, "b": 0.3, "c": 0.9}, SITES, pause_seconds=0.01) as traffic:
@@ -58,7 +58,8 @@ def test_measurements_give_the_answer_of_the_open_run(tmp_path, policy):
     (tmp_path / "measure.py").write_text(MEASURE)
     words = "run", "--sites", "x,y,z", "--arm-names", "a,b", "--pull", "measure.py:score"
     plain, private = (
-        summary_of(*words, "--policy", policy, *more, cwd=tmp_path) for more in ([], ["--private"])
+        summary_of(*words, "--policy", policy, flag, cwd=tmp_path)
+        for flag in ("--no-private", "--private")
     )
     assert (private["best_arm"], private["decided_at"]) == ("b", plain["decided_at"])
     assert private["estimates"]["b"] == pytest.approx(plain["estimates"]["b"], abs=1e-8)

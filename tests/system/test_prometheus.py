@@ -79,7 +79,7 @@ def test_prometheus_scrapes_each_experiment_and_raises_the_alerts(tmp_path, star
     with prometheus(tmp_path / "prometheus", ports.values()) as api:
         until(lambda: values("meshbandit_neighbour_connected") == values("up") == [1, 1])
         until(lambda: alerts() == {})
-        flags = "--join", url, "--policy", "split", "--arm-names", "x,y"
+        flags = "--join", url, "--arm-names", "x,y", "--min-duration", 0
         assert (done := cli("experiment", "start", CHECKOUT, *flags)).returncode == 0, done.stderr
         until(play_until_decided)
 

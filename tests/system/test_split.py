@@ -118,7 +118,7 @@ async def test_six_sidecars_certify_the_wallet_although_the_root_is_killed(
     coordinator = start(
         *("coordinator", "--live", "--bind", url, "--out", "result", "--no-report"),
         *("--sites", names, "--arm-names", ",".join(arms), "--topology", "star"),
-        *("--weights", "traffic", "--reward-window", WINDOW_SECONDS, "--default-reward", 0),
+        *("--weights", "traffic", "--reward-window", WINDOW_SECONDS, "--min-duration", 0),
     )
 
     def start_sidecar(region):

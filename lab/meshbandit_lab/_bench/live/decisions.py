@@ -24,9 +24,9 @@ from meshbandit_lab._bench.measuring import Figure, interleaved, ratios
 async def live_hub(
     folder: Path, sites: Sequence[str], **settings: Any
 ) -> AsyncIterator[Coordinator]:
-    """A coordinator on this event loop."""
-    settings = {"live": True, "sites": list(sites), "arm_names": list(MEANS), **settings}
-    problem = load_problem(load_scenario(None, settings))
+    """A coordinator on this event loop. It waits for lost sites, so periods are counted at once."""
+    usual = {"live": True, "sites": list(sites), "arm_names": list(MEANS), "on_loss": "wait"}
+    problem = load_problem(load_scenario(None, usual | settings))
     async with Coordinator(problem, TOKEN, Endpoint("127.0.0.1", 0), folder) as hub:
         serving = asyncio.create_task(hub.serve())
         try:

@@ -70,17 +70,10 @@ def sidecars(
     folder, join = Path(tempfile.mkdtemp(dir=parent)), f"tcp://127.0.0.1:{_free_port()}"
     sites = [f"site-{number}" for number in range(len(commands))]
     mesh = "--live", "--policy", "split", "--sites", ",".join(sites), "--arm-names", ARMS
+    # With eviction, no period would be counted before its whole reward window had passed.
+    options = "--on-loss", "wait", "--no-report", "--no-state"
     with ExitStack() as stack:
-        hub = [
-            *COMMAND,
-            "coordinator",
-            "--bind",
-            join,
-            "--no-report",
-            "--no-state",
-            *mesh,
-            *settings,
-        ]
+        hub = [*COMMAND, "coordinator", "--bind", join, *mesh, *options, *settings]
         stack.enter_context(_running(hub, folder))
         servers = []
         for site, command in zip(sites, commands, strict=True):
