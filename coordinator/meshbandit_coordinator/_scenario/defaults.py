@@ -42,7 +42,7 @@ def with_defaults(
         specs = ["tally"]
     name, in_brackets = split_spec(specs[0], "--policy")
     policy = find_policy(PolicySettings(name))
-    usual: dict[str, Any] = {"policy": specs}
+    usual: dict[str, Any] = {}
     if scenario.arm_names is not None:
         usual["clip"] = None  # Live and measured values are clipped, and a table is refused.
     if scenario.live:
@@ -52,7 +52,7 @@ def with_defaults(
         usual["sticky_for"] = None
         if "min_duration" in policy.settings and "min_duration" not in in_brackets:
             usual["min_duration"] = 7 * _DAY_SECONDS
-    filled = {name: known.get(name, value) for name, value in usual.items()}
+    filled = {name: known.get(name, value) for name, value in usual.items()} | {"policy": specs}
     return replace(scenario, **(dict.fromkeys(BY_USE) | filled | own))
 
 

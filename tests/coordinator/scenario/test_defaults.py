@@ -128,6 +128,15 @@ def test_a_restart_with_another_setting_is_refused_and_names_it(name, value, wor
     assert settings_of(mesh_of(problem_of(**LIVE, reward_window="24h", clip=True), disk)) == SERVED
 
 
+def test_a_goal_that_chose_the_policy_starts_and_resumes_a_mesh():
+    disk = Stored()
+    for given in ({"goal": "decide"}, {"goal": "decide"}, {}):
+        mesh = mesh_of(problem_of(**LIVE, **given), disk)
+        assert settings_of(mesh)["policy"] == ["tally[goal=decide]"]
+    with pytest.raises(InputError, match="--state"):
+        mesh_of(problem_of(**LIVE, goal="reward"), disk)
+
+
 def test_a_stored_experiment_keeps_its_settings_and_its_result_records_them(tmp_path):
     mesh = mesh_of(from_file(tmp_path, scenario_text({**LIVE, "format": 1})), disk := Stored())
     mesh.start_experiment("later", {"arm_names": ["a", "b"], "format": 1}, 0.0)
