@@ -16,8 +16,8 @@ SITES, TIE = ["north", "south", "west"], {"a": 0.5, "b": 0.5}
 
 @pytest.fixture
 def mesh(start, tmp_path, request):
-    flags = getattr(request, "param", ())
-    return ProcessMesh(start, tmp_path, SITES, "--arm-names", "a,b", *flags).start_all()
+    flags = "--arm-names", "a,b", "--reward-window", 2, *getattr(request, "param", ())
+    return ProcessMesh(start, tmp_path, SITES, *flags).start_all()
 
 
 def learn_a_little(mesh):
@@ -36,7 +36,12 @@ def test_stop_counts_the_rewards_that_come_while_it_waits_and_names_a_paused_sit
     assert any("west" in warning for warning in summary["warnings"])
 
 
-@pytest.mark.parametrize("mesh", [("--on-loss", "evict", "--patience", 2)], indirect=True)
+@pytest.mark.parametrize(
+    "mesh",
+    [("--policy", policy, "--on-loss", "evict", "--patience", 2) for policy in ("split", "tally")],
+    ids=["split", "tally"],
+    indirect=True,
+)
 def test_a_stop_after_an_eviction_keeps_the_last_estimates_and_names_the_site(mesh):
     traffic = learn_a_little(mesh)
     collected = mesh.command("collect")

@@ -69,7 +69,8 @@ def test_prometheus_scrapes_each_experiment_and_raises_the_alerts(tmp_path, star
         return ask("north", "GET", "/status?" + urlencode({"experiment": CHECKOUT}))["decided"]
 
     url, ports = f"tcp://127.0.0.1:{free_port()}", {"north": free_port(), "south": free_port()}
-    start("coordinator", "--live", "--bind", url, "--sites", "north,south", "--arm-names", "a,b")
+    mesh = "--sites", "north,south", "--arm-names", "a,b", "--on-loss", "wait"
+    start("coordinator", "--live", "--bind", url, *mesh)
     agents = [
         start("agent", "--join", url, "--site", site, "--http", port, MESHBANDIT_HTTP_TOKEN=SECRET)
         for site, port in ports.items()
