@@ -33,7 +33,12 @@ from meshbandit_coordinator._commands import CoordinatorCore
 from meshbandit_coordinator._membership import open_records
 
 _BEFORE, _AFTER = 4, 8  # How many of the real messages come around the damaged one.
-_TABLE = {"rewards": DATA / "three-sites.csv", "topology": "path", "horizon": 300}
+_TABLE = {
+    "rewards": DATA / "three-sites.csv",
+    "replay": "sample",
+    "topology": "path",
+    "horizon": 300,
+}
 _LIVE = {"live": True, "sites": ["s0", "s1", "s2"], "topology": "complete", "patience": 3}
 _ARMS = {"arm_names": ["a", "b", "c"], "reward_window": 1.0}
 _SPLIT = {**_LIVE, **_ARMS, "policy": "split", "period": 1.0}
@@ -48,6 +53,7 @@ _SCENES = {
     "drrb": {**_TABLE, "policy": "drrb"},
     "tally": {**_TABLE, "policy": "tally", "replay": "once"},
     "split": {**_TABLE, "policy": "split", "weights": "traffic"},
+    "whole": {**_TABLE, "replay": "once"},
     "gossip": {**_TABLE, "policy": "gossip-ucb", "horizon": 6},
     "dpe2": {**_TABLE, "policy": "dpe2", "horizon": 12},
     "live tally": {**_LIVE, **_ARMS, "policy": "tally"},

@@ -66,6 +66,8 @@ def resumed_agent(coordinator, number, site, flags):
 async def test_a_run_with_a_horizon_ends_as_it_did_under_the_release(name, killed, caplog):
     settings, agents, expected = killed
     caplog.set_level("INFO", "meshbandit")
+    if name == "ended":  # A new run begins, which would count the whole log.
+        settings = {"replay": "sample", **settings}
     async with hub(Path(), state="state", **settings) as coordinator:
         running = [
             resumed_agent(coordinator, number, site, agent["flags"])

@@ -53,7 +53,7 @@ def test_control_c_ends_a_run_for_good_and_nothing_runs_as_root(project):
 def test_own_data_gives_a_result_that_its_owner_can_repeat_and_delete(project, tmp_path):
     require_root_and()
     project.use_scenario(
-        'rewards = "three-sites.csv"\nseed = 5\nhorizon = 5000\ntrace = true',
+        'rewards = "three-sites.csv"\nreplay = "sample"\nseed = 5\nhorizon = 5000\ntrace = true',
         DATA / "three-sites.csv",
     )
     shutil.rmtree(project.folder / "runs")  # Docker will make it anew, as root.

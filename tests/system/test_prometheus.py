@@ -69,7 +69,8 @@ def test_prometheus_scrapes_each_experiment_and_raises_the_alerts(tmp_path, star
         return ask("north", "GET", "/status?" + urlencode({"experiment": CHECKOUT}))["decided"]
 
     url, ports = f"tcp://127.0.0.1:{free_port()}", {"north": free_port(), "south": free_port()}
-    start("coordinator", "--live", "--bind", url, "--sites", "north,south", "--arm-names", "a,b")
+    mesh = "--sites", "north,south", "--arm-names", "a,b", "--on-loss", "wait"
+    start("coordinator", "--live", "--bind", url, *mesh)
     agents = [
         start("agent", "--join", url, "--site", site, "--http", port, MESHBANDIT_HTTP_TOKEN=SECRET)
         for site, port in ports.items()
@@ -79,7 +80,7 @@ def test_prometheus_scrapes_each_experiment_and_raises_the_alerts(tmp_path, star
     with prometheus(tmp_path / "prometheus", ports.values()) as api:
         until(lambda: values("meshbandit_neighbour_connected") == values("up") == [1, 1])
         until(lambda: alerts() == {})
-        flags = "--join", url, "--policy", "split", "--arm-names", "x,y"
+        flags = "--join", url, "--arm-names", "x,y", "--min-duration", 0
         assert (done := cli("experiment", "start", CHECKOUT, *flags)).returncode == 0, done.stderr
         until(play_until_decided)
 

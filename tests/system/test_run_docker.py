@@ -66,7 +66,14 @@ def test_an_installed_wheel_builds_its_image_and_matches_a_local_run(base, image
     path = f"{tmp_path / 'installed'}:{sysconfig.get_path('purelib')}"
     printed = output_of(
         *(sys.executable, "-S", "-m", "meshbandit_deploy", "run", "--docker", "--json", "--trace"),
-        *("--rewards", DATA / "three-sites.csv", "--seed", 3, "--horizon", 5000, "--out", "out"),
+        *(
+            "--rewards",
+            DATA / "three-sites.csv",
+            "--replay=sample",
+            "--horizon=5000",
+            "--out",
+            "out",
+        ),
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": path, "MESHBANDIT_BASE_IMAGE": base},
     )

@@ -360,6 +360,8 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
         log.warning(
             "%s is meant for sites that are alike: it learns from the first site alone", policy.name
         )
+    if policy.watch and table and problem.draw_for(policy) == "whole":
+        raise InputError("--watch needs rewards that keep coming; for a log, give --replay sample")
     if policy.tolerance >= 1:
         scale = problem.scale.of_means
         raise InputError(f"the tolerance of {label} covers the whole range {scale}")

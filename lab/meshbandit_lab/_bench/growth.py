@@ -24,7 +24,7 @@ def measure(folder: Path) -> Iterator[Figure | str]:
             tied("simulate", 10, 50_000),
         ),
         "run, 0.5 to 5 million rows": tuple(
-            ("run", "--rewards", _rows(folder, rows), "--policy", "tally")
+            ("run", "--rewards", _rows(folder, rows), "--replay", "sample", "--policy", "tally")
             for rows in (500_000, 5_000_000)
         ),
     }

@@ -25,9 +25,15 @@ SMALL = {"agents": 4, "arms": 3, "noise": "beta", "topology": "ring:2"}
             marks=pytest.mark.system,
         ),
         {**SMALL, "policy": "split"},
-        {"rewards": DATA / "three-sites.csv", "weights": "traffic", "horizon": 200},
+        {
+            "rewards": DATA / "three-sites.csv",
+            "weights": "traffic",
+            "horizon": 200,
+            "replay": "sample",
+        },
+        {"rewards": DATA / "three-sites.csv"},
     ],
-    ids=["decide", "cut short", "huge batches", "split", "weights"],
+    ids=["decide", "cut short", "huge batches", "split", "weights", "whole"],
 )
 async def test_the_answer_is_that_of_the_open_run(tmp_path, settings):
     plain = await run_mesh(tmp_path / "plain", **settings)

@@ -78,7 +78,7 @@ async def test_sites_weigh_alike_although_pooling_the_rows_would_pick_another_ar
     pooled = {arm: np.mean([float(row[-3:]) for row in rows if f",{arm}," in row]) for arm in "ab"}
     assert pooled["a"] > pooled["b"]
     (tmp_path / "t.csv").write_text("\n".join(["site,arm,reward", *rows]))
-    summary = await run_mesh(tmp_path, rewards=tmp_path / "t.csv")
+    summary = await run_mesh(tmp_path, rewards=tmp_path / "t.csv", replay="sample")
     assert (summary["best_arm"], summary["decided"]) == ("b", True)
 
 

@@ -13,7 +13,7 @@ from support import DATA, run_mesh
 from meshbandit_coordinator._results import Instance, Result, Summary, results_of
 
 TESTS = Path(__file__).parents[2]
-TABLE = {"rewards": DATA / "three-sites.csv", "horizon": 300}
+TABLE = {"rewards": DATA / "three-sites.csv", "replay": "sample", "horizon": 300}
 
 
 def undeclared(written, read, path=""):

@@ -42,7 +42,8 @@ def mesh_of(problem, disk=None):
 
 
 def settings_of(mesh, name="default"):
-    return settings_in(mesh.experiments[name].config)
+    settings = settings_in(mesh.experiments[name].config)
+    return {key: value for key, value in settings.items() if key not in ("replay", "draw")}
 
 
 def from_file(folder, text):
@@ -126,6 +127,15 @@ def test_a_restart_with_another_setting_is_refused_and_names_it(name, value, wor
     with pytest.raises(InputError, match=words):
         mesh_of(problem_of(**LIVE, **{name: value}), disk)
     assert settings_of(mesh_of(problem_of(**LIVE, reward_window="24h", clip=True), disk)) == SERVED
+
+
+def test_a_goal_that_chose_the_policy_starts_and_resumes_a_mesh():
+    disk = Stored()
+    for given in ({"goal": "decide"}, {"goal": "decide"}, {}):
+        mesh = mesh_of(problem_of(**LIVE, **given), disk)
+        assert settings_of(mesh)["policy"] == ["tally[goal=decide]"]
+    with pytest.raises(InputError, match="--state"):
+        mesh_of(problem_of(**LIVE, goal="reward"), disk)
 
 
 def test_a_stored_experiment_keeps_its_settings_and_its_result_records_them(tmp_path):

@@ -86,7 +86,15 @@ def test_a_large_log_gets_no_warning(tmp_path):
 
 
 def test_the_answer_the_summary_and_the_report_say_that_the_table_was_certified(tmp_path):
-    done = cli("run", "--rewards", AA_TEST, "--policy=tally", "--goal=decide", "--out", tmp_path)
+    done = cli(
+        "run",
+        "--rewards",
+        AA_TEST,
+        "--replay=sample",
+        "--policy=tally[goal=decide]",
+        "--out",
+        tmp_path,
+    )
     summary = json.loads((tmp_path / "summary.json").read_text())
     page = (tmp_path / "report.html").read_text()
     assert (summary["decided"], summary["certificate_about"]) == (True, "table")
@@ -114,12 +122,12 @@ def test_the_rows_still_needed_are_right_within_a_factor_of_three(tmp_path, poli
     def summary(rows):
         path = write_counts(tmp_path / "log.csv", [[round(rows * p) for p in rates]] * 2, rows)
         (result,) = simulate(
-            counts=path, policy=policy, replay="once", trials=3, workers=1
+            counts=path, policy=policy, replay="once", trials=15, workers=1
         ).values()
         return result.summary()
 
     enough = rows + summary(rows)["more_rows_needed"] // 4
-    assert summary(enough // 3)["decided_trials"] < 2 <= summary(3 * enough)["decided_trials"]
+    assert summary(enough // 3)["decided_trials"] < 8 <= summary(3 * enough)["decided_trials"]
 
 
 def test_the_horizon_lets_a_large_log_be_used_up(tmp_path):
@@ -160,6 +168,7 @@ async def test_a_small_log_at_the_agents_is_warned_of(tmp_path):
         lambda site: {"rewards": AA_TEST, "feed": "file"},
         sites="n,s",
         arm_names="A1,A2",
+        replay="sample",
         policy="tally[goal=decide]",
     )
     assert summary["certificate_about"] == "table" and "too small" in summary["warnings"][0]

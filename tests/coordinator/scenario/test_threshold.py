@@ -23,7 +23,7 @@ async def test_a_log_is_compared_by_its_share_of_fast_answers(tmp_path, policy):
         f"{site},{arm},{ms}" for site in "xy" for arm, own in MILLISECONDS.items() for ms in own
     ]
     (tmp_path / "log.csv").write_text("\n".join(["site,arm,reward", *rows]))
-    log = {"rewards": tmp_path / "log.csv", "horizon": 500, "delta": 1e-4}
+    log = {"rewards": tmp_path / "log.csv", "replay": "sample", "horizon": 500, "delta": 1e-4}
     check(await run_mesh(tmp_path, **SETTINGS, **log, policy=policy))
 
 

@@ -113,6 +113,11 @@ def test_check_gives_the_verdict():
     assert "certifies no arm" in cli("check", "--counts", INPUTS / "unlucky-size.csv").stdout
 
 
+def test_a_finished_log_cannot_be_watched():
+    with pytest.raises(InputError, match="--replay sample"):
+        problem_of(counts=INPUTS / "unlucky-size.csv", watch=0.1)
+
+
 def test_sums_that_fit_no_message_are_refused():
     names = {"sites": [f"s{n}" for n in range(200)], "arm_names": [f"a{n}" for n in range(500)]}
     with pytest.raises(InputError, match="do not fit in one message"):

@@ -71,7 +71,9 @@ def test_check_warns_of_a_short_horizon_and_of_ties():
 
 def test_check_warns_that_drrb_will_not_decide_grenoble(shared_data):
     table, graph = shared_data / "rewards/grenoble.csv", shared_data / "graphs/grenoble.edgelist"
-    done = cli("check", "--rewards", table, "--topology", graph, "--horizon", 10**6)
+    done = cli(
+        "check", "--rewards", table, "--replay=sample", "--topology", graph, "--horizon", 10**6
+    )
     assert done.returncode == 0 and "drrb is unlikely to decide in 1,000,000 slots" in done.stderr
     assert "diameter 10" in done.stdout and "39 sites prefer another" in done.stdout
 

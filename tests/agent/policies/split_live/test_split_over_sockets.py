@@ -35,7 +35,7 @@ async def test_a_weighted_table_gives_the_arm_that_is_best_by_weight(tmp_path, t
 
 async def test_watching_goes_on_to_the_horizon(tmp_path):
     settings = {"rewards": DATA / "three-sites.csv", "policy": "split", "horizon": 20_000}
-    summary = await run_mesh(tmp_path, **settings, watch=0.1)
+    summary = await run_mesh(tmp_path, **settings, watch=0.1, replay="sample")
     assert summary["requests_to_decision"] < summary["requests"] == 60_000
     assert summary["shares"][summary["best_arm"]] == pytest.approx(0.9)
 
