@@ -1,15 +1,14 @@
 """Opens users' files, whatever their format, and gives their text, rows and names."""
 
-from meshbandit._files.columns import Column, Labels
+from meshbandit._files.columns import Column, Labels, batches
 from meshbandit._files.delimited import DelimitedText
-from meshbandit._files.formats import open_sheet
-from meshbandit._files.names import case_twins, check_name, quoted, twin_of_each
+from meshbandit._files.formats import open_sheet, parse_json
+from meshbandit._files.names import case_twins, cause_of, check_name, quoted, twin_of_each
 from meshbandit._files.opening import (
     check_unpacked_size,
     ending,
     open_bytes,
-    open_text,
-    text_lines,
+    text_chunks,
     whole_text,
 )
 from meshbandit._files.reading import Reading
@@ -23,15 +22,17 @@ __all__ = [
     "Reading",
     "Row",
     "Sheet",
+    "batches",
     "case_twins",
+    "cause_of",
     "check_name",
     "check_unpacked_size",
     "ending",
     "open_bytes",
     "open_sheet",
-    "open_text",
+    "parse_json",
     "quoted",
-    "text_lines",
+    "text_chunks",
     "twin_of_each",
     "whole_text",
 ]

@@ -1,26 +1,30 @@
-"""Rows of text from a delimited file, in the dialects that people and spreadsheets save."""
+"""Delimited text, in the dialects that people and spreadsheets save. Arrow parses all of it."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from meshbandit._base import InputError, limits
-from meshbandit._files.columns import parse_even
-from meshbandit._files.opening import LINE_CHARACTERS, check_unpacked_size, text_lines
+from meshbandit._files.columns import Column
+from meshbandit._files.opening import LINE_BYTES, check_unpacked_size
+from meshbandit._files.rectangles import rectangles, stray_quote
 from meshbandit._files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
+from meshbandit._numerics import Integers
+
+if TYPE_CHECKING:
+    from arro3.core import Array
 
 # In order of preference. A comma comes late, as it is also a decimal mark.
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "white space"}
 
-_DECLARED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*', re.IGNORECASE)
-_CHUNK_CHARACTERS = 2**20
+_DECLARED_DELIMITER = re.compile(r'"?sep=([^"\n])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_HEAD = re.compile(rb"(?:\s*+[^\n]+\n){0,%d}" % HEAD_ROWS)
+_UNIT_SEPARATOR = b"\x1f"  # It stands in for a delimiter of several bytes, as Arrow takes only one.
 
 
 def _mark(delimiter: str) -> str:
@@ -31,31 +35,24 @@ def _mark(delimiter: str) -> str:
 
 
 class DelimitedText(Sheet):
-    """Lines of text, whose first few can be tried with each delimiter."""
+    """Chunks of text, whose first few lines can be tried with each delimiter."""
 
     def __init__(
-        self,
-        path: Path,
-        lines: Iterator[str],
-        delimiter: str | None = None,
-        *,
-        spaces: bool = False,
+        self, path: Path, chunks: Iterator[bytes], delimiter: str | None, *, spaces: bool = False
     ) -> None:
         """`delimiter` is the flag. Without it, `spaces` makes white space one of those tried."""
         super().__init__(path, iter(()), "text", "line")
-        self.head: list[str] = []
-        filled = characters = 0
-        for line in islice(lines, 1_000 * HEAD_ROWS):
-            self.head.append(line)
-            filled += not line.isspace()
-            characters += len(line)
-            if filled == HEAD_ROWS or characters > LINE_CHARACTERS:
+        start = self.head = b""
+        for chunk in chunks:
+            start += chunk
+            self.head = match[0] if (match := _HEAD.match(start)) else b""
+            if start[len(self.head) :].strip() or len(start) > LINE_BYTES:
                 break
-        self._lines = lines
+        self._chunks = chain([start[len(self.head) :]], chunks)
+        self._previews: dict[str, list[Row]] = {}
         self.delimiters = tuple(each for each in DELIMITERS if spaces or each != " ")
-        if self.head and (declared := _DECLARED_DELIMITER.fullmatch(self.head[0].rstrip("\r\n"))):
-            self.delimiters = (declared[1],)
-            self.head[0] = "\n"
+        if declared := _DECLARED_DELIMITER.match(text := self.head.decode()):
+            self.delimiters, self.head = (declared[1],), text[declared.end() :].encode()
         if delimiter is not None:
             self.delimiters = (_mark(delimiter),)
 
@@ -63,82 +60,61 @@ class DelimitedText(Sheet):
         return f"text split by {DELIMITERS.get(delimiter, repr(delimiter))}"
 
     def preview(self, delimiter: str) -> list[Row]:
-        rows: list[Row] = []
-        with suppress(InputError):
-            rows.extend(filled_rows(_Splitter(self.path, self.head, delimiter)))
-        return rows
+        if delimiter not in self._previews:
+            self._previews[delimiter] = []
+            with suppress(InputError):
+                self._previews[delimiter].extend(self._rows([self.head], delimiter))
+        return list(self._previews[delimiter])
 
     def rows(self, delimiter: str) -> Iterator[Row]:
-        return filled_rows(_Splitter(self.path, chain(self.head, self._lines), delimiter))
+        return self._rows(chain([self.head], self._chunks), delimiter)
 
+    def _rows(self, chunks: Iterable[bytes], delimiter: str) -> Iterator[Row]:
+        for lines, arrays in self._parse(chunks, delimiter, 2, ()):
+            columns = ([text or "" for text in array.to_pylist()] for array in arrays)
+            yield from filled_rows(zip(lines.tolist(), zip(*columns, strict=True), strict=True))
 
-class DelimitedFile(DelimitedText):
-    """A table as text, which Arrow parses in chunks.
-
-    Arrow takes only rows that have a cell for each column. So the csv module splits the first
-    lines, where the header is not yet known, and any chunk that has a note or a short or empty row.
-    """
-
-    def __init__(self, path: Path, file: TextIO, delimiter: str | None, *, spaces: bool) -> None:
-        super().__init__(path, text_lines(file, path), delimiter, spaces=spaces)
-        self._file = file
-
-    def _blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
+    def _blocks(
+        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
+    ) -> Iterator[Block]:
         titles = sum(line <= header[0] for line, _ in self.preview(delimiter))
         check_unpacked_size(self.path, None, limits.TABLE_ROWS, other_lines=titles)
-        first, chunk = 1, "".join(self.head)
-        while chunk:
-            is_plain = first > header[0] and _is_plain(chunk, delimiter)
-            if is_plain and (columns := parse_even(chunk, delimiter, len(header[1]))):
-                lines = np.arange(first, first + len(columns[0]))
-                yield Block(lines, {at: columns[at] for at in wanted})
-                first += len(lines)
-            else:
-                own = io.StringIO(chunk, newline="").readlines()
-                # A quoted cell may run on past the end of the chunk.
-                text = text_lines(self._file, self.path, first=first, already_read=own)
-                splitter = _Splitter(self.path, text, delimiter, first, len(own))
-                yield from self._blocks_of(filled_rows(splitter), header, wanted)
-                first = splitter.line
-            chunk = self._file.read(_CHUNK_CHARACTERS) + self._file.readline(LINE_CHARACTERS)
+        chunks, width = chain([self.head], self._chunks), len(header[1])
+        for all_lines, all_arrays in self._parse(chunks, delimiter, width, names):
+            above = int(np.count_nonzero(all_lines <= header[0]))
+            if above == len(all_lines):
+                continue
+            lines, arrays = all_lines[above:], [array.slice(above) for array in all_arrays]
+            for surplus in (each for each in arrays[width:] if each.null_count < len(each)):
+                self.long_lines += lines[~Column([surplus]).labels.rows_with([""])][:1].tolist()
+            yield Block(lines, {at: Column.of_arrow(arrays[at]) for at in wanted})
 
+    def _parse(
+        self, chunks: Iterable[bytes], delimiter: str, least_width: int, names: Collection[int]
+    ) -> Iterator[tuple[Integers, list["Array"]]]:
+        """Some rows at a time: their lines and columns. Those of `names` are dictionaries."""
+        from arro3.core import DataType, Field, Schema
+        from arro3.io import read_csv
 
-def _is_plain(chunk: str, delimiter: str) -> bool:
-    """Whether the text is CSV as its standard has it, with no white space to skip."""
-    is_padded = delimiter == " " or (" " in chunk and ' "' in chunk)
-    has_marks = "\0" in chunk or "\ufeff" in chunk
-    return delimiter.isascii() and not is_padded and not has_marks and len(chunk) < LINE_CHARACTERS
-
-
-class _Splitter:
-    """Splits lines with the csv module, and knows on which line the next row starts."""
-
-    def __init__(
-        self, path: Path, lines: Iterable[str], delimiter: str, first: int = 1, enough: int = 0
-    ) -> None:
-        """It stops with the row that holds the last of `enough` lines, if that is given."""
-        if delimiter == " ":
-            lines = (line.replace("\t", " ") for line in lines)
-        # The strict reader notices a quote that swallows rows, but also refuses `"a" ,b`.
-        padding = re.compile(rf'(?<!")((?:"")*") +(?={re.escape(delimiter)}|[\r\n]|$)')
-        self._reader = csv.reader(
-            (padding.sub(r"\1", line) if '" ' in line else line for line in lines),
-            delimiter=delimiter,
-            skipinitialspace=True,
-            strict=True,
+        mark = delimiter.encode(errors="surrogatepass")
+        if len(mark) > 1:
+            spelled, mark = mark, _UNIT_SEPARATOR
+            chunks = (chunk.replace(spelled, _UNIT_SEPARATOR) for chunk in chunks)
+        plain, dictionary = (
+            DataType.string(),
+            DataType.dictionary(DataType.int32(), DataType.string()),
         )
-        self._path, self._first, self._enough = path, first, enough
-        self.line = first
-
-    def __iter__(self) -> Iterator[Row]:
-        try:
-            for cells in self._reader:
-                yield self.line, cells
-                self.line = self._first + self._reader.line_num
-                if 0 < self._enough <= self._reader.line_num:
-                    return
-        except csv.Error as error:
-            raise InputError(
-                f'{self._path}, line {self.line}: a quote (") is stray or never closed, or a cell '
-                f"is too long ({error})"
-            ) from None
+        for text, width, lines in rectangles(chunks, mark, least_width, self.path):
+            schema = Schema(
+                [Field("", dictionary if at in names else plain) for at in range(width)]
+            )
+            try:
+                (rows,) = read_csv(
+                    text, schema, has_header=False, delimiter=mark.decode(), batch_size=len(lines)
+                )
+                is_sound = rows.num_rows == len(lines)
+            except Exception:  # arro3 has no class of its own for errors.
+                is_sound = False
+            if not is_sound:
+                raise stray_quote(self.path, lines[0])
+            yield lines, rows.columns

@@ -1,8 +1,9 @@
 """Opens a table in the format that its ending names. Libraries read all but plain text."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,9 @@ import numpy as np
 
 from meshbandit._base import InputError, limits
 from meshbandit._files.columns import Column
-from meshbandit._files.delimited import DelimitedFile
+from meshbandit._files.delimited import DelimitedText
 from meshbandit._files.libraries import as_text, blaming_the_file, guarded, library, seekable
-from meshbandit._files.opening import (
-    check_unpacked_size,
-    ending,
-    open_text,
-    text_lines,
-    whole_text,
-)
+from meshbandit._files.opening import check_unpacked_size, ending, text_chunks, whole_text
 from meshbandit._files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
 from meshbandit._files.workbooks import open_worksheet
 
@@ -54,8 +49,8 @@ def open_sheet(
     elif suffix in _JSON_LINES:
         yield _json_lines(path, encoding, mark)
     else:
-        with open_text(path, encoding) as file:
-            yield DelimitedFile(path, file, delimiter, spaces=suffix not in (".csv", ".tsv"))
+        with closing(text_chunks(path, encoding)) as chunks:
+            yield DelimitedText(path, chunks, delimiter, spaces=suffix not in (".csv", ".tsv"))
 
 
 class _ArrowSheet(Sheet):
@@ -81,17 +76,20 @@ class _ArrowSheet(Sheet):
         rows = filled_rows(enumerate(chain([header], zip(*columns, strict=True))))
         super().__init__(path, rows, format, "row")
 
-    def _blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
+    def _blocks(
+        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
+    ) -> Iterator[Block]:
         return guarded(self._all_blocks(header[0], wanted), self.path, self._format)
 
     def _all_blocks(self, header_line: int, wanted: Sequence[int]) -> Iterator[Block]:
         names, first = [self._names[index] for index in wanted], 1
         size = max(HEAD_ROWS, _ARROW_BATCH_CELLS // len(names))
         for batch in self._file.to_batches(columns=names, batch_size=size, use_threads=False):
-            lines = np.arange(first, first + batch.num_rows)
-            columns = (Column.of(self._texts(column)) for column in batch.columns)
-            yield Block(lines, dict(zip(wanted, columns, strict=True))).only(lines > header_line)
-            first += len(lines)
+            above = max(header_line + 1 - first, 0)
+            lines = np.arange(first, first + batch.num_rows)[above:]
+            columns = (Column.of(self._texts(column[above:])) for column in batch.columns)
+            yield Block(lines, dict(zip(wanted, columns, strict=True)))
+            first += batch.num_rows
 
     def _texts(self, column: Any) -> list[str]:
         try:
@@ -104,23 +102,29 @@ class _ArrowSheet(Sheet):
         return texts
 
 
-def _json_decoder(mark: str) -> Callable[[str], Any]:
-    """Numbers stay as they were written, since they may be names."""
-    return json.JSONDecoder(
-        parse_int=str, parse_constant=str, parse_float=lambda text: text.replace(".", mark)
-    ).decode
-
-
-def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
+def parse_json(text: str, path: Path, mark: str = ".", line: int = 1) -> Any:
+    """Numbers stay text, since they may be names. `line` is the one on which the text starts."""
     try:
-        document = _json_decoder(mark)(whole_text(path, encoding, limits.DOCUMENT_BYTES))
+        return _json_decoder(mark).decode(text)
     except json.JSONDecodeError as error:
-        hint = "; a record a line needs the ending .jsonl" if error.msg == "Extra data" else ""
+        has_more = error.msg == "Extra data" and error.lineno > 1
+        hint = "; a record a line needs the ending .jsonl" if has_more else ""
         raise InputError(
-            f"{path}, line {error.lineno}: is not valid JSON: {error.msg}{hint}"
+            f"{path}, line {line + error.lineno - 1}: is not valid JSON: {error.msg}{hint}"
         ) from None
     except RecursionError:
         raise InputError(f"{path}: is nested too deeply to be read") from None
+
+
+@cache
+def _json_decoder(mark: str) -> json.JSONDecoder:
+    return json.JSONDecoder(
+        parse_int=str, parse_constant=str, parse_float=lambda text: text.replace(".", mark)
+    )
+
+
+def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
+    document = parse_json(whole_text(path, encoding, limits.DOCUMENT_BYTES), path, mark)
     if isinstance(document, dict):  # Such as {"data": [...]}, as services answer.
         lists = [value for value in document.values() if isinstance(value, list)]
         document = lists[0] if len(lists) == 1 else None
@@ -133,18 +137,11 @@ def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
 
 
 def _json_lines(path: Path, encoding: str, mark: str) -> Sheet:
-    decode = _json_decoder(mark)
-
     def records() -> Iterator[tuple[int, Any]]:
-        with open_text(path, encoding) as file:
-            for number, line in enumerate(text_lines(file, path), 1):
-                try:
-                    if line.strip():
-                        yield number, decode(line)
-                except json.JSONDecodeError as error:
-                    raise InputError(
-                        f"{path}, line {number}: is not valid JSON: {error.msg}"
-                    ) from None
+        lines = chain.from_iterable(map(bytes.splitlines, text_chunks(path, encoding)))
+        for number, line in enumerate(lines, 1):
+            if text := line.decode().strip():
+                yield number, parse_json(text, path, mark, number)
 
     check_unpacked_size(path, None, limits.TABLE_ROWS)
     return _records(path, records, "JSON Lines", "line")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import InputError, limits
+from meshbandit._files.names import cause_of
 from meshbandit._files.opening import check_unpacked_size, open_bytes
 
 
@@ -37,8 +38,7 @@ def blaming_the_file(path: Path, format: str) -> Iterator[None]:
             f"{path}: reading it as {format} needs more memory than there is; it may be damaged"
         ) from None
     except Exception as error:
-        cause = ascii(str(error))[1:-1][:200]
-        raise InputError(f"{path}: cannot be read as {format}: {cause}") from None
+        raise InputError(f"{path}: cannot be read as {format}: {cause_of(error)}") from None
 
 
 def guarded(items: Iterator[Any], path: Path, format: str) -> Iterator[Any]:

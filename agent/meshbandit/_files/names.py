@@ -14,6 +14,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:40] + "…")
 
 
+def cause_of(error: Exception) -> str:
+    """A library's message, which may hold a user's text, made as safe to show."""
+    return ascii(str(error))[1:-1][:200].rstrip(".")
+
+
 def check_name(name: str, what: str, place: str) -> None:
     """Refuse a name that could not be shown or sent as it stands."""
     if not name:

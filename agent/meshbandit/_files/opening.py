@@ -4,23 +4,22 @@ import bz2
 import gzip
 import io
 import lzma
-import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, Any
 
 import numpy as np
 
 from meshbandit._base import InputError, limits
+from meshbandit._files.names import cause_of
 
-LINE_CHARACTERS = 4 * 2**20
+LINE_BYTES = 4 * 2**20
 
 _SCAN_BYTES = 2**20
-_NOT_TEXT = re.compile(r"[\0\udc80-\udcff]")  # The second kind stands for an undecodable byte.
+_CHUNK_CHARACTERS = 2**19
 _SIGNATURES = {
     (b"PK\x03\x04",): "is a workbook or a zip archive; give it the ending .xlsx or .zip",
     (b"\xd0\xcf\x11\xe0",): "is a workbook in Excel's old format; save it as .xlsx or CSV",
@@ -72,11 +71,9 @@ def _as_input_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: no such file") from None
     except IsADirectoryError:
         raise InputError(f"{path}: is a folder, not a file") from None
-    except RecursionError:
-        raise InputError(f"{path}: is nested too deeply to be read") from None
     # zipfile raises a RuntimeError for a password, and for a method that it does not know.
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.error) as error:
-        cause = getattr(error, "strerror", None) or ascii(str(error))[1:-1][:200]
+        cause = getattr(error, "strerror", None) or cause_of(error)
         raise InputError(f"{path}: cannot be read: {cause}") from None
 
 
@@ -88,59 +85,49 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         yield file
 
 
-@contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """Open a file as text. Take it through `text_lines` or `whole_text`, which find bad bytes."""
+def text_chunks(
+    path: Path, encoding: str, longest_line: int = LINE_BYTES
+) -> Generator[bytes, None, None]:
+    """A file's text as UTF-8, in whole lines that end in a line feed, with no byte-order mark."""
     with open_bytes(path) as file:
         start = file.peek(8)  # type: ignore[attr-defined]
         for signatures, cause in _SIGNATURES.items():
             if start.startswith(signatures):
                 raise InputError(f"{path}: {cause}")
         try:
-            text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
+            source = io.TextIOWrapper(file, encoding, errors="surrogateescape")
         except (LookupError, ValueError):
             raise InputError(f"--encoding {encoding}: no such text encoding; try cp1252") from None
+        line = 1
         try:
-            yield text
-        except UnicodeError:
-            raise _not_text(str(path), encoding) from None
-
-
-def _not_text(place: str, encoding: str) -> InputError:
-    return InputError(
-        f"{place}: is not {encoding} text; save it as UTF-8, or name its encoding, "
-        "as in --encoding cp1252 or --encoding utf-16"
-    )
-
-
-def text_lines(
-    file: TextIO, path: Path, *, first: int = 1, already_read: Iterable[str] = ()
-) -> Iterator[str]:
-    """The file's lines, each of bounded length, without a byte-order mark."""
-    number = first
-    for lines in (already_read, iter(partial(file.readline, LINE_CHARACTERS), "")):
-        for line in lines:
-            if "\0" in line or (not line.isascii() and _NOT_TEXT.search(line)):
-                raise _not_text(f"{path}, line {number}", file.encoding)
-            if len(line) >= LINE_CHARACTERS:
-                raise InputError(
-                    f"{path}, line {number}: longer than {LINE_CHARACTERS:,} characters"
-                )
-            yield line.lstrip("\ufeff")
-            number += 1
+            while text := source.read(_CHUNK_CHARACTERS):
+                text += (end := source.readline(longest_line))
+                # Encoding fails at a byte that was not decoded, and a NUL is made one of those.
+                chunk = text.replace("\ufeff", "").replace("\0", "\udc80").encode()
+                line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+                if len(end) == longest_line:
+                    raise InputError(
+                        f"{path}, line {line}: longer than {longest_line:,} characters, the limit"
+                    )
+                yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
+        except UnicodeError as error:
+            if isinstance(error, UnicodeEncodeError):
+                line += error.object.count("\n", 0, error.start)
+            raise InputError(
+                f"{path}, line {line}: is not {encoding} text; save it as UTF-8, or name its "
+                "encoding, as in --encoding cp1252 or --encoding utf-16"
+            ) from None
 
 
 def whole_text(path: Path, encoding: str, most_bytes: int) -> str:
     """All the text of a file whose format cannot be read a line at a time."""
     check_unpacked_size(path, most_bytes)
-    with open_text(path, encoding) as file:
-        text = file.read(most_bytes + 1)
-    if len(text) > most_bytes:  # A pipe, whose size could not be known beforehand.
-        raise _too_large(path, most_bytes)
-    if ("\0" in text or not text.isascii()) and (bad := _NOT_TEXT.search(text)):
-        line = text.count("\n", 0, bad.start()) + 1
-        raise _not_text(f"{path}, line {line}", encoding)
-    return text.removeprefix("\ufeff")
+    text = ""
+    for chunk in text_chunks(path, encoding, most_bytes):
+        text += chunk.decode()
+        if len(text) > most_bytes + 1:  # A pipe, whose size could not be known beforehand.
+            raise _too_large(path, most_bytes)
+    return text
 
 
 def _too_large(path: Path, most_bytes: int) -> InputError:

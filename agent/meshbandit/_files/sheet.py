@@ -1,6 +1,7 @@
 """A grid of cells as text, which is what a table of any format is read from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -49,12 +50,12 @@ class Sheet:
 
     delimiters: tuple[str, ...] = ("",)
     hidden: frozenset[int] = frozenset()  # The columns that a workbook does not show.
-    first_long_line: int | None = None  # Of the rows read, the first with more cells than columns.
 
     def __init__(self, path: Path, rows: Iterator[Row], format: str, row_word: str) -> None:
         self.path, self._format, self._row_word = path, format, row_word
         self._head = list(islice(rows, HEAD_ROWS))
         self._rest = rows
+        self.long_lines: list[int] = []  # Some with more cells than columns, the first among them.
 
     def format(self, delimiter: str) -> str:
         return self._format
@@ -70,12 +71,17 @@ class Sheet:
     def rows(self, delimiter: str) -> Iterator[Row]:
         return chain(self._head, self._rest)
 
-    def read(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Block:
-        """The wanted columns of all the rows below the header."""
-        blocks, rows = [], 0
-        for block in self._blocks(delimiter, header, wanted):
-            blocks.append(block)
-            rows += len(block.lines)
+    def read(
+        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
+    ) -> Block:
+        """The wanted columns of the rows below the header. In `names`, cells tend to repeat."""
+        lines = array("i")  # It grows in place, where joining parts would take twice the memory.
+        parts: dict[int, list[Column]] = {at: [] for at in wanted}
+        for block in self._blocks(delimiter, header, wanted, names):
+            lines.frombytes(block.lines.astype(np.intc).tobytes())
+            for at, column in block.columns.items():
+                parts[at].append(column)
+            rows = len(lines)
             if rows > limits.TABLE_ROWS:
                 raise InputError(f"{self.path}: more than {limits.TABLE_ROWS:,} rows, the limit")
             if rows * len(wanted) > limits.TABLE_ROWS * _MOST_COLUMNS_AT_THE_LIMIT:
@@ -83,25 +89,19 @@ class Sheet:
                     f"{self.path}: more than {limits.TABLE_ROWS * _MOST_COLUMNS_AT_THE_LIMIT:,} "
                     "cells, the limit; leave out columns with --ignore"
                 )
-        if not rows:
+        if not lines:
             raise InputError(
                 f"{self.path}: there are no rows below the header on {self.place(header[0])}"
             )
-        lines = np.concatenate([block.lines for block in blocks])
-        joined = {at: Column.joined([block.columns.pop(at) for block in blocks]) for at in wanted}
-        return Block(lines, joined)
+        return Block(np.asarray(lines), {at: Column.joined(parts.pop(at)) for at in wanted})
 
-    def _blocks(self, delimiter: str, header: Row, wanted: Sequence[int]) -> Iterator[Block]:
-        return self._blocks_of(self.rows(delimiter), header, wanted)
-
-    def _blocks_of(
-        self, rows: Iterator[Row], header: Row, wanted: Sequence[int]
+    def _blocks(
+        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
     ) -> Iterator[Block]:
         width = len(header[1])
-        below = (row for row in rows if row[0] > header[0])
+        below = (row for row in self.rows(delimiter) if row[0] > header[0])
         while some := list(islice(below, _BLOCK_CELLS // width + 1)):
-            if self.first_long_line is None:
-                self.first_long_line = next((n for n, cells in some if len(cells) > width), None)
+            self.long_lines += [line for line, cells in some if len(cells) > width][:1]
             padded = [cells + [""] * (width - len(cells)) for _, cells in some]
             columns = list(zip(*padded, strict=False))
             lines = np.array([line for line, _ in some])

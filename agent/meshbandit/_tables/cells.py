@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from meshbandit._base import InputError, counted, limits, listing
-from meshbandit._files import quoted
+from meshbandit._files import batches, quoted
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._tables.grouping import grouped
 from meshbandit._tables.scanning import Scan
@@ -38,9 +38,7 @@ def without_missing(found: Scan, what: str) -> Scan:
 
 def with_every_arm(found: Scan, visitors: Floats | None = None) -> Scan:
     """Refuse a site that lacks an arm, or as --missing says, leave out the site or the arm."""
-    cells = Cells.of(found, []).cell_of
-    filled = np.zeros((len(found.sites), len(found.arms)), bool)
-    filled.ravel()[cells if visitors is None else cells[visitors > 0]] = True
+    filled = Cells.of(found, []).add_up(visitors) > 0
     if filled.all():
         return found
     sites, arms = np.asarray(filled.all(axis=1)), np.asarray(filled.all(axis=0))
@@ -125,13 +123,34 @@ class Cells:
             ]
             rows = zip(is_pooled[sites], zip(*parts, strict=True), strict=True)
             names = ["" if is_whole else ", ".join(each) for is_whole, each in rows]
-        cell_of = stratum_of * len(found.arms)
-        cell_of += found.arm_of
+        # The fewest bits will do, and numpy sorts 8 or 16 of them several times faster.
+        cell_of = stratum_of.astype(np.min_scalar_type(len(names) * len(found.arms)))
+        cell_of *= len(found.arms)
+        cell_of += found.arm_of.astype(cell_of.dtype)
         return cls(names, sites, stratum_of, cell_of, len(found.arms))
 
     def add_up(self, values: Floats | None = None) -> np.ndarray:
         """By stratum and arm, the sum of the rows' values, or else the number of rows."""
-        return np.bincount(self.cell_of, values, len(self.names) * self.arms).reshape(-1, self.arms)
+        sums = np.zeros(len(self.names) * self.arms, int if values is None else float)
+        for rows in self._batches():
+            sums += np.bincount(
+                self.cell_of[rows], None if values is None else values[rows], len(sums)
+            )
+        return sums.reshape(-1, self.arms)
+
+    def in_order(self, values: Floats, sizes: Integers) -> Floats:
+        """The rows' values by cell, and in file order within a cell. `sizes` is `add_up()`."""
+        ordered, free = np.empty(len(values)), np.cumsum(sizes) - sizes.ravel()
+        for rows in self._batches():
+            order = np.argsort(self.cell_of[rows], kind="stable")
+            counts = np.bincount(self.cell_of[rows], minlength=len(free))
+            free += counts
+            places = np.repeat(free - np.cumsum(counts), counts) + np.arange(len(order))
+            ordered[places] = values[rows].take(order)
+        return ordered
+
+    def _batches(self) -> list[slice]:
+        return batches(len(self.cell_of), least=len(self.names) * self.arms)
 
     def by_site(self) -> list[Integers]:
         """Each site's strata."""

@@ -103,8 +103,8 @@ def find_header(sheet: Sheet) -> tuple[str, list[Row], int]:
     if not any(len(cells) > 1 for _, cells in rows):
         if isinstance(sheet, DelimitedText):
             # A stray quote may be what hides the columns. Unlike a preview, reading reports it.
-            commonest = max(sheet.delimiters, key="".join(sheet.head).count)
-            list(islice(sheet.rows(commonest), len(sheet.head)))
+            commonest = max(sheet.delimiters, key=sheet.head.decode().count)
+            list(islice(sheet.rows(commonest), len(rows) + 1))
         cause = "has only one column" if rows else "is empty"
         raise InputError(
             f"{sheet.path}: the table {cause}; it needs a header and rows, with commas, "

@@ -95,19 +95,22 @@ class NumberReader:
 
     def read(self, columns: Mapping[str, Column], lines: Integers) -> Floats:
         """The values by row and column, with NaN for each that is missing."""
-        grid = np.empty((len(lines), len(columns)), order="F")
         # Arrow's reading of a number is the right one wherever a point surely marks decimals.
         is_point = bool(self._scale and self._usual_marks) and self._options.decimal != ","
-        for position, (name, cells) in enumerate(columns.items()):
-            grid[:, position] = cells.floats() if is_point else np.nan
-            if len(rest := np.flatnonzero(~np.isfinite(grid[:, position]))):
-                grid[rest, position] = self._read_distinct(cells.take(rest), lines[rest], name)
+        numbers = []
+        for name, cells in columns.items():
+            if not is_point:
+                numbers.append(self._read_distinct(cells, lines, name))
+                continue
+            numbers.append(values := cells.floats())
+            if len(rest := np.flatnonzero(~np.isfinite(values))):
+                values[rest] = self._read_distinct(cells.take(rest), lines[rest], name)
         if is_point and ("," in self._marks or "," in self._doubts):
             for name, cells in columns.items():
                 self._read_distinct(cells, lines, name)  # To note the marks of all the cells.
-        for values, (name, cells) in zip(grid.T, columns.items(), strict=True):
+        for values, (name, cells) in zip(numbers, columns.items(), strict=True):
             self._check_range(values, cells, lines, name)
-        return grid
+        return np.array(numbers).T if len(numbers) > 1 else numbers[0][:, None]
 
     def _read_distinct(self, cells: Column, lines: Integers, column: str) -> Floats:
         labels = cells.labels

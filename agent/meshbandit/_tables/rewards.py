@@ -35,7 +35,8 @@ def table_of_log(found: Scan, scale: Scale) -> Table:
         refuse_repeated_ids(long)
     if not columns:
         refuse_reversal(long)
-        return _with_one_stratum_each(_table(long, found))
+        table = _table(long, found)
+        return replace(table, strata=_one_stratum_each(table))
 
     long = with_shared_strata(long, columns, None)
     cells, rewards = Cells.of(long, columns), long.values[:, 0]
@@ -46,13 +47,14 @@ def table_of_log(found: Scan, scale: Scale) -> Table:
     return replace(_table(long.only(is_compared), found), strata=strata)
 
 
-def _with_one_stratum_each(table: Table) -> Table:
-    sums, squares = (
-        np.add.reduceat(each, table.offsets[:-1]).reshape(len(table.sites), 1, -1)
-        for each in (table.values, table.values**2)
-    )
-    by_site = zip(table.sizes[:, None], sums, squares, strict=True)
-    return replace(table, strata=tuple(Strata(("",), *each) for each in by_site))
+def _one_stratum_each(table: Table) -> tuple[Strata, ...]:
+    strata, arms = [], len(table.arms)
+    for site, sizes in enumerate(table.sizes):
+        offsets = table.offsets[site * arms : (site + 1) * arms + 1]
+        values, starts = table.values[offsets[0] : offsets[-1]], offsets[:-1] - offsets[0]
+        sums, squares = np.add.reduceat(values, starts), np.add.reduceat(values**2, starts)
+        strata.append(Strata(("",), sizes[None], sums[None], squares[None]))
+    return tuple(strata)
 
 
 def _in_unit_range(found: Scan, scale: Scale) -> Scan:
@@ -71,9 +73,7 @@ def _table(long: Scan, as_read: Scan) -> Table:
     sites, arms = note_names(long)
     cells = Cells.of(long, [])
     sizes = cells.add_up()
-    # numpy sorts 16-bit numbers by their digits, which is several times faster.
-    short = cells.cell_of.astype(np.min_scalar_type(sizes.size))
-    values = long.values[:, 0][np.argsort(short, kind="stable")]
+    values = cells.in_order(long.values[:, 0], sizes)
     clipped = np.zeros(sizes.shape, np.int64)
     if long.values.shape[1] > 1:
         clipped = cells.add_up(np.ceil(long.values[:, 1])).astype(np.int64)

@@ -44,7 +44,7 @@ class Scan:
     sites: Names
     arms: Names
     rows: Block  # Of the columns beside sites, arms and values, those that may matter.
-    site_of: Integers  # By row.
+    site_of: Integers  # By row. It may have only 8 bits, as may the next.
     arm_of: Integers  # By row. Empty for a wide table, whose arms are its columns of values.
     values: Floats  # By row and column of values. NaN where one is missing.
 
@@ -115,7 +115,8 @@ def scan(
     reading.rows = len(rows.lines)
 
     sites = Names("site", [site or WHOLE_TABLE], [sheet.place(header_line)])
-    site_of, arm_of = np.zeros(len(rows.lines), np.int64), np.zeros(0, np.int64)
+    site_of: np.ndarray = np.zeros(len(rows.lines), np.int8)
+    arm_of = site_of[:0]
     if layout.site is not None:
         sites, site_of = _names_in(sheet, layout, rows, layout.site, options)
     if layout.arm is not None:

@@ -15,6 +15,7 @@ from meshbandit._tables.options import TableOptions
 BLANK = "(blank)"  # What flags and messages call an empty cell, as spreadsheets do.
 
 _MOST_NOTES = 20
+_MOST_OUTCOMES = 20  # Rewards with so few values in the first rows are stored as names are.
 _SENTENCE = re.compile(r"\S+ \S+ \S+ \S|: |[:.]$|^[#*]")
 
 
@@ -29,14 +30,15 @@ def select_rows(
     """The rows of data, with the columns `others` too. With `site`, only that site's."""
     header_line = layout.header[0]
     wanted = sorted({*layout.keys, *layout.values, *others, *range(layout.margin)})
-    rows = sheet.read(layout.delimiter, layout.header, wanted)
+    outcomes = [at for at in layout.values if len(set(layout.sample(at))) <= _MOST_OUTCOMES]
+    rows = sheet.read(layout.delimiter, layout.header, wanted, {*layout.keys, *others, *outcomes})
     rows = _without_notes(
         _without_empty_rows(rows, [*layout.keys, *layout.values]), layout, reading
     )
     if not len(rows.lines):
         raise InputError(f"{sheet.path}: there are no rows of data below the header")
-    if sheet.first_long_line is not None and sheet.first_long_line <= rows.lines[-1]:
-        raise sheet.cell_without_column(sheet.first_long_line, header_line)
+    if sheet.long_lines and min(sheet.long_lines) <= rows.lines[-1]:
+        raise sheet.cell_without_column(min(sheet.long_lines), header_line)
     for column in range(layout.margin):
         for line in rows.lines[~rows.columns[column].labels.rows_with([""])][:1]:
             raise sheet.cell_without_column(line, header_line)
@@ -85,9 +87,8 @@ def _is_note(rows: Block, layout: Layout, row: int) -> bool:
     values = [rows.columns[column][row] for column in layout.values]
     if any(map(is_reward, values)):
         return False
-    for column in [*layout.keys, *layout.values]:
-        name, labels = rows.columns[column][row], rows.columns[column].labels
-        if name and labels.of_rows[row] in labels.of_rows[:row]:
+    for cells in (rows.columns[column] for column in [*layout.keys, *layout.values]):
+        if cells[row] and cells.labels.of_rows[row] in cells.labels.of_rows[:row]:
             return False
     if layout.arm is not None:
         return True

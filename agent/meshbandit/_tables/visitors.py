@@ -56,7 +56,7 @@ def refuse_repeated_ids(found: Scan) -> None:
         name = found.layout.name(column)
         if column in strata or found.options.keeps(name):
             continue
-        sizes = np.bincount(cells.codes + 1)[1:]
+        sizes = cells.repeats()
         if len(sizes) < _FEWEST_IDS_AN_ARM * len(found.arms) or sizes.max() == 1:
             continue
         texts, of_rows = cells.labels
@@ -84,7 +84,9 @@ def refuse_reversal(found: Scan) -> None:
         name = found.layout.name(column)
         if found.options.keeps(name) or name == found.options.unit:
             continue
-        if not 0 < cells.codes.max() < _MOST_PERIODS or not _may_set_the_split(found, cells.labels):
+        if not 1 < len(cells.repeats()) <= _MOST_PERIODS or not _may_set_the_split(
+            found, cells.labels
+        ):
             continue
         if len(cells.labels.texts) * len(found.sites) * len(found.arms) > len(found.site_of):
             continue  # Most cells would be empty.

@@ -5,64 +5,70 @@ from itertools import chain, islice
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted, limits
-from meshbandit._files import Row, quoted
+from meshbandit._base import InputError, canonical, counted
+from meshbandit._files import Reading, Row, quoted
 from meshbandit._tables import as_number
-from meshbandit_coordinator._graph_files.lines import open_lines
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+from meshbandit_coordinator._graph_files.lines import Lines
+from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
 
 _NO_EDGE = {"", "0", "0.0", "-", "false", "inf", "nan", "na"}
 
 
-def read_adjacency_list(file: GraphFile, graph: ParsedGraph) -> None:
+def read_adjacency_list(file: GraphFile, reading: Reading) -> Network:
     """Each line has a node and then its neighbours. An edge may be listed at one end or both."""
-    listed = np.zeros((limits.SIMULATED_AGENTS,) * 2, bool)  # Only its used pages take memory.
-    with open_lines(file, graph) as lines:
-        for line, cells in lines.rows:
-            place = f"line {line}"
-            if ":" in cells[0] and lines.delimiter != " ":  # As in "a: b, c".
-                cells = [*map(str.strip, cells[0].split(": ", 1)), *cells[1:]]
-            node, others = cells[0], [cell for cell in cells[1:] if cell not in ("", ":", "->")]
-            source = graph.mention(node.removesuffix(":"), place)
-            for other in others:
-                listed[source, graph.mention(other.removesuffix(","), place)] = True
-        _add_edges(graph, listed[: len(graph.ids), : len(graph.ids)], lines.directed)
+    import networkx
+
+    lines, mentions, listed = Lines(file, reading), Mentions(file), 0
+    neighbours: dict[str, list[str]] = {}
+    for line, cells in lines.rows:
+        if ":" in cells[0] and lines.delimiter != " ":  # As in "a: b, c".
+            cells = [*map(str.strip, cells[0].split(": ", 1)), *cells[1:]]
+        others = [cell.removesuffix(",") for cell in cells[1:] if cell not in ("", ":", "->")]
+        node, *others = (
+            mentions.node(x, f"line {line}") for x in [cells[0].removesuffix(":"), *others]
+        )
+        neighbours.setdefault(node, []).extend(others)
+        listed += len(others)
+        file.check_size(edges=listed // 2)
+    graph = networkx.from_dict_of_lists(neighbours, networkx.DiGraph if lines.directed else None)
+    return Network(graph, mentions.places.items(), lines.directed)
 
 
-def read_matrix(file: GraphFile, graph: ParsedGraph) -> None:
+def read_matrix(file: GraphFile, reading: Reading) -> Network:
     """A cell that is not 0 is an edge from its row to its column. Names are optional."""
-    with open_lines(file, graph) as lines:
-        head = list(islice(lines.rows, 2))
-        if not head:
-            return
-        names, has_row_names = _matrix_names(head)
-        for column, name in enumerate(names or (), 1):
-            graph.add_node(name, "", f"line {head[0][0]}, name {column}")
-        rows: list[np.ndarray] = []
-        for line, cells in chain(head[names is not None :], lines.rows):
-            place, index = f"line {line}", len(rows)
-            if names is None:
-                graph.add_node(cells[0] if has_row_names else str(index), "", place)
-            elif (
-                has_row_names
-                and index < len(names)
-                and canonical(cells[0]) != canonical(names[index])
-            ):
-                raise InputError(
-                    f"{file.path}, {place}: the row is {quoted(cells[0])}, but the column in its "
-                    f"place is {quoted(names[index])}; rows and columns must be in the same order"
-                )
-            if index == limits.SIMULATED_AGENTS or len(cells) > limits.SIMULATED_AGENTS + 1:
-                raise InputError(
-                    f"{file.path}: more than {limits.SIMULATED_AGENTS:,} nodes, the limit"
-                )
-            rows.append(_edges_of_row(cells[has_row_names:], f"{file.path}, {place}"))
-        linked = _square(file, rows, len(graph.ids))
-        np.fill_diagonal(linked, False)
-        # A triangle alone is a common way to write a matrix that is symmetric.
-        is_triangle = not np.tril(linked).any() or not np.triu(linked).any()
-        is_uneven = not is_triangle and bool((linked != linked.T).any())
-        _add_edges(graph, linked, lines.directed or is_uneven)
+    import networkx
+
+    lines = Lines(file, reading)
+    if not (head := list(islice(lines.rows, 2))):
+        return Network.of(networkx.Graph(), [])
+    names, has_row_names = _matrix_names(head)
+    nodes = [(name, f"line {head[0][0]}, name {at}") for at, name in enumerate(names or (), 1)]
+    rows: list[np.ndarray] = []
+    for index, (line, cells) in enumerate(chain(head[names is not None :], lines.rows)):
+        place = f"line {line}"
+        if names is None:
+            nodes.append((cells[0] if has_row_names else str(index), place))
+        elif (
+            has_row_names and index < len(names) and canonical(cells[0]) != canonical(names[index])
+        ):
+            raise InputError(
+                f"{file.path}, {place}: the row is {quoted(cells[0])}, but the column in its "
+                f"place is {quoted(names[index])}; rows and columns must be in the same order"
+            )
+        file.check_size(nodes=max(index + 1, len(cells) - has_row_names))
+        rows.append(_edges_of_row(cells[has_row_names:], f"{file.path}, {place}"))
+    linked = _square(file, rows, len(nodes))
+    np.fill_diagonal(linked, False)
+    # A triangle alone is a common way to write a matrix that is symmetric.
+    is_triangle = not np.tril(linked).any() or not np.triu(linked).any()
+    directed = lines.directed or (not is_triangle and bool((linked != linked.T).any()))
+    linked = linked if directed else np.triu(linked | linked.T)
+    file.check_size(edges=int(np.count_nonzero(linked)))
+    ids = [name for name, _ in nodes]
+    graph = networkx.from_numpy_array(
+        linked, create_using=networkx.DiGraph, edge_attr=None, nodelist=ids
+    )
+    return Network(graph, nodes, directed)
 
 
 def _matrix_names(head: list[Row]) -> tuple[list[str] | None, bool]:
@@ -106,13 +112,3 @@ def _square(file: GraphFile, rows: list[np.ndarray], count: int) -> np.ndarray:
     for index, row in enumerate(rows):
         linked[index, : len(row)] = row
     return linked
-
-
-def _add_edges(graph: ParsedGraph, linked: np.ndarray, directed: bool) -> None:
-    if not directed:
-        linked = np.triu(linked | linked.T)
-    if np.count_nonzero(linked) > limits.EDGES:
-        raise InputError(f"{graph.path}: more than {limits.EDGES:,} edges, the limit")
-    pairs = np.argwhere(linked).astype(np.int64)
-    graph.ends.frombytes(pairs.tobytes())
-    graph.one_way = bytearray([directed]) * len(pairs)

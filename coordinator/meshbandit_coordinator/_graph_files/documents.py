@@ -1,6 +1,5 @@
-"""Graphs in XML and JSON, which networkx reads."""
+"""Graphs in GML, GraphML and JSON, which networkx reads."""
 
-import json
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -8,15 +7,35 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from meshbandit._base import InputError, limits, listing
-from meshbandit._files import open_bytes, quoted
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+from meshbandit._base import InputError, listing
+from meshbandit._files import Reading, cause_of, open_bytes, parse_json, quoted
+from meshbandit_coordinator._graph_files.networks import GraphFile, Network
 
 
-def read_graphml(file: GraphFile, graph: ParsedGraph) -> None:
+def read_gml(file: GraphFile, reading: Reading) -> Network:
     import networkx
 
-    file.check_counts(node=rb"<node\s", edge=rb"<edge\s")
+    file.check_counts(nodes=rb"node\s*\[", edges=rb"edge\s*\[")
+    # Real files do not declare their parallel edges, and networkx does not know igraph's infinity.
+    text = " multigraph 1 ]".join(file.text().rsplit("]", 1))
+    text = (
+        text.replace(" Inf\n", " INF\n").replace(" -Inf\n", " -INF\n").replace(" NaN\n", " NAN\n")
+    )
+    try:
+        graph = networkx.parse_gml(text, label=None)
+    except (networkx.NetworkXError, AttributeError, IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{file.path}: is not valid GML: {cause_of(error)}. It must have the form graph [ node "
+            "[ id … ] edge [ source … target … ] ], with quotes around every value that is not a "
+            "number; otherwise use GraphML or an edge list"
+        ) from None
+    return Network.of(graph, graph.nodes)
+
+
+def read_graphml(file: GraphFile, reading: Reading) -> Network:
+    import networkx
+
+    file.check_counts(nodes=rb"<node\s", edges=rb"<edge\s")
     reader = networkx.GraphMLReader(force_multigraph=True)
     try:
         with warnings.catch_warnings(action="ignore"):  # About ports, and keys with no type.
@@ -27,7 +46,7 @@ def read_graphml(file: GraphFile, graph: ParsedGraph) -> None:
         ) from None
     except (networkx.NetworkXError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{file.path}: is not GraphML that networkx reads: {_cause(error)}. "
+            f"{file.path}: is not GraphML that networkx reads: {cause_of(error)}. "
             "Its edges must join two nodes and be all directed or all undirected, and its data "
             "must fit their keys; otherwise use an edge list"
         ) from None
@@ -36,11 +55,7 @@ def read_graphml(file: GraphFile, graph: ParsedGraph) -> None:
             f"{file.path}: must be GraphML with exactly one <graph>, and no nested ones"
         )
     declared = [node.get("id", "") for node in reader.xml.iterfind(".//{*}node")]
-    graph.add_networkx(graphs[0], declared)
-
-
-def _cause(error: Exception) -> str:
-    return ascii(str(error))[1:-1][:200].rstrip(".")
+    return Network.of(graphs[0], declared)
 
 
 def _xml(file: GraphFile, namespace: str) -> str | bytes:
@@ -63,7 +78,7 @@ class _Outline(msgspec.Struct):
     nodes: list[_Skipped | str | int]
 
 
-def read_node_link(file: GraphFile, graph: ParsedGraph) -> None:
+def read_node_link(file: GraphFile, reading: Reading) -> Network:
     import networkx
 
     path, document = file.path, _parse_json(file)
@@ -83,7 +98,7 @@ def read_node_link(file: GraphFile, graph: ParsedGraph) -> None:
     if without_id := next((fields for fields in nodes if "id" not in fields), None):
         has_other_id = any(key.lower().endswith(("id", "key")) for key in without_id)
         if has_other_id:
-            graph.reading.warn(_no_id(without_id))
+            reading.warn(_no_id(without_id))
     named = [
         {**fields, "id": _json_name(fields.get("id", str(at)), f"{path}, nodes[{at}]")}
         for at, fields in enumerate(nodes)
@@ -91,7 +106,7 @@ def read_node_link(file: GraphFile, graph: ParsedGraph) -> None:
     edges = [_ends(edge, f"{path}, {keys[0]}[{at}]") for at, edge in enumerate(document[keys[0]])]
     data = {"nodes": named, "edges": edges}
     parsed = networkx.node_link_graph(data, directed, multigraph=True, edges="edges")
-    graph.add_networkx(parsed, [fields["id"] for fields in named] or list(parsed))
+    return Network.of(parsed, [fields["id"] for fields in named] or list(parsed))
 
 
 def _ends(edge: object, place: str) -> dict[str, str]:
@@ -108,19 +123,11 @@ def _no_id(node: dict[str, Any]) -> str:
 
 
 def _parse_json(file: GraphFile) -> Any:
-    file.check_counts(edge=rb'"target"\s*:')
+    file.check_counts(edges=rb'"target"\s*:')
     text = file.text()
-    nodes = 0
     with suppress(msgspec.MsgspecError):  # The full parser below says what is wrong.
-        nodes = len(msgspec.json.decode(text, type=_Outline).nodes)
-    if nodes > limits.SIMULATED_AGENTS:
-        raise InputError(f"{file.path}: more than {limits.SIMULATED_AGENTS:,} nodes, the limit")
-    try:
-        return json.loads(text, parse_int=str, parse_float=str)  # Ids are names, so text.
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{file.path}, line {error.lineno}: is not valid JSON: {error.msg}"
-        ) from None
+        file.check_size(nodes=len(msgspec.json.decode(text, type=_Outline).nodes))
+    return parse_json(text, file.path)
 
 
 def _json_name(value: object, place: str) -> str:

@@ -3,12 +3,12 @@
 import re
 import warnings
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
-from meshbandit._base import InputError, canonical, limits
-from meshbandit._files import whole_text
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+from meshbandit._base import InputError, limits
+from meshbandit._files import Reading, whole_text
+from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
 
 _BRACES = re.compile(r'"(?:[^"\\]|\\.)*"|([{}])', re.DOTALL)
 # A string, a comment or an edge's sign, which stays as it is, or else a bracket, a semicolon or a
@@ -18,11 +18,13 @@ _DEEPEST = 5  # pydot's time doubles with each level.
 _NAME = re.compile(r'"((?:[^"\\]|\\.)*)"|[^:]*', re.DOTALL)  # A port may follow it.
 
 
-def read_dot(file: GraphFile, graph: ParsedGraph) -> None:
-    parsed = _parse(file)
-    labels: dict[str, str] = {}
-    _add(parsed.obj_dict, graph, labels, "forward" if parsed.get_type() == "digraph" else None)
-    graph.labels = [labels.get(canonical(name), "") for name in graph.ids]
+def read_dot(file: GraphFile, reading: Reading) -> Network:
+    """networkx's own reader of DOT would lose the edges of subgraphs, and those that run back."""
+    import networkx
+
+    parsed, graph, mentions = _parse(file), networkx.MultiDiGraph(), Mentions(file)
+    _add(parsed.obj_dict, graph, mentions, "forward" if parsed.get_type() == "digraph" else None)
+    return Network(graph, mentions.places.items(), directed=False)
 
 
 def _parse(file: GraphFile) -> Any:
@@ -68,9 +70,7 @@ def _as_pydot_wants(text: str) -> str:
     return _TOKEN.sub(rewritten, text)
 
 
-def _add(
-    body: Mapping[str, Any], graph: ParsedGraph, labels: dict[str, str], way: str | None
-) -> list[str]:
+def _add(body: Mapping[str, Any], graph: Any, mentions: Mentions, way: str | None) -> list[str]:
     """Add the statements of a graph or subgraph, and give the nodes that they mention.
 
     `way` is the `dir` of an edge that has none, or None in a graph that is not directed.
@@ -80,9 +80,8 @@ def _add(
 
     def nodes_of(end: str | Mapping[str, Any]) -> list[str]:
         if not isinstance(end, str):
-            return _add(end, graph, labels, way)
-        graph.mention(_unquoted(end), f"node {len(graph.ids) + 1}")
-        return [_unquoted(end)]
+            return _add(end, graph, mentions, way)
+        return [mentions.node(_unquoted(end), f"node {len(mentions.places) + 1}")]
 
     mentioned: list[str] = []
     for statement in statements:
@@ -94,10 +93,8 @@ def _add(
             one_way = edge_way not in (None, "none", "both")
             if edge_way == "back":
                 sources, targets = targets, sources
-            for source in sources:
-                for target in targets:
-                    place = f"edge {len(graph.one_way) + 1}"
-                    graph.add_edge(source, target, place, one_way=one_way)
+            mentions.count_edges(len(sources) * len(targets))
+            graph.add_edges_from(product(sources, targets), directed=one_way)
         elif statement["type"] != "node":
             mentioned += nodes_of(statement)
         elif statement["name"].lower() == "edge":
@@ -105,7 +102,7 @@ def _add(
         elif statement["name"].lower() not in ("graph", "node"):
             mentioned += nodes_of(statement["name"])
             if "label" in attributes:
-                labels[canonical(mentioned[-1])] = re.sub(r"\\[nlr]", " ", attributes["label"])
+                graph.add_node(mentioned[-1], label=re.sub(r"\\[nlr]", " ", attributes["label"]))
     return list(dict.fromkeys(mentioned))
 
 

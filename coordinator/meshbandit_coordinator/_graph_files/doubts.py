@@ -1,9 +1,10 @@
 """Signs that a file which can be read as an edge list was meant in another way."""
 
+from typing import Any
+
 from meshbandit._base import InputError
 from meshbandit._files import Reading, Row, quoted
 from meshbandit._tables import as_number
-from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 _IF_RIGHT = "If it is an edge list, say so with --graph-format edges"
 
@@ -83,29 +84,29 @@ def _link_up(pairs: list[list[str]], rows: list[list[str]]) -> bool:
     return has_no_loop and are_alike and len(nodes) < len({x for cells in rows for x in cells[:2]})
 
 
-def warn_of_first_line(graph: ParsedGraph, head: list[Row]) -> None:
+def warn_of_first_line(reading: Reading, graph: Any, first: Row) -> None:
     """Warn if the first line, read as an edge, looks like a header or like the graph's sizes."""
-    line, cells = head[0]
-    if len(graph.one_way) < 3:
+    (line, cells), edges = first, graph.number_of_edges()
+    if edges < 3:
         return
-    others = set(graph.ends[2:])
-    counts = [str(len(others)), str(len(graph.one_way) - 1)]
+    others = {node for node, degree in graph.degree if degree > cells[:2].count(node)}
+    counts = [str(len(others)), str(edges - 1)]
     if cells in (counts, [counts[0], *counts]):
         text = (
             "is read as an edge, but looks like the numbers of nodes and edges; if it is, start "
             f"it with #. {_IF_RIGHT}"
         )
-    elif others.isdisjoint(graph.ends[:2]):
+    elif others.isdisjoint(cells[:2]):
         text = "is read as an edge; if it is a header, give its ends to --graph-columns"
     else:
         return
-    graph.reading.warn(f"{quoted(' '.join(cells))} {text}", f"line {line}")
+    reading.warn(f"{quoted(' '.join(cells))} {text}", f"line {line}")
 
 
-def warn_of_names_like_comments(graph: ParsedGraph) -> None:
-    for name, place in zip(graph.ids, graph.places, strict=True):
+def warn_of_names_like_comments(reading: Reading, places: dict[str, str]) -> None:
+    for name, place in places.items():
         if name.startswith(("#", "%")):
-            graph.reading.warn(
+            reading.warn(
                 f"the node {quoted(name)} starts as a comment does, and lines that start so were "
                 f"skipped; put quotes around such names. {_IF_RIGHT}",
                 place,

@@ -1,13 +1,14 @@
 """Graphs as lines of text, with an edge on each."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from meshbandit._base import InputError, canonical, counted, limits, listing
-from meshbandit._files import Row, check_unpacked_size, quoted
+from meshbandit._files import Reading, Row, check_unpacked_size, quoted
 from meshbandit_coordinator._graph_files import doubts
-from meshbandit_coordinator._graph_files.lines import open_lines
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+from meshbandit_coordinator._graph_files.lines import Lines
+from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
 
 _END_WORDS = (
     ("source", "src", "from", "sender", "origin", "a_end"),
@@ -20,45 +21,48 @@ _TITLE_ROWS = 10
 _HEAD_ROWS = 1_000
 
 
-def read_edge_list(file: GraphFile, graph: ParsedGraph) -> None:
-    path, reading = file.path, graph.reading
-    with open_lines(file, graph) as lines:
-        head = list(islice(lines.rows, _HEAD_ROWS))
-        # A user who has named the format or the columns needs no guesses.
-        has_doubts = not (file.format or file.columns or doubts.warn_of_matrix(reading, head))
-        find_columns = _named_columns if file.columns else _find_header
-        skipped, columns = find_columns(head, file, graph)
-        header = head[skipped - 1][1] if skipped else []
-        type_column = _type_column(header, head[skipped:])
-        _note_header(graph, head[:skipped], columns, type_column)
-        if has_doubts and not skipped:
-            doubts.warn_of_further_cells(reading, head, lines.delimiter)
-        other_lines = skipped + lines.comments
-        check_unpacked_size(path, limits.GRAPH_FILE_BYTES, limits.EDGES, other_lines=other_lines)
+def read_edge_list(file: GraphFile, reading: Reading) -> Network:
+    import networkx
+
+    lines, mentions = Lines(file, reading), Mentions(file)
+    head = list(islice(lines.rows, _HEAD_ROWS))
+    # A user who has named the format or the columns needs no guesses.
+    has_doubts = not (file.format or file.columns or doubts.warn_of_matrix(reading, head))
+    skipped, columns = (_named_columns if file.columns else _find_header)(head, file, reading)
+    type_column = _type_column(head[skipped - 1][1] if skipped else [], head[skipped:])
+    _note_header(reading, head[:skipped], columns, type_column)
+    if has_doubts and not skipped:
+        doubts.warn_of_further_cells(reading, head, lines.delimiter)
+    other_lines = skipped + lines.comments
+    check_unpacked_size(file.path, limits.GRAPH_FILE_BYTES, limits.EDGES, other_lines=other_lines)
+
+    def edges() -> Iterator[tuple[str, str, dict[str, bool]]]:
         for line, cells in chain(head[skipped:], lines.rows):
-            place = f"line {line}"
-            source, target = _cell(cells, columns[0]), _cell(cells, columns[1])
+            place, (source, target) = f"line {line}", (_cell(cells, at) for at in columns)
             if not source or not target:
                 raise InputError(
-                    f"{path}, {place}: an edge needs two nodes, but the line holds "
+                    f"{file.path}, {place}: an edge needs two nodes, but the line holds "
                     f"{quoted(' '.join(cells))}; a comment starts with #, an adjacency list "
                     "needs --graph-format adjacency, and --delimiter names what splits the lines"
                 )
-            graph.mention(source, place)
-            graph.mention(target, place)
+            mentions.count_edges(1)
             one_way = type_column is not None and _cell(cells, type_column).lower() == "directed"
-            graph.add_edge(source, target, place, one_way=one_way)
+            attributes = {"directed": True} if one_way else {}
+            yield mentions.node(source, place), mentions.node(target, place), attributes
+
+    graph = networkx.from_edgelist(edges(), networkx.MultiDiGraph)
     if has_doubts and head and not skipped:
-        doubts.warn_of_first_line(graph, head)
+        doubts.warn_of_first_line(reading, graph, head[0])
     if has_doubts and lines.comments:
-        doubts.warn_of_names_like_comments(graph)
+        doubts.warn_of_names_like_comments(reading, mentions.places)
+    return Network(graph, mentions.places.items(), lines.directed)
 
 
 def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _named_columns(head: list[Row], file: GraphFile, graph: ParsedGraph) -> tuple[int, list[int]]:
+def _named_columns(head: list[Row], file: GraphFile, reading: Reading) -> tuple[int, list[int]]:
     """How many rows precede the first edge, and the columns that --graph-columns names."""
     names = [canonical(name).casefold() for name in file.columns or ()]
     if names[0] == names[1]:
@@ -68,7 +72,7 @@ def _named_columns(head: list[Row], file: GraphFile, graph: ParsedGraph) -> tupl
         first, below = _names(head[:1], columns), _names(head[1:], columns)
         has_header = bool(below) and first.isdisjoint(below | set(file.sites))
         if has_header:
-            graph.reading.skipped.append(f"line {head[0][0]}, as a header")
+            reading.skipped.append(f"line {head[0][0]}, as a header")
         return int(has_header), columns
     for position, (_, cells) in enumerate(head[:_TITLE_ROWS]):
         folded = [canonical(cell).casefold() for cell in cells]
@@ -80,7 +84,7 @@ def _named_columns(head: list[Row], file: GraphFile, graph: ParsedGraph) -> tupl
     )
 
 
-def _find_header(head: list[Row], file: GraphFile, graph: ParsedGraph) -> tuple[int, list[int]]:
+def _find_header(head: list[Row], file: GraphFile, reading: Reading) -> tuple[int, list[int]]:
     """How many rows precede the first edge, and the columns of an edge's two ends.
 
     A header's words are no nodes: read as an edge, it would be cut off from all the others. So
@@ -102,7 +106,7 @@ def _find_header(head: list[Row], file: GraphFile, graph: ParsedGraph) -> tuple[
         numbered = all(map(str.isdigit, below)) and not any(map(str.isdigit, names))
         if numbered or below <= sites:
             line, cells = head[first]
-            graph.reading.warn(
+            reading.warn(
                 f"line {line} is read as a header, and its first two columns as the ends: "
                 f"{quoted(' '.join(cells))}; name the ends with --graph-columns SOURCE,TARGET"
             )
@@ -132,9 +136,9 @@ def _type_column(header: list[str], rows: list[Row]) -> int | None:
 
 
 def _note_header(
-    graph: ParsedGraph, above: list[Row], columns: list[int], type_column: int | None
+    reading: Reading, above: list[Row], columns: list[int], type_column: int | None
 ) -> None:
-    reading, header = graph.reading, above[-1][1] if above else []
+    header = above[-1][1] if above else []
     roles = dict(zip(("source", "target", "direction"), (*columns, type_column), strict=True))
     for role, column in roles.items():
         if column is not None:

@@ -1,17 +1,18 @@
 """Chooses a graph file's reader, by --graph-format or else by the file's ending."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 from meshbandit._base import InputError, limits
-from meshbandit._files import case_twins, check_unpacked_size, ending
+from meshbandit._files import Reading, check_unpacked_size, ending
 from meshbandit_coordinator._graph_files.adjacency import read_adjacency_list, read_matrix
-from meshbandit_coordinator._graph_files.documents import read_graphml, read_node_link
+from meshbandit_coordinator._graph_files.documents import read_gml, read_graphml, read_node_link
 from meshbandit_coordinator._graph_files.dot import read_dot
 from meshbandit_coordinator._graph_files.edge_lists import read_edge_list
-from meshbandit_coordinator._graph_files.gml import read_gml
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+from meshbandit_coordinator._graph_files.networks import GraphFile, Network
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
-_FORMATS: dict[str, tuple[str, Callable[[GraphFile, ParsedGraph], None]]] = {
+_FORMATS: dict[str, tuple[str, Callable[[GraphFile, Reading], Network]]] = {
     "edges": ("an edge list", read_edge_list),
     "adjacency": ("an adjacency list", read_adjacency_list),
     "matrix": ("an adjacency matrix", read_matrix),
@@ -44,16 +45,10 @@ def read_graph_file(file: GraphFile) -> ParsedGraph:
     if file.columns and format != "edges":
         raise InputError(f"{path}: --graph-columns is for an edge list")
     check_unpacked_size(path, limits.GRAPH_FILE_BYTES)
-    graph = ParsedGraph(path)
-    reading = graph.reading
+    reading = Reading(path, row_word="edge")
     reading.format, read = _FORMATS[format]
-    with reading.explaining_refusals():
+    with reading.explaining_refusals(), closing(file.chunks):
         try:
-            read(file, graph)
+            return ParsedGraph(file, read(file, reading), reading)
         except RecursionError:
             raise InputError(f"{path}: nested too deeply to be a graph") from None
-        if not graph.ids:
-            raise InputError(f"{path}: the graph is empty")
-    reading.rows = len(graph.one_way)
-    reading.warn_of_first(case_twins(graph.ids, graph.places, "node"))
-    return graph

@@ -2,64 +2,57 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from itertools import starmap
 
 from meshbandit._base import InputError, counted, listing
-from meshbandit._files import DelimitedText, Row, ending, open_text, quoted, text_lines
-from meshbandit_coordinator._graph_files.parsed import GraphFile, ParsedGraph
+from meshbandit._files import DelimitedText, Reading, Row, ending, quoted
+from meshbandit_coordinator._graph_files.networks import GraphFile
 
 _DIRECTED = re.compile(r"[#%]\s*directed[\s,;]*", re.IGNORECASE)
 # A remark after the edge, or the dictionary of attributes that networkx writes there.
 _TAIL = re.compile(r"""\s#\s[^"#]*$|(?<=[\s,;])\{['"].*""")
 _TUPLE = re.compile(r"\((?:[^()]|\([^()]*\))*\)")  # As networkx writes the nodes of a grid.
-_TUPLE_AS_END = re.compile(r'(?!.*")(?: *\(|[^\s,;|]+ \([^\t]*\)(?: [-\d.e]+)? *[\r\n]*$)')
+_TUPLE_AS_END = re.compile(r'(?!.*")(?: *\(|[^\s,;|]+ \([^\t]*\)(?: [-\d.e]+)? *$)')
 _SHOWN_COMMENTS = 3
 
 
-@dataclass
 class Lines:
     """A graph file's rows of cells, without its comments."""
 
-    rows: Iterator[Row] = field(default_factory=lambda: iter(()))
-    delimiter: str = " "
-    comments: int = 0  # So far.
-    first_comments: list[str] = field(default_factory=list)
-    directed: bool = False  # Whether a comment has said so.
+    def __init__(self, file: GraphFile, reading: Reading) -> None:
+        self.comments = 0  # So far.
+        self.directed = False  # Whether a comment has said so.
+        self._shown: list[str] = []
+        text = DelimitedText(file.path, self._uncommented(file), file.delimiter)
+        self.delimiter = _delimiter(text)
+        self.rows = self._rows(text, reading)
+        reading.format += f" in {text.format(self.delimiter)}"
 
+    def _rows(self, text: DelimitedText, reading: Reading) -> Iterator[Row]:
+        yield from text.rows(self.delimiter)
+        if self.comments:
+            more = " and more" if self.comments > _SHOWN_COMMENTS else ""
+            reading.skipped.append(
+                f"{counted(self.comments, 'comment')}: {listing(self._shown)}{more}"
+            )
 
-@contextmanager
-def open_lines(file: GraphFile, graph: ParsedGraph) -> Iterator[Lines]:
-    """At its end, the comments are accounted for, and one that says `directed` takes effect."""
-    lines = Lines()
-    with open_text(file.path, file.encoding) as source:
-        uncommented = _uncommented(text_lines(source, file.path), lines)
-        text = DelimitedText(file.path, uncommented, file.delimiter)
-        lines.delimiter = _delimiter(text)
-        lines.rows = text.rows(lines.delimiter)
-        graph.reading.format += f" in {text.format(lines.delimiter)}"
-        yield lines
-    if lines.directed:
-        graph.direct_every_edge()
-    if lines.first_comments:
-        shown = listing(lines.first_comments)
-        if lines.comments > _SHOWN_COMMENTS:
-            shown += " and more"
-        graph.reading.skipped.append(f"{counted(lines.comments, 'comment')}: {shown}")
+    def _uncommented(self, file: GraphFile) -> Iterator[bytes]:
+        first = 1
+        for chunk in file.chunks:
+            lines = chunk.decode().split("\n")
+            yield "\n".join(starmap(self._cleaned, enumerate(lines, first))).encode()
+            first += len(lines) - 1
 
-
-def _uncommented(source: Iterator[str], lines: Lines) -> Iterator[str]:
-    """Blank out the comments, keeping line numbers, and put quotes around tuples."""
-    for number, line in enumerate(source, 1):
+    def _cleaned(self, number: int, line: str) -> str:
+        """Blank out a comment, and put quotes around tuples."""
         if line.lstrip().startswith(("#", "%")):
-            lines.directed |= bool(_DIRECTED.fullmatch(line.strip()))
-            lines.comments += 1
-            if lines.comments <= _SHOWN_COMMENTS:
-                lines.first_comments.append(f"line {number} {quoted(line.strip())}")
-            yield "\n"
-            continue
+            self.directed |= bool(_DIRECTED.fullmatch(line.strip()))
+            self.comments += 1
+            if self.comments <= _SHOWN_COMMENTS:
+                self._shown.append(f"line {number} {quoted(line.strip())}")
+            return ""
         text = _TAIL.sub("", line) if "#" in line or "{" in line else line
-        yield _quote_tuples(text) if "(" in text and _TUPLE_AS_END.match(text) else text
+        return _quote_tuples(text) if "(" in text and _TUPLE_AS_END.match(text) else text
 
 
 def _quote_tuples(line: str) -> str:
@@ -79,7 +72,7 @@ def _delimiter(text: DelimitedText) -> str:
     if len(text.delimiters) == 1:  # The flag, or the file's first line, has named it.
         return text.delimiters[0]
     delimiter = max(text.delimiters, key=filled)
-    if 2 * filled(delimiter) <= sum(bool(line.strip(" \t\r\n,;")) for line in text.head):
+    if 2 * filled(delimiter) <= sum(bool(line.strip(b" \t,;")) for line in text.head.splitlines()):
         return " "
     ends = [cells[:2] for _, cells in text.preview(delimiter)]
     if ending(text.path) == ".tsv":

@@ -9,7 +9,6 @@ import lzma
 import sys
 import zipfile
 
-import numpy as np
 import openpyxl
 import pandas
 import pytest
@@ -17,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from meshbandit._base import InputError, Scale, limits
-from meshbandit._files import Column, delimited
+from meshbandit._files import DelimitedText, opening, rectangles
 from meshbandit._tables import TableOptions, read_means, read_rewards
 
 UNIT = Scale()
@@ -164,52 +163,77 @@ def test_a_table_at_the_limit_is_read(file, monkeypatch):
     assert read_rewards(path, UNIT, TableOptions(encoding="utf-16")).sizes.sum() == 4
 
 
-def outcome(path):
-    try:
-        table = read_rewards(path, Scale(0, 2_000))
-    except InputError as error:
-        return str(error)
-    return table.sites, table.arms, table.values.tobytes(), table.offsets.tolist()
+def split(path, delimiter, chunk):
+    """The rows with their lines, and then None if a quote is refused."""
+    rows = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(opening, "_CHUNK_CHARACTERS", chunk)
+        text = DelimitedText(path, opening.text_chunks(path, "utf-8"), delimiter)
+        try:
+            rows.extend(text.rows(delimiter))
+        except InputError as error:
+            assert "quote" in str(error)
+            rows.append(None)
+    return rows
 
 
-NAMES = ["n", '"n"', " n", '"n,s"', '"n""s"', 'n"', '"a\nb"', "é", "", '"n" ']
-NUMBERS = [
-    "1",
-    "0.5",
-    '"0,5"',
-    "1.234",
-    '"1,234"',
-    "-0",
-    " 1e-3",
-    "007",
-    "",
-    '"1,2,3"',
-    "1,1",
-    "+.5",
-]
+CELLS = ["n", '"n"', " n", '"n,s"', '"n""s"', '12"', 'a "b" c', '"a\nb"', '"\n"', '","', "é", ""]
+CELLS += ['""', '""""', '"a,""b"', "a\\", '"a\\"', "#", ' "n,s"', '"open', '"a"b']
 
 
 @given(
-    st.lists(st.tuples(st.sampled_from(NAMES), st.sampled_from(NUMBERS)), min_size=1, max_size=3),
-    st.sampled_from(["\n", "\r\n", "\r", "\n,,\n"]),
+    st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=6),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([0, 199]),
     st.integers(1, 30),
 )
-def test_arrow_and_the_csv_module_read_alike(tmp_path_factory, rows, end, chunk):
-    path = tmp_path_factory.getbasetemp() / "fast.csv"
-    lines = ["site,arm,reward", "n,a,1", *(f"{name},a,{number}" for name, number in rows), ""]
-    path.write_bytes(end.join(lines).encode())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "HEAD_ROWS", 2)
-        patch.setattr(delimited, "_CHUNK_CHARACTERS", chunk)
-        fast = outcome(path)
-        patch.setattr(delimited, "parse_even", lambda *_: None)
-        patch.setattr(Column, "floats", lambda column: np.full(len(column), np.nan))
-        assert fast == outcome(path)
+def test_rows_and_their_lines_are_those_of_the_csv_module(
+    tmp_path_factory, rows, end, above, chunk
+):
+    path = tmp_path_factory.getbasetemp() / "ragged.csv"
+    text = "".join(",".join(cells) + "\n" for cells in [["x", "y"]] * above + rows)
+    path.write_bytes(text.replace("\n", end).encode())
+    reader = csv.reader(io.StringIO(text), skipinitialspace=True, strict=True)
+    expected, line = [], 1
+    try:
+        for padded in reader:
+            cells = [cell.strip() for cell in padded]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                expected.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        expected.append(None)
+    assert split(path, ",", chunk) == expected
+
+
+def test_one_long_row_does_not_widen_all_the_others(file, monkeypatch):
+    monkeypatch.setattr(rectangles, "_MOST_CELLS", 200)
+    text = b"a,b\n" * 500 + b"," * 99 + b"\n" + b"c\n" * 500
+    parts = list(rectangles.rectangles([text], b",", 2, file(text)))
+    assert sum(len(part.text) for part in parts) < 1.5 * len(text)
+    assert [line for part in parts for line in part.lines] == list(range(1, 1_002))
+
+
+def test_a_row_of_too_many_cells_is_refused(file):
+    with pytest.raises(InputError, match="line 302: more than 16,384 cells, the limit"):
+        read_rewards(file("site,arm,reward\n" + "n,a,1\n" * 300 + "," * 20_000 + "\n"), UNIT)
+
+
+@pytest.mark.parametrize(("sites", "arms"), [(1, 256), (2, 128), (127, 2), (128, 2), (300, 120)])
+def test_rewards_keep_their_cells_and_order_across_batches(file, sites, arms):
+    cells, rows = sites * arms, 150_000
+    lines = (f"s{row % cells // arms},a{row % arms},{row / rows}\n" for row in range(rows))
+    table = read_rewards(file("site,arm,reward\n" + "".join(lines)), UNIT)
+    assert table.sites == tuple(f"s{site}" for site in range(sites))
+    expected = [row / rows for cell in range(cells) for row in range(cell, rows, cells)]
+    assert table.values.tolist() == expected
 
 
 @pytest.mark.parametrize("row", ["n,a,1\n", '"n","a",1\r\n', "n,a,1\n\n"])
 def test_a_fault_far_down_is_named_by_its_line(file, monkeypatch, row):
-    monkeypatch.setattr(delimited, "_CHUNK_CHARACTERS", 1)
+    monkeypatch.setattr(opening, "_CHUNK_CHARACTERS", 1)
     text = "site,arm,reward\n" + row * 3_000
     line = text.count("\n") + 1
     for fault, cause in [("n,a,x", "not a number"), ("n,a,1,1", "no column"), (",a,1", "no name")]:

@@ -9,25 +9,15 @@ from support import DATA
 from meshbandit._base import InputError, limits
 from meshbandit_coordinator._graphs import build_graph
 
-GEPHI_GML = """graph
+MIXED_GML = """graph
 [
-  Creator Gephi
-  node
-  [
-    id San Jose
-    label "San Jose"
-  ]
-  node [ id 3f-a label "b" ]
+  Creator "Gephi"
+  directed 1
+  node [ id "San Jose" label "San Jose" ]
+  node [ id "3f-a" label "b" ]
   node [ id n2 label "c" ]
-  edge
-  [
-    id 0
-    source San Jose
-    target 3f-a
-    value 1.0E-4
-    directed 1
-  ]
-  edge [ source 3f-a target n2 directed 1 ]
+  edge [ id 0 source "San Jose" target "3f-a" value 1.0E-4 directed 1 ]
+  edge [ source "3f-a" target n2 ]
   edge [ source n2 target "San Jose" directed 0 ]
 ]
 """
@@ -78,7 +68,7 @@ def short(value):
         ("links-only.json", "", (3, 2, 2, False)),
         ('[{"source": "a", "target": "b"}]\n', "g.json", (2, 1, 1, False)),
         ("ring.dot", "", (3, 3, 1, False)),
-        (GEPHI_GML, "g.gml", (3, 4, 2, True)),
+        (MIXED_GML, "g.gml", (3, 4, 2, True)),
         ("\n".join(nx.generate_edgelist(nx.hypercube_graph(3), ",")), "g.csv", (8, 12, 3, False)),
         ("\n".join(nx.generate_adjlist(nx.grid_2d_graph(2, 3))), "g.adjlist", (6, 7, 3, False)),
         ("('a', 0) hub\nhub ('b', 1)\n", "g.txt", (3, 2, 2, False)),
@@ -193,6 +183,9 @@ def test_dot(load, text, right):
         ("graph { a -- b } graph { b -- c }\n", "dot", "holds 2 graphs"),
         ("graph " + "{" * 30 + "a" + "}" * 30 + "\n", "dot", "nested"),
         ("graph { a -- b; c }\n", "dot", "2 parts"),
+        (MIXED_GML.replace('"San Jose"', "San Jose"), "gml", "quotes around every value"),
+        (MIXED_GML.replace("  directed 1\n", ""), "gml", "`directed 1` before the first node"),
+        ("a,a\n0,1\n1,0\n", "matrix", "already a node"),
         ("0 1 1\n1 0 1\n", "matrix", "must be square"),
         (",a,b\nb,0,1\na,1,0\n", "matrix", "the same order"),
         ("0 1\n1 x\n", "matrix", "line 2: 'x' is not a number"),

@@ -1,0 +1,83 @@
+"""What every reader of graph files is given, and what it gives back: a graph of networkx's."""
+
+import re
+from collections.abc import Collection, Generator, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from meshbandit._base import InputError, canonical, limits
+from meshbandit._files import open_bytes, text_chunks, whole_text
+
+
+@dataclass(frozen=True)
+class GraphFile:
+    """A graph file, with the settings that say how to read it."""
+
+    path: Path
+    encoding: str = "utf-8"
+    format: str | None = None
+    columns: tuple[str, ...] | None = None  # Of an edge list's two ends, by name or number.
+    delimiter: str | None = None
+    sites: Collection[str] = ()  # In canonical form. They help to tell a header from an edge.
+
+    @cached_property
+    def chunks(self) -> Generator[bytes, None, None]:
+        """The text, which can be gone through once."""
+        return text_chunks(self.path, self.encoding)
+
+    def text(self) -> str:
+        return whole_text(self.path, self.encoding, limits.GRAPH_FILE_BYTES)
+
+    def check_size(self, *, nodes: int = 0, edges: int = 0) -> None:
+        if nodes > limits.SIMULATED_AGENTS:
+            raise InputError(f"{self.path}: more than {limits.SIMULATED_AGENTS:,} nodes, the limit")
+        if edges > limits.EDGES:
+            raise InputError(f"{self.path}: more than {limits.EDGES:,} edges, the limit")
+
+    def check_counts(self, **patterns: bytes) -> None:
+        """Refuse too large a graph before it is built, by counting its `nodes` and `edges`."""
+        counts = dict.fromkeys(patterns, 0)
+        if not self.path.is_file():
+            return
+        with open_bytes(self.path) as file:
+            while chunk := file.read(2**20) + file.readline(2**20):
+                for what, pattern in patterns.items():
+                    counts[what] += len(re.findall(pattern, chunk))
+                self.check_size(**counts)
+
+
+class Network(NamedTuple):
+    """A graph of networkx's, not yet checked."""
+
+    graph: Any
+    nodes: Iterable[tuple[Any, str]]  # The id and the place of each node that the file declares.
+    directed: bool  # For the edges that have no attribute `directed` of their own.
+
+    @classmethod
+    def of(cls, graph: Any, ids: Iterable[Any]) -> "Network":
+        nodes = ((node, f"node {number}") for number, node in enumerate(ids, 1))
+        return cls(graph, nodes, graph.is_directed())
+
+
+class Mentions:
+    """The nodes of a format that declares a node by mentioning it, within the limits on size."""
+
+    def __init__(self, file: GraphFile) -> None:
+        self._file = file
+        self._spellings: dict[str, str] = {}
+        self._edges = 0
+        self.places: dict[str, str] = {}
+
+    def node(self, name: str, place: str) -> str:
+        """The name as it was first spelled."""
+        name = self._spellings.setdefault(canonical(name), name)
+        if name not in self.places:
+            self.places[name] = place
+            self._file.check_size(nodes=len(self.places))
+        return name
+
+    def count_edges(self, more: int) -> None:
+        self._edges += more
+        self._file.check_size(edges=self._edges)
