@@ -77,14 +77,19 @@ class DelimitedText(Sheet):
     def _blocks(
         self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
     ) -> Iterator[Block]:
+        from arro3.core import DataType
+
         titles = sum(line <= header[0] for line, _ in self.preview(delimiter))
         check_unpacked_size(self.path, None, limits.TABLE_ROWS, other_lines=titles)
         chunks, width = chain([self.head], self._chunks), len(header[1])
-        for all_lines, all_arrays in self._parse(chunks, delimiter, width, names):
-            above = int(np.count_nonzero(all_lines <= header[0]))
-            if above == len(all_lines):
-                continue
-            lines, arrays = all_lines[above:], [array.slice(above) for array in all_arrays]
+        for lines, arrays in self._parse(chunks, delimiter, width, names):
+            if above := int(np.count_nonzero(lines <= header[0])):
+                if not len(lines := lines[above:]):
+                    continue
+                # The casts take the header's words out of the dictionaries.
+                arrays = [
+                    each.slice(above).cast(DataType.string()).cast(each.type) for each in arrays
+                ]
             for surplus in (each for each in arrays[width:] if each.null_count < len(each)):
                 self.long_lines += lines[~Column([surplus]).labels.rows_with([""])][:1].tolist()
             yield Block(lines, {at: Column.of_arrow(arrays[at]) for at in wanted})

@@ -19,7 +19,7 @@ from meshbandit._files.names import cause_of
 LINE_BYTES = 4 * 2**20
 
 _SCAN_BYTES = 2**20
-_CHUNK_CHARACTERS = 2**19
+_CHUNK_CHARACTERS = 2**20
 _SIGNATURES = {
     (b"PK\x03\x04",): "is a workbook or a zip archive; give it the ending .xlsx or .zip",
     (b"\xd0\xcf\x11\xe0",): "is a workbook in Excel's old format; save it as .xlsx or CSV",
@@ -101,11 +101,12 @@ def text_chunks(
         line = 1
         try:
             while text := source.read(_CHUNK_CHARACTERS):
-                text += (end := source.readline(longest_line))
+                text += source.readline(longest_line + 1)
                 # Encoding fails at a byte that was not decoded, and a NUL is made one of those.
                 chunk = text.replace("\ufeff", "").replace("\0", "\udc80").encode()
                 line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
-                if len(end) == longest_line:
+                if len(text) - 1 - text.rfind("\n", 0, -1) > longest_line:
+                    line -= text.endswith("\n")
                     raise InputError(
                         f"{path}, line {line}: longer than {longest_line:,} characters, the limit"
                     )

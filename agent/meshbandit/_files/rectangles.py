@@ -36,7 +36,8 @@ def rectangles(
         rest = b"" if is_complete else text.split(b"\n", starts[-1])[-1]
         for row in np.flatnonzero(widths > limits.COLUMNS)[:1]:
             raise InputError(
-                f"{path}, line {line + starts[row]}: more than {limits.COLUMNS:,} cells, the limit"
+                f"{path}, line {line + starts[row]}: more than {limits.COLUMNS:,} cells, the "
+                "limit; delete the columns that are not needed"
             )
         yield from _filled_up(text.removesuffix(rest), line + starts, widths, mark[0], least_width)
         line += int(starts[-1])
@@ -69,9 +70,10 @@ def _shape(text: bytes, mark: int) -> tuple[Integers, Integers, bool]:
     >>> _shape(b'a,"b,\\nc"\\nd\\n"e\\n', ord(","))
     (array([0, 2, 3]), array([2, 1]), False)
     """
-    edges = np.frombuffer(text.translate(None, bytes(set(range(256)) - {mark, _BREAK})), np.uint8)
-    is_break = edges == _BREAK
-    if b'"' not in text:
+    outline = text.translate(None, bytes(set(range(256)) - {mark, _BREAK, _QUOTE}))
+    edges = outline.translate(None, b'"') if b'"' in outline else outline
+    is_break, quotes = np.frombuffer(edges, np.uint8) == _BREAK, len(outline) - len(edges)
+    if not quotes or quotes == 2 * outline.count(b'""'):  # No edge lies between a pair of quotes.
         ends = np.flatnonzero(is_break)
         return np.arange(len(ends) + 1), np.diff(ends, prepend=-1), True
     divides = ~_are_quoted(text, mark)
@@ -82,8 +84,8 @@ def _shape(text: bytes, mark: int) -> tuple[Integers, Integers, bool]:
 def _are_quoted(text: bytes, mark: int) -> Flags:
     """For each delimiter and line break, whether it is inside quotes.
 
-    A quote opens a cell only at its start, so 12" is plain text. A quote that closes a cell before
-    its end has probably swallowed rows, and all that follows it is taken to be quoted.
+    A quote opens a cell only at its start, so 12" is plain text. Quotes that hold an edge and close
+    before their cell ends have probably swallowed rows, and all that follows counts as quoted.
     """
     codes = np.frombuffer(text.replace(b'""', b""), np.uint8)
     is_edge = (codes == mark) | (codes == _BREAK)
@@ -92,10 +94,11 @@ def _are_quoted(text: bytes, mark: int) -> Flags:
     # A quote after an edge opens a cell or closes it. After any other quote, no cell is open.
     firsts = np.cumsum(is_first)
     is_open = (firsts - np.maximum.accumulate(firsts * ~is_first)) % 2 == 1
-    closes_early = np.append(False, is_open)[:-1] & ~is_edge[quotes + 1]
+    edges = np.flatnonzero(is_edge)
+    between = np.diff(np.searchsorted(edges, quotes), prepend=0, append=len(edges))
+    closes_early = np.append(False, is_open)[:-1] & (between[:-1] > 0) & ~is_edge[quotes + 1]
     is_open |= np.logical_or.accumulate(closes_early)
-    lengths = np.diff(quotes, prepend=0, append=len(codes))
-    return np.repeat(np.append(False, is_open), lengths).compress(is_edge)
+    return np.repeat(np.append(False, is_open), between)
 
 
 def _filled_up(

@@ -38,7 +38,9 @@ def without_missing(found: Scan, what: str) -> Scan:
 
 def with_every_arm(found: Scan, visitors: Floats | None = None) -> Scan:
     """Refuse a site that lacks an arm, or as --missing says, leave out the site or the arm."""
-    filled = Cells.of(found, []).add_up(visitors) > 0
+    cells = Cells.of(found, []).cell_of
+    filled = np.zeros((len(found.sites), len(found.arms)), bool)
+    filled.ravel()[cells if visitors is None else cells[visitors > 0]] = True
     if filled.all():
         return found
     sites, arms = np.asarray(filled.all(axis=1)), np.asarray(filled.all(axis=0))

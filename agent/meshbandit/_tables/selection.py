@@ -15,7 +15,7 @@ from meshbandit._tables.options import TableOptions
 BLANK = "(blank)"  # What flags and messages call an empty cell, as spreadsheets do.
 
 _MOST_NOTES = 20
-_MOST_OUTCOMES = 20  # Rewards with so few values in the first rows are stored as names are.
+_FEW_VALUES = 50  # In the first rows. Such a column takes less memory as a dictionary.
 _SENTENCE = re.compile(r"\S+ \S+ \S+ \S|: |[:.]$|^[#*]")
 
 
@@ -30,8 +30,8 @@ def select_rows(
     """The rows of data, with the columns `others` too. With `site`, only that site's."""
     header_line = layout.header[0]
     wanted = sorted({*layout.keys, *layout.values, *others, *range(layout.margin)})
-    outcomes = [at for at in layout.values if len(set(layout.sample(at))) <= _MOST_OUTCOMES]
-    rows = sheet.read(layout.delimiter, layout.header, wanted, {*layout.keys, *others, *outcomes})
+    repeating = [at for at in wanted if len(set(layout.sample(at))) <= _FEW_VALUES]
+    rows = sheet.read(layout.delimiter, layout.header, wanted, {*layout.keys, *repeating})
     rows = _without_notes(
         _without_empty_rows(rows, [*layout.keys, *layout.values]), layout, reading
     )
