@@ -73,7 +73,7 @@ def _shape(text: bytes, mark: int) -> tuple[Integers, Integers, bool]:
     outline = text.translate(None, bytes(set(range(256)) - {mark, _BREAK, _QUOTE}))
     edges = outline.translate(None, b'"') if b'"' in outline else outline
     is_break, quotes = np.frombuffer(edges, np.uint8) == _BREAK, len(outline) - len(edges)
-    if not quotes or quotes == 2 * outline.count(b'""'):  # No edge lies between a pair of quotes.
+    if not quotes or (quotes == 2 * outline.count(b'""') and _are_around_cells(text, mark, quotes)):
         ends = np.flatnonzero(is_break)
         return np.arange(len(ends) + 1), np.diff(ends, prepend=-1), True
     divides = ~_are_quoted(text, mark)
@@ -81,11 +81,19 @@ def _shape(text: bytes, mark: int) -> tuple[Integers, Integers, bool]:
     return np.append(0, np.flatnonzero(divides[is_break]) + 1), widths, bool(divides[-1])
 
 
+def _are_around_cells(text: bytes, mark: int, quotes: int) -> bool:
+    """Whether half of the quotes follow a delimiter or line break, and half precede one."""
+    codes = np.frombuffer(b"\n" + text, np.uint8)
+    is_edge, is_quote = (codes == mark) | (codes == _BREAK), codes == _QUOTE
+    sides = is_edge[:-1] & is_quote[1:], is_quote[:-1] & is_edge[1:]
+    return all(2 * np.count_nonzero(side) == quotes for side in sides)
+
+
 def _are_quoted(text: bytes, mark: int) -> Flags:
     """For each delimiter and line break, whether it is inside quotes.
 
-    A quote opens a cell only at its start, so 12" is plain text. Quotes that hold an edge and close
-    before their cell ends have probably swallowed rows, and all that follows counts as quoted.
+    A quote opens a cell only at its start, so 12" is plain text. A quote that closes a cell before
+    its end has probably swallowed rows, and all that follows it counts as quoted.
     """
     codes = np.frombuffer(text.replace(b'""', b""), np.uint8)
     is_edge = (codes == mark) | (codes == _BREAK)
@@ -96,7 +104,7 @@ def _are_quoted(text: bytes, mark: int) -> Flags:
     is_open = (firsts - np.maximum.accumulate(firsts * ~is_first)) % 2 == 1
     edges = np.flatnonzero(is_edge)
     between = np.diff(np.searchsorted(edges, quotes), prepend=0, append=len(edges))
-    closes_early = np.append(False, is_open)[:-1] & (between[:-1] > 0) & ~is_edge[quotes + 1]
+    closes_early = np.append(False, is_open)[:-1] & ~is_edge[quotes + 1]
     is_open |= np.logical_or.accumulate(closes_early)
     return np.repeat(np.append(False, is_open), between)
 

@@ -178,7 +178,7 @@ def split(path, delimiter, chunk):
 
 
 CELLS = ["n", '"n"', " n", '"n,s"', '"n""s"', '12"', 'a "b" c', '"a\nb"', '"\n"', '","', "é", ""]
-CELLS += ['""', '""""', '"a,""b"', "a\\", '"a\\"', "#", ' "n,s"', '"left,open', '"a,"b']
+CELLS += ['""', '""""', '"a,""b"', "a\\", '"a\\"', "#", ' "n,s"', '"open', '"a,"b', '"a"b']
 
 
 @given(

@@ -78,6 +78,7 @@ def short(value):
             (3, 4, 2, True),
         ),
         ("id,from_node,to_node,type\n1,a,b,fibre\n2,b,c,directed\n", "g.csv", (3, 2, 2, False)),
+        ('"a" "b,x"\n"c" "b,x"\n', "g.txt", (3, 2, 2, False)),
         ("a b 0,5\nb c 1,5\nc a 2,5\n", "g.txt", (3, 3, 1, False)),
         ('"Lyon, FR",Graz\nGraz,"Porto, PT"\n', "g.csv", (3, 2, 2, False)),
         ("New York,Boston\nNew York,San Jose\n", "g.csv", (3, 2, 2, False)),
