@@ -156,7 +156,8 @@ def test_the_private_variant(commands, tmp_path):
     (trace,) = (tmp_path / "lima").glob("trace-*.jsonl")
     sent = [each for each in map(json.loads, trace.read_text().splitlines()) if "sums" in each]
     assert sent
-    assert all(each["masked"] and not each["sums"] for each in sent)
+    # Without its mask, each would be a small multiple of 2**32, with either sign.
+    assert all(2**40 < number < 2**64 - 2**40 for each in sent for number in each["sums"])
     check_against_the_pooled_rows(summary, tmp_path)
 
 
