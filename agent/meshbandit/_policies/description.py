@@ -80,8 +80,8 @@ class Description:
     """Its simulator heeds ``Job.drift``."""
     keeps_evidence: bool = False
     """It carries its evidence into a new epoch and past a change of arms. Others start over."""
-    counts_whole_logs: bool = False
-    """It takes the draw ``whole``, in place of playing a log's rows one by one."""
+    whole_log_words: Callable[[int, int], int] | None = None
+    """If it takes the draw ``whole``: the 64-bit words in a message, for so many sites and arms."""
 
     aims_to_decide: Callable[[PolicySettings], bool] = lambda settings: True
     """Whether a user should be warned of a horizon that is too short for a certificate."""

@@ -13,7 +13,6 @@ from meshbandit._files import Reading, case_twins
 from meshbandit._flags import TEXT_SETTINGS, TableSettings, require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import Description, Drift, built_in
-from meshbandit._policies.split import part_length
 from meshbandit._protocol import Draw, PolicySettings
 from meshbandit._runtime import find_policy
 from meshbandit._system import log
@@ -87,7 +86,7 @@ class Problem:
         replay = self.scenario.replay or "sample"
         if self.table is not None and not self.is_logged:
             return self.scenario.noise
-        if replay == "once" and self.may_count_whole and find_policy(policy).counts_whole_logs:
+        if replay == "once" and self.may_count_whole and find_policy(policy).whole_log_words:
             return "sample" if self.scenario.live else "whole"
         return replay if self.table is None else self.table.draw(replay)
 
@@ -161,8 +160,8 @@ class Problem:
                 f"{len(self.sites):,} sites are more than the {limits.SOCKET_AGENTS:,} agents of"
                 " a run over sockets; use simulate"
             )
-        numbers = part_length(len(self.sites), len(self.arms))
-        if self.draw == "whole" and 8 * numbers > limits.MESH_MESSAGE_BYTES * 0.99:
+        words = find_policy(policy).whole_log_words if self.draw == "whole" else None
+        if words and 8 * words(len(self.sites), len(self.arms)) > limits.MESH_MESSAGE_BYTES * 0.99:
             raise InputError(
                 f"the sums of {len(self.sites):,} sites and {len(self.arms):,} arms do not fit in"
                 " one message; use simulate --replay once --policy split, which counts the same"

@@ -171,6 +171,7 @@ async def test_bad_rewards_are_clear_errors_that_change_nothing(tmp_path):
 
 async def test_status_and_results_count_losses_and_warn_of_flattery(tmp_path):
     settings = {"range": "0:100", "minimize": True, "clip": True, "reward_window": 0.1}
+    settings["arms"] = ["red", "green", "blue", "white", "black"]  # So that the two stand out.
     async with live_mesh(tmp_path, ["north"], **settings) as (coordinator, agents):
         north, lost = agents["north"], 0
         choices = [north.choose() for _ in range(150)]

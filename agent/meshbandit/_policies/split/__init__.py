@@ -48,7 +48,6 @@ __all__ = [
     "draw_arms",
     "guess",
     "imbalance",
-    "part_length",
     "period_end",
     "served",
     "site_totals",
@@ -90,6 +89,6 @@ DESCRIPTIONS = (
         can_be_private=True,
         follows_drift=True,
         keeps_evidence=True,
-        counts_whole_logs=True,
+        whole_log_words=part_length,
     ),
 )
