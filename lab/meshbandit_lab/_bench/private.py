@@ -20,8 +20,9 @@ def measure(folder: Path) -> Iterator[Figure | str]:
     for table, (flag, path, repeats) in _TABLES.items():
         for policy in _POLICIES:
             words = "run", flag, data / path, "--policy", policy, "--topology", "ring:4"
+            replay = ("--replay", "sample") if flag == "--rewards" else ()
             runs = [
-                meshbandit(*words, "--horizon", 10**6, *private, cwd=folder)
+                meshbandit(*words, *replay, "--horizon", 10**6, *private, cwd=folder)
                 for _ in range(repeats)
                 for private in ((), ("--private",))
             ]
