@@ -62,8 +62,10 @@ def _sentence(
         case "alone":
             return f"{arm} is the only arm that is not retired, so there is nothing to compare"
         case "thin":
-            names = dict(enumerate(dict(enumerate(strata)).get(hold.site or 0, ())))
-            within = f" with {name}" if (name := names.get(hold.stratum)) else ""
+            site = hold.site or 0
+            names = strata[site] if site < len(strata) else ()
+            name = names[hold.stratum] if hold.stratum < len(names) else ""
+            within = f" with {name}" if name else ""
             return (
                 f"{arm} has only {counted(hold.visitors, 'visitor')}{place}{within}, too few for"
                 " the weight that they carry. Get more rows there, or leave them out with --ignore."

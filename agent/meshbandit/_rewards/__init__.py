@@ -4,7 +4,7 @@ from meshbandit._rewards.choices import ChoiceTracker, Chosen, Line, PeriodEnded
 from meshbandit._rewards.left_out import BothScores, LeftOut
 from meshbandit._rewards.plan_filler import PlanFiller
 from meshbandit._rewards.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
-from meshbandit._rewards.rewards import Rewards, is_once
+from meshbandit._rewards.rewards import Rewards, is_once, is_shuffled
 from meshbandit._rewards.sampler import Outcome, PeriodRecord, Pick, Sampler
 from meshbandit._rewards.sources import Replay, ReplayPosition, Source
 
@@ -30,4 +30,5 @@ __all__ = [
     "in_arm_order",
     "in_turn",
     "is_once",
+    "is_shuffled",
 ]

@@ -16,7 +16,12 @@ _REWARDS_AT_A_TIME = 2**16
 
 def is_once(draw: Draw) -> bool:
     """Whether each logged reward is used at most once."""
-    return draw in ("once", "counts-once", "whole")
+    return is_shuffled(draw) or draw == "whole"
+
+
+def is_shuffled(draw: Draw | None) -> bool:
+    """Whether they are played one by one, and so a run may stop before it has seen them all."""
+    return draw in ("once", "counts-once")
 
 
 @dataclass(frozen=True, eq=False)

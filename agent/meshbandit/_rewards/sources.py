@@ -8,7 +8,7 @@ import numpy as np
 
 from meshbandit._numerics import Floats, Integers, Purpose, Summed, generator, streams
 from meshbandit._rewards.left_out import LeftOut
-from meshbandit._rewards.rewards import Rewards
+from meshbandit._rewards.rewards import Rewards, is_shuffled
 
 _BLOCK_REWARDS = 2_048
 
@@ -104,7 +104,7 @@ class Replay(Source):
         return self._rewards.summed(self._cells) if self._rewards.draw == "whole" else None
 
     def logged_means(self) -> list[float]:
-        is_played = self._rewards.can_run_out and self._rewards.draw != "whole"
+        is_played = is_shuffled(self._rewards.draw)
         return self._rewards.means.tolist() if is_played and self.logged is not None else []
 
     def left_out(self) -> LeftOut:

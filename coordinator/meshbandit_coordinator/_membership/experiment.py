@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from meshbandit._learning import combine
 from meshbandit._numerics import Floats
 from meshbandit._protocol import Assignment, Estimates, ExperimentConfig, Report
+from meshbandit._rewards import is_shuffled
 from meshbandit._runtime import find_policy
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.assignments import lay_out
@@ -190,7 +191,7 @@ class Experiment:
     def _means_of_whole_log(self) -> Floats | None:
         """If it is played row by row, and once. A private run checks this in its masked sums."""
         problem, members = self.problem, self.record.epochs[-1].members
-        if self.config.draw not in ("once", "counts-once"):
+        if not is_shuffled(self.config.draw):
             return None
         if problem.table is not None:
             return problem.weights.mean(problem.table.means, members)

@@ -77,16 +77,13 @@ def settings_in(config: ExperimentConfig) -> dict[str, Any]:
     policy = config.policy
     usual = {} if policy.is_custom else find_policy(policy).usual
     specs = [spec for spec, each in usual.items() if each.goal == policy.goal]
+    again = "in-order" if config.draw == "in-order" else "sample"
     return {
         **({"policy": specs[:1]} if specs else {}),
         "min_duration": policy.min_duration,
         "private": config.private,
         "clip": config.clip,
-        "replay": "once"
-        if is_once(config.draw)
-        else "sample"
-        if config.draw != "in-order"
-        else config.draw,
+        "replay": "once" if is_once(config.draw) else again,
         "draw": config.draw,
         "reward_window": config.reward_window_seconds,
         "default_reward": "skip" if config.default_reward is None else config.default_reward,

@@ -14,6 +14,7 @@ from meshbandit._flags import TEXT_SETTINGS, TableSettings, require_companions
 from meshbandit._numerics import Floats
 from meshbandit._policies import Description, Drift, built_in
 from meshbandit._protocol import Draw, PolicySettings
+from meshbandit._rewards import is_shuffled
 from meshbandit._runtime import find_policy
 from meshbandit._system import log
 from meshbandit._tables import Table
@@ -235,7 +236,7 @@ def with_other_defaults(
     measures = measures or _measures(scenario)
     scenario = with_defaults(scenario, scale, measures=measures, stored=stored)
     scenario = with_room_for_log(scenario, problem.table)
-    may_count_whole = not measures and stored.get("draw") not in ("once", "counts-once")
+    may_count_whole = not measures and not is_shuffled(stored.get("draw"))
     policies = read_policies(scenario, scale)
     scenario = with_privacy(scenario, problem.graph, _first_policy(policies), stored)
     if (scenario, may_count_whole) == (problem.scenario, problem.may_count_whole):

@@ -12,7 +12,7 @@ import numpy as np
 from meshbandit._learning import answer, findings_facts, held, history_facts, question, site_means
 from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies import Trial
-from meshbandit._rewards import checkpoints, is_once
+from meshbandit._rewards import checkpoints, is_once, is_shuffled
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
@@ -53,7 +53,7 @@ class Simulation:
         self.trial_numbers = sorted(trials)  # They have gaps only if the simulation was cut short.
         self._problem, self._draw = problem, problem.draw_for(problem.policies[policy])
         self._trials = [trials[number] for number in self.trial_numbers]
-        if self._draw in ("once", "counts-once"):
+        if is_shuffled(self._draw):
             means, tolerance = problem.global_means, problem.policies[policy].tolerance
             self._trials = [
                 replace(each, view=each.view and against_whole_log(each.view, means, tolerance))
