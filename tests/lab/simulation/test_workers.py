@@ -4,11 +4,13 @@ import csv
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import dask
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 from support import problem_of
 
 from meshbandit import RunError
@@ -68,15 +70,36 @@ def test_a_new_dask_worker_takes_over_from_a_lost_one(tmp_path, monkeypatch):
     assert regrets(tmp_path) == pytest.approx(dict(enumerate(expected)))
 
 
+@pytest.fixture
+def dask_processes(tmp_path):
+    """A scheduler and a worker that can be killed. A LocalCluster cannot close after that."""
+    file, started = tmp_path / "scheduler.json", {}
+    words = {"scheduler": ["--port", "0", "--dashboard-address", "127.0.0.1:0"]}
+    words["worker"] = ["--no-nanny", "--nthreads", "1", "--local-directory", tmp_path]
+    for name, own in words.items():
+        shared = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", file]
+        command = [sys.executable, "-m", f"distributed.cli.dask_{name}", *shared, *own]
+        started[name] = subprocess.Popen(command)
+    try:
+        with Client(scheduler_file=str(file), timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=120)
+            address = client.scheduler.address
+        yield address, started
+    finally:
+        for process in started.values():
+            process.kill()
+            process.wait()
+
+
 @pytest.mark.parametrize("lost", ["worker", "scheduler"])
-def test_losing_the_cluster_keeps_the_finished_trials(tmp_path, monkeypatch, lost):
+def test_losing_the_cluster_keeps_the_finished_trials(tmp_path, monkeypatch, dask_processes, lost):
+    address, processes = dask_processes
     monkeypatch.setattr(workers, "_CONNECT_SECONDS", 3)
-    with dask.config.set({"distributed.comm.timeouts.connect": 3}), cluster_of(1) as cluster:
-        part = cluster.workers[0] if lost == "worker" else cluster.scheduler
-        lose_workers_after_a_result(monkeypatch, lambda: cluster.sync(part.close))
-        problem = problem_of(**SETTINGS | {"trials": 200}, out=tmp_path)
-        simulate_and_save(problem, None, cluster.scheduler_address, report=False)
-    summary, kept = json.loads((tmp_path / "summary.json").read_text()), regrets(tmp_path)
+    lose_workers_after_a_result(monkeypatch, processes[lost].kill)
+    problem = problem_of(**SETTINGS | {"trials": 200}, out=(folder := tmp_path / "result"))
+    with dask.config.set({"distributed.comm.timeouts.connect": 3}):
+        simulate_and_save(problem, None, address, report=False)
+    summary, kept = json.loads((folder / "summary.json").read_text()), regrets(folder)
     assert summary["status"] == "failed" and "--scheduler" in summary["reason"]
     assert 0 < summary["results"][0]["trials"] == len(kept) < 200
     monkeypatch.undo()
