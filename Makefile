@@ -61,7 +61,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.bench
-	$(BIN)/python -m meshbandit_lab._bench $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Rewrites constraints.txt with the newest versions that work together.
 # A library may get several lines, since its last release for one Python has no wheel for a later.

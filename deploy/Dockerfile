@@ -36,7 +36,7 @@ ARG PIP_ROOT_USER_ACTION=ignore
 COPY --from=build /source/agent/dist /install/dist
 # Importing leaves bytecode for just the modules that are used: a quick start in a small image.
 RUN python -m pip install --quiet --no-cache-dir --no-deps /install/dist/*.whl \
-    && python -c "import meshbandit._command, meshbandit._frontends.http, numpy.random"
+    && python -c "import meshbandit._api.command, meshbandit._api.http, numpy.random"
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
 ENTRYPOINT ["meshbandit-agent"]

@@ -3,7 +3,7 @@
 from itertools import groupby
 from pathlib import Path
 
-from meshbandit._flags import AGENT_FLAGS, EVERY, Setting, flag
+from meshbandit._config import AGENT_FLAGS, EVERY, Setting, flag
 from meshbandit_coordinator._settings import SETTINGS
 
 HEAD = """# Settings

@@ -5,9 +5,9 @@ from itertools import count
 
 import numpy as np
 
-from meshbandit._base import Scale
-from meshbandit._rewards import ChoiceTracker, Pick, Sampler
-from meshbandit._state import Changes, Stored
+from meshbandit._config.scale import Scale
+from meshbandit._serving import ChoiceTracker, Pick, Sampler
+from meshbandit._storage import Changes, Stored
 
 
 class Dice(Sampler):

@@ -8,7 +8,7 @@ from live_support import ARMS, live_hub, send, sidecar
 from support import eventually
 from system.containers import require
 
-from meshbandit._protocol import StartExperiment
+from meshbandit._mesh.messages import StartExperiment
 
 
 def program(name):

@@ -7,7 +7,7 @@ import signal
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from meshbandit._storage import Journal
+from meshbandit._storage.disk import Journal
 
 
 def stored_in(folder):

@@ -9,10 +9,10 @@ from http.client import HTTPConnection, HTTPException
 from support import DEADLINE_SECONDS, TOKEN, eventually, hub, options_for
 
 import meshbandit
-from meshbandit._frontends.http import Sidecar
-from meshbandit._protocol import Collect
-from meshbandit._runtime import serve
-from meshbandit._transport import Credentials, parse
+from meshbandit._api.http import Sidecar
+from meshbandit._mesh.messages import Collect
+from meshbandit._mesh.transport import Credentials, parse
+from meshbandit._site.runtime import serve
 from meshbandit_coordinator._server import send_command
 
 # Green is best on average (0.8, against 0.4 and 0.37), though only one site prefers it.

@@ -10,8 +10,8 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from meshbandit._runtime import AgentOptions, serve
-from meshbandit._transport import Endpoint
+from meshbandit._mesh.transport import Endpoint
+from meshbandit._site.runtime import AgentOptions, serve
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_coordinator._settings import load_scenario

@@ -16,7 +16,7 @@ from meshbandit._base import (
 )
 
 if TYPE_CHECKING:
-    from meshbandit._frontends import Choice, LiveAgent, join, join_sync
+    from meshbandit._api.python import Choice, LiveAgent, join, join_sync
 
 __version__ = "0.3.0"
 
@@ -37,5 +37,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that importing the package costs no numpy.
     if name in __all__:
-        return getattr(import_module("meshbandit._frontends"), name)
+        return getattr(import_module("meshbandit._api.python"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
 from meshbandit._base import InputError
-from meshbandit._numerics import Floats
+from meshbandit._stats import Floats
 
 __all__ = [
     "Regret",

@@ -8,7 +8,7 @@ import yaml
 from http_support import program
 from support import ROOT
 
-from meshbandit._frontends.http import metrics
+from meshbandit._api.http import metrics
 
 ALERTS = ROOT / "deploy/prometheus/alerts.yml"
 RULES = {

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from meshbandit import UnknownChoiceError
-from meshbandit._core import events
+from meshbandit._site.core import events
 
 
 class Acknowledged:

@@ -11,7 +11,7 @@ from faults import commands, mishaps
 from faults.application import check_counts
 from faults.live_world import LiveWorld, live_problem
 from faults.split_invariants import check_requests, is_drained
-from meshbandit._protocol import Collect, Refused
+from meshbandit._mesh.messages import Collect, Refused
 
 TOPOLOGIES = ("complete", "complete", "ring:2", "path", "star", "directed-ring")
 PRIVATE_SHARE = 0.2

@@ -2,8 +2,7 @@
 
 from faults import mishaps
 from faults.application import run_application
-from meshbandit._core import Phase
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
     Collect,
@@ -14,6 +13,7 @@ from meshbandit._protocol import (
     RetireArm,
     StartExperiment,
 )
+from meshbandit._site.core import Phase
 
 MEANS = {"a": 0.9, "b": 0.3, "c": 0.1, "d": 1.0, "e": 0.2}
 

@@ -7,13 +7,13 @@ import msgspec
 
 from faults.private_invariants import LeakWatcher
 from meshbandit._base import limits
-from meshbandit._core.records import read_placement
-from meshbandit._learning.progress import Progress
+from meshbandit._mesh.messages import Assigned, Released, unpack_reply
+from meshbandit._policies.learning.progress import Progress
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._policies.split.horizon import HorizonLearner
 from meshbandit._policies.tally.learner import TallyLearner
-from meshbandit._protocol import Assigned, Released, unpack_reply
-from meshbandit._state import read_schema
+from meshbandit._site.core.records import read_placement
+from meshbandit._storage import read_schema
 
 _read_directive = lru_cache(64)(unpack_reply)  # Most are repeats.
 

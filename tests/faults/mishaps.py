@@ -1,7 +1,7 @@
 """The faults that a schedule can pick. Each strikes at once, and most heal by themselves."""
 
 from faults.world import HUB
-from meshbandit._state import Stored
+from meshbandit._storage import Stored
 
 LONGEST_SECONDS = 6
 

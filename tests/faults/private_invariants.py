@@ -2,7 +2,7 @@
 
 import networkx as nx
 
-from meshbandit._protocol import unpack_request
+from meshbandit._mesh.messages import unpack_request
 
 
 class LeakWatcher:

@@ -19,7 +19,7 @@ from faults.application import run_application
 from faults.live_world import LiveWorld, live_problem
 from faults.split_invariants import check_requests
 from faults.world import OPERATOR, stored_bytes
-from meshbandit._protocol import Collect
+from meshbandit._mesh.messages import Collect
 from meshbandit_coordinator._commands import Incoming
 
 PERIODS = 4

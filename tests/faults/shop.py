@@ -5,8 +5,8 @@ from random import Random
 from support import problem_of
 
 from faults.live_world import LiveWorld
-from meshbandit._core import events, live_status
-from meshbandit._protocol import Collect
+from meshbandit._mesh.messages import Collect
+from meshbandit._site.core import events, live_status
 
 HOUR, DAY = 3_600, 86_400
 

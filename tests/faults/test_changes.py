@@ -7,10 +7,10 @@ import pytest
 
 from faults.changes import run_schedule
 from faults.commands import remove_site, retire_arm
-from meshbandit._core.experiment import Experiment
 from meshbandit._policies.split.live.handover import Handovers
 from meshbandit._policies.split.live.sampler import PeriodSampler
-from meshbandit._rewards import ChoiceTracker
+from meshbandit._serving import ChoiceTracker
+from meshbandit._site.core.experiment import Experiment
 from meshbandit_coordinator._session import Session
 from meshbandit_coordinator._session.sites import SiteChanges
 

@@ -10,7 +10,7 @@ from faults import weeks
 from faults.shop import DAY, HOUR, Shop, tracker_at
 from meshbandit import OutOfRangeError
 from meshbandit._base import limits
-from meshbandit._protocol import EndExperiment, Refused, RemoveSite, RetireArm, StartExperiment
+from meshbandit._mesh.messages import EndExperiment, Refused, RemoveSite, RetireArm, StartExperiment
 
 QUICK = {"reward_window": HOUR, "min_duration": 0}  # Where the week is not what is being tested.
 

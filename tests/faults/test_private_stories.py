@@ -9,11 +9,11 @@ import pytest
 
 from faults import changes, mishaps
 from faults.live_world import LiveWorld, live_problem
-from meshbandit._core import events, experiment, live_status
-from meshbandit._learning import LearnerHost
+from meshbandit._mesh.messages import AddArm, AddSite, Collect, Refused, RemoveSite, StartExperiment
+from meshbandit._policies.learning import LearnerHost
 from meshbandit._policies.split.live import root
 from meshbandit._policies.split.live.reporting import Reporting
-from meshbandit._protocol import AddArm, AddSite, Collect, Refused, RemoveSite, StartExperiment
+from meshbandit._site.core import events, experiment, live_status
 from meshbandit_coordinator._membership import Experiment
 
 pytestmark = pytest.mark.system

@@ -21,10 +21,10 @@ from support import problem_of
 
 from faults.invariants import Watcher
 from faults.world import HUB, World
-from meshbandit._core import events
-from meshbandit._masking.seeds import masks_from
+from meshbandit._mesh.masking.seeds import masks_from
+from meshbandit._mesh.messages import Collect
 from meshbandit._policies.split.horizon import learner as horizon
-from meshbandit._protocol import Collect
+from meshbandit._site.core import events
 
 SITES, ARMS = [f"s{site}" for site in range(6)], ["a", "b", "c"]
 SWAPPED = {2: 4, 4: 2}

@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 from faults.schedules import PROBLEMS, run_schedule, undisturbed
-from meshbandit._learning import LearnerHost
-from meshbandit._links import Channel
-from meshbandit._rewards import ChoiceTracker, Replay
-from meshbandit._state import Stored
+from meshbandit._mesh.links import Channel
+from meshbandit._policies.learning import LearnerHost
+from meshbandit._serving import ChoiceTracker, Replay
+from meshbandit._storage import Stored
 from meshbandit_coordinator._membership import Records
 
 SCHEDULES = 3 * PROBLEMS if os.environ.get("CI") else PROBLEMS

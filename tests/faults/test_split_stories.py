@@ -10,11 +10,11 @@ from faults.mishaps import divide
 from faults.split_invariants import check_requests
 from faults.world import HUB, stored_bytes
 from meshbandit._base import limits
-from meshbandit._core import events, live_status
+from meshbandit._mesh.messages import AddArm, AddSite, Collect, EndExperiment, RemoveSite, RetireArm
 from meshbandit._policies.split.live import learner, reporting, root, summing
 from meshbandit._policies.split.live.agreement import Agreement
-from meshbandit._protocol import AddArm, AddSite, Collect, EndExperiment, RemoveSite, RetireArm
-from meshbandit._state import Stored, StoredDict
+from meshbandit._site.core import events, live_status
+from meshbandit._storage import Stored, StoredDict
 
 TIED = {"a": 0.5, "b": 0.5, "c": 0.5}
 CLEAR = {"a": 0.1, "b": 0.6, "c": 0.1, "d": 1.0}

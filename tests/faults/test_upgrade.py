@@ -8,7 +8,7 @@ from faults.application import check_counts
 from faults.commands import start_traffic
 from faults.live_world import LiveWorld, live_problem
 from faults.world import HUB
-from meshbandit._protocol import VERSION, Collect, pack
+from meshbandit._mesh.messages import VERSION, Collect, pack
 
 
 def mesh_with_traffic():

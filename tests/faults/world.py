@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from faults.application import Acknowledged
 from meshbandit._base import MeshbanditError, RunError
-from meshbandit._core import COORDINATOR, SiteCore, SiteRecord, events, read_record
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     VERSION,
     Collected,
     Contact,
@@ -21,8 +20,9 @@ from meshbandit._protocol import (
     pack,
     unpack_reply,
 )
-from meshbandit._runtime import AgentOptions
-from meshbandit._state import Stored, carry_out
+from meshbandit._site.core import COORDINATOR, SiteCore, SiteRecord, events, read_record
+from meshbandit._site.runtime import AgentOptions
+from meshbandit._storage import Stored, carry_out
 from meshbandit_coordinator._commands import CoordinatorCore, Incoming
 from meshbandit_coordinator._membership import open_records
 from meshbandit_coordinator._results import summarise

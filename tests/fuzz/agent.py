@@ -8,8 +8,8 @@ from contextlib import nullcontext, suppress
 
 from fuzz.scenes import chosen, moments, mutate, numbered, start_agent
 from meshbandit._base import InputError, MeshbanditError, PeerError
-from meshbandit._core import COORDINATOR, events
-from meshbandit._protocol import Directive, unpack_reply
+from meshbandit._mesh.messages import Directive, unpack_reply
+from meshbandit._site.core import COORDINATOR, events
 
 __all__ = ["mutate", "run", "seeds"]
 

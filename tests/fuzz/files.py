@@ -16,7 +16,7 @@ from support import DATA
 from fuzz.mutation import mutate_bytes
 from fuzz.scenes import chosen, numbered
 from meshbandit._base import InputError
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_coordinator._scenario import doubts_about_log, load_problem
 from meshbandit_coordinator._settings import load_scenario
 

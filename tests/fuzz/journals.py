@@ -16,8 +16,8 @@ from support import ROOT
 
 from fuzz.scenes import chosen, moments, mutate, numbered, start_agent, start_coordinator
 from meshbandit._base import MeshbanditError
-from meshbandit._core import events
-from meshbandit._storage import Journal
+from meshbandit._site.core import events
+from meshbandit._storage.disk import Journal
 
 __all__ = ["mutate", "run", "seeds"]
 

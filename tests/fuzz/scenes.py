@@ -14,8 +14,7 @@ from faults.application import run_application
 from support import DATA, problem_of
 
 from fuzz.mutation import mutate_packed
-from meshbandit._core import SiteCore, SiteRecord, read_record
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     VERSION,
     AddArm,
     AddSite,
@@ -27,8 +26,9 @@ from meshbandit._protocol import (
     RetireArm,
     StartExperiment,
 )
-from meshbandit._runtime import AgentOptions
-from meshbandit._state import Stored
+from meshbandit._site.core import SiteCore, SiteRecord, read_record
+from meshbandit._site.runtime import AgentOptions
+from meshbandit._storage import Stored
 from meshbandit_coordinator._commands import CoordinatorCore
 from meshbandit_coordinator._membership import open_records
 

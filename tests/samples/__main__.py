@@ -11,7 +11,7 @@ import msgpack
 from faults.schedules import finish
 from support import cli
 
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     Collect,
     Collected,
     CurrentRun,
@@ -20,9 +20,9 @@ from meshbandit._protocol import (
     WhichRun,
     pack,
 )
-from meshbandit._rewards.choices import event_log
-from meshbandit._state import Changes
-from meshbandit._storage import Journal
+from meshbandit._serving.choices import event_log
+from meshbandit._storage import Changes
+from meshbandit._storage.disk import Journal
 from samples import RUNS, journal_of, world_of
 from samples.mesh import choice_for_the_key, eventful_mesh
 

@@ -5,8 +5,7 @@ from random import Random
 from faults.commands import start_traffic
 from faults.live_world import LiveWorld, live_problem
 
-from meshbandit._core import events
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
     EndExperiment,
@@ -16,6 +15,7 @@ from meshbandit._protocol import (
     RetireArm,
     StartExperiment,
 )
+from meshbandit._site.core import events
 
 KEY = "visitor-7"
 TIE = {"arm_names": ["b", "e"], "delta": 1e-9, "reward_window": 1.5}

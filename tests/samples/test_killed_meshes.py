@@ -14,8 +14,8 @@ import pytest
 from live_support import call
 from support import ROOT, cli, free_port, until
 
-from meshbandit._frontends.http.page.progress import Point
-from meshbandit._storage import Journal
+from meshbandit._api.http.page.progress import Point
+from meshbandit._storage.disk import Journal
 
 
 @pytest.mark.parametrize("name", ["split", "tally"])

@@ -15,16 +15,11 @@ from faults.world import World
 from support import ROOT, summary_of
 
 from meshbandit._base import PeerError
-from meshbandit._masking import MaskKey
-from meshbandit._policies.drrb import Drrb
-from meshbandit._policies.split.horizon.learner import SlotPlan, SlotTotals
-from meshbandit._policies.split.live.messages import LIVE_MESSAGES
-from meshbandit._protocol import (
+from meshbandit._mesh.masking import MaskKey
+from meshbandit._mesh.messages import (
     UNNUMBERED,
     VERSION,
     Collect,
-    Totals,
-    Verdict,
     open_envelope,
     pack,
     read_body,
@@ -32,13 +27,17 @@ from meshbandit._protocol import (
     unpack_reply,
     unpack_request,
 )
-from meshbandit._storage import Journal, journal_file
+from meshbandit._policies.drrb import Drrb
+from meshbandit._policies.split.horizon.learner import SlotPlan, SlotTotals
+from meshbandit._policies.split.live.messages import LIVE_MESSAGES
+from meshbandit._policies.tally.messages import BatchTotals, BatchVerdict
+from meshbandit._storage.disk import Journal, journal_file
 from meshbandit_coordinator._settings import SETTINGS, load_scenario
 from meshbandit_lab._report import write_report
 from samples import RUNS, SINCE_VERSION_2, journal_of, learned, mesh, world_of
 
 VERSIONS = sorted(int(path.name) for path in ROOT.glob("tests/samples/[0-9]*"))
-ROUNDS_AND_BATCHES = round_type(Drrb.fields) | Totals | Verdict
+ROUNDS_AND_BATCHES = round_type(Drrb.fields) | BatchTotals | BatchVerdict
 BODIES = ROUNDS_AND_BATCHES | SlotPlan | SlotTotals | LIVE_MESSAGES | MaskKey
 
 

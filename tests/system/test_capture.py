@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 from system.containers import SYSTEM, docker, inspect, output_of, require_root_and
 
-from meshbandit._protocol import Contact, Heartbeat, encode, round_type
+from meshbandit._mesh.messages import Contact, Heartbeat, encode, round_type
 
 pytestmark = [*SYSTEM, pytest.mark.usefixtures("image")]
 

@@ -14,17 +14,24 @@ from meshbandit._base.errors import (
     listing,
     suggestion,
 )
+from meshbandit._base.fields import Count, Moment, Slot, Total, Unit
+from meshbandit._base.hold import Hold, LeftOutCause
 from meshbandit._base.names import canonical, position_of
-from meshbandit._base.scale import Scale
 from meshbandit._base.times import parse_time, time_text
 
 __all__ = [
+    "Count",
+    "Hold",
     "InputError",
+    "LeftOutCause",
     "MeshbanditError",
+    "Moment",
     "OutOfRangeError",
     "PeerError",
     "RunError",
-    "Scale",
+    "Slot",
+    "Total",
+    "Unit",
     "UnknownChoiceError",
     "UnknownExperimentError",
     "blame",

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from meshbandit._learning import Host, Learner
+from meshbandit._config import ExperimentConfig, PolicySettings
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies.job import Job, Topology, Trial
-from meshbandit._protocol import Estimates, ExperimentConfig, PolicySettings
-from meshbandit._rewards import PlanFiller, Sampler
+from meshbandit._policies.learning import Host, Learner
+from meshbandit._serving import PlanFiller, Sampler
 
 DEFAULT_ERROR = 0.05  # The bound on the chance of a wrong certificate, where nothing gives another.
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers
+from meshbandit._stats import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,11 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers, Purpose, streams
+from meshbandit._config import PolicySettings
+from meshbandit._mesh.messages import Estimates, Findings, SiteFindings
 from meshbandit._policies.drift import Drift
-from meshbandit._protocol import Estimates, Findings, PolicySettings, SiteFindings
-from meshbandit._rewards import Rewards, checkpoints
+from meshbandit._serving import Rewards, checkpoints
+from meshbandit._stats import Flags, Floats, Integers, Purpose, streams
 
 
 class Topology(Protocol):

@@ -8,8 +8,8 @@ from math import log
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Integers, Purpose, streams, uniform
 from meshbandit._policies.job import Job
+from meshbandit._stats import Flags, Integers, Purpose, streams, uniform
 
 _UP, _DOWN = 0, 1
 

@@ -6,8 +6,8 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from meshbandit._base import InputError, suggestion
+from meshbandit._config import PolicySettings
 from meshbandit._policies.description import Description
-from meshbandit._protocol import PolicySettings
 
 
 @cache

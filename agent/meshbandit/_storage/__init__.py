@@ -1,6 +1,26 @@
-"""Keeps state on disk."""
+"""What a journal holds, as values. Nothing here touches a disk."""
 
-from meshbandit._storage.group_sync import GroupSync
-from meshbandit._storage.journal import Journal, JournalBusyError, Syncing
+from meshbandit._storage.changes import Changes, Stored, attributes, dumps, loads
+from meshbandit._storage.effects import Effects, Notice, carry_out
+from meshbandit._storage.rows import MemoryRows, Row, Rows
+from meshbandit._storage.schema import Schema, read_part, read_schema, resuming
+from meshbandit._storage.stored_dict import StoredDict
 
-__all__ = ["GroupSync", "Journal", "JournalBusyError", "Syncing"]
+__all__ = [
+    "Changes",
+    "Effects",
+    "MemoryRows",
+    "Notice",
+    "Row",
+    "Rows",
+    "Schema",
+    "Stored",
+    "StoredDict",
+    "attributes",
+    "carry_out",
+    "dumps",
+    "loads",
+    "read_part",
+    "read_schema",
+    "resuming",
+]

@@ -1,8 +1,8 @@
 """The commands that add and retire a running experiment's arms."""
 
 from meshbandit._base import InputError, limits, position_of, suggestion
+from meshbandit._mesh.messages import AddArm, Done, RetireArm
 from meshbandit._policies import built_in
-from meshbandit._protocol import AddArm, Done, RetireArm
 from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
 from meshbandit_coordinator._membership import Experiment
 

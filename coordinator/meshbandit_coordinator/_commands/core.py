@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from meshbandit._base import InputError, MeshbanditError, PeerError, RunError
-from meshbandit._protocol import (
-    DEFAULT_EXPERIMENT,
+from meshbandit._config import DEFAULT_EXPERIMENT
+from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
     AnyCommand,
@@ -28,7 +28,7 @@ from meshbandit._protocol import (
     pack,
     unpack_request,
 )
-from meshbandit._state import Effects, Notice, resuming
+from meshbandit._storage import Effects, Notice, resuming
 from meshbandit_coordinator._commands import arms, endings, experiments, sites
 from meshbandit_coordinator._commands.tasks import Context, Results, Steps
 from meshbandit_coordinator._membership import Outcome, Records

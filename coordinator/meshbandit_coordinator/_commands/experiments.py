@@ -1,8 +1,8 @@
 """The commands that start, list, collect and end experiments."""
 
 from meshbandit._base import InputError, RunError, limits, listing, position_of, suggestion
-from meshbandit._protocol import (
-    DEFAULT_EXPERIMENT,
+from meshbandit._config import DEFAULT_EXPERIMENT
+from meshbandit._mesh.messages import (
     Collect,
     Collected,
     Done,

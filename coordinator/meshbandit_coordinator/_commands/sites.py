@@ -1,7 +1,7 @@
 """The commands that add sites to a mesh, take them back, and remove them."""
 
 from meshbandit._base import InputError, limits, listing, suggestion
-from meshbandit._protocol import AddSite, Done, RemoveSite
+from meshbandit._mesh.messages import AddSite, Done, RemoveSite
 from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
 from meshbandit_coordinator._membership import Mesh, SiteRecord
 

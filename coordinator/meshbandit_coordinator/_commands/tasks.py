@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from meshbandit._base import InputError, RunError, limits, suggestion
-from meshbandit._protocol import DEFAULT_EXPERIMENT, Collected
+from meshbandit._config import DEFAULT_EXPERIMENT
+from meshbandit._mesh.messages import Collected
 from meshbandit_coordinator._membership import Experiment, Mesh, Outcome, Records
 from meshbandit_coordinator._session import PATIENT_POLL_SECONDS, Session, StatusPoll
 

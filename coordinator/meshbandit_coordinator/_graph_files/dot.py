@@ -7,7 +7,7 @@ from itertools import accumulate, product
 from typing import Any
 
 from meshbandit._base import InputError, limits
-from meshbandit._files import Reading, whole_text
+from meshbandit._inputs.files import Reading, whole_text
 from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
 
 _BRACES = re.compile(r'"(?:[^"\\]|\\.)*"|([{}])', re.DOTALL)

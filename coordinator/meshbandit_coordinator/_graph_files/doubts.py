@@ -3,8 +3,8 @@
 from typing import Any
 
 from meshbandit._base import InputError
-from meshbandit._files import Reading, Row, quoted
-from meshbandit._tables import as_number
+from meshbandit._inputs.files import Reading, Row, quoted
+from meshbandit._inputs.tables import as_number
 
 _IF_RIGHT = "If it is an edge list, say so with --graph-format edges"
 

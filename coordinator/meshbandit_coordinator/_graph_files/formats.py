@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from meshbandit._base import InputError, limits
-from meshbandit._files import Reading, check_unpacked_size, ending
+from meshbandit._inputs.files import Reading, check_unpacked_size, ending
 from meshbandit_coordinator._graph_files.adjacency import read_adjacency_list, read_matrix
 from meshbandit_coordinator._graph_files.documents import read_gml, read_graphml, read_node_link
 from meshbandit_coordinator._graph_files.dot import read_dot

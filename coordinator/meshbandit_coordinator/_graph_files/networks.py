@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from meshbandit._base import InputError, canonical, limits
-from meshbandit._files import open_bytes, text_chunks, whole_text
+from meshbandit._inputs.files import open_bytes, text_chunks, whole_text
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from meshbandit._base import InputError, canonical
-from meshbandit._files import Reading, case_twins, check_name, quoted
+from meshbandit._inputs.files import Reading, case_twins, check_name, quoted
 from meshbandit_coordinator._graph_files.networks import GraphFile, Network
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from meshbandit._base import InputError, limits
-from meshbandit._numerics import Integers
+from meshbandit._stats import Integers
 from meshbandit_coordinator._graphs.graph import Graph
 
 FORMS = {

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csgraph, csr_array
 
 from meshbandit._base import InputError, listing
-from meshbandit._numerics import Integers
+from meshbandit._stats import Integers
 
 _NAMED_PARTS = 10
 _SHALLOW_HOPS = 40  # Up to about this depth, 64 searches in one word beat 64 separate ones.

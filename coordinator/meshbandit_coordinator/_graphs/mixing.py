@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from meshbandit._base import InputError
-from meshbandit._numerics import Floats
+from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs.graph import Graph
 
 # Work is counted in multiplications, never in seconds, so that results repeat on any machine.

@@ -1,7 +1,7 @@
 """Which agents have joined, and which site each one serves."""
 
 from meshbandit._base import listing, suggestion
-from meshbandit._protocol import Refused, Status
+from meshbandit._mesh.messages import Refused, Status
 from meshbandit_coordinator._membership.mesh import Mesh
 from meshbandit_coordinator._membership.records import AgentRecord
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from meshbandit._base import InputError
-from meshbandit._protocol import CHUNK_BYTES, Assignment, PolicySettings
-from meshbandit._runtime import find_policy
-from meshbandit._tables import Table
+from meshbandit._config import PolicySettings
+from meshbandit._inputs.tables import Table
+from meshbandit._mesh.messages import CHUNK_BYTES, Assignment
+from meshbandit._site.runtime import find_policy
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._membership.records import Epoch
 from meshbandit_coordinator._scenario import Problem

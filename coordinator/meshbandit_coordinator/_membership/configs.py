@@ -6,11 +6,7 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import InputError, time_text
-from meshbandit._protocol import (
-    DEFAULT_EXPERIMENT,
-    ExperimentConfig,
-    PolicySettings,
-)
+from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig, PolicySettings
 from meshbandit_coordinator._membership.records import ExperimentRecord
 from meshbandit_coordinator._scenario import Problem, settings_in, with_other_defaults
 from meshbandit_coordinator._settings import SETTINGS, flag

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from meshbandit._learning import combine
-from meshbandit._numerics import Floats
-from meshbandit._protocol import Assignment, Estimates, ExperimentConfig, Report
-from meshbandit._rewards import is_shuffled
-from meshbandit._runtime import find_policy
+from meshbandit._config import ExperimentConfig
+from meshbandit._mesh.messages import Assignment, Estimates, Report
+from meshbandit._results import combine
+from meshbandit._serving import is_shuffled
+from meshbandit._site.runtime import find_policy
+from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.assignments import lay_out
 from meshbandit_coordinator._membership.records import (

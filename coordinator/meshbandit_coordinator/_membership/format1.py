@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from meshbandit._protocol import Contact, Report
-from meshbandit._state import Stored, read_part
+from meshbandit._mesh.messages import Contact, Report
+from meshbandit._storage import Stored, read_part
 from meshbandit_coordinator._membership.configs import first_experiment
 from meshbandit_coordinator._membership.records import (
     AgentRecord,

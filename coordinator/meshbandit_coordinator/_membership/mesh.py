@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, position_of
-from meshbandit._protocol import DEFAULT_EXPERIMENT, MeshConfig
+from meshbandit._config import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.configs import (
     as_begun,

@@ -1,7 +1,7 @@
 """Resumes the run in a coordinator's journal, or begins a new one."""
 
 from meshbandit._base import InputError
-from meshbandit._state import Stored, resuming
+from meshbandit._storage import Stored, resuming
 from meshbandit_coordinator._membership import format1
 from meshbandit_coordinator._membership.configs import (
     as_begun,

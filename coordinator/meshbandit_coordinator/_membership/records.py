@@ -5,17 +5,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from meshbandit._protocol import (
-    Contact,
-    Ending,
-    Estimates,
-    ExperimentConfig,
-    Feed,
-    Membership,
-    Report,
-    encode,
-)
-from meshbandit._state import Changes, Stored, read_part
+from meshbandit._config import ExperimentConfig, Feed
+from meshbandit._mesh.messages import Contact, Ending, Estimates, Membership, Report, encode
+from meshbandit._storage import Changes, Stored, read_part
 
 Edge = tuple[int, int]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit._protocol import Collected
-from meshbandit._system import now
+from meshbandit._base.system import now
+from meshbandit._mesh.messages import Collected
 from meshbandit_coordinator._membership import Experiment, Mesh, Outcome
 from meshbandit_coordinator._results.folder import FORMAT, whole_file, write_result
 from meshbandit_coordinator._results.summary import summarise

@@ -16,7 +16,7 @@ from typing import Any, TextIO
 import msgspec
 
 from meshbandit._base import InputError, RunError
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_coordinator._results.schema import Instance
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text

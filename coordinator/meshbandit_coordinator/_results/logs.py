@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._protocol import Estimates
-from meshbandit._rewards import is_once
+from meshbandit._mesh.messages import Estimates
+from meshbandit._serving import is_once
 from meshbandit_coordinator._membership import Experiment
 from meshbandit_coordinator._scenario import (
     LogSize,

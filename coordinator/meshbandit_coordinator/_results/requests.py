@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from meshbandit._learning import (
+from meshbandit._mesh.messages import Estimates, Report
+from meshbandit._results import (
     equal_request_facts,
     equal_weights_warning,
     findings_facts,
@@ -11,7 +12,6 @@ from meshbandit._learning import (
     request_counts,
     site_means,
 )
-from meshbandit._protocol import Estimates, Report
 from meshbandit_coordinator._membership import Experiment
 
 _UNEVEN = 4  # Traffic is very uneven when the mean site has this many times the quietest one's.

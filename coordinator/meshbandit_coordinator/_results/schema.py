@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from meshbandit._protocol import PolicySettings
+from meshbandit._config import PolicySettings
 
 Positive = Annotated[int, Meta(ge=1)]
 Names = Annotated[list[str], Meta(min_length=1)]

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import listing
-from meshbandit._learning import add_counts, alarm_facts, answer, count_facts, held, reward_alarms
-from meshbandit._numerics import Floats
-from meshbandit._protocol import Estimates, MessageCounts, Report
-from meshbandit._runtime import find_policy
+from meshbandit._mesh.messages import Estimates, MessageCounts, Report
+from meshbandit._results import add_counts, alarm_facts, answer, count_facts, held, reward_alarms
+from meshbandit._site.runtime import find_policy
+from meshbandit._stats import Floats
 from meshbandit_coordinator._membership import Experiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from meshbandit._numerics import Purpose, streams, uniform
-from meshbandit._tables import Table
+from meshbandit._inputs.tables import Table
+from meshbandit._stats import Purpose, streams, uniform
 
 WORST, BEST = 0.30, 0.75
 

@@ -10,11 +10,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from meshbandit._base import Scale
+from meshbandit._config import DEFAULT_STICKY_SECONDS, ExperimentConfig, PolicySettings, Scale
 from meshbandit._policies import Description, built_in
-from meshbandit._protocol import DEFAULT_STICKY_SECONDS, ExperimentConfig, PolicySettings
-from meshbandit._rewards import is_once
-from meshbandit._runtime import find_policy
+from meshbandit._serving import is_once
+from meshbandit._site.runtime import find_policy
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._scenario.policy_specs import split_spec
 from meshbandit_coordinator._scenario.privacy import allows_privacy

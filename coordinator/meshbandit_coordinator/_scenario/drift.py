@@ -13,10 +13,11 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from meshbandit._base import InputError, Scale, limits, suggestion
-from meshbandit._numerics import Floats, Integers
+from meshbandit._base import InputError, limits, suggestion
+from meshbandit._config import Scale
+from meshbandit._inputs.tables import Table
 from meshbandit._policies import Drift
-from meshbandit._tables import Table
+from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._scenario.policy_specs import split_spec
 
 _STEPS_A_DAY, _TREND_STEPS = 24, 100

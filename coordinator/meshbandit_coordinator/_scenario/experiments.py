@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from meshbandit._base import InputError
-from meshbandit._protocol import ExperimentConfig, PolicySettings
+from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit_coordinator._scenario.defaults import settings_in
 from meshbandit_coordinator._scenario.policy_specs import split_spec
 from meshbandit_coordinator._scenario.problem import Problem, load_for_any_graph

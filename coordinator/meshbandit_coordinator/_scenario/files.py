@@ -5,9 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from meshbandit._base import InputError, Scale
-from meshbandit._files import Reading
-from meshbandit._tables import Table, TableOptions, read_counts, read_means, read_rewards
+from meshbandit._base import InputError
+from meshbandit._config import Scale
+from meshbandit._inputs.files import Reading
+from meshbandit._inputs.tables import Table, TableOptions, read_counts, read_means, read_rewards
 from meshbandit_coordinator._graphs import Graph, build_graph
 from meshbandit_coordinator._settings import Scenario
 

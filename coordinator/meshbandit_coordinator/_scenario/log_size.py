@@ -11,9 +11,10 @@ from typing import Literal
 
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers
-from meshbandit._protocol import Estimates, Findings, Hold
-from meshbandit._rewards import is_once
+from meshbandit._base import Hold
+from meshbandit._mesh.messages import Estimates, Findings
+from meshbandit._serving import is_once
+from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._scenario.problem import Problem
 
 SIGNIFICANCE = 0.01

@@ -4,10 +4,10 @@ import re
 from inspect import signature
 from typing import Any
 
-from meshbandit._base import InputError, Scale, listing, suggestion
+from meshbandit._base import InputError, listing, suggestion
+from meshbandit._config import PolicySettings, Scale
 from meshbandit._policies import Description, built_in, read_options
-from meshbandit._protocol import PolicySettings
-from meshbandit._runtime import find_policy
+from meshbandit._site.runtime import find_policy
 from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
 
 _SPEC = re.compile(r"\s*([^\[\]]+?)\s*(?:\[([^\[\]]*)\])?\s*")

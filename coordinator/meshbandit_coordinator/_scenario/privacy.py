@@ -3,7 +3,7 @@
 from typing import Any
 
 from meshbandit._base import InputError, counted, listing
-from meshbandit._masking import LEAST_NEIGHBOURS
+from meshbandit._mesh.masking import LEAST_NEIGHBOURS
 from meshbandit_coordinator._graphs import Graph
 
 _LEAST_SITES = LEAST_NEIGHBOURS + 1

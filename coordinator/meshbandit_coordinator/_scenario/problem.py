@@ -8,16 +8,22 @@ from types import MappingProxyType
 
 import numpy as np
 
-from meshbandit._base import InputError, Scale, blame, canonical, limits, listing
-from meshbandit._files import Reading, case_twins
-from meshbandit._flags import TEXT_SETTINGS, TableSettings, require_companions
-from meshbandit._numerics import Floats
+from meshbandit._base import InputError, blame, canonical, limits, listing
+from meshbandit._base.system import log
+from meshbandit._config import (
+    TEXT_SETTINGS,
+    Draw,
+    PolicySettings,
+    Scale,
+    TableSettings,
+    require_companions,
+)
+from meshbandit._inputs.files import Reading, case_twins
+from meshbandit._inputs.tables import Table
 from meshbandit._policies import Description, Drift, built_in
-from meshbandit._protocol import Draw, PolicySettings
-from meshbandit._rewards import is_shuffled
-from meshbandit._runtime import find_policy
-from meshbandit._system import log
-from meshbandit._tables import Table
+from meshbandit._serving import is_shuffled
+from meshbandit._site.runtime import find_policy
+from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.defaults import Settings, with_defaults, with_privacy

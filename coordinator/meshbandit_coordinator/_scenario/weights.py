@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from meshbandit._base import InputError, listing
-from meshbandit._numerics import Floats
+from meshbandit._config import PolicySettings
+from meshbandit._inputs.tables import Table, TableOptions, read_weights
 from meshbandit._policies import built_in
-from meshbandit._protocol import PolicySettings
-from meshbandit._runtime import find_policy
-from meshbandit._tables import Table, TableOptions, read_weights
+from meshbandit._site.runtime import find_policy
+from meshbandit._stats import Floats
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._settings import Scenario
 

@@ -7,7 +7,8 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, MeshbanditError, RunError
-from meshbandit._protocol import (
+from meshbandit._base.system import now
+from meshbandit._mesh.messages import (
     AnyCommand,
     Collected,
     Done,
@@ -17,8 +18,7 @@ from meshbandit._protocol import (
     Working,
     pack,
 )
-from meshbandit._system import now
-from meshbandit._transport import Credentials, Endpoint, Pin, Uplink, new_context
+from meshbandit._mesh.transport import Credentials, Endpoint, Pin, Uplink, new_context
 
 _REPEAT_SECONDS = 0.5
 _RECEIPT_MS = 500

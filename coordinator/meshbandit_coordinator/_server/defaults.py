@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from meshbandit._base import InputError
-from meshbandit._system import log, make_state_folder, state_home, write_private
-from meshbandit._transport import Endpoint, find_operator_token
+from meshbandit._base.system import log, make_state_folder, state_home, write_private
+from meshbandit._mesh.transport import Endpoint, find_operator_token
 from meshbandit_coordinator._scenario import Problem
 
 _TOKEN_FILE = "operator-token"

@@ -11,12 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import InputError, limits
-from meshbandit._protocol import encode
-from meshbandit._state import Changes, Notice, Stored, carry_out
-from meshbandit._storage import GroupSync, Journal, Syncing
-from meshbandit._system import Throttle, log, sync_path
-from meshbandit._system import now as clock
-from meshbandit._transport import (
+from meshbandit._base.system import Throttle, log, sync_path
+from meshbandit._base.system import now as clock
+from meshbandit._mesh.messages import encode
+from meshbandit._mesh.transport import (
     Endpoint,
     KeyPair,
     Listener,
@@ -26,6 +24,8 @@ from meshbandit._transport import (
     operator_keys,
     token_keys,
 )
+from meshbandit._storage import Changes, Notice, Stored, carry_out
+from meshbandit._storage.disk import GroupSync, Journal, Syncing
 from meshbandit_coordinator._commands import CoordinatorCore, Incoming
 from meshbandit_coordinator._membership import Outcome, open_records
 from meshbandit_coordinator._results import ResultFolders, claimed_folder

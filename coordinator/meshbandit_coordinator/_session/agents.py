@@ -5,8 +5,8 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from meshbandit._base import PeerError
-from meshbandit._links import Sightings
-from meshbandit._protocol import (
+from meshbandit._mesh.links import Sightings
+from meshbandit._mesh.messages import (
     VERSION,
     Assigned,
     Contact,
@@ -16,7 +16,7 @@ from meshbandit._protocol import (
     Waiting,
     pack,
 )
-from meshbandit._state import Notice
+from meshbandit._storage import Notice
 from meshbandit_coordinator._membership import (
     Admissions,
     AgentRecord,

@@ -1,6 +1,6 @@
 """Asks agents where they stand, until each has answered or the time is up."""
 
-from meshbandit._protocol import Status
+from meshbandit._mesh.messages import Status
 
 _REPEAT_SECONDS = 0.3
 

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from enum import Enum
 
 from meshbandit._base import InputError, counted, listing
-from meshbandit._protocol import DEFAULT_EXPERIMENT, VERSION, Refused, Released, Status, Waiting
-from meshbandit._rewards import is_once
-from meshbandit._state import Notice
+from meshbandit._config import DEFAULT_EXPERIMENT
+from meshbandit._mesh.messages import VERSION, Refused, Released, Status, Waiting
+from meshbandit._serving import is_once
+from meshbandit._storage import Notice
 from meshbandit_coordinator._membership import (
     AgentRecord,
     Experiment,

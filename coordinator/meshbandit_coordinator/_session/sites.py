@@ -1,8 +1,8 @@
 """Sites that go and come while a mesh runs: evictions, returns and new agents."""
 
 from meshbandit._base import InputError, listing
-from meshbandit._protocol import Refused, Released, Status
-from meshbandit._state import Notice
+from meshbandit._mesh.messages import Refused, Released, Status
+from meshbandit._storage import Notice
 from meshbandit_coordinator._membership import AgentRecord, Mesh, Records
 from meshbandit_coordinator._session.agents import Agents
 from meshbandit_coordinator._session.losses import Loss

@@ -1,6 +1,6 @@
 """Every setting as a flag and in a scenario file. It loads no numpy, so help is instant."""
 
-from meshbandit._flags import flag
+from meshbandit._config import flag
 from meshbandit_coordinator._settings.scenario import BY_USE, FORMAT, TABLES, Scenario
 from meshbandit_coordinator._settings.scenario_file import (
     SETTINGS,

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from meshbandit._base import limits
-from meshbandit._flags import SOCKETS, SiteSettings, about
+from meshbandit._config import SOCKETS, SiteSettings, about
 
 FORMAT = 2  # The keys are those of format 1, which has other defaults.
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import InputError, suggestion
-from meshbandit._flags import flag, settings_of
+from meshbandit._config import flag, settings_of
 from meshbandit_coordinator._settings.scenario import BY_USE, FORMAT, TABLES, Scenario
 
 _MOST_BYTES = 4 * 2**20

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import listing
-from meshbandit._protocol import Collected, Done
-from meshbandit._system import log
+from meshbandit._base.system import log
+from meshbandit._mesh.messages import Collected, Done
 from meshbandit_deploy._hosting import finish, show_table
 from meshbandit_lab._wording import number
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from meshbandit._api.command import Version, agent, new_app, run_app
 from meshbandit._base import InputError
-from meshbandit._command import Version, agent, new_app, run_app
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_deploy._cli import operating
 from meshbandit_deploy._cli.flags import with_settings
 from meshbandit_deploy._cli.options import (
@@ -105,7 +105,7 @@ def coordinator(
     **settings: Any,
 ) -> None:
     """Admit agents that are started by hand, give each its place, and collect the results."""
-    from meshbandit._transport import find_operator_token, find_token, token_mark
+    from meshbandit._mesh.transport import find_operator_token, find_token, token_mark
     from meshbandit_coordinator._server import Defaults
     from meshbandit_deploy._hosting import coordinate, finish, stopped_by
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from meshbandit._command import with_flags
+from meshbandit._api.command import with_flags
 from meshbandit_coordinator._settings import SETTINGS
 
 Command = TypeVar("Command", bound=Callable[..., None])

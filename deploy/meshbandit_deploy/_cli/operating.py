@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from meshbandit._api.command import new_app
 from meshbandit._base import InputError
-from meshbandit._command import new_app
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
     Collect,
@@ -44,7 +44,11 @@ def add_commands(app: typer.Typer) -> None:
 
 def key(operator_token_file: OperatorTokenFile = None) -> None:
     """Print the public key that follows from the operator's token, for --coordinator-key."""
-    from meshbandit._transport import OPERATOR_TOKEN_VARIABLE, find_operator_token, operator_keys
+    from meshbandit._mesh.transport import (
+        OPERATOR_TOKEN_VARIABLE,
+        find_operator_token,
+        operator_keys,
+    )
     from meshbandit_coordinator._server import kept_operator_token
 
     token = find_operator_token(operator_token_file) or kept_operator_token()

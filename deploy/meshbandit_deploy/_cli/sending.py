@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from meshbandit._base import InputError, parse_time
-from meshbandit._flags import AGENT_FLAGS
-from meshbandit._protocol import AnyCommand, Collected
+from meshbandit._config import AGENT_FLAGS
+from meshbandit._mesh.messages import AnyCommand, Collected
 from meshbandit_deploy._cli.options import Json, OperatorTokenFile, TokenFile, option
 
 
@@ -45,7 +45,7 @@ def _send(
 ) -> None:
     import asyncio
 
-    from meshbandit._transport import (
+    from meshbandit._mesh.transport import (
         DEFAULT_PORT,
         TOKEN_VARIABLE,
         Credentials,

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from meshbandit._base import RunError
-from meshbandit._system import log, prepare_output
+from meshbandit._base.system import log, prepare_output
 from meshbandit_deploy._compose.handshake import ComposeHandshake, Notice
 from meshbandit_deploy._process import IMAGE_USER, exit_code_of, supervise
 
@@ -73,9 +73,9 @@ def _serve(board: ComposeHandshake, notice: Notice) -> int:
     """Replicas have no index, so each takes the first journal that no other holds."""
     import asyncio
 
-    from meshbandit._frontends import serve_until_signal
-    from meshbandit._runtime import Agent, AgentOptions
-    from meshbandit._storage import JournalBusyError
+    from meshbandit._api.python import serve_until_signal
+    from meshbandit._site.runtime import Agent, AgentOptions
+    from meshbandit._storage.disk import JournalBusyError
 
     async def tell_site(agent: Agent) -> None:
         while not (host := agent.core.first_host):

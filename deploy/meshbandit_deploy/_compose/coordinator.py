@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from meshbandit._base import InputError
-from meshbandit._system import log
-from meshbandit._transport import DEFAULT_PORT, Endpoint
+from meshbandit._base.system import log
+from meshbandit._mesh.transport import DEFAULT_PORT, Endpoint
 from meshbandit_coordinator._membership import fingerprint
 from meshbandit_coordinator._results import whole_file
 from meshbandit_coordinator._scenario import Problem, load_problem

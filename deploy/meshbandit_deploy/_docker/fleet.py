@@ -12,8 +12,8 @@ from docker.errors import DockerException, NotFound
 from docker.types import Mount
 
 from meshbandit._base import InputError
-from meshbandit._system import log
-from meshbandit._transport import TOKEN_VARIABLE
+from meshbandit._base.system import log
+from meshbandit._mesh.transport import TOKEN_VARIABLE
 from meshbandit_deploy._hosting import Death
 from meshbandit_deploy._process import IMAGE_USER
 

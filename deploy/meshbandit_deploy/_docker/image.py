@@ -14,7 +14,7 @@ from typing import Any
 from docker.errors import ImageNotFound
 
 from meshbandit._base import InputError, RunError
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_deploy._process import IMAGE_USER
 
 # Those of agent/pyproject.toml, which is not installed with the package.
@@ -38,7 +38,7 @@ RUN python -m pip install --no-cache-dir --no-compile --requirement /install/req
 COPY source /source
 ENV PYTHONPATH=/source HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
 # Importing leaves bytecode for just the modules that an agent uses.
-RUN python -c "import meshbandit._command, meshbandit._frontends, numpy.random"
+RUN python -c "import meshbandit._api.command, meshbandit._api.python, numpy.random"
 USER {user}:{user}
 ENTRYPOINT ["python", "/source/meshbandit-agent"]
 """
@@ -73,7 +73,7 @@ def _files() -> Iterator[tuple[str, bytes]]:
     # This machine's versions, so that the agents compute what local ones would.
     pins = "".join(f"{name}=={metadata.version(name)}\n" for name in AGENT_LIBRARIES)
     yield "requirements.txt", pins.encode()
-    yield "source/meshbandit-agent", b"from meshbandit._command import main\nmain()\n"
+    yield "source/meshbandit-agent", b"from meshbandit._api.command import main\nmain()\n"
     folder = Path(str(resources.files("meshbandit")))
     for path in sorted(folder.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:

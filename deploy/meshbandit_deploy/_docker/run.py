@@ -16,8 +16,8 @@ import docker
 from docker.errors import DockerException
 
 from meshbandit._base import InputError, MeshbanditError, RunError
-from meshbandit._system import log, now
-from meshbandit._transport import Endpoint
+from meshbandit._base.system import log, now
+from meshbandit._mesh.transport import Endpoint
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server import Coordinator

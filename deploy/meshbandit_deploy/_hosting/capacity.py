@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from meshbandit._base import InputError
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_coordinator._graphs import Graph
 
 _SPARE_FILES = 64

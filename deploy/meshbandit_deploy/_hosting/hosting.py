@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import InputError
-from meshbandit._system import log
-from meshbandit._transport import DEFAULT_PORT, parse
+from meshbandit._base.system import log
+from meshbandit._mesh.transport import DEFAULT_PORT, parse
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server import Coordinator, Defaults

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from meshbandit._system import log, now
+from meshbandit._base.system import log, now
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._server import Coordinator
 

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from meshbandit._base import counted
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_lab._wording import (
     answer_in_words,
     intervals_in_words,

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
+from meshbandit._api.python import measurers
 from meshbandit._base import InputError
-from meshbandit._frontends import measurers
-from meshbandit._transport import Endpoint
+from meshbandit._mesh.transport import Endpoint
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server import Coordinator

@@ -19,13 +19,13 @@ from pathlib import Path
 
 import msgspec
 
+from meshbandit._api.python import measurers, serve_until_signal
 from meshbandit._base import InputError, MeshbanditError, blame
-from meshbandit._frontends import measurers, serve_until_signal
-from meshbandit._masking import load_cryptography
+from meshbandit._base.system import prepare_output
+from meshbandit._mesh.masking import load_cryptography
+from meshbandit._mesh.transport import token_keys
 from meshbandit._policies import built_in
-from meshbandit._runtime import Agent, AgentOptions
-from meshbandit._system import prepare_output
-from meshbandit._transport import token_keys
+from meshbandit._site.runtime import Agent, AgentOptions
 from meshbandit_coordinator._settings import Scenario
 
 _PROGRESS_SECONDS = 0.5

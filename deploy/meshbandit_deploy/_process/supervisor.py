@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable
 
 from meshbandit._base import InputError, MeshbanditError, RunError
-from meshbandit._system import log
+from meshbandit._base.system import log
 
 IMAGE_USER = 10001  # Also its group. deploy/Dockerfile makes them.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)

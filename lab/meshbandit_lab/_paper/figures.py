@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from meshbandit._base import InputError
-from meshbandit._numerics import Floats, Integers
 from meshbandit._policies import describe_built_in
+from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._results import Sheet, claimed_folder, write_sheet
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario

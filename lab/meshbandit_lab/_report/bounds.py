@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._numerics import Floats
 from meshbandit._policies import built_in
+from meshbandit._stats import Floats
 from meshbandit_coordinator._results import Result
 from meshbandit_lab import bounds
 from meshbandit_lab._report.saved import Saved

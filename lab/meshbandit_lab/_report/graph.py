@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial.distance import cdist
 
-from meshbandit._numerics import Floats
+from meshbandit._stats import Floats
 from meshbandit_lab._report.saved import Saved
 from meshbandit_lab._report.sites import dissenters
 

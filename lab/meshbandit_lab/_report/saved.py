@@ -15,8 +15,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from meshbandit._base import InputError, Scale
-from meshbandit._numerics import Floats, Integers
+from meshbandit._base import InputError
+from meshbandit._config import Scale
+from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
     FORMAT,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats
+from meshbandit._stats import Flags, Floats
 from meshbandit_lab._report.saved import Saved
 from meshbandit_lab._wording import number
 

@@ -1,9 +1,9 @@
 """Turns a problem and one of its policies into the plain value that a simulator takes."""
 
+from meshbandit._config import PolicySettings
 from meshbandit._policies import Job
-from meshbandit._protocol import PolicySettings
-from meshbandit._rewards import Rewards
-from meshbandit._runtime import find_policy
+from meshbandit._serving import Rewards
+from meshbandit._site.runtime import find_policy
 from meshbandit_coordinator._membership import consensus_error
 from meshbandit_coordinator._scenario import Problem
 

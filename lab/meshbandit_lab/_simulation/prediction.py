@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from meshbandit._learning import question
-from meshbandit._numerics import Floats, Integers
+from meshbandit._config import PolicySettings
+from meshbandit._inputs.tables import Table
 from meshbandit._policies import built_in
-from meshbandit._protocol import PolicySettings
-from meshbandit._rewards import Rewards, is_once
-from meshbandit._runtime import find_policy
-from meshbandit._tables import Table
+from meshbandit._results import question
+from meshbandit._serving import Rewards, is_once
+from meshbandit._site.runtime import find_policy
+from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._scenario import Problem, doubts_about_log, privacy_facts
 from meshbandit_lab._simulation.jobs import job_of

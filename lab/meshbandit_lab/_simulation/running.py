@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import psutil
 
 from meshbandit._base import InputError, listing
+from meshbandit._base.system import log
 from meshbandit._policies import Trial
-from meshbandit._rewards import checkpoints
-from meshbandit._runtime import find_policy, plugin_class
-from meshbandit._system import log
+from meshbandit._serving import checkpoints
+from meshbandit._site.runtime import find_policy, plugin_class
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import flag
 from meshbandit_lab._simulation.jobs import job_of

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._learning import answer, findings_facts, held, history_facts, question, site_means
-from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies import Trial
-from meshbandit._rewards import checkpoints, is_once, is_shuffled
+from meshbandit._results import answer, findings_facts, held, history_facts, question, site_means
+from meshbandit._serving import checkpoints, is_once, is_shuffled
+from meshbandit._stats import Flags, Floats, Integers
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,

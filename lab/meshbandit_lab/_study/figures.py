@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from meshbandit._numerics import Floats
+from meshbandit._stats import Floats
 from meshbandit_lab._report import log_axis, print_pen, print_style, short_number
 from meshbandit_lab._wording import policy_title
 

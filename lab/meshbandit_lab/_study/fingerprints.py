@@ -13,8 +13,8 @@ from typing import Any
 import joblib
 import msgspec
 
-from meshbandit._protocol import PolicySettings
-from meshbandit._runtime import plugin_class
+from meshbandit._config import PolicySettings
+from meshbandit._site.runtime import plugin_class
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import SETTINGS
 

@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit._system import log
+from meshbandit._base.system import log
 from meshbandit_coordinator._scenario import Problem, doubts_about_log
 from meshbandit_lab._simulation import Simulation, Trial, check_simulable, trials_of
 from meshbandit_lab._study.arguments import check_names, problem_from

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import InputError, counted
-from meshbandit._rewards import checkpoints
-from meshbandit._system import log
+from meshbandit._base.system import log
+from meshbandit._serving import checkpoints
 from meshbandit_coordinator._results import claimed_folder
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text

@@ -5,7 +5,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from meshbandit._base import InputError, Scale, parse_time
+from meshbandit._base import InputError, parse_time
+from meshbandit._config.scale import Scale
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from scipy.stats import kstest
 from support import ROOT, problem_of, run_mesh
 
 from meshbandit import InputError
-from meshbandit._numerics import Purpose, streams
 from meshbandit._policies.drrb import ces
-from meshbandit._rewards import Rewards
-from meshbandit._runtime import load
+from meshbandit._serving import Rewards
+from meshbandit._site.runtime import load
+from meshbandit._stats import Purpose, streams
 from meshbandit_lab import bounds, simulate
 from meshbandit_lab._simulation import describe
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from support import DATA, ROOT, run_mesh
 
+from meshbandit._config.policy import PolicySettings
 from meshbandit._policies.tally.pairs import ArmTotals, PairTest
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean
-from meshbandit._protocol import PolicySettings
 from meshbandit_lab import simulate
 
 DECIDE, BY_INTERVALS = "tally[goal=decide]", "tally[goal=decide,test=intervals]"

@@ -11,12 +11,12 @@ from samples.test_samples import learned, resumed
 from support import ROOT
 
 from meshbandit import RunError
-from meshbandit._numerics import Floats
 from meshbandit._policies import describe_built_in
 from meshbandit._policies.lockstep import LockstepLearner, Policy
 from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._policies.tally.planner import Planner
-from meshbandit._state import Schema, dumps, read_schema
+from meshbandit._stats import Floats
+from meshbandit._storage import Schema, dumps, read_schema
 
 RUNS = ["tight", "tally", "gossip", "dis", "dpe2"]
 

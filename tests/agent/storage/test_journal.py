@@ -8,9 +8,9 @@ import pytest
 from support import eventually, hub, options_for
 
 from meshbandit import InputError, RunError
-from meshbandit._runtime import Agent, serve
-from meshbandit._state import Changes
-from meshbandit._storage import Journal
+from meshbandit._site.runtime import Agent, serve
+from meshbandit._storage import Changes
+from meshbandit._storage.disk import Journal
 from meshbandit_coordinator._membership import Outcome
 
 ENDLESS = {"agents": 2, "arms": 2, "gap": 0, "horizon": 10**9, "on_loss": "wait"}

@@ -9,8 +9,8 @@ from journal_support import flip, killed_after, no_room, stored_in
 from support import ROOT
 
 from meshbandit import InputError, RunError
-from meshbandit._state import Changes
-from meshbandit._storage import Journal
+from meshbandit._storage import Changes
+from meshbandit._storage.disk import Journal
 
 WRITES = 200
 

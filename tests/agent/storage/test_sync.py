@@ -12,8 +12,8 @@ from power_cut import Disk
 from support import eventually
 
 from meshbandit import RunError
-from meshbandit._state import Changes
-from meshbandit._storage import GroupSync, Journal, Syncing
+from meshbandit._storage import Changes
+from meshbandit._storage.disk import GroupSync, Journal, Syncing
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from journal_support import flip, killed_after, no_room, stored_in
 
 from meshbandit import RunError
-from meshbandit._state import Changes, Stored
-from meshbandit._storage import Journal, Syncing
+from meshbandit._storage import Changes, Stored
+from meshbandit._storage.disk import Journal, Syncing
 
 START = Changes({"part": b"start"})
 ENTRIES = [b"entry %d" % number for number in range(50)]

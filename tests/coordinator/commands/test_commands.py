@@ -10,8 +10,7 @@ from faults.world import HUB, OPERATOR, stored_bytes
 from support import problem_of
 
 from meshbandit._base import limits
-from meshbandit._core import Phase
-from meshbandit._protocol import (
+from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
     Collect,
@@ -22,7 +21,8 @@ from meshbandit._protocol import (
     RetireArm,
     StartExperiment,
 )
-from meshbandit._state import Stored
+from meshbandit._site.core import Phase
+from meshbandit._storage import Stored
 
 SITES = ["s0", "s1", "s2", "s3"]
 TIE = {"arm_names": ["b", "e"], "delta": 1e-9}  # Too close to be decided in these tests.

@@ -7,9 +7,9 @@ import pytest
 from support import hub, options_for, problem_of
 
 from meshbandit import InputError
-from meshbandit._frontends import Measurer
-from meshbandit._runtime import serve
-from meshbandit._state import Stored
+from meshbandit._api.python import Measurer
+from meshbandit._site.runtime import serve
+from meshbandit._storage import Stored
 from meshbandit_coordinator._membership import Mesh, open_records
 from meshbandit_coordinator._scenario import load_problem, settings_in
 from meshbandit_coordinator._settings import load_scenario, resolved_settings, scenario_text

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from support import DATA, cli, hub, options_for, problem_of, run_mesh
 
-from meshbandit._rewards import Replay, Rewards
-from meshbandit._runtime import serve
+from meshbandit._serving import Replay, Rewards
+from meshbandit._site.runtime import serve
 from meshbandit_coordinator._scenario import LogSize, doubts_about_log
 from meshbandit_lab import simulate
 

@@ -11,7 +11,7 @@ from faults.world import World
 from support import DATA, cli, problem_of, run_mesh, summary_of
 
 from meshbandit._base import InputError
-from meshbandit._rewards import Replay, Rewards
+from meshbandit._serving import Replay, Rewards
 from meshbandit_lab import simulate
 
 INPUTS = DATA / "inputs"

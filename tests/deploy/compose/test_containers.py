@@ -23,7 +23,7 @@ import os, signal, sys
 from pathlib import Path
 from meshbandit._base import InputError
 from meshbandit_deploy._process import exit_code_of, supervise
-from meshbandit._system import prepare_output
+from meshbandit._base.system import prepare_output
 
 def work():
     with open("starts", "a") as file:

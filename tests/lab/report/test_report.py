@@ -14,7 +14,7 @@ from report_support import ODD_NAMES, means_file, odd_simulation, simulated
 from support import DATA, DEADLINE_SECONDS, cli, eventually, hub, options_for, problem_of, run_mesh
 
 from meshbandit import InputError, RunError
-from meshbandit._runtime import serve
+from meshbandit._site.runtime import serve
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._results import write_result
 from meshbandit_lab import bounds, simulate

@@ -8,7 +8,7 @@ from live_support import all_decided, command, drive, live_mesh, send
 from report_support import means_file, simulated
 from support import eventually
 
-from meshbandit._protocol import RetireArm
+from meshbandit._mesh.messages import RetireArm
 from meshbandit_deploy._hosting.terminal import finish
 from meshbandit_lab._report import write_report
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, cli, problem_of, summary_of
 
+from benchmarks.regret import regret_after_a_zero_batch
 from meshbandit import InputError, RunError
-from meshbandit._numerics import Purpose, streams
 from meshbandit._policies.baselines.central import chances_of_being_best
-from meshbandit._rewards import Rewards
+from meshbandit._serving import Rewards
+from meshbandit._stats import Purpose, streams
 from meshbandit_lab import simulate
-from meshbandit_lab._bench.regret import regret_after_a_zero_batch
 from meshbandit_lab._simulation import describe
 
 TEN = DATA / "ten-arms.csv"

@@ -9,9 +9,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers, Purpose, generator
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Job, Trial
-from meshbandit._protocol import Estimates
+from meshbandit._stats import Floats, Integers, Purpose, generator
 
 _GROWTH = 0.02  # The posterior is updated after each pull at first, then after this share more.
 _GRID = np.linspace(0, 1, 129)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers
 from meshbandit._policies.lockstep import Context, Inbox, Policy
-from meshbandit._state import Schema, read_schema
+from meshbandit._stats import Flags, Floats, Integers
+from meshbandit._storage import Schema, read_schema
 
 _ANY = (-1e18, 1e18)
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from meshbandit._config import PolicySettings
 from meshbandit._policies.drrb.learner import DrrbLearner
 from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
 from meshbandit._policies.drrb.prediction import predict
 from meshbandit._policies.lockstep import describe_lockstep
-from meshbandit._protocol import PolicySettings
 
 __all__ = ["DESCRIPTIONS", "NO_LABEL", "Drrb"]
 

@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from meshbandit._numerics import Floats
+from meshbandit._stats import Floats
 
 
 def update(mixed: Floats, rewards: Floats, samples: int) -> Floats:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from meshbandit._learning import Host
+from meshbandit._mesh.messages import Body
 from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
+from meshbandit._policies.learning import Host
 from meshbandit._policies.lockstep import LockstepLearner
-from meshbandit._protocol import Body
 
 
 class DrrbLearner(LockstepLearner):

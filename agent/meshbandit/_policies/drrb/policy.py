@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._config import PolicySettings
 from meshbandit._policies.drrb import ces
 from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import NO_PULL, Context, Inbox, Policy
-from meshbandit._protocol import PolicySettings
-from meshbandit._state import Schema, read_schema
+from meshbandit._stats import Flags, Floats, Integers
+from meshbandit._storage import Schema, read_schema
 
 NO_LABEL = 2.0**53
 

@@ -6,10 +6,10 @@ from math import ceil
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._numerics import Floats
 from meshbandit._policies import Job, Prediction
 from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import batch_context
+from meshbandit._stats import Floats
 
 
 def predict(job: Job) -> Prediction:

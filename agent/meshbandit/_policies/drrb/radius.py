@@ -4,11 +4,11 @@ from math import log, sqrt
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers, confidence
+from meshbandit._config import PolicySettings
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.drrb import ces
 from meshbandit._policies.lockstep import Context
-from meshbandit._protocol import PolicySettings
+from meshbandit._stats import Flags, Floats, Integers, confidence
 
 
 class PaperRadius:

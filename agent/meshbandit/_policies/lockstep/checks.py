@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._numerics import Flags, Floats
 from meshbandit._policies.lockstep.outbox import NOBODY, Outbox
 from meshbandit._policies.lockstep.policy import NO_PULL, Context, Policy
+from meshbandit._stats import Flags, Floats
 
 
 def check_plan(policy: Policy, plan: Any) -> None:

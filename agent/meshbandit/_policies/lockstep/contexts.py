@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from meshbandit._numerics import Integers
+from meshbandit._config import PolicySettings
 from meshbandit._policies import Job, Topology
 from meshbandit._policies.lockstep.policy import Context, policy_streams
-from meshbandit._protocol import PolicySettings
+from meshbandit._stats import Integers
 
 
 def whole_mesh(

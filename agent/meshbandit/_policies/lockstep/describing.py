@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from meshbandit._base import InputError
+from meshbandit._config import PolicySettings
 from meshbandit._policies import Description, Job, Topology, Trial, read_options
 from meshbandit._policies.lockstep.contexts import whole_mesh
 from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, Policy
 from meshbandit._policies.lockstep.simulator import simulate_lockstep
-from meshbandit._protocol import PolicySettings
 
 _LONE_TRIAL_CELLS = 8_000  # A trial by itself costs about as much as a batch of this size.
 

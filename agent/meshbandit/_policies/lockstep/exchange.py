@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meshbandit._numerics import Flags, Floats
 from meshbandit._policies import MixingWeights, Topology
 from meshbandit._policies.lockstep.outbox import Received, places_of
+from meshbandit._stats import Flags, Floats
 
 
 class Exchange:

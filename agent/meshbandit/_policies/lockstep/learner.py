@@ -9,15 +9,15 @@ import numpy as np
 from msgspec.structs import astuple
 
 from meshbandit._base import RunError, limits
-from meshbandit._learning import Host, Learner, Snapshot
-from meshbandit._links import Channel
-from meshbandit._numerics import Floats, Integers
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.messages import Body, Estimates, round_type
+from meshbandit._policies.learning import Host, Learner, Snapshot
 from meshbandit._policies.lockstep.checks import check_message, check_plan, checked_outbox
 from meshbandit._policies.lockstep.neighbourhood import Neighbourhood
 from meshbandit._policies.lockstep.outbox import Outbox
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, policy_streams
-from meshbandit._protocol import Body, Estimates, round_type
-from meshbandit._state import Schema, dumps, read_schema
+from meshbandit._stats import Floats, Integers
+from meshbandit._storage import Schema, dumps, read_schema
 
 
 class Phase(Enum):

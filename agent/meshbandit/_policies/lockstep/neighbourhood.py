@@ -4,8 +4,8 @@ from operator import add
 
 import numpy as np
 
-from meshbandit._numerics import Floats
 from meshbandit._policies.lockstep.outbox import Received
+from meshbandit._stats import Floats
 
 
 class Neighbourhood:

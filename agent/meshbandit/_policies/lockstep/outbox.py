@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._stats import Flags, Floats, Integers
 
 NOBODY = -1
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers, Purpose, Streams, streams, uniform
+from meshbandit._config import PolicySettings
 from meshbandit._policies.lockstep.outbox import Outbox, neighbour_table
-from meshbandit._protocol import PolicySettings
-from meshbandit._state import attributes, dumps, loads
+from meshbandit._stats import Flags, Floats, Integers, Purpose, Streams, streams, uniform
+from meshbandit._storage import attributes, dumps, loads
 
 NO_PULL = -1
 

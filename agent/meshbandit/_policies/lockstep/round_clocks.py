@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Job
 from meshbandit._policies.lockstep.policy import Policy, first_pulls
-from meshbandit._protocol import Estimates
+from meshbandit._stats import Flags, Floats, Integers
 
 _NEVER = 2**62
 

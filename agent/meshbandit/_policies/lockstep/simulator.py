@@ -3,8 +3,7 @@
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._learning import combine
-from meshbandit._numerics import Flags, Floats, Purpose, streams
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Job, NeighbourLinks, Trial
 from meshbandit._policies.lockstep.checks import check_message, check_plan, checked_outbox
 from meshbandit._policies.lockstep.contexts import batch_context
@@ -13,7 +12,8 @@ from meshbandit._policies.lockstep.learner import view_of
 from meshbandit._policies.lockstep.outbox import Outbox, Received
 from meshbandit._policies.lockstep.policy import MakePolicy, Policy
 from meshbandit._policies.lockstep.round_clocks import PacedClock, SlotClock, Usage
-from meshbandit._protocol import Estimates
+from meshbandit._results import combine
+from meshbandit._stats import Flags, Floats, Purpose, streams
 
 
 def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: bool) -> list[Trial]:

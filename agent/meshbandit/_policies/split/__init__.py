@@ -16,8 +16,9 @@ shares. The root adds the sites' totals to the evidence, which drops arms and se
 (1, 0.6)
 """
 
-from meshbandit._learning import Host, Learner
+from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit._policies import Description, Job, Prediction, Trial
+from meshbandit._policies.learning import Host, Learner
 from meshbandit._policies.split.comparison import Gap
 from meshbandit._policies.split.evidence import Evidence, Rules
 from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
@@ -34,8 +35,7 @@ from meshbandit._policies.split.prediction import predict
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.simulator import simulate_split
 from meshbandit._policies.split.whole import WholeLearner, count_whole, part_length, predict_whole
-from meshbandit._protocol import ExperimentConfig, PolicySettings
-from meshbandit._rewards import Sampler
+from meshbandit._serving import Sampler
 
 __all__ = [
     "DESCRIPTIONS",

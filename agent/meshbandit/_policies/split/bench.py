@@ -10,10 +10,10 @@ from collections.abc import Collection, Sequence
 import msgspec
 import numpy as np
 
-from meshbandit._numerics import Floats
-from meshbandit._policies.split.comparison import Count
+from meshbandit._base import Count
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
+from meshbandit._stats import Floats
 
 SHARE = 0.1  # Of the requests, for all benched arms together.
 HALF_LIFE = 1 / 28  # Of a period's weight, as a part of the minimum duration: six hours of a week.

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from meshbandit._base import limits
-from meshbandit._numerics import Flags, Floats, Integers, betting
+from meshbandit._base import Count, Moment, limits
+from meshbandit._mesh.messages import Compared
 from meshbandit._policies.split.duration import Traffic
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.period import Allocation, PeriodTime, PeriodTotals
-from meshbandit._protocol import Compared, Moment
+from meshbandit._stats import Flags, Floats, Integers, betting
 
 # Stored costs have a column for each bet, so a change to the bets is a change of format.
 BET_SIZES = 0.4 * 2.0 ** -np.arange(16)
@@ -22,7 +22,6 @@ _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
 _HUGE = 1e100  # No honest total comes near it, and NaN fails every comparison with it.
 _COLUMNS = 2 + len(BET_SIZES)
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Difference = Annotated[float, msgspec.Meta(ge=-1, le=1)]
 
 

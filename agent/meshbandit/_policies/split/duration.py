@@ -9,8 +9,8 @@ from math import ceil
 import msgspec
 import numpy as np
 
-from meshbandit._numerics import Floats
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
+from meshbandit._stats import Floats
 
 SLICES = 56  # To a minimum duration. With twice as many, neighbours are merged.
 PEAK_PART = 0.25  # The peak is the rate at which the busiest quarter of the requests came.

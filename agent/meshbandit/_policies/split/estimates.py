@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._numerics import Floats
 from meshbandit._policies.split.comparison import Comparison
+from meshbandit._stats import Floats
 
 EVEN_PART = 0.4  # Of the rivals' requests. With less, an unlucky arm loses the bets it will need.
 OPTIMISM = 0.5  # A rival is taken to be this many standard errors nearer than it seems.

@@ -13,17 +13,16 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from meshbandit._base import InputError, limits
-from meshbandit._numerics import Flags, Floats, Integers
+from meshbandit._base import Count, Hold, InputError, Moment, limits
+from meshbandit._mesh.messages import Compared
 from meshbandit._policies.split.bench import Bench, with_bench
-from meshbandit._policies.split.comparison import Comparison, Count, Gap
+from meshbandit._policies.split.comparison import Comparison, Gap
 from meshbandit._policies.split.estimates import Standings, contest_shares, estimate, leader_of
 from meshbandit._policies.split.exits import Exit, after_retiring, defeats
 from meshbandit._policies.split.packing import pack
 from meshbandit._policies.split.period import NO_TIME, Allocation, PeriodTime, PeriodTotals
 from meshbandit._policies.split.watch import Watch
-from meshbandit._protocol import Compared, Hold, Moment
-from meshbandit._rewards import BothScores, LeftOut
+from meshbandit._stats import BothScores, Flags, Floats, Integers, LeftOut
 
 CHALLENGERS = 2  # The arms with the highest scores, which are tested against all the others.
 MANY_ARMS = 16  # From here on, comparisons are repeated as the field narrows.

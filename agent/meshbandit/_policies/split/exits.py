@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from meshbandit._policies.split.comparison import Count, Gap
-from meshbandit._protocol import Compared
+from meshbandit._base import Count
+from meshbandit._mesh.messages import Compared
+from meshbandit._policies.split.comparison import Gap
 
 
 class Exit(msgspec.Struct, frozen=True, array_like=True):

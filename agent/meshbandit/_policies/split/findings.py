@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from math import isnan
 
-from meshbandit._learning import History
+from meshbandit._config import PolicySettings
+from meshbandit._mesh.messages import Estimates, Findings, Standing
 from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._policies.learning import History
 from meshbandit._policies.split.evidence import Evidence, Rules
-from meshbandit._protocol import Estimates, Findings, PolicySettings, Standing
 
 
 def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:

@@ -7,7 +7,7 @@ that does not know how many arms a period had may send zeros for too many, and t
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._masking import FixedPoint, Masks, count_masked
+from meshbandit._mesh.masking import FixedPoint, Masks, count_masked
 from meshbandit._policies.split.wire import Sums
 
 

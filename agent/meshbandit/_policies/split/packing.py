@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshbandit._numerics import Floats
+from meshbandit._stats import Floats
 
 FLOAT_BYTES = 8
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.split.packing import FLOAT_BYTES, unpack
-from meshbandit._rewards import LeftOut
+from meshbandit._stats import Floats, Integers, LeftOut
 
 PRIOR_SAMPLES = 10  # How many of a site's own rewards the mesh's mean is worth in its guess.
 

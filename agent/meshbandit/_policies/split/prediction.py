@@ -3,12 +3,12 @@
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._numerics import Floats, Purpose, generator
 from meshbandit._policies import Job, Prediction
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.period import PRIOR_SAMPLES, PeriodTotals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._stats import Floats, Purpose, generator
 
 _PROBES = 2_000  # Rewards of each arm at each site, from which its variance is estimated.
 

@@ -10,7 +10,7 @@ from math import ceil
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshbandit._numerics import Integers
+from meshbandit._stats import Integers
 
 GROWTH = 0.05  # A period's length as a share of the run so far. Less costs more messages.
 

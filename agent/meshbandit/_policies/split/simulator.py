@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._learning import History
-from meshbandit._numerics import Floats, Integers, Purpose, generator
+from meshbandit._mesh.messages import SiteFindings
 from meshbandit._policies import Drift, Job, TreeLinks, Trial
+from meshbandit._policies.learning import History
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.period import (
@@ -24,7 +24,7 @@ from meshbandit._policies.split.period import (
 )
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
-from meshbandit._protocol import SiteFindings
+from meshbandit._stats import Floats, Integers, Purpose, generator
 
 
 class _Period(NamedTuple):

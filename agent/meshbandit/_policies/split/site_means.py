@@ -9,8 +9,8 @@ from math import isnan
 import numpy as np
 from msgspec import Struct
 
-from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.split.period import Allocation
+from meshbandit._stats import Floats, Integers
 
 
 class SiteMeans(Struct, forbid_unknown_fields=True):

@@ -13,11 +13,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from meshbandit._numerics import Floats, betting
-from meshbandit._policies.split.comparison import Count
+from meshbandit._base import Count, Moment
 from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.period import Allocation, PeriodTotals
-from meshbandit._protocol import Moment
+from meshbandit._stats import Floats, betting
 
 # Each is a fraction of the smaller share of the pair, so none is ever lost. The contest cannot
 # scale its bets so, because it weighs all periods alike. Here the winner is best in each block.

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta, Struct, structs, to_builtins
 
-from meshbandit._base import limits
-from meshbandit._learning import Host
-from meshbandit._links import Channel
-from meshbandit._masking import masked_numbers
+from meshbandit._base import Count, limits
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.masking import masked_numbers
+from meshbandit._mesh.messages import Body
+from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import standing_of
 from meshbandit._policies.split.period import Allocation, PeriodTotals
-from meshbandit._protocol import Body, Count
-from meshbandit._rewards import LeftOut
+from meshbandit._stats import LeftOut
 
 Score = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Size = Annotated[float, Meta(ge=0, le=1e30)]

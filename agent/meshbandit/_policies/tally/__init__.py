@@ -1,12 +1,13 @@
 """Tally: exact sums come up a spanning tree in growing batches, and the next plan goes down."""
 
+from meshbandit._config import PolicySettings
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Description
 from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._policies.tally.options import Options
 from meshbandit._policies.tally.prediction import predict
 from meshbandit._policies.tally.simulator import simulate_tally
-from meshbandit._protocol import Estimates, PolicySettings
-from meshbandit._rewards import PlanFiller
+from meshbandit._serving import PlanFiller
 
 __all__ = ["DESCRIPTIONS"]
 

@@ -11,9 +11,8 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import RunError, limits
-from meshbandit._learning import Host, Learner, Snapshot
-from meshbandit._links import Channel
-from meshbandit._masking import (
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.masking import (
     FixedPoint,
     Masks,
     add_masked,
@@ -22,9 +21,11 @@ from meshbandit._masking import (
     masked_numbers,
     reveal_left_out,
 )
-from meshbandit._numerics import Floats, Integers
+from meshbandit._mesh.messages import Body, Estimates
+from meshbandit._policies.learning import Host, Learner, Snapshot
 from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.masked import MaskedBatch
+from meshbandit._policies.tally.messages import BatchTotals, BatchVerdict
 from meshbandit._policies.tally.options import chosen_test, keeps_counts_equal
 from meshbandit._policies.tally.planner import (
     Planner,
@@ -34,15 +35,15 @@ from meshbandit._policies.tally.planner import (
     tally_error,
 )
 from meshbandit._policies.tally.stored import Phase, StoredBatch, read_format_1
-from meshbandit._protocol import Body, Estimates, Totals, Verdict
-from meshbandit._rewards import LeftOut, PlanFiller
-from meshbandit._state import dumps, read_schema
+from meshbandit._serving import PlanFiller
+from meshbandit._stats import Floats, Integers, LeftOut
+from meshbandit._storage import dumps, read_schema
 
 
 class TallyLearner(Learner):
     """One site of the tree. At the root it also holds the planner."""
 
-    bodies = Totals | Verdict
+    bodies = BatchTotals | BatchVerdict
     weighs_left_out = True
 
     def __init__(self, host: Host) -> None:
@@ -56,7 +57,7 @@ class TallyLearner(Learner):
         self._sums: Floats = np.zeros(arms)
         self._spare: Integers = np.zeros(arms, np.int64)
         self._view: Estimates | None = None
-        self._totals: dict[int, Totals] = {}  # This batch's so far, by site, with its own.
+        self._totals: dict[int, BatchTotals] = {}  # This batch's so far, by site, with its own.
         self._phase = Phase.PLANNED
         self._planned_at = host.now  # Not stored, since a restart gives choices a new window.
 
@@ -101,7 +102,7 @@ class TallyLearner(Learner):
             sums = totals[0]
             deviations = deviations_from_mean(plan, *totals, self._counts, self._sums)
             self._counts, self._sums = self._counts + plan, self._sums + sums
-        self._totals[host.assignment.site] = Totals(
+        self._totals[host.assignment.site] = BatchTotals(
             self.steps, host.pull_counter.slot, complete, sums.tolist(), deviations.tolist(), []
         )
         self._phase = Phase.HOLDING
@@ -123,7 +124,7 @@ class TallyLearner(Learner):
         if body is None:
             return False
         if not (
-            isinstance(body, Totals)
+            isinstance(body, BatchTotals)
             and body.batch == self.steps
             and len(body.spare) == arms
             and (self._fit_masks(body) if self.host.masks else self._fit_plan(body))
@@ -134,14 +135,14 @@ class TallyLearner(Learner):
         self._totals[channel.site] = body
         return True
 
-    def _fit_plan(self, totals: Totals) -> bool:
+    def _fit_plan(self, totals: BatchTotals) -> bool:
         most = self._plan * (self.host.assignment.agents * (1 + 1e-9))
         return len(totals.sums) == len(totals.deviations) == len(most) and all(
             ((np.array(each) >= 0) & (each <= most)).all()
             for each in (totals.sums, totals.deviations)
         )
 
-    def _fit_masks(self, totals: Totals) -> bool:
+    def _fit_masks(self, totals: BatchTotals) -> bool:
         return not totals.complete or count_masked(totals.masked) == self._masked_batch().size
 
     def _masked_batch(self) -> MaskedBatch:
@@ -154,7 +155,7 @@ class TallyLearner(Learner):
         parts = [self._totals[assignment.site], *children]
         self._wait_until(max((timing.arrival(child.slot, 1) for child in children), default=0))
         own_spare = host.source.spare() if self._is_live else self._spare
-        totals = Totals(
+        totals = BatchTotals(
             batch=self.steps,
             slot=host.pull_counter.slot,
             complete=all(part.complete for part in parts),
@@ -179,7 +180,7 @@ class TallyLearner(Learner):
             self._phase = Phase.REPORTED
 
     def _add_masked(
-        self, totals: Totals, masks: Masks, parts: list[Totals], own_spare: Integers
+        self, totals: BatchTotals, masks: Masks, parts: list[BatchTotals], own_spare: Integers
     ) -> None:
         """Put the subtree's masked sum into its totals. The root's is the whole, and is read."""
         batch, (own, *children) = self._masked_batch(), parts
@@ -198,14 +199,14 @@ class TallyLearner(Learner):
             if not self._fit_plan(totals):
                 raise RunError("a private sum came to totals that do not fit the plan")
 
-    def _judge(self, planner: Planner, totals: Totals) -> Verdict:
+    def _judge(self, planner: Planner, totals: BatchTotals) -> BatchVerdict:
         if not totals.complete:
-            return Verdict(self.steps, totals.slot, None, self._view)
+            return BatchVerdict(self.steps, totals.slot, None, self._view)
         sums, deviations, spare = map(np.array, (totals.sums, totals.deviations, totals.spare))
         planner.absorb(sums, deviations, spare, totals.slot, LeftOut(totals.left_out))
         is_over = planner.is_over or totals.slot >= self.host.pull_counter.horizon
         plan = None if is_over else planner.plan.tolist()
-        return Verdict(self.steps, totals.slot, plan, planner_view(planner))
+        return BatchVerdict(self.steps, totals.slot, plan, planner_view(planner))
 
     def _hear_verdict(self) -> bool:
         (channel,) = self._verdict_link()
@@ -213,7 +214,7 @@ class TallyLearner(Learner):
         if body is None:
             return False
         if not (
-            isinstance(body, Verdict)
+            isinstance(body, BatchVerdict)
             and body.batch == self.steps
             and (body.view is None or body.view.fits(arms))
             and (
@@ -228,7 +229,7 @@ class TallyLearner(Learner):
         self._follow(body)
         return True
 
-    def _follow(self, verdict: Verdict) -> None:
+    def _follow(self, verdict: BatchVerdict) -> None:
         host = self.host
         listeners = [host.channels[site] for site in host.assignment.listeners]
         host.post(listeners, msgspec.structs.replace(verdict, slot=host.pull_counter.slot))
@@ -279,7 +280,7 @@ class TallyLearner(Learner):
 
     def describe(self, body: Body) -> dict[str, Any]:
         described: dict[str, Any] = msgspec.to_builtins(body)
-        if isinstance(body, Totals) and body.masked:
+        if isinstance(body, BatchTotals) and body.masked:
             described["masked"] = masked_numbers(body.masked)
             described["masked_left_out"] = masked_numbers(body.masked_left_out)
         return described

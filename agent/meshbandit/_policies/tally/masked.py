@@ -8,9 +8,9 @@ and the root plans to double where none does.
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._masking import FixedPoint, Masks
-from meshbandit._numerics import Floats, Integers
-from meshbandit._protocol import Totals
+from meshbandit._mesh.masking import FixedPoint, Masks
+from meshbandit._policies.tally.messages import BatchTotals
+from meshbandit._stats import Floats, Integers
 
 
 class MaskedBatch:
@@ -22,7 +22,7 @@ class MaskedBatch:
         self._rows = 3 if is_live else 2  # Sums, deviations, and the sites that lack samples.
         self.size = self._rows * len(plan)
 
-    def hide(self, masks: Masks, own: Totals, spare: Integers) -> bytes:
+    def hide(self, masks: Masks, own: BatchTotals, spare: Integers) -> bytes:
         """Deviations are rounded up, which can only widen an interval."""
         rows = np.array([own.sums, own.deviations, spare < self._doubling][: self._rows])
         rounds_up = np.repeat(np.arange(self._rows) == 1, len(spare))

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from meshbandit._protocol import PolicySettings
+from meshbandit._config import PolicySettings
 
 Test = Literal["pairs", "intervals"]
 

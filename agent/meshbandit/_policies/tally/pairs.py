@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._numerics import Floats, betting, relative_entropy
+from meshbandit._stats import Floats, betting, relative_entropy
 
 # A bet is a size, and a centre from which rewards are measured: 0, ½, 1, or each site's own mean.
 # The fixed ones suit rates near them, and need no samples to be learned. Small sizes, which find

@@ -8,13 +8,23 @@ from math import log
 
 import numpy as np
 
-from meshbandit._numerics import Flags, Floats, Integers, confidence, relative_entropy, wright_omega
+from meshbandit._base import Hold
+from meshbandit._config import PolicySettings
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.tally.options import Test, chosen_test, keeps_counts_equal
 from meshbandit._policies.tally.pairs import ArmTotals, PairTest
 from meshbandit._policies.tally.stored import StoredPlanner
-from meshbandit._protocol import Estimates, Hold, PolicySettings
-from meshbandit._rewards import BothScores, LeftOut
+from meshbandit._stats import (
+    BothScores,
+    Flags,
+    Floats,
+    Integers,
+    LeftOut,
+    confidence,
+    relative_entropy,
+    wright_omega,
+)
 
 DECIDE_GROWTH = 0.10  # Smaller decides nearer to the first possible slot, with more messages.
 BATCH_GROWTH = 0.2  # The leader's pulls as a share of all samples so far: the same trade-off.

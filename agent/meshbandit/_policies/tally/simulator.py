@@ -9,12 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._numerics import Flags, Floats, Integers, Purpose, generator
+from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Job, TreeLinks, Trial
 from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean, planner_view
-from meshbandit._protocol import Estimates
-from meshbandit._rewards import in_arm_order, in_turn
+from meshbandit._serving import in_arm_order, in_turn
+from meshbandit._stats import Flags, Floats, Integers, Purpose, generator
 
 
 def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Trial]:

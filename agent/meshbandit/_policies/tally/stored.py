@@ -3,10 +3,11 @@
 from enum import Enum
 from typing import Any
 
-from meshbandit._numerics import Floats, Integers
+from meshbandit._mesh.messages import Estimates
+from meshbandit._policies.tally.messages import BatchTotals
 from meshbandit._policies.tally.options import Test
-from meshbandit._protocol import Estimates, Totals
-from meshbandit._state import Schema, read_schema
+from meshbandit._stats import Floats, Integers
+from meshbandit._storage import Schema, read_schema
 
 
 class Phase(Enum):
@@ -43,7 +44,7 @@ class StoredBatch(Schema):
     sums: Floats
     spare: Integers
     view: Estimates | None
-    totals: dict[int, Totals]
+    totals: dict[int, BatchTotals]
     planner: StoredPlanner | None
 
 

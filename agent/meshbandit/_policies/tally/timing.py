@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from meshbandit._base import limits
-from meshbandit._numerics import Integers
+from meshbandit._stats import Integers
 
 _Slots = TypeVar("_Slots", int, Integers)
 

@@ -6,11 +6,10 @@ import msgspec
 import numpy as np
 import pytest
 
+from benchmarks.split import traffic
 from meshbandit._base import InputError, limits
 from meshbandit._policies.split import Evidence, Rules
-from meshbandit._protocol import LEFT_OUT_COLUMNS
-from meshbandit._rewards import LeftOut
-from meshbandit_lab._bench.split import traffic
+from meshbandit._stats.left_out import LEFT_OUT_COLUMNS, LeftOut
 
 RULES = Rules(delta=0.05)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.split import traffic
 from meshbandit._policies.split import Evidence, PeriodTime, Rules
 from meshbandit._policies.split.duration import Traffic
 from meshbandit._policies.split.live.messages import Served, SharedState
@@ -10,7 +11,6 @@ from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.root import with_period
 from meshbandit._policies.split.wire import Sums
 from meshbandit_lab import simulate
-from meshbandit_lab._bench.split import traffic
 
 HOUR, DAY, WEEK = 3_600, 86_400, 604_800
 RULES = Rules(delta=0.05, min_duration=WEEK)

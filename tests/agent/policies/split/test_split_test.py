@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.split import errors, traffic
 from meshbandit._policies.split import (
     Allocation,
     Evidence,
@@ -20,7 +21,6 @@ from meshbandit._policies.split import (
 from meshbandit._policies.split.comparison import BET_SIZES, bets_for
 from meshbandit._policies.split.packing import pack
 from meshbandit_lab import simulate
-from meshbandit_lab._bench.split import errors, traffic
 
 RULES = Rules(delta=0.05)
 

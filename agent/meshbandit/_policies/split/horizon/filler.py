@@ -1,6 +1,6 @@
 """Where split's measurements come from in a run with a horizon."""
 
-from meshbandit._rewards import PlanFiller
+from meshbandit._serving import PlanFiller
 
 
 class PeriodFiller(PlanFiller):

@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from meshbandit._learning import History, Host, Learner, Snapshot
-from meshbandit._links import Channel
-from meshbandit._masking import FixedPoint, add_masked
-from meshbandit._numerics import Floats, Integers, Purpose, generator
+from meshbandit._base import Slot
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.masking import FixedPoint, add_masked
+from meshbandit._mesh.messages import Body, Estimates, Report, SiteFindings
+from meshbandit._policies.learning import History, Host, Learner, Snapshot
 from meshbandit._policies.split import masked
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
@@ -22,8 +23,8 @@ from meshbandit._policies.split.period import guess, site_totals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._policies.split.wire import Sums, Tree, described
-from meshbandit._protocol import Body, Estimates, Report, SiteFindings, Slot
-from meshbandit._state import Schema, dumps, read_schema
+from meshbandit._stats import Floats, Integers, Purpose, generator
+from meshbandit._storage import Schema, dumps, read_schema
 
 
 class SlotPlan(Body, tag="slot-plan"):

@@ -18,7 +18,7 @@ from typing import Literal
 from msgspec import Struct
 
 from meshbandit._base import PeerError
-from meshbandit._links import Channel
+from meshbandit._mesh.links import Channel
 from meshbandit._policies.split.live.messages import (
     Claim,
     Confirmation,
@@ -30,7 +30,7 @@ from meshbandit._policies.split.live.messages import (
 )
 from meshbandit._policies.split.live.periods import Agenda, covering
 from meshbandit._policies.split.wire import Tree
-from meshbandit._state import StoredDict
+from meshbandit._storage import StoredDict
 
 Copy = Literal["stored", "confirmed"]
 

@@ -14,7 +14,7 @@ from meshbandit._policies.split.live.messages import Claim, Handover, Served, ad
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._policies.split.wire import Tree
-from meshbandit._state import StoredDict
+from meshbandit._storage import StoredDict
 
 Key = tuple[int, Period]  # The site that served the requests, and their period.
 

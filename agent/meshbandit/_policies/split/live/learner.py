@@ -6,8 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from meshbandit._base import PeerError, limits
-from meshbandit._learning import History, Host, Learner, Snapshot
-from meshbandit._links import Channel
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.messages import Body, Estimates, Report
+from meshbandit._policies.learning import History, Host, Learner, Snapshot
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.live import outlook
@@ -30,8 +31,7 @@ from meshbandit._policies.split.live.root import Root
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._policies.split.live.summing import Summing, SummingState
 from meshbandit._policies.split.wire import Tree, described
-from meshbandit._protocol import Body, Estimates, Report
-from meshbandit._state import Schema, StoredDict, dumps, read_schema
+from meshbandit._storage import Schema, StoredDict, dumps, read_schema
 
 
 class LiveState(Schema):

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from meshbandit._base import Count, Moment
+from meshbandit._mesh.messages import Body
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.periods import Agenda, Period, Span
 from meshbandit._policies.split.period import Allocation
 from meshbandit._policies.split.wire import Sums
-from meshbandit._protocol import Body, Count, Moment
 
 STRETCHES_KEPT = 1_000  # A site that was away for more epochs takes its periods as uncounted.
 

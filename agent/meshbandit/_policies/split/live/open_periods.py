@@ -10,7 +10,8 @@ from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, site_totals
 from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._policies.split.wire import Sums
-from meshbandit._rewards import LeftOut, PeriodRecord
+from meshbandit._serving import PeriodRecord
+from meshbandit._stats import LeftOut
 
 
 class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):

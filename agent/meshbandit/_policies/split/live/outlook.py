@@ -1,8 +1,8 @@
 """What a live site tells its users: the confirmed evidence, and what keeps it from learning."""
 
 from meshbandit._base import InputError, limits
+from meshbandit._config import ExperimentConfig
 from meshbandit._policies.split.evidence import Evidence
-from meshbandit._protocol import ExperimentConfig
 
 LACKS_EVIDENCE = (
     "counting has stopped, because only sites that have been evicted hold the newest evidence."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from meshbandit._protocol import Count
+from meshbandit._base import Count
 
 
 class Period(NamedTuple):

@@ -9,7 +9,7 @@ from math import isfinite
 
 from msgspec import Struct
 
-from meshbandit._learning import Host
+from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.handover import Handovers
 from meshbandit._policies.split.live.messages import Served, SharedState, added

@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 from msgspec.structs import replace
 
-from meshbandit._learning import Host
+from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.live.agreement import Agreement
@@ -21,7 +21,7 @@ from meshbandit._policies.split.live.messages import (
 from meshbandit._policies.split.live.periods import Agenda, Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._policies.split.period import Allocation, PeriodTime
-from meshbandit._state import StoredDict
+from meshbandit._storage import StoredDict
 
 SHORTEST_PERIOD_SECONDS = 0.2
 PERIOD_SHARE_OF_AGE = 0.05

@@ -6,7 +6,8 @@ from hashlib import shake_256
 import numpy as np
 from msgspec.structs import replace
 
-from meshbandit._numerics import Floats
+from meshbandit._base import LeftOutCause
+from meshbandit._mesh.messages import SiteFindings
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.exits import Exit
 from meshbandit._policies.split.live.messages import Plan
@@ -22,8 +23,8 @@ from meshbandit._policies.split.live.open_periods import (
 )
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, draw_arms, guess
-from meshbandit._protocol import LeftOutCause, SiteFindings
-from meshbandit._rewards import LeftOut, Outcome, PeriodRecord, Pick, Sampler
+from meshbandit._serving import Outcome, PeriodRecord, Pick, Sampler
+from meshbandit._stats import Floats, LeftOut
 
 _BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
 _PLACE_IN_BLOCK = 2**_BLOCK_BITS - 1

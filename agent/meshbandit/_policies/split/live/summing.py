@@ -10,15 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from meshbandit._base import PeerError
-from meshbandit._links import Channel
-from meshbandit._masking import FixedPoint, Masks, add_masked, hide_left_out, reveal_left_out
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.masking import FixedPoint, Masks, add_masked, hide_left_out, reveal_left_out
 from meshbandit._policies.split import masked
 from meshbandit._policies.split.live.messages import Served, Totals, added
 from meshbandit._policies.split.live.periods import Agenda, Period
 from meshbandit._policies.split.period import Allocation
 from meshbandit._policies.split.wire import Sums, Tree
-from meshbandit._rewards import LeftOut
-from meshbandit._state import StoredDict
+from meshbandit._stats import LeftOut
+from meshbandit._storage import StoredDict
 
 _LEFT_OUT_FRACTION_BITS = 12  # The totals of a period, whose squares can be very large.
 

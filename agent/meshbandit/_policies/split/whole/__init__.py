@@ -9,7 +9,7 @@
 """
 
 from meshbandit._policies.split.whole.learner import LogAnswer, LogSums, WholeLearner
-from meshbandit._policies.split.whole.parts import part_length, site_part
+from meshbandit._policies.split.whole.parts import LogTotal, part_length, site_part
 from meshbandit._policies.split.whole.simulator import count_whole, predict_whole
 from meshbandit._policies.split.whole.verdict import Interval, ThinCell, Verdict, judge
 
@@ -17,6 +17,7 @@ __all__ = [
     "Interval",
     "LogAnswer",
     "LogSums",
+    "LogTotal",
     "ThinCell",
     "Verdict",
     "WholeLearner",

@@ -2,11 +2,12 @@
 
 from msgspec import Struct
 
-from meshbandit._numerics import Floats, Integers, Summed
+from meshbandit._base import Hold
+from meshbandit._mesh.messages import Compared, Estimates, Findings, SiteFindings, Standing
 from meshbandit._policies.split.evidence import Rules
 from meshbandit._policies.split.whole.parts import site_part
 from meshbandit._policies.split.whole.verdict import judge
-from meshbandit._protocol import Compared, Estimates, Findings, Hold, SiteFindings, Standing
+from meshbandit._stats import Floats, Integers, Summed
 
 _MOST_HOLDS = 4
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from meshbandit._base import RunError
-from meshbandit._learning import Host, Learner, Snapshot
-from meshbandit._links import Channel
-from meshbandit._masking import add_masked, count_masked
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.masking import add_masked, count_masked
+from meshbandit._mesh.messages import Body, Checkpoint, Estimates, Report
+from meshbandit._policies.learning import Host, Learner, Snapshot
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.whole.answer import Answer, answer_from, findings_at, part_of
 from meshbandit._policies.split.whole.parts import part_length
 from meshbandit._policies.split.wire import Tree, described
-from meshbandit._protocol import Body, Checkpoint, Estimates, Report
-from meshbandit._state import Schema, dumps, read_schema
+from meshbandit._storage import Schema, dumps, read_schema
 
 
 class LogSums(Body, tag="log-sums"):

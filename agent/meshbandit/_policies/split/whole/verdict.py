@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meshbandit._numerics import Floats, Integers
 from meshbandit._policies.split.whole.bound import deviation_bound, variance_bound
-from meshbandit._policies.split.whole.parts import Total, read_total
+from meshbandit._policies.split.whole.parts import LogTotal, read_total
+from meshbandit._stats import Floats, Integers
 
 _VARIANCE_SHARE = 0.1  # Of δ, for the chance that a variance is greater than it seems.
 _COST_OF_A_ROW = 5  # The heaviest row adds about this many times its weight to a margin.
@@ -71,7 +71,7 @@ def judge(
     )
 
 
-def _margin(total: Total, first: int, second: int, delta: float) -> float:
+def _margin(total: LogTotal, first: int, second: int, delta: float) -> float:
     """Half the width of the interval for the gap between two arms."""
     arms = len(total.means)
     chance = delta / (arms * (arms - 1) / 2)
@@ -82,7 +82,7 @@ def _margin(total: Total, first: int, second: int, delta: float) -> float:
     return deviation_bound(variance, max(steps), each_side) + float(sum(set_aside))
 
 
-def _set_aside(total: Total, arm: int) -> tuple[float, float]:
+def _set_aside(total: LogTotal, arm: int) -> tuple[float, float]:
     """The greatest weight of a row, once some sites are set aside, and the weight of those sites.
 
     A site's mean is off by at most 1, so setting it aside adds its weight to a margin. For a site
@@ -95,7 +95,7 @@ def _set_aside(total: Total, arm: int) -> tuple[float, float]:
     return float(steps[count]), float(weights[count])
 
 
-def _thin_cells(total: Total, arms: list[int], margin: float) -> tuple[ThinCell, ...]:
+def _thin_cells(total: LogTotal, arms: list[int], margin: float) -> tuple[ThinCell, ...]:
     """The thin cells of these arms, if they make up much of the variance or of the margin."""
     row_weights = total.row_weights[:, arms]
     heavy = np.where(row_weights * total.visitors[arms] >= _HEAVY, row_weights, 0)

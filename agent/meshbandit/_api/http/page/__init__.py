@@ -1,0 +1,6 @@
+"""The status page, and the history that its charts show."""
+
+from meshbandit._api.http.page.document import document
+from meshbandit._api.http.page.progress import Progress
+
+__all__ = ["Progress", "document"]

@@ -1,0 +1,159 @@
+"""How each experiment's gaps have narrowed over time, and a rough guess at the time that is left.
+
+This is for the status page alone. Nothing that the mesh decides rests on it.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from meshbandit._api.python import LiveAgent
+from meshbandit._base import MeshbanditError
+from meshbandit._base.system import Throttle, log
+from meshbandit._storage import Changes
+from meshbandit._storage.disk import Journal
+
+_MOST_POINTS = 80
+_MOST_ARMS = 8  # In a point: those closest to the leader.
+_DAY_SECONDS = 86_400
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 600.0  # Between two looks at one experiment.
+_IDLE_PAUSE = 10.0  # At least, after a look that found nothing new.
+_MOST_GROWTH = 1_000  # A gap that would need this many times the evidence may as well be zero.
+
+
+class Gap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How far an arm is behind the leader, in the units of the rewards, and the interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Point(msgspec.Struct, forbid_unknown_fields=True):
+    """The gaps at one time, in seconds since 1970, and the number of requests behind them."""
+
+    time: float
+    requests: int
+    gaps: dict[str, Gap]
+
+
+def gaps_of(status: Mapping[str, Any]) -> dict[str, Gap]:
+    """The policy's own gaps if it has any, and otherwise those that its intervals imply."""
+    leader, found = status["best_arm"], status.get("gaps")
+    if found is None and leader is not None:
+        found = {}
+        for arm, estimate in status["estimates"].items():
+            ahead, behind = status["estimates"][leader], estimate
+            if status["minimize"]:
+                ahead, behind = behind, ahead
+            if arm != leader and None not in (*ahead.values(), *behind.values()):
+                low = ahead["low"] - behind["high"]
+                is_beaten = status["decided"] and arm not in status["candidates"]
+                found[arm] = {
+                    "mean": ahead["mean"] - behind["mean"],
+                    "low": max(low, 0.0) if is_beaten else low,  # The certificate says as much.
+                    "high": ahead["high"] - behind["low"],
+                }
+    return {arm: Gap(**gap) for arm, gap in (found or {}).items() if None not in gap.values()}
+
+
+def point_of(status: Mapping[str, Any], now: float) -> Point:
+    closest = sorted(gaps_of(status).items(), key=lambda item: item[1].low)[:_MOST_ARMS]
+    return Point(now, status["requests"], dict(closest))
+
+
+def extend(points: list[Point], point: Point) -> bool:
+    """Add a point if it says something new, and keep the rest spread evenly over time."""
+    if points and (point.requests < points[-1].requests or point.time < points[-1].time):
+        points.clear()  # The experiment began again, or the clock was set back.
+    if not (point.requests and point.gaps) or (points and point.gaps == points[-1].gaps):
+        return False
+    points.append(point)
+    if len(points) > _MOST_POINTS:
+        inner = range(1, len(points) - 1)
+        del points[min(inner, key=lambda index: points[index + 1].time - points[index - 1].time)]
+    return True
+
+
+def seconds_left(status: Mapping[str, Any], points: list[Point], now: float) -> float | None:
+    """When the last rival would fall, if the gaps and the last day's traffic stay as they are.
+
+    An interval narrows with the square root of the requests. None means that there is no telling.
+    """
+    gaps, latest = gaps_of(status), point_of(status, now)
+    rivals = [gaps[arm] for arm in status["candidates"] if arm in gaps]
+    if status["decided"] or status["status"] != "running" or not (rivals and points):
+        return None
+    margins = [gap.mean + status.get("tolerance", 0) for gap in rivals]
+    if min(margins) <= 0:
+        return None
+    growth = max(((gap.mean - gap.low) / m) ** 2 for gap, m in zip(rivals, margins, strict=True))
+    earlier = next((each for each in points if each.time >= now - _DAY_SECONDS), points[-1])
+    if growth > _MOST_GROWTH or latest.requests <= earlier.requests:
+        return None
+    seconds_per_request = (now - earlier.time) / (latest.requests - earlier.requests)
+    return float(max(0, growth - 1) * latest.requests * seconds_per_request)
+
+
+class Progress:
+    """The points of every experiment. With a state folder they outlive a restart."""
+
+    def __init__(self) -> None:
+        self._journal: Journal | None = None
+        self._points: dict[str, list[Point]] = {}
+        self._next_look: dict[str, float] = {}
+        self._started = time.monotonic()
+        self._throttle = Throttle()
+
+    def of(self, status: Mapping[str, Any]) -> dict[str, Any]:
+        """One experiment's progress up to this instant, as JSON data."""
+        now, points = time.time(), list(self._points.get(status["experiment"], []))
+        left = seconds_left(status, points, now)
+        extend(points, point_of(status, now))
+        return {"now": now, "gaps": gaps_of(status), "history": points, "seconds_left": left}
+
+    async def follow(self, live: LiveAgent, state: Path | None) -> None:
+        """Look at each experiment now and then, more seldom as it grows older, until cancelled."""
+        with ExitStack() as resources:
+            if state is not None:
+                self._open(state, resources)
+            while True:
+                for name in live.experiments():
+                    if self._next_look.get(name, 0) <= time.monotonic():
+                        try:
+                            self._look(live.status(name))
+                        except Exception as error:  # It would end the agent, for a chart.
+                            self._throttle.warn(None, f"no chart for {name!r}: {error!r}")
+                        await asyncio.sleep(0)  # Requests go first.
+                await asyncio.sleep(_SHORTEST_PAUSE)
+
+    def _look(self, status: Mapping[str, Any]) -> None:
+        name, now = status["experiment"], time.time()
+        points = self._points.setdefault(name, [])
+        has_news = extend(points, point_of(status, now))
+        if has_news and self._journal is not None:
+            with self._doing_without_disk():
+                self._journal.save(Changes({name: msgspec.msgpack.encode(points)}))
+        age = now - points[0].time if points else min(time.monotonic() - self._started, 600)
+        pause = max(2 * age / _MOST_POINTS, 0 if has_news else _IDLE_PAUSE)
+        self._next_look[name] = time.monotonic() + min(pause, _LONGEST_PAUSE)
+
+    def _open(self, state: Path, resources: ExitStack) -> None:
+        with self._doing_without_disk():
+            self._journal = resources.enter_context(closing(Journal(state, "progress")))
+            for name, body in self._journal.stored.parts.items():
+                self._points[name] = msgspec.msgpack.decode(body, type=list[Point])
+
+    @contextmanager
+    def _doing_without_disk(self) -> Iterator[None]:
+        """A chart is no reason to stop serving choices."""
+        try:
+            yield
+        except (MeshbanditError, msgspec.DecodeError) as error:
+            log.warning("the status page's charts will not outlive a restart: %s", error)
+            self._journal = None

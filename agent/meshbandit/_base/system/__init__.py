@@ -1,0 +1,32 @@
+"""The clock, the log, syncs and the process's limits. Only code that does I/O may use them."""
+
+from meshbandit._base.system.clock import now
+from meshbandit._base.system.disk import (
+    for_owner_only,
+    make_folder,
+    sync_file,
+    sync_path,
+    write_private,
+)
+from meshbandit._base.system.log import Throttle, log
+from meshbandit._base.system.open_files import raise_open_files_limit
+from meshbandit._base.system.output import prepare_output
+from meshbandit._base.system.state_home import make_state_folder, state_home
+from meshbandit._base.system.worker import Work, Worker
+
+__all__ = [
+    "Throttle",
+    "Work",
+    "Worker",
+    "for_owner_only",
+    "log",
+    "make_folder",
+    "make_state_folder",
+    "now",
+    "prepare_output",
+    "raise_open_files_limit",
+    "state_home",
+    "sync_file",
+    "sync_path",
+    "write_private",
+]

@@ -1,0 +1,1 @@
+"""Users' files: ``files`` opens any format, and ``tables`` makes sense of the rows."""

@@ -1,0 +1,17 @@
+"""Reads users' tables: of means, of logged rewards, of counts, and of the sites' weights."""
+
+from meshbandit._inputs.tables.numbers import as_number
+from meshbandit._inputs.tables.options import TableOptions
+from meshbandit._inputs.tables.readers import read_counts, read_means, read_rewards, read_weights
+from meshbandit._inputs.tables.table import Strata, Table
+
+__all__ = [
+    "Strata",
+    "Table",
+    "TableOptions",
+    "as_number",
+    "read_counts",
+    "read_means",
+    "read_rewards",
+    "read_weights",
+]

@@ -1,0 +1,268 @@
+"""A reader for each kind of table: means, logged rewards, counts and weights."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from meshbandit._base import InputError, canonical, counted, listing
+from meshbandit._config import Scale
+from meshbandit._inputs.files import Reading, Sheet, open_sheet, quoted
+from meshbandit._inputs.tables import doubts
+from meshbandit._inputs.tables.counts import table_of_counts
+from meshbandit._inputs.tables.headers import (
+    Layout,
+    absent_columns,
+    check_names_are_names,
+    is_remarks,
+    is_text,
+    long_layout,
+    wide_layout,
+)
+from meshbandit._inputs.tables.numbers import UNCALCULATED, is_missing, is_reward
+from meshbandit._inputs.tables.options import TableOptions, typed
+from meshbandit._inputs.tables.rewards import table_of_log, table_of_means
+from meshbandit._inputs.tables.scanning import refuse_repeated_sites, scan
+from meshbandit._inputs.tables.table import Table
+from meshbandit._stats import Floats
+
+_PLAIN = TableOptions()
+_REWARD_COLUMNS = ("site", "arm", "reward")
+_COUNT_COLUMNS = [
+    ("site", arm, successes, trials)
+    for successes, trials in (("successes", "trials"), ("conversions", "visitors"))
+    for arm in ("arm", "variant")
+]
+# A table with one of these columns is a long one, even if all its cells are numbers.
+_LONG_TABLE_WORDS = {
+    *("arm", "variant", "variation", "version", "option", "action", "group", "bucket"),
+    *("treatment", "condition", "algorithm", "method", "model", "genotype", "variety"),
+    *("reward", "score", "value", "outcome", "result", "converted", "clicked", "click"),
+    *("successes", "trials", "conversions", "visitors", "clicks", "impressions"),
+}
+
+
+@contextmanager
+def _opened(path: Path, options: TableOptions) -> Iterator[tuple[Sheet, Reading]]:
+    reading = Reading(path)
+    with (
+        reading.explaining_refusals(),
+        open_sheet(
+            path, options.encoding, options.sheet, options.decimal, options.delimiter
+        ) as sheet,
+    ):
+        yield sheet, reading
+
+
+def _check_columns(options: TableOptions, counts: Sequence[int], form: str) -> None:
+    columns = options.columns
+    if columns is not None and (len(columns) not in counts or len(set(columns)) < len(columns)):
+        raise InputError(f"--columns {','.join(columns)}: name different columns, as in {form}")
+
+
+def _refuse_flags(options: TableOptions, names: Sequence[str], kind: str) -> None:
+    for name in names:
+        if getattr(options, name):
+            raise InputError(f"--{name} is not for {kind}")
+
+
+def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> Table:
+    """Read a wide table with one row for each site."""
+    _check_columns(options, [1], "--columns SITE: a table of means has a column for each arm")
+    _refuse_flags(options, ("strata", "unit", "cumulative", "success"), "a table of means")
+    with _opened(path, options) as (sheet, reading):
+        found = scan(sheet, _wide(sheet, scale, options, reading, None), scale, options, reading)
+        refuse_repeated_sites(
+            found, "; for a table with several rows for each site, use --rewards or --counts"
+        )
+        doubts.refuse_case_twins(found)
+        doubts.refuse_doubtful_names(found, found.values, found.values.T)
+        return table_of_means(found, scale)
+
+
+def read_rewards(
+    path: Path, scale: Scale, options: TableOptions = _PLAIN, *, site: str | None = None
+) -> Table:
+    """Read logged rewards: a long table with a row for each, or a wide one with repeated sites.
+
+    With `site`, only that site's rows are kept, and a file with no site column is all its own.
+    Four columns can only be those of counts.
+    """
+    if len(options.columns or ()) == 4:
+        return read_counts(path, scale, options, site=site)
+    _check_columns(options, [1, 2, 3], "--columns SITE,ARM,REWARD")
+    _refuse_flags(options, ["cumulative"], "single rewards; running totals are read with --counts")
+    if options.success is not None and (scale.low, scale.high, scale.threshold) != (0, 1, None):
+        raise InputError("--success gives rewards of 0 and 1, and takes no --range or --threshold")
+    with _opened(path, options) as (sheet, reading):
+        layout = _log_layout(sheet, scale, options, reading, site)
+        if layout.arm is None:
+            _refuse_flags(options, ["unit"], "a table with a column for each arm")
+        found = scan(sheet, layout, scale, options, reading, site)
+        doubts.refuse_case_twins(found)
+        doubts.refuse_doubtful_names(found, None, None)
+        if layout.arm is not None:
+            doubts.refuse_counts_as_rewards(found, scale)
+        return table_of_log(found, scale)
+
+
+def read_counts(
+    path: Path, scale: Scale, options: TableOptions = _PLAIN, *, site: str | None = None
+) -> Table:
+    """Read successes and trials. The rows of one site, stratum and arm are added up."""
+    form = "--columns SITE,ARM,SUCCESSES,TRIALS"
+    _check_columns(options, [3, 4], form)
+    _refuse_flags(options, ("unit", "success"), "counts, but for --rewards with a row for each")
+    if (scale.low, scale.high, scale.threshold) != (0, 1, None):
+        raise InputError(
+            f"{path}: counts give rates from 0 to 1, and take no --range or --threshold"
+        )
+    choices = [options.columns] if options.columns else _COUNT_COLUMNS
+    with _opened(path, options) as (sheet, reading):
+        if (layout := _long(sheet, choices, 2, options, site)) is None:
+            raise absent_columns(
+                sheet, _needed(choices[0], 2, options, site), f"name yours with {form}"
+            )
+        _note_columns(reading, layout, ("successes", "trials"))
+        found = scan(sheet, layout, None, options, reading, site)
+        doubts.refuse_case_twins(found)
+        return table_of_counts(found, scale)
+
+
+def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAIN) -> Floats:
+    """Read a table of ``site,weight``, and give each of these sites its weight, as written.
+
+    `options` are those of the run's main table. Sites that they ignore need not be left out here.
+    """
+    own = TableOptions(encoding=options.encoding, decimal=options.decimal, missing="skip")
+    scale = Scale(0, sys.float_info.max)
+    with _opened(path, own) as (sheet, reading):
+        layout = wide_layout(sheet, None, own)
+        if named := [column for column in layout.values if layout.name(column).lower() == "weight"]:
+            layout = replace(layout, values=named)
+        if len(layout.values) > 1 or not is_text([layout.name(layout.values[0])]):
+            raise absent_columns(sheet, ["weight"], "a table of weights has the header site,weight")
+        found = scan(sheet, layout, scale, own, reading)
+        refuse_repeated_sites(found)
+        for row in np.flatnonzero(~(found.values >= 0))[:1]:
+            name = found.sites.names[row]
+            raise found.refusal(f"the weight of {name!r} must be a number, 0 or more", row)
+        found.numbers.finish()
+    weights = dict(zip(map(canonical, found.sites.names), found.values[:, 0], strict=True))
+    known = set(map(canonical, [*sites, *options.ignore]))
+    misfits = {
+        "there is no weight for": [site for site in sites if canonical(site) not in weights],
+        "the run has no site": [name for name in weights if name not in known],
+    }
+    if causes := [f"{what} {listing(map(quoted, x))}" for what, x in misfits.items() if x]:
+        raise InputError(f"{path}: {'; '.join(causes)}")
+    ordered = np.array([weights[canonical(site)] for site in sites])
+    if not ordered.any():
+        raise InputError(f"{path}: every weight is 0")
+    return ordered
+
+
+def _wide(
+    sheet: Sheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
+) -> Layout:
+    """The layout of a table with a column for each arm, if that is what it seems to be."""
+    site_name = options.columns[0] if options.columns else None
+    layout = wide_layout(sheet, site_name, options, site_is_optional=site is not None)
+    remarks = [
+        column for column in _text_columns(layout, options) if is_remarks(layout.sample(column))
+    ]
+    if remarks and len(layout.values) - len(remarks) > 1:
+        layout = replace(layout, values=[each for each in layout.values if each not in remarks])
+        names = list(map(layout.name, remarks))
+        reading.warn(
+            f"left out {quoted(','.join(names))}, which holds words and not numbers; to have this "
+            f"pass without a warning, give {options.adding('ignore', names)}",
+            sheet.place(layout.header[0]),
+        )
+    if site_name is None and (layout.site is None or layout.name(layout.site).lower() != "site"):
+        check_names_are_names(sheet, layout, scale)
+        doubts.refuse_numbers_as_sites(sheet, layout, scale)
+    for column in filter(layout.name, _text_columns(layout, options)):
+        name, cells = layout.name(column), layout.sample(column)
+        line, text = next((n, x) for (n, _), x in zip(layout.first_rows, cells, strict=True) if x)
+        advice = (
+            f"leave the column out with {options.adding('ignore', [name])}. If it names the sites, "
+            f"give --columns {typed(name)}; if it names the arms, use --rewards with --columns "
+            "SITE,ARM,REWARD"
+        )
+        raise InputError(
+            f"{sheet.path}, {sheet.place(line)}, column {quoted(name)}: {quoted(text)} is not a "
+            f"number; {UNCALCULATED if text.startswith('=') else advice}"
+        )
+    _note_columns(reading, layout, ())
+    reading.columns["arms"] = counted(len(layout.values), "column")
+    return layout
+
+
+def _text_columns(layout: Layout, options: TableOptions) -> list[int]:
+    """A wide table's columns of words. Money, or yes and no, are rewards if all arms have them."""
+    texts = [column for column in layout.values if is_text(layout.sample(column))]
+    cells = (cell for column in texts for cell in layout.sample(column) if not is_missing(cell))
+    if texts == layout.values and (options.success is not None or all(map(is_reward, cells))):
+        return []
+    return texts
+
+
+def _long(
+    sheet: Sheet,
+    choices: Sequence[Sequence[str]],
+    values: int,
+    options: TableOptions,
+    site: str | None,
+) -> Layout | None:
+    """The layout by the first choice of columns that fits, with a column of sites if it can."""
+    wanted = [*choices, *(_needed(each, values, options, site) for each in choices)]
+    layouts = (
+        long_layout(sheet, each[0] if len(each) > values + 1 else None, each[-values - 1 :])
+        for each in wanted
+    )
+    return next(filter(None, layouts), None)
+
+
+def _needed(
+    columns: Sequence[str], values: int, options: TableOptions, site: str | None
+) -> Sequence[str]:
+    """The sites' column must be there only if --columns names it, and never in an agent's file."""
+    return columns if options.columns and site is None else columns[-values - 1 :]
+
+
+def _log_layout(
+    sheet: Sheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
+) -> Layout:
+    columns = options.columns or _REWARD_COLUMNS
+    if len(columns) == 1:
+        return _wide(sheet, scale, options, reading, site)
+    if layout := _long(sheet, [columns], 1, options, site):
+        _note_columns(reading, layout, ("reward",))
+        return layout
+    advice = (
+        "name yours with --columns SITE,ARM,REWARD, or ARM,REWARD for one site, or use --counts "
+        "for successes and trials"
+    )
+    if options.columns is None:
+        wide = wide_layout(sheet, None, options, site_is_optional=site is not None)
+        words = {wide.name(column).lower() for column in [*wide.values, wide.site or wide.margin]}
+        texts = list(map(wide.name, _text_columns(wide, options)))
+        if len(wide.values) > 1 and not texts and words.isdisjoint(_LONG_TABLE_WORDS):
+            return _wide(sheet, scale, options, reading, site)
+        advice += ". For a table with a column for each arm, give --columns SITE"
+        if texts:
+            advice += f" and {options.adding('ignore', texts)}"
+    raise absent_columns(sheet, _needed(columns, 1, options, site), advice)
+
+
+def _note_columns(reading: Reading, layout: Layout, value_roles: Sequence[str]) -> None:
+    roles = zip(
+        ("site", "arm", *value_roles), (layout.site, layout.arm, *layout.values), strict=False
+    )
+    for role, column in roles:
+        if column is not None:
+            reading.columns[role] = layout.title(column)

@@ -1,0 +1,1 @@
+"""How sites talk to each other. Of its folders, only ``transport`` touches a socket."""

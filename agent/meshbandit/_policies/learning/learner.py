@@ -1,0 +1,119 @@
+"""What an experiment needs from a policy's learner, and what it lends it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from meshbandit._config import ExperimentConfig, MeshConfig
+from meshbandit._mesh.links import Channel
+from meshbandit._mesh.masking import Masks
+from meshbandit._mesh.messages import Assignment, Body, Estimates, MessageCounts, Report
+from meshbandit._serving import PullCounter, Source
+
+
+class Snapshot(NamedTuple):
+    """A learner's state as msgpack, in two parts so that a journal writes little in each round."""
+
+    often: bytes
+    seldom: bytes | None = None  # None if it has not changed since the last snapshot.
+    # Any further parts that have changed, under names of the learner's own. None deletes one.
+    parts: Mapping[str, bytes | None] = MappingProxyType({})
+
+
+class Host(Protocol):
+    """The experiment that a learner runs in: its settings, its samples and its links."""
+
+    mesh: MeshConfig
+    config: ExperimentConfig
+    assignment: Assignment
+    source: Source
+    pull_counter: PullCounter
+    message_counts: MessageCounts
+    channels: dict[int, Channel]
+    now: float  # Seconds since 1970.
+    ticked_at: float  # The latest tick. Only a tick settles the choices whose windows have passed.
+    secret: bytes  # Known to this site alone, and different in each experiment.
+    masks: Masks | None  # In a private experiment. They are ready before the learner first moves.
+
+    def post(self, channels: list[Channel], body: Body) -> None:
+        """Queue one message for each of these neighbours. That is one send."""
+
+    def reject(self, channel: Channel, reason: str) -> None:
+        """Drop a link's next message as invalid."""
+
+
+class Learner(ABC):
+    """Runs a policy at one site: for one epoch, or for all if the policy keeps its evidence."""
+
+    bodies: Any  # The type of the messages it takes.
+    # Its verdicts allow for what all sites have left out. If not, each site objects by itself.
+    weighs_left_out = False
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.finished = False
+        self.steps = 0
+
+    @abstractmethod
+    def advance(self) -> bool:
+        """Take one step if all that it needs is there, and say whether it did.
+
+        It is called after every message and on every tick. State is stored only after a step.
+        """
+
+    @abstractmethod
+    def awaited(self) -> list[Channel]:
+        """The links whose next message it needs. With none, it waits for its own samples."""
+
+    @abstractmethod
+    def view(self) -> Estimates | None: ...
+
+    @abstractmethod
+    def guidance(self) -> tuple[int | None, list[int]]:
+        """For live choices: the leader, and the arms that later plans are likely to ask for."""
+
+    @abstractmethod
+    def error_bound(self) -> float | None: ...
+
+    @abstractmethod
+    def describe(self, body: Body) -> dict[str, Any]:
+        """A message that is just being posted, in a form for people."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot:
+        """Its state, but for ``finished`` and ``steps``, which the host stores."""
+
+    @abstractmethod
+    def restore(self, often: bytes, seldom: bytes | None) -> None:
+        """Go on from the last of each part that ``snapshot`` gave."""
+
+    def restore_parts(self, parts: Mapping[str, bytes]) -> None:  # noqa: B027
+        """Take back the further parts of its snapshots. It is called just before ``restore``."""
+
+    def add_to_report(self, report: Report) -> None:  # noqa: B027
+        """Fill in whatever the policy reports beyond its estimates."""
+
+    def warnings(self) -> list[str]:
+        """Whatever keeps it from learning, for a live site's status."""
+        return []
+
+    def begin_epoch(self) -> None:
+        """Go on with the host's new assignment, on its fresh channels."""
+        raise NotImplementedError("only a policy that keeps its evidence outlasts an epoch")
+
+    def reconfigure(self) -> None:
+        """Follow the host's configuration, in which arms have been added or retired."""
+        raise NotImplementedError("only a policy that keeps its evidence can change its arms")
+
+    def leave(self) -> None:  # noqa: B027
+        """The site is being removed. Hand in what the others can still use."""
+
+    @property
+    def has_left(self) -> bool:
+        """Whether, after ``leave``, there is nothing more to hand in."""
+        return True
+
+    def restore_format_1(self, position: Any, rest: Any) -> None:
+        """Go on from the two parts that release 0.1 stored, as ``loads`` decodes them."""
+        raise NotImplementedError("release 0.1 did not have this policy")

@@ -1,0 +1,85 @@
+"""Says why no arm is being dropped or certified, and what to do about it."""
+
+from collections.abc import Sequence
+
+from meshbandit._base import Hold, counted, time_text
+from meshbandit._config import PolicySettings
+from meshbandit._mesh.messages import Estimates
+
+# What was left out, and the way to have it counted.
+_LEFT_OUT = {
+    "range": ("values outside --range", "widen --range, or compare with --threshold"),
+    "late": ("rewards that came after their window", "use a longer --reward-window"),
+    "further": ("further rewards of choices that had one", "report each visitor's total once"),
+    "elsewhere": (
+        "rewards that keys earned while `among` showed them another arm",
+        "give such requests an experiment of their own",
+    ),
+    "timeout": ("measurements that timed out", "raise --pull-timeout and --range"),
+    "unread": (
+        "rows of the log that the run did not reach",
+        "use --policy split, which counts all",
+    ),
+    "missing": ("rewards that are missing", "report every outcome, or set --default-reward"),
+    "limit": (
+        "requests past a site's limit on keys or waiting choices",
+        "keep a journal at every site",
+    ),
+}
+
+
+def held(
+    view: Estimates | None,
+    policy: PolicySettings,
+    arms: Sequence[str],
+    sites: Sequence[str],
+    strata: Sequence[Sequence[str]] = (),
+) -> list[str]:
+    """The ``held`` of a status or a result. ``strata`` has each site's names, where known."""
+    waits = (Hold("minimum"),) if policy.min_duration else ()
+    return [
+        _sentence(hold, policy, arms, sites, strata)
+        for hold in (waits if view is None else view.holds)
+    ]
+
+
+def _sentence(
+    hold: Hold,
+    policy: PolicySettings,
+    arms: Sequence[str],
+    sites: Sequence[str],
+    strata: Sequence[Sequence[str]],
+) -> str:
+    """A private experiment names neither the site nor the arms of one site's objection."""
+    arm = "an arm" if hold.arm is None else arms[hold.arm]
+    rival = "another" if hold.rival is None else arms[hold.rival]
+    place = "" if hold.site is None or hold.site >= len(sites) else f" at {sites[hold.site]}"
+    match hold.cause:
+        case "minimum":
+            return (
+                f"--min-duration asks for {time_text(policy.min_duration)} of real traffic,"
+                f" and the evidence has {time_text(round(hold.seconds, 1))} so far"
+            )
+        case "alone":
+            return f"{arm} is the only arm that is not retired, so there is nothing to compare"
+        case "thin":
+            site = hold.site or 0
+            names = strata[site] if site < len(strata) else ()
+            name = names[hold.stratum] if hold.stratum < len(names) else ""
+            within = f" with {name}" if name else ""
+            return (
+                f"{arm} has only {counted(hold.visitors, 'visitor')}{place}{within}, too few for"
+                " the weight that they carry. Get more rows there, or leave them out with --ignore."
+                " With --weights traffic, a small site has a small weight"
+            )
+        case "contradicted":
+            return (
+                f"the recent rewards of {arm}{place} contradict its earlier ones, and"
+                f" {policy.name} assumes no change. Start again with --policy split, which"
+                " allows for it"
+            )
+    what, remedy = _LEFT_OUT[hold.cause]
+    return (
+        f"{what}{place} are not in the evidence, and with them {rival} may be better than {arm}."
+        f" If this lasts, start again and {remedy}"
+    )

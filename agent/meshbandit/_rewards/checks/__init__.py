@@ -1,7 +1,0 @@
-"""Sequential tests by which a site notices that an assumption behind the answer has failed."""
-
-from meshbandit._rewards.checks.changes import ChangeTest
-from meshbandit._rewards.checks.history import RewardHistory
-from meshbandit._rewards.checks.share_test import ShareTest
-
-__all__ = ["ChangeTest", "RewardHistory", "ShareTest"]

@@ -1,0 +1,31 @@
+"""Where a site's samples come from: tables, measurements and live choices."""
+
+from meshbandit._serving.choices import ChoiceTracker, Chosen, Line, PeriodEnded, experiment_of
+from meshbandit._serving.plan_filler import PlanFiller
+from meshbandit._serving.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
+from meshbandit._serving.rewards import Rewards, is_once, is_shuffled
+from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick, Sampler
+from meshbandit._serving.sources import Replay, ReplayPosition, Source
+
+__all__ = [
+    "ChoiceTracker",
+    "Chosen",
+    "Line",
+    "Outcome",
+    "PeriodEnded",
+    "PeriodRecord",
+    "Pick",
+    "PlanFiller",
+    "PullCounter",
+    "Replay",
+    "ReplayPosition",
+    "Rewards",
+    "Sampler",
+    "Source",
+    "checkpoints",
+    "experiment_of",
+    "in_arm_order",
+    "in_turn",
+    "is_once",
+    "is_shuffled",
+]

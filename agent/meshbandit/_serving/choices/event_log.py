@@ -1,0 +1,83 @@
+"""Stores one experiment's live choices: as events, and now and then as a snapshot instead."""
+
+from collections import deque
+
+import msgspec
+
+from meshbandit._serving.choices import format1, records
+from meshbandit._serving.choices.state import ChoiceState, Snapshot
+from meshbandit._serving.sampler import Sampler
+from meshbandit._storage import Changes, Stored, dumps, read_schema
+
+_EVENTS_BEFORE_SNAPSHOT = 1_000
+# A snapshot also writes each new choice that still waits, and requests wait meanwhile.
+_CHOICES_BEFORE_SNAPSHOT = 100
+_ITEMS_PER_CHOICE = 2  # A choice takes about as long to write as this many items of the snapshot.
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class EventLog:
+    """Gathers events until the next transaction. Making one reads what is stored into ``state``.
+
+    ``stored`` is None at a site that keeps no journal. There, events are dropped as they come.
+    """
+
+    def __init__(
+        self, sampler: Sampler, tag: str, experiment: int, stored: Stored | None, now: float
+    ) -> None:
+        self._is_kept, stored = stored is not None, stored or Stored()
+        self.events: deque[records.Event] = deque(maxlen=None if self._is_kept else 0)
+        self._experiment, self._key = experiment, experiment.to_bytes(4) + b"s"
+        self._has_format1 = self.needs_snapshot = experiment == 0 and format1.is_in(stored)
+        waiting: list[records.Chosen] = []
+        if self._has_format1:
+            snapshot, waiting, events = format1.read(stored, sampler.arms, now)
+        else:
+            body = stored.rows.get(self._key)
+            snapshot = Snapshot.empty(sampler.arms) if body is None else read_schema(body, Snapshot)
+            batches = stored.logs.get(experiment, [])
+            events = [each for batch in batches for each in read_schema(batch, list[records.Event])]
+        self.state = ChoiceState(sampler, snapshot, stored.rows, tag, experiment, self._is_kept)
+        for chosen in waiting:
+            self.state.waiting.add(chosen)
+        for event in events:
+            self.state.apply(event)
+        self.work = len(events)  # Roughly how many steps a restart would replay.
+
+    def record(self, event: records.Event) -> None:
+        """Make an event take effect, and keep it for the next transaction."""
+        self.events.append(event)
+        self.state.apply(event)
+
+    @property
+    def has_changes(self) -> bool:
+        return self._is_kept and (bool(self.events) or self.state.keys.has_changes)
+
+    def add_changes(self, changes: Changes) -> None:
+        if not self._is_kept:
+            return
+        state, events = self.state, self.events
+        if events:
+            self.work += len(events)
+            if self.needs_snapshot or self._is_snapshot_due():
+                self._add_snapshot(changes)
+            else:
+                changes.logs[self._experiment] = _encode([*events])
+            events.clear()
+        if state.keys.has_changes:
+            state.keys.spill(changes)
+
+    def _is_snapshot_due(self) -> bool:
+        """A large snapshot is written less often, so that its cost for each event is bounded."""
+        events = self.work - _EVENTS_BEFORE_SNAPSHOT
+        choices = (self.state.waiting.in_memory - _CHOICES_BEFORE_SNAPSHOT) * _ITEMS_PER_CHOICE
+        return (events > 0 or choices > 0) and max(events, choices) > self.state.size
+
+    def _add_snapshot(self, changes: Changes) -> None:
+        changes.cleared_logs.append(self._experiment)
+        changes.rows[self._key] = dumps(self.state.snapshot(changes))
+        if self._has_format1:
+            changes.removed_parts.append(format1.PART)
+            changes.clears_events = True
+        self.work, self.needs_snapshot, self._has_format1 = 0, False, False

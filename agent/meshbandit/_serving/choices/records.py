@@ -1,0 +1,192 @@
+"""The events that a journal holds of live choices. Tags and positions here are the format.
+
+A ``reward`` is from 0 to 1, with larger being better. A ``value`` is in the user's units.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from meshbandit._base import LeftOutCause
+from meshbandit._mesh.messages import RewardChange
+from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick
+
+
+class Record(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """Stored as a list, since there is one for every request."""
+
+
+class Chosen(Record, tag=0):
+    """A choice was made. The same record stands for it while it waits, and for its key."""
+
+    serial: int
+    pick: Pick
+    time: float
+    is_tracked: bool  # It waits for a reward. Past a limit it does not.
+    is_free: bool = True  # The policy picked it, and not the request's ``among`` or earlier key.
+    key: str | None = None
+    sticks: bool = False  # Its key gets it again.
+    # A key is sometimes shown another arm than its own. Each of the two choices then knows of the
+    # other: this one of the key's own pick, or the key's own of what the key was last shown.
+    own: Pick | None = None
+    shown: "Chosen | None" = None
+
+
+class Rewarded(Record, tag=1):
+    """A waiting choice got its reward."""
+
+    serial: int
+    reward: float
+    value: float
+    clipped: int = 0  # -1 if it was worse than the range allows, and 1 if better.
+    excess: float = 0.0  # The reward as it was measured, less the clipped one.
+
+
+class Expired(Record, tag=2):
+    """The choices that wait, from ``first`` to ``last``, end with no reward of their own."""
+
+    first: int
+    last: int
+    outcome: Outcome
+    reward: float | None = None
+    value: float | None = None
+
+
+class Refused(Record, tag=3):
+    """A reward was outside the range, and its choice goes on waiting."""
+
+    arm: int
+    reward: float | None = None  # As it was measured, if it was a number.
+    serial: int | None = None
+
+
+class Failed(Record, tag=4):
+    """A measurement gave nothing, and is tried again."""
+
+    arm: int
+    timed_out: bool = False
+
+
+class SamplerChanged(Record, tag=5):
+    """An event of the policy's sampler, which declares its type."""
+
+    event: msgspec.Raw
+
+
+class ArmsChanged(Record, tag=6):
+    """Arms were added or retired."""
+
+    arms: int
+    retired: list[int]
+
+
+class Closed(Record, tag=7):
+    """The counts are final. With an arm, that one is served from now on."""
+
+    arm: int | None
+
+
+class Started(Record, tag=8):
+    """The agent started. Windows that are open grow by the time that it was down."""
+
+    nonce: str
+    time: float
+    down_seconds: float
+    keeps_log: bool
+
+
+class Alive(Record, tag=9):
+    """The agent was running at this time, though it made no choice."""
+
+    time: float
+
+
+class Ignored(Record, tag=10):
+    """A reward came for which no choice was waiting."""
+
+    reason: Literal["late", "repeated", "untracked", "unknown"]
+
+
+class GaveUp(Record, tag=11):
+    """The windows of all choices that wait end now."""
+
+
+class Abandoned(Record, tag=12):
+    """No measurement succeeded for this choice, so it gets the worst reward."""
+
+    serial: int
+    value: float
+
+
+class ChangesFound(Record, tag=13):
+    """These are all the arms whose recent rewards contradict their earlier ones."""
+
+    changes: list[RewardChange]
+    mark: int | None = None  # The mark of the history at which a leader's fall began.
+
+
+class MismatchFound(Record, tag=14):
+    """An arm was drawn more or less often than its shares allow."""
+
+    arm: int
+
+
+class PeriodEnded(Record, tag=15):
+    """A period's fate is known, and the decision log is to have it."""
+
+    period: PeriodRecord
+
+
+class Written(Record, tag=16):
+    """The decision log has these first items of the outbox. Its newest file has this size."""
+
+    count: int
+    file: str | None
+    size: int
+
+
+class NotCounted(Record, tag=18):
+    """Part of the outcome of a counted choice stays out of the evidence."""
+
+    pick: Pick
+    cause: LeftOutCause
+    amount: float
+
+
+class Returned(Record, tag=19):
+    """A key that had been shown another arm has got its own choice again."""
+
+    key: str
+
+
+Event = (
+    Chosen
+    | Rewarded
+    | Expired
+    | Refused
+    | Failed
+    | SamplerChanged
+    | ArmsChanged
+    | Closed
+    | Started
+    | Alive
+    | Ignored
+    | GaveUp
+    | Abandoned
+    | ChangesFound
+    | MismatchFound
+    | PeriodEnded
+    | Written
+    | NotCounted
+    | Returned
+)
+
+
+class Line(Record, tag=17):
+    """A settled choice, on its way to the decision log."""
+
+    id: str
+    chosen: Chosen
+    value: float | None
+    outcome: Outcome

@@ -1,0 +1,115 @@
+"""Knows in which start of the agent each choice was made, and gives choices their ids.
+
+An id is TAG-EXPERIMENT-NONCE-SERIAL, and one of release 0.1 is TAG-SERIAL. The tag stands for the
+site and the run. A journal that was rolled back or copied gives out serial numbers again, so each
+start draws a new nonce, and an id whose nonce is not that of its serial number is unknown.
+
+A site forgets a choice once it is settled, but a late or further reward must still reach the second
+score. So the id of a counted choice ends in _ARM_WEIGHT, and then in _EPOCH_PERIOD if it has any.
+"""
+
+import re
+from bisect import bisect_right
+from functools import lru_cache
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from meshbandit._serving.choices.records import Chosen, Record
+from meshbandit._serving.sampler import Pick
+
+_UNTRACKED = "u"  # Ends the id of a choice that waits for no reward.
+_WEIGHT_UNITS = 100
+_ENDING = re.compile(r"_([0-9]{1,4})_([0-9]{1,12})(?:_([0-9]{1,18})_([0-9]{1,18}))?\Z")
+_first_serial = attrgetter("first_serial")
+
+
+@lru_cache(maxsize=1_024)
+def experiment_of(prefix: str) -> int:
+    """The number of the experiment, from an id up to its last dash. May raise a ValueError."""
+    parts = prefix.split("-")
+    return int(parts[1]) if len(parts) > 1 else 0
+
+
+@lru_cache(maxsize=1_024)
+def _ending(pick: Pick) -> str:
+    if not pick.weight:
+        return ""
+    numbers = pick.arm, round(pick.weight * _WEIGHT_UNITS), pick.epoch, pick.period
+    return "".join(f"_{number}" for number in numbers if number is not None)
+
+
+def pick_in(id: str) -> Pick | None:
+    """The counted pick that an id's rewards are credited to, if the id names one."""
+    if (match := _ENDING.search(id)) is None:
+        return None
+    arm, weight, *period = (int(number) for number in match.groups() if number is not None)
+    return replace(Pick(arm, True, None, *period), weight=weight / _WEIGHT_UNITS)
+
+
+class Start(Record):
+    """One start of the agent."""
+
+    first_serial: int
+    nonce: str  # As in its ids: EXPERIMENT-NONCE-, or nothing for release 0.1.
+    down_seconds: float  # In all, before this start.
+
+
+class Starts:
+    """The starts whose choices may still wait or stick, with the oldest first."""
+
+    def __init__(self, tag: str, starts: list[Start]) -> None:
+        self.all, self._tag = starts, f"{tag}-"
+        self._note_latest()
+
+    def _note_latest(self) -> None:
+        self._latest_serial = self.all[-1].first_serial
+        self._latest_prefix = self._tag + self.all[-1].nonce
+
+    def add(self, first_serial: int, nonce: str, down_seconds: float) -> None:
+        total = self.all[-1].down_seconds + down_seconds
+        if self.all[-1].first_serial == first_serial:
+            self.all.pop()  # It made no choice.
+        self.all.append(Start(first_serial, nonce, total))
+        self._note_latest()
+
+    def forget_before(self, serial: int) -> None:
+        del self.all[: max(0, bisect_right(self.all, serial, key=_first_serial) - 1)]
+
+    def down_since(self, serial: int) -> float:
+        """How long the agent has been down since it made this choice."""
+        if serial >= self._latest_serial:
+            return 0.0
+        return self.all[-1].down_seconds - self._of(serial).down_seconds
+
+    def id_of(self, chosen: Chosen) -> str:
+        """Text that no other choice gets."""
+        serial = chosen.serial
+        prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
+        mark = "" if chosen.is_tracked else _UNTRACKED
+        return f"{prefix}{serial}{mark}{_ending(chosen.own or chosen.pick)}"
+
+    def parse(self, id: str) -> tuple[int, bool]:
+        """An id's serial number, or -1 if it is not ours, and whether the choice was tracked."""
+        id = id.partition("_")[0]
+        try:
+            serial = int(id.rpartition("-")[2].removesuffix(_UNTRACKED))
+        except ValueError:
+            return -1, False
+        prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
+        if id == f"{prefix}{serial}":
+            return serial, True
+        # The nonces of starts that have no waiting choice or key left are no longer known.
+        is_forgotten = serial < self.all[0].first_serial and self.has_tag(id)
+        if is_forgotten or id == f"{prefix}{serial}{_UNTRACKED}":
+            return serial, not id.endswith(_UNTRACKED)
+        return -1, False
+
+    def has_tag(self, id: str) -> bool:
+        return id.startswith(self._tag)
+
+    def _prefix(self, serial: int) -> str:
+        return self._tag + self._of(serial).nonce
+
+    def _of(self, serial: int) -> Start:
+        return self.all[max(0, bisect_right(self.all, serial, key=_first_serial) - 1)]

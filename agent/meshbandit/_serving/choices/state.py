@@ -1,0 +1,283 @@
+"""The stored state of one experiment's live choices, and the effect of each event on it.
+
+Nothing here decides anything, so replaying a journal's events gives the same state again.
+"""
+
+from typing import Any
+
+import msgspec
+
+from meshbandit._base import LeftOutCause
+from meshbandit._mesh.messages import RewardCounts
+from meshbandit._serving.checks import RewardHistory
+from meshbandit._serving.choices import records
+from meshbandit._serving.choices.counters import Counters
+from meshbandit._serving.choices.keys import StickyKeys
+from meshbandit._serving.choices.outbox import Outbox, OutboxState
+from meshbandit._serving.choices.records import Chosen
+from meshbandit._serving.choices.starts import Start, Starts
+from meshbandit._serving.choices.table import Table
+from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
+from meshbandit._serving.sampler import Outcome, Pick, Sampler
+from meshbandit._storage import Changes, Rows, Schema, dumps, read_schema
+
+
+class Snapshot(Schema):
+    """The state at one moment, but for what is in tables. Later events bring it up to date."""
+
+    counters: Counters
+    sampler: bytes | None  # None before the first snapshot, and after the experiment's end.
+    serial: int = 0
+    retired: list[int] = []  # noqa: RUF012
+    closed: records.Closed | None = None
+    starts: list[Start] = msgspec.field(default_factory=lambda: [Start(0, "", 0.0)])
+    alive_at: float | None = None
+    expired_below: int = 0
+    given_up_below: int = 0
+    waiting: WaitingState = msgspec.field(default_factory=WaitingState)
+    outbox: OutboxState = msgspec.field(default_factory=OutboxState)
+    history: RewardHistory = msgspec.field(default_factory=RewardHistory)
+    refused: set[int] = set()  # noqa: RUF012
+
+    @classmethod
+    def empty(cls, arms: int) -> "Snapshot":
+        return cls(Counters(RewardCounts.zeros(arms), []), None)
+
+
+class ChoiceState:
+    """Starts from a snapshot and the tables beside it, and changes only by events."""
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        snapshot: Snapshot,
+        rows: Rows,
+        tag: str,
+        experiment: int,
+        is_stored: bool,
+    ) -> None:
+        self.sampler, self.counters = sampler, snapshot.counters
+        self.serial = snapshot.serial  # Of the next choice.
+        self.closed = snapshot.closed
+        self.starts = Starts(tag, snapshot.starts)
+        self.alive_at = snapshot.alive_at  # When the agent was last known to be running.
+        self.expired_below = snapshot.expired_below  # The windows of these choices have passed.
+        self.given_up_below = snapshot.given_up_below
+        table = Table(rows, experiment, b"c", list[Chosen])
+        self.waiting = WaitingChoices(table, snapshot.waiting)
+        self.keys = StickyKeys(rows, experiment)
+        self.outbox = Outbox(rows, experiment, snapshot.outbox, is_stored)
+        self.history = snapshot.history
+        self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
+        self._blank_sampler = dumps(sampler.snapshot())
+        self.on_arms_changed(
+            records.ArmsChanged(len(self.counters.counts.served), snapshot.retired)
+        )
+        if snapshot.sampler is not None:
+            sampler.restore(read_schema(snapshot.sampler, sampler.State))
+
+    @property
+    def has_ended(self) -> bool:
+        return self.closed is not None and self.closed.arm is not None
+
+    @property
+    def size(self) -> int:
+        """Roughly how many items a snapshot holds."""
+        return self.sampler.size + self.history.size + len(self.refused)
+
+    def settled_below(self) -> int:
+        """No choice with a lower serial number still waits."""
+        oldest = self.waiting.oldest()
+        return self.serial if oldest is None else oldest.serial
+
+    def snapshot(self, changes: Changes) -> Snapshot:
+        """Write the tables, and give the rest of the state."""
+        needed = (self.settled_below(), self.keys.first_serial())
+        self.starts.forget_before(min(serial for serial in needed if serial is not None))
+        for part in (self.waiting, self.keys, self.outbox):
+            part.spill(changes)
+        return Snapshot(
+            counters=self.counters,
+            sampler=None if self.has_ended else dumps(self.sampler.snapshot()),
+            serial=self.serial,
+            retired=sorted(self.sampler.retired),
+            closed=self.closed,
+            starts=self.starts.all,
+            alive_at=self.alive_at,
+            expired_below=self.expired_below,
+            given_up_below=self.given_up_below,
+            waiting=self.waiting.state,
+            outbox=self.outbox.state,
+            history=self.history,
+            refused=self.refused,
+        )
+
+    def apply(self, event: records.Event) -> None:
+        self._HANDLERS[type(event)](self, event)
+
+    def on_chosen(self, chosen: Chosen) -> None:
+        serial, pick = chosen.serial, chosen.pick
+        if serial >= self.history.end:
+            self.history.begin_stretch(serial, self.settled_below())
+        self.serial, self.alive_at = serial + 1, chosen.time
+        self.counts.served[pick.arm] += 1
+        if chosen.sticks and chosen.key is not None:
+            self.keys.put(chosen.key, chosen)
+        elif chosen.own is not None and chosen.key is not None:
+            self.keys.show(chosen.key, chosen)
+        if not chosen.is_tracked:
+            self.counts.untracked[pick.arm] += 1
+            self._log(chosen, None, "untracked")
+            if chosen.is_free:
+                self.sampler.on_untracked()
+            return
+        self.waiting.add(chosen)
+        if pick.counted:
+            self.sampler.on_chosen(serial, pick, chosen.time)
+
+    def on_rewarded(self, event: records.Rewarded, chosen: Chosen | None = None) -> None:
+        chosen = chosen or self._waiting_choice(event.serial)
+        arm = chosen.pick.arm
+        self._settle(chosen, event.reward, event.value, "rewarded")
+        self.counts.rewarded[arm] += 1
+        if event.clipped:
+            self.counts.clipped[arm] += 1
+            self.counts.clipped_bad[arm] += event.clipped < 0
+            self.counters.measured[arm].left_out += event.excess
+            self.leave_out(chosen.pick, "range", event.excess)
+
+    def on_expired(self, event: records.Expired) -> None:
+        if event.first == event.last:  # It need not be the oldest.
+            self.expire(self._waiting_choice(event.first), event)
+        while (chosen := self.waiting.oldest()) and event.first <= chosen.serial <= event.last:
+            self.expire(chosen, event)
+
+    def expire(self, chosen: Chosen, event: records.Expired) -> None:
+        self.expired_below = max(self.expired_below, chosen.serial + 1)
+        if self.closed is not None:  # The counts are final, and have it as pending.
+            self.waiting.remove(chosen.serial)
+            self._log(chosen, None, event.outcome)
+            return
+        is_accounted_for = chosen.serial in self.refused or chosen.serial < self.given_up_below
+        if event.reward is None and not is_accounted_for:
+            self.leave_out(chosen.pick, "missing", -self.mean_of(chosen.pick.arm))
+        self._settle_as_missing(chosen, event.reward, event.value, event.outcome)
+
+    def mean_of(self, arm: int) -> float:
+        """Of the rewards at this site. Leaving a sample out is like giving it this value."""
+        return self.counters.measured[arm].mean
+
+    def leave_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
+        if pick.weight and amount:
+            self.sampler.on_left_out(pick, cause, pick.weight * amount)
+
+    def on_abandoned(self, event: records.Abandoned) -> None:
+        chosen = self._waiting_choice(event.serial)
+        self._settle_as_missing(chosen, 0.0, event.value, "defaulted")
+        self.counts.abandoned[chosen.pick.arm] += 1
+
+    def _waiting_choice(self, serial: int) -> Chosen:
+        chosen = self.waiting.get(serial)
+        assert chosen is not None
+        return chosen
+
+    def _settle_as_missing(
+        self, chosen: Chosen, reward: float | None, value: float | None, outcome: Outcome
+    ) -> None:
+        arm = chosen.pick.arm
+        self._settle(chosen, reward, value, outcome)
+        self.counts.missing[arm] += 1
+        self.counts.imputed[arm] += reward is not None
+        self.counts.defaulted[arm] += reward == 0
+
+    def _settle(
+        self, chosen: Chosen, reward: float | None, value: float | None, outcome: Outcome
+    ) -> None:
+        serial, pick = chosen.serial, chosen.pick
+        self.waiting.remove(serial)
+        self.refused.discard(serial)
+        if reward is not None:
+            measured = self.counters.measured[pick.arm]
+            measured.count += 1
+            measured.total += reward
+            self.counts.counted[pick.arm] += pick.counted
+            if chosen.is_free:
+                self.history.add(serial, pick.arm, reward)
+        if pick.counted:
+            self.sampler.on_settled(serial, pick, reward, outcome)
+        if self.outbox.state.is_on:
+            self._log(chosen, value, outcome)
+
+    def _log(self, chosen: Chosen, value: float | None, outcome: Outcome) -> None:
+        if self.outbox.state.is_on:
+            self.outbox.add(records.Line(self.starts.id_of(chosen), chosen, value, outcome))
+
+    def on_refused(self, event: records.Refused) -> None:
+        self.counts.refused[event.arm] += 1
+        if event.serial is not None:
+            self.refused.add(event.serial)
+        if event.reward is not None:
+            measured = self.counters.measured[event.arm]
+            measured.refused_count += 1
+            measured.left_out += event.reward
+
+    def on_failed(self, event: records.Failed) -> None:
+        self.counts.served[event.arm] += 1
+        self.counts.missing[event.arm] += 1
+        self.counts.timeouts[event.arm] += event.timed_out
+
+    def on_ignored(self, event: records.Ignored) -> None:
+        ignored = self.counts.ignored
+        setattr(ignored, event.reason, getattr(ignored, event.reason) + 1)
+
+    def on_sampler_changed(self, event: records.SamplerChanged) -> None:
+        self.sampler.apply(read_schema(event.event, self.sampler.Event))
+
+    def on_arms_changed(self, event: records.ArmsChanged) -> None:
+        sampler = self.sampler
+        sampler.arms = max(sampler.arms, event.arms)
+        sampler.retired.update(event.retired)
+        sampler.on_arms_changed()
+        self.counters.resize(sampler.arms)
+        self.counts = self.counters.counts
+
+    def on_closed(self, event: records.Closed) -> None:
+        self.closed, self.history, self.refused = event, RewardHistory(), set()
+        if self.has_ended:
+            self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
+
+    def on_started(self, event: records.Started) -> None:
+        self.starts.add(self.serial, event.nonce, event.down_seconds)
+        self.alive_at, self.outbox.state.is_on = event.time, event.keeps_log
+
+    def on_alive(self, event: records.Alive) -> None:
+        self.alive_at = event.time
+
+    def on_gave_up(self, event: records.GaveUp) -> None:
+        self.given_up_below = self.serial
+
+    def on_changes_found(self, event: records.ChangesFound) -> None:
+        self.counts.changes = event.changes
+        self.history.pin(event.mark)
+
+    _HANDLERS: Any = {  # noqa: RUF012
+        Chosen: on_chosen,
+        records.Rewarded: on_rewarded,
+        records.Expired: on_expired,
+        records.Abandoned: on_abandoned,
+        records.Refused: on_refused,
+        records.Failed: on_failed,
+        records.Ignored: on_ignored,
+        records.SamplerChanged: on_sampler_changed,
+        records.ArmsChanged: on_arms_changed,
+        records.Closed: on_closed,
+        records.Started: on_started,
+        records.Alive: on_alive,
+        records.GaveUp: on_gave_up,
+        records.ChangesFound: on_changes_found,
+        records.MismatchFound: lambda self, event: self.counts.mismatched.append(event.arm),
+        records.PeriodEnded: lambda self, event: self.outbox.add(event),
+        records.NotCounted: lambda self, e: self.leave_out(e.pick, e.cause, e.amount),
+        records.Returned: lambda self, event: self.keys.show(event.key, None),
+        records.Written: lambda self, event: self.outbox.on_written(event),
+    }

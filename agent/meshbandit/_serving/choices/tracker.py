@@ -1,0 +1,343 @@
+"""Answers one experiment's requests at a site, whatever the policy, and takes their rewards."""
+
+from collections.abc import Callable, Collection, Iterable
+from math import inf
+from typing import Any
+
+import msgspec
+
+from meshbandit._base import InputError, UnknownChoiceError, limits
+from meshbandit._config import Scale
+from meshbandit._mesh.messages import Estimates, RewardCounts
+from meshbandit._serving.checks import ShareTest
+from meshbandit._serving.choices import records
+from meshbandit._serving.choices.checker import Checker
+from meshbandit._serving.choices.event_log import EventLog
+from meshbandit._serving.choices.intake import Intake
+from meshbandit._serving.choices.outbox import Outbox
+from meshbandit._serving.choices.records import Chosen
+from meshbandit._serving.choices.starts import pick_in
+from meshbandit._serving.choices.windows import Windows
+from meshbandit._serving.sampler import PeriodRecord, Pick, Sampler
+from meshbandit._storage import Changes, Stored, dumps
+
+
+class ChoiceTracker:
+    """Decides what each request gets and what each reward means, and turns both into events.
+
+    Each id holds the site's ``tag``, the experiment's ``number``, and a ``nonce`` that must be new
+    for each start of the agent. A tracker that is ``journalled`` needs ``restore`` before anything
+    else, also when nothing has been stored yet.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        scale: Scale,
+        *,
+        tag: str = "",
+        number: int = 0,
+        nonce: str = "",
+        clip: bool = False,
+        window_seconds: float = inf,
+        default_reward: float | None = None,
+        sticky_seconds: float | None = None,
+        keeps_log: bool = False,
+        journalled: bool = False,
+    ) -> None:
+        self.sampler, self.tag, self.number = sampler, tag, number
+        self.sticky_seconds = sticky_seconds
+        self._scale, self._clip, self._default_value = scale, clip, default_reward
+        self._nonce, self._keeps_log = f"{number}-{nonce}-", keeps_log
+        self._is_journalled, self._choices_after_close = journalled, 0
+        self._most_waiting = limits.STORED_CHOICES if journalled else limits.PENDING_CHOICES
+        self._most_keys = limits.STORED_KEYS if journalled else limits.KEYS_IN_MEMORY
+        sampler.window_seconds = window_seconds
+        sampler.default_reward = None if default_reward is None else scale.to_unit(default_reward)
+        sampler.record, sampler.log_period = self._record_for_sampler, self._log_period
+        if not journalled:
+            self._start(None, 0.0)
+
+    def restore(self, stored: Stored, now: float) -> None:
+        if self._is_journalled:
+            self._start(stored, now)
+
+    def _start(self, stored: Stored | None, now: float) -> None:
+        log = self._log = EventLog(self.sampler, self.tag, self.number, stored, now)
+        self._state, self._checker = log.state, Checker(log)
+        self._intake = Intake(log, self._scale, self._clip)
+        self.id_of = log.state.starts.id_of
+        seconds = self.sampler.window_seconds
+        self.windows = Windows(log, seconds, self._default_value, self.sticky_seconds)
+        log.record(records.Started(self._nonce, now, self.windows.resume(now), self._keeps_log))
+
+    @property
+    def has_changes(self) -> bool:
+        return self._log.has_changes
+
+    def add_changes(self, changes: Changes) -> None:
+        self._log.add_changes(changes)
+
+    @property
+    def window_seconds(self) -> float:
+        return self.windows.seconds
+
+    @window_seconds.setter
+    def window_seconds(self, seconds: float) -> None:
+        self.windows.seconds = seconds
+
+    @property
+    def serial(self) -> int:
+        """How many choices have been made and counted, and so the number of the next."""
+        return self._state.serial
+
+    @property
+    def counts(self) -> RewardCounts:
+        return self._state.counters.report()
+
+    @property
+    def pending(self) -> int:
+        return sum(self._state.counts.pending()) if self.closed else self._state.waiting.count
+
+    @property
+    def has_waiting(self) -> bool:
+        """Also after the counts are final, until ``expire`` has let go of every choice."""
+        return self._state.waiting.count > 0
+
+    @property
+    def activity(self) -> tuple[int, ...]:
+        """It changes whenever the counts do in a way that could raise an alarm."""
+        counts = self._state.counts
+        found = len(counts.changes) + len(counts.mismatched)
+        return self.serial, self.pending, found, sum(counts.refused), sum(counts.missing)
+
+    @property
+    def changed_arm(self) -> int | None:
+        """An arm whose rewards have changed at this site, if the policy assumes that none does."""
+        changes = self._state.counts.changes
+        return changes[0].arm if changes and self.sampler.assumes_no_drift else None
+
+    @property
+    def keys(self) -> int:
+        return len(self._state.keys)
+
+    @property
+    def closed(self) -> records.Closed | None:
+        return self._state.closed
+
+    @property
+    def outbox(self) -> Outbox:
+        return self._state.outbox
+
+    def choose(
+        self,
+        now: float,
+        key: str | None = None,
+        among: Collection[int] | None = None,
+        estimates: Callable[[], Estimates | None] = lambda: None,
+    ) -> Chosen:
+        """A new choice, or the key's earlier one. ``estimates`` ranks the arms of ``among``."""
+        state, sampler = self._state, self.sampler
+        if among is not None:
+            among = set(among) - sampler.retired
+            if not among:
+                raise InputError("among must name at least one arm that is not retired")
+        if state.closed is not None:
+            return self._choose_closed(state.closed, now, among, estimates)
+        if now >= self.windows.next_deadline:
+            self.windows.keep_up(now)
+        room = 1 - state.waiting.count / self._most_waiting
+        own = None if key is None else self._own_choice(key, now)
+        sticks = key is not None and own is None and len(state.keys) < self._most_keys
+        if key is not None and own is not None:
+            if self._suits(own, among, now):
+                if own.shown is not None:
+                    self._log.record(records.Returned(key))
+                return own
+            if own.shown is not None and self._suits(own.shown, among, now):
+                return own.shown
+        elif key is not None and not sticks:
+            room = 0.0  # A key that cannot be remembered would count again and again.
+        is_free = among is None or among.issuperset(sampler.arms_in_play())
+        if among is not None and not is_free:
+            pick = sampler.uncounted(_best_of(among, estimates()))
+        elif own is not None:  # A key counts once.
+            pick, is_free = self._pick_again(), False
+        else:
+            pick = sampler.pick(state.serial, room)
+            if pick.counted and sampler.shares is not None:
+                self._checker.share_test.add(pick.arm, sampler.shares)
+        # Half of the limit is kept for choices that count.
+        chosen = Chosen(state.serial, pick, now, pick.counted or room > 0.5, is_free, key, sticks)
+        if own is not None:
+            chosen.own = own.pick
+        self._log.events.append(chosen)
+        state.on_chosen(chosen)
+        return chosen
+
+    def _own_choice(self, key: str, now: float) -> Chosen | None:
+        """The key's first choice, unless that is too old. Inside its window it never is."""
+        own, windows = self._state.keys.get(key), self.windows
+        if own is None or now - own.time < windows.key_seconds or now < windows.deadline(own):
+            return own
+        return None
+
+    def _suits(self, earlier: Chosen, among: Collection[int] | None, now: float) -> bool:
+        """Whether an earlier arm may be served again: it is allowed, and not retired or beaten."""
+        arm, winner = earlier.pick.arm, self.sampler.winner
+        if arm in self.sampler.retired or (among is not None and arm not in among):
+            return False
+        return winner is None or winner == arm or now < self.windows.deadline(earlier)
+
+    def _pick_again(self) -> Pick:
+        sampler = self.sampler
+        if sampler.winner is not None and sampler.winner not in sampler.retired:
+            return sampler.uncounted(sampler.winner)
+        return sampler.pick(self.serial, 0.0)
+
+    def _choose_closed(
+        self,
+        closed: records.Closed,
+        now: float,
+        among: set[int] | None,
+        estimates: Callable[[], Estimates | None],
+    ) -> Chosen:
+        arm = closed.arm if closed.arm is not None else _safe_arm(estimates())
+        allowed = among or set(range(self.sampler.arms)) - self.sampler.retired
+        if arm is None or arm not in allowed:
+            arm = _best_of(allowed, estimates())
+        self._choices_after_close += 1
+        serial = self.serial + self._choices_after_close - 1
+        return Chosen(serial, self.sampler.uncounted(arm), now, is_tracked=False, is_free=False)
+
+    def reward_id(self, id: str, value: float) -> bool:
+        """``reward``, for the choice to which ``id_of`` gave this text."""
+        state = self._state
+        serial, is_tracked = state.starts.parse(id)
+        waiting = self._waiting(serial, is_tracked)
+        if waiting is not None and self.id_of(waiting) == id:
+            self._intake.take(waiting, value)
+            return True
+        # After the close, choices still get ids, but nothing is kept of them.
+        is_known = 0 <= serial < state.serial or (state.closed and state.starts.has_tag(id))
+        if waiting is None and is_known:
+            return self._pass_over(serial, value, is_tracked, pick_in(id))
+        raise self._unknown(f"made no choice with the id {id!r:.80}")
+
+    def reward_key(self, key: str, value: float) -> bool:
+        """``reward``, for the choice that the key was last shown."""
+        if self.closed:
+            return self.reward(self.serial, value)
+        own = self._state.keys.get(key)
+        if own is None:
+            raise self._unknown(f"holds no choice for the key {key!r:.80} in this experiment")
+        chosen = own.shown or own
+        return self.reward(chosen.serial, value, chosen.is_tracked, own.pick)
+
+    def _unknown(self, what: str) -> UnknownChoiceError:
+        if not self.closed:
+            self._log.record(records.Ignored("unknown"))
+        return UnknownChoiceError(f"this agent {what}")
+
+    def reward(
+        self, serial: int, value: float, is_tracked: bool = True, credited: Pick | None = None
+    ) -> bool:
+        """Record a reward in the user's units. False if the choice does not wait for one.
+
+        It then goes to the second score of the ``credited`` pick.
+        """
+        if (waiting := self._waiting(serial, is_tracked)) is None:
+            return self._pass_over(serial, value, is_tracked, credited)
+        self._intake.take(waiting, value)
+        return True
+
+    def _waiting(self, serial: int, is_tracked: bool) -> Chosen | None:
+        state = self._state
+        return state.waiting.get(serial) if state.closed is None and is_tracked else None
+
+    def _pass_over(self, serial: int, value: float, is_tracked: bool, pick: Pick | None) -> bool:
+        if self.closed:
+            self._intake.check(value)
+        else:
+            self._intake.pass_over(serial, value, is_tracked, pick)
+        return False
+
+    def count_failure(
+        self, chosen: Chosen, *, timed_out: bool = False, at_least: float | None = None
+    ) -> None:
+        """A measurement gave nothing. ``at_least`` is a cost that it is known to have passed."""
+        if not self.closed:
+            self._intake.fail(chosen, timed_out, at_least if self._scale.minimize else None)
+
+    def abandon(self, serial: int) -> None:
+        """No measurement succeeded for a choice, so it gets the worst reward."""
+        if not self.closed:
+            worst = self._scale.high if self._scale.minimize else self._scale.low
+            self._log.record(records.Abandoned(serial, worst))
+
+    def expire(self, now: float) -> bool:
+        """Do what is due by now, or a bounded part of it. True if some is left for later."""
+        is_behind = self.windows.expire(now)
+        self._checker.tick(now)
+        return is_behind
+
+    def check(self) -> None:
+        """Run the site's tests of its draws and rewards now, and not at a later tick."""
+        self._checker.check()
+
+    def give_up(self) -> None:
+        """End the windows of the choices that wait now."""
+        self.windows.give_up()
+
+    def set_arms(self, arms: int, retired: Iterable[int] = ()) -> None:
+        """Follow the experiment's arms: new ones are appended, and retired ones keep a place."""
+        if arms > self.sampler.arms or not self.sampler.retired.issuperset(retired := [*retired]):
+            self._checker.check()
+            self._log.record(records.ArmsChanged(arms, sorted(retired)))
+            self._checker.share_test = ShareTest(self.sampler.arms)
+
+    def close(self) -> None:
+        """Make the counts final. Choices are still answered, but not counted."""
+        if not self.closed:
+            self.check()
+            for period in self.sampler.open_periods():
+                self._log_period(period)
+            self._log.record(records.Closed(None))
+
+    def end(self, arm: int) -> None:
+        """Close, serve this arm from now on, and in a while keep only the counts."""
+        if self.closed != records.Closed(arm):
+            self.close()
+            self._log.record(records.Closed(arm))
+            self._log.needs_snapshot = True
+
+    def mark_written(self, count: int, file: str | None, size: int) -> None:
+        """The decision log has the first ``count`` items of the outbox, and ends at this place."""
+        self._log.record(records.Written(count, file, size))
+        if self.closed and not self.outbox:
+            self._log.needs_snapshot = True
+
+    def _record_for_sampler(self, event: Any) -> None:
+        if self._is_journalled and not self._state.has_ended:
+            self._log.events.append(records.SamplerChanged(msgspec.Raw(dumps(event))))
+
+    def _log_period(self, period: PeriodRecord) -> None:
+        if self._keeps_log:
+            self._log.record(records.PeriodEnded(period))
+
+
+def _safe_arm(estimates: Estimates | None) -> int:
+    """The certified arm, or else the first that is not ruled out. A mere lead may be luck."""
+    if estimates is None:
+        return 0
+    return estimates.left_at.index(0) if estimates.decided_at is None else estimates.leader
+
+
+def _best_of(arms: set[int], estimates: Estimates | None) -> int:
+    """The leader, or else the arm with the best mean, or the first while nothing is known."""
+    if estimates is None:
+        return min(arms)
+    if estimates.leader in arms:
+        return estimates.leader
+    means = dict(enumerate(estimates.means))
+    return max(sorted(arms), key=lambda arm: means.get(arm) or 0.0)

@@ -1,0 +1,121 @@
+"""Ends the wait of choices whose reward has not come in time, and forgets old keys."""
+
+from math import inf
+
+from meshbandit._config import DEFAULT_STICKY_SECONDS
+from meshbandit._serving.choices import records
+from meshbandit._serving.choices.event_log import EventLog
+from meshbandit._serving.choices.records import Chosen
+from meshbandit._serving.sampler import Outcome
+
+_EXPIRIES_AT_ONCE = 250  # In one call, beyond as many as have been made since the last.
+_EXPIRIES_WITH_A_CHOICE = 4
+
+
+class Windows:
+    """A choice waits for ``seconds``, and longer by any time for which the agent was down.
+
+    ``default_value`` is what a missing reward counts as, in the user's units.
+    """
+
+    def __init__(
+        self,
+        log: EventLog,
+        seconds: float,
+        default_value: float | None,
+        sticky_seconds: float | None,
+    ) -> None:
+        self._log, self._state, self._sampler = log, log.state, log.state.sampler
+        self.seconds, self._sticky_seconds = seconds, sticky_seconds
+        self._default_value = default_value
+        # With no choice to show it, this is how often the journal learns that the agent is up.
+        self._heartbeat_seconds = min(max(seconds / 50, 0.25), 30.0)
+        self._renewed_at = -inf
+        self._serial_at_tick = self._state.serial
+        self.next_deadline = inf  # No window ends before it, as far as ``expire`` has seen.
+
+    def resume(self, now: float) -> float:
+        """The agent has started. By how many seconds the open windows must grow."""
+        alive_at = self._state.alive_at
+        gap = 0.0 if alive_at is None else now - alive_at
+        # A clock that was set back gives a negative gap, which keeps windows from growing.
+        if self._sampler.renews_windows:
+            self._renewed_at = now
+            return min(gap, 0.0)
+        # The agent may have run for a heartbeat after its last sign of life.
+        return min(gap, max(0.0, gap - 1.5 * self._heartbeat_seconds))
+
+    def deadline(self, chosen: Chosen) -> float:
+        began = chosen.time + self._state.starts.down_since(chosen.serial)
+        return max(began, self._renewed_at) + self.seconds
+
+    @property
+    def key_seconds(self) -> float:
+        """How long a key is kept. One that was forgotten in mid-test would count a second time."""
+        if self._sticky_seconds is not None:
+            return self._sticky_seconds
+        return inf if self._sampler.winner is None else DEFAULT_STICKY_SECONDS
+
+    def expire(self, now: float) -> bool:
+        """Do what is due by now, or a bounded part of it. True if some is left for later."""
+        state, is_behind = self._state, False
+        most = _EXPIRIES_AT_ONCE + state.serial - self._serial_at_tick
+        self._serial_at_tick = state.serial
+        if state.waiting.count:
+            is_behind = self._expire_some(now, most)
+            is_timed = self.seconds < inf and not (state.closed or self._sampler.renews_windows)
+            if is_timed and now - (state.alive_at or 0.0) >= self._heartbeat_seconds:
+                self._log.record(records.Alive(now))
+        if state.keys:
+            before = inf if state.closed else now - self.key_seconds
+            is_behind |= state.keys.forget(before, state.settled_below())
+        return is_behind
+
+    def keep_up(self, now: float) -> None:
+        """Call it with each choice once ``next_deadline`` has come.
+
+        Windows end at about the rate at which choices are made. Ending a few with each request
+        leaves little for the next tick, during which every request would have to wait.
+        """
+        self._expire_some(now, _EXPIRIES_WITH_A_CHOICE)
+
+    def give_up(self) -> None:
+        """End the windows of the choices that wait now. Many take several calls of ``expire``."""
+        if self._state.waiting.count and not self._state.closed:
+            self._log.record(records.GaveUp())
+            self._expire_some(-inf, _EXPIRIES_AT_ONCE)
+
+    def _expire_some(self, now: float, most: int) -> bool:
+        state, log, event = self._state, self._log, None
+        for _ in range(most):
+            chosen = state.waiting.oldest()
+            if chosen is None:
+                log.needs_snapshot |= state.closed is not None
+                self.next_deadline = inf
+                return False
+            is_over = state.closed or chosen.serial < state.given_up_below
+            self.next_deadline = self.deadline(chosen)
+            if not (is_over or self.next_deadline <= now):
+                return False
+            outcome = self._outcome(chosen.serial)
+            if event is None or event.outcome != outcome:
+                event = self._expiry(chosen.serial, outcome)
+                log.events.append(event)
+            event.last = chosen.serial  # One event stands for the whole stretch.
+            state.expire(chosen, event)
+            log.work += 1
+        return True
+
+    def _outcome(self, serial: int) -> Outcome:
+        """Only silence through a whole window stands for the default reward."""
+        state = self._state
+        if state.closed:
+            return "unsettled"
+        is_silent = serial >= state.given_up_below and serial not in state.refused
+        return "defaulted" if is_silent and self._default_value is not None else "missing"
+
+    def _expiry(self, serial: int, outcome: Outcome) -> records.Expired:
+        if outcome != "defaulted":
+            return records.Expired(serial, serial, outcome)
+        reward = self._sampler.default_reward
+        return records.Expired(serial, serial, outcome, reward, self._default_value)

@@ -1,0 +1,176 @@
+"""The part of live choices that belongs to a policy: which arm to give, and what to learn."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection
+from math import inf
+from typing import Any, ClassVar, Literal
+
+import msgspec
+import numpy as np
+
+from meshbandit._base import LeftOutCause
+from meshbandit._serving.sources import Source
+from meshbandit._stats import Floats, Integers
+
+Outcome = Literal["rewarded", "defaulted", "missing", "untracked", "unsettled"]
+"""How a choice ended: with a reward, with the default one or with none after its window, at once
+because too many were waiting, or with its experiment."""
+
+
+class Pick(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A sampler's answer to one request. Journals hold its fields by position."""
+
+    arm: int
+    counted: bool  # Its reward may enter the evidence.
+    probability: float | None = None  # None if the policy does not draw at random.
+    epoch: int | None = None
+    period: int | None = None
+    # What is left out of its reward enters the second score times this. It is 0 unless the choice
+    # is counted and helps to compare arms.
+    weight: float = 0.0
+
+
+class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What the decision log says of one period at one site. Guesses are from 0 to 1."""
+
+    epoch: int
+    period: int
+    shares: list[float]
+    guesses: list[float]
+    counted: bool | None  # Whether its requests entered the evidence. None if the site never heard.
+    decided: bool = False  # It was planned after a certificate.
+    # How the contest stood once the period's fate was known. A dropped arm has the arm that beat
+    # it, and the number of requests that had been counted by then.
+    winner: int | None = None
+    dropped: dict[int, tuple[int, int]] = {}
+    settled: dict[int, tuple[int, int]] = {}  # The same, for arms that are within the tolerance.
+    compared: dict[int, int] = {}  # For both kinds, on how many of the last of those requests.
+
+
+class Sampler(Source):
+    """Picks the arms of one experiment's live choices, and gathers their rewards for its learner.
+
+    A ``ChoiceTracker`` calls it, and stores its state with its own. What must survive a restart
+    may change only in the ``on_`` methods and ``apply``, since those are replayed from the journal.
+    """
+
+    State: ClassVar[Any]  # The declared type of ``snapshot``.
+    Event: ClassVar[Any]  # The declared type of what it gives to ``change``.
+    renews_windows: ClassVar[bool] = False  # A restart gives a new window, not only the downtime.
+    assumes_no_drift: ClassVar[bool] = False  # So a change in an arm's rewards needs a warning.
+
+    shares: Floats | None = None
+    """Each arm's chance in a counted pick, if it draws at random. A change makes a new array."""
+
+    def __init__(self, arms: int) -> None:
+        self.arms = arms
+        self.retired: set[int] = set()  # Never to be picked again. The tracker keeps it.
+        self.leader: int | None = None
+        self.ahead: list[int] = []
+        self.is_learning = True
+        self.winner: int | None = None  # The certified arm, to which returning keys move.
+        # The tracker fills in the rest.
+        self.window_seconds = inf
+        self.default_reward: float | None = None  # From 0 to 1.
+        self.record: Callable[[Any], None] = lambda event: None
+        self.log_period: Callable[[PeriodRecord], None] = lambda period: None  # Not in ``apply``.
+
+    def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
+        """Hear the learner's leader, and the arms that it is likely to ask for later."""
+        self.leader, self.ahead, self.is_learning = leader, ahead, is_learning
+
+    @abstractmethod
+    def pick(self, serial: int, room: float) -> Pick:
+        """The arm for a new choice.
+
+        ``room`` is the free share of the limit on waiting choices. With none, the choice cannot
+        be tracked and must not be counted.
+        """
+
+    def uncounted(self, arm: int) -> Pick:
+        """The answer to a request that must get this arm, and so cannot count."""
+        return Pick(arm, False, 1.0)
+
+    @abstractmethod
+    def arms_in_play(self) -> Collection[int]:
+        """The arms that ``pick`` may give now. A request that rules one out is not counted."""
+
+    @abstractmethod
+    def on_chosen(self, serial: int, pick: Pick, time: float) -> None:
+        """A counted choice has been made."""
+
+    @abstractmethod
+    def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
+        """A counted choice has ended. The reward is from 0 to 1, or None if it is missing."""
+
+    @abstractmethod
+    def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
+        """Part of a counted choice's outcome is not in the evidence. It has been weighted."""
+
+    def on_untracked(self) -> None:
+        """A request could not be counted, because the site is past a limit."""
+
+    def on_arms_changed(self) -> None:
+        """``arms`` or ``retired`` has grown."""
+
+    def open_periods(self) -> list[PeriodRecord]:
+        """For the decision log, the periods that would be left over if the experiment ended now."""
+        return []
+
+    def change(self, event: Any) -> None:
+        """Make a change of the sampler's own, such as a new plan, so that it is journalled."""
+        self.record(event)
+        self.apply(event)
+
+    @abstractmethod
+    def apply(self, event: Any) -> None: ...
+
+    @abstractmethod
+    def snapshot(self) -> Any: ...
+
+    @abstractmethod
+    def restore(self, state: Any) -> None: ...
+
+    @property
+    def size(self) -> int:
+        """Roughly how many items a snapshot holds. A large one is written less often."""
+        return 0
+
+    @property
+    @abstractmethod
+    def is_ready(self) -> bool:
+        """Whether the learner can move at once, and should not wait for the next tick."""
+
+    def owed(self) -> int:
+        """How many more choices the learner waits for."""
+        return 0
+
+    @property
+    def wants_measurement(self) -> bool:
+        """Whether a site that makes its own choices should make one now."""
+        return self.owed() > 0
+
+    @abstractmethod
+    def awaited(self) -> int:
+        """How many rewards the learner waits for, of choices that have been made."""
+
+    # As a source of samples, a sampler by default fills no plans, and the tracker stores it.
+
+    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
+        return None
+
+    def each(self, arms: Integers) -> Floats | None:
+        totals = self.totals(np.bincount(arms, minlength=self.arms))
+        return None if totals is None else totals[0][arms]
+
+    def spare(self) -> Integers:
+        return np.zeros(self.arms, np.int64)
+
+    def abandon(self) -> None:
+        """There is no plan to forget."""
+
+    def position(self) -> Any:
+        """Nothing: the tracker's events are stored in the same transaction as the learner."""
+
+    def seek(self, position: Any) -> None:
+        """See ``position``."""

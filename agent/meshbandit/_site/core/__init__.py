@@ -1,0 +1,23 @@
+"""One site, without I/O: an event goes in, and what to store, send and log comes out."""
+
+from meshbandit._site.core import events
+from meshbandit._site.core.events import COORDINATOR, Event
+from meshbandit._site.core.experiment import Experiment, Phase
+from meshbandit._site.core.live_status import live_status
+from meshbandit._site.core.records import SiteRecord, read_record
+from meshbandit._site.core.site_core import TICK_SECONDS, SiteCore
+from meshbandit._site.core.withholding import STOPPED
+
+__all__ = [
+    "COORDINATOR",
+    "STOPPED",
+    "TICK_SECONDS",
+    "Event",
+    "Experiment",
+    "Phase",
+    "SiteCore",
+    "SiteRecord",
+    "events",
+    "live_status",
+    "read_record",
+]

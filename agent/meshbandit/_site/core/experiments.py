@@ -1,0 +1,210 @@
+"""All of a site's experiments, and the links that they share."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from meshbandit._base import PeerError
+from meshbandit._config import MeshConfig
+from meshbandit._mesh.links import PeerLinks, StaleJournalError
+from meshbandit._mesh.messages import (
+    UNNUMBERED,
+    Assigned,
+    ChannelState,
+    Contact,
+    Heartbeat,
+    Membership,
+    Released,
+    open_envelope,
+    read_body,
+)
+from meshbandit._policies.learning import LearnerHost, refusal
+from meshbandit._site.core.experiment import Equipment, Experiment, Phase
+from meshbandit._storage import Changes
+
+_ENDED_IN_A_TICK = 8
+
+
+class Experiments:
+    """Hands each packet to its experiment. An event costs only the experiments that it touches."""
+
+    def __init__(
+        self, mesh: MeshConfig, membership: Membership, equipment: Equipment, now: float
+    ) -> None:
+        self._equipment = equipment
+        self.by_number: dict[int, Experiment] = {}
+        self.by_name: dict[str, Experiment] = {}
+        self.unended: list[Experiment] = []
+        self.links = PeerLinks(mesh.run, mesh.patience_seconds, now)
+        self.is_behind = False  # A neighbour is in an epoch that this site has not been told of.
+        self._touched: dict[Experiment, None] = {}  # A set that keeps its order.
+        self.reconfigure(mesh, membership, now)
+
+    def __iter__(self) -> Iterator[Experiment]:
+        return iter(self.unended)
+
+    def reconfigure(self, mesh: MeshConfig, membership: Membership, now: float) -> None:
+        self.mesh = mesh
+        for config in mesh.experiments:
+            experiment = self.by_number.get(config.number)
+            if experiment is None:
+                experiment = Experiment(mesh, config, self._equipment, now)
+                self.by_number[config.number] = self.by_name[config.name] = experiment
+            elif experiment.phase is Phase.ENDED and experiment.config == config:
+                experiment.mesh = mesh
+                continue
+            experiment.reconfigure(mesh, config, membership)
+            self._touched[experiment] = None
+        self.unended = [each for each in self.by_number.values() if each.phase is not Phase.ENDED]
+        self._ended = deque(each for each in self.by_number.values() if each.phase is Phase.ENDED)
+
+    def assign(self, assigned: Assigned, now: float) -> None:
+        """Connect to the neighbours, and begin any new epochs."""
+        self.links.connect(assigned.site, assigned.contacts, now)
+        self.is_behind = False
+        for experiment in self.unended:
+            assignment = assigned.assignments.get(experiment.config.number)
+            self._touched[experiment] = None
+            if experiment.assign(assignment, now) and assignment is not None:
+                self.links.greet(assignment.neighbours)
+
+    def receive(self, packets: list[tuple[int, bytes]], now: float) -> list[Heartbeat]:
+        """Take packets, and give back the heartbeats among them. A bad one changes nothing."""
+        heartbeats, neighbours, run = [], self.links.neighbours, self.mesh.run
+        for sender, data in packets:
+            if sender not in neighbours:
+                continue
+            try:
+                envelope = open_envelope(data, run, sender)
+                if not envelope.sequence and (body := read_body(envelope, UNNUMBERED)) is not None:
+                    self._hear(sender, body, now)
+                    heartbeats.append(body)
+                elif host := self._host(envelope.experiment, envelope.epoch, sender):
+                    self._touched[self.by_number[envelope.experiment]] = None
+                    host.channel_set.receive(host.channels[sender], envelope)
+                    neighbours[sender].heard_at = now
+            except StaleJournalError as error:
+                self.by_number[envelope.experiment].fail(error)
+            except PeerError as error:
+                self._refuse(sender, str(error))
+        return heartbeats
+
+    def _host(self, number: int, epoch: int, sender: int) -> LearnerHost | None:
+        """The host that has a channel to a neighbour, in this experiment and epoch."""
+        experiment = self.by_number.get(number)
+        host = experiment.linked_host if experiment else None
+        if host and epoch == host.assignment.epoch and sender in host.channels:
+            return host
+        if experiment is None or experiment.host is None:
+            self.is_behind |= experiment is None or experiment.phase is Phase.WAITING
+        else:
+            self.is_behind |= epoch > experiment.host.assignment.epoch
+        return None
+
+    def _hear(self, sender: int, heartbeat: Heartbeat, now: float) -> None:
+        """A channel whose state cannot be true is refused, and does not spoil the others."""
+        is_in_step = True
+        for number, state in heartbeat.channels.items():
+            host = self._host(number, state.epoch, sender)
+            if host is None:
+                is_in_step &= not self._is_past(number, state.epoch)
+                continue
+            channel = host.channels[sender]
+            # A live mesh has a heartbeat every second, and most change nothing for the learner.
+            if not self.mesh.is_live or channel.outbox or sender in host.channel_set.ungreeted:
+                self.touch(self.by_number[number])
+            try:
+                host.channel_set.hear(channel, state)
+            except StaleJournalError as error:
+                self.by_number[number].fail(error)
+            except PeerError as error:
+                self._refuse(sender, str(error))
+                is_in_step = False
+            if state.objection is not None and host.object_to_answer(state.objection):
+                self.by_number[number].has_objected = True
+                self.touch(self.by_number[number])
+            host.now = now
+            host.note_greeting()
+        contact = self.links.contacts[sender]
+        self.links.hear(sender, heartbeat, now, is_in_step=is_in_step)
+        if self.links.contacts[sender] != contact:
+            self._resend_to(sender)
+
+    def _is_past(self, number: int, epoch: int) -> bool:
+        host = self.by_number[number].active_host if number in self.by_number else None
+        return host is not None and epoch < host.assignment.epoch
+
+    def _resend_to(self, site: int) -> None:
+        """What was sent to a neighbour's earlier process is lost."""
+        for experiment in self.unended:
+            if (host := experiment.linked_host) is not None and site in host.channels:
+                host.channels[site].resend_due = True
+                self._touched[experiment] = None
+
+    def _refuse(self, sender: int, reason: str) -> None:
+        self._equipment.observations.notices.append(refusal(self.mesh, sender, reason))
+        if host := next((each.host for each in self.unended if each.host), None):
+            host.message_counts.refused += 1
+
+    def tick(self, now: float) -> None:
+        ungreeted: set[int] = set()
+        for experiment in self.unended:
+            experiment.tick(now)
+            self._touched[experiment] = None
+            if (host := experiment.active_host) is not None:
+                host.ticked_at = now
+                ungreeted |= host.channel_set.ungreeted
+                if not host.learner.finished and not self.mesh.is_live:
+                    host.learner.awaited()  # Raises if a neighbour has ended without this site.
+        for _ in range(min(len(self._ended), _ENDED_IN_A_TICK)):  # They still have keys to expire.
+            self._ended.rotate()
+            self._ended[0].tick(now)
+            self._touched[self._ended[0]] = None
+        self.links.tick(now, is_watching=self.is_watching, ungreeted=ungreeted)
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether a quiet neighbour matters. After a run with a horizon, neighbours just leave."""
+        return self.mesh.is_live or any(each.is_learning for each in self.unended)
+
+    def touch(self, experiment: Experiment) -> None:
+        self._touched[experiment] = None
+
+    def settle(self, now: float, changes: Changes | None, packets: list[tuple[int, bytes]]) -> bool:
+        """Let the touched experiments learn, and add what follows. True if work is left over."""
+        touched, self._touched = self._touched, {}
+        for experiment in touched:
+            if experiment.advance(now):
+                self._touched[experiment] = None
+            if experiment.has_objected:
+                experiment.has_objected = False
+                self.links.greet(self.links.neighbours)
+            if changes is not None:
+                experiment.add_changes(changes)
+            if (host := experiment.linked_host) is not None:
+                host.channel_set.add_packets(packets, self.links, host.message_counts)
+        return bool(self._touched)
+
+    def heartbeats(self, own: Contact, released: Released | None) -> list[tuple[int, bytes]]:
+        return self.links.heartbeats(own, self._states_for, released)
+
+    def _states_for(self, site: int) -> dict[int, ChannelState]:
+        hosts = (each.linked_host for each in self.unended)
+        return {
+            host.config.number: host.state_for(host.channels[site])
+            for host in hosts
+            if host is not None and site in host.channels
+        }
+
+    def silent(self, now: float, seconds: float) -> list[int]:
+        """The neighbours that have not been heard for that long, and that learning needs."""
+        quiet = self.links.silent(now, seconds)
+        hosts = [each.host for each in self.unended if each.is_learning] if quiet else []
+        return [site for site in quiet if any(host and site in host.channels for host in hosts)]
+
+    @property
+    def have_finished(self) -> bool:
+        """Whether there was learning to do at this site, and it is done or its log has run out."""
+        hosts = [host for each in self.unended if (host := each.active_host) is not None]
+        return bool(hosts) and all(
+            host.learner.finished or host.source.ran_out is not None for host in hosts
+        )

@@ -1,0 +1,183 @@
+"""What a live agent says about one experiment, and about the mesh."""
+
+from typing import Any
+
+from meshbandit._base import counted, listing
+from meshbandit._mesh.messages import Report
+from meshbandit._results import (
+    Alarm,
+    alarm_facts,
+    answer,
+    count_facts,
+    equal_request_facts,
+    equal_weights_warning,
+    findings_facts,
+    held,
+    request_counts,
+    site_means,
+)
+from meshbandit._site.core.experiment import Experiment, Phase
+from meshbandit._site.core.site_core import SiteCore
+
+_SILENT_PINGS = 3
+_ENOUGH_CHOICES, _NOTABLY_UNUSED = 1_000, 0.9
+_STATUS_OF_PHASE = {
+    Phase.LEFT_OUT: "evicted",
+    Phase.FAILED: "failed",
+    Phase.CLOSED: "ending",
+    Phase.ENDED: "complete",
+}
+
+
+def live_status(
+    core: SiteCore, experiment: Experiment | None, failure: Exception | None, now: float
+) -> dict[str, Any]:
+    """With no experiment, only what concerns the mesh."""
+    experiments, record = core.experiments, core.record
+    assert experiments is not None
+    links, sites = experiments.links, experiments.mesh.sites
+    silent = links.silent(now, _SILENT_PINGS * links.ping_seconds)
+    status: dict[str, Any] = {
+        "status": _status(core, experiment, failure),
+        "site": core.site_name,
+        "experiments": list(experiments.by_name),
+        "lost_writes": record.lost_writes,
+        "neighbours": {
+            sites[site]: {
+                "connected": neighbour.has_greeted
+                and site not in silent
+                and not (core.released or failure),
+                "silent_seconds": round(now - neighbour.heard_at, 1),
+            }
+            for site, neighbour in links.neighbours.items()
+        },
+    }
+    warnings = [str(failure)] if failure else []
+    warnings += _site_warnings(core)
+    if experiment is not None:
+        awaited, text = ([], None) if failure else _waiting_for(core, experiment, silent)
+        status |= _experiment_status(experiment, now)
+        status |= {"waiting_for": text, "waiting_for_sites": awaited}
+        alarms = experiment.alarms(core.site_name) + _decision_log_alarms(experiment)
+        status |= {"alarms": alarm_facts(alarms)}
+        warnings += [alarm.text for alarm in alarms] + _experiment_warnings(core, experiment)
+    return status | {"warnings": warnings}
+
+
+def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | None) -> str:
+    if failure:
+        return "failed"
+    if core.released:
+        return core.released.status
+    if core.record.membership in ("evicted", "removed"):
+        return core.record.membership
+    return _STATUS_OF_PHASE.get(experiment.phase, "running") if experiment else "running"
+
+
+def _experiment_status(experiment: Experiment, now: float) -> dict[str, Any]:
+    config, host, tracker = experiment.config, experiment.host, experiment.tracker
+    assert tracker is not None
+    bound = host.learner.error_bound() if host else None
+    counts, report, view = tracker.counts, experiment.report(), experiment.estimates()
+    newest = report.findings.counted_until if report.findings else report.exchanged_at
+    return {
+        "experiment": config.name,
+        "policy": config.policy.name,
+        "epoch": host.assignment.epoch if host else None,
+        "rounds": host.message_counts.rounds if host else 0,
+        **answer(view, config.arms, config.scale, config.weights, config.retired),
+        "held": held(view, config.policy, config.arms, experiment.mesh.sites),
+        "error_bound": min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
+        "retired": [config.arms[arm] for arm in config.retired],
+        "serving": None if config.serve is None else config.arms[config.serve],
+        "choices": tracker.serial,
+        "counted": sum(counts.counted),
+        "uncounted": tracker.serial - sum(counts.counted) - tracker.pending,
+        "pending": tracker.pending,
+        "keys": tracker.keys,
+        **count_facts(counts, config.arms),
+        "reward_window": tracker.window_seconds,
+        "sticky_for": tracker.sticky_seconds,
+        "evidence_age_seconds": round(max(0.0, now - (newest or experiment.started_at)), 1),
+        "tolerance": config.policy.tolerance * config.scale.width,
+        **_request_facts(experiment, report),
+    }
+
+
+def _request_facts(experiment: Experiment, report: Report) -> dict[str, Any]:
+    """Only a policy that draws arms at random has shares, gaps and counts of this site's own."""
+    config = experiment.config
+    if report.site_findings is None or experiment.tracker is None:
+        agents = experiment.host.assignment.agents if experiment.host else 0
+        return equal_request_facts([report.slot] * agents, report.view)
+    return {
+        **findings_facts(report.findings, config.arms, config.scale),
+        "requests_here": request_counts(report.site_findings, experiment.tracker.serial),
+        "means_here": site_means(report.site_findings, config.arms, config.scale),
+    }
+
+
+def _unused_traffic_warnings(experiment: Experiment) -> list[str]:
+    """A policy that takes as many samples from every site leaves most of a busy one's unused."""
+    host, tracker, config = experiment.host, experiment.tracker, experiment.config
+    if host is None or tracker is None or config.weights == "traffic" or not experiment.is_learning:
+        return []
+    unused = 1 - host.pull_counter.slot / max(tracker.serial, 1)
+    is_held_up = host.blockers() != [host.assignment.site]
+    if tracker.serial < _ENOUGH_CHOICES or unused < _NOTABLY_UNUSED or not is_held_up:
+        return []
+    return [equal_weights_warning(config.policy.name, unused, "this site's")]
+
+
+def _decision_log_alarms(experiment: Experiment) -> list[Alarm]:
+    assert experiment.tracker is not None
+    outbox = experiment.tracker.outbox
+    lost = outbox.dropped and f"{counted(outbox.dropped, 'line')} could not be kept, and are lost"
+    return [
+        Alarm("decision_log", (), f"--decision-log: {text}")
+        for text in (outbox.error, lost)
+        if text
+    ]
+
+
+def _site_warnings(core: SiteCore) -> list[str]:
+    lost = core.record.lost_writes
+    rollback = f"this site's journal has lost {counted(lost, 'write')}, and any counts in them"
+    return [text for text in (core.refusal, lost and rollback) if text]
+
+
+def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
+    warnings = _unused_traffic_warnings(experiment)
+    if experiment.active_host is not None:
+        warnings += experiment.active_host.learner.warnings()
+    if experiment.phase is Phase.FAILED:
+        warnings.append(f"this site learns no more: {experiment.failure}")
+    if experiment.phase is Phase.LEFT_OUT and not core.released:
+        returns = (
+            "`meshbandit site add` takes it back" if core.record.membership == "member" else ""
+        )
+        warnings.append(
+            "this site was evicted, and serves from what it had learned by then"
+            + f"; {returns}" * bool(returns)
+        )
+    return warnings
+
+
+def _waiting_for(
+    core: SiteCore, experiment: Experiment, silent: list[int]
+) -> tuple[list[str], str | None]:
+    host, tracker, names = experiment.host, experiment.tracker, experiment.mesh.sites
+    assert tracker is not None
+    if experiment.phase is Phase.WAITING:
+        return [], f"the other sites to join ({core.joined} of {len(names)} joined)"
+    if host is None or not experiment.is_learning:
+        return [], None
+    own, silent = host.assignment.site, [site for site in silent if site in host.channels]
+    # What a silent neighbour last said about a third site is stale, and it is itself the obstacle.
+    others = [names[site] for site in silent or host.blockers() if site != own]
+    owed = {"choice": tracker.sampler.owed(), "reward": tracker.sampler.awaited()}
+    needs = [f"{counted(count, f'more {what}')} here" for what, count in owed.items() if count]
+    sites = [names[own]] * bool(needs) + others
+    if others:
+        needs.append(f"{'contact with' if silent else 'samples from'} {listing(others)}")
+    return sites, " and ".join(needs) or "the next plan"

@@ -1,0 +1,25 @@
+"""How often an agent's timer ticks. A live site that has no requests to serve ticks less often."""
+
+from meshbandit._site.core import TICK_SECONDS, SiteCore
+
+_IDLE_AFTER_SECONDS = 2.0
+_IDLE_TICK_SECONDS = 0.4  # Acknowledgements wait for a tick, and must come before a resend.
+
+
+class Pace:
+    """Packets and commands are handled as they come, so only what goes by the clock is slowed."""
+
+    def __init__(self, core: SiteCore, now: float) -> None:
+        self._core, self._choices, self._busy_at = core, 0, now
+
+    def next_tick_seconds(self, now: float) -> float:
+        experiments = self._core.experiments
+        if experiments is None or self._core.record.feed != "live":
+            return TICK_SECONDS
+        trackers = [each.tracker for each in experiments if each.tracker is not None]
+        choices = sum(tracker.serial for tracker in trackers)
+        if choices != self._choices:
+            self._choices, self._busy_at = choices, now
+        if now - self._busy_at < _IDLE_AFTER_SECONDS or any(each.outbox for each in trackers):
+            return TICK_SECONDS
+        return max(TICK_SECONDS, min(_IDLE_TICK_SECONDS, experiments.links.ping_seconds / 2))

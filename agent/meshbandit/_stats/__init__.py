@@ -1,0 +1,30 @@
+"""Array types, seeded randomness and confidence sequences."""
+
+from meshbandit._stats import betting, confidence
+from meshbandit._stats.arrays import Flags, Floats, Integers
+from meshbandit._stats.left_out import LEFT_OUT_COLUMNS, BothScores, LeftOut, LeftOutRows
+from meshbandit._stats.randomness import Purpose, Streams, generator, streams, uniform
+from meshbandit._stats.shuffling import shuffled
+from meshbandit._stats.special import relative_entropy, wright_omega
+from meshbandit._stats.summed import Summed
+
+__all__ = [
+    "LEFT_OUT_COLUMNS",
+    "BothScores",
+    "Flags",
+    "Floats",
+    "Integers",
+    "LeftOut",
+    "LeftOutRows",
+    "Purpose",
+    "Streams",
+    "Summed",
+    "betting",
+    "confidence",
+    "generator",
+    "relative_entropy",
+    "shuffled",
+    "streams",
+    "uniform",
+    "wright_omega",
+]

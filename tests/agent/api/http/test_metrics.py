@@ -1,0 +1,128 @@
+"""What the sidecar tells Prometheus."""
+
+import asyncio
+import subprocess
+
+from http_support import alone, answer, ask, play, program, start_experiment
+from prometheus_client.parser import text_string_to_metric_families
+from support import eventually
+
+from meshbandit._api.http import metrics
+
+ODD = 'a "b" \\ {c} é'
+
+
+class Scraped:
+    """Call it with a metric's name and all its labels but the site."""
+
+    def __init__(self, text):
+        self.text = text
+        samples = [
+            each for family in text_string_to_metric_families(text) for each in family.samples
+        ]
+        self.values = {(each.name, frozenset(each.labels.items())): each.value for each in samples}
+        assert len(self.values) == len(samples)
+
+    def __call__(self, name, **labels):
+        return self.values[f"meshbandit_{name}", frozenset({"site": "north", **labels}.items())]
+
+
+async def scrape(client):
+    async with client.get("/metrics", raise_for_status=True) as response:
+        return Scraped(await response.text())
+
+
+async def test_the_default_experiment_keeps_the_series_of_the_first_release(tmp_path):
+    async with alone(tmp_path, [ODD, "plain"]) as (_, client):
+        await scrape(client)  # With no estimates yet.
+        await play(client, 20, ODD)
+        status, found = await answer(client, "GET", "/status"), await scrape(client)
+    served = status["rewards"][ODD]["served"]
+    assert found("choices_total", arm=ODD) == served > 10
+    for outcome, count in ("rewarded", served), ("clipped", 0), ("refused", 0), ("missing", 0):
+        assert found("rewards_total", arm=ODD, outcome=outcome) == count
+    for part in "mean", "low", "high":
+        assert found(f"estimate_{part}", arm=ODD) == status["estimates"][ODD][part]
+    assert (found("leader", arm=ODD), found("leader", arm="plain")) == (1, 0)
+    assert (found("candidate", arm=ODD), found("rounds_total")) == (1, status["rounds"])
+    assert (found("pending_choices"), found("warnings"), found("decided")) == (
+        0,
+        0,
+        status["decided"],
+    )
+
+
+async def test_each_experiment_has_its_shares_gaps_and_counts(tmp_path):
+    async with alone(tmp_path) as (served, client):
+        await start_experiment(served, ODD, arm_names=["x", "y"], policy=["split"])
+        query, named = {"params": {"experiment": ODD}}, {"experiment": ODD}
+        await play(client, 1, "x", among=["x"], key="visitor", **named)
+        while not (await answer(client, "GET", "/status", **query))["decided"]:
+            await play(client, 10, "x", **named)
+        while True:  # Until no period was counted between the two.
+            before = await answer(client, "GET", "/status", **query)
+            found, status = await scrape(client), await answer(client, "GET", "/status", **query)
+            if before["requests"] == status["requests"]:
+                break
+    assert (found("decided", **named), found("decided")) == (1, 0)
+    assert found("share", arm="x", **named) == status["shares"]["x"] > 0
+    assert found("gap_low", arm="y", **named) == status["gaps"]["y"]["low"]
+    assert found("evidence_requests", **named) == status["requests"] > 0
+    assert found("requests_total", counted="true", **named) == status["counted"] > 0
+    assert found("requests_total", counted="false", **named) == status["uncounted"] >= 1
+    assert (found("keys", **named), found("passed_over_requests_total", **named)) == (1, 0)
+    assert 0 <= found("evidence_age_seconds", **named) < 120
+    done = subprocess.run([program("promtool"), "check", "metrics"], input=found.text, text=True)
+    assert done.returncode == 0
+
+
+async def test_late_repeated_and_refused_rewards_and_the_time_to_answer(tmp_path):
+    async with alone(tmp_path, settings={"reward_window": 0.5}) as (_, client):
+        slow, quick = [await answer(client, "POST", "/choose") for _ in range(2)]
+        accepted = [
+            (await ask(client, "POST", "/reward", json={**quick, "value": value}))[1].get(
+                "accepted"
+            )
+            for value in (2, 1, 1, 1)
+        ]
+        while (await answer(client, "GET", "/status"))["pending"]:
+            await asyncio.sleep(0.05)
+        await answer(client, "POST", "/reward", json={**slow, "value": 1, "other": 1})
+        found = await scrape(client)
+    assert accepted == [None, True, False, False]
+    assert found("ignored_rewards_total", reason="late") == 1
+    assert found("ignored_rewards_total", reason="repeated") == 2
+    assert found("rewards_total", arm=quick["arm"], outcome="refused") == 1
+    assert found("http_errors_total", code="out_of_range") == found("http_unknown_fields") == 1
+    duration = "http_request_duration_seconds"
+    assert found(f"{duration}_count", route="/reward") == 5
+    assert found(f"{duration}_bucket", route="/choose", le="+Inf") == 2
+    assert 0 < found(f"{duration}_sum", route="/choose") < 120
+    assert found("http_connections") == 1 < found("http_connections_limit")
+
+
+async def test_a_leader_that_has_died_raises_the_alarm_and_names_the_arm(tmp_path):
+    def play_until(is_done, best):
+        for choice in [live.choose() for _ in range(50)]:
+            live.reward(choice.id, choice.arm == best)
+        return is_done(live.status())
+
+    async with alone(tmp_path, [ODD, "plain"]) as (served, client):
+        live = served.routes.live
+        await eventually(lambda: play_until(lambda status: status["decided"], ODD))
+        assert "meshbandit_alarm" not in (await scrape(client)).text
+        await eventually(lambda: play_until(lambda status: status["alarms"], best=None))
+        found = await scrape(client)
+    assert found("alarm", kind="contradicted", arm=ODD) == found("leader", arm=ODD) == 1
+
+
+def test_a_histogram_counts_each_answer_in_every_bucket_that_holds_it():
+    counts, scrape = metrics.RequestCounts(), metrics.Scrape("north")
+    for seconds in 0.001, 0.002, 60:
+        counts.observe("/choose", seconds)
+    scrape.add_requests(counts)
+    found = Scraped(scrape.text().decode())
+    assert [
+        found("http_request_duration_seconds_bucket", route="/choose", le=bound)
+        for bound in ("0.0005", "0.001", "0.0025", "10.0", "+Inf")
+    ] == [0, 1, 2, 2, 3]
