@@ -1,0 +1,1 @@
+"""Converts what earlier releases stored. No other code knows an old format."""
