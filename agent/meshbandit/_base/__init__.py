@@ -16,7 +16,7 @@ from meshbandit._base.errors import (
 )
 from meshbandit._base.fields import Count, Moment, Slot, Total, Unit
 from meshbandit._base.hold import Hold, LeftOutCause
-from meshbandit._base.names import canonical, position_of
+from meshbandit._base.names import canonical, checked_name, position_of, quoted
 from meshbandit._base.times import parse_time, time_text
 
 __all__ = [
@@ -36,11 +36,13 @@ __all__ = [
     "UnknownExperimentError",
     "blame",
     "canonical",
+    "checked_name",
     "counted",
     "limits",
     "listing",
     "parse_time",
     "position_of",
+    "quoted",
     "suggestion",
     "time_text",
 ]

@@ -5,8 +5,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted
-from meshbandit._inputs.files import Reading, Row, quoted
+from meshbandit._base import InputError, canonical, counted, quoted
+from meshbandit._inputs.files import Reading, Row
 from meshbandit._inputs.tables import as_number
 from meshbandit_coordinator._graph_files.lines import Lines
 from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from meshbandit._base import InputError, listing
-from meshbandit._inputs.files import Reading, cause_of, open_bytes, parse_json, quoted
+from meshbandit._base import InputError, listing, quoted
+from meshbandit._inputs.files import Reading, cause_of, open_bytes, parse_json
 from meshbandit_coordinator._graph_files.networks import GraphFile, Network
 
 

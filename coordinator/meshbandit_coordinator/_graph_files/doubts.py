@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from meshbandit._base import InputError
-from meshbandit._inputs.files import Reading, Row, quoted
+from meshbandit._base import InputError, quoted
+from meshbandit._inputs.files import Reading, Row
 from meshbandit._inputs.tables import as_number
 
 _IF_RIGHT = "If it is an edge list, say so with --graph-format edges"

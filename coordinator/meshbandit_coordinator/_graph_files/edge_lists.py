@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from meshbandit._base import InputError, canonical, counted, limits, listing
-from meshbandit._inputs.files import Reading, Row, check_unpacked_size, quoted
+from meshbandit._base import InputError, canonical, counted, limits, listing, quoted
+from meshbandit._inputs.files import Reading, Row, check_unpacked_size
 from meshbandit_coordinator._graph_files import doubts
 from meshbandit_coordinator._graph_files.lines import Lines
 from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network

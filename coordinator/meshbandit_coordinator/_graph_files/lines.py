@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import starmap
 
-from meshbandit._base import InputError, counted, listing
-from meshbandit._inputs.files import DelimitedText, Reading, Row, ending, quoted
+from meshbandit._base import InputError, counted, listing, quoted
+from meshbandit._inputs.files import DelimitedText, Reading, Row, ending
 from meshbandit_coordinator._graph_files.networks import GraphFile
 
 _DIRECTED = re.compile(r"[#%]\s*directed[\s,;]*", re.IGNORECASE)

@@ -4,8 +4,8 @@ from array import array
 from collections.abc import Mapping
 from typing import Any
 
-from meshbandit._base import InputError, canonical
-from meshbandit._inputs.files import Reading, case_twins, check_name, quoted
+from meshbandit._base import InputError, canonical, quoted
+from meshbandit._inputs.files import Reading, case_twins, check_name
 from meshbandit_coordinator._graph_files.networks import GraphFile, Network
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted, limits, listing
-from meshbandit._inputs.files import Reading, check_name, quoted
+from meshbandit._base import InputError, canonical, counted, limits, listing, quoted
+from meshbandit._inputs.files import Reading, check_name
 from meshbandit_coordinator._graph_files import GraphFile, ParsedGraph, read_graph_file
 from meshbandit_coordinator._graphs.generators import FORMS, generate
 from meshbandit_coordinator._graphs.graph import Graph

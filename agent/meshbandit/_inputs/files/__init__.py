@@ -3,7 +3,7 @@
 from meshbandit._inputs.files.columns import Column, Labels, batches
 from meshbandit._inputs.files.delimited import DelimitedText
 from meshbandit._inputs.files.formats import open_sheet, parse_json
-from meshbandit._inputs.files.names import case_twins, cause_of, check_name, quoted, twin_of_each
+from meshbandit._inputs.files.names import case_twins, cause_of, check_name, twin_of_each
 from meshbandit._inputs.files.opening import (
     check_unpacked_size,
     ending,
@@ -31,7 +31,6 @@ __all__ = [
     "open_bytes",
     "open_sheet",
     "parse_json",
-    "quoted",
     "text_chunks",
     "twin_of_each",
     "whole_text",

@@ -1,17 +1,9 @@
 """The names of sites, arms and nodes: which are allowed, and which look alike."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from unicodedata import normalize
 
-from meshbandit._base import InputError, limits
-
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def quoted(text: str) -> str:
-    """A user's text for a message: short, and with no character that a terminal would obey."""
-    return repr(text if len(text) <= 40 else text[:40] + "…")
+from meshbandit._base import InputError, checked_name
 
 
 def cause_of(error: Exception) -> str:
@@ -20,18 +12,11 @@ def cause_of(error: Exception) -> str:
 
 
 def check_name(name: str, what: str, place: str) -> None:
-    """Refuse a name that could not be shown or sent as it stands."""
-    if not name:
-        raise InputError(f"{place}: the {what} has no name")
-    if len(name) > limits.NAME_CHARACTERS:
-        raise InputError(
-            f"{place}: the {what} name {quoted(name)} is longer than "
-            f"{limits.NAME_CHARACTERS} characters"
-        )
-    if _CONTROL_CHARACTER.search(name):
-        raise InputError(
-            f"{place}: the {what} name {quoted(name)} holds a line break or a control character"
-        )
+    """Refuse a name that breaks the rule for names, and say where it stands."""
+    try:
+        checked_name(name, what)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def twin_of_each(names: Iterable[str]) -> list[str]:

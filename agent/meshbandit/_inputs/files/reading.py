@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from meshbandit._base import InputError, counted, listing
-from meshbandit._inputs.files.names import quoted
+from meshbandit._base import InputError, counted, listing, quoted
 
 _SHOWN = 5
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from meshbandit._base import InputError, limits, listing, suggestion
+from meshbandit._base import InputError, limits, listing, quoted, suggestion
 from meshbandit._inputs.files.libraries import as_text, blaming_the_file, guarded, library, seekable
-from meshbandit._inputs.files.names import quoted
 from meshbandit._inputs.files.sheet import Row, Sheet, filled_rows
 
 _FORMAT = "an Excel workbook"

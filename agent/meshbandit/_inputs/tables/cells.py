@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from meshbandit._base import InputError, counted, limits, listing
-from meshbandit._inputs.files import batches, quoted
+from meshbandit._base import InputError, counted, limits, listing, quoted
+from meshbandit._inputs.files import batches
 from meshbandit._inputs.tables.grouping import grouped
 from meshbandit._inputs.tables.scanning import Scan
 from meshbandit._inputs.tables.selection import BLANK

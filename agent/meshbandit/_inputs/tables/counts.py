@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from meshbandit._base import listing
+from meshbandit._base import listing, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import quoted
 from meshbandit._inputs.tables.cells import (
     Cells,
     note_incomplete_strata,

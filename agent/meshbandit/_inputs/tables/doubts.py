@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from meshbandit._base import InputError
+from meshbandit._base import InputError, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Sheet, case_twins, quoted, twin_of_each
+from meshbandit._inputs.files import Sheet, case_twins, twin_of_each
 from meshbandit._inputs.tables.headers import Layout
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import TableOptions, typed

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from meshbandit._base import InputError, canonical, listing
+from meshbandit._base import InputError, canonical, listing, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import DelimitedText, Row, Sheet, quoted
+from meshbandit._inputs.files import DelimitedText, Row, Sheet
 from meshbandit._inputs.tables.numbers import as_number, is_missing
 from meshbandit._inputs.tables.options import TableOptions
 

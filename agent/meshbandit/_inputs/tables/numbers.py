@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from meshbandit._base import InputError
+from meshbandit._base import InputError, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Column, Sheet, quoted
+from meshbandit._inputs.files import Column, Sheet
 from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._stats import Floats, Integers
 

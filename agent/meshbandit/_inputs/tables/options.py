@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from meshbandit._base import canonical, limits
+from meshbandit._base import canonical, limits, quoted
 from meshbandit._config import SiteSettings
-from meshbandit._inputs.files import quoted
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from meshbandit._base import listing
-from meshbandit._inputs.files import Labels, quoted
+from meshbandit._base import listing, quoted
+from meshbandit._inputs.files import Labels
 from meshbandit._inputs.tables.grouping import (
     Groups,
     are_dates,

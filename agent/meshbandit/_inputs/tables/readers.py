@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted, listing
+from meshbandit._base import InputError, canonical, counted, listing, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Reading, Sheet, open_sheet, quoted
+from meshbandit._inputs.files import Reading, Sheet, open_sheet
 from meshbandit._inputs.tables import doubts
 from meshbandit._inputs.tables.counts import table_of_counts
 from meshbandit._inputs.tables.headers import (

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted, limits, suggestion
+from meshbandit._base import InputError, canonical, counted, limits, quoted, suggestion
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Block, Labels, Reading, Sheet, check_name, quoted
+from meshbandit._inputs.files import Block, Labels, Reading, Sheet, check_name
 from meshbandit._inputs.tables.headers import Layout, matches, named_column
 from meshbandit._inputs.tables.numbers import NumberReader, as_number
 from meshbandit._inputs.tables.options import TableOptions

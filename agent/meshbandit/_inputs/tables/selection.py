@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted, listing, suggestion
-from meshbandit._inputs.files import Block, Reading, Sheet, quoted
+from meshbandit._base import InputError, canonical, counted, listing, quoted, suggestion
+from meshbandit._inputs.files import Block, Reading, Sheet
 from meshbandit._inputs.tables.headers import Layout, matches, named_column
 from meshbandit._inputs.tables.numbers import as_number, is_reward
 from meshbandit._inputs.tables.options import TableOptions

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from meshbandit._base import counted
-from meshbandit._inputs.files import Labels, quoted
+from meshbandit._base import counted, quoted
+from meshbandit._inputs.files import Labels
 from meshbandit._inputs.tables.cells import Cells
 from meshbandit._inputs.tables.grouping import (
     are_dates,
