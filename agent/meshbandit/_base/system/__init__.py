@@ -6,6 +6,7 @@ from meshbandit._base.system.disk import (
     make_folder,
     sync_file,
     sync_path,
+    whole_file,
     write_private,
 )
 from meshbandit._base.system.log import Throttle, log
@@ -28,5 +29,6 @@ __all__ = [
     "state_home",
     "sync_file",
     "sync_path",
+    "whole_file",
     "write_private",
 ]

@@ -4,8 +4,11 @@ import fcntl
 import os
 import secrets
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 
 def sync_file(descriptor: int) -> None:
@@ -33,22 +36,36 @@ def make_folder(folder: Path, mode: int = 0o777) -> None:
         sync_path(folder.parent)
 
 
-def write_private(path: Path, text: str, *, replaces: bool = True) -> None:
-    """Write a file for its owner only, which appears whole and synced, or not at all.
+@contextmanager
+def whole_file(
+    path: Path, *, mode: int = 0o666, replaces: bool = True, syncs: bool = True
+) -> Iterator[TextIO]:
+    """Write a UTF-8 file that appears whole when the block ends, or not at all.
 
-    Unless it ``replaces``, a file that is there already stays as it is.
+    Unless it ``replaces``, a file that is there already stays as it is. Unless it ``syncs``, it is
+    safe from a crash of this process, but not from a power cut.
     """
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with open(draft, "x", encoding="utf-8", opener=for_owner_only) as file:
-            file.write(text)
+        with open(
+            draft, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=mode)
+        ) as file:
+            yield file
             file.flush()
-            sync_file(file.fileno())
+            if syncs:
+                sync_file(file.fileno())
         with suppress(FileExistsError):
             (os.replace if replaces else os.link)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    sync_path(path.parent)
+    if syncs:
+        sync_path(path.parent)
+
+
+def write_private(path: Path, text: str, *, replaces: bool = True) -> None:
+    """Write a ``whole_file`` that only its owner may read."""
+    with whole_file(path, mode=0o600, replaces=replaces) as file:
+        file.write(text)
 
 
 def for_owner_only(path: str, flags: int) -> int:

@@ -12,12 +12,12 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from meshbandit._base import InputError, limits
-from meshbandit._base.system import Work, make_folder, sync_file, sync_path
+from meshbandit._base.system import Work, make_folder, sync_file, sync_path, whole_file
 from meshbandit._config import ExperimentConfig
 from meshbandit._serving import ChoiceTracker, Line, Outcome, PeriodEnded, PeriodRecord
 
@@ -115,7 +115,11 @@ class DecisionLog:
                 written = set(_ID.findall(whole))
                 decisions = [each for each in decisions if each.id.encode() not in written]
             file.write(_JSON.encode_lines(decisions))
-            self._sync(file, path.parent if not size else None)
+            file.flush()
+            if self.durable:
+                sync_file(file.fileno())
+                if not size:  # The file is new, so its name must be synced too.
+                    sync_path(path.parent)
             return file.tell()
 
     def _write_period(self, period: PeriodRecord, author: Author) -> None:
@@ -149,20 +153,8 @@ class DecisionLog:
             **config.scale.facts(),
         }
         stem = f"{author.tag}-{config.number}-{period.epoch}-{period.period:06}"
-        draft = self.folder / "periods" / f"{stem}.new"
-        with draft.open("wb") as file:
-            file.write(_JSON.encode(facts) + b"\n")
-            self._sync(file, None)
-            draft.replace(draft.with_suffix(".json"))
-            self._sync(file, draft.parent)
-
-    def _sync(self, file: BinaryIO, folder: Path | None) -> None:
-        """With ``durable``, put the file on the disk, and a new one's name in its folder too."""
-        file.flush()
-        if self.durable:
-            sync_file(file.fileno())
-        if self.durable and folder is not None:
-            sync_path(folder)
+        with whole_file(self.folder / "periods" / f"{stem}.json", syncs=self.durable) as file:
+            file.write(_JSON.encode(facts).decode() + "\n")
 
 
 def _decision(line: Line, author: Author) -> Decision:
