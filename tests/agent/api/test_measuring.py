@@ -13,8 +13,8 @@ from live_support import command, live_hub
 from support import cli, eventually, free_port, hub, options_for, summary_of, until
 
 from meshbandit import InputError, RunError
-from meshbandit._api.python import Measurer
-from meshbandit._api.python import measuring as measuring_module
+from meshbandit._api.process import Measurer
+from meshbandit._api.process import measuring as measuring_module
 from meshbandit._site.runtime import serve
 
 FUNCTIONS = """

@@ -1,9 +1,8 @@
-"""How applications and measurements reach an agent."""
+"""An agent inside a Python application: how it joins, and what the application then holds."""
 
-from meshbandit._api.python.api import join, join_sync
+from meshbandit._api.process import Measurer, measurers, serve_site, serve_until_signal
+from meshbandit._api.python.joining import join, join_sync
 from meshbandit._api.python.live_agent import Choice, LiveAgent
-from meshbandit._api.python.measuring import Measurer
-from meshbandit._api.python.process import measurers, serve_site, serve_until_signal
 
 __all__ = [
     "Choice",

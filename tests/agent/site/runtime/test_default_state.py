@@ -10,7 +10,7 @@ from support import TOKEN, cli, eventually, free_port, hub, options_for, until
 
 import meshbandit
 from meshbandit import InputError, RunError
-from meshbandit._api.python import Measurer
+from meshbandit._api.process import Measurer
 from meshbandit._site.runtime import Agent, serve
 
 LIVE = {"policy": ["split"], "reward_window": 3_600, "min_duration": "0", "on_loss": "wait"}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from meshbandit._api.python.measuring import Measurer
+from meshbandit._api.process.measuring import Measurer
 from meshbandit._base.system import log
 from meshbandit._config import SiteSettings
 from meshbandit._site.runtime import AgentOptions, Companion, serve
