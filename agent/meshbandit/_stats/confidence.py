@@ -9,9 +9,9 @@ from math import lgamma, log
 import numpy as np
 
 from meshbandit._stats.arrays import Flags, Floats
-from meshbandit._stats.gamma import log_beta
 
 _NEWTON_STEPS = 12
+_ROUNDING = 1e-14  # Bounds the error of a sum of log gammas, as a share of its largest term.
 _BETS = 0.9 * 2.0 ** -np.arange(12)
 _PENALTIES = -np.log1p(-_BETS) - _BETS
 
@@ -22,10 +22,13 @@ def bernoulli_upper(total: Floats, count: Floats | float, threshold: float) -> F
     The log of that ratio is convex in logit μ. So from its first step on Newton's method stays on
     the far side of the root, and the bound is valid however early it stops.
     """
-    wins = np.clip(total, 0, count * (1 - 1e-12))
+    wins = np.clip(total, 0, count * (1 - 1e-12))  # For any more, the bound is 1.
     losses = count - wins
-    # The last term outweighs the rounding error of the sums below, which grows with the count.
-    level = threshold - log_beta(1 + wins, 1 + losses) + 1e-14 * count
+    # The level is the threshold less ln B(1 + wins, 1 + losses). Its terms nearly cancel, as do
+    # those of the excess below, so it is raised by more than rounding could take from either.
+    largest = _log_gamma(count + 2)
+    level = threshold + largest - _log_gamma(1 + wins) - _log_gamma(1 + losses)
+    level += _ROUNDING * (largest + threshold)
     logit = np.log((wins + 1) / losses) + np.sqrt(
         2 * (threshold + np.log1p(count)) * (1 / (wins + 1) + 1 / (losses + 1))
     )
@@ -33,7 +36,7 @@ def bernoulli_upper(total: Floats, count: Floats | float, threshold: float) -> F
         surprise = np.logaddexp(0, -logit)  # −ln μ
         excess = count * surprise + losses * logit - level
         logit = logit - excess / (losses + count * np.expm1(-surprise))
-    upper: Floats = np.exp(-np.logaddexp(0, -logit))
+    upper: Floats = np.where(total > wins, 1.0, np.exp(-np.logaddexp(0, -logit)))
     return upper
 
 
@@ -80,3 +83,7 @@ def bernstein_radius(deviations: Floats, count: Floats, threshold: float) -> Flo
     level = threshold + log(2 * len(_BETS))
     radius: Floats = ((level + _PENALTIES * deviations[..., None]) / _BETS).min(axis=-1) / count
     return radius
+
+
+def _log_gamma(values: Floats | float) -> Floats:
+    return np.reshape([*map(lgamma, np.ravel(values).tolist())], np.shape(values))

@@ -1,7 +1,8 @@
 """The intervals against their definitions, and the error rates that the proofs promise."""
 
 from dataclasses import replace
-from math import lgamma, log
+from decimal import Decimal, localcontext
+from math import factorial, lgamma, log
 
 import numpy as np
 import pytest
@@ -12,7 +13,12 @@ from support import problem_of
 from benchmarks.regret import HARD_CASES, hard_case
 from meshbandit._policies.drrb.radius import make_radius
 from meshbandit._policies.lockstep import batch_context
-from meshbandit._stats.confidence import bernoulli_interval, bernstein_radius, separated
+from meshbandit._stats.confidence import (
+    bernoulli_interval,
+    bernoulli_upper,
+    bernstein_radius,
+    separated,
+)
 from meshbandit_lab import simulate
 from meshbandit_lab._simulation import job_of
 
@@ -35,6 +41,38 @@ def test_an_intervals_ends_are_where_the_ratio_reaches_the_threshold(mean, count
     for end in (low, high):
         if 1e-6 < end < 1 - 1e-6:
             assert log_ratio(total[0], count, end) == pytest.approx(threshold, abs=0.01)
+
+
+def precise_log_gamma(x):
+    """Stirling's series, less its constant ln √(2π), far enough out to be right within 1e-22."""
+    shifted = Decimal(1)
+    while x < 200:
+        shifted, x = shifted * x, x + 1
+    series = 1 / (12 * x) - 1 / (360 * x**3) + 1 / (1260 * x**5) - 1 / (1680 * x**7)
+    return (x - Decimal("0.5")) * x.ln() - x + series - shifted.ln()
+
+
+def test_rounding_never_moves_a_bound_inward():
+    """Against arithmetic of 50 digits. The bound itself is a float, and may be off by two steps."""
+    random = np.random.default_rng(0)
+    counts = np.round(10 ** random.uniform(0, 15, 2_000))
+    shares = random.random(len(counts)) ** random.choice([1, 10, 100], len(counts))
+    totals = counts * np.where(random.random(len(counts)) < 0.5, shares, 1 - shares)
+    totals[::2] = np.floor(totals[::2])
+    with localcontext(prec=50):
+        of_one = precise_log_gamma(Decimal(1))
+        exact = Decimal(factorial(20)).ln()
+        assert abs(precise_log_gamma(Decimal(21)) - of_one - exact) < 1e-22
+        for total, count in zip(totals, counts, strict=True):
+            threshold = random.uniform(0.7, 60)
+            (upper,) = bernoulli_upper(np.array([total]), count, threshold)
+            mean = Decimal(upper + 2 * np.spacing(upper))
+            if mean < 1:
+                wins, losses = Decimal(total), Decimal(count) - Decimal(total)
+                mixture = precise_log_gamma(1 + wins) + precise_log_gamma(1 + losses)
+                mixture -= precise_log_gamma(2 + wins + losses) + of_one
+                ratio = mixture - wins * mean.ln() - losses * (1 - mean).ln()
+                assert ratio >= threshold and mean > wins / (wins + losses), (total, count)
 
 
 @settings(max_examples=100)
