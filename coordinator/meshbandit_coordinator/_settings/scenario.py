@@ -1,6 +1,8 @@
 """Every setting of a run, declared once for the flags, the scenario file and the reference page."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
+
+from msgspec.structs import replace
 
 from meshbandit._base import limits
 from meshbandit._config import SOCKETS, SiteSettings, about
@@ -16,13 +18,13 @@ BY_USE = (
 SAVING = ("run", "coordinator", "simulate")  # The commands that write a result.
 
 
-# fmt: off
 class Scenario(SiteSettings, frozen=True, kw_only=True):
     """The settings as the user gave them, each checked on its own. ``given`` names those.
 
     Some defaults depend on the use. Those settings are None until the problem is loaded.
     """
 
+    # fmt: off
     agents: Annotated[int, about(
         "Sites and arms", "N", "Number of sites. With a table or a graph file it must match.",
         ge=1, le=limits.SIMULATED_AGENTS)] = 8
@@ -191,4 +193,16 @@ class Scenario(SiteSettings, frozen=True, kw_only=True):
 
     given: frozenset[str] = frozenset()
     format: int = FORMAT  # Of the file that they are from.
-# fmt: on
+    # fmt: on
+
+    @property
+    def mesh(self) -> Self:
+        return self
+
+    @property
+    def experiment(self) -> Self:
+        return self
+
+    def with_settings(self, **settings: Any) -> Self:
+        """As though these had been given too."""
+        return replace(self, given=self.given | settings.keys(), **settings)

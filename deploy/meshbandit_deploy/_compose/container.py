@@ -73,7 +73,7 @@ def _serve(board: ComposeHandshake, notice: Notice) -> int:
     """Replicas have no index, so each takes the first journal that no other holds."""
     import asyncio
 
-    from meshbandit._api.python import serve_until_signal
+    from meshbandit._api.process import serve_until_signal
     from meshbandit._site.runtime import Agent, AgentOptions
     from meshbandit._storage.disk import JournalBusyError
 

@@ -38,7 +38,7 @@ RUN python -m pip install --no-cache-dir --no-compile --requirement /install/req
 COPY source /source
 ENV PYTHONPATH=/source HOME=/tmp OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
 # Importing leaves bytecode for just the modules that an agent uses.
-RUN python -c "import meshbandit._api.command, meshbandit._api.python, numpy.random"
+RUN python -c "import meshbandit._api.command, meshbandit._api.process, numpy.random"
 USER {user}:{user}
 ENTRYPOINT ["python", "/source/meshbandit-agent"]
 """

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from meshbandit._api.python import measurers
+from meshbandit._api.process import measurers
 from meshbandit._base import InputError
 from meshbandit._mesh.transport import Endpoint
 from meshbandit_coordinator._membership import Outcome

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import msgspec
 
-from meshbandit._api.python import measurers, serve_until_signal
+from meshbandit._api.process import measurers, serve_until_signal
 from meshbandit._base import InputError, MeshbanditError, blame
 from meshbandit._base.system import prepare_output
 from meshbandit._mesh.masking import load_cryptography

@@ -7,7 +7,7 @@ import pytest
 from support import hub, options_for, problem_of
 
 from meshbandit import InputError
-from meshbandit._api.python import Measurer
+from meshbandit._api.process import Measurer
 from meshbandit._site.runtime import serve
 from meshbandit._storage import Stored
 from meshbandit_coordinator._membership import Mesh, open_records

@@ -10,7 +10,7 @@ from meshbandit._config import AGENT_FLAGS, feed_of, flag
 @with_flags(AGENT_FLAGS.values())
 def agent(version: Version = False, **typed: Any) -> None:
     """Serve one site: join a coordinator, then learn with the graph's neighbours."""
-    from meshbandit._api.python import serve_site
+    from meshbandit._api.process import serve_site
     from meshbandit._mesh.transport import find_coordinator_key
     from meshbandit._site.runtime import AgentOptions
 
