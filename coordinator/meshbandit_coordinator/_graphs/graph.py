@@ -1,17 +1,24 @@
-"""Who may talk to whom, and the distances that follow from it."""
+"""Who may talk to whom, and the distances that follow from it.
+
+scipy takes as long to load as a log of a million rows takes to read, so it is imported only for
+what a usual run does not ask.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csgraph, csr_array
 
 from meshbandit._base import InputError, listing
 from meshbandit._stats import Integers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _NAMED_PARTS = 10
 _SHALLOW_HOPS = 40  # Up to about this depth, 64 searches in one word beat 64 separate ones.
@@ -69,7 +76,9 @@ class Graph:
 
     def parts(self) -> list[list[int]]:
         """The groups of sites that can all reach one another, smallest first."""
-        _, labels = csgraph.connected_components(self._incoming, connection="strong")
+        from scipy.sparse import csgraph
+
+        _, labels = csgraph.connected_components(self._incoming.matrix, connection="strong")
         groups: dict[int, list[int]] = {}
         for site, label in enumerate(labels.tolist()):
             groups.setdefault(label, []).append(site)
@@ -77,9 +86,9 @@ class Graph:
 
     def require_connected(self, what: str) -> None:
         """Refuse a graph in which some site cannot reach another. `what` starts the message."""
-        parts = self.parts()
-        if len(parts) <= 1:
+        if self._is_connected:
             return
+        parts = self.parts()
         named = "; ".join(
             f"[{listing((self.sites[site] for site in part), 12)}]" for part in parts[:_NAMED_PARTS]
         )
@@ -106,7 +115,9 @@ class Graph:
         In a depth-first tree, such a site has a subtree with no link to anything above the site
         (Hopcroft and Tarjan 1973). networkx has this too, but takes longer to load than a run.
         """
-        order, parents = csgraph.depth_first_order(self.undirected._incoming, 0)
+        from scipy.sparse import csgraph
+
+        order, parents = csgraph.depth_first_order(self.undirected._incoming.matrix, 0)
         visited_at = np.argsort(order)
         senders, receivers = self.undirected.arcs.T
         highest = visited_at.copy()  # The earliest site that each subtree has a link to.
@@ -120,12 +131,16 @@ class Graph:
         sites: list[int] = np.flatnonzero(hanging > 0).tolist()
         return sites
 
+    def hops_from(self, site: int) -> Integers:
+        """The hops that a message from this site needs to each, or -1 if it cannot get there."""
+        return self._outgoing.search(site)[0]
+
     def trees(self) -> tuple[Integers, Integers]:
         """Each site's next hop toward the centre, and the site that passes it the centre's word.
 
         Both follow shortest paths along arcs, and are -1 at the centre.
         """
-        return _parents(self._incoming, self.centre), _parents(self._outgoing, self.centre)
+        return self._incoming.search(self.centre)[1], self._outgoing.search(self.centre)[1]
 
     def without(self, sites: Collection[int], cuts: Collection[tuple[int, int]]) -> Graph:
         """What is left, connected or not, after losing some sites and both ways of some links."""
@@ -139,21 +154,24 @@ class Graph:
         return Graph(names, (np.cumsum(kept) - 1)[edges], self.directed)
 
     @cached_property
-    def _incoming(self) -> csr_array:
-        """Row i lists the sites that send to i."""
-        count = len(self.sites)
-        senders, receivers = self.arcs.T.astype(np.int32)
-        return csr_array((np.ones(len(senders)), (receivers, senders)), shape=(count, count))
+    def _incoming(self) -> _Neighbours:
+        """For each site, those that send to it."""
+        return _Neighbours(self.arcs[:, ::-1], len(self.sites))
 
     @cached_property
-    def _outgoing(self) -> csr_array:
-        return self._incoming.T.tocsr() if self.directed else self._incoming
+    def _outgoing(self) -> _Neighbours:
+        return _Neighbours(self.edges, len(self.sites)) if self.directed else self._incoming
+
+    @cached_property
+    def _is_connected(self) -> bool:
+        ways = {self._incoming, self._outgoing}
+        return not self.sites or all(way.search(0)[0].min() >= 0 for way in ways)
 
     @cached_property
     def _eccentricities(self) -> tuple[Integers, Integers]:
         """Each site's hops to the site farthest from it, and from the site farthest from it."""
         self.require_connected("the graph")
-        depth = int(_depths(self._outgoing, range(1))[0])
+        depth = int(self.hops_from(0).max())
         if self.circulant:
             return np.full(len(self.sites), depth), np.full(len(self.sites), depth)
         search = _shallow_eccentricities if depth <= _SHALLOW_HOPS else _deep_eccentricities
@@ -161,14 +179,37 @@ class Graph:
         return outward, search(self._incoming) if self.directed else outward
 
 
-def _parents(links: csr_array, root: int) -> Integers:
-    parents: Integers = csgraph.breadth_first_order(links, root)[1].astype(np.int64)
-    parents[root] = -1
-    return parents
+class _Neighbours:
+    """The neighbours of site i are `sites[starts[i]:starts[i + 1]]`."""
+
+    def __init__(self, pairs: Integers, count: int) -> None:
+        """`pairs` has a site and a neighbour in each row, and is sorted."""
+        self.count, self.sites = count, pairs[:, 1].copy()
+        self.starts = np.searchsorted(pairs[:, 0], np.arange(count + 1))
+
+    def search(self, root: int) -> tuple[Integers, Integers]:
+        """Each site's depth and parent in the breadth-first tree, and -1 where it has none."""
+        depths, parents = np.full((2, self.count), -1)
+        depths[root], queue = 0, [root]
+        for site in queue:
+            near = self.sites[self.starts[site] : self.starts[site + 1]]
+            new = near[depths[near] < 0]
+            depths[new], parents[new] = depths[site] + 1, site
+            queue += new.tolist()
+        return depths, parents
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        from scipy.sparse import csr_array
+
+        lists = self.sites.astype(np.int32), self.starts.astype(np.int32)
+        return csr_array((np.ones(len(self.sites)), *lists), shape=(self.count, self.count))
 
 
 def _depths(links: csr_array, roots: range) -> Integers:
     """The depth of a breadth-first tree from each root: the way back from the last site found."""
+    from scipy.sparse import csgraph
+
     parents = np.empty((len(roots), links.shape[0]), dtype=np.int32)
     positions = np.empty(len(roots), dtype=np.int64)
     for row, root in enumerate(roots):
@@ -182,16 +223,15 @@ def _depths(links: csr_array, roots: range) -> Integers:
     return depths
 
 
-def _deep_eccentricities(links: csr_array) -> Integers:
-    sites = range(links.shape[0])
+def _deep_eccentricities(lists: _Neighbours) -> Integers:
+    links, sites = lists.matrix, range(lists.count)
     starts = sites[::_SEARCHES_AT_ONCE]
     return np.concatenate([_depths(links, sites[at : at + _SEARCHES_AT_ONCE]) for at in starts])
 
 
-def _shallow_eccentricities(links: csr_array) -> Integers:
+def _shallow_eccentricities(lists: _Neighbours) -> Integers:
     """Track 64 targets at a time, as the bits of a word that says which ones a site can reach."""
-    count = links.shape[0]
-    neighbours, starts = links.indices.astype(np.intp), links.indptr[:-1]
+    count, neighbours, starts = lists.count, lists.sites, lists.starts[:-1]
     farthest = np.zeros(count, dtype=np.int64)
     for first in range(0, count, 64):
         bits = np.uint64(1) << np.arange(min(64, count - first), dtype=np.uint64)

@@ -1,16 +1,20 @@
 """The weights W with which agents average their estimates, and how quickly they agree."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from meshbandit._base import InputError
 from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs.graph import Graph
+
+if TYPE_CHECKING:  # It is slow to load, and a run that does not gossip needs only λ₂.
+    from scipy.sparse import csr_array
 
 # Work is counted in multiplications, never in seconds, so that results repeat on any machine.
 _CONSENSUS_WORK = 2 * 10**9
@@ -26,11 +30,35 @@ _NEGLIGIBLE_TAIL = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Mixing:
-    """A doubly stochastic W: row = receiver, column = sender, the diagonal always stored."""
+    """A doubly stochastic W, whose row is the receiver and whose column is the sender."""
 
-    matrix: csr_array
-    lambda2: float  # The 2-norm of W − 1/N, rounded up.
-    circulant: bool = False  # Every row is the first one, rotated.
+    graph: Graph
+    on_arcs: Floats  # In the order of `graph.arcs`.
+    diagonal: Floats
+
+    def row(self, site: int) -> Floats:
+        senders, receivers = self.graph.arcs.T
+        own = slice(*np.searchsorted(receivers, [site, site + 1]))
+        weights = np.zeros(len(self.diagonal))
+        weights[senders[own]], weights[site] = self.on_arcs[own], self.diagonal[site]
+        return weights
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        """With the diagonal always stored."""
+        from scipy.sparse import csr_array
+
+        own = np.arange(len(self.diagonal))
+        senders, receivers = (np.concatenate((ends, own)) for ends in self.graph.arcs.T)
+        entries = np.concatenate((self.on_arcs, self.diagonal))
+        matrix = csr_array((entries, (receivers, senders)), shape=(len(own), len(own)))
+        matrix.sort_indices()
+        return matrix
+
+    @cached_property
+    def lambda2(self) -> float:
+        """The 2-norm of W − 1/N, rounded up."""
+        return _deviation_norm(self) + _ROUNDING
 
     @cached_property
     def consensus_error(self) -> float:
@@ -40,7 +68,7 @@ class Mixing:
         summed as far as the work allows, and the rest are bounded by ½√N·λ₂ᵐ/(1 − λ₂).
         """
         count = self.matrix.shape[0]
-        rows = 1 if self.circulant else count
+        rows = 1 if self.graph.circulant else count
         block = max(1, 2**17 // count)  # This many rows at a time stay in the processor's cache.
         whole_tail = math.sqrt(count) / (2 * (1 - self.lambda2))
         needed = math.log(_NEGLIGIBLE_TAIL / whole_tail) / math.log(max(self.lambda2, _ROUNDING))
@@ -70,16 +98,18 @@ def build_mixing(
     senders, receivers = graph.arcs.T
     degrees = np.bincount(receivers, minlength=len(graph.sites))
     if graph.directed:
-        matrix = _sinkhorn(_on_arcs(graph, np.ones(len(senders)), np.ones(len(degrees))))
+        rows, columns = _sinkhorn(
+            Mixing(graph, np.ones(len(senders)), np.ones(len(degrees))).matrix
+        )
+        mixing = Mixing(graph, rows[receivers] * columns[senders], rows * columns)
     else:
         if kind == "perron":
             weights = np.full(len(senders), _perron_beta(beta, int(degrees.max())))
         else:
             weights = 1 / (1 + np.maximum(degrees[senders], degrees[receivers]))
         given = np.bincount(receivers, weights, minlength=len(degrees))
-        matrix = _on_arcs(graph, weights, np.maximum(1.0 - given, 0.0))
-    lambda2 = _deviation_norm(matrix, graph) + _ROUNDING
-    if lambda2 > 1 - _LEAST_GAP:
+        mixing = Mixing(graph, weights, np.maximum(1.0 - given, 0.0))
+    if mixing.lambda2 > 1 - _LEAST_GAP:
         advice = (
             f"use a --perron-beta nearer {1 / (1 + degrees.max()):.6g}, or --mixing metropolis"
             if beta is not None
@@ -88,7 +118,7 @@ def build_mixing(
         raise InputError(
             f"the weights do not mix: λ₂ is 1, so the estimates would never agree; {advice}"
         )
-    return Mixing(matrix, lambda2, graph.circulant)
+    return mixing
 
 
 def _perron_beta(beta: float | None, largest_degree: int) -> float:
@@ -102,17 +132,8 @@ def _perron_beta(beta: float | None, largest_degree: int) -> float:
     return beta
 
 
-def _on_arcs(graph: Graph, weights: Floats, diagonal: Floats) -> csr_array:
-    own = np.arange(len(diagonal))
-    senders, receivers = (np.concatenate((ends, own)) for ends in graph.arcs.T)
-    entries = np.concatenate((weights, diagonal))
-    matrix = csr_array((entries, (receivers, senders)), shape=(len(own), len(own)))
-    matrix.sort_indices()
-    return matrix
-
-
-def _sinkhorn(pattern: csr_array) -> csr_array:
-    """Scale rows and columns until both sum to 1. A W that is only close finds the wrong mean."""
+def _sinkhorn(pattern: csr_array) -> tuple[Floats, Floats]:
+    """Factors that make rows and columns sum to 1. A W that is only close finds a wrong mean."""
     transposed = pattern.T.tocsr()
     column_sums = transposed @ np.ones(pattern.shape[0])
     sweeps = _ITERATION_WORK // (4 * pattern.nnz + _STEP_WORK)
@@ -123,8 +144,7 @@ def _sinkhorn(pattern: csr_array) -> csr_array:
             column_sums = transposed @ rows
             error = np.abs(columns * column_sums - 1).max()
             if error <= _BALANCE / 2:
-                pattern.data = np.repeat(rows, np.diff(pattern.indptr)) * columns[pattern.indices]
-                return pattern
+                return rows, columns
             if not np.isfinite(error):
                 break
     raise InputError(
@@ -133,14 +153,13 @@ def _sinkhorn(pattern: csr_array) -> csr_array:
     )
 
 
-def _deviation_norm(matrix: csr_array, graph: Graph) -> float:
-    """The 2-norm of W − 1/N."""
-    count = matrix.shape[0]
-    if graph.circulant:
-        return float(np.abs(np.fft.fft(matrix[[0]].toarray()[0] - 1 / count)).max())
+def _deviation_norm(mixing: Mixing) -> float:
+    graph, count = mixing.graph, len(mixing.diagonal)
+    if graph.circulant:  # Every row is the first one, rotated.
+        return float(np.abs(np.fft.fft(mixing.row(0) - 1 / count)).max())
     if count > _DENSE_SITES:
-        return _lanczos_norm(matrix)
-    deviation = matrix.toarray() - 1 / count
+        return _lanczos_norm(mixing.matrix)
+    deviation = np.array([*map(mixing.row, range(count))]) - 1 / count
     if graph.directed:
         return float(np.linalg.norm(deviation, 2))
     return float(np.abs(np.linalg.eigvalsh(deviation)).max())

@@ -25,6 +25,7 @@ def graphs(draw):
 
 def summed_directly(mixing):
     weights = mixing.matrix.toarray()
+    assert [mixing.row(site).tolist() for site in range(len(weights))] == weights.tolist()
     power, sums = np.eye(len(weights)), 0
     for _ in range(2_000):
         sums += np.abs(power - 1 / len(weights)).sum(axis=1)

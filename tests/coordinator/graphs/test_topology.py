@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -117,6 +120,7 @@ def test_distances_and_trees_agree_with_networkx(shortcuts, count, directed, see
     hops = nx.floyd_warshall_numpy(drawn)
     assert pairs(graph.arcs) == sorted(drawn.to_directed().edges, key=lambda arc: arc[::-1])
     assert graph.diameter == hops.max()
+    assert graph.hops_from(seed % count).tolist() == hops[seed % count].tolist()
     assert graph.centre == np.argmin(hops.max(axis=0) + hops.max(axis=1))
     report_to, hear_from = graph.trees()
     assert directed or (report_to == hear_from).all()
@@ -148,3 +152,15 @@ def test_a_cut_removes_both_directions():
     graph = Graph.from_pairs("abc", [(0, 1), (1, 0), (1, 2), (2, 0)], directed=True)
     assert pairs(graph.without((), [(0, 1)]).edges) == [(1, 2), (2, 0)]
     assert pairs(graph.without(set(), ()).edges) == pairs(graph.edges)
+
+
+def test_a_usual_graph_loads_no_graph_library():
+    program = """
+import sys
+from meshbandit_coordinator._graphs import build_graph, build_mixing
+for spec in ("ring:4", "grid"):
+    graph, _ = build_graph(spec, None, default_count=20, seed=0)
+    graph.trees(), graph.diameter, build_mixing(graph).row(3)
+print(*sys.modules.keys() & {"scipy", "networkx"}, end="")
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]) == b""
