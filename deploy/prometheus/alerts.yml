@@ -42,7 +42,7 @@ groups:
 
       - alert: MeshbanditRequestsRefused
         expr: |
-          sum by (site) (rate(meshbandit_http_errors_total{code!~"unknown_path|wrong_method"}[30m]))
+          sum by (site) (rate(meshbandit_http_errors_total{route=~"/choose|/reward|/ofrep/.*"}[30m]))
             > 0.05 * sum by (site) (
               rate(meshbandit_http_request_duration_seconds_count{route=~"/choose|/reward|/ofrep/.*"}[30m])
             )
@@ -51,59 +51,52 @@ groups:
         annotations:
           summary: "{{ $labels.site }} refuses over 5% of requests."
 
-      - alert: MeshbanditUnknownFields
-        expr: meshbandit_http_unknown_fields > 0
-        labels: {severity: info}
-        annotations:
-          summary: "Clients send {{ $labels.site }} fields that it ignores. Its status names them."
-
-  # The experiment called default has no label of its own.
   - name: meshbandit-experiments
     rules:
       - alert: MeshbanditExperimentFailed
         expr: meshbandit_failed == 1
         labels: {severity: critical}
         annotations:
-          summary: '{{ or $labels.experiment "default" }} has failed at {{ $labels.site }}.'
+          summary: '{{ $labels.experiment }} has failed at {{ $labels.site }}.'
 
       - alert: MeshbanditSiteEvicted
         expr: meshbandit_evicted == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: '{{ or $labels.experiment "default" }} goes on without {{ $labels.site }}.'
+          summary: '{{ $labels.experiment }} goes on without {{ $labels.site }}.'
 
       - alert: MeshbanditLeaderContradicted
         expr: meshbandit_alarm{kind=~"contradicted|fallen"} == 1
         labels: {severity: critical}
         annotations:
-          summary: 'Recent rewards of {{ $labels.arm }} at {{ $labels.site }} contradict the estimate in {{ or $labels.experiment "default" }}.'
+          summary: 'Recent rewards of {{ $labels.arm }} at {{ $labels.site }} contradict the estimate in {{ $labels.experiment }}.'
 
       - alert: MeshbanditShareMismatch
         expr: meshbandit_alarm{kind="share_mismatch"} == 1
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.site }} has not served {{ $labels.arm }} as often as the shares of {{ or $labels.experiment "default" }} say.'
+          summary: '{{ $labels.site }} has not served {{ $labels.arm }} as often as the shares of {{ $labels.experiment }} say.'
 
       - alert: MeshbanditEvidenceBiased
         expr: meshbandit_alarm{kind!~"contradicted|fallen|share_mismatch|decision_log"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: 'The evidence of {{ or $labels.experiment "default" }} may be biased at {{ $labels.site }}: {{ $labels.kind }}.'
+          summary: 'The evidence of {{ $labels.experiment }} may be biased at {{ $labels.site }}: {{ $labels.kind }}.'
 
       - alert: MeshbanditDecisionLogFailing
         expr: meshbandit_alarm{kind="decision_log"} == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.site }} cannot write the decision log of {{ or $labels.experiment "default" }}, or has lost lines of it.'
+          summary: '{{ $labels.site }} cannot write the decision log of {{ $labels.experiment }}, or has lost lines of it.'
 
       - alert: MeshbanditRequestsPassedOver
         expr: increase(meshbandit_passed_over_requests_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: 'The evidence of {{ or $labels.experiment "default" }} leaves out recent requests of {{ $labels.site }}.'
+          summary: 'The evidence of {{ $labels.experiment }} leaves out recent requests of {{ $labels.site }}.'
 
       - alert: MeshbanditLearningStalled
         expr: |
@@ -113,15 +106,15 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.site }} has had no new evidence for {{ or $labels.experiment "default" }} in {{ humanizeDuration $value }}.'
+          summary: '{{ $labels.site }} has had no new evidence for {{ $labels.experiment }} in {{ humanizeDuration $value }}.'
 
       - alert: MeshbanditNoRewards
         expr: |
-          sum by (site, experiment) (increase(meshbandit_rewards_total{outcome=~"missing|defaulted"}[6h])) > 1000
+          sum by (site, experiment) (increase(meshbandit_rewards_total{outcome="missing"}[6h])) > 1000
             and sum by (site, experiment) (increase(meshbandit_rewards_total{outcome="rewarded"}[6h])) == 0
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.site }} serves {{ or $labels.experiment "default" }}, but has had no reward for six hours.'
+          summary: '{{ $labels.site }} serves {{ $labels.experiment }}, but has had no reward for six hours.'
 
       - alert: MeshbanditRewardsLate
         expr: |
@@ -131,7 +124,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: 'Over 5% of the rewards of {{ or $labels.experiment "default" }} reach {{ $labels.site }} after their window.'
+          summary: 'Over 5% of the rewards of {{ $labels.experiment }} reach {{ $labels.site }} after their window.'
 
       - alert: MeshbanditDecided
         expr: |
@@ -142,4 +135,4 @@ groups:
           )
         labels: {severity: info}
         annotations:
-          summary: '{{ or $labels.experiment "default" }} has certified {{ $labels.arm }}, and can be ended.'
+          summary: '{{ $labels.experiment }} has certified {{ $labels.arm }}, and can be ended.'

@@ -3,7 +3,6 @@
 import re
 import subprocess
 
-import pytest
 import yaml
 from http_support import program
 from support import ROOT
@@ -28,11 +27,11 @@ HEALTHY = {
     'http_request_duration_seconds_bucket{route="/choose",le="1.0"}': "+1000",
     'http_request_duration_seconds_bucket{route="/choose",le="+Inf"}': "+1000",
     'http_request_duration_seconds_count{route="/choose"}': "+1000",
-    'http_errors_total{code="out_of_range"}': "+10",
-    'http_errors_total{code="unknown_path"}': "+500",
+    'http_errors_total{route="/choose",code="out_of_range"}': "+10",
+    'http_errors_total{route="other",code="unknown_path"}': "+500",
+    'http_errors_total{route="/",code="unauthorized"}': "+500",
     "http_connections{}": "100",
     "http_connections_limit{}": "128",
-    "http_unknown_fields{}": "0",
     "passed_over_requests_total{EXPERIMENT}": "40",
     "failed{EXPERIMENT}": "0",
     "evicted{EXPERIMENT}": "0",
@@ -43,11 +42,16 @@ HEALTHY = {
     "evidence_age_seconds{EXPERIMENT}": "86500",
     "reward_window_seconds{EXPERIMENT}": "86400",
     'rewards_total{arm="a",outcome="rewarded",EXPERIMENT}': "+50",
-    'rewards_total{arm="a",outcome="defaulted",EXPERIMENT}': "+950",
+    'rewards_total{arm="a",outcome="missing",EXPERIMENT}': "+950",
+    'rewards_total{arm="a",outcome="defaulted",EXPERIMENT}': "+950",  # They are among the missing.
     'ignored_rewards_total{reason="late",EXPERIMENT}': "+1",
 }
 STALLED = {"evidence_age_seconds{EXPERIMENT}": "172800"}
 LATE = {'ignored_rewards_total{reason="late",EXPERIMENT}': "+5"}
+UNREWARDED = {
+    'rewards_total{arm="a",outcome="rewarded",EXPERIMENT}': "50",
+    'ignored_rewards_total{reason="late",EXPERIMENT}': "0",
+}
 
 # What differs from health, and then the one alert that fires, with its labels and its summary.
 SITE = {"site": "berlin"}
@@ -83,16 +87,16 @@ CASES = [
         "berlin is at or near its limit on HTTP connections.",
     ),
     (
-        {'http_errors_total{code="out_of_range"}': "+60"},
+        {'http_errors_total{route="/choose",code="out_of_range"}': "+60"},
         "RequestsRefused",
         SITE,
         "berlin refuses over 5% of requests.",
     ),
     (
-        {"http_unknown_fields{}": "1"},
-        "UnknownFields",
+        {'http_errors_total{route="/choose",code="unauthorized"}': "+1000"},
+        "RequestsRefused",
         SITE,
-        "Clients send berlin fields that it ignores. Its status names them.",
+        "berlin refuses over 5% of requests.",
     ),
     ({"evicted{EXPERIMENT}": "1"}, "SiteEvicted", SITE, "EXPERIMENT goes on without berlin."),
     ({"failed{EXPERIMENT}": "1"}, "ExperimentFailed", SITE, "EXPERIMENT has failed at berlin."),
@@ -136,13 +140,20 @@ CASES = [
         "berlin has had no new evidence for EXPERIMENT in 2d 0h 0m 0s.",
     ),
     (
-        {
-            'rewards_total{arm="a",outcome="rewarded",EXPERIMENT}': "50",
-            'ignored_rewards_total{reason="late",EXPERIMENT}': "0",
-        },
+        UNREWARDED,
         "NoRewards",
         SITE,
         "berlin serves EXPERIMENT, but has had no reward for six hours.",
+    ),
+    (
+        {
+            **UNREWARDED,  # Only 720 choices expire in the six hours.
+            'rewards_total{arm="a",outcome="missing",EXPERIMENT}': "+2",
+            'rewards_total{arm="a",outcome="defaulted",EXPERIMENT}': "+2",
+        },
+        None,
+        {},
+        "",
     ),
     (
         LATE,
@@ -168,7 +179,7 @@ def series(name, values, named):
 
 
 def promtool_test(changes, firing, labels, summary, experiment):
-    named = {} if experiment == "default" else {"experiment": experiment}
+    named = {"experiment": experiment}
     expected = {
         "exp_labels": {**labels, **(named if "EXPERIMENT" in summary else {})},
         "exp_annotations": {"summary": summary.replace("EXPERIMENT", experiment)},
@@ -189,10 +200,9 @@ def promtool_test(changes, firing, labels, summary, experiment):
     }
 
 
-@pytest.mark.parametrize("experiment", ["default", "checkout"])
-def test_each_fault_fires_its_own_alert_and_no_other(tmp_path, experiment):
+def test_each_fault_fires_its_own_alert_and_no_other(tmp_path):
     assert {firing for _, firing, *_ in CASES} == {None, *RULES}
-    tests = [promtool_test(*case, experiment) for case in CASES]
+    tests = [promtool_test(*case, "checkout") for case in CASES]
     plan = {"rule_files": [str(ALERTS)], "evaluation_interval": "20m", "tests": tests}
     (tmp_path / "tests.yml").write_text(yaml.safe_dump(plan))
     words = [program("promtool"), "test", "rules", tmp_path / "tests.yml"]

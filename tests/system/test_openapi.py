@@ -26,11 +26,6 @@ expected-statuses = ["400", "401", "404", "405", "413", "422"]
 [[operations]]
 include-path-regex = "^/ofrep/"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "304", "400", "404"]
-
-# It answers any body at all.
-[[operations]]
-include-path = "/choose"
-checks.negative_data_rejection.enabled = false
 """
 
 

@@ -89,7 +89,7 @@ def test_prometheus_scrapes_each_experiment_and_raises_the_alerts(tmp_path, star
         choices = sum(ask(site, "GET", query)["choices"] for site in ports)
         until(lambda: values(f"sum(meshbandit_requests_total{{{named}}})") == [choices])
         until(lambda: len(values(f'meshbandit_gap_mean{{{named},arm="y"}} > 0.5')) == 2)
-        assert values('sum(meshbandit_choices_total{experiment=""})') == [0]
+        assert values('sum(meshbandit_choices_total{experiment="default"})') == [0]
         decided = {"MeshbanditDecided": f"{CHECKOUT} has certified x, and can be ended."}
         until(lambda: alerts() == decided)
 

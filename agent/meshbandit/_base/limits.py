@@ -19,7 +19,7 @@ KEY_CHARACTERS = 256
 
 MESH_MESSAGE_BYTES = 2 * 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20
-HTTP_BODY_BYTES = 4_096
+HTTP_BODY_BYTES = 65_600  # An OpenFeature context of 64 KiB, and the JSON around it.
 HTTP_CONNECTIONS = 4_096  # Or half of the limit on open files, if that is less.
 HTTP_IDLE_SECONDS = 120.0
 

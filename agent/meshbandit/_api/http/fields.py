@@ -1,99 +1,83 @@
-"""The JSON fields that requests may have, and what becomes of others."""
+"""The JSON of requests and answers. Clients read these descriptions in /openapi.json."""
 
-from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
+from msgspec import Meta, Struct
 
-from meshbandit._api.http.messages import NOT_JSON, RequestError
-from meshbandit._base import suggestion
-from meshbandit._base.system import log
+from meshbandit._api.http.errors import Code, RequestError
+from meshbandit._base import limits, listing
 
-_MOST_WARNINGS = 20
+# These bounds are only described here. The agent checks them, as it does for Python's callers.
+KeyText = Annotated[
+    str, Meta(extra_json_schema={"minLength": 1, "maxLength": limits.KEY_CHARACTERS})
+]
+Among = Annotated[
+    list[str], Meta(description="The arms that may be served.", extra_json_schema={"minItems": 1})
+]
+Key = Annotated[
+    KeyText | int | None,
+    Meta(description="Such as a visitor's id. A whole number stands for its digits."),
+]
+ExperimentName = Annotated[
+    str | None, Meta(description="If none is named, the one called default.", examples=["default"])
+]
 
-
-class ChooseFields(msgspec.Struct, forbid_unknown_fields=True):
-    """The body of ``POST /choose``. A key that is a whole number stands for its digits."""
-
-    key: str | int | None = None
-    experiment: str | None = None
-    among: list[str] | None = None
-
-
-class RewardFields(msgspec.Struct, forbid_unknown_fields=True):
-    """The body of ``POST /reward``. With an id, the key and the experiment go unread."""
-
-    value: float
-    id: str | None = None
-    key: Any = None
-    experiment: Any = None
-    # Clients often send back the whole choice with the value added, which is no mistake.
-    arm: Any = None
-    probability: Any = None
-    counted: Any = None
-    is_repeat: Any = None
+_Fields = TypeVar("_Fields", bound=Struct)
 
 
-class Ignored:
-    """What clients sent that means nothing here. Each thing is logged once, and kept as a warning.
+class ChoiceRequest(Struct, forbid_unknown_fields=True):
+    """A key gets the same choice again at this site, and counts once."""
 
-    Refusing it would break clients that have always sent it. Silence would hide a misspelt ``key``.
-    """
-
-    def __init__(self) -> None:
-        self.warnings: list[str] = []
-        self._seen: set[tuple[str, str]] = set()
-
-    def names(self, place: str, given: Iterable[str], known: Iterable[str] = ()) -> None:
-        """Warn of each of the given names that is not known."""
-        for name in given:
-            if name not in known and self._is_new(place, name):
-                hint = f"; {suggestion(name[:80], known)}" if known else ""
-                self._warn(f"{place} has {name!r:.80}, which is unknown and ignored{hint}")
-
-    def whole_body(self, place: str) -> None:
-        if self._is_new(place, "its whole body"):
-            self._warn(f"{place} is not a JSON object, and is ignored")
-
-    def _is_new(self, place: str, name: str) -> bool:
-        if (place, name) in self._seen or len(self._seen) > _MOST_WARNINGS:
-            return False
-        self._seen.add((place, name))
-        return True
-
-    def _warn(self, text: str) -> None:
-        if len(self.warnings) == _MOST_WARNINGS:
-            text = "requests have further unknown fields, which are ignored and not named"
-        self.warnings.append(text)
-        log.warning("%s", text)
+    key: Key = None
+    experiment: ExperimentName = None
+    among: Among | None = None
 
 
-_Fields = TypeVar("_Fields", bound=msgspec.Struct)
+class RewardRequest(Struct, forbid_unknown_fields=True):
+    """It needs an id, or else a key. The rest of a choice may be sent back, and goes unread."""
+
+    value: Annotated[float, Meta(description="In the experiment's range.")]
+    id: Annotated[str | None, Meta(description="With it, key and experiment go unread.")] = None
+    key: Key = None
+    experiment: ExperimentName = None
+    arm: str | None = None
+    probability: float | None = None
+    counted: bool | None = None
+    is_repeat: bool | None = None
 
 
-class FieldReader(Generic[_Fields]):
-    """Reads one route's body. A known field must have its type, and unknown ones are ignored."""
+class RewardAnswer(Struct):
+    """It is not accepted if the choice was not waiting, as for a repeat or a late reward."""
 
-    def __init__(self, kind: type[_Fields], route: str, ignored: Ignored) -> None:
-        self._kind, self._ignored = kind, ignored
-        self._place = f"the body of {route}"
-        self._decoder = msgspec.json.Decoder(kind)
+    accepted: bool
 
-    def read(self, body: bytes) -> _Fields | None:
-        """The fields, or None if the body is not a JSON object."""
-        try:
-            return self._decoder.decode(body)
-        except NOT_JSON:
-            pass
-        try:
-            given = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
-        except NOT_JSON:
-            return None
-        known = self._kind.__struct_fields__
-        self._ignored.names(self._place, given, known)
-        try:
-            return self._decoder.decode(
-                msgspec.json.encode({name: given[name] for name in known if name in given})
-            )
-        except NOT_JSON as error:
-            raise RequestError(400, "malformed", f"{self._place} is wrong: {error}") from None
+
+class StatusQuery(Struct):
+    """Which status is wanted."""
+
+    experiment: Annotated[str, Meta(examples=["default"])] = "default"
+
+
+class HealthAnswer(Struct):
+    """The agent can serve choices."""
+
+    status: Literal["ok"]
+
+
+class ErrorAnswer(Struct):
+    """Why a request was refused."""
+
+    error: Annotated[str, Meta(description="For a person.")]
+    code: Code
+
+
+def read_fields(body: bytes, kind: type[_Fields]) -> _Fields:
+    """No body is an empty object. One that cannot be read whole is refused."""
+    try:
+        return msgspec.json.decode(body or b"{}", type=kind)
+    except msgspec.ValidationError as error:
+        text = f"{error!s:.200}; the body is a JSON object of {listing(kind.__struct_fields__)}"
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        text = f"the body is not JSON, or has text that was cut inside a character: {error}"
+    raise RequestError(Code.MALFORMED, text)

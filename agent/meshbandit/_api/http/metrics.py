@@ -1,12 +1,9 @@
 """What an agent's experiments and its sidecar report to Prometheus."""
 
-from bisect import bisect_left
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import accumulate
 from typing import Any
 
-from prometheus_client import generate_latest
+from prometheus_client import Counter, Histogram, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
@@ -48,23 +45,23 @@ DESCRIPTIONS = {
     "http_errors_total": "Requests that were refused.",
     "http_connections": "Open connections.",
     "http_connections_limit": "The most connections that may be open.",
-    "http_unknown_fields": "Fields that clients have sent and that are ignored.",
 }
 _NO_OUTCOMES = ("served", "counted", "pending")  # Among an arm's counts in the status.
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
 
-class RequestCounts:
-    """Counts the sidecar's answers. It is several times cheaper than prometheus_client's own."""
+class RequestMetrics:
+    """The sidecar's answers, by route. A scrape adds the site, whose name is known only later."""
 
     def __init__(self) -> None:
-        self.errors: Counter[str] = Counter()
-        self.buckets: dict[str, list[int]] = defaultdict(lambda: [0] * (len(_BUCKETS) + 1))
-        self.seconds: dict[str, float] = defaultdict(float)
-
-    def observe(self, route: str, seconds: float) -> None:
-        self.buckets[route][bisect_left(_BUCKETS, seconds)] += 1
-        self.seconds[route] += seconds
+        name = "http_errors_total"
+        self.errors = Counter(
+            name, DESCRIPTIONS[name], ["route", "code"], "meshbandit", registry=None
+        )
+        name = "http_request_duration_seconds"
+        self.durations = Histogram(
+            name, DESCRIPTIONS[name], ["route"], "meshbandit", registry=None, buckets=_BUCKETS
+        )
 
 
 class Scrape(Collector):
@@ -93,8 +90,7 @@ class Scrape(Collector):
             self.add("neighbour_connected", link["connected"], neighbour=name)
 
     def add_experiment(self, status: Mapping[str, Any]) -> None:
-        # The default experiment has no label, so its series are those that release 0.1 reports.
-        named = {} if status["experiment"] == "default" else {"experiment": status["experiment"]}
+        named = {"experiment": status["experiment"]}
         for name, value in (
             ("running", status["status"] == "running"),
             ("failed", status["status"] == "failed"),
@@ -123,16 +119,14 @@ class Scrape(Collector):
             self.add("waiting_for", 1, awaited=site, **named)
         self._add_arms(status, named)
 
-    def add_requests(self, counts: RequestCounts) -> None:
-        for code, count in counts.errors.items():
-            self.add("http_errors_total", count, code=code)
-        family = self._family("http_request_duration_seconds", "histogram")
-        for route, buckets in counts.buckets.items():
-            labels = {"site": self._site, "route": route}
-            for bound, count in zip([*_BUCKETS, "+Inf"], accumulate(buckets), strict=True):
-                family.add_sample(f"{family.name}_bucket", {**labels, "le": str(bound)}, count)
-            family.add_sample(f"{family.name}_count", labels, sum(buckets))
-            family.add_sample(f"{family.name}_sum", labels, counts.seconds[route])
+    def add_requests(self, requests: RequestMetrics) -> None:
+        for family in *requests.errors.collect(), *requests.durations.collect():
+            family.samples = [
+                sample._replace(labels={"site": self._site, **sample.labels})
+                for sample in family.samples
+                if not sample.name.endswith("_created")
+            ]
+            self._families[family.name] = family
 
     def _add_arms(self, status: Mapping[str, Any], named: dict[str, str]) -> None:
         candidates = set(status["candidates"])

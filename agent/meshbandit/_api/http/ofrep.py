@@ -4,118 +4,170 @@ The specification is service/openapi.yaml in https://github.com/open-feature/pro
 """
 
 import hashlib
-from typing import Any
+import json
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from aiohttp import web
+from msgspec import UNSET, Meta, Struct, UnsetType
 
-from meshbandit._api.http.fields import Ignored
-from meshbandit._api.http.messages import (
-    NOT_JSON,
-    QuickResponse,
-    RequestError,
-    Response,
-    json_response,
-)
+from meshbandit._api.http.errors import Code, RequestError
+from meshbandit._api.http.fields import Among, KeyText
+from meshbandit._api.http.messages import Response, json_response
 from meshbandit._api.python import Choice, LiveAgent
-from meshbandit._base import InputError
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 
+FlagErrorCode = Literal[
+    "PARSE_ERROR", "TARGETING_KEY_MISSING", "INVALID_CONTEXT", "FLAG_NOT_FOUND", "GENERAL"
+]
+
 # The protocol's status and error code for each of the sidecar's own codes. It has no body for the
 # others, such as a wrong token, so those keep their status.
-_ERRORS = {
-    "malformed": (400, "PARSE_ERROR"),
-    "no_targeting_key": (400, "TARGETING_KEY_MISSING"),
-    "invalid_field": (400, "INVALID_CONTEXT"),
-    "timeout": (400, "GENERAL"),
-    "too_large": (400, "GENERAL"),
-    "unknown_experiment": (404, "FLAG_NOT_FOUND"),
-    "not_joined": (500, "GENERAL"),
-    "failed": (500, "GENERAL"),
+_ERRORS: dict[Code, tuple[int, FlagErrorCode]] = {
+    Code.MALFORMED: (400, "PARSE_ERROR"),
+    Code.INVALID_FIELD: (400, "INVALID_CONTEXT"),
+    Code.TIMEOUT: (400, "GENERAL"),
+    Code.TOO_LARGE: (400, "GENERAL"),
+    Code.UNKNOWN_EXPERIMENT: (404, "FLAG_NOT_FOUND"),
+    Code.NOT_JOINED: (500, "GENERAL"),
+    Code.FAILED: (500, "GENERAL"),
 }
 
 
-class _Request(msgspec.Struct):
-    """The body of an evaluation."""
+class BulkContext(Struct, rename="camel"):
+    """Any other attribute is allowed, and does not affect the choice."""
 
-    context: Any = {}
-
-
-class _Context(msgspec.Struct, rename="camel"):
-    """The attributes of an evaluation context that mean something here."""
-
-    targeting_key: str | None = None
-    among: list[str] | None = None
+    targeting_key: KeyText
 
 
-def evaluate_one(
-    live: LiveAgent, request: web.BaseRequest, body: bytes, ignored: Ignored
-) -> Response:
-    experiment = _flag_of(request)
-    context = _read_context(body, ignored, ("targetingKey", "among"))
+class FlagContext(BulkContext):
+    """Any other attribute is allowed, and does not affect the choice."""
+
+    among: Among | None = None
+
+
+class BulkRequest(Struct):
+    """Asks for every flag."""
+
+    context: BulkContext
+
+
+class EvaluationRequest(Struct):
+    """Asks for one flag."""
+
+    context: FlagContext
+
+
+class ChoiceMetadata(Struct):
+    """The rest of the choice. It lacks a probability if the policy does not draw at random."""
+
+    id: str
+    counted: bool
+    probability: float | UnsetType = UNSET  # Metadata cannot hold null.
+
+
+class Evaluation(Struct):
+    """The key's arm in one experiment."""
+
+    key: Annotated[str, Meta(description="The experiment.")]
+    value: Annotated[str, Meta(description="The arm.")]
+    variant: Annotated[str, Meta(description="The arm again.")]
+    reason: Literal["SPLIT", "TARGETING_MATCH"]
+    metadata: ChoiceMetadata
+
+
+class BulkEvaluation(Struct):
+    """The key's arm in each experiment."""
+
+    flags: list[Evaluation]
+
+
+class EvaluationFailure(Struct, rename="camel"):
+    """Why an evaluation was refused."""
+
+    error_code: FlagErrorCode
+    error_details: str
+    key: Annotated[str, Meta(description="The experiment, for a single flag.")] | UnsetType = UNSET
+
+
+class _NoKeyError(RequestError):
+    """The one invalid context for which the protocol has a code of its own."""
+
+
+_Context = TypeVar("_Context", bound=BulkContext)
+
+
+def evaluate_one(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
+    experiment, context = _flag_of(request), _read_context(body, FlagContext)
     choice = live.choose(context.targeting_key, experiment=experiment, among=context.among)
-    return QuickResponse(_evaluation(experiment, choice))
+    return json_response(_evaluation(experiment, choice))
 
 
-def evaluate_all(
-    live: LiveAgent, request: web.BaseRequest, body: bytes, ignored: Ignored
-) -> Response:
+def evaluate_all(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     """This makes a choice for the key in every experiment, whether or not it is ever shown."""
-    key = _read_context(body, ignored, ("targetingKey",)).targeting_key
+    key = _read_context(body, BulkContext).targeting_key
     with live.batch():
         choices = {name: live.choose(key, experiment=name) for name in live.experiments()}
     flags = [_evaluation(name, choice) for name, choice in choices.items()]
     # An uncounted choice may get a new id each time, which is no change worth fetching.
-    content = [
-        each if each["metadata"]["counted"] else (each["key"], each["value"]) for each in flags
-    ]
-    tag = hashlib.blake2s(msgspec.json.encode([key, content]), digest_size=12).hexdigest()
-    response = json_response({"flags": flags})
+    content = [each if each.metadata.counted else (each.key, each.value) for each in flags]
+    tag = hashlib.blake2s(msgspec.json.encode([ascii(key), content]), digest_size=12).hexdigest()
+    response = json_response(BulkEvaluation(flags))
     if any(each.value == tag for each in request.if_none_match or ()):
         response = web.Response(status=304)
     response.etag = tag
     return response
 
 
+def translate(code: Code) -> tuple[int, FlagErrorCode]:
+    """The HTTP status and the error code by which the protocol says the same."""
+    return _ERRORS.get(code, (code.status, "GENERAL"))
+
+
 def error_response(request: web.BaseRequest, error: RequestError) -> Response:
-    status, code = _ERRORS.get(error.code, (error.status, "GENERAL"))
-    flag = {} if request.path == FLAGS else {"key": _flag_of(request)}
-    return json_response({**flag, "errorCode": code, "errorDetails": str(error)}, status)
+    status, code = translate(error.code)
+    if isinstance(error, _NoKeyError):
+        code = "TARGETING_KEY_MISSING"
+    flag = UNSET if request.path == FLAGS else _flag_of(request)
+    return json_response(EvaluationFailure(code, str(error), flag), status)
 
 
 def _flag_of(request: web.BaseRequest) -> str:
     return request.path.removeprefix(f"{FLAGS}/").encode(errors="replace").decode()
 
 
-def _read_context(body: bytes, ignored: Ignored, known: tuple[str, ...]) -> _Context:
+def _read_context(body: bytes, kind: type[_Context]) -> _Context:
     try:
-        given = msgspec.json.decode(body or b"{}", type=_Request).context
-    except NOT_JSON as error:
+        # msgspec would refuse the whole body for half an emoji in an attribute that goes unread.
+        given = json.loads(body or b"{}")
+        if not isinstance(given, dict):
+            raise ValueError("it is not an object")
+    except (ValueError, RecursionError) as error:
         text = f'the body must be JSON like {{"context": {{"targetingKey": "..."}}}}: {error}'
-        raise RequestError(400, "malformed", text) from None
-    if not isinstance(given, dict):
-        raise InputError("the context must be a JSON object")
-    ignored.names("an OpenFeature context", given, known)
-    try:
-        context = msgspec.convert({name: given.get(name) for name in known}, _Context)
-    except msgspec.ValidationError as error:
-        raise InputError(f"the context is wrong: {error}") from None
-    if not context.targeting_key:
+        raise RequestError(Code.MALFORMED, text) from None
+    context = given.get("context", {})
+    if not isinstance(context, dict):
+        raise RequestError(Code.INVALID_FIELD, "the context must be a JSON object")
+    if context.get("targetingKey") in (None, ""):
         # Flags are evaluated many times for one visitor, and each time would count.
-        raise RequestError(400, "no_targeting_key", "the context needs a targetingKey")
-    return context
+        raise _NoKeyError(Code.INVALID_FIELD, "the context needs a targetingKey")
+    try:
+        names = kind.__struct_encode_fields__
+        return msgspec.convert({name: context.get(name) for name in names}, kind)
+    except msgspec.ValidationError as error:
+        raise RequestError(Code.INVALID_FIELD, f"the context is wrong: {error}") from None
 
 
-def _evaluation(experiment: str, choice: Choice) -> dict[str, Any]:
-    metadata: dict[str, object] = {"id": choice.id, "counted": choice.counted}
-    if choice.probability is not None:  # Metadata cannot hold null.
-        metadata["probability"] = choice.probability
-    is_random = choice.probability is not None and choice.probability < 1
-    return {
-        "key": experiment,
-        "value": choice.arm,
-        "variant": choice.arm,
-        "reason": "SPLIT" if is_random else "TARGETING_MATCH",
-        "metadata": metadata,
-    }
+def _evaluation(experiment: str, choice: Choice) -> Evaluation:
+    probability = choice.probability
+    is_random = probability is not None and probability < 1
+    return Evaluation(
+        key=experiment,
+        value=choice.arm,
+        variant=choice.arm,
+        reason="SPLIT" if is_random else "TARGETING_MATCH",
+        metadata=ChoiceMetadata(
+            choice.id, choice.counted, UNSET if probability is None else probability
+        ),
+    )

@@ -8,29 +8,17 @@ from aiohttp import web
 
 from meshbandit._api.http import ofrep
 from meshbandit._api.http.access import Access
-from meshbandit._api.http.messages import RequestError, Response, json_response, read_body
+from meshbandit._api.http.errors import Code, RequestError
+from meshbandit._api.http.fields import ErrorAnswer
+from meshbandit._api.http.interface import Operation, operation_at
+from meshbandit._api.http.messages import Response, json_response, read_body
 from meshbandit._api.http.page import Progress
-from meshbandit._api.http.routes import Route, Routes, status_page
+from meshbandit._api.http.routes import Routes, status_page
 from meshbandit._api.http.server import BoundedServer
 from meshbandit._api.python import LiveAgent
-from meshbandit._base import (
-    InputError,
-    MeshbanditError,
-    OutOfRangeError,
-    UnknownChoiceError,
-    UnknownExperimentError,
-)
+from meshbandit._base import MeshbanditError, suggestion
 from meshbandit._base.system import log
 from meshbandit._site.runtime import Agent
-
-# The HTTP status and the code for each of the agent's errors. The first that fits applies.
-_REFUSALS = (
-    (UnknownChoiceError, 404, "unknown_choice"),
-    (UnknownExperimentError, 404, "unknown_experiment"),
-    (OutOfRangeError, 422, "out_of_range"),
-    (InputError, 422, "invalid_field"),
-    (MeshbanditError, 503, "failed"),
-)
 
 
 class Sidecar:
@@ -64,52 +52,67 @@ class Sidecar:
             routes.agent = routes.live = None
 
     async def _answer(self, request: web.BaseRequest) -> Response:
-        started = perf_counter()
+        started, operation = perf_counter(), operation_at(request.path)
+        route, metrics = operation.path if operation else "other", self.routes.request_metrics
         try:
-            route = self._admit(request)
+            response = await self._perform(request, operation)
         except RequestError as error:
-            return self._refuse(request, error)
-        try:
-            response = await route.answer(request, await read_body(request))
-        except RequestError as error:
-            response = self._refuse(request, error)
-        except MeshbanditError as error:
-            _, status, code = next(each for each in _REFUSALS if isinstance(error, each[0]))
-            response = self._refuse(request, RequestError(status, code, str(error)))
-        self.routes.counts.observe(route.path, perf_counter() - started)
+            metrics.errors.labels(route, error.code).inc()
+            response = _refusal(request, error)
+        metrics.durations.labels(route).observe(perf_counter() - started)
         return response
 
-    def _admit(self, request: web.BaseRequest) -> Route:
-        """The route of a request that passes the guards."""
-        path = request.path
+    async def _perform(self, request: web.BaseRequest, operation: Operation | None) -> Response:
         if self._access.is_foreign(request):
             text = "without a token, only loopback names are served, and no other site's pages"
-            raise RequestError(403, "foreign_origin", text)
-        if path != "/healthz" and self._access.lacks_token(request):
+            raise RequestError(Code.FOREIGN_ORIGIN, text)
+        if (operation is None or operation.needs_token) and self._access.lacks_token(request):
             text = "send the header Authorization: Bearer TOKEN"
-            raise RequestError(401, "unauthorized", text, {"WWW-Authenticate": "Bearer"})
-        route = self.routes.find(path)
-        if route is None:
-            raise RequestError(404, "unknown_path", "no such path; /openapi.json lists them")
-        methods = ("GET", "HEAD") if route.method == "GET" else (route.method,)
-        if request.method not in methods:
-            allowed = ",".join(methods)
-            text = f"{route.path} takes only {allowed}"
-            raise RequestError(405, "wrong_method", text, {"Allow": allowed})
-        if "?" in request.raw_path and (route.parameters or route.method == "POST"):
-            place = f"the query of {route.method} {route.path}"
-            self.routes.ignored.names(place, request.query, route.parameters)
-        return route
+            raise RequestError(Code.UNAUTHORIZED, text, {"WWW-Authenticate": "Bearer"})
+        if operation is None:
+            raise RequestError(Code.UNKNOWN_PATH, "no such path; /openapi.json lists them")
+        _check_method(request, operation)
+        if request.query_string:
+            _check_query(request, operation)
+        body = await read_body(request)
+        if body and operation.body is None:
+            raise RequestError(Code.MALFORMED, f"{operation.path} takes no body")
+        try:
+            return await self.routes.handlers[operation.name](request, body)
+        except MeshbanditError as error:
+            raise RequestError.of(error) from None
 
-    def _refuse(self, request: web.BaseRequest, error: RequestError) -> Response:
-        self.routes.counts.errors[error.code] += 1
-        wants_page = request.path == "/" and "text/html" in request.headers.get("Accept", "")
-        if error.status == 401 and wants_page:
-            response = status_page()  # It asks for the token.
-            response.set_status(401)
-        elif request.path.startswith(ofrep.FLAGS):
-            response = ofrep.error_response(request, error)
-        else:
-            response = json_response({"error": str(error), "code": error.code}, error.status)
-        response.headers.update(error.headers)
-        return response
+
+def _check_method(request: web.BaseRequest, operation: Operation) -> None:
+    methods = ("GET", "HEAD") if operation.method == "GET" else (operation.method,)
+    if request.method not in methods:
+        allowed = ",".join(methods)
+        text = f"{operation.path} takes only {allowed}"
+        raise RequestError(Code.WRONG_METHOD, text, {"Allow": allowed})
+
+
+def _check_query(request: web.BaseRequest, operation: Operation) -> None:
+    known = operation.query.__struct_fields__ if operation.query else ()
+    for name in request.query:
+        if name not in known:
+            text = f"{operation.path} has no query parameter {name!r:.80}"
+            if known:
+                text += f"; {suggestion(name[:80], known)}"
+            elif operation.body:
+                text += "; its fields go in a JSON body"
+            raise RequestError(Code.MALFORMED, text)
+        if len(request.query.getall(name)) > 1:
+            raise RequestError(Code.MALFORMED, f"the query has {name!r} more than once")
+
+
+def _refusal(request: web.BaseRequest, error: RequestError) -> Response:
+    wants_page = request.path == "/" and "text/html" in request.headers.get("Accept", "")
+    if error.code is Code.UNAUTHORIZED and wants_page:
+        response = status_page()  # It asks for the token.
+        response.set_status(error.code.status)
+    elif request.path.startswith(ofrep.FLAGS):
+        response = ofrep.error_response(request, error)
+    else:
+        response = json_response(ErrorAnswer(str(error), error.code), error.code.status)
+    response.headers.update(error.headers)
+    return response

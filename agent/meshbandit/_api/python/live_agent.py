@@ -32,16 +32,18 @@ _handles: WeakSet["LiveAgent"] = WeakSet()
 # fields, which ``dataclasses.asdict`` and web frameworks look for.
 @dataclass(init=False, repr=False, eq=False, match_args=False)
 class Choice(Struct, frozen=True, gc=False):
-    """An arm to use, and the id under which to report how it went."""
+    """An arm to use, and the id under which to report how it went.
+
+    ``probability`` is the chance that the request had of this arm, if the policy draws at random.
+    ``counted`` says whether its reward goes into the evidence.
+    ``is_repeat`` says that the request's key had this choice already. It still equals the first.
+    """
 
     id: str
     arm: str
     probability: float | None = None
-    """The chance that the request had of this arm. None if the policy does not draw at random."""
     counted: bool = False
-    """Whether its reward goes into the evidence."""
     is_repeat: bool = False
-    """The request's key had this choice already. It still equals the first."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Choice) and (self.id, self.arm) == (other.id, other.arm)
@@ -63,14 +65,16 @@ class Run:
         self.is_stored = bool(agent.options.state)
 
     def find(self, name: str | None) -> Experiment:
-        try:
-            return self.by_name[DEFAULT_EXPERIMENT if name is None else name]
-        except (KeyError, TypeError):
-            name = DEFAULT_EXPERIMENT if name is None else name
-            hint = suggestion(str(name)[: limits.NAME_CHARACTERS], self.by_name)
-            raise UnknownExperimentError(
-                f"there is no experiment {name!r:.80}; {hint if self.by_name else 'none has begun'}"
-            ) from None
+        name = DEFAULT_EXPERIMENT if name is None else name
+        if isinstance(name, str):
+            if name in self.by_name:
+                return self.by_name[name]
+            if (position := position_of(name, self.by_name)) is not None:
+                return list(self.by_name.values())[position]
+        hint = suggestion(str(name)[: limits.NAME_CHARACTERS], self.by_name)
+        raise UnknownExperimentError(
+            f"there is no experiment {name!r:.80}; {hint if self.by_name else 'none has begun'}"
+        )
 
 
 class LiveAgent:

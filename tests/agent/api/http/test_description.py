@@ -1,10 +1,8 @@
-"""openapi.json says what the sidecar does. tests/system/test_openapi.py tries far more requests."""
+"""The description says what the sidecar does. tests/system/test_openapi.py tries many more."""
 
 import pytest
 from http_support import alone, answer, ask, play
 from jsonschema import Draft202012Validator
-
-from meshbandit._api.http.fields import ChooseFields, RewardFields
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 
@@ -14,8 +12,6 @@ async def test_the_description_matches_the_routes_and_the_answers(tmp_path, poli
     async def check(method, path, **request):
         status, body = await ask(client, method, path.format(experiment="default"), **request)
         response = document["paths"][path][method.lower()]["responses"][str(status)]
-        if "$ref" in response:
-            response = document["components"]["responses"][response["$ref"].rpartition("/")[2]]
         schema = response["content"]["application/json"]["schema"]
         Draft202012Validator({**schema, "components": document["components"]}).validate(body)
         return body
@@ -25,10 +21,9 @@ async def test_the_description_matches_the_routes_and_the_answers(tmp_path, poli
 
     async with alone(tmp_path, settings={"policy": [policy]}) as (served, client):
         document = await answer(client, "GET", "/openapi.json")
-        assert {(path, route.method) for path, route in served.routes.by_path.items()} == {
-            (path, method.upper()) for path, item in document["paths"].items() for method in item
-        }
-        while not (status := await check("GET", "/status"))["decided"]:
+        operations = [each for item in document["paths"].values() for each in item.values()]
+        assert {each["operationId"] for each in operations} == served.routes.handlers.keys()
+        while not (await check("GET", "/status"))["decided"]:
             await play(client, 20, "green")
         choice = await check("POST", "/choose")
         for reward in {}, {**choice, "value": 2}, {"id": "", "value": 1}, {**choice, "value": 1}:
@@ -38,7 +33,4 @@ async def test_the_description_matches_the_routes_and_the_answers(tmp_path, poli
                 await check("POST", path, json={"context": context})
         await check("GET", "/healthz")
         await check("GET", "/experiments")
-    assert status.keys() <= described("Status") and choice.keys() == described("Choice")
-    assert status["rewards"]["red"].keys() == described("ArmCounts")
-    assert set(ChooseFields.__struct_fields__) == described("ChoiceRequest")
-    assert set(RewardFields.__struct_fields__) == described("Reward") | described("Choice")
+    assert choice.keys() == described("Choice") <= described("RewardRequest")

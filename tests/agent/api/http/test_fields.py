@@ -1,13 +1,14 @@
 """Keys, `among` and experiments as JSON fields, and fields that the sidecar does not know."""
 
+import json
+from urllib.parse import quote
+
 import pytest
-from http_support import alone, answer, refusal
+from http_support import alone, answer, ask, refusal, start_experiment
 
 from meshbandit._base import limits
 
-
-async def warnings_of(client):
-    return (await answer(client, "GET", "/status"))["warnings"]
+MALFORMED = 400, "malformed"
 
 
 @pytest.mark.parametrize(("first", "again"), [("a'); --\n é", "a'); --\n é"), (7, "7")])
@@ -35,19 +36,19 @@ async def test_among_limits_the_arms(tmp_path):
 
 
 async def test_a_known_field_with_a_bad_value_is_refused_and_makes_no_choice(tmp_path):
-    malformed, invalid = (400, "malformed"), (422, "invalid_field")
+    malformed, invalid = MALFORMED, (422, "invalid_field")
     long_key = "k" * (limits.KEY_CHARACTERS + 1)
     async with alone(tmp_path) as (_, client):
         for path, fields, expected in [
             ("/choose", {"key": ["a"]}, malformed),
-            ("/choose", {"key": 1.5, "other": 1}, malformed),
+            ("/choose", {"key": 1.5}, malformed),
             ("/choose", {"among": "red"}, malformed),
             ("/choose", {"key": long_key}, invalid),
             ("/choose", {"among": []}, invalid),
             ("/choose", {"among": ["purple"]}, invalid),
             ("/choose", {"experiment": "other"}, (404, "unknown_experiment")),
-            ("/reward", {"key": True, "value": 1}, invalid),
-            ("/reward", {"key": "a", "experiment": [], "value": 1}, invalid),
+            ("/reward", {"key": True, "value": 1}, malformed),
+            ("/reward", {"key": "a", "experiment": [], "value": 1}, malformed),
             ("/reward", {"key": "a", "value": 1}, (404, "unknown_choice")),
             ("/reward", {"key": "a", "experiment": "x", "value": 1}, (404, "unknown_experiment")),
         ]:
@@ -56,35 +57,66 @@ async def test_a_known_field_with_a_bad_value_is_refused_and_makes_no_choice(tmp
         assert (await answer(client, "GET", "/status"))["choices"] == 0
 
 
-async def test_an_unknown_field_is_served_and_warned_of_once(tmp_path, caplog):
-    async with alone(tmp_path) as (_, client):
-        for _ in range(3):
-            choice = await answer(client, "POST", "/choose", json={"kye": 1, "among": ["blue"]})
-            reward = {**choice, "value": 1, "order": {"total": 9}, "key": {}}
-            assert choice["arm"] == "blue"
-            assert await answer(client, "POST", "/reward", json=reward) == {"accepted": True}
-            await answer(client, "POST", "/choose?experiment=other")
-        warnings = await warnings_of(client)
-    assert len(warnings) == 3 and "'kye'" in warnings[0] and "did you mean 'key'?" in warnings[0]
-    assert "'order'" in warnings[1] and "query of POST /choose has 'experiment'" in warnings[2]
-    assert all(caplog.messages.count(warning) == 1 for warning in warnings)
+async def choices_made(client):
+    return [
+        each["choices"] for each in (await answer(client, "GET", "/experiments"))["experiments"]
+    ]
 
 
-async def test_any_body_at_all_gets_a_choice(tmp_path):
-    async with alone(tmp_path) as (_, client):
-        for body in b"", b"{}":
+async def test_a_body_that_cannot_be_read_makes_no_choice_in_any_experiment(tmp_path):
+    cut_emoji = json.dumps({"experiment": "checkout", "key": "visitor-\ud83d"}).encode()
+    whole = '{"experiment": "checkout", "key": "visitor-😀"}'
+    bodies = [cut_emoji, whole.encode()[:-4] + b'"}', whole.encode()[:-1], whole.encode("utf-16")]
+    bodies += [b"experiment=checkout", b"[1]", b"null", b" ", b"[" * 4_000, b"{}{}"]
+    bodies += [b'{"\\ud83d": 1}', b'{"\xff": 1}', b'{"key": %s}' % (b"9" * 5_000)]
+    async with alone(tmp_path) as (served, client):
+        await start_experiment(served, "checkout", arm_names=["x", "y"])
+        for body in bodies:
+            assert await refusal(client, "POST", "/choose", data=body) == MALFORMED, body
+        _, refused = await ask(client, "POST", "/choose", data=cut_emoji)
+        assert "cut inside a character" in refused["error"]
+        assert await choices_made(client) == [0, 0]
+        for body in b"", b"{}", whole.encode():
             await answer(client, "POST", "/choose", data=body)
-        assert await warnings_of(client) == []
-        for body in b"key=a", b"[1]", b"null", b"\xff", b'{"key": "a"', b"[" * 4_000:
-            await answer(client, "POST", "/choose", data=body)
-        (warning,) = await warnings_of(client)
-        assert "not a JSON object" in warning
+        assert await choices_made(client) == [2, 1]
 
 
-async def test_the_warnings_are_bounded_in_number_and_length(tmp_path):
+async def test_whatever_would_go_unread_is_refused_by_name_and_changes_nothing(tmp_path):
     async with alone(tmp_path) as (_, client):
-        for number in range(30):
-            await answer(client, "POST", "/choose", json={f"{number}\n" * 500: 1})
-        warnings = await warnings_of(client)
-    assert len(warnings) == 21 and "further unknown fields" in warnings[-1]
-    assert all(len(warning) < 200 and "\n" not in warning for warning in warnings)
+        reward = {**await answer(client, "POST", "/choose"), "value": 1}
+        for request, fields, words in [
+            ("POST /choose", {"kye": 1}, ["kye", "key, experiment, among"]),
+            ("POST /choose", {"long\n" * 5_000: 1}, ["long"]),
+            ("POST /reward", {**reward, "order": 9}, ["order"]),
+            ("POST /choose?experiment=other", None, ["'experiment'", "body"]),
+            ("POST /reward?value=0", reward, ["'value'"]),
+            ("POST /ofrep/v1/evaluate/flags?x", {"context": {"targetingKey": "a"}}, ["'x'"]),
+            ("GET /status?experimnet=other", None, ["did you mean 'experiment'?"]),
+            ("GET /status?experiment=default&experiment=other", None, ["more than once"]),
+            ("GET /status", {"experiment": "other"}, ["no body"]),
+            ("GET /experiments?experiment=other", None, ["'experiment'"]),
+        ]:
+            status, body = await ask(client, *request.split(), json=fields)
+            text = body.get("error") or body["errorDetails"]
+            assert status == 400 and all(word in text for word in words) and len(text) < 500, text
+        status = await answer(client, "GET", "/status")
+        assert (status["choices"], status["pending"], status["warnings"]) == (1, 1, [])
+
+
+@pytest.mark.parametrize("form", ["Z\u00fcrich", "Zu\u0308rich"], ids=["composed", "decomposed"])
+async def test_both_unicode_forms_of_a_name_find_one_experiment_and_one_arm(tmp_path, form):
+    name, named = "Z\u00fcrich", {"experiment": form}
+    async with alone(tmp_path) as (served, client):
+        await start_experiment(served, name, arm_names=[name, "Bern"])
+        fields = {"key": "a", **named}
+        choice = await answer(client, "POST", "/choose", json={**fields, "among": [form]})
+        assert choice["arm"] == name
+        assert (await answer(client, "POST", "/reward", json={**fields, "value": 1}))["accepted"]
+        context = {"context": {"targetingKey": "b", "among": [form]}}
+        flag = await answer(client, "POST", f"/ofrep/v1/evaluate/flags/{quote(form)}", json=context)
+        assert (flag["key"], flag["value"]) == (form, name)
+        assert (await answer(client, "GET", "/status", params=named))["experiment"] == name
+        live = served.routes.live
+        assert live.choose("c", experiment=form, among=[form]).arm == name
+        assert live.reward_key("c", 1, experiment=form)
+        assert live.status(form)["choices"] == 3

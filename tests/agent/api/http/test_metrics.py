@@ -3,17 +3,15 @@
 import asyncio
 import subprocess
 
-from http_support import alone, answer, ask, play, program, start_experiment
+from http_support import alone, answer, ask, play, program, refusal, start_experiment
 from prometheus_client.parser import text_string_to_metric_families
 from support import eventually
-
-from meshbandit._api.http import metrics
 
 ODD = 'a "b" \\ {c} é'
 
 
 class Scraped:
-    """Call it with a metric's name and all its labels but the site."""
+    """Call it with a metric's name and all its labels but the site and the default experiment."""
 
     def __init__(self, text):
         self.text = text
@@ -24,15 +22,16 @@ class Scraped:
         assert len(self.values) == len(samples)
 
     def __call__(self, name, **labels):
-        return self.values[f"meshbandit_{name}", frozenset({"site": "north", **labels}.items())]
+        usual = {"site": "north"} | ({} if name.startswith("http_") else {"experiment": "default"})
+        return self.values[f"meshbandit_{name}", frozenset((usual | labels).items())]
 
 
-async def scrape(client):
-    async with client.get("/metrics", raise_for_status=True) as response:
+async def scrape(client, **request):
+    async with client.get("/metrics", raise_for_status=True, **request) as response:
         return Scraped(await response.text())
 
 
-async def test_the_default_experiment_keeps_the_series_of_the_first_release(tmp_path):
+async def test_the_default_experiment_has_its_label_and_the_numbers_of_its_status(tmp_path):
     async with alone(tmp_path, [ODD, "plain"]) as (_, client):
         await scrape(client)  # With no estimates yet.
         await play(client, 20, ODD)
@@ -87,13 +86,13 @@ async def test_late_repeated_and_refused_rewards_and_the_time_to_answer(tmp_path
         ]
         while (await answer(client, "GET", "/status"))["pending"]:
             await asyncio.sleep(0.05)
-        await answer(client, "POST", "/reward", json={**slow, "value": 1, "other": 1})
+        await answer(client, "POST", "/reward", json={**slow, "value": 1})
         found = await scrape(client)
     assert accepted == [None, True, False, False]
     assert found("ignored_rewards_total", reason="late") == 1
     assert found("ignored_rewards_total", reason="repeated") == 2
     assert found("rewards_total", arm=quick["arm"], outcome="refused") == 1
-    assert found("http_errors_total", code="out_of_range") == found("http_unknown_fields") == 1
+    assert found("http_errors_total", route="/reward", code="out_of_range") == 1
     duration = "http_request_duration_seconds"
     assert found(f"{duration}_count", route="/reward") == 5
     assert found(f"{duration}_bucket", route="/choose", le="+Inf") == 2
@@ -116,13 +115,14 @@ async def test_a_leader_that_has_died_raises_the_alarm_and_names_the_arm(tmp_pat
     assert found("alarm", kind="contradicted", arm=ODD) == found("leader", arm=ODD) == 1
 
 
-def test_a_histogram_counts_each_answer_in_every_bucket_that_holds_it():
-    counts, scrape = metrics.RequestCounts(), metrics.Scrape("north")
-    for seconds in 0.001, 0.002, 60:
-        counts.observe("/choose", seconds)
-    scrape.add_requests(counts)
-    found = Scraped(scrape.text().decode())
-    assert [
-        found("http_request_duration_seconds_bucket", route="/choose", le=bound)
-        for bound in ("0.0005", "0.001", "0.0025", "10.0", "+Inf")
-    ] == [0, 1, 2, 2, 3]
+async def test_requests_that_are_turned_away_are_counted_under_their_route(tmp_path):
+    (tmp_path / "token").write_text("secret")
+    token = {"headers": {"Authorization": "Bearer secret"}}
+    async with alone(tmp_path, token_file=tmp_path / "token") as (_, client):
+        for path in "/choose", "/choose", "/nowhere", "/elsewhere":
+            assert await refusal(client, "POST", path) == (401, "unauthorized")
+        found = await scrape(client, **token)
+    for route in "/choose", "other":
+        assert found("http_errors_total", route=route, code="unauthorized") == 2
+        assert found("http_request_duration_seconds_count", route=route) == 2
+    assert "_created" not in found.text

@@ -1,6 +1,7 @@
 """OpenFeature's remote evaluation: single with the real client, bulk by the specification."""
 
 import asyncio
+import json
 from urllib.parse import quote
 
 import pytest
@@ -44,12 +45,17 @@ async def test_the_client_gets_a_sticky_arm_and_what_it_needs_for_the_reward(tmp
         assert (status["choices"], status["warnings"]) == (2, [])
 
 
-async def test_other_attributes_are_served_and_warned_of(tmp_path):
+@pytest.mark.parametrize("path", [f"{FLAGS}/default", FLAGS], ids=["single", "bulk"])
+async def test_a_context_may_hold_anything_up_to_64_kib(tmp_path, path):
+    odd = {"name": "cut \ud83d", "\ud83d": 1, "cart": [{"price": 10**400}, None], "notes": ""}
+    context = {"targetingKey": "a", **odd}
+    context["notes"] = "x" * (64 * 1_024 - len(json.dumps(context)))
     async with alone(tmp_path) as (served, client):
+        await answer(client, "POST", path, json={"context": context})
         details = await evaluate(served, country="PE")
         assert details.error_code is None and None not in details.flag_metadata.values()
-        (warning,) = (await answer(client, "GET", "/status"))["warnings"]
-        assert "'country'" in warning
+        status = await answer(client, "GET", "/status")
+        assert (status["choices"], status["warnings"]) == (2, [])
 
 
 async def test_the_client_reads_each_error_and_falls_back(tmp_path):
@@ -62,7 +68,7 @@ async def test_the_client_reads_each_error_and_falls_back(tmp_path):
             ({"key": "k" * 1_000}, ErrorCode.INVALID_CONTEXT, "key"),
             ({"among": ["purple"]}, ErrorCode.INVALID_CONTEXT, "purple"),
             ({"among": "red"}, ErrorCode.INVALID_CONTEXT, "among"),
-            ({"note": "x" * 5_000}, ErrorCode.GENERAL, "4,096 bytes"),
+            ({"note": "x" * 66_000}, ErrorCode.GENERAL, "65,600 bytes"),
             ({"headers": {}}, ErrorCode.GENERAL, "unauthorized"),
         ]:
             details = await evaluate(served, **{"headers": token, **arguments})
@@ -85,6 +91,9 @@ async def test_failures_have_the_statuses_and_bodies_of_the_specification(tmp_pa
             (b"[]", "PARSE_ERROR"),
             (b"", "TARGETING_KEY_MISSING"),
             (b'{"context": {"targetingKey": ""}}', "TARGETING_KEY_MISSING"),
+            (b'{"context": {"targetingKey": "\\ud83d"}}', "INVALID_CONTEXT"),
+            (b'{"context": {"targetingKey": "\xf0\x9f"}}', "PARSE_ERROR"),
+            (b"[" * 60_000, "PARSE_ERROR"),
             (b'{"context": []}', "INVALID_CONTEXT"),
             (b'{"context": {"targetingKey": 1}}', "INVALID_CONTEXT"),
         ]:
