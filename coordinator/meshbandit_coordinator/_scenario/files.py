@@ -1,5 +1,6 @@
 """Reads the table and the graph that a scenario names, with its settings for reading them."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +17,7 @@ _LONGEST_DEFAULT_HORIZON = 10**9
 
 
 def read_table(scenario: Scenario, scale: Scale) -> Table | None:
-    options = TableOptions.of(scenario)
+    options = dataclasses.replace(TableOptions.of(scenario), clip=bool(scenario.clip))
     if scenario.means is not None:
         return read_means(Path(scenario.means), scale, options)
     if scenario.counts is not None:
