@@ -67,7 +67,7 @@ def replays_no_last_event(monkeypatch):
 
     def restore(self, stored, now):
         logs = {number: log[:-1] for number, log in stored.logs.items()}
-        real(self, Stored(stored.parts, stored.events, logs, stored.rows), now)
+        real(self, Stored(stored.parts, logs, stored.rows), now)
 
     monkeypatch.setattr(ChoiceTracker, "restore", restore)
 

@@ -34,7 +34,7 @@ OPERATOR = -2
 def stored_bytes(disk):
     logs = [entry for log in disk.logs.values() for entry in log]
     rows = [value for _, value in disk.rows.scan(b"", b"\xff" * 8)]
-    return sum(map(len, [*disk.parts.values(), *disk.events, *logs, *rows]))
+    return sum(map(len, [*disk.parts.values(), *logs, *rows]))
 
 
 class CrashError(Exception):

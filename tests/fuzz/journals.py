@@ -46,7 +46,6 @@ def entries():
     found = []
     for process, disk in _journals():
         places = [(("part", name), body) for name, body in disk.parts.items()]
-        places += [(("event", None), body) for body in disk.events[-1:]]
         places += [(("log", number), log[-1]) for number, log in disk.logs.items()]
         places += [(("row", key), body) for key, body in disk.rows.scan(b"", b"\xff" * 8)[:2]]
         found += [(process, disk, place, body) for place, body in places]
@@ -65,7 +64,7 @@ def run(data):
     elif kind == "row":
         disk.rows.put(key, body)
     else:
-        (disk.events if kind == "event" else disk.logs[key])[-1] = body
+        disk.logs[key][-1] = body
     try:
         if process.number == HUB:
             start_coordinator(process, disk, now).handle([], now)

@@ -79,7 +79,7 @@ def test_a_neighbour_that_has_no_contact_is_no_error():
     ("part", "path", "value"),
     [
         ("site", "site", 7),
-        ("agent", "terms.horizon", "soon"),
+        ("site", "mesh.experiments.0.horizon", "soon"),
         ("experiment 0", "epochs.0.members.0", 1),
         ("0/placement", "assignment.hears_from", [9]),
     ],

@@ -108,10 +108,10 @@ class PullCounter:
         return self.epoch, self._pulls.tobytes(), self._round.tobytes(), self._repeats, self.slot
 
     def restore(self, position: Any, marks: list[Checkpoint]) -> None:
-        self.epoch, pulls, arms, self._repeats, *slot = position  # Release 0.1 stored no slot.
+        self.epoch, pulls, arms, self._repeats, self.slot = position
         self._pulls = np.frombuffer(pulls, np.int64).copy()
         self._round = np.frombuffer(arms, np.int64)
-        self.slot, self.marks = slot[0] if slot else int(self.pulls.sum()), marks
+        self.marks = marks
         self._aim()
 
     def _advance(self, slots: int, pulled_after: Callable[[int], Integers]) -> None:

@@ -38,7 +38,7 @@ class Rewards:
     sigma: float | None = None  # The standard deviation, if the draw is Gaussian.
     logged: Integers | None = None  # By arm, the rows or trials in a site's own file.
     orders: Streams | None = None  # By cell, what shuffles rewards that are each used once.
-    is_salted: bool = True  # False for a run that a release before 0.3 began.
+    is_salted: bool = True  # The shuffle goes by the rewards too. A run keeps this as it began.
 
     def __post_init__(self) -> None:
         if (self.draw == "gaussian") != (self.sigma is not None):

@@ -58,7 +58,7 @@ class ReplayPosition(NamedTuple):
     used: bytes  # Each arm's samples.
     arms: bytes  # Those of the latest round.
     repeats: int
-    is_salted: bool = False
+    is_salted: bool
 
 
 class Replay(Source):

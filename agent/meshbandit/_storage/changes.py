@@ -20,8 +20,6 @@ class Changes(msgspec.Struct):
     """
 
     parts: dict[str, bytes] = {}  # Each replaces its namesake.
-    events: list[bytes] = []  # Appended to the log.
-    clears_events: bool = False  # The parts now cover all earlier events.
     removed_parts: list[str] = []
     logs: dict[int, bytes] = {}  # Each is appended to the log of that number.
     cleared_logs: list[int] = []
@@ -36,8 +34,8 @@ class Changes(msgspec.Struct):
             self.parts[name] = body
 
     def has_only_logs(self) -> bool:
-        removes = self.clears_events or self.removed_parts or self.cleared_logs or self.removed_rows
-        return not (removes or self.parts or self.events or self.rows)
+        removes = self.removed_parts or self.cleared_logs or self.removed_rows
+        return not (removes or self.parts or self.rows)
 
     def __bool__(self) -> bool:
         return bool(self.logs) or not self.has_only_logs()
@@ -47,7 +45,6 @@ class Stored(msgspec.Struct):
     """All that a journal holds. Rows are read when needed, and the rest at the start."""
 
     parts: dict[str, bytes] = {}
-    events: list[bytes] = []
     logs: dict[int, list[bytes]] = {}  # One for each experiment's live choices.
     rows: Rows = msgspec.field(default_factory=MemoryRows)
     # How many of its last writes the journal has lost, to a damaged log or an old backup. It is
@@ -58,25 +55,25 @@ class Stored(msgspec.Struct):
         """A copy that outlives its journal."""
         rows = MemoryRows(self.rows.scan(b"", b"\xff" * 8))
         logs = {number: list(log) for number, log in self.logs.items()}
-        return Stored(dict(self.parts), list(self.events), logs, rows, self.lost_writes)
+        return Stored(dict(self.parts), logs, rows, self.lost_writes)
 
     def apply(self, changes: Changes) -> None:
         """Do in memory what a journal does on disk."""
         assert isinstance(self.rows, MemoryRows)
-        if changes.clears_events:
-            self.events.clear()
-        for name in changes.removed_parts:
-            self.parts.pop(name, None)
+        self.apply_but_rows(changes)
         for start, end in changes.removed_rows:
             self.rows.drop(start, end)
+        for key, value in changes.rows.items():
+            self.rows.put(key, value)
+
+    def apply_but_rows(self, changes: Changes) -> None:
+        for name in changes.removed_parts:
+            self.parts.pop(name, None)
         for number in changes.cleared_logs:
             self.logs.pop(number, None)
         for number, body in changes.logs.items():
             self.logs.setdefault(number, []).append(body)
         self.parts.update(changes.parts)
-        self.events.extend(changes.events)
-        for key, value in changes.rows.items():
-            self.rows.put(key, value)
 
 
 def attributes(holder: object) -> dict[str, Any]:

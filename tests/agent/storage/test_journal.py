@@ -19,13 +19,13 @@ ENDLESS = {"agents": 2, "arms": 2, "gap": 0, "horizon": 10**9, "on_loss": "wait"
 @pytest.fixture
 def path(tmp_path):
     with closing(Journal(tmp_path, "agent")) as journal:
-        journal.save(Changes({"part": b"precious" * 2_000}, [b"event"]))
+        journal.save(Changes({"part": b"precious" * 2_000}, logs={0: b"event"}))
     return journal.path
 
 
 def test_it_reads_back_what_was_saved_and_only_its_owner_can(path):
     with closing(Journal(path.parent, "agent")) as journal:
-        assert (journal.stored.parts["part"][:8], journal.stored.events) == (
+        assert (journal.stored.parts["part"][:8], journal.stored.logs[0]) == (
             b"precious",
             [b"event"],
         )
@@ -73,9 +73,9 @@ def test_a_full_disk_keeps_the_last_whole_state(path):
     with closing(Journal(path.parent, "agent")) as journal:
         journal._database.execute("PRAGMA max_page_count = 1")  # SQLite's own "disk is full".
         with pytest.raises(RunError, match="disk is full"):
-            journal.save(Changes({"part": b"new"}, [bytes(10**6)]))
+            journal.save(Changes({"part": b"new"}, logs={0: bytes(10**6)}))
     with closing(Journal(path.parent, "agent")) as journal:
-        assert (journal.stored.parts["part"][:8], journal.stored.events) == (
+        assert (journal.stored.parts["part"][:8], journal.stored.logs[0]) == (
             b"precious",
             [b"event"],
         )

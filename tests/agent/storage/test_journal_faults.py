@@ -11,13 +11,14 @@ from support import ROOT
 from meshbandit import InputError, RunError
 from meshbandit._storage import Changes
 from meshbandit._storage.disk import Journal
+from meshbandit._storage.disk.disk_rows import DiskRows
 
 WRITES = 200
 
 
 @pytest.fixture
 def killed(tmp_path):
-    return killed_after((Changes(events=[b"%d" % n]) for n in range(WRITES)), tmp_path / "killed")
+    return killed_after((Changes({str(n): b"part"}) for n in range(WRITES)), tmp_path / "killed")
 
 
 def cut_log(folder, damage=lambda data: data[: len(data) // 2]):
@@ -27,7 +28,7 @@ def cut_log(folder, damage=lambda data: data[: len(data) // 2]):
 
 def test_a_kill_alone_loses_nothing(killed):
     stored = stored_in(killed)
-    assert (len(stored.events), stored.lost_writes) == (WRITES, 0)
+    assert (len(stored.parts), stored.lost_writes) == (WRITES, 0)
 
 
 @pytest.mark.parametrize(
@@ -44,20 +45,20 @@ def test_a_kill_alone_loses_nothing(killed):
 def test_writes_lost_with_a_damaged_log_are_counted_exactly(killed, damage):
     cut_log(killed, damage)
     stored = stored_in(killed)
-    assert stored.lost_writes == WRITES - len(stored.events) > 0
+    assert stored.lost_writes == WRITES - len(stored.parts) > 0
 
 
 @pytest.mark.parametrize(
     "last",
-    [Changes({"part": b"new"}), Changes({"part": b"new"}, [b"a", b"b"]), Changes({}, [], True)],
+    [Changes({"part": b"new"}), Changes({"part": b"new"}, logs={0: b"a"}), Changes({}, ["part"])],
     ids=["a part", "several rows", "only deletions"],
 )
 def test_every_kind_of_write_is_counted(tmp_path, last):
-    killed = killed_after([Changes({"part": b"old"}, [b"event"]), last], tmp_path / "killed")
+    killed = killed_after([Changes({"part": b"old"}), last], tmp_path / "killed")
     assert stored_in(shutil.copytree(killed, tmp_path / "whole")).lost_writes == 0
     cut_log(killed, lambda data: data[:-1])
     stored = stored_in(killed)
-    assert (stored.parts, stored.events, stored.lost_writes) == ({"part": b"old"}, [b"event"], 1)
+    assert (stored.parts, stored.lost_writes) == ({"part": b"old"}, 1)
 
 
 def test_a_loss_is_reported_until_a_write_has_had_the_chance_to_record_it(killed):
@@ -73,7 +74,7 @@ def test_clearing_is_no_loss(killed):
     with closing(Journal(killed, "agent")) as journal:
         journal.clear()
     stored = stored_in(killed)
-    assert (stored.events, stored.lost_writes) == ([], 0)
+    assert (stored.parts, stored.lost_writes) == ({}, 0)
 
 
 def test_a_damaged_count_is_not_taken_for_a_loss(killed, caplog):
@@ -86,14 +87,14 @@ def test_a_damaged_count_is_not_taken_for_a_loss(killed, caplog):
 def test_moving_a_journal_away_starts_afresh_although_its_log_stays(killed):
     (killed / "agent.sqlite").rename(killed / "moved")
     stored = stored_in(killed)
-    assert (stored.events, stored.lost_writes) == ([], 0)
+    assert (stored.parts, stored.lost_writes) == ({}, 0)
 
 
 def test_a_full_disk_at_the_start_is_not_called_damage(killed):
     with pytest.raises((InputError, RunError), match="disk space") as refusal, no_room():
         Journal(killed, "agent")
     assert "damaged" not in str(refusal.value) and "move it" not in str(refusal.value)
-    assert len(stored_in(killed).events) == WRITES
+    assert len(stored_in(killed).parts) == WRITES
 
 
 def test_a_kill_during_the_first_switch_to_the_log_is_rolled_back(tmp_path):
@@ -125,21 +126,24 @@ def released(tmp_path):
     return min(tmp_path.glob("live/**/agent.sqlite")).parent
 
 
-def test_a_journal_of_format_1_stays_so_until_it_is_first_written(released):
-    before = stored_in(released)
-    assert before.parts and before.lost_writes == 0 and format_of(released) == 1
-    with closing(Journal(released, "agent")) as journal:
-        journal.save(Changes(events=[b"new"]))
-    after = stored_in(released)
-    assert (after.parts, after.events) == (before.parts, [*before.events, b"new"])
-    assert after.lost_writes == 0 and format_of(released) == 3
+def test_an_earlier_journal_is_converted_once_when_it_is_opened(released):
+    assert format_of(released) == 1
+    first = stored_in(released)
+    assert "site" in first.parts and first.logs and len(first.rows) > 0
+    assert format_of(released) == 3
+    assert stored_in(released) == first and first.lost_writes == 0
 
 
-def test_a_first_write_that_fails_leaves_format_1(released):
-    before = stored_in(released)
-    with closing(Journal(released, "agent")) as journal:
-        (pages,) = journal._database.execute("PRAGMA page_count").fetchone()
-        journal._database.execute(f"PRAGMA max_page_count = {pages + 20}")
-        with pytest.raises(RunError, match="disk is full"):
-            journal.save(Changes(events=[bytes(10**6)]))
-    assert stored_in(released) == before and format_of(released) == 1
+def test_a_conversion_that_fails_leaves_the_journal_to_the_earlier_release(released, monkeypatch):
+    def contents():
+        with closing(sqlite3.connect(released / "agent.sqlite")) as database:
+            return list(database.iterdump())
+
+    def fail(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    before = contents()
+    monkeypatch.setattr(DiskRows, "write", fail)  # The last step of the transaction.
+    with pytest.raises(RunError, match="disk is full"):
+        Journal(released, "agent")
+    assert contents() == before and format_of(released) == 1

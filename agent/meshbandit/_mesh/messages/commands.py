@@ -14,7 +14,7 @@ class Command(Struct, kw_only=True):
     number: Count = 0  # Drawn at random, and the same in each repeat.
 
 
-class Collect(Command, tag="Command"):
+class Collect(Command, tag="Collect"):
     """Write an experiment's results so far or, with ``stop``, end the mesh and write them all."""
 
     stop: bool = False

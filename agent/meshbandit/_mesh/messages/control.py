@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
 from meshbandit._base import Count
 from meshbandit._config import Feed, MeshConfig
@@ -29,7 +29,7 @@ class Status(Struct, tag="Status"):
     revision: Count = 0  # Of the configuration that it follows.
     placed: bool = False  # It has been given its place, and any table.
     data_bytes: Count = 0  # How much of its site's table has arrived.
-    request: Count = field(default=0, name="poke")  # The status request that this answers.
+    request: Count = 0  # The status request that this answers.
     silent: list[Count] = []  # The neighbours that it needs and has not heard for too long.
     reports: dict[Count, Report] = {}  # By experiment.
     failures: dict[Count, Text] = {}  # Why an experiment cannot go on at this site.
@@ -71,7 +71,7 @@ class Assigned(Struct, tag="Assigned"):
     acknowledged: bool = False  # The agent has finished learning, and its report of that is safe.
 
 
-class StatusRequest(Struct, tag="Poke"):
+class StatusRequest(Struct, tag="StatusRequest"):
     """Asks for a status with fresh reports."""
 
     number: Count

@@ -35,7 +35,7 @@ class RewardChange(Struct, frozen=True):
 class RewardCounts(Struct):
     """Counts by arm. A served choice is rewarded, missing or untracked, or else it is pending.
 
-    Release 0.1 sends only the first seven fields, and the others are then filled in.
+    An empty column stands for zeros.
     """
 
     served: list[Count]
@@ -56,7 +56,6 @@ class RewardCounts(Struct):
     mismatched: list[Count] = []  # The arms that were not drawn by their shares.
 
     def __post_init__(self) -> None:
-        self.imputed = self.imputed or list(self.defaulted)
         for name in (*COUNT_COLUMNS, "shift"):
             if not getattr(self, name):
                 setattr(self, name, [0] * len(self.served))

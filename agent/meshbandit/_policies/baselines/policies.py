@@ -101,10 +101,6 @@ class _ConsensusUcb(_Sampler):
         self._restore_samples(state)
         self.consensus, self.most, self.change = state.consensus, state.most, state.change
 
-    def _from_format_1(self, often: Any, seldom: Any) -> None:
-        names = ("slot", "chosen", "counts", "means", "consensus", "most", "change")
-        self._from_journal({name: often[name] for name in names}, None)
-
 
 class GossipUcb(_ConsensusUcb):
     """Gossip_UCB (Zhu, Zhu, Liu and Liu 2021): one random edge averages in each slot."""
@@ -213,10 +209,6 @@ class Dpe2(_Sampler):
         state = read_schema(often, _StoredDpe2)
         self._restore_samples(state)
         self.news, self.queue, self.starts_phase = state.news, state.queue, state.starts_phase
-
-    def _from_format_1(self, often: Any, seldom: Any) -> None:
-        names = ("slot", "chosen", "counts", "means", "news", "queue", "starts_phase")
-        self._from_journal({name: often[name] for name in names}, None)
 
     def _next_phase(self, means: Floats, counts: Floats, news: Floats) -> tuple[Floats, Floats]:
         arms = self.context.arms

@@ -132,12 +132,6 @@ class Drrb(Policy):
         self.left_at, self.at_leaving = arms.left_at, arms.at_leaving
         self._lay_out()
 
-    def _from_format_1(self, often: Any, seldom: Any) -> None:
-        self._from_journal(
-            dict(zip(("samples", "slot", "estimates", "labels", "rewards"), often, strict=True)),
-            {name: seldom[name] for name in ("columns", "candidates", "left_at", "at_leaving")},
-        )
-
     def _test(self, estimates: Floats) -> None:
         rivals = estimates if self.is_full else np.where(self.candidates, estimates, -np.inf)
         top = rivals.max(axis=-1, keepdims=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from meshbandit._base import Hold, PeerError
 from meshbandit._config import ExperimentConfig, MeshConfig
@@ -21,14 +20,9 @@ from meshbandit._mesh.messages import (
     encode,
 )
 from meshbandit._policies.learning.learner import Host, Learner
-from meshbandit._policies.learning.progress import (
-    FORMAT_1_NAMES,
-    Format1Progress,
-    PartNames,
-    Progress,
-)
+from meshbandit._policies.learning.progress import PartNames, Progress
 from meshbandit._serving import PullCounter, Source
-from meshbandit._storage import Changes, Notice, Stored, loads, read_part, read_schema
+from meshbandit._storage import Changes, Notice, Stored, read_part, read_schema
 
 _STEPS_AT_ONCE = 64  # Then the event loop gets its turn, even if no neighbour holds this one up.
 
@@ -274,15 +268,12 @@ class LearnerHost:
 
     def restore(self, stored: Stored) -> None:
         parts, names, learner = stored.parts, self._names, self.learner
-        if names.progress in parts:
-            progress, prefix = read_schema(parts[names.progress], Progress), names.learner_prefix
-            learner.finished, learner.steps = progress.finished, progress.steps
-            own = {name[len(prefix) :]: parts[name] for name in parts if name.startswith(prefix)}
-            self._learner_parts = set(own)
-            learner.restore_parts(own)
-            learner.restore(progress.learner, parts.get(names.policy))
-        else:
-            names, progress = FORMAT_1_NAMES, self._restore_learner_of_format_1(stored)
+        progress, prefix = read_schema(parts[names.progress], Progress), names.learner_prefix
+        learner.finished, learner.steps = progress.finished, progress.steps
+        own = {name[len(prefix) :]: parts[name] for name in parts if name.startswith(prefix)}
+        self._learner_parts = set(own)
+        learner.restore_parts(own)
+        learner.restore(progress.learner, parts.get(names.policy))
         for site, channel in self.channels.items():
             channel.restore(progress.channels[site])
         self.channel_set.was_restored = True
@@ -294,21 +285,6 @@ class LearnerHost:
         self.pull_counter.restore(progress.pulls, marks)
         self.message_counts, self.objection = progress.counts, progress.objection
         self._linked_at, self._exchanged_at = progress.linked_at, progress.exchanged_at
-
-    def _restore_learner_of_format_1(self, stored: Stored) -> Progress:
-        names, learner = FORMAT_1_NAMES, self.learner
-        state: Format1Progress = read_part(stored, names.progress, Format1Progress)
-        (learner.finished, learner.steps, position), channels, samples, pulls, rest = state
-        seldom = loads(stored.parts[names.policy]) if names.policy in stored.parts else None
-        learner.restore_format_1(loads(bytes(position)), seldom)
-        by_site = dict(zip(self.channels, channels, strict=True))
-        _, counts, arms, repeats = pulls  # Each slot had one pull.
-        slot = int(np.frombuffer(counts, np.int64).sum()) + repeats * len(
-            np.frombuffer(arms, np.int64)
-        )
-        return Progress(
-            learner.finished, learner.steps, b"", by_site, samples, (*pulls, slot), *rest
-        )
 
 
 def refusal(mesh: MeshConfig, site: int, reason: str) -> Notice:

@@ -113,7 +113,3 @@ class Learner(ABC):
     def has_left(self) -> bool:
         """Whether, after ``leave``, there is nothing more to hand in."""
         return True
-
-    def restore_format_1(self, position: Any, rest: Any) -> None:
-        """Go on from the two parts that release 0.1 stored, as ``loads`` decodes them."""
-        raise NotImplementedError("release 0.1 did not have this policy")

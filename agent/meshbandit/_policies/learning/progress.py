@@ -32,15 +32,6 @@ class Progress(Schema):
     objection: Hold | None = None
 
 
-Format1Progress = tuple[
-    tuple[bool, int, Raw],  # Finished, steps, and the learner's own.
-    list[ChannelPosition],  # In the order of the neighbours' numbers.
-    ReplayPosition | None,
-    tuple[int, bytes, bytes, int],  # The pulls, with no slot.
-    tuple[MessageCounts, float | None, float | None],
-]
-
-
 class PartNames(NamedTuple):
     """The names of one experiment's parts."""
 
@@ -52,6 +43,3 @@ class PartNames(NamedTuple):
     @classmethod
     def of(cls, experiment: int) -> "PartNames":
         return cls(*(f"{experiment}/{name}" for name in ("progress", "policy", "checkpoints", "+")))
-
-
-FORMAT_1_NAMES = PartNames("node", "policy", "marks", "")

@@ -241,17 +241,7 @@ class LockstepLearner(Learner):
 
     def restore(self, often: bytes, seldom: bytes | None) -> None:
         state = read_schema(often, _StoredRound)
-        self._restore_round(state)
         self.policy._from_journal(state.policy, seldom)
-
-    def restore_format_1(self, position: Any, rest: Any) -> None:
-        slots_left, has_samples, plan, sent, policy = position
-        phase = Phase.PLANNING if plan is None else Phase.SAMPLING
-        phase = phase if sent is None else Phase.MERGING
-        self._restore_round(_StoredRound(phase, slots_left, has_samples, None, plan, sent))
-        self.policy._from_format_1(policy, rest)
-
-    def _restore_round(self, state: _StoredRound) -> None:
         self._phase, self._slots_left = state.phase, state.slots_left
         self._has_samples = state.has_samples
         if state.phase is Phase.SAMPLING:

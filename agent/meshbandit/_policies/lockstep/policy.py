@@ -153,7 +153,7 @@ class Policy(ABC):
         """A proved bound on the chance that the run certifies a wrong arm."""
         return None
 
-    # The built-in policies replace these three, to store their state by a declared schema.
+    # The built-in policies replace these two, to store their state by a declared schema.
 
     def _to_journal(self) -> tuple[Any, Any]:
         """The state that changes in every round, and the rest, or None if that has not changed."""
@@ -161,9 +161,6 @@ class Policy(ABC):
 
     def _from_journal(self, often: Any, seldom: Any) -> None:
         vars(self).update(loads(often))
-
-    def _from_format_1(self, often: Any, seldom: Any) -> None:
-        vars(self).update(often)
 
 
 MakePolicy = Callable[[Context, PolicySettings, float, float], Policy]

@@ -34,7 +34,7 @@ from meshbandit._policies.tally.planner import (
     planner_view,
     tally_error,
 )
-from meshbandit._policies.tally.stored import Phase, StoredBatch, read_format_1
+from meshbandit._policies.tally.stored import Phase, StoredBatch
 from meshbandit._serving import PlanFiller
 from meshbandit._stats import Floats, Integers, LeftOut
 from meshbandit._storage import dumps, read_schema
@@ -300,12 +300,7 @@ class TallyLearner(Learner):
         return Snapshot(dumps(state))
 
     def restore(self, often: bytes, seldom: bytes | None) -> None:
-        self._restore(read_schema(often, StoredBatch))
-
-    def restore_format_1(self, position: Any, rest: Any) -> None:
-        self._restore(read_format_1(position, self.host.assignment.site))
-
-    def _restore(self, state: StoredBatch) -> None:
+        state = read_schema(often, StoredBatch)
         self._phase, self._plan, self._spare = state.phase, state.plan, state.spare
         self._counts, self._sums = state.counts, state.sums
         self._view, self._totals, self._test = state.view, state.totals, state.test

@@ -1,13 +1,12 @@
-"""Tally in the journal, and the reader of what release 0.1 kept there."""
+"""Tally in the journal."""
 
 from enum import Enum
-from typing import Any
 
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies.tally.messages import BatchTotals
 from meshbandit._policies.tally.options import Test
 from meshbandit._stats import Floats, Integers
-from meshbandit._storage import Schema, read_schema
+from meshbandit._storage import Schema
 
 
 class Phase(Enum):
@@ -46,15 +45,3 @@ class StoredBatch(Schema):
     view: Estimates | None
     totals: dict[int, BatchTotals]
     planner: StoredPlanner | None
-
-
-def read_format_1(position: Any, site: int) -> StoredBatch:
-    (plan, counts, sums, spare, has_reported), view, totals, planner = position
-    phase = "reported" if has_reported else "gathering" if site in totals else "planned"
-    if planner is not None:
-        evidence = ("counts", "plan", "sums", "deviations")
-        conclusions = ("low", "high", "left_at", "leader", "decided_at")
-        planner = {name: planner[name] for name in evidence + conclusions}
-    own = {"phase": phase, "plan": plan, "counts": counts, "sums": sums, "spare": spare}
-    shared = {"test": "intervals", "view": view, "totals": totals, "planner": planner}
-    return read_schema(own | shared, StoredBatch)

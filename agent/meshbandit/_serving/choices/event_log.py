@@ -4,7 +4,7 @@ from collections import deque
 
 import msgspec
 
-from meshbandit._serving.choices import format1, records
+from meshbandit._serving.choices import records
 from meshbandit._serving.choices.state import ChoiceState, Snapshot
 from meshbandit._serving.sampler import Sampler
 from meshbandit._storage import Changes, Stored, dumps, read_schema
@@ -29,18 +29,12 @@ class EventLog:
         self._is_kept, stored = stored is not None, stored or Stored()
         self.events: deque[records.Event] = deque(maxlen=None if self._is_kept else 0)
         self._experiment, self._key = experiment, experiment.to_bytes(4) + b"s"
-        self._has_format1 = self.needs_snapshot = experiment == 0 and format1.is_in(stored)
-        waiting: list[records.Chosen] = []
-        if self._has_format1:
-            snapshot, waiting, events = format1.read(stored, sampler.arms, now)
-        else:
-            body = stored.rows.get(self._key)
-            snapshot = Snapshot.empty(sampler.arms) if body is None else read_schema(body, Snapshot)
-            batches = stored.logs.get(experiment, [])
-            events = [each for batch in batches for each in read_schema(batch, list[records.Event])]
+        self.needs_snapshot = False
+        body = stored.rows.get(self._key)
+        snapshot = Snapshot.empty(sampler.arms) if body is None else read_schema(body, Snapshot)
+        batches = stored.logs.get(experiment, [])
+        events = [each for batch in batches for each in read_schema(batch, list[records.Event])]
         self.state = ChoiceState(sampler, snapshot, stored.rows, tag, experiment, self._is_kept)
-        for chosen in waiting:
-            self.state.waiting.add(chosen)
         for event in events:
             self.state.apply(event)
         self.work = len(events)  # Roughly how many steps a restart would replay.
@@ -77,7 +71,4 @@ class EventLog:
     def _add_snapshot(self, changes: Changes) -> None:
         changes.cleared_logs.append(self._experiment)
         changes.rows[self._key] = dumps(self.state.snapshot(changes))
-        if self._has_format1:
-            changes.removed_parts.append(format1.PART)
-            changes.clears_events = True
-        self.work, self.needs_snapshot, self._has_format1 = 0, False, False
+        self.work, self.needs_snapshot = 0, False

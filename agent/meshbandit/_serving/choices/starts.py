@@ -1,7 +1,7 @@
 """Knows in which start of the agent each choice was made, and gives choices their ids.
 
-An id is TAG-EXPERIMENT-NONCE-SERIAL, and one of release 0.1 is TAG-SERIAL. The tag stands for the
-site and the run. A journal that was rolled back or copied gives out serial numbers again, so each
+An id is TAG-EXPERIMENT-NONCE-SERIAL. The tag stands for the site and the run.
+A journal that was rolled back or copied gives out serial numbers again, so each
 start draws a new nonce, and an id whose nonce is not that of its serial number is unknown.
 
 A site forgets a choice once it is settled, but a late or further reward must still reach the second
@@ -51,7 +51,7 @@ class Start(Record):
     """One start of the agent."""
 
     first_serial: int
-    nonce: str  # As in its ids: EXPERIMENT-NONCE-, or nothing for release 0.1.
+    nonce: str  # As in its ids: EXPERIMENT-NONCE-. Ids of experiment 0 may lack both.
     down_seconds: float  # In all, before this start.
 
 

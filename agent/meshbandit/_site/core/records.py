@@ -1,7 +1,5 @@
 """What an agent journals about itself. Each experiment's parts start with its number."""
 
-from typing import Any
-
 import msgspec
 
 from meshbandit._base import InputError, canonical
@@ -10,7 +8,6 @@ from meshbandit._mesh.messages import Assignment, Contact, Membership
 from meshbandit._storage import Schema, Stored, read_part, resuming
 
 SITE_PART, TABLE_PART = "site", "data"
-FORMAT_1_PARTS = ("agent", "node", "policy", "marks")
 
 
 class SiteRecord(Schema):
@@ -36,17 +33,6 @@ class Placement(Schema):
     is_left_out: bool = False  # The experiment has gone on without the site since.
 
 
-class _Format1Record(Schema):
-    secret: bytes
-    contact: Contact
-    feed: Feed
-    site: str | None
-    terms: dict[str, Any] | None
-    place: Assignment | None
-    contacts: dict[int, Contact]
-    acknowledged: bool
-
-
 def placement_part(experiment: int) -> str:
     return f"{experiment}/placement"
 
@@ -60,37 +46,19 @@ def read_placement(stored: Stored, experiment: int) -> Placement | None:
     if placement_part(experiment) in stored.parts:
         placement: Placement = read_part(stored, placement_part(experiment), Placement)
         return placement
-    if experiment == 0 and "agent" in stored.parts:
-        assignment = read_part(stored, "agent", _Format1Record).place
-        return assignment and Placement(assignment)
     return None
 
 
 @resuming()
 def read_record(stored: Stored, site: str | None, feed: Feed, folder: object) -> SiteRecord | None:
     """The record in a journal, unless it belongs to an agent that was set up otherwise."""
-    if SITE_PART in stored.parts:
-        record: SiteRecord = read_part(stored, SITE_PART, SiteRecord)
-    elif "agent" in stored.parts:
-        record = _upgrade(read_part(stored, "agent", _Format1Record))
-    else:
+    if SITE_PART not in stored.parts:
         return None
+    record: SiteRecord = read_part(stored, SITE_PART, SiteRecord)
     if record.mesh is not None:
         owner = record.name if record.site is None else record.mesh.sites[record.site]
         if site is not None and owner is not None and canonical(owner) != canonical(site):
             raise InputError(f"--state {folder} holds the state of site {owner}, not of {site}")
         if record.feed != feed:
             raise InputError(f"--state {folder} holds a run whose rewards come from elsewhere")
-    return record
-
-
-def _upgrade(old: _Format1Record) -> SiteRecord:
-    record = SiteRecord(old.secret, old.contact, old.feed, old.site)
-    record.contacts, record.acknowledged = old.contacts, old.acknowledged
-    if old.terms is not None:
-        # The terms held the settings of the mesh and of its one experiment side by side.
-        terms = old.terms | {"is_live": old.terms["horizon"] is None, "experiments": [old.terms]}
-        record.mesh = msgspec.convert(terms, MeshConfig)
-    if old.place is not None:
-        record.site, record.revision = old.place.site, old.place.epoch
     return record

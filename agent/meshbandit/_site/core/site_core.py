@@ -68,9 +68,7 @@ class SiteCore:
             table=bytearray(stored.parts.get(records.TABLE_PART, b"")),
             observations=Observations(),
         )
-        self._unsaved: dict[str, bytes | None] = {
-            name: None for name in records.FORMAT_1_PARTS if name in stored.parts
-        }
+        self._unsaved: dict[str, bytes] = {}
         self._is_record_unsaved = True
         self._connected: dict[int, Contact] | None = None  # The contacts last given to the runtime.
         with resuming():
@@ -300,8 +298,7 @@ class SiteCore:
                 self._is_record_unsaved = True
         if self._is_record_unsaved and changes is not None:
             changes.parts[records.SITE_PART] = encode(self.record)
-            for name, body in self._unsaved.items():
-                changes.put(name, body)
+            changes.parts |= self._unsaved
             self._is_record_unsaved, self._unsaved = False, {}
         observations = self._equipment.observations
         if observations.notices:

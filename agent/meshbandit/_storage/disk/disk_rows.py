@@ -11,9 +11,8 @@ from meshbandit._storage import Changes, Row
 class DiskRows:
     """``Rows`` in a journal's file. Each row's checksum is checked as it is read."""
 
-    def __init__(self, database: sqlite3.Connection, path: Path, exists: bool) -> None:
+    def __init__(self, database: sqlite3.Connection, path: Path) -> None:
         self._database, self._path = database, path
-        self.exists = exists  # A journal of format 1 gets the table with its first write.
 
     def get(self, key: bytes) -> bytes | None:
         rows = self._select("key = ?", key)
@@ -34,8 +33,6 @@ class DiskRows:
         )
 
     def _select(self, condition: str, *values: object) -> list[Row]:
-        if not self.exists:
-            return []
         try:
             found = self._database.execute(f"SELECT * FROM rows WHERE {condition}", values)
             rows = []

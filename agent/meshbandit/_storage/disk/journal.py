@@ -4,15 +4,16 @@ import fcntl
 import os
 import sqlite3
 import threading
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 
 import msgspec
 
 from meshbandit._base import InputError, RunError
-from meshbandit._base.system import make_folder, sync_path
-from meshbandit._storage import Changes, Stored
+from meshbandit._base.system import make_folder, now, sync_path
+from meshbandit._storage import Changes, Stored, migrations
 from meshbandit._storage.disk import journal_file
 from meshbandit._storage.disk.disk_rows import DiskRows
 from meshbandit._storage.disk.journal_file import FORMAT, WRITE_BITS, checksum
@@ -23,7 +24,6 @@ _PUT = (
     "INSERT INTO parts VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE"
     " SET body = excluded.body, checksum = excluded.checksum, write = excluded.write"
 )
-_APPEND = "INSERT INTO events (body, checksum, write) VALUES (?, ?, ?)"
 _LOG = "INSERT INTO logs VALUES (?, ?, ?)"
 _CLEAR_LOG = "DELETE FROM logs WHERE number >= ? AND number < ?"
 _TAIL_WRITES = 1_024  # The transaction that takes them in holds up requests, so they are few.
@@ -49,7 +49,7 @@ class Journal:
 
     Each ``save`` survives kill -9 whole or not at all; after a ``sync``, a power cut too.
     ``stored`` is what the journal held when it was opened. A journal of an earlier format is
-    upgraded in the transaction of its first write, so the earlier release can use it until then.
+    converted first, in one transaction.
     """
 
     def __init__(self, folder: Path, role: str, syncing: Syncing = Syncing.NEVER) -> None:
@@ -57,7 +57,7 @@ class Journal:
         self.last_synced = self._last_synced_commit = -1  # A killed process may have left any.
         self._sync_lock = threading.Lock()
         self._sync_failure: RunError | None = None
-        # The first write goes to the database, as it may be an upgrade or come after a gap.
+        # The first write goes to the database, as it may come after a gap.
         self._tail_room = 0
         with ExitStack() as resources:
             resources.callback(os.close, _lock(folder, role))
@@ -68,7 +68,7 @@ class Journal:
                 if not self.path.exists():
                     self._count.write(0)
                     journal_file.create(self.path)
-                self.stored, self._format, last_in_database = journal_file.read(self.path)
+                self.stored, stored_format, last_in_database = journal_file.read(self.path)
                 tail = Tail(self.path, last_in_database)
                 self._tail = resources.enter_context(closing(tail))
                 for log, entries in tail.logs.items():
@@ -80,10 +80,24 @@ class Journal:
                 self._database = resources.enter_context(closing(_connect(self.path)))
             except (sqlite3.Error, OSError) as error:
                 raise self._unwritable(error) from error
-            self.stored.rows = self._rows = DiskRows(self._database, self.path, self._format > 1)
+            self.stored.rows = self._rows = DiskRows(self._database, self.path)
             # An open cursor's last statement would keep the file open, and locked.
             self._cursor = resources.enter_context(closing(self._database.cursor()))
+            if stored_format < FORMAT:
+                self._convert(stored_format, role)
             self._resources = resources.pop_all()
+
+    def _convert(self, stored_format: int, role: str) -> None:
+        """If it fails, the earlier release can still use the journal."""
+        with self._transaction():
+            migrations.convert_tables(self._database, stored_format)
+            changes = migrations.convert(self.stored, stored_format, role, now())
+            self._write(self._statements(changes), changes)
+            self._cursor.execute(f"PRAGMA user_version = {FORMAT}")
+        self._note_commit()
+        self.stored.apply_but_rows(changes)
+        with suppress(sqlite3.OperationalError):  # Such a file never shrinks, but it works.
+            migrations.allow_shrinking(self._database)
 
     @property
     def last_write(self) -> int:
@@ -144,7 +158,7 @@ class Journal:
     def clear(self, keep: dict[str, bytes] | None = None) -> None:
         """Forget a run that has ended, so that it is never resumed."""
         self.stored = Stored(dict(keep or {}), rows=self._rows)
-        kept = Changes(self.stored.parts, clears_events=True, removed_rows=[(b"", b"\xff" * 8)])
+        kept = Changes(self.stored.parts, removed_rows=[(b"", b"\xff" * 8)])
         kept.cleared_logs = list(self._tail.logs)
         emptied = [(f"DELETE FROM {table}", ()) for table in ("parts", "logs")]
         self._commit([*emptied, *self._statements(kept)], kept)
@@ -159,8 +173,6 @@ class Journal:
         """The SQL of the next write. It always leaves that write's number in some row."""
         write = self._last_write + 1
         statements: list[_Statement] = []
-        if changes.clears_events:
-            statements.append(("DELETE FROM events", ()))
         for name in changes.removed_parts:
             statements.append(("DELETE FROM parts WHERE name = ?", (name,)))
         for log in changes.cleared_logs:
@@ -171,9 +183,7 @@ class Journal:
             statements.append((_LOG, (log << WRITE_BITS | write, body, checksum(body, write))))
         for name, body in changes.parts.items():
             statements.append((_PUT, (name, body, checksum(body, write), write)))
-        for body in changes.events:
-            statements.append((_APPEND, (body, checksum(body, write), write)))
-        if not (logs or changes.parts or changes.events):
+        if not (logs or changes.parts):
             statements.append(("UPDATE other_write SET write = ?", (write,)))
         return statements
 
@@ -186,40 +196,50 @@ class Journal:
         return logs
 
     def _commit(self, statements: list[_Statement], changes: Changes) -> None:
-        execute, was_old = self._cursor.execute, self._format < FORMAT
         has_rows = bool(changes.rows or changes.removed_rows)
-        try:
-            if len(statements) == 1 and not (was_old or has_rows):
-                execute(*statements[0])  # The usual case, which is its own transaction.
-            else:
-                execute("BEGIN")
-                if was_old:
-                    journal_file.upgrade(self._database, self._format)
-                for statement in statements:
-                    execute(*statement)
-                if has_rows:
-                    self._rows.write(changes)
-                execute("COMMIT")
-                self._format, self._rows.exists = FORMAT, True
-            self._last_commit = self._last_write + 1
-            self._finish(self._last_commit)
-            self._tail.logs.clear()
-            is_synced = self.syncing is not Syncing.NEVER
-            self._tail.make_room(self._last_synced_commit if is_synced else self._last_commit)
-        except (sqlite3.Error, OSError) as error:
-            with suppress(sqlite3.Error):
-                self._database.rollback()
-            raise self._unwritable(error) from error
-        self._tail_room = _TAIL_WRITES
-        if was_old or has_rows:
+        if len(statements) == 1 and not has_rows:
+            try:
+                self._cursor.execute(*statements[0])  # The usual case, and its own transaction.
+            except sqlite3.Error as error:
+                raise self._unwritable(error) from error
+        else:
+            with self._transaction():
+                self._write(statements, changes)
+        self._note_commit()
+        if has_rows:
             with suppress(sqlite3.OperationalError):  # The write is safe, and this can wait.
                 self._shrink()
 
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            with self._database:  # It commits, or rolls back.
+                self._cursor.execute("BEGIN")
+                yield
+        except sqlite3.Error as error:
+            raise self._unwritable(error) from error
+
+    def _write(self, statements: list[_Statement], changes: Changes) -> None:
+        for statement in statements:
+            self._cursor.execute(*statement)
+        if changes.rows or changes.removed_rows:
+            self._rows.write(changes)
+
+    def _note_commit(self) -> None:
+        """The database now has all that the tail had."""
+        self._last_commit = self._last_write + 1
+        is_synced = self.syncing is not Syncing.NEVER
+        try:
+            self._finish(self._last_commit)
+            self._tail.logs.clear()
+            self._tail.make_room(self._last_synced_commit if is_synced else self._last_commit)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        self._tail_room = _TAIL_WRITES
+
     def _shrink(self) -> None:
-        """Give free pages back to the disk. A file of format 1 must first be rebuilt for that."""
+        """Give free pages back to the disk."""
         database = self._database
-        if database.execute("PRAGMA auto_vacuum").fetchone() == (0,):
-            database.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
         (free,) = database.execute("PRAGMA freelist_count").fetchone()
         if free > 2 * _SPARE_PAGES:
             database.executescript(

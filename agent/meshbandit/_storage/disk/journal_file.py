@@ -1,4 +1,4 @@
-"""The SQLite file of a journal: its tables in each format, and how it is made and checked."""
+"""The SQLite file of a journal: its tables, and how it is made and checked."""
 
 import os
 import sqlite3
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from meshbandit._base import InputError
-from meshbandit._storage import Stored
+from meshbandit._storage import Stored, migrations
 
 FORMAT = 3
 TAIL_SUFFIXES = ("-tail", "-tail2")
@@ -18,30 +18,20 @@ WRITE_BITS = 40
 _APPLICATION_ID = 0x4D424A4C
 _CHECKED_WHOLE_BYTES = 64 * 2**20  # In a larger file, rows are checked only as they are read.
 
-# The statements that make each format from the one before it.
-_STEPS = {
-    1: [
-        "CREATE TABLE parts (name TEXT PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)",
-        "CREATE TABLE events"
-        " (number INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)",
-    ],
-    2: [
-        # A row carries the number of the write that made it. One counter for the whole journal
-        # would add a page to every write.
-        "ALTER TABLE parts ADD COLUMN write INTEGER NOT NULL DEFAULT 0",
-        "ALTER TABLE events ADD COLUMN write INTEGER NOT NULL DEFAULT 0",
-        # This holds the number of the last write that made no part, event or entry of a log.
-        "CREATE TABLE other_write (write INTEGER NOT NULL)",
-        "INSERT INTO other_write VALUES (0)",
-        # A row has a list of entries. Its number is that of its log, and then WRITE_BITS bits for
-        # that of its write.
-        "CREATE TABLE logs"
-        " (number INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)",
-        "CREATE TABLE rows (key BLOB PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL)"
-        " WITHOUT ROWID",
-    ],
-    3: [],  # The same tables. Stored records have more fields, and the tail has a second file.
-}
+# A row carries the number of the write that made it. One counter for the whole journal would add a
+# page to every write.
+_TABLES = """
+    CREATE TABLE parts (
+        name TEXT PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL, write INTEGER NOT NULL
+    );
+    -- The number of the last write that made no part and no entry of a log.
+    CREATE TABLE other_write (write INTEGER NOT NULL);
+    INSERT INTO other_write VALUES (0);
+    -- A list of entries. Its number is that of its log, and then WRITE_BITS bits for its write's.
+    CREATE TABLE logs (number INTEGER PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL);
+    CREATE TABLE rows
+        (key BLOB PRIMARY KEY, body BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID;
+"""
 
 # SQLite's primary result codes that speak of a file's content. The others speak of its
 # surroundings: a full disk, a lock, permissions. SQLITE_ERROR is what a missing table gives.
@@ -61,14 +51,6 @@ def checksum(body: bytes, write: int) -> int:
     return zlib.crc32(body, write & 0xFFFFFFFF)
 
 
-def upgrade(database: sqlite3.Connection, from_format: int) -> None:
-    """Bring the tables to the current format, inside the caller's transaction."""
-    for step in range(from_format + 1, FORMAT + 1):
-        for statement in _STEPS[step]:
-            database.execute(statement)
-    database.execute(f"PRAGMA user_version = {FORMAT}")
-
-
 def create(path: Path) -> None:
     """Make an empty journal aside and rename it, so that one without tables is always damaged."""
     for suffix in ("-wal", "-journal", *TAIL_SUFFIXES):
@@ -81,10 +63,9 @@ def create(path: Path) -> None:
         database.executescript(
             "PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL;"
             "PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON;"
-            f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
+            f"BEGIN; PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
+            f"{_TABLES} COMMIT"
         )
-        upgrade(database, from_format=0)
-        database.execute("COMMIT")
     draft.rename(path)
 
 
@@ -117,19 +98,18 @@ def _read_checked(database: sqlite3.Connection, path: Path) -> Contents:
     (version,) = execute("PRAGMA user_version").fetchone()
     if version > FORMAT:
         raise InputError(f"{path}: journal format {version} needs a newer release")
-    is_small = version == 1 or path.stat().st_size < _CHECKED_WHOLE_BYTES
-    scopes = ["1"] if is_small else ["parts", "events", "logs"]
+    migrations.view_as_current(database, version)
+    is_small = path.stat().st_size < _CHECKED_WHOLE_BYTES
+    scopes = ["1"] if is_small else ["parts", "logs"]
     is_sound = all(execute(f"PRAGMA quick_check({each})").fetchone() == ("ok",) for each in scopes)
-    column = "0" if version == 1 else "write"
-    parts = execute(f"SELECT name, body, checksum, {column} FROM parts").fetchall()
-    events = execute(f"SELECT number, body, checksum, {column} FROM events ORDER BY 1").fetchall()
+    parts = execute("SELECT name, body, checksum, write FROM parts").fetchall()
     query = f"SELECT number >> {WRITE_BITS}, body, checksum, number % {2**WRITE_BITS} FROM logs"
-    entries = [] if version == 1 else execute(f"{query} ORDER BY number").fetchall()
-    rows = parts + events + entries
+    entries = execute(f"{query} ORDER BY number").fetchall()
+    rows = parts + entries
     if not is_sound or any(checksum(body, write) != crc for _, body, crc, write in rows):
         raise sqlite3.DatabaseError("a checksum or its structure is wrong")
-    (other_write,) = (0,) if version == 1 else execute("SELECT write FROM other_write").fetchone()
-    stored = Stored({name: body for name, body, *_ in parts}, [body for _, body, *_ in events])
+    (other_write,) = execute("SELECT write FROM other_write").fetchone()
+    stored = Stored({name: body for name, body, *_ in parts})
     for log, body, *_ in entries:
         stored.logs.setdefault(log, []).extend(msgspec.msgpack.decode(body, type=list[bytes]))
     return Contents(stored, version, max([other_write, *(write for *_, write in rows)]))
