@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meshbandit._policies.split import Allocation, Evidence, PeriodTotals, Rules, guess, site_totals
-from meshbandit._stats import Floats
+from meshbandit._stats import Floats, Integers, Moments
 
 Random = np.random.Generator
 # For a period's number: each site's part of the traffic, and the means by site and arm.
@@ -24,9 +24,14 @@ def serve(
     """One period at one site, under the shares that the evidence sets now."""
     allocation = evidence.allocation()
     counts = random.multinomial(requests, allocation.shares)
-    wins = random.binomial(counts, means[: evidence.arms]).astype(np.float64)
+    rewards = _tossed(counts, means[: evidence.arms], random)
     guesses = np.nan_to_num(evidence.means(), nan=0.5)
-    return allocation, site_totals(allocation.shares, guesses, counts, wins, wins)
+    return allocation, site_totals(allocation.shares, guesses, rewards)
+
+
+def _tossed(counts: Integers, means: Floats | float, random: Random) -> Moments:
+    wins = random.binomial(counts, means)
+    return Moments.of(counts, wins, wins)
 
 
 def steady(means: ArrayLike) -> World:
@@ -37,16 +42,15 @@ def steady(means: ArrayLike) -> World:
 
 def contest(world: World, rules: Rules, requests: int, random: Random) -> Iterator[Evidence]:
     """The evidence after each period, up to a certificate. Periods grow by a fifth."""
-    pulls, seen = np.zeros((2, *world(0)[1].shape))
-    evidence = Evidence.begin(pulls.shape[1], rules)
+    seen = Moments.zeros(*world(0)[1].shape)
+    evidence = Evidence.begin(seen.counts.shape[1], rules)
     while evidence.winner is None and evidence.requests < requests:
         (traffic, means), allocation = world(evidence.periods), evidence.allocation()
         size = max(evidence.requests // 5, 2 * evidence.arms)
         counts = random.multinomial(np.rint(size * traffic).astype(int), allocation.shares)
-        wins = random.binomial(counts, means).astype(np.float64)
-        guesses = guess(pulls, seen, evidence.means())
-        pulls, seen = pulls + counts, seen + wins
-        totals = site_totals(allocation.shares, guesses, counts, wins, wins)
+        rewards = _tossed(counts, means, random)
+        totals = site_totals(allocation.shares, guess(seen, evidence.means()), rewards)
+        seen += rewards
         evidence = evidence.count(allocation, totals)
         yield evidence
 
@@ -59,16 +63,14 @@ def contest_with_late_losses(rules: Rules, periods: int, random: Random) -> Iter
     """
     window, evidence = 10, Evidence.begin(2, rules)
     waiting: deque[tuple[int, Allocation, PeriodTotals]] = deque()
-    pulls, seen = np.zeros((2, 2))
+    seen = Moments.zeros(2)
     for period in range(periods):
         allocation = evidence.allocation()
-        counts = random.multinomial(2 + int(pulls.sum()) // 5, allocation.shares)
-        wins = random.binomial(counts, 0.5).astype(np.float64)
-        totals = site_totals(
-            allocation.shares, guess(pulls, seen, evidence.means()), counts, wins, wins
-        )
-        waiting.append((period + window * bool((wins < counts).any()), allocation, totals))
-        pulls, seen = pulls + counts, seen + wins
+        counts = random.multinomial(2 + seen.total_count // 5, allocation.shares)
+        rewards = _tossed(counts, 0.5, random)
+        totals = site_totals(allocation.shares, guess(seen, evidence.means()), rewards)
+        waiting.append((period + window * bool((rewards.sums < counts).any()), allocation, totals))
+        seen += rewards
         while waiting and waiting[0][0] <= period:
             evidence = evidence.count(*waiting.popleft()[1:])
             yield evidence

@@ -1,4 +1,4 @@
-"""How soon the test on pairs certifies, against separate intervals and against any method."""
+"""How soon tally certifies, against the fewest samples that any method needs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +9,9 @@ import numpy as np
 from benchmarks.measuring import Figure, data_folder
 from benchmarks.regret import TRIALS, five_cases
 from meshbandit._policies import DEFAULT_ERROR
-from meshbandit_lab._simulation import Simulation
 from meshbandit_lab._study import simulate
 from meshbandit_lab.bounds import certificate_lower_bound
 
-_TARGET = 0.55
 _ENDLESS = 10**9
 _FRESH_TRIALS = 100
 
@@ -37,34 +35,17 @@ def certificates(folder: Path) -> Iterator[Figure | str]:
         yield "the five cases are not measured: set MESHBANDIT_DATA"
     for name, settings in five_cases(data).items() if data else ():
         means = np.genfromtxt(settings["means"], delimiter=",", skip_header=1)[:, 1:]
-        yield from _deciding(name, means, {"trials": TRIALS, **settings}, _TARGET)
-        pairs, intervals = _both("reward", {"trials": TRIALS, **settings})
-        yield Figure(f"{name}, goal reward: regret ratio", [_ratio(pairs, intervals)], at_most=1)
+        yield _deciding(name, means, {"trials": TRIALS, **settings})
     for name, own in _FRESH_CASES.items():
         settings = {"trials": _FRESH_TRIALS, "horizon": _ENDLESS, **own}
-        yield from _deciding(name, np.array(own["means"]), settings, None)
-        pairs, intervals = _both("reward", {**settings, "rule": "live"})
-        slots = np.nanmean(pairs.decided_at) / np.nanmean(intervals.decided_at)
-        yield f"{name}, goal reward, live: slots {slots:.2f}, regret {_ratio(pairs, intervals):.2f}"
+        yield _deciding(name, np.array(own["means"]), settings)
 
 
-def _both(goal: str, settings: dict[str, Any]) -> list[Simulation]:
-    return list(simulate(policy=["tally", "tally[test=intervals]"], goal=goal, **settings).values())
-
-
-def _ratio(first: Simulation, second: Simulation) -> float:
-    return float(first.regret[..., -1].mean() / second.regret[..., -1].mean())
-
-
-def _deciding(
-    name: str, means: Any, settings: dict[str, Any], target: float | None
-) -> Iterator[Figure | str]:
-    pairs, intervals = _both("decide", settings)
-    slots, earlier = pairs.decided_at.mean(), intervals.decided_at.mean()
+def _deciding(name: str, means: Any, settings: dict[str, Any]) -> str:
+    (result,) = simulate(policy="tally[goal=decide]", **settings).values()
+    slots = result.decided_at.mean()
     least = certificate_lower_bound(means.mean(axis=0), DEFAULT_ERROR) / len(means)
-    yield (
-        f"{name}: {slots:,.0f} slots against {earlier:,.0f}; {slots / least:.1f} and"
-        f" {earlier / least:.1f} times the lower bound of {least:,.0f};"
-        f" regret ratio {_ratio(pairs, intervals):.2f}; {pairs.wrong.sum()} wrong"
+    return (
+        f"{name}: {slots:,.0f} slots, {slots / least:.1f} times the lower bound of {least:,.0f};"
+        f" {result.wrong.sum()} wrong"
     )
-    yield Figure(f"{name}: ratio of slots", [slots / earlier], at_most=target)

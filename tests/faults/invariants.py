@@ -50,7 +50,7 @@ class Watcher:
                 self._check_rounds(experiment, host)
             elif isinstance(host.learner, HorizonLearner):
                 period = (host.assignment.epoch, host.learner.steps)
-                evidence = host.learner._run.evidence
+                evidence = host.learner.run.evidence
                 assert evidence == self._rounds.setdefault(period, evidence), "verdicts differ"
 
     def _check_rounds(self, experiment, host):
@@ -58,7 +58,7 @@ class Watcher:
         is_lockstep = isinstance(learner, LockstepLearner)
         if is_lockstep and not hasattr(learner.policy, "columns"):
             return  # A baseline has no candidates to agree on.
-        candidates = (learner.policy.columns if is_lockstep else learner._plan).tolist()
+        candidates = (learner.policy.columns if is_lockstep else learner.plan).tolist()
         agreed = self._rounds.setdefault((epoch, learner.steps), candidates)
         assert candidates == agreed, "agents differ on the candidates of a round"
         if learner.finished and (view := learner.view()) and view.decided_at is not None:
@@ -67,7 +67,7 @@ class Watcher:
         if epoch == (0, 0) and experiment.tracker is None and not learner.finished:
             source = host.source
             drawn = source._used.sum() + source._row * len(source._arms)
-            counted = learner.policy.slot if is_lockstep else learner._counts.sum()
+            counted = learner.policy.slot if is_lockstep else learner.seen.total_count
             assert drawn == counted, "a sample was lost or counted twice"
 
     def packet_sent(self, site, receiver, data):

@@ -57,15 +57,11 @@ def problem(number):
 
 
 def variant(base, mode):
-    def scenario_with(**settings):
-        given = base.scenario.given | settings.keys()
-        return msgspec.structs.replace(base.scenario, given=given, **settings)
-
     if mode != "live":
-        return replace(base, scenario=scenario_with(on_loss=mode))
+        return replace(base, scenario=base.scenario.with_settings(on_loss=mode))
     # A private report waits for the whole window.
-    window = 1.0 if base.scenario.private else 300.0
-    scenario = scenario_with(live=True, on_loss="wait", reward_window=window)
+    window = 1.0 if base.scenario.experiment.private else 300.0
+    scenario = base.scenario.with_settings(live=True, on_loss="wait", reward_window=window)
     policies = {
         label: msgspec.structs.replace(each, goal="decide") for label, each in base.policies.items()
     }
@@ -94,14 +90,14 @@ def run_schedule(seed):
     mode = random.choice(modes[:-1] if policy == "split" else modes)  # Live split has no end.
     clean, messages = undisturbed(number, "evict" if mode == "evict" else "wait")
     # Masks depend on the agents' keys, which differ from the undisturbed run's.
-    is_same = mode != "live" and not problem(number).scenario.private
+    is_same = mode != "live" and not problem(number).scenario.experiment.private
     world = World(variant(problem(number), mode), random, Watcher(messages if is_same else None))
     if mode == "live":
         start_applications(world, problem(number).table, lambda: random.uniform(0.03, 0.2))
     storm(world, may_destroy=mode in ("evict", "fail"))
     summary = finish(world)
     world.counts[f"runs {summary['status']}"] += 1
-    world.counts[f"runs of {'private ' * problem(number).scenario.private}{policy}"] += 1
+    world.counts[f"runs of {'private ' * problem(number).scenario.experiment.private}{policy}"] += 1
     world.counts["new epochs"] += max(len(summary["epochs"]) - 1, 0)
     check_ending(world, mode, summary, clean)
     return world.counts

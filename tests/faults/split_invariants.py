@@ -12,6 +12,7 @@ from operator import add
 import numpy as np
 
 from faults.invariants import Watcher
+from meshbandit._policies.split import PeriodTotals
 from meshbandit._policies.split.live import LiveLearner
 
 
@@ -199,7 +200,8 @@ class Audit:
 
 def _counted(evidence, periods):
     for records in periods:
-        totals = reduce(add, (each.served().sums.totals() for each in records))
+        whole = reduce(add, (each.subtotal() for each in records))
+        totals = PeriodTotals.of_sum(*map(np.array, whole.sum))
         evidence = evidence.count(records[0].allocation, totals)
     return evidence
 

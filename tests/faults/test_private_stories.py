@@ -177,7 +177,7 @@ def values_under_one_mask_after_a_rollback():
     leaf.handle(events.Served((0,)))
 
     def values():
-        return {body["masked"] for *_, body in world.reports[leaf] if body["period"] == period}
+        return {body["sum"][0] for *_, body in world.reports[leaf] if body["period"] == period}
 
     world.wait_for(values)
     world.wait(1)

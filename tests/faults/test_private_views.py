@@ -130,11 +130,10 @@ def view_of(world, observer):
     for time, sender, data in world.processes[observer].received:
         message = msgpack.unpackb(data, strict_map_key=False)
         body = message[6] if HUB not in (sender, observer) else None
-        for field in ("masked", "sums") if body else ():
-            if isinstance(body.get(field), bytes):
-                label = body.get("period") or [body.get("batch", body["slot"])]
-                masked[sender][tuple(label)] = np.frombuffer(body[field], "<u8")
-                body[field] = len(body[field])
+        if body and body.get("sum") and isinstance(body["sum"][0], bytes):
+            label = body.get("period") or [body["round"]]
+            masked[sender][tuple(label)] = np.frombuffer(body["sum"][0], "<u8")
+            body["sum"] = [len(block) for block in body["sum"]]
         rest.append((time, sender, message))
     return rest, masked
 

@@ -13,6 +13,7 @@ from meshbandit._base import limits
 from meshbandit._mesh.messages import AddArm, AddSite, Collect, EndExperiment, RemoveSite, RetireArm
 from meshbandit._policies.split.live import learner, reporting, root, summing
 from meshbandit._policies.split.live.agreement import Agreement
+from meshbandit._policies.split.live.messages import PeriodHeader
 from meshbandit._site.core import events, live_status
 from meshbandit._storage import Stored, StoredDict
 
@@ -396,13 +397,12 @@ def forgets_sums_in_a_restart(monkeypatch):
 
 
 def counts_under_the_latest_shares(monkeypatch):
-    real = root.with_period
+    real = root.with_totals
 
-    def with_period(state, epoch, period, served, *rest):
-        latest = state.evidence.allocation()
-        return real(state, epoch, period, served and type(served)(latest, 0, 0, served.sums), *rest)
+    def with_totals(state, header, *rest):
+        return real(state, PeriodHeader(state.evidence.allocation(), 0, 0), *rest)
 
-    monkeypatch.setattr(root, "with_period", with_period)
+    monkeypatch.setattr(root, "with_totals", with_totals)
 
 
 def takes_every_period_as_counted(monkeypatch):

@@ -12,6 +12,7 @@ import numpy as np
 
 from faults.shop import DAY, HOUR, Shop, tracker_at
 from meshbandit._policies.split import bench
+from meshbandit._stats import Moments
 
 PER_HOUR = 5_000
 # Each arm's rate at some time since a Saturday began. The second arm is the best over a week.
@@ -44,12 +45,9 @@ def _is_decided(shop):
 def _serve_at_once(sampler, requests, rates, random):
     """Adds to the open period what so many single choices and rewards would, in far less time."""
     counts = random.multinomial(requests, sampler.shares)
-    sales, period, seen = random.binomial(counts, rates), sampler.current, sampler.snapshot().seen
-    for totals, more in (
-        *((period.counts, counts), (period.sums, sales), (period.squares, sales)),
-        *((seen.counts, counts), (seen.sums, sales)),
-    ):
-        totals[:] = np.add(totals, more).tolist()
+    sales, state = random.binomial(counts, rates), sampler.snapshot()
+    sampler.current.rewards += Moments.of(counts, sales, sales)
+    state.seen += Moments.of(counts, sales, sales)
     return counts
 
 

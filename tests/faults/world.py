@@ -149,7 +149,7 @@ class Site(Process):
         if not self.port or (world.may_move and world.random.random() < 0.5):
             self.port = next(world.ports)
         world.listeners[self.address] = self
-        feed = "live" if world.problem.scenario.live else "coordinator"
+        feed = "live" if world.problem.scenario.mesh.live else "coordinator"
         feed = "file" if self.rewards_file else feed
         earlier = read_record(self.disk, self.name, feed, "disk")
         self.key = earlier.secret if earlier else next(world.ports).to_bytes(32)

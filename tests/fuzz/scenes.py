@@ -165,7 +165,7 @@ class Unwatched:
 
 def start_agent(site, disk, now):
     """A new core for one of the simulator's sites, as its process would start on this journal."""
-    feed = "live" if site.world.problem.scenario.live else "coordinator"
+    feed = "live" if site.world.problem.scenario.mesh.live else "coordinator"
     fresh = SiteRecord(site.key, Contact(site.key, site.address, 0, VERSION), feed, site.name)
     record = read_record(disk, site.name, feed, "disk") or fresh
     options = AgentOptions(join="hub", token="", feed=feed, site=site.name, state="disk")

@@ -19,7 +19,7 @@ import pytest
 from live_support import command, drive, join
 from support import DEADLINE_SECONDS, ROOT, hub, options_for, summary_of
 
-from meshbandit._api.python import Measurer
+from meshbandit._api.process import Measurer
 from meshbandit._site.runtime import serve
 from meshbandit_lab._report import write_report
 from samples import learned

@@ -30,6 +30,8 @@ from meshbandit._mesh.messages import (
 from meshbandit._policies.drrb import Drrb
 from meshbandit._policies.split.horizon.learner import SlotPlan, SlotTotals
 from meshbandit._policies.split.live.messages import LIVE_MESSAGES
+from meshbandit._policies.split.whole import LogAnswer
+from meshbandit._policies.split.whole.learner import LogTotals
 from meshbandit._policies.tally.messages import BatchTotals, BatchVerdict
 from meshbandit._storage.disk import Journal, journal_file
 from meshbandit_coordinator._settings import SETTINGS, load_scenario
@@ -38,7 +40,9 @@ from samples import RUNS, SINCE_VERSION_2, journal_of, learned, mesh, world_of
 
 VERSIONS = sorted(int(path.name) for path in ROOT.glob("tests/samples/[0-9]*"))
 ROUNDS_AND_BATCHES = round_type(Drrb.fields) | BatchTotals | BatchVerdict
-BODIES = ROUNDS_AND_BATCHES | SlotPlan | SlotTotals | LIVE_MESSAGES | MaskKey
+BODIES = (
+    ROUNDS_AND_BATCHES | SlotPlan | SlotTotals | LogTotals | LogAnswer | LIVE_MESSAGES | MaskKey
+)
 
 
 @pytest.fixture(params=VERSIONS)

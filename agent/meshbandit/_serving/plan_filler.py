@@ -19,7 +19,7 @@ import numpy as np
 
 from meshbandit._base import LeftOutCause, limits
 from meshbandit._serving.sampler import Outcome, Pick, Sampler
-from meshbandit._stats import Floats, Integers, LeftOut
+from meshbandit._stats import Integers, LeftOut, Moments
 
 _PENDING, _LOST = -1.0, -2.0
 _HAND = 256  # How many of the arms that a plan needs are drawn at a time.
@@ -32,7 +32,7 @@ class Sample(msgspec.Struct, array_like=True, gc=False):
     value: float = _PENDING
 
 
-class Plan(msgspec.Struct, forbid_unknown_fields=True):
+class OpenPlan(msgspec.Struct, forbid_unknown_fields=True):
     """The samples of each arm that the learner still wants, and the totals of those it has got."""
 
     wanted: list[int]
@@ -44,7 +44,7 @@ class PlanFillerState(msgspec.Struct, forbid_unknown_fields=True):
     """All that a journal holds of a plan filler."""
 
     queues: list[list[Sample]]
-    plan: Plan | None
+    plan: OpenPlan | None
     left_out: LeftOut = msgspec.field(default_factory=LeftOut)
     settled: dict[int, int] = {}  # By arm, the counted choices that ``left_out`` is about.
 
@@ -175,12 +175,12 @@ class PlanFiller(Sampler):
             for sample in islice((each for each in queue if each.value != _LOST), wanted)
         )
 
-    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
+    def totals(self, counts: Integers) -> Moments | None:
         if not self._has_plan:
             self.change(Wanted(counts.tolist()))
         if self._unfilled:
             return None
-        totals = np.array(self._plan.sums), np.array(self._plan.squares)
+        totals = Moments.of(counts, self._plan.sums, self._plan.squares)
         self.change(Taken())
         return totals
 
@@ -192,7 +192,9 @@ class PlanFiller(Sampler):
 
     def apply(self, event: Wanted | Taken) -> None:
         zeros = [0.0] * self.arms
-        self._follow(Plan([*event.counts], zeros, [*zeros]) if isinstance(event, Wanted) else None)
+        self._follow(
+            OpenPlan([*event.counts], zeros, [*zeros]) if isinstance(event, Wanted) else None
+        )
         for arm in self._owing:
             self._fold(arm)
 
@@ -216,9 +218,9 @@ class PlanFiller(Sampler):
         self._left_out, self._settled = state.left_out, state.settled
         self._follow(state.plan)
 
-    def _follow(self, plan: Plan | None) -> None:
+    def _follow(self, plan: OpenPlan | None) -> None:
         self._has_plan = plan is not None
-        self._plan = plan or Plan([0] * self.arms, [0.0] * self.arms, [0.0] * self.arms)
+        self._plan = plan or OpenPlan([0] * self.arms, [0.0] * self.arms, [0.0] * self.arms)
         self._unfilled = sum(self._plan.wanted)
         # The arms of which the plan may need more choices.
         self._owing = {arm for arm, count in enumerate(self._plan.wanted) if count}

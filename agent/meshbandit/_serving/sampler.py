@@ -10,7 +10,7 @@ import numpy as np
 
 from meshbandit._base import LeftOutCause
 from meshbandit._serving.sources import Source
-from meshbandit._stats import Floats, Integers
+from meshbandit._stats import Floats, Integers, Moments
 
 Outcome = Literal["rewarded", "defaulted", "missing", "untracked", "unsettled"]
 """How a choice ended: with a reward, with the default one or with none after its window, at once
@@ -156,12 +156,12 @@ class Sampler(Source):
 
     # As a source of samples, a sampler by default fills no plans, and the tracker stores it.
 
-    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
+    def totals(self, counts: Integers) -> Moments | None:
         return None
 
     def each(self, arms: Integers) -> Floats | None:
         totals = self.totals(np.bincount(arms, minlength=self.arms))
-        return None if totals is None else totals[0][arms]
+        return None if totals is None else totals.sums[arms]
 
     def spare(self) -> Integers:
         return np.zeros(self.arms, np.int64)

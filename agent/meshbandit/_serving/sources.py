@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from meshbandit._serving.rewards import Rewards, is_shuffled
-from meshbandit._stats import Floats, Integers, LeftOut, Purpose, Summed, generator, streams
+from meshbandit._stats import (
+    Floats,
+    Integers,
+    LeftOut,
+    Moments,
+    Purpose,
+    Summed,
+    generator,
+    streams,
+)
 
 _BLOCK_REWARDS = 2_048
 
@@ -19,8 +28,8 @@ class Source(ABC):
     logged: Integers | None = None  # By arm, the size of the log that it plays, if it plays one.
 
     @abstractmethod
-    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
-        """Each arm's sum and sum of squares over its next ``counts`` samples."""
+    def totals(self, counts: Integers) -> Moments | None:
+        """Of each arm's next ``counts`` samples."""
 
     @abstractmethod
     def each(self, arms: Integers) -> Floats | None:
@@ -90,14 +99,14 @@ class Replay(Source):
         rewards: Floats = self._block[self._row - 1]
         return rewards
 
-    def totals(self, counts: Integers) -> tuple[Floats, Floats] | None:
+    def totals(self, counts: Integers) -> Moments | None:
         self._settle()
         if self._lacks(self._cells, counts):
             return None
         random = generator(self._seed, Purpose.BATCH, 0, self._site, int(self._used.sum()))
         totals = self._rewards.totals(self._cells, self._used, counts, random)
         self._used = self._used + counts
-        return totals
+        return Moments.of(counts, *totals)
 
     def summed(self) -> Summed | None:
         return self._rewards.summed(self._cells) if self._rewards.draw == "whole" else None

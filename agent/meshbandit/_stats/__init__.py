@@ -3,6 +3,7 @@
 from meshbandit._stats import betting, confidence
 from meshbandit._stats.arrays import Flags, Floats, Integers
 from meshbandit._stats.left_out import LEFT_OUT_COLUMNS, BothScores, LeftOut, LeftOutRows
+from meshbandit._stats.moments import Moments, resized
 from meshbandit._stats.randomness import Purpose, Streams, generator, streams, uniform
 from meshbandit._stats.shuffling import shuffled
 from meshbandit._stats.special import relative_entropy, wright_omega
@@ -16,6 +17,7 @@ __all__ = [
     "Integers",
     "LeftOut",
     "LeftOutRows",
+    "Moments",
     "Purpose",
     "Streams",
     "Summed",
@@ -23,6 +25,7 @@ __all__ = [
     "confidence",
     "generator",
     "relative_entropy",
+    "resized",
     "shuffled",
     "streams",
     "uniform",

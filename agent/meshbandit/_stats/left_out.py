@@ -76,6 +76,19 @@ class LeftOut(Struct, omit_defaults=True, forbid_unknown_fields=True):
         table[:, CAUSES.index(cause)] = amounts
         return cls.of_table(table)
 
+    def numbers(self) -> list[float]:
+        """For a sum over sites: the untracked requests, then the rows. Empty if it is all zero."""
+        arms = max(self.rows, default=-1) + 1
+        return [float(self.untracked), *self.table(arms).ravel().tolist()] if self else []
+
+    @classmethod
+    def of_numbers(cls, numbers: Floats) -> "LeftOut":
+        if not len(numbers):
+            return cls()
+        arms = min((len(numbers) - 1) // LEFT_OUT_COLUMNS, limits.ARMS)
+        table = numbers[1 : 1 + arms * LEFT_OUT_COLUMNS].reshape(arms, LEFT_OUT_COLUMNS)
+        return cls.of_table(table, min(max(round(numbers[0]), 0), 2**53))
+
     def divided(self, counts: Floats | Integers) -> "LeftOut":
         """For one request of each arm, given how many the totals are of. Squares give variances."""
         table, sizes = self.table(len(counts)), np.maximum(counts, 1.0)[:, None]

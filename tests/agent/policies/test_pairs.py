@@ -1,19 +1,30 @@
 """Tally's test on a pair of arms: the proof's claim, its error rate, and what it saves."""
 
 import json
+from functools import partial
 from itertools import product
 from math import log
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from support import DATA, ROOT, run_mesh
 
 from meshbandit._config.policy import PolicySettings
-from meshbandit._policies.tally.pairs import ArmTotals, PairTest
+from meshbandit._policies.tally import simulator
+from meshbandit._policies.tally.pairs import PairTest
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean
+from meshbandit._stats import Moments
 from meshbandit_lab import simulate
 
-DECIDE, BY_INTERVALS = "tally[goal=decide]", "tally[goal=decide,test=intervals]"
+DECIDE = "tally[goal=decide]"
+
+
+def simulate_by_intervals(*scenario, **settings):
+    """With the test that runs of journal format 1 keep."""
+    with patch.object(simulator, "Planner", partial(simulator.Planner, test="intervals")):
+        (result,) = simulate(*scenario, **settings | {"workers": 1}).values()
+    return result
 
 
 def every_outcome(chances, pulls):
@@ -21,7 +32,8 @@ def every_outcome(chances, pulls):
     rewards = np.array(list(product((0.0, 1.0), repeat=pulls * len(chances))))
     rewards = rewards.reshape(-1, pulls, len(chances))
     earlier = np.cumsum(rewards, axis=1) - rewards
-    deviations = deviations_from_mean(1, rewards, rewards, np.arange(pulls)[:, None], earlier)
+    earlier = Moments.of(np.arange(pulls)[:, None], earlier, earlier)
+    deviations = deviations_from_mean(Moments.of(1, rewards, rewards), earlier)
     count = np.full(len(rewards), rewards[0].size, float)
     chance = np.where(rewards, chances, 1 - np.array(chances)).prod(axis=(1, 2))
     return np.array([count, rewards.sum(axis=(1, 2)), deviations.sum(axis=(1, 2))]), chance
@@ -41,7 +53,7 @@ def every_outcome(chances, pulls):
 def test_at_the_true_difference_the_expected_wealth_is_at_most_one(first, second, pulls):
     (high, one), (low, other) = every_outcome(first, pulls[0]), every_outcome(second, pulls[1])
     rows, columns = np.divmod(np.arange(len(one) * len(other)), len(other))
-    arms = ArmTotals(*high[:, rows]), ArmTotals(*low[:, columns])
+    arms = Moments(*high[:, rows]), Moments(*low[:, columns])
     for uses_deviations in (True, False):
         test = PairTest(equal_counts=pulls[0] == pulls[1], uses_deviations=uses_deviations)
         wealth = np.exp(test.log_wealth(*arms, np.mean(second) - np.mean(first)))
@@ -54,13 +66,13 @@ def test_one_of_two_equal_arms_is_dropped_within_its_half_of_delta(goal, chances
     trials, random = 300, np.random.default_rng(0)
     settings = PolicySettings("tally", goal=goal, delta=0.4)
     planner = Planner(len(chances), 2, settings, shape=(trials,), is_live=True)
-    sums, means = np.zeros((len(chances), trials, 2)), np.array(chances)[:, None, None]
+    seen, means = Moments.zeros(len(chances), trials, 2), np.array(chances)[:, None, None]
     for batch in range(1, 50):
         plan = planner.plan
         drawn = random.binomial(plan, means).astype(float)
-        deviations = deviations_from_mean(plan, drawn, drawn, planner.counts, sums)
+        deviations = deviations_from_mean(rewards := Moments.of(plan, drawn, drawn), seen)
         planner.absorb(drawn.sum(axis=0), deviations.sum(axis=0), np.zeros_like(plan), batch)
-        sums += drawn
+        seen += rewards
     dropped = (planner.left_at > 0).mean(axis=0)
     assert dropped.max() <= 0.2
     assert dropped.max() > 0  # Errors do happen at this δ, so the count above can see them.
@@ -68,7 +80,7 @@ def test_one_of_two_equal_arms_is_dropped_within_its_half_of_delta(goal, chances
 
 def test_stakes_that_do_not_cancel_the_common_level_win_nothing():
     """The first arm has twice the successes, but only because it has twice the samples."""
-    high, low = (ArmTotals(*np.array([[n], [0.9 * n], [0.09 * n]])) for n in (2e6, 1e6))
+    high, low = (Moments(*np.array([[n], [0.9 * n], [0.09 * n]])) for n in (2e6, 1e6))
     for equal_counts in (True, False):
         assert PairTest(equal_counts=equal_counts, uses_deviations=True).log_wealth(high, low) < 0
 
@@ -76,7 +88,7 @@ def test_stakes_that_do_not_cancel_the_common_level_win_nothing():
 def test_a_lead_is_found_at_any_ratio_of_the_counts():
     ratios = np.geomspace(1e-4, 1e4, 41)
     counts = 1e4 * np.maximum(ratios, 1), 1e4 / np.minimum(ratios, 1)
-    arms = (ArmTotals(n, mean * n, 0.25 * n) for n, mean in zip(counts, (0.52, 0.48), strict=True))
+    arms = (Moments(n, mean * n, 0.25 * n) for n, mean in zip(counts, (0.52, 0.48), strict=True))
     assert (PairTest(equal_counts=False, uses_deviations=True).log_wealth(*arms) > log(200)).all()
 
 
@@ -92,8 +104,9 @@ def test_a_lead_is_found_at_any_ratio_of_the_counts():
     ids=["ten-arms", "ring32", "two sites", "near 0", "near 1"],
 )
 def test_it_certifies_in_little_more_than_half_the_slots_of_separate_intervals(case):
-    settings = {"policy": [DECIDE, BY_INTERVALS], "horizon": 10**7, "trials": 60, "workers": 1}
-    pairs, intervals = simulate(**settings, **case).values()
+    settings = {"policy": DECIDE, "horizon": 10**7, "trials": 60, "workers": 1}
+    pairs = simulate(**settings, **case)[DECIDE]
+    intervals = simulate_by_intervals(**settings, **case)
     assert pairs.decided_at.mean() <= 0.55 * intervals.decided_at.mean()
     assert pairs.wrong.mean() <= 0.05
 
@@ -101,7 +114,8 @@ def test_it_certifies_in_little_more_than_half_the_slots_of_separate_intervals(c
 @pytest.mark.parametrize("topology", ["ring:2", "complete"])
 def test_the_sharper_test_changes_no_pull_of_a_run_for_reward(topology):
     settings = {"means": DATA / "ring32.csv", "topology": topology, "trials": 10, "workers": 1}
-    pairs, intervals = simulate(policy=["tally", "tally[test=intervals]"], **settings).values()
+    pairs = simulate(policy="tally", **settings)["tally"]
+    intervals = simulate_by_intervals(policy="tally", **settings)
     assert np.array_equal(pairs.regret, intervals.regret)
     assert np.array_equal(pairs.messages, intervals.messages)
 
@@ -117,12 +131,12 @@ def test_a_tolerance_accepts_a_near_tie_and_not_an_arm_beyond_it(goal):
 def test_separate_intervals_repeat_a_result_of_the_release():
     folder = ROOT / "tests/samples/1/simulate"
     _, stored = json.loads((folder / "summary.json").read_text())["results"]
-    (again,) = simulate(folder / "scenario.toml", policy="tally[test=intervals]").values()
+    again = simulate_by_intervals(folder / "scenario.toml", policy="tally")
     for key in ("decided_trials", "decided_at", "regret", "communication"):
         assert again.summary()[key] == stored[key]
 
 
-@pytest.mark.parametrize("policy", [DECIDE, "tally[goal=decide,tolerance=0.1]", BY_INTERVALS])
+@pytest.mark.parametrize("policy", [DECIDE, "tally[goal=decide,tolerance=0.1]"])
 async def test_sites_over_sockets_wait_as_simulated_ones_do(tmp_path, policy):
     rewards = {"rewards": DATA / "three-sites.csv", "replay": "in-order"}
     settings = {"policy": [policy], "topology": "directed-ring", "horizon": 5_000, **rewards}

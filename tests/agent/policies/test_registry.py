@@ -86,8 +86,8 @@ def test_no_code_outside_a_policys_folder_tests_its_name_or_can_test_its_type():
         file
         for package in ("agent", "coordinator", "lab", "deploy")
         for file in (ROOT / package).glob("meshbandit*/**/*.py")
-        # A benchmark is about particular policies, and measures their parts.
-        if not any(map(file.is_relative_to, FOLDERS))
+        if "migrations" not in file.parts  # They know what each policy used to store.
+        and not any(map(file.is_relative_to, FOLDERS))
     ]
     assert len(files) > 100
     found = [

@@ -24,7 +24,7 @@ def choose(tracker, now):
 
 def sums(tracker, *plan):
     totals = tracker.sampler.totals(np.array(plan))
-    return None if totals is None else totals[0].tolist()
+    return None if totals is None else totals.sums.tolist()
 
 
 def asked_for(*plan, scale=None, **options):

@@ -8,11 +8,13 @@ carries the masks of all the edges that leave its subtree, and only in the whole
 
 from meshbandit._mesh.masking.fixed_point import (
     FixedPoint,
+    Words,
     add_masked,
+    as_words,
     count_masked,
+    integers_in,
     masked_numbers,
 )
-from meshbandit._mesh.masking.left_out import hide_left_out, reveal_left_out
 from meshbandit._mesh.masking.masks import (
     LEAST_NEIGHBOURS,
     MaskKey,
@@ -27,10 +29,11 @@ __all__ = [
     "MaskKey",
     "MaskState",
     "Masks",
+    "Words",
     "add_masked",
+    "as_words",
     "count_masked",
-    "hide_left_out",
+    "integers_in",
     "load_cryptography",
     "masked_numbers",
-    "reveal_left_out",
 ]

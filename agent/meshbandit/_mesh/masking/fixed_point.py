@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from meshbandit._base import RunError
-from meshbandit._stats import Floats
+from meshbandit._stats import Floats, Integers
 
 Words = NDArray[np.uint64]
 
@@ -62,18 +62,26 @@ class FixedPoint:
                 f"a period's totals passed {self.largest:,.0f}, which is the"
                 f" most that one of {self.sites} sites may add to a masked sum. Shorten --period"
             )
-        return np.concatenate(([0], rounded)).astype("<i8").view("<u8")
+        return np.frombuffer(as_words(rounded.astype(np.int64)), "<u8")
 
     def decode(self, whole: bytes) -> Floats:
         """The numbers in the sum of every site's words."""
-        check, numbers = np.split(np.frombuffer(whole, "<i8"), [1])
-        if check.any():
-            raise RunError(
-                "the masks of a private sum did not cancel, so some site's part of it is missing"
-                " or wrong. It was not counted"
-            )
-        decoded: Floats = numbers * 2.0**-self.fraction_bits
-        return decoded
+        return np.asarray(integers_in(whole) * 2.0**-self.fraction_bits)
+
+
+def as_words(integers: Integers) -> bytes:
+    """With the check word, for numbers that need no rounding."""
+    return np.append(0, integers).astype("<i8").tobytes()
+
+
+def integers_in(whole: bytes) -> Integers:
+    check, integers = np.split(np.frombuffer(whole, "<i8"), [1])
+    if check.any():
+        raise RunError(
+            "the masks of a private sum did not cancel, so some site's part of it is missing"
+            " or wrong. It was not counted"
+        )
+    return integers
 
 
 def add_masked(parts: Iterable[bytes]) -> bytes:
@@ -84,10 +92,9 @@ def add_masked(parts: Iterable[bytes]) -> bytes:
     return total.tobytes()
 
 
-def count_masked(masked: bytes) -> int | None:
-    """How many numbers these bytes hold, or None if they are not masked numbers."""
-    words, rest = divmod(len(masked), WORD_BYTES)
-    return words - 1 if words and not rest else None
+def count_masked(masked: bytes) -> int:
+    """How many numbers these bytes hold, after the check word."""
+    return len(masked) // WORD_BYTES - 1
 
 
 def masked_numbers(masked: bytes) -> list[int]:

@@ -19,6 +19,7 @@ from meshbandit._mesh.messages import (
     Report,
     encode,
 )
+from meshbandit._mesh.tree import Tree
 from meshbandit._policies.learning.learner import Host, Learner
 from meshbandit._policies.learning.progress import PartNames, Progress
 from meshbandit._serving import PullCounter, Source
@@ -68,6 +69,7 @@ class LearnerHost:
         self.channel_set = ChannelSet(number, assignment.epoch, sites, self.now)
         self.channels = self.channel_set.by_site
         self.masks = Masks(self.secret, assignment) if self.config.private else None
+        self.tree = Tree(assignment, self.channels, self.masks, self.post)
         self.has_changed = True  # Since it was last stored.
         self.note_greeting()
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 from meshbandit._config import ExperimentConfig, MeshConfig
 from meshbandit._mesh.links import Channel
-from meshbandit._mesh.masking import Masks
 from meshbandit._mesh.messages import Assignment, Body, Estimates, MessageCounts, Report
+from meshbandit._mesh.tree import Tree
+from meshbandit._policies.learning.traces import readable
 from meshbandit._serving import PullCounter, Source
 
 
@@ -34,7 +35,7 @@ class Host(Protocol):
     now: float  # Seconds since 1970.
     ticked_at: float  # The latest tick. Only a tick settles the choices whose windows have passed.
     secret: bytes  # Known to this site alone, and different in each experiment.
-    masks: Masks | None  # In a private experiment. They are ready before the learner first moves.
+    tree: Tree  # Any masks are ready before the learner first moves.
 
     def post(self, channels: list[Channel], body: Body) -> None:
         """Queue one message for each of these neighbours. That is one send."""
@@ -76,9 +77,9 @@ class Learner(ABC):
     @abstractmethod
     def error_bound(self) -> float | None: ...
 
-    @abstractmethod
     def describe(self, body: Body) -> dict[str, Any]:
         """A message that is just being posted, in a form for people."""
+        return {"type": body.__struct_config__.tag, **readable(body)}
 
     @abstractmethod
     def snapshot(self) -> Snapshot:

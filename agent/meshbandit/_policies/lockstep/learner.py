@@ -20,7 +20,7 @@ from meshbandit._stats import Floats, Integers
 from meshbandit._storage import Schema, dumps, read_schema
 
 
-class Phase(Enum):
+class RoundPhase(Enum):
     """Where a round stands. It goes through these in order, and skips merging if it sends nothing.
 
     The values are stored.
@@ -34,7 +34,7 @@ class Phase(Enum):
 class _StoredRound(Schema, omit_defaults=True):
     """A ``LockstepLearner`` in the journal."""
 
-    phase: Phase
+    phase: RoundPhase
     slots_left: int
     has_samples: bool
     policy: Any  # By the policy's own schema.
@@ -77,26 +77,26 @@ class LockstepLearner(Learner):
         self._in = [host.channels[site] for site in assignment.hears_from]
         self._out = [host.channels[site] for site in assignment.sends_to]
         self._inbox = Neighbourhood(assignment.weights)
-        self._phase = Phase.PLANNING
+        self._phase = RoundPhase.PLANNING
         self._has_samples = False
         self._plan: Integers = np.zeros(0, np.int64)
         self._arms = self._plan  # The plan's pulls, without the places that it leaves empty.
         self._sent, self._is_addressed = Body(), False
 
     def advance(self) -> bool:
-        if self._phase is Phase.MERGING:
+        if self._phase is RoundPhase.MERGING:
             return self._merge(self._sent)
         for channel in self._out:
             if len(channel.outbox) >= limits.UNACKNOWLEDGED_MESSAGES:
                 return False
-        if self._phase is Phase.SAMPLING:
+        if self._phase is RoundPhase.SAMPLING:
             return self._pull()
         plan = self.policy.plan()
         if self._is_checked:
             check_plan(self.policy, plan)
         if plan is not self._plan or self._is_checked:  # A user's plan may change in place.
             self._follow(plan)
-        self._phase = Phase.SAMPLING
+        self._phase = RoundPhase.SAMPLING
         self._pull()
         return True
 
@@ -120,13 +120,13 @@ class LockstepLearner(Learner):
         self._has_samples = True
         message = self.policy.message(rewards.copy() if self._is_checked else rewards)
         if message is None:
-            self._phase = Phase.PLANNING
+            self._phase = RoundPhase.PLANNING
             return True
         if isinstance(message, Outbox):
             self._send_outbox(message)
         else:
             self._send(message)
-        self._phase, self._is_addressed = Phase.MERGING, isinstance(message, Outbox)
+        self._phase, self._is_addressed = RoundPhase.MERGING, isinstance(message, Outbox)
         return True
 
     def _send(self, message: Mapping[str, Floats]) -> None:
@@ -190,13 +190,13 @@ class LockstepLearner(Learner):
             self.policy.merge(self._inbox.received(self.policy.context.senders.shape[-1]))
         else:
             self.policy.merge(self._inbox)
-        self._phase = Phase.PLANNING
+        self._phase = RoundPhase.PLANNING
         self.steps += 1
         self.host.message_counts.rounds += 1
         return True
 
     def awaited(self) -> list[Channel]:
-        if self._phase is not Phase.MERGING:
+        if self._phase is not RoundPhase.MERGING:
             return [
                 channel
                 for channel in self._out
@@ -233,9 +233,9 @@ class LockstepLearner(Learner):
     def snapshot(self) -> Snapshot:
         often, seldom = self.policy._to_journal()
         state = _StoredRound(self._phase, self._slots_left, self._has_samples, often)
-        if self._phase is Phase.SAMPLING:
+        if self._phase is RoundPhase.SAMPLING:
             state.plan = self._plan.tolist()
-        elif self._phase is Phase.MERGING:
+        elif self._phase is RoundPhase.MERGING:
             state.sent, state.is_addressed = self._sent, self._is_addressed
         return Snapshot(dumps(state), None if seldom is None else dumps(seldom))
 
@@ -244,9 +244,9 @@ class LockstepLearner(Learner):
         self.policy._from_journal(state.policy, seldom)
         self._phase, self._slots_left = state.phase, state.slots_left
         self._has_samples = state.has_samples
-        if state.phase is Phase.SAMPLING:
+        if state.phase is RoundPhase.SAMPLING:
             self._follow(np.array(state.plan, np.int64))
-        elif state.phase is Phase.MERGING:
+        elif state.phase is RoundPhase.MERGING:
             self._sent = read_schema(state.sent, self.bodies)
             self._is_addressed = state.is_addressed
 

@@ -4,13 +4,14 @@ Time is cut into periods. In each, every site draws each request's arm at random
 shares. The root adds the sites' totals to the evidence, which drops arms and sets later shares.
 
 >>> import numpy as np
+>>> from meshbandit._stats import Moments
 >>> evidence = Evidence.begin(arms=2, rules=Rules(delta=0.05))
 >>> while evidence.winner is None:
 ...     allocation = evidence.allocation()
 ...     counts = np.round(100 * allocation.shares)
 ...     sums = counts * [0.2, 0.8]  # Rewards are 0 or 1, so these are the sums of squares too.
 ...     guesses = np.full(2, 0.5)
-...     totals = site_totals(allocation.shares, guesses, counts, sums, sums)
+...     totals = site_totals(allocation.shares, guesses, Moments.of(counts, sums, sums))
 ...     evidence = evidence.count(allocation, totals)
 >>> evidence.winner, round(evidence.gaps()[0].mean, 2)
 (1, 0.6)

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from math import isnan
 
+import msgspec
+
 from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates, Findings, Standing
 from meshbandit._policies import DEFAULT_ERROR
-from meshbandit._policies.learning import History
+from meshbandit._policies.learning import History, readable
 from meshbandit._policies.split.evidence import Evidence, Rules
+from meshbandit._policies.split.period import Allocation
 
 
 def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
@@ -74,3 +77,7 @@ def findings_of(
         discarded_periods,
         evidence.compared(),
     )
+
+
+readable.register(Evidence, lambda evidence: msgspec.to_builtins(standing_of(evidence)))
+readable.register(Allocation, lambda allocation: allocation.shares.tolist())

@@ -10,10 +10,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from meshbandit._mesh.masking import FixedPoint
+from meshbandit._mesh.tree import BlockLayout, PartialSum
 from meshbandit._policies.split.packing import FLOAT_BYTES, unpack
-from meshbandit._stats import Floats, Integers, LeftOut
+from meshbandit._stats import Floats, Integers, LeftOut, Moments
 
 PRIOR_SAMPLES = 10  # How many of a site's own rewards the mesh's mean is worth in its guess.
+_HUGE = 1e30
+_LEFT_OUT_FRACTION_BITS = 12  # A period's squares of those amounts can be very large.
 
 
 class Allocation(msgspec.Struct, frozen=True):
@@ -43,7 +47,7 @@ class Allocation(msgspec.Struct, frozen=True):
 class PeriodTotals:
     """What a period's requests showed, at one site or, added up, at many.
 
-    An arm's score estimates, without bias, what it would have earned on all of the requests.
+    An arm's score is a doubly robust estimate of what it would have earned on all of the requests.
     ``slack`` bounds what rounding in these totals may have added to a difference of scores.
     ``imbalance`` is for runs with weights: see the function of that name.
     """
@@ -55,15 +59,26 @@ class PeriodTotals:
     imbalance: float = 0.0
     left_out: LeftOut = field(default_factory=LeftOut)
 
-    def __add__(self, other: "PeriodTotals") -> "PeriodTotals":
-        return PeriodTotals(
-            self.requests + other.requests,
-            self.scores + other.scores,
-            self.squares + other.squares,
-            self.slack + other.slack,
-            self.imbalance + other.imbalance,
-            self.left_out + other.left_out,
+    def as_sum(self) -> PartialSum:
+        """The requests and the imbalance, then each arm's score and squares. Then the left-out."""
+        pairs = np.column_stack(([self.requests, *self.scores], [self.imbalance, *self.squares]))
+        return pairs.ravel().tolist(), self.left_out.numbers()
+
+    @classmethod
+    def of_sum(cls, numbers: Floats, left_out: Floats, slack: float = 0.0) -> "PeriodTotals":
+        (requests, imbalance), (scores, squares) = (
+            numbers[:2].tolist(),
+            numbers[2:].reshape(-1, 2).T,
         )
+        return cls(round(requests), scores, squares, slack, imbalance, LeftOut.of_numbers(left_out))
+
+
+def period_layouts(arms: int, fixed: FixedPoint, most_requests: float = 2**53) -> list[BlockLayout]:
+    """Of ``as_sum``. Squares and the imbalance are rounded up, which only weakens the evidence."""
+    low, high = np.tile([-_HUGE, 0], arms + 1), np.full(2 * arms + 2, _HUGE)
+    low[0], high[0] = 0, most_requests
+    totals = BlockLayout(len(low), fixed, low, high, np.tile([False, True], arms + 1))
+    return [totals, BlockLayout.of_left_out(arms, FixedPoint(fixed.sites, _LEFT_OUT_FRACTION_BITS))]
 
 
 class PeriodTime(NamedTuple):
@@ -77,15 +92,16 @@ class PeriodTime(NamedTuple):
 NO_TIME = PeriodTime()
 
 
-def guess(counts: Floats | Integers, sums: Floats, mesh_means: Floats) -> Floats:
+def guess(seen: Moments, mesh_means: Floats) -> Floats:
     """A site's guess at each arm's mean, from its rewards so far and ``Evidence.means``.
 
-    Any guess is valid if it is fixed before the period begins. A good one narrows the intervals.
+    It is a control variate: any guess is valid if it is fixed before the period begins, and a good
+    one narrows the intervals.
 
-    >>> guess(np.array([0, 90]), np.array([0.0, 18.0]), np.array([0.4, 0.3])).round(2).tolist()
+    >>> guess(Moments.of([0, 90], [0, 18], [0, 18]), np.array([0.4, 0.3])).round(2).tolist()
     [0.31, 0.2]
     """
-    known = ~np.isnan(mesh_means)
+    counts, sums, known = seen.counts, seen.sums, ~np.isnan(mesh_means)
     expected = np.where(known, mesh_means, mesh_means[known].mean() if known.any() else 0.5)
     # A site that does better than the mesh on the arms it has tried is likely to on the rest.
     samples = counts.sum(axis=-1, keepdims=True) + PRIOR_SAMPLES
@@ -105,21 +121,16 @@ def draw_arms(shares: Floats, uniforms: Floats) -> Integers:
 
 
 def site_totals(
-    shares: Floats,
-    guesses: Floats,
-    counts: Floats | Integers,
-    sums: Floats,
-    sums_of_squares: Floats,
-    imbalance: float = 0.0,
+    shares: Floats, guesses: Floats, rewards: Moments, imbalance: float = 0.0
 ) -> PeriodTotals:
-    """A period's totals, from the count, sum and sum of squares of each arm's rewards in it.
+    """A period's totals, from each arm's rewards in it.
 
     With n requests, guess g and share π, the score is n·g + Σ(r − g)/π and the squares are
     Σ(r − g)². Where the arrays have a row for each site, the rows are added up.
     """
+    counts, sums, squares = rewards.counts, rewards.sums, rewards.deviations(guesses)
     requests = counts.sum(axis=-1, keepdims=True)
     scores = requests * guesses + (sums - counts * guesses) / np.where(shares > 0, shares, 1)
-    squares = np.maximum(sums_of_squares - 2 * guesses * sums + counts * guesses**2, 0)
     return PeriodTotals(
         int(requests.sum()),
         scores.reshape(-1, len(shares)).sum(axis=0),

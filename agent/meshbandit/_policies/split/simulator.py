@@ -24,18 +24,17 @@ from meshbandit._policies.split.period import (
 )
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
-from meshbandit._stats import Floats, Integers, Purpose, generator
+from meshbandit._stats import Integers, Moments, Purpose, generator
 
 
 class _Period(NamedTuple):
-    """A period that has been served. ``counts`` and ``sums`` are by site and arm."""
+    """A period that has been served. ``rewards`` are by site and arm."""
 
     start: int
     end: int
     allocation: Allocation
     totals: PeriodTotals
-    counts: Integers
-    sums: Floats
+    rewards: Moments
 
 
 def simulate_split(job: Job, trials: range) -> list[Trial]:
@@ -103,7 +102,7 @@ class _Sites:
         self.regret = np.zeros((job.agents, len(self._marks)))
         self._lost = np.zeros(job.agents)
         self._site_means = [SiteMeans() for _ in range(job.agents if trial == 0 else 0)]
-        self._counts, self._sums = np.zeros_like(self.pulls), np.zeros(self.pulls.shape)
+        self._seen = Moments.zeros(*self.pulls.shape)
 
     def serve(self, end: int, evidence: Evidence) -> _Period | None:
         """Serve the period that lasts until a slot, with the shares that the evidence sets.
@@ -111,7 +110,7 @@ class _Sites:
         None if the log has too few rewards left for it.
         """
         start, allocation = self.slot, evidence.allocation()
-        guesses = guess(self._counts, self._sums, evidence.means())
+        guesses = guess(self._seen, evidence.means())
         steps, ends, due = self.drift.between(start, end)
         shares, drawn = allocation.shares, np.flatnonzero(allocation.shares)
         by_step = np.zeros((len(steps), *self.pulls.shape), np.int64)
@@ -121,17 +120,15 @@ class _Sites:
         self.ran_out = bool(self._job.runs_out(self.pulls + by_step.sum(axis=0)))
         if self.ran_out:
             return None
-        sums, squares = self._draw_rewards(steps, by_step)
+        rewards = self._draw_rewards(steps, by_step)
         self._book(steps, ends, by_step)
-        counts = by_step.sum(axis=0)
-        totals = site_totals(shares, guesses, counts, sums, squares, imbalance(1, due[-1]))
-        return _Period(start, end, allocation, totals, counts, sums)
+        totals = site_totals(shares, guesses, rewards, imbalance(1, due[-1]))
+        return _Period(start, end, allocation, totals, rewards)
 
     def settle(self, period: _Period) -> None:
-        self._counts += period.counts
-        self._sums += period.sums
+        self._seen += period.rewards
         for site, means in enumerate(self._site_means):
-            means.add(period.allocation, period.counts[site], period.sums[site])
+            means.add(period.allocation, period.rewards[site])
 
     def play_out(self, arm: int) -> None:
         """Serve one arm until the horizon."""
@@ -142,7 +139,7 @@ class _Sites:
             self._book(steps, ends, by_step)
 
     def findings(self, leader: int) -> list[SiteFindings]:
-        counted = self._counts.sum(axis=1)
+        counted = self._seen.counts.sum(axis=1)
         return [
             SiteFindings(int(count), own.means(leader, self._job.arms), int(waiting))
             for count, own, waiting in zip(
@@ -150,16 +147,16 @@ class _Sites:
             )
         ]
 
-    def _draw_rewards(self, steps: Integers, by_step: Integers) -> tuple[Floats, Floats]:
-        """The sums and the sums of squares, by site and arm."""
+    def _draw_rewards(self, steps: Integers, by_step: Integers) -> Moments:
+        """By site and arm."""
         rewards, cells = self._rewards, np.flatnonzero(by_step)
         if self.drift.means is not None:
             means = self.drift.means[steps].ravel()
             rewards = replace(rewards, values=means, offsets=np.arange(len(means) + 1))
         own = cells % self.pulls.size
         drawn = rewards.totals(cells, self.pulls.ravel()[own], by_step.ravel()[cells], self._random)
-        sums, squares = (np.bincount(own, each, self.pulls.size).astype(float) for each in drawn)
-        return sums.reshape(self.pulls.shape), squares.reshape(self.pulls.shape)
+        added = (np.bincount(own, each, self.pulls.size) for each in drawn)
+        return Moments.of(by_step.sum(axis=0), *(each.reshape(self.pulls.shape) for each in added))
 
     def _book(self, steps: Integers, ends: Integers, by_step: Integers) -> None:
         """Count the pulls. Within a step, regret grows evenly."""

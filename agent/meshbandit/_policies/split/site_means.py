@@ -10,37 +10,36 @@ import numpy as np
 from msgspec import Struct
 
 from meshbandit._policies.split.period import Allocation
-from meshbandit._stats import Floats, Integers
+from meshbandit._stats import Moments
 
 
 class SiteMeans(Struct, forbid_unknown_fields=True):
-    """Totals for each set of arms that were tried together, with a column for each of those.
+    """The rewards of each set of arms that were tried together.
 
-    The rows are the number and the sum of the rewards. Each counts 1/share times, so that every
-    request weighs the same whatever the shares were.
+    Each counts 1/share times, so that every request weighs the same whatever the shares were.
 
     >>> from meshbandit._policies.split.packing import pack
     >>> own = SiteMeans()
-    >>> own.add(Allocation(pack([0.5, 0.5])), np.array([10, 10]), np.array([4.0, 2.0]))
-    >>> own.add(Allocation(pack([1.0, 0.0])), np.array([500, 0]), np.array([50.0, 0.0]))
+    >>> own.add(Allocation(pack([0.5, 0.5])), Moments.of([10, 10], [4, 2], [4, 2]))
+    >>> own.add(Allocation(pack([1.0, 0.0])), Moments.of([500, 0], [50, 0], [50, 0]))
     >>> own.means(leader=0, arms=2)
     [0.4, 0.2]
     """
 
-    by_field: dict[tuple[int, ...], Floats] = {}
+    by_field: dict[tuple[int, ...], Moments] = {}
 
-    def add(self, allocation: Allocation, counts: Floats | Integers, sums: Floats) -> None:
+    def add(self, allocation: Allocation, rewards: Moments) -> None:
         field = np.flatnonzero(allocation.shares)
-        if len(field) > 1 and counts.any() and not allocation.is_decided:
-            key, totals = tuple(field.tolist()), np.array([counts[field], sums[field]], float)
-            totals /= allocation.shares[field]
-            self.by_field[key] = totals + self.by_field.get(key, 0.0)
+        if len(field) > 1 and rewards.counts.any() and not allocation.is_decided:
+            key, weighted = tuple(field.tolist()), rewards[field] * (1 / allocation.shares[field])
+            self.by_field[key] = self.by_field.get(key, Moments.zeros(len(field))) + weighted
 
     def means(self, leader: int, arms: int) -> list[float | None]:
         """The leader's mean, and that plus each arm's lead over it in their common periods."""
         own, leaders = np.zeros((2, 2, max([arms, *(field[-1] + 1 for field in self.by_field)])))
-        for field, totals in self.by_field.items():
+        for field, rewards in self.by_field.items():
             if leader in field:
+                totals = np.array([rewards.counts, rewards.sums])
                 own[:, field] += totals
                 leaders[:, field] += totals[:, [field.index(leader)]]
         with np.errstate(invalid="ignore"):

@@ -4,7 +4,6 @@ from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Description
 from meshbandit._policies.tally.learner import TallyLearner
-from meshbandit._policies.tally.options import Options
 from meshbandit._policies.tally.prediction import predict
 from meshbandit._policies.tally.simulator import simulate_tally
 from meshbandit._serving import PlanFiller
@@ -35,7 +34,6 @@ DESCRIPTIONS = (
             "tally[goal=decide]": PolicySettings("tally", goal="decide"),
         },
         settings=("delta", "goal", "tolerance", "interval"),
-        options=Options,
         serves_live=True,
         has_live_rule=True,
         can_be_private=True,

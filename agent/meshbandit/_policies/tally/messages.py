@@ -1,30 +1,19 @@
 """What tally sends up and down the tree."""
 
-import msgspec
-
-from meshbandit._base import Count, Slot, Total
+from meshbandit._base import Count, Slot
 from meshbandit._mesh.messages import Body, Estimates
-from meshbandit._stats import LeftOutRows
+from meshbandit._policies.learning import RoundTotals
 
 
-class BatchTotals(Body, tag="totals"):
-    """Tally, toward the root: one batch's sums over the sender's subtree."""
+class BatchTotals(RoundTotals, tag="totals"):
+    """Up: a batch's sums and deviations, and then what was left out of an average sample."""
 
-    batch: Count
     slot: Slot
-    complete: bool  # False when the horizon came first somewhere in the subtree.
-    sums: list[Total]
-    deviations: list[Total]
-    spare: list[Slot]
-    masked: bytes = b""  # In a private experiment, in place of the sums and the deviations.
-    left_out: LeftOutRows = msgspec.field(
-        default_factory=dict
-    )  # Each site's for one sample, added up.
-    masked_left_out: bytes = b""
+    spare: list[Slot]  # By arm, the fewest spare pulls of any site in the subtree.
 
 
 class BatchVerdict(Body, tag="verdict"):
-    """Tally, from the root: what the totals say, and the next plan unless the run is over."""
+    """Down: what the totals say, and the next plan unless the run is over."""
 
     batch: Count
     slot: Slot

@@ -5,11 +5,9 @@ being low. If the two arms carry equal stakes in all, their common level cancels
 grows only if their means differ. It is a function of each arm's totals, so it needs no history.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from meshbandit._stats import Floats, betting, relative_entropy
+from meshbandit._stats import Floats, Moments, betting, relative_entropy
 
 # A bet is a size, and a centre from which rewards are measured: 0, ½, 1, or each site's own mean.
 # The fixed ones suit rates near them, and need no samples to be learned. Small sizes, which find
@@ -27,18 +25,10 @@ _PARTS_FOR_EQUAL_COUNTS = np.eye(len(_SHARES))[len(_SHARES) // 2]
 _PARTS_FOR_ANY_COUNTS = np.array([0.3, 0.3, 0.12, 0.08, 0.1, 0.04, 0.02, 0.02, 0.02])
 
 
-class ArmTotals(NamedTuple):
-    """One arm's samples over all sites. Each field has an entry for each pair to be tested."""
-
-    samples: Floats
-    sums: Floats
-    deviations: Floats
-
-
 class PairTest:
     """Valid for any counts, but with ``equal_counts`` all its wealth is staked on equal ones.
 
-    >>> high, low = (ArmTotals(*np.array([[900.0], [wins], [225]])) for wins in (500, 400))
+    >>> high, low = (Moments(*np.array([[900.0], [wins], [225]])) for wins in (500, 400))
     >>> test = PairTest(equal_counts=True, uses_deviations=True)
     >>> test.log_wealth(high, low).round(1).tolist(), bool(test.log_wealth(low, high) < 0)
     ([7.3], True)
@@ -57,14 +47,15 @@ class PairTest:
         self._bets = betting.Bets(np.concatenate(sizes), np.concatenate(parts))
         self._prices = np.concatenate(prices, axis=-1).reshape(-1, len(self._bets))
 
-    def log_wealth(self, high: ArmTotals, low: ArmTotals, allowance: float = 0.0) -> Floats:
-        """The evidence that the mean of ``high``, with the allowance, exceeds that of ``low``."""
-        count = np.minimum(high.samples, low.samples)
-        advantage = count * (high.sums / high.samples - low.sums / low.samples + allowance)
-        blend = _blend(count / high.samples - count / low.samples)
-        totals = np.array(
-            [(arm.sums, arm.samples - arm.sums, arm.deviations) for arm in (high, low)]
-        )
+    def log_wealth(self, high: Moments, low: Moments, allowance: float = 0.0) -> Floats:
+        """The evidence that the mean of ``high``, with the allowance, exceeds that of ``low``.
+
+        Each has an entry for every pair to be tested, and its squares are deviations from means.
+        """
+        count = np.minimum(high.counts, low.counts)
+        advantage = count * (high.sums / high.counts - low.sums / low.counts + allowance)
+        blend = _blend(count / high.counts - count / low.counts)
+        totals = np.array([(arm.sums, arm.counts - arm.sums, arm.squares) for arm in (high, low)])
         amounts = np.einsum("atp,pc->pact", totals, blend)  # Pair, arm, column, total.
         costs = amounts.reshape(len(count), len(self._prices)) @ self._prices
         handicap = relative_entropy(blend, self._stake_parts).sum(axis=-1)

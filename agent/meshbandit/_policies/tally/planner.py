@@ -12,15 +12,15 @@ from meshbandit._base import Hold
 from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import DEFAULT_ERROR
-from meshbandit._policies.tally.options import Test, chosen_test, keeps_counts_equal
-from meshbandit._policies.tally.pairs import ArmTotals, PairTest
-from meshbandit._policies.tally.stored import StoredPlanner
+from meshbandit._policies.tally.pairs import PairTest
+from meshbandit._policies.tally.stored import StoredPlanner, Test
 from meshbandit._stats import (
     BothScores,
     Flags,
     Floats,
     Integers,
     LeftOut,
+    Moments,
     confidence,
     relative_entropy,
     wright_omega,
@@ -54,10 +54,9 @@ class Planner:
         share: float = 1.0,
         shape: tuple[int, ...] = (),
         is_live: bool = False,
-        test: Test | None = None,
+        test: Test = "pairs",
     ) -> None:
         self._settings, self._is_live = settings, is_live
-        test = test or chosen_test(settings)
         self.keeps_counts_equal = keeps_counts_equal(settings, test)
         self._pair_test: PairTest | None = None
         if test == "pairs":
@@ -79,9 +78,7 @@ class Planner:
         self.left_at: Integers = np.zeros_like(self.counts)
         self.leader: Integers = np.zeros(shape, np.int64)
         self.decided_at: Integers = np.zeros(shape, np.int64)  # 0 while undecided.
-        self.hold: Hold | None = (
-            None  # What the rewards that were left out have against the leader.
-        )
+        self.hold: Hold | None = None  # What the left-out rewards have against the leader.
         self._is_stuck = False  # They clearly favour an arm that is beaten, so samples cannot help.
 
     @property
@@ -215,12 +212,9 @@ class Planner:
         if self._pair_test is None:
             return among & (self.high < of_arm(self.low) + allowance)
         beaten = among & (self.means < of_arm(self.means) + allowance)  # Only these can be.
-        totals = ArmTotals(self.counts.astype(np.float64) * self.agents, self.sums, self.deviations)
-        wealth = self._pair_test.log_wealth(
-            ArmTotals(*(of_arm(each)[beaten] for each in totals)),
-            ArmTotals(*(each[beaten] for each in totals)),
-            allowance,
-        )
+        totals = self.counts.astype(np.float64) * self.agents, self.sums, self.deviations
+        high = Moments(*(of_arm(each)[beaten] for each in totals))
+        wealth = self._pair_test.log_wealth(high, Moments(*totals)[beaten], allowance)
         beaten[beaten] = wealth >= log(self.counts.shape[-1] / self.error)
         return beaten
 
@@ -260,6 +254,14 @@ def _largest(values: Floats, among: Flags) -> Floats:
     return largest
 
 
+def keeps_counts_equal(settings: PolicySettings, test: Test) -> bool:
+    """Whether all candidates get the same pulls, also while a site waits for a message.
+
+    A pair is told apart soonest that way. Otherwise a waiting site pulls the leader.
+    """
+    return settings.goal == "decide" and test == "pairs"
+
+
 def first_plan(arms: int) -> Integers:
     return np.ones(arms, np.int64)
 
@@ -268,12 +270,9 @@ def tally_error(settings: PolicySettings, share: float) -> float:
     return share * (settings.delta or DEFAULT_ERROR)
 
 
-def deviations_from_mean(
-    plan: Integers, sums: Floats, squares: Floats, earlier_counts: Integers, earlier_sums: Floats
-) -> Floats:
+def deviations_from_mean(batch: Moments, earlier: Moments) -> Floats:
     """Σ(x − m)² over a site's batch, with m its own mean before the batch, and ½ at first."""
-    centre = np.where(earlier_counts > 0, earlier_sums / np.maximum(earlier_counts, 1), 0.5)
-    result: Floats = np.clip(squares - 2 * centre * sums + plan * centre**2, 0, plan)
+    result: Floats = np.minimum(batch.deviations(earlier.means(default=0.5)), batch.counts)
     return result
 
 

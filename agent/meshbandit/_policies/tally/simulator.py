@@ -14,7 +14,7 @@ from meshbandit._policies import Job, TreeLinks, Trial
 from meshbandit._policies.tally import timing
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean, planner_view
 from meshbandit._serving import in_arm_order, in_turn
-from meshbandit._stats import Flags, Floats, Integers, Purpose, generator
+from meshbandit._stats import Flags, Floats, Integers, Moments, Purpose, generator
 
 
 def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Trial]:
@@ -89,7 +89,7 @@ class _Samples:
         self._generators = [generator(job.seed, Purpose.BATCH, trial) for trial in trials]
         self._rewards = [job.rewards_in(trial) for trial in trials]
         self._counts = np.zeros((len(trials), 1, job.arms), np.int64)
-        self._sums = np.zeros((len(trials), job.agents, job.arms))
+        self._seen = Moments.zeros(len(trials), job.agents, job.arms)
 
     def lack(self, plan: Integers) -> Flags:
         """The trials in which some site's log runs out in this batch."""
@@ -98,7 +98,7 @@ class _Samples:
     def take(self, plan: Integers, trials: Flags) -> tuple[Floats, Floats]:
         """The sums and the deviations of one batch, over all sites."""
         job = self._job
-        totals = np.zeros((2, *self._sums.shape))
+        totals = np.zeros((2, *self._seen.sums.shape))
         cells = np.arange(job.agents * job.arms)
         arms = cells % job.arms
         for trial in np.flatnonzero(trials).tolist():
@@ -106,8 +106,9 @@ class _Samples:
             drawn = self._rewards[trial].totals(cells, start, counts, self._generators[trial])
             totals[0, trial].flat, totals[1, trial].flat = drawn
         taken = (plan * trials[:, None])[:, None]
-        deviations = deviations_from_mean(taken, totals[0], totals[1], self._counts, self._sums)
-        self._counts, self._sums = self._counts + taken, self._sums + totals[0]
+        batch = Moments.of(taken, *totals)
+        deviations = deviations_from_mean(batch, self._seen)
+        self._counts, self._seen = self._counts + taken, self._seen + batch
         return totals[0].sum(axis=1), deviations.sum(axis=1)
 
 

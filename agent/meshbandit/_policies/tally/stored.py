@@ -1,22 +1,25 @@
 """Tally in the journal."""
 
 from enum import Enum
+from typing import Literal
 
 from meshbandit._mesh.messages import Estimates
+from meshbandit._policies.learning import Gathered
 from meshbandit._policies.tally.messages import BatchTotals
-from meshbandit._policies.tally.options import Test
-from meshbandit._stats import Floats, Integers
+from meshbandit._stats import Floats, Integers, Moments
 from meshbandit._storage import Schema
 
+Test = Literal["pairs", "intervals"]
+"""Test each pair's difference, or wait until two intervals part. New epochs all test pairs."""
 
-class Phase(Enum):
+
+class BatchPhase(Enum):
     """Where a batch stands at one site. It goes through these in order. The values are stored."""
 
     PLANNED = "planned"  # The plan is known, and its samples have not been asked for yet.
     SAMPLING = "sampling"  # The plan's rewards are awaited.
     HOLDING = "holding"  # The rewards are in. A private live site lets their window pass.
-    GATHERING = "gathering"  # The children's totals are awaited.
-    REPORTED = "reported"  # The verdict is awaited. The root skips this, as it makes the verdict.
+    GATHERING = "gathering"  # The reporters' totals are awaited, and then the verdict.
 
 
 class StoredPlanner(Schema):
@@ -36,12 +39,12 @@ class StoredPlanner(Schema):
 class StoredBatch(Schema):
     """One site's learner."""
 
-    test: Test  # The one that the epoch began with, whatever the settings say now.
-    phase: Phase
+    test: Test
+    phase: BatchPhase
     plan: Integers
-    counts: Integers
-    sums: Floats
+    seen: Moments  # All of this site's samples, with the current batch's once they are in.
     spare: Integers
     view: Estimates | None
-    totals: dict[int, BatchTotals]
+    own: list[float] | None  # The batch's sums and deviations. None if the horizon came first.
+    gathered: Gathered[BatchTotals]
     planner: StoredPlanner | None

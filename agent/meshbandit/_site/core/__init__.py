@@ -1,7 +1,7 @@
 """One site, without I/O: an event goes in, and what to store, send and log comes out."""
 
 from meshbandit._site.core import events
-from meshbandit._site.core.events import COORDINATOR, Event
+from meshbandit._site.core.events import COORDINATOR, Event, Served
 from meshbandit._site.core.experiment import Experiment, Phase
 from meshbandit._site.core.live_status import live_status
 from meshbandit._site.core.records import SiteRecord, read_record
@@ -15,6 +15,7 @@ __all__ = [
     "Event",
     "Experiment",
     "Phase",
+    "Served",
     "SiteCore",
     "SiteRecord",
     "events",

@@ -32,6 +32,10 @@ def numbers_in(array: Record) -> list[Any]:
     return numbers
 
 
+def as_array(numbers: list[Any]) -> Record:
+    return {b"array": ["<f8", [len(numbers)], np.array(numbers, "<f8").tobytes()]}
+
+
 def only(record: Record, *names: str) -> Record:
     return {name: record[name] for name in names}
 

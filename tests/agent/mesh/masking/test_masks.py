@@ -10,8 +10,11 @@ import pytest
 
 from meshbandit._base import PeerError, RunError
 from meshbandit._mesh.masking import FixedPoint, MaskKey, Masks, add_masked
-from meshbandit._policies.split import Evidence, Rules, masked
-from meshbandit._policies.split.wire import Sums
+from meshbandit._mesh.messages import Body
+from meshbandit._mesh.tree import Tree, add_sums
+from meshbandit._policies.split import Evidence, PeriodTotals, Rules
+from meshbandit._policies.split.period import period_layouts
+from meshbandit._stats import LeftOut
 
 RING = {0: [1, 3], 1: [0, 2], 2: [1, 3], 3: [0, 2]}
 FIXED = FixedPoint(len(RING))
@@ -63,7 +66,7 @@ def test_masks_are_never_used_twice_not_even_after_a_restart():
     assert restarted.hide((3, 8), words) == linked()[0].hide((3, 8), words)
 
 
-@pytest.mark.parametrize("body", [MaskKey(bytes(32)), Sums.zeros(2)])
+@pytest.mark.parametrize("body", [MaskKey(bytes(32)), Body()])
 def test_a_weak_key_or_another_first_message_is_refused(body):
     masks = masks_of(0)
     with pytest.raises(PeerError, match="key for masks"):
@@ -76,15 +79,30 @@ def test_a_site_with_one_neighbour_sends_nothing():
         Masks(bytes(32), SimpleNamespace(site=0, neighbours=[1], epoch=0)).offer()
 
 
+def tree_of(masks):
+    place = SimpleNamespace(epoch=0, site=0, agents=len(RING), report_to=None, verdict_from=None)
+    place.reporters = place.listeners = []
+    return Tree(place, {}, masks, None)
+
+
+def summed(trees, label, own, arms):
+    """A period's totals, as they come to the root from these sites' own."""
+    parts = [
+        tree.hide(label, each.as_sum(), period_layouts(len(each.scores), FIXED))
+        for tree, each in zip(trees, own, strict=True)
+    ]
+    root, layouts = trees[0], period_layouts(arms, FIXED)
+    for part in parts:
+        root.check(part, layouts)
+    return PeriodTotals.of_sum(*root.reveal(add_sums(parts), layouts), root.slack(layouts[0]))
+
+
 def test_splits_rounding_never_strengthens_the_evidence():
     """Against exact fractions. The slack covers each difference, and squares only grow."""
-    random, sites = np.random.default_rng(0), linked()
+    random, trees = np.random.default_rng(0), [*map(tree_of, linked())]
     for period in range(100):
-        own = [Sums(3, *random.random((2, 4)).tolist(), random.random()) for _ in sites]
-        parts = [
-            masked.hide(*pair, FIXED) for pair in zip(sites, [(period,)] * 4, own, strict=True)
-        ]
-        whole = masked.reveal(add_masked(parts), 4, FIXED)
+        own = [PeriodTotals(3, *random.random((2, 4)), imbalance=random.random()) for _ in trees]
+        whole = summed(trees, (period,), own, 4)
         errors = [
             Fraction(whole.scores[arm]) - sum(Fraction(each.scores[arm]) for each in own)
             for arm in range(4)
@@ -95,16 +113,38 @@ def test_splits_rounding_never_strengthens_the_evidence():
         assert whole.imbalance > sum(Fraction(each.imbalance) for each in own)
         assert whole.requests == 12
     evidence = Evidence.begin(4, Rules(delta=0.05))
-    assert evidence.count(evidence.allocation(), whole.totals()).comparisons[0].slack >= whole.slack
+    assert evidence.count(evidence.allocation(), whole).comparisons[0].slack >= whole.slack
 
 
-def test_a_site_that_sends_zeros_for_too_many_arms_changes_nothing():
-    own = [Sums(2, [1.0, 2.0], [0.5, 0.25])] * 3 + [Sums.zeros(5)]
-    parts = [
-        masked.hide(masks, (0,), sums, FIXED) for masks, sums in zip(linked(), own, strict=True)
-    ]
-    whole = masked.reveal(add_masked(parts), 2, FIXED)
-    assert (whole.requests, whole.scores, whole.squares) == (6, [3, 6], [1.5, 0.75])
+@pytest.mark.parametrize("is_private", [False, True])
+def test_zeros_for_too_many_arms_change_nothing_and_what_was_left_out_adds_up(is_private):
+    left_out = LeftOut(untracked=1)
+    left_out.add(1, "late", 0.5)
+    own = [PeriodTotals(2, np.array([1, 2]), np.array([0.5, 0.25]), left_out=left_out)] * 3
+    trees = [tree_of(masks if is_private else None) for masks in linked()]
+    whole = summed(trees, (0,), [*own, PeriodTotals(0, np.zeros(5), np.zeros(5))], 2)
+    assert (whole.requests, [*whole.scores], [*whole.squares]) == (6, [3, 6], [1.5, 0.75])
+    assert whole.left_out == left_out + left_out + left_out
+
+
+@pytest.mark.parametrize(
+    ("is_private", "part"),
+    [
+        (False, ([2.0, 0.0, 1.0, 0.5],)),
+        (False, ([2.0, 0.0, 1.0], [])),
+        (False, ([2.0, 0.0, 1.0, -0.5], [])),
+        (False, ([2.0, 0.0, 1.0, 0.5, 7.0], [])),
+        (False, (bytes(40), b"")),
+        (True, ([2.0, 0.0, 1.0, 0.5], [])),
+        (True, (bytes(32), b"")),
+    ],
+    ids=["a block less", "short", "below 0", "long", "masked", "not masked", "masked and short"],
+)
+def test_a_part_that_does_not_fit_its_layout_is_refused(is_private, part):
+    tree, layouts = tree_of(linked()[0] if is_private else None), period_layouts(1, FIXED)
+    tree.check((bytes(40), b"") if is_private else ([2.0, 0.0, 1.0, 0.5], []), layouts)
+    with pytest.raises(PeerError, match="do not fit"):
+        tree.check(part, layouts)
 
 
 def test_totals_that_could_wrap_around_are_refused():

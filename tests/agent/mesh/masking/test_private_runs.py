@@ -79,7 +79,7 @@ async def test_masks_owe_nothing_to_the_seed_or_the_token_and_are_written_nowher
 
     lines = (tmp_path / "first" / "trace-1.jsonl").read_text().splitlines()
     sent = [line for line in map(json.loads, lines) if line["type"] == "slot-totals"]
-    assert min(min(line["sums"]) for line in sent) > 2**40
+    assert min(min(line["sum"][0]) for line in sent) > 2**40
 
 
 async def test_a_result_and_its_report_have_no_sites_means(tmp_path):

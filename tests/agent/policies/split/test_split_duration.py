@@ -6,10 +6,8 @@ import pytest
 from benchmarks.split import traffic
 from meshbandit._policies.split import Evidence, PeriodTime, Rules
 from meshbandit._policies.split.duration import Traffic
-from meshbandit._policies.split.live.messages import Served, SharedState
-from meshbandit._policies.split.live.periods import Period
-from meshbandit._policies.split.live.root import with_period
-from meshbandit._policies.split.wire import Sums
+from meshbandit._policies.split.live.messages import PeriodHeader, SharedState
+from meshbandit._policies.split.live.root import with_totals
 from meshbandit_lab import simulate
 
 HOUR, DAY, WEEK = 3_600, 86_400, 604_800
@@ -44,8 +42,8 @@ def test_a_clock_that_jumps_spends_none_of_it():
     allocation, totals = traffic.serve(
         evidence, np.array([0.1, 0.9]), 500, np.random.default_rng(0)
     )
-    served = Served(allocation, 0.0, 8 * DAY, Sums.of(totals))
-    after = with_period(SharedState(evidence, 0.0), 0, Period(0, 0), served, 1_201).evidence
+    header = PeriodHeader(allocation, 0.0, 8 * DAY)
+    after = with_totals(SharedState(evidence, 0.0), header, totals, 1_201).evidence
     assert after.winner is None and after.holds()[0].seconds == 1_201
 
 

@@ -20,6 +20,7 @@ from meshbandit._policies.split import (
 )
 from meshbandit._policies.split.comparison import BET_SIZES, bets_for
 from meshbandit._policies.split.packing import pack
+from meshbandit._stats import Moments
 from meshbandit_lab import simulate
 
 RULES = Rules(delta=0.05)
@@ -41,7 +42,7 @@ def test_no_request_raises_the_expected_wealth_of_any_bet():
         shares, wealth = random.dirichlet(np.ones(3)), 0
         for arm, reward in product(range(3), (0.0, 1.0)):
             drawn = np.eye(3)[arm]
-            totals = site_totals(shares, guesses, drawn, drawn * reward, drawn * reward)
+            totals = site_totals(shares, guesses, Moments.of(drawn, drawn * reward, drawn * reward))
             costs = bets.costs(totals.squares, 1 / shares)
             excess = (totals.scores - means) @ [1, -1, 0]
             chance = shares[arm] * (means[arm] if reward else 1 - means[arm])

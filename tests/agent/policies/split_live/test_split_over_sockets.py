@@ -8,7 +8,7 @@ import pytest
 from live_support import ARMS, SITES, all_decided, command, drive, live_hub, live_mesh
 from support import DATA, DEADLINE_SECONDS, eventually, options_for, run_mesh, summary_of
 
-from meshbandit._api.python import Measurer
+from meshbandit._api.process import Measurer
 from meshbandit._site.runtime import serve
 
 UNEVEN = {"north": 200, "south": 10, "west": 0}  # Only north's favourite, red, is best by traffic.

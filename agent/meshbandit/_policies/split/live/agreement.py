@@ -19,6 +19,7 @@ from msgspec import Struct
 
 from meshbandit._base import PeerError
 from meshbandit._mesh.links import Channel
+from meshbandit._mesh.tree import Tree
 from meshbandit._policies.split.live.messages import (
     Claim,
     Confirmation,
@@ -29,7 +30,6 @@ from meshbandit._policies.split.live.messages import (
     Version,
 )
 from meshbandit._policies.split.live.periods import Agenda, covering
-from meshbandit._policies.split.wire import Tree
 from meshbandit._storage import StoredDict
 
 Copy = Literal["stored", "confirmed"]
@@ -104,7 +104,7 @@ class Agreement:
     def hear_proposal(self, channel: Channel, proposal: Proposal) -> None:
         tree, version, agenda = self._tree, proposal.version, proposal.agenda
         if not (
-            channel is tree.planner
+            channel is tree.upstream
             and self.state.has_sent_holdings
             and version.age == (tree.epoch, self._next_serial)
             and (version.serial == 0) == (agenda is not None and agenda.epoch == tree.epoch)
@@ -119,7 +119,7 @@ class Agreement:
         self.state.receipts[channel.site] = receipt
 
     def hear_confirmation(self, channel: Channel, confirmation: Confirmation) -> None:
-        if channel is not self._tree.planner or confirmation.serial != self._next_serial - 1:
+        if channel is not self._tree.upstream or confirmation.serial != self._next_serial - 1:
             raise PeerError("confirmed a proposal that it has not made")
         self.confirm()
 
@@ -154,7 +154,7 @@ class Agreement:
             for channel in (tree.reporters if state.agenda is not None else ())
             if channel.site not in state.receipts or state.receipts[channel.site].serial < serial
         ]
-        return behind or ([] if tree.planner is None else [tree.planner])
+        return behind or ([] if tree.upstream is None else [tree.upstream])
 
     @property
     def _next_serial(self) -> int:

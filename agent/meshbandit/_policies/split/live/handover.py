@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from meshbandit._policies.split.live.messages import Claim, Handover, Served, added
+from meshbandit._mesh.tree import Tree
+from meshbandit._policies.split.live.messages import Claim, Handover, Subtotal
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
-from meshbandit._policies.split.wire import Tree
 from meshbandit._storage import StoredDict
 
 Key = tuple[int, Period]  # The site that served the requests, and their period.
@@ -34,7 +34,7 @@ class Handovers:
     """Both ends of a handover: the site that leaves, and the heir."""
 
     def __init__(self, tree: Tree, sampler: PeriodSampler) -> None:
-        self.inherited: StoredDict[Key, Served] = StoredDict("inherited", Key, Served)
+        self.inherited: StoredDict[Key, Subtotal] = StoredDict("inherited", Key, Subtotal)
         self.state, self._sampler = HandoverState(), sampler
         self.begin_epoch(tree)
 
@@ -52,24 +52,22 @@ class Handovers:
         return claims
 
     def hear(self, handover: Handover) -> None:
-        key = handover.site, handover.period
+        key = handover.site, handover.totals.period
         if handover.site != self._tree.site:
             if key not in self.inherited:
                 self.state.last_sent = None  # An heir that is leaving too must pass this one on.
-            self.inherited.put(key, handover.served)
+            self.inherited.put(key, handover.totals)
             self.state.inherited_in[handover.site] = self._tree.epoch
 
-    def totals(self, period: Period, sites: list[int]) -> Served | None:
+    def totals(self, period: Period, sites: list[int]) -> list[Subtotal]:
         """What these sites served in a period, as far as they have handed it over."""
-        served = None
-        for site in sites:
-            served = added(served, self.inherited.get((site, period)))
-        return served
+        return [self.inherited[site, period] for site in sites if (site, period) in self.inherited]
 
     def release(self, key: Key, was_counted: bool) -> None:
         counted_for, site = self.state.counted_for, key[0]
         if was_counted:
-            counted_for[site] = counted_for.get(site, 0) + self.inherited[key].sums.requests
+            requests = round(self.inherited[key].sum[0][0])
+            counted_for[site] = counted_for.get(site, 0) + requests
         self.inherited.put(key, None)
 
     def advance(self) -> bool:
@@ -83,8 +81,8 @@ class Handovers:
                 break
             site, period = key
             is_own = site == self._tree.site
-            served = self._sampler.periods[period].served() if is_own else self.inherited[key]
-            self._tree.send([heir], Handover(site, period, served))
+            totals = self._sampler.periods[period].subtotal() if is_own else self.inherited[key]
+            self._tree.send([heir], Handover(site, totals))
             state.last_sent, state.last_sequence = key, heir.sent
             state.has_handed_over = has_sent = True
         return has_sent

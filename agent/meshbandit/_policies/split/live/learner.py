@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from meshbandit._base import PeerError, limits
 from meshbandit._mesh.links import Channel
-from meshbandit._mesh.messages import Body, Estimates, Report
+from meshbandit._mesh.messages import Estimates, Report
+from meshbandit._mesh.tree import Tree
 from meshbandit._policies.learning import History, Host, Learner, Snapshot
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
@@ -23,14 +24,13 @@ from meshbandit._policies.split.live.messages import (
     Proposal,
     Receipt,
     SharedState,
-    Totals,
+    Subtotal,
 )
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.reporting import Reporting, ReportingState
 from meshbandit._policies.split.live.root import Root
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._policies.split.live.summing import Summing, SummingState
-from meshbandit._policies.split.wire import Tree, described
 from meshbandit._storage import Schema, StoredDict, dumps, read_schema
 
 
@@ -55,7 +55,7 @@ class LiveLearner(Learner):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         assert isinstance(host.source, PeriodSampler)
-        self._sampler, self._tree = host.source, Tree(host)
+        self._sampler, self._tree = host.source, host.tree
         self.agreement, self._summing = Agreement(self._tree), Summing(self._tree)
         self._handovers = Handovers(self._tree, self._sampler)
         self._reporting = Reporting(host, self._sampler, self._handovers)
@@ -69,7 +69,7 @@ class LiveLearner(Learner):
 
     def begin_epoch(self) -> None:
         """The site goes on with its current period until the new root's first plan comes."""
-        self._tree = Tree(self.host)
+        self._tree = self.host.tree
         for part in (self.agreement, self._summing, self._handovers):
             part.begin_epoch(self._tree)
         self._root.drafts.clear()
@@ -137,12 +137,13 @@ class LiveLearner(Learner):
                 case Confirmation():
                     agreement.hear_confirmation(channel, body)
                     self._on_confirmed(before)
-                case Totals() if agenda is not None:
+                case Subtotal() if agenda is not None:
                     own = self._sampler.periods.get(body.period)
                     self._summing.hear(channel, body, agenda, own.allocation if own else None)
-                case Handover() if not self.host.config.private and not body.served.is_blank:
+                case Handover() if not self.host.config.private and body.totals.header:
+                    self._summing.check(body.totals)
                     self._handovers.hear(body)
-                case Plan() if channel is self._tree.planner and self._is_next(body):
+                case Plan() if channel is self._tree.upstream and self._is_next(body):
                     self._follow(body)
                 case _:
                     raise PeerError("sent a message out of turn")
@@ -228,11 +229,11 @@ class LiveLearner(Learner):
             return False
         assert self._plan is not None
         arms = len(self._plan.allocation.shares)
-        served = self._summing.pass_on(period, self._reporting.totals(period), arms)
+        whole = self._summing.pass_on(period, self._reporting.totals(period), arms)
         if self.host.config.private:
             self._reporting.state.last_masked = period
         if self._tree.is_root:
-            self._root.count(period, served)
+            self._root.count(period, whole.header, self._summing.reveal(whole))
         return True
 
     @property
@@ -245,7 +246,7 @@ class LiveLearner(Learner):
         period = self._next_ended_period
         if period is not None:
             return self._summing.awaited(period)
-        return [] if self._tree.planner is None else [self._tree.planner]
+        return [] if self._tree.upstream is None else [self._tree.upstream]
 
     def view(self) -> Estimates | None:
         return self._view
@@ -280,16 +281,11 @@ class LiveLearner(Learner):
         shown = self._shown
         return rules_of(self.host.config.policy).delta if shown is None else shown.error_bound
 
-    def describe(self, body: Body) -> dict[str, Any]:
-        return described(body)
-
     @property
     def _stored_dicts(self) -> list[StoredDict[Any, Any]]:
         return [
             self.agreement.versions,
             self._summing.partial_sums,
-            self._summing.masked_sums,
-            self._summing.masked_left_out,
             self._handovers.inherited,
             self._root.drafts,
         ]

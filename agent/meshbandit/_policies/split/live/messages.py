@@ -9,42 +9,38 @@ from msgspec import Struct
 
 from meshbandit._base import Count, Moment
 from meshbandit._mesh.messages import Body
+from meshbandit._mesh.tree import PartialSum, add_sums
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.periods import Agenda, Period, Span
 from meshbandit._policies.split.period import Allocation
-from meshbandit._policies.split.wire import Sums
 
 STRETCHES_KEPT = 1_000  # A site that was away for more epochs takes its periods as uncounted.
 
 
-class Served(Struct, frozen=True, forbid_unknown_fields=True):
-    """A period's totals, with its shares and its times, so that any root can count it."""
+class PeriodHeader(Struct, frozen=True, forbid_unknown_fields=True):
+    """A period's shares and times. They travel with its totals, so that any root can count it."""
 
     allocation: Allocation
     began: Moment
     ended: Moment
-    sums: Sums
 
-    def __post_init__(self) -> None:
-        if len(self.sums.scores) not in (0, len(self.allocation.shares)):
-            raise ValueError("there must be one score for each share")
 
-    def blank(self) -> "Served":
-        """With no numbers, as it travels in a private experiment."""
-        return Served(self.allocation, self.began, self.ended, Sums.zeros(0))
+class Subtotal(Body, tag="period-totals"):
+    """Up: one period's totals over some sites. It has no header if none of them heard of it."""
+
+    period: Period
+    header: PeriodHeader | None
+    sum: PartialSum
 
     @property
-    def is_blank(self) -> bool:
-        return not self.sums.scores
+    def arms(self) -> int:
+        return 0 if self.header is None else len(self.header.allocation.shares)
 
-
-def added(first: Served | None, second: Served | None) -> Served | None:
-    """Two parts of one period. None is the part of sites that never heard of it."""
-    if first is None or second is None:
-        return first or second
-    # A site that was cut off ended the period later than the others.
-    ended = min(first.ended, second.ended)
-    return Served(first.allocation, first.began, ended, first.sums + second.sums)
+    def __add__(self, other: "Subtotal") -> "Subtotal":
+        # A site that was cut off ended the period later than the others.
+        headers = filter(None, (self.header, other.header))
+        header = min(headers, key=lambda header: header.ended, default=None)
+        return Subtotal(self.period, header, add_sums((self.sum, other.sum)))
 
 
 class Stretch(NamedTuple):
@@ -142,21 +138,11 @@ class Plan(Body, tag="plan"):
     began: Moment
 
 
-class Totals(Body, tag="period-totals"):
-    """Up: one period's totals over the sender's subtree, in the order of the agenda."""
-
-    period: Period
-    served: Served | None
-    masked: bytes = b""  # In a private experiment. ``served`` is then blank.
-    masked_left_out: bytes = b""
-
-
 class Handover(Body, tag="handover"):
     """To one neighbour, from a site that is leaving: one site's totals of one open period."""
 
     site: Count
-    period: Period
-    served: Served
+    totals: Subtotal
 
 
-LIVE_MESSAGES = Holdings | Proposal | Receipt | Confirmation | Plan | Totals | Handover
+LIVE_MESSAGES = Holdings | Proposal | Receipt | Confirmation | Plan | Subtotal | Handover

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct, field
 
-from meshbandit._policies.split.live.messages import Served
+from meshbandit._policies.split.live.messages import PeriodHeader, Subtotal
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, site_totals
 from meshbandit._policies.split.site_means import SiteMeans
-from meshbandit._policies.split.wire import Sums
 from meshbandit._serving import PeriodRecord
-from meshbandit._stats import LeftOut
+from meshbandit._stats import LeftOut, Moments
 
 
 class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
@@ -21,9 +20,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
     allocation: Allocation
     began: float  # By the root's clock, as is ``ended``.
     guesses: list[float]
-    counts: list[int]
-    sums: list[float]
-    squares: list[float]
+    rewards: Moments
     waiting: int = 0
     ended: float | None = None
     closed_at: float | None = None  # By this site's clock.
@@ -33,17 +30,14 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
     @property
     def requests(self) -> int:
         """Those that may yet be counted."""
-        return sum(self.counts) + self.waiting
+        return self.rewards.total_count + self.waiting
 
-    def served(self) -> Served:
-        """Its totals, once it is closed and no choice is waiting."""
+    def subtotal(self) -> Subtotal:
+        """Once it is closed and no choice is waiting."""
         assert self.ended is not None and not self.waiting
-        guesses, counts, sums, squares = np.array(
-            [self.guesses, self.counts, self.sums, self.squares]
-        )
-        totals = site_totals(self.allocation.shares, guesses, counts, sums, squares)
-        totals = replace(totals, left_out=self.left_out)
-        return Served(self.allocation, self.began, self.ended, Sums.of(totals))
+        totals = site_totals(self.allocation.shares, np.array(self.guesses), self.rewards)
+        header = PeriodHeader(self.allocation, self.began, self.ended)
+        return Subtotal(self.period, header, replace(totals, left_out=self.left_out).as_sum())
 
     def record(self) -> PeriodRecord:
         """For the decision log, while it is not known whether the period was counted."""
@@ -83,19 +77,12 @@ class Sealed(Struct, tag=3, array_like=True):
 SamplerEvent = Opened | Closed | Released | Sealed
 
 
-class ArmTotals(Struct, forbid_unknown_fields=True):
-    """The number and the sum of each arm's rewards."""
-
-    counts: list[int]
-    sums: list[float]
-
-
 class SamplerState(Struct, forbid_unknown_fields=True):
     """All that the sampler stores. ``unsettled`` and ``seen`` serve only for guesses."""
 
     periods: dict[Period, OpenPeriod]
     unsettled: list[int]
-    seen: ArmTotals
-    counted: ArmTotals
+    seen: Moments
+    counted: int = 0  # This site's requests that are in the evidence.
     site_means: SiteMeans = field(default_factory=SiteMeans)
     unreported: LeftOut = field(default_factory=LeftOut)  # Of periods that were sealed already.

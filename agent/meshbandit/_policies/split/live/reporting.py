@@ -12,7 +12,7 @@ from msgspec import Struct
 from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.handover import Handovers
-from meshbandit._policies.split.live.messages import Served, SharedState, added
+from meshbandit._policies.split.live.messages import SharedState, Subtotal
 from meshbandit._policies.split.live.periods import Agenda, Period, Span, covering
 from meshbandit._policies.split.live.sampler import PeriodSampler
 
@@ -93,14 +93,14 @@ class Reporting:
             outages = [*state.outages, (min(state.stored_at, now), now)]
             state.outages = [(start, end) for start, end in outages if end > oldest]
 
-    def totals(self, period: Period) -> Served | None:
-        """All that this site adds to a period. None if it never heard of the period."""
+    def totals(self, period: Period) -> list[Subtotal]:
+        """All that this site adds to a period."""
         assert self.state.duty is not None
         own = self._sampler.periods.get(period)
         if own is not None:
             self._sampler.seal(period)
         inherited = self._handovers.totals(period, self.state.duty.heir_of)
-        return added(own.served() if own else None, inherited)
+        return [own.subtotal(), *inherited] if own else inherited
 
     def confirm(self, state: SharedState, agenda: Agenda) -> None:
         """Let go of the periods that a newly confirmed state has gone past."""

@@ -1,7 +1,5 @@
 """What only the root of a live mesh does: count periods, follow the arms, and begin new periods."""
 
-from math import inf
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -12,15 +10,15 @@ from meshbandit._policies.split.live.agreement import Agreement
 from meshbandit._policies.split.live.messages import (
     STRETCHES_KEPT,
     Holdings,
+    PeriodHeader,
     Plan,
     Receipt,
-    Served,
     SharedState,
     Stretch,
 )
 from meshbandit._policies.split.live.periods import Agenda, Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
-from meshbandit._policies.split.period import Allocation, PeriodTime
+from meshbandit._policies.split.period import Allocation, PeriodTime, PeriodTotals
 from meshbandit._storage import StoredDict
 
 SHORTEST_PERIOD_SECONDS = 0.2
@@ -58,9 +56,10 @@ class Root:
         agenda = agenda.without_up_to(state.last_period)
         self._agreement.propose(*without_masked_periods(state, agenda, holdings.last_masked))
 
-    def count(self, period: Period, served: Served | None) -> None:
+    def count(self, period: Period, header: PeriodHeader | None, totals: PeriodTotals) -> None:
         epoch, longest = self._host.assignment.epoch, 2 * self._host.config.policy.period + 1
-        self.drafts.put(epoch, with_period(self._draft(), epoch, period, served, longest))
+        state = past_period(self._draft(), epoch, period)
+        self.drafts.put(epoch, with_totals(state, header, totals, longest) if header else state)
 
     def propose(self) -> bool:
         """Propose the draft, if there is anything new in it and the last proposal is through."""
@@ -116,28 +115,22 @@ class Root:
         return is_outdated(plan.allocation, evidence)
 
 
-def with_period(
-    state: SharedState,
-    epoch: int,
-    period: Period,
-    served: Served | None,
-    longest_seconds: float = inf,
-) -> SharedState:
-    """The state once this epoch's members have added up the next period.
-
-    It counts for at most ``longest_seconds``, so a clock that jumps spends no minimum duration.
-    """
+def past_period(state: SharedState, epoch: int, period: Period) -> SharedState:
+    """The state once this epoch's members have dealt with the next period."""
     earlier = tuple(each for each in state.stretches if each.epoch != epoch)
-    state = replace(state, stretches=(*earlier[1 - STRETCHES_KEPT :], Stretch(epoch, period)))
-    if served is None:
-        return state
+    return replace(state, stretches=(*earlier[1 - STRETCHES_KEPT :], Stretch(epoch, period)))
+
+
+def with_totals(
+    state: SharedState, header: PeriodHeader, totals: PeriodTotals, longest_seconds: float
+) -> SharedState:
+    """A period counts for at most so long, so a clock that jumps spends no minimum duration."""
     # The periods of a root that was cut off overlap in time with those of the others.
-    began = max(served.began, state.counted_until or 0.0)
-    ended = max(served.ended, began)
-    has_traffic_begun = state.evidence.requests or served.sums.requests
+    began = max(header.began, state.counted_until or 0.0)
+    ended = max(header.ended, began)
+    has_traffic_begun = state.evidence.requests or totals.requests
     seconds = min(ended - began, longest_seconds) if has_traffic_begun else 0.0
-    time = PeriodTime(seconds, began, ended)
-    evidence = state.evidence.count(served.allocation, served.sums.totals(), time)
+    evidence = state.evidence.count(header.allocation, totals, PeriodTime(seconds, began, ended))
     return replace(state, evidence=evidence, counted_until=ended)
 
 
@@ -153,7 +146,7 @@ def without_masked_periods(
         return state, agenda
     rest = agenda.without_up_to(last_masked)
     discarded = state.discarded_periods + agenda.left_over - rest.left_over
-    state = with_period(state, agenda.epoch, last_masked, None)
+    state = past_period(state, agenda.epoch, last_masked)
     return replace(state, discarded_periods=discarded), rest
 
 

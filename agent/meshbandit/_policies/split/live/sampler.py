@@ -12,7 +12,6 @@ from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.exits import Exit
 from meshbandit._policies.split.live.messages import Plan
 from meshbandit._policies.split.live.open_periods import (
-    ArmTotals,
     Closed,
     Opened,
     OpenPeriod,
@@ -24,7 +23,7 @@ from meshbandit._policies.split.live.open_periods import (
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, draw_arms, guess
 from meshbandit._serving import Outcome, PeriodRecord, Pick, Sampler
-from meshbandit._stats import Floats, LeftOut
+from meshbandit._stats import Floats, LeftOut, Moments, resized
 
 _BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
 _PLACE_IN_BLOCK = 2**_BLOCK_BITS - 1
@@ -44,8 +43,7 @@ class PeriodSampler(Sampler):
         super().__init__(arms)
         self._secret = secret
         self._expected: Floats = np.zeros(0)
-        seen, counted = (ArmTotals([0] * arms, [0.0] * arms) for _ in range(2))
-        self.restore(SamplerState({}, [0] * arms, seen, counted))
+        self.restore(SamplerState({}, [0] * arms, Moments.zeros(arms)))
 
     def snapshot(self) -> SamplerState:
         return self._state
@@ -78,17 +76,14 @@ class PeriodSampler(Sampler):
         arm, state = pick.arm, self._state
         state.unsettled[arm] -= 1
         if reward is not None:
-            state.seen.counts[arm] += 1
-            state.seen.sums[arm] += reward
+            state.seen.add(arm, reward)
         # A plain tuple finds its Period, and is quicker to make.
         period = self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload]
         if period is None:
             return  # The mesh has gone past it without this site.
         period.waiting -= 1
         if reward is not None:
-            period.counts[arm] += 1
-            period.sums[arm] += reward
-            period.squares[arm] += reward * reward
+            period.rewards.add(arm, reward)
 
     def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
         """It goes up the tree with its own period or, once that has gone, with the next."""
@@ -107,12 +102,10 @@ class PeriodSampler(Sampler):
     def open(self, plan: Plan, mesh_means: Floats, now: float) -> None:
         """Fix the guesses for a new period. For them, a waiting choice has the default reward."""
         state, arms, default = self._state, len(plan.allocation.shares), self.default_reward
-        counts, sums = np.array(state.seen.counts), np.array(state.seen.sums)
+        seen = state.seen
         if default is not None:
-            counts, sums = counts + state.unsettled, sums + np.multiply(state.unsettled, default)
-        guesses = guess(
-            _resized(counts, arms), _resized(sums, arms), _resized(mesh_means, arms, np.nan)
-        )
+            seen += Moments.of(1, default, default**2) * np.array(state.unsettled)
+        guesses = guess(seen.resized(arms), resized(mesh_means, arms, np.nan))
         self.change(Opened(plan.period, plan.allocation, plan.began, guesses.tolist(), now))
 
     def expect(self, allocation: Allocation, winner: int | None) -> None:
@@ -124,7 +117,7 @@ class PeriodSampler(Sampler):
     def findings(self) -> SiteFindings:
         state = self._state
         return SiteFindings(
-            counted=sum(state.counted.counts),
+            counted=state.counted,
             means=state.site_means.means(self.leader or 0, self.arms),
             waiting=sum(period.requests for period in self.periods.values()),
         )
@@ -169,41 +162,35 @@ class PeriodSampler(Sampler):
             self.current.ended = event.began if isinstance(event, Opened) else event.now
             self.current.closed_at, self.current = event.now, None
         if isinstance(event, Opened):
-            arms = len(event.guesses)
-            totals = [0] * arms, [0.0] * arms, [0.0] * arms
+            nothing = Moments.zeros(len(event.guesses))
             self.current = self.periods[event.period] = OpenPeriod(
-                event.period, event.allocation, event.began, event.guesses, *totals
+                event.period, event.allocation, event.began, event.guesses, nothing
             )
         self._prepare()
 
     def _on_released(self, event: Released) -> None:
         state, period = self._state, self.periods.pop(event.period)
         if event.was_counted:
-            state.site_means.add(period.allocation, np.array(period.counts), np.array(period.sums))
-            for arm in range(min(self.arms, len(period.counts))):
-                state.counted.counts[arm] += period.counts[arm]
-                state.counted.sums[arm] += period.sums[arm]
+            state.site_means.add(period.allocation, period.rewards)
+            state.counted += period.rewards.total_count
         if period is self.current:
             self.current = None
             self._prepare()
 
     def on_arms_changed(self) -> None:
         state = self._state
-        added = self.arms - len(state.unsettled)
-        state.unsettled += [0] * added
-        for totals in (state.seen, state.counted):
-            totals.counts += [0] * added
-            totals.sums += [0.0] * added
+        state.unsettled += [0] * (self.arms - len(state.unsettled))
+        state.seen = state.seen.resized(self.arms)
         self._prepare()
 
     def _prepare(self) -> None:
         """Work out each arm's answer ahead, so that a request only looks one up."""
         is_allowed = np.ones(self.arms)
         is_allowed[list(self.retired)] = 0
-        period, shares = None, _resized(self._expected, self.arms) * is_allowed
+        period, shares = None, resized(self._expected, self.arms) * is_allowed
         if self.current is not None:
             planned = self.current.allocation.shares
-            allowed = _resized(planned, self.arms) * is_allowed
+            allowed = resized(planned, self.arms) * is_allowed
             if np.count_nonzero(allowed) == np.count_nonzero(planned):
                 period, shares = self.current.period, allowed
         self.is_counting = period is not None
@@ -239,10 +226,3 @@ class PeriodSampler(Sampler):
     def awaited(self) -> int:
         closed = (each for each in self.periods.values() if each is not self.current)
         return next((each.waiting for each in closed if each.waiting), 0)
-
-
-def _resized(values: Floats, size: int, filler: float = 0.0) -> Floats:
-    """Sites hear of an added arm at different times, so a plan may have more arms or fewer."""
-    resized = np.full(size, filler)
-    resized[: len(values)] = values[:size]
-    return resized

@@ -8,18 +8,17 @@
 (1, True, [0.2, 0.2375])
 """
 
-from meshbandit._policies.split.whole.learner import LogAnswer, LogSums, WholeLearner
-from meshbandit._policies.split.whole.parts import LogTotal, part_length, site_part
+from meshbandit._policies.split.whole.learner import LogAnswer, WholeLearner
+from meshbandit._policies.split.whole.parts import MeshLog, part_length, site_part
 from meshbandit._policies.split.whole.simulator import count_whole, predict_whole
-from meshbandit._policies.split.whole.verdict import Interval, ThinCell, Verdict, judge
+from meshbandit._policies.split.whole.verdict import Interval, LogVerdict, ThinCell, judge
 
 __all__ = [
     "Interval",
     "LogAnswer",
-    "LogSums",
-    "LogTotal",
+    "LogVerdict",
+    "MeshLog",
     "ThinCell",
-    "Verdict",
     "WholeLearner",
     "count_whole",
     "judge",

@@ -12,7 +12,7 @@ from meshbandit._stats import Floats, Integers, Summed
 _MOST_HOLDS = 4
 
 
-class Answer(Struct, frozen=True, forbid_unknown_fields=True):
+class LogResult(Struct, frozen=True, forbid_unknown_fields=True):
     """Events are dated by the visitors counted, since a finished log has no slots."""
 
     view: Estimates
@@ -28,7 +28,7 @@ def findings_at(log: Summed) -> SiteFindings:
     return SiteFindings(int(log.visitors.sum()), means.tolist())
 
 
-def answer_from(total: Integers, sites: int, arms: int, rules: Rules, absent: int = 0) -> Answer:
+def answer_from(total: Integers, sites: int, arms: int, rules: Rules, absent: int = 0) -> LogResult:
     """Raises ValueError unless ``total`` is the sum of the parts of all but ``absent`` sites."""
     verdict = judge(total, sites, arms, rules.delta, rules.tolerance, absent)
     leader, visitors = verdict.leader, verdict.visitors
@@ -53,4 +53,4 @@ def answer_from(total: Integers, sites: int, arms: int, rules: Rules, absent: in
         compared={arm: Compared(int(visitors[arm] + visitors[leader])) for arm in gaps},
         sizes_differ=verdict.sizes_differ,
     )
-    return Answer(view, findings)
+    return LogResult(view, findings)

@@ -22,7 +22,7 @@ _PER_ARM = 2 * _DIGITS + 1
 
 
 @dataclass(frozen=True, eq=False)
-class LogTotal:
+class MeshLog:
     """The sum of all sites' parts. Weights are shares of the mesh, and so add up to 1."""
 
     means: Floats  # By arm.
@@ -79,7 +79,7 @@ def site_part(
     return np.concatenate((np.array(shared, np.int64).ravel(), own.ravel()))
 
 
-def read_total(total: Integers, sites: int, arms: int, absent: int = 0) -> LogTotal:
+def read_total(total: Integers, sites: int, arms: int, absent: int = 0) -> MeshLog:
     """Raises ValueError for numbers that no parts of all but ``absent`` sites add up to."""
     if len(total) != part_length(sites, arms) or total.min() < 0:
         raise ValueError(f"these are not the sums of {sites} sites and {arms} arms")
@@ -90,7 +90,7 @@ def read_total(total: Integers, sites: int, arms: int, absent: int = 0) -> LogTo
     whole = float(weights.sum())
     if not 0 < whole < math.inf or rows.all(axis=1).sum() != sites - absent:
         raise ValueError("a site's part is missing from the sums, or no site has any weight")
-    return LogTotal(
+    return MeshLog(
         means=np.array([_number(each[:_DIGITS]) for each in shared]) / whole,
         variances=np.array([_number(each[_DIGITS:-1]) for each in shared]) / whole**2,
         visitors=shared[:, -1],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meshbandit._policies.split.whole.bound import deviation_bound, variance_bound
-from meshbandit._policies.split.whole.parts import LogTotal, read_total
+from meshbandit._policies.split.whole.parts import MeshLog, read_total
 from meshbandit._stats import Floats, Integers
 
 _VARIANCE_SHARE = 0.1  # Of δ, for the chance that a variance is greater than it seems.
@@ -36,7 +36,7 @@ class ThinCell:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class LogVerdict:
     """With chance 1 − δ, all the gaps' intervals hold at once.
 
     The leader is certified exactly if every gap's `low` is above minus the tolerance.
@@ -53,7 +53,7 @@ class Verdict:
 
 def judge(
     total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0, absent: int = 0
-) -> Verdict:
+) -> LogVerdict:
     """`total` is the sum of the parts of all but `absent` sites. Raises ValueError if it is not."""
     sums = read_total(total, sites, arms, absent)
     leader = int(sums.means.argmax())
@@ -66,12 +66,12 @@ def judge(
     thin: tuple[ThinCell, ...] = ()
     if unbeaten:
         thin = _thin_cells(sums, [leader, *unbeaten], max(margins[arm] for arm in unbeaten))
-    return Verdict(
+    return LogVerdict(
         sums.means, sums.visitors, leader, gaps, not unbeaten, thin, _sizes_differ(sums.visitors)
     )
 
 
-def _margin(total: LogTotal, first: int, second: int, delta: float) -> float:
+def _margin(total: MeshLog, first: int, second: int, delta: float) -> float:
     """Half the width of the interval for the gap between two arms."""
     arms = len(total.means)
     chance = delta / (arms * (arms - 1) / 2)
@@ -82,7 +82,7 @@ def _margin(total: LogTotal, first: int, second: int, delta: float) -> float:
     return deviation_bound(variance, max(steps), each_side) + float(sum(set_aside))
 
 
-def _set_aside(total: LogTotal, arm: int) -> tuple[float, float]:
+def _set_aside(total: MeshLog, arm: int) -> tuple[float, float]:
     """The greatest weight of a row, once some sites are set aside, and the weight of those sites.
 
     A site's mean is off by at most 1, so setting it aside adds its weight to a margin. For a site
@@ -95,7 +95,7 @@ def _set_aside(total: LogTotal, arm: int) -> tuple[float, float]:
     return float(steps[count]), float(weights[count])
 
 
-def _thin_cells(total: LogTotal, arms: list[int], margin: float) -> tuple[ThinCell, ...]:
+def _thin_cells(total: MeshLog, arms: list[int], margin: float) -> tuple[ThinCell, ...]:
     """The thin cells of these arms, if they make up much of the variance or of the margin."""
     row_weights = total.row_weights[:, arms]
     heavy = np.where(row_weights * total.visitors[arms] >= _HEAVY, row_weights, 0)
