@@ -8,6 +8,7 @@ import json
 import lzma
 import sys
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pandas
@@ -17,7 +18,9 @@ from hypothesis import strategies as st
 
 from meshbandit._base import InputError, limits
 from meshbandit._config.scale import Scale
-from meshbandit._inputs.files import DelimitedText, opening, rectangles
+from meshbandit._inputs.files import DelimitedText, opening
+from meshbandit._inputs.files.sheet import filled_rows
+from meshbandit._inputs.files.splitting import Splitter
 from meshbandit._inputs.tables import TableOptions, read_means, read_rewards
 
 UNIT = Scale()
@@ -179,7 +182,7 @@ def split(path, delimiter, chunk):
 
 
 CELLS = ["n", '"n"', " n", '"n,s"', '"n""s"', '12"', 'a "b" c', '"a\nb"', '"\n"', '","', "é", ""]
-CELLS += ['""', '""""', '"a,""b"', "a\\", '"a\\"', "#", ' "n,s"', '"open', '"a,"b', '"a"b']
+CELLS += ['""', '""""', '"a,""b"', "a\\", '"a\\"', "#", ' "n,s"', '"open', '"a,"b', '"a"b', '"a"b"']
 
 
 @given(
@@ -209,12 +212,23 @@ def test_rows_and_their_lines_are_those_of_the_csv_module(
     assert split(path, ",", chunk) == expected
 
 
-def test_one_long_row_does_not_widen_all_the_others(file, monkeypatch):
-    monkeypatch.setattr(rectangles, "_MOST_CELLS", 200)
-    text = b"a,b\n" * 500 + b"," * 99 + b"\n" + b"c\n" * 500
-    parts = list(rectangles.rectangles([text], b",", 2, file(text)))
-    assert sum(len(part.text) for part in parts) < 1.5 * len(text)
-    assert [line for part in parts for line in part.lines] == list(range(1, 1_002))
+@given(
+    st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=3), min_size=1, max_size=3),
+    st.integers(1, 12),
+)
+def test_arrow_takes_only_chunks_that_it_splits_as_the_csv_module_does(rows, lines_a_chunk):
+    lines = "".join(",".join(cells) + "\n" for cells in rows).encode().splitlines(keepends=True)
+    chunk = b"".join(lines[:lines_a_chunk])
+    if block := Splitter(Path("t.csv"), [], ",").block(chunk, 2, [0, 1], [0]):
+        cells = ([each[row] for each in block.columns.values()] for row in range(len(block.lines)))
+        expected = Splitter(Path("t.csv"), [], ",").rows(chunk)
+        assert [*filled_rows(zip(block.lines, cells, strict=True))] == [*filled_rows(expected)]
+
+
+@pytest.mark.parametrize("row", ["n,a,1\n", '"n","a ""b"" c",1\n', "n,a,1,,\n", "New York,,1\n"])
+def test_ordinary_rows_go_to_arrow(row):
+    block = Splitter(Path("t.csv"), [], ",").block(row.encode() * 5, 3, [2], [])
+    assert block.columns[2].floats().tolist() == [1] * 5
 
 
 def test_a_row_of_too_many_cells_is_refused(file):

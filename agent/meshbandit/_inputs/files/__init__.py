@@ -12,7 +12,7 @@ from meshbandit._inputs.files.opening import (
     whole_text,
 )
 from meshbandit._inputs.files.reading import Reading
-from meshbandit._inputs.files.sheet import Block, Row, Sheet
+from meshbandit._inputs.files.sheet import Block, Row, Sheet, column_of
 
 __all__ = [
     "Block",
@@ -27,6 +27,7 @@ __all__ = [
     "cause_of",
     "check_name",
     "check_unpacked_size",
+    "column_of",
     "ending",
     "open_bytes",
     "open_sheet",

@@ -13,7 +13,7 @@ from meshbandit._base import canonical
 from meshbandit._stats import Flags, Floats, Integers
 
 if TYPE_CHECKING:
-    from arro3.core import Array
+    from arro3.core import Array, DataType
 
 
 def batches(rows: int, least: int = 0) -> list[slice]:
@@ -43,11 +43,20 @@ class Column:
         """`picks` has each cell's position among the texts. Without it, each text is a cell."""
         self._texts, self._picks = texts, picks
 
+    @staticmethod
+    def arrow_type(*, is_repeating: bool) -> "DataType":
+        """A column that has few values takes less memory as a dictionary."""
+        from arro3.core import DataType
+
+        text = DataType.string()
+        return DataType.dictionary(DataType.int32(), text) if is_repeating else text
+
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Column":
+    def of(cls, texts: Sequence[str], *, is_repeating: bool = False) -> "Column":
         from arro3.core import Array, DataType
 
-        return cls([Array(texts, DataType.string())])
+        cells = Array([text or None for text in texts], DataType.string())
+        return cls.of_arrow(cells.cast(cls.arrow_type(is_repeating=is_repeating)))
 
     @classmethod
     def of_arrow(cls, cells: "Array") -> "Column":

@@ -77,7 +77,7 @@ class _ArrowSheet(Sheet):
         super().__init__(path, rows, format, "row")
 
     def _blocks(
-        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
+        self, delimiter: str, header: Row, wanted: Sequence[int], repeating: Collection[int]
     ) -> Iterator[Block]:
         return guarded(self._all_blocks(header[0], wanted), self.path, self._format)
 

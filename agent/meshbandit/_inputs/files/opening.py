@@ -85,6 +85,11 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         yield file
 
 
+def count_lines(chunk: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+
+
 def text_chunks(
     path: Path, encoding: str, longest_line: int = LINE_BYTES
 ) -> Generator[bytes, None, None]:
@@ -104,7 +109,7 @@ def text_chunks(
                 text += source.readline(longest_line + 1)
                 # Encoding fails at a byte that was not decoded, and a NUL is made one of those.
                 chunk = text.replace("\ufeff", "").replace("\0", "\udc80").encode()
-                line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+                line += count_lines(chunk)
                 if len(text) - 1 - text.rfind("\n", 0, -1) > longest_line:
                     line -= text.endswith("\n")
                     raise InputError(

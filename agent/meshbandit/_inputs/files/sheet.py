@@ -32,6 +32,11 @@ class Block(NamedTuple):
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
 
+def column_of(rows: Iterable[Row], column: int) -> list[str]:
+    """The cells of a column, with "" for each row that is too short."""
+    return [cells[column] if column < len(cells) else "" for _, cells in rows]
+
+
 def filled_rows(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Row]:
     """The rows that are not empty, with neither padding nor trailing empty cells."""
     for line, padded in rows:
@@ -72,13 +77,13 @@ class Sheet:
         return chain(self._head, self._rest)
 
     def read(
-        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
+        self, delimiter: str, header: Row, wanted: Sequence[int], repeating: Collection[int]
     ) -> Block:
-        """The wanted columns of the rows below the header. In `names`, cells tend to repeat."""
+        """The wanted columns of the rows below the header. `repeating` have few values."""
         lines = array("i")  # It grows in place, where joining parts would take twice the memory.
         parts: dict[int, list[Column]] = {at: [] for at in wanted}
-        for block in self._blocks(delimiter, header, wanted, names):
-            lines.frombytes(block.lines.astype(np.intc).tobytes())
+        for block in self._blocks(delimiter, header, wanted, repeating):
+            lines.frombytes(np.asarray(block.lines, np.intc).data.cast("B"))
             for at, column in block.columns.items():
                 parts[at].append(column)
             rows = len(lines)
@@ -96,16 +101,21 @@ class Sheet:
         return Block(np.asarray(lines), {at: Column.joined(parts.pop(at)) for at in wanted})
 
     def _blocks(
-        self, delimiter: str, header: Row, wanted: Sequence[int], names: Collection[int]
+        self, delimiter: str, header: Row, wanted: Sequence[int], repeating: Collection[int]
+    ) -> Iterator[Block]:
+        return self._blocks_of(self.rows(delimiter), header, wanted, repeating)
+
+    def _blocks_of(
+        self, rows: Iterable[Row], header: Row, wanted: Sequence[int], repeating: Collection[int]
     ) -> Iterator[Block]:
         width = len(header[1])
-        below = (row for row in self.rows(delimiter) if row[0] > header[0])
+        below = (row for row in rows if row[0] > header[0])
         while some := list(islice(below, _BLOCK_CELLS // width + 1)):
             self.long_lines += [line for line, cells in some if len(cells) > width][:1]
-            padded = [cells + [""] * (width - len(cells)) for _, cells in some]
-            columns = list(zip(*padded, strict=False))
-            lines = np.array([line for line, _ in some])
-            yield Block(lines, {at: Column.of(columns[at]) for at in wanted})
+            columns = {
+                at: Column.of(column_of(some, at), is_repeating=at in repeating) for at in wanted
+            }
+            yield Block(np.array([line for line, _ in some]), columns)
 
     def cell_without_column(self, line: int, header_line: int) -> InputError:
         return InputError(

@@ -8,7 +8,7 @@ from itertools import islice
 
 from meshbandit._base import InputError, canonical, listing, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import DelimitedText, Row, Sheet
+from meshbandit._inputs.files import DelimitedText, Row, Sheet, column_of
 from meshbandit._inputs.tables.numbers import as_number, is_missing
 from meshbandit._inputs.tables.options import TableOptions
 
@@ -40,7 +40,7 @@ class Layout:
 
     def sample(self, column: int) -> list[str]:
         """The column's first few cells."""
-        return _column(self.first_rows, column)
+        return column_of(self.first_rows, column)
 
     @property
     def keys(self) -> list[int]:
@@ -51,10 +51,6 @@ class Layout:
     def unused(self) -> list[int]:
         used = {self.site, self.arm, *self.values}
         return [column for column in range(self.margin, len(self.header[1])) if column not in used]
-
-
-def _column(rows: list[Row], column: int) -> list[str]:
-    return [cells[column] if column < len(cells) else "" for _, cells in rows]
 
 
 def matches(name: str, header: Iterable[str]) -> list[int]:
@@ -77,7 +73,7 @@ def _has_row_names(rows: list[Row]) -> bool:
     """Whether each row has one cell more than the header: its number, or its site's name."""
     if len(rows) < 3 or len(header := rows[0][1]) < 2 or not is_text(header):
         return False
-    names, seconds = _column(rows[1:], 0), _column(rows[1:], 1)
+    names, seconds = column_of(rows[1:], 0), column_of(rows[1:], 1)
     is_wide = as_number(seconds[0]) is not None and not matches("site", [header[0], names[0]])
     return (
         all(len(cells) == len(header) + 1 for _, cells in rows[1:])
@@ -148,14 +144,14 @@ def wide_layout(
         raise _absent(sheet, rows[position], [site_name], "name the sites' column in --columns")
     while len(columns) > 2 and _UNNAMED.fullmatch(header[columns[0]]):
         is_before_sites = named or (
-            all(map(str.isdigit, _column(below, columns[0])))
-            and is_text(_column(below, columns[1]))
+            all(map(str.isdigit, column_of(below, columns[0])))
+            and is_text(column_of(below, columns[1]))
         )
         if not is_before_sites or columns[0] in named:
             break
         del columns[0]  # An index, as data frames write it.
     site = next(iter(named or columns), None)
-    if site_is_optional and not named and site is not None and not is_text(_column(below, site)):
+    if site_is_optional and not named and site is not None and not is_text(column_of(below, site)):
         site = None
     values = [column for column in columns if column != site]
     if not values:
@@ -209,7 +205,7 @@ def long_layout(sheet: Sheet, site: str | None, others: Sequence[str]) -> Layout
     wanted = [*others] if site is None else [site, *others]
     for delimiter, rows in _previews(sheet).items():
         for position, (line, header) in enumerate(rows):
-            if all(matches(name, header) for name in wanted):
+            if len(header) >= len(wanted) and all(matches(name, header) for name in wanted):
                 titles, below = rows[:position], rows[position + 1 :]
                 places = _check_long_header(sheet, (line, header), wanted, titles)
                 site_column = None if site is None else places.pop(0)
