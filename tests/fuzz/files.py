@@ -125,7 +125,7 @@ def _load(path, setting, settings):
     scenario = load_scenario(
         None if setting else path, {setting: path, **settings} if setting else {}
     )
-    if scenario.agents > _MOST_SITES:
+    if scenario.mesh.agents > _MOST_SITES:
         return
     problem = load_problem(scenario)
     doubts_about_log(problem)

@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from meshbandit._base import canonical, limits, quoted
-from meshbandit._config import SiteSettings
+from meshbandit._config import TableSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,11 +29,11 @@ class TableOptions:
     clip: bool = False
 
     @classmethod
-    def of(cls, settings: SiteSettings) -> "TableOptions":
+    def of(cls, settings: TableSettings) -> "TableOptions":
         given: dict[str, Any] = {}
-        for field in fields(cls):
-            if (value := getattr(settings, field.name)) not in (None, []):
-                given[field.name] = tuple(value) if isinstance(value, list) else value
+        for name in TableSettings.__struct_fields__:
+            if (value := getattr(settings, name)) not in (None, []):
+                given[name] = tuple(value) if isinstance(value, list) else value
         return cls(**given)
 
     @property
