@@ -1,32 +1,73 @@
-"""What a site or a mesh has found, in the user's own names and units."""
+"""What a site or a mesh has found: one typed ``Answer``, how it is built, and how it is worded."""
 
-from meshbandit._results.alarms import Alarm, alarm_facts, reward_alarms
-from meshbandit._results.counts import add_counts, count_facts
-from meshbandit._results.findings import (
-    equal_request_facts,
-    equal_weights_warning,
-    findings_facts,
-    history_facts,
-    request_counts,
-    site_means,
+from typing import Any
+
+from meshbandit._config import Scale
+from meshbandit._results.alarms import Alarm, arms_by_kind, equal_weights_warning, reward_alarms
+from meshbandit._results.answer import (
+    Answer,
+    Basis,
+    Coverage,
+    Estimate,
+    Gap,
+    Question,
+    SiteRequests,
+    doc,
 )
-from meshbandit._results.holds import held
-from meshbandit._results.views import answer, combine, question
+from meshbandit._results.building import (
+    NO_FINDINGS,
+    Learned,
+    Setup,
+    answer_of,
+    share_history,
+    site_means,
+    site_requests,
+)
+from meshbandit._results.combining import combine
+from meshbandit._results.counts import Counts, add_counts, counts_of
+from meshbandit._results.flat import Flat, as_json, from_json, json_keys, json_struct
+from meshbandit._results.status import ExperimentStatus, LiveStatus, NeighbourStatus, OwnEvidence
+from meshbandit._results.wording import Wording, interval, number
 
 __all__ = [
+    "NO_FINDINGS",
     "Alarm",
+    "Answer",
+    "Basis",
+    "Counts",
+    "Coverage",
+    "Estimate",
+    "ExperimentStatus",
+    "Flat",
+    "Gap",
+    "Learned",
+    "LiveStatus",
+    "NeighbourStatus",
+    "OwnEvidence",
+    "Question",
+    "Setup",
+    "SiteRequests",
+    "Wording",
     "add_counts",
-    "alarm_facts",
-    "answer",
+    "answer_of",
+    "arms_by_kind",
+    "as_json",
     "combine",
-    "count_facts",
-    "equal_request_facts",
+    "counts_of",
+    "doc",
     "equal_weights_warning",
-    "findings_facts",
-    "held",
-    "history_facts",
+    "from_json",
+    "interval",
+    "json_keys",
+    "json_struct",
+    "number",
     "question",
-    "request_counts",
     "reward_alarms",
+    "share_history",
     "site_means",
+    "site_requests",
 ]
+
+
+def question(scale: Scale, weights: str) -> dict[str, Any]:
+    return as_json(Question.of(scale, weights))

@@ -49,12 +49,20 @@ def reward_alarms(
     return [*alarms, *_missing_differs(config, total)]
 
 
-def alarm_facts(alarms: Iterable[Alarm]) -> dict[str, list[str]]:
+def arms_by_kind(alarms: Iterable[Alarm]) -> dict[str, list[str]]:
     """The arms that each kind of alarm names."""
     kinds: dict[str, list[str]] = {}
     for alarm in alarms:
         kinds[alarm.kind] = list(dict.fromkeys([*kinds.get(alarm.kind, ()), *alarm.arms]))
     return kinds
+
+
+def equal_weights_warning(policy: str, unused: float, whose: str) -> str:
+    """For a live policy that takes the same number of samples from every site."""
+    return (
+        f"{policy} weighs all sites equally, so the slowest sets the pace, and {unused:.1%} of"
+        f" {whose} requests went unused. To count every request once, use --weights traffic"
+    )
 
 
 def _changed(config: ExperimentConfig, site: str, change: RewardChange) -> Alarm:

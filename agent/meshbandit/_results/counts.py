@@ -1,12 +1,40 @@
 """The counts of choices and rewards, added up over sites and under the arms' own names."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from meshbandit._mesh.messages import COUNT_COLUMNS, IgnoredRewards, RewardCounts
+from meshbandit._results.answer import doc
+from meshbandit._results.flat import Flat
+
+
+class ArmCounts(msgspec.Struct, frozen=True, kw_only=True):
+    """What became of an arm's choices. ``served`` is the sum of the next four.
+
+    A count is null only in a stored result that did not record it.
+    """
+
+    served: int
+    rewarded: int
+    missing: Annotated[int, doc("Passed the window with no reward.")]
+    untracked: Annotated[int, doc("Made past a limit, so they wait for no reward.")]
+    pending: Annotated[int, doc("Still waiting for a reward.")]
+    counted: Annotated[
+        int | None, doc("The rewarded and defaulted choices that went to the policy.")
+    ]
+    defaulted: Annotated[int | None, doc("The missing ones that got --default-reward.")]
+    clipped: Annotated[int, doc("The rewards that were moved into the range.")]
+    refused: Annotated[int, doc("The rewards that were refused, for being outside the range.")]
+
+
+class Counts(Flat, frozen=True, kw_only=True):
+    """What became of choices and rewards. None where no site has such counts, or tells them."""
+
+    rewards: Annotated[dict[str, ArmCounts] | None, doc("By arm. A status has its own site's.")]
+    ignored_rewards: IgnoredRewards | None
 
 
 def add_counts(counts: Iterable[RewardCounts], arms: int) -> RewardCounts:
@@ -19,26 +47,23 @@ def add_counts(counts: Iterable[RewardCounts], arms: int) -> RewardCounts:
     return total
 
 
-def count_facts(counts: RewardCounts | None, arms: Sequence[str]) -> dict[str, Any]:
-    """The fields of a summary or a status that say what became of choices and rewards."""
+def counts_of(counts: RewardCounts | None, arms: Sequence[str]) -> Counts:
     if counts is None:
-        return {"rewards": None, "ignored_rewards": None}
+        return Counts(rewards=None, ignored_rewards=None)
     counts = counts.with_arms(len(arms))
-    columns = {
-        "served": counts.served,
-        "rewarded": counts.rewarded,
-        "missing": counts.missing,
-        "untracked": counts.untracked,
-        "pending": counts.pending(),
-        "counted": counts.counted,
-        "defaulted": counts.imputed,
-        "clipped": counts.clipped,
-        "refused": counts.refused,
+    pending = counts.pending()
+    rewards = {
+        name: ArmCounts(
+            served=counts.served[arm],
+            rewarded=counts.rewarded[arm],
+            missing=counts.missing[arm],
+            untracked=counts.untracked[arm],
+            pending=pending[arm],
+            counted=counts.counted[arm],
+            defaulted=counts.imputed[arm],
+            clipped=counts.clipped[arm],
+            refused=counts.refused[arm],
+        )
+        for arm, name in enumerate(arms)
     }
-    return {
-        "rewards": {
-            name: {kind: values[arm] for kind, values in columns.items()}
-            for arm, name in enumerate(arms)
-        },
-        "ignored_rewards": msgspec.structs.asdict(counts.ignored),
-    }
+    return Counts(rewards=rewards, ignored_rewards=counts.ignored)

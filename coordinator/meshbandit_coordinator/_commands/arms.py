@@ -1,17 +1,17 @@
 """The commands that add and retire a running experiment's arms."""
 
-from meshbandit._base import InputError, limits, position_of, suggestion
+from meshbandit._base import InputError, checked_name, limits, position_of, suggestion
 from meshbandit._mesh.messages import AddArm, Done, RetireArm
 from meshbandit._policies import built_in
-from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
+from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import Experiment
 
 
-def add(context: Context, command: AddArm) -> Steps[Done]:
+def add(context: CommandContext, command: AddArm) -> Steps[Done]:
     yield from context.require_changeable()
     experiment, name = _changeable(context, command.experiment), command.name
     config = experiment.config
-    check_name(name, "an arm")
+    name = checked_name(name, "arm")
     arm = position_of(name, config.arms)
     if arm is None:
         if len(config.arms) >= limits.ARMS:
@@ -26,7 +26,7 @@ def add(context: Context, command: AddArm) -> Steps[Done]:
     return Done(f"experiment {config.name} has the arm {name}", arm is None, unreached)
 
 
-def retire(context: Context, command: RetireArm) -> Steps[Done]:
+def retire(context: CommandContext, command: RetireArm) -> Steps[Done]:
     yield from context.require_changeable()
     experiment, name = _changeable(context, command.experiment), command.name
     config = experiment.config
@@ -46,7 +46,7 @@ def retire(context: Context, command: RetireArm) -> Steps[Done]:
     return Done(f"the arm {name} of experiment {config.name} is retired", is_new, unreached)
 
 
-def _changeable(context: Context, name: str | None) -> Experiment:
+def _changeable(context: CommandContext, name: str | None) -> Experiment:
     experiment = context.experiment(name)
     config = experiment.config
     if config.state != "running":

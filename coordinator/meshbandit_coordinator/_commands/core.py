@@ -30,7 +30,7 @@ from meshbandit._mesh.messages import (
 )
 from meshbandit._storage import Effects, Notice, resuming
 from meshbandit_coordinator._commands import arms, endings, experiments, sites
-from meshbandit_coordinator._commands.tasks import Context, Results, Steps
+from meshbandit_coordinator._commands.tasks import CommandContext, ResultStore, Steps
 from meshbandit_coordinator._membership import Outcome, Records
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._session import Phase, Session
@@ -42,7 +42,7 @@ _NEEDS_OPERATOR = (
     " give a copy of its operator's token as --operator-token-file or MESHBANDIT_OPERATOR_TOKEN"
 )
 
-_HANDLERS: dict[type, Callable[[Context, Any], Steps[Done | Collected]]] = {
+_HANDLERS: dict[type, Callable[[CommandContext, Any], Steps[Done | Collected]]] = {
     Collect: experiments.collect,
     StartExperiment: experiments.start,
     EndExperiment: experiments.end,
@@ -76,12 +76,14 @@ class _Order:
 class CoordinatorCore:
     """Runs the session, the commands, and the writing of results."""
 
-    def __init__(self, problem: Problem, records: Records, results: Results, now: float) -> None:
+    def __init__(
+        self, problem: Problem, records: Records, results: ResultStore, now: float
+    ) -> None:
         with resuming():
             self.session = Session(problem, records, now)
         self.result: Collected | None = None  # The last, once the run has ended and it is written.
         self.write_failure: RunError | None = None  # Why it could not be.
-        self._context = Context(self.session, records, results, now)
+        self._context = CommandContext(self.session, records, results, now)
         self._ended_runs = records.ended_runs
         self._orders: dict[int, _Order] = {}
         # By number, when a sender had its answer. A repeat that is still on its way must not be

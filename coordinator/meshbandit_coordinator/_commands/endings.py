@@ -3,13 +3,14 @@
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit_coordinator._commands.tasks import Context, Steps
+from meshbandit._results import Answer, Counts, Coverage, from_json
+from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import AgentRecord, Experiment, LateCounts, Outcome
 
 _ASK_AGAIN_SECONDS = 3.0
 
 
-def conclude(context: Context, experiment: Experiment) -> Steps[None]:
+def conclude(context: CommandContext, experiment: Experiment) -> Steps[None]:
     """Gather a closing experiment's final counts, write its result, and only then forget them."""
     poll = yield from context.poll()
     if experiment.record.chosen_arm is None:  # A stored ending may have left the arm open.
@@ -27,7 +28,7 @@ def conclude(context: Context, experiment: Experiment) -> Steps[None]:
         raise
 
 
-def fetch_late_counts(context: Context, experiment: Experiment) -> Steps[None]:
+def fetch_late_counts(context: CommandContext, experiment: Experiment) -> Steps[None]:
     """Ask each agent that missed the end for its counts, once it has been heard from again."""
     agents = context.session.agents
     while (late := experiment.record.late) is not None:
@@ -39,7 +40,7 @@ def fetch_late_counts(context: Context, experiment: Experiment) -> Steps[None]:
         yield from context.pause(_ASK_AGAIN_SECONDS)
 
 
-def add_late_counts(context: Context, experiment: Experiment) -> None:
+def add_late_counts(context: CommandContext, experiment: Experiment) -> None:
     """Write the result again if an awaited agent has handed in its counts, or never will."""
     late, serve = experiment.record.late, experiment.config.serve
     if late is None or serve is None:
@@ -53,7 +54,9 @@ def add_late_counts(context: Context, experiment: Experiment) -> None:
         _write_and_end(context, experiment, serve, lacking, late)
 
 
-def _owing(context: Context, experiment: Experiment, identities: list[bytes]) -> list[AgentRecord]:
+def _owing(
+    context: CommandContext, experiment: Experiment, identities: list[bytes]
+) -> list[AgentRecord]:
     """Those of some agents that still serve a site, and have not handed in final counts."""
     admitted, sites = context.session.agents.admissions.agents, context.mesh.record.sites
     return [
@@ -67,21 +70,27 @@ def _owing(context: Context, experiment: Experiment, identities: list[bytes]) ->
 
 
 def _write_and_end(
-    context: Context, experiment: Experiment, serve: int, lacking: dict[str, str], late: LateCounts
+    context: CommandContext,
+    experiment: Experiment,
+    serve: int,
+    lacking: dict[str, str],
+    late: LateCounts,
 ) -> None:
     collected = context.results.write(context.mesh, experiment, Outcome("complete"), lacking)
-    experiment.end(serve, overview(collected.summary), late)
+    experiment.end(serve, overview(experiment, collected.summary), late)
     context.mesh.revise()
 
 
-def overview(summary: dict[str, Any]) -> dict[str, Any]:
+def overview(experiment: Experiment, summary: dict[str, Any]) -> dict[str, Any]:
     """An experiment's row of ``experiment list``."""
+    answer, counts = from_json(summary, Answer), from_json(summary, Counts)
+    served: int | None = sum(each.served for each in (counts.rewards or {}).values())
+    if experiment.config.private:
+        served = from_json(summary, Coverage).served_requests if answer.comparison else None
     return {
-        "policy": summary["policy"],
-        "leader": summary["best_arm"],
-        "decided": summary["decided"],
-        "requests": summary.get("requests"),
-        "served": summary.get("served_requests")
-        if summary["private"]
-        else sum(each["served"] for each in (summary["rewards"] or {}).values()),
+        "policy": answer.policy,
+        "leader": answer.best_arm,
+        "decided": answer.decided,
+        "requests": answer.requests,
+        "served": served,
     }

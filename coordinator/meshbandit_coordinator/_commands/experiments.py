@@ -1,6 +1,14 @@
 """The commands that start, list, collect and end experiments."""
 
-from meshbandit._base import InputError, RunError, limits, listing, position_of, suggestion
+from meshbandit._base import (
+    InputError,
+    RunError,
+    checked_name,
+    limits,
+    listing,
+    position_of,
+    suggestion,
+)
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._mesh.messages import (
     Collect,
@@ -11,16 +19,16 @@ from meshbandit._mesh.messages import (
     StartExperiment,
 )
 from meshbandit_coordinator._commands.endings import add_late_counts, overview
-from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
+from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import Experiment
 
 
-def start(context: Context, command: StartExperiment) -> Steps[Done]:
+def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
     yield from context.require_changeable()
     yield from context.wait_for_removal()
-    mesh, name = context.mesh, command.name
-    check_name(name, "an experiment")
-    known = mesh.experiments.get(name)
+    mesh, name = context.mesh, checked_name(command.name, "experiment")
+    known = context.find_experiment(name)
+    name = known.config.name if known else name
     if known is None:
         _require_room(context)
         mesh.start_experiment(name, command.settings, context.now)
@@ -35,7 +43,7 @@ def start(context: Context, command: StartExperiment) -> Steps[Done]:
     return Done(f"experiment {name} is running", known is None, unreached, warnings)
 
 
-def _require_room(context: Context) -> None:
+def _require_room(context: CommandContext) -> None:
     mesh, agents = context.mesh, context.session.agents.reachable()
     if measuring := [mesh.name_of(site) for site in agents if agents[site].feed == "measured"]:
         raise InputError(
@@ -51,7 +59,7 @@ def _require_room(context: Context) -> None:
         )
 
 
-def collect(context: Context, command: Collect) -> Steps[Collected]:
+def collect(context: CommandContext, command: Collect) -> Steps[Collected]:
     mesh = context.mesh
     is_whole_mesh = command.experiment is None and DEFAULT_EXPERIMENT not in mesh.experiments
     experiment = None if is_whole_mesh else context.experiment(command.experiment)
@@ -67,18 +75,20 @@ def collect(context: Context, command: Collect) -> Steps[Collected]:
     return collected
 
 
-def list_all(context: Context, command: ListExperiments) -> Steps[Done]:
+def list_all(context: CommandContext, command: ListExperiments) -> Steps[Done]:
     poll = yield from context.poll()
     mesh, rows = context.mesh, []
     for experiment in mesh.experiments.values():
-        figures = experiment.record.overview or overview(context.results.summarise(experiment))
+        figures = experiment.record.overview or overview(
+            experiment, context.results.summarise(experiment)
+        )
         config = experiment.config
         serving = None if config.serve is None else config.arms[config.serve]
         rows.append({"name": config.name, "state": config.state, **figures, "serving": serving})
     return Done("", unreached=context.unreached(poll.answered), experiments=rows)
 
 
-def end(context: Context, command: EndExperiment) -> Steps[Collected]:
+def end(context: CommandContext, command: EndExperiment) -> Steps[Collected]:
     yield from context.require_changeable()
     mesh, experiment = context.mesh, context.experiment(command.name)
     arm = None if command.serve is None else _arm_to_serve(experiment, command.serve)

@@ -1,17 +1,16 @@
 """The commands that add sites to a mesh, take them back, and remove them."""
 
-from meshbandit._base import InputError, limits, listing, suggestion
+from meshbandit._base import InputError, checked_name, limits, listing, suggestion
 from meshbandit._mesh.messages import AddSite, Done, RemoveSite
-from meshbandit_coordinator._commands.tasks import Context, Steps, check_name
+from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import Mesh, SiteRecord
 
 _HANDOVER_SECONDS = 20.0  # For a site that is being removed, to hand in its last totals.
 
 
-def add(context: Context, command: AddSite) -> Steps[Done]:
+def add(context: CommandContext, command: AddSite) -> Steps[Done]:
     yield from _wait_for_turn(context)
-    mesh, name = context.mesh, command.name
-    check_name(name, "a site")
+    mesh, name = context.mesh, checked_name(command.name, "site")
     site, neighbours = mesh.number_of(name), _neighbours(mesh, command.neighbours)
     if site is None or mesh.record.sites[site].membership == "removed":
         site, is_changed = _invite(context, name, neighbours), True
@@ -23,11 +22,13 @@ def add(context: Context, command: AddSite) -> Steps[Done]:
     entry = mesh.record.sites[site]
     if entry.is_open:
         message = f"site {name} may join: start its agent with --site {name}"
+    elif entry.is_awaited:
+        message = f"site {name} takes part as soon as it can be linked"
     else:
-        message = f"site {name} takes part" + " as soon as it can be linked" * entry.is_awaited
+        message = f"site {name} takes part"
     restarted = [each.config.name for each in mesh.running() if not each.keeps_evidence]
-    warnings = [f"these experiments lose their evidence when it joins: {listing(restarted)}"]
-    return Done(message, is_changed, unreached, warnings * bool(restarted and is_changed))
+    warning = f"these experiments lose their evidence when it joins: {listing(restarted)}"
+    return Done(message, is_changed, unreached, [warning] if restarted and is_changed else [])
 
 
 def _neighbours(mesh: Mesh, names: list[str] | None) -> list[int] | None:
@@ -41,7 +42,7 @@ def _neighbours(mesh: Mesh, names: list[str] | None) -> list[int] | None:
     return numbers
 
 
-def _invite(context: Context, name: str, neighbours: list[int] | None) -> int:
+def _invite(context: CommandContext, name: str, neighbours: list[int] | None) -> int:
     """The graph changes only when the site's agent comes, so that nobody has to wait for it."""
     mesh, sites = context.mesh, context.mesh.record.sites
     site = mesh.number_of(name)
@@ -55,7 +56,7 @@ def _invite(context: Context, name: str, neighbours: list[int] | None) -> int:
     return site
 
 
-def _take_back(context: Context, site: int, neighbours: list[int] | None) -> Steps[bool]:
+def _take_back(context: CommandContext, site: int, neighbours: list[int] | None) -> Steps[bool]:
     """Let a known site into every experiment and, if its agent is silent, let another serve it."""
     mesh, entry = context.mesh, context.mesh.record.sites[site]
     poll = yield from context.poll({site})
@@ -74,7 +75,7 @@ def _take_back(context: Context, site: int, neighbours: list[int] | None) -> Ste
     return is_new
 
 
-def remove(context: Context, command: RemoveSite) -> Steps[Done]:
+def remove(context: CommandContext, command: RemoveSite) -> Steps[Done]:
     yield from _wait_for_turn(context)
     mesh = context.mesh
     site = _number(mesh, command.name)
@@ -111,7 +112,7 @@ def remove(context: Context, command: RemoveSite) -> Steps[Done]:
     return Done(f"site {entry.name} is removed", is_new, unreached, warnings)
 
 
-def see_off(context: Context, site: int) -> Steps[None]:
+def see_off(context: CommandContext, site: int) -> Steps[None]:
     """Remove a site that is leaving, once it has handed in its counts or has stopped answering."""
     mesh, deadline = context.mesh, context.now + _HANDOVER_SECONDS
     while context.now < deadline:
@@ -123,7 +124,7 @@ def see_off(context: Context, site: int) -> Steps[None]:
         mesh.remove_site(site)
 
 
-def _wait_for_turn(context: Context) -> Steps[None]:
+def _wait_for_turn(context: CommandContext) -> Steps[None]:
     """Each change of the graph is checked against the one that the change before it has left."""
     yield from context.require_changeable()
     if not context.mesh.record.has_started:

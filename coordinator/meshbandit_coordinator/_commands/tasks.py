@@ -8,7 +8,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from meshbandit._base import InputError, RunError, limits, suggestion
+from meshbandit._base import InputError, RunError, position_of, suggestion
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._mesh.messages import Collected
 from meshbandit_coordinator._membership import Experiment, Mesh, Outcome, Records
@@ -20,7 +20,7 @@ Steps = Generator[None, None, _T]
 _MOST_POLLS = 3  # A change can lead to further ones, such as a site's return.
 
 
-class Results(Protocol):
+class ResultStore(Protocol):
     """Where results are kept. ``lacking`` says, by site, why its counts may be incomplete."""
 
     def summarise(self, experiment: Experiment) -> dict[str, Any]:
@@ -40,12 +40,12 @@ class Results(Protocol):
 
 
 @dataclass
-class Context:
+class CommandContext:
     """What every command works with."""
 
     session: Session
     records: Records
-    results: Results
+    results: ResultStore
     now: float  # Kept up to date while a command waits.
 
     @property
@@ -97,21 +97,17 @@ class Context:
         if agents.rollback is not None:
             raise RunError(agents.rollback)
 
+    def find_experiment(self, name: str) -> Experiment | None:
+        """Under any Unicode form of its name."""
+        names = list(self.mesh.experiments)
+        place = position_of(name, names)
+        return None if place is None else self.mesh.experiments[names[place]]
+
     def experiment(self, name: str | None) -> Experiment:
         name, known = DEFAULT_EXPERIMENT if name is None else name, self.mesh.experiments
-        if name not in known:
+        if (found := self.find_experiment(name)) is None:
             advice = (
                 suggestion(name, known) if known else "`meshbandit experiment start` begins one"
             )
             raise InputError(f"the mesh has no experiment {name!r:.220}; {advice}")
-        return known[name]
-
-
-def check_name(name: str, what: str) -> None:
-    if not (
-        0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable() and name == name.strip()
-    ):
-        raise InputError(
-            f"{name!r:.40} is no name for {what}: one has 1 to {limits.NAME_CHARACTERS} printable"
-            " characters, with no space at either end"
-        )
+        return found

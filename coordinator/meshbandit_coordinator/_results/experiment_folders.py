@@ -9,8 +9,10 @@ from typing import Any
 from meshbandit._base import RunError
 from meshbandit._base.system import now
 from meshbandit._mesh.messages import Collected
+from meshbandit._results import as_json
 from meshbandit_coordinator._membership import Experiment, Mesh, Outcome
-from meshbandit_coordinator._results.folder import FORMAT, whole_file, write_result
+from meshbandit_coordinator._results.folder import write_result, write_summary
+from meshbandit_coordinator._results.schema import RunStatus, Summary
 from meshbandit_coordinator._results.summary import summarise
 
 _NAME_CHARACTERS = 60
@@ -50,10 +52,12 @@ class ResultFolders:
             if each.config.number
         }
         if experiment is None:
-            status, reason = (outcome.status, outcome.reason) if outcome else ("running", None)
-            summary = {"format": FORMAT, "status": status, "reason": reason, "experiments": others}
-            with whole_file(folder / "summary.json") as file:
-                file.write(json.dumps(summary, ensure_ascii=False, indent=2) + "\n")
+            status: RunStatus = outcome.status if outcome else "running"
+            reason = outcome.reason if outcome else None
+            summary = as_json(
+                Summary(status=status, reason=reason, experiments=others, warnings=[])
+            )
+            write_summary(folder, summary)
             return Collected(str(folder), summary)
         summary, sheets = summarise(experiment, outcome, lacking, now())
         if others and folder == self._folder:

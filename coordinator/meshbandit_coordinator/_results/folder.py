@@ -16,12 +16,11 @@ from typing import Any, TextIO
 import msgspec
 
 from meshbandit._base import InputError, RunError
-from meshbandit._base.system import log
-from meshbandit_coordinator._results.schema import Instance
+from meshbandit._base.system import log, whole_file
+from meshbandit_coordinator._results.schema import FORMAT, Instance
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
 
-FORMAT = 1
 REGRET_COLUMNS = ("policy", "trial", "slot", "site", "regret")
 ELIMINATION_COLUMNS = ("policy", "trial", "arm", "slot")
 
@@ -111,23 +110,17 @@ def _new_folder(runs: Path) -> Path:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[TextIO]:
-    """Write a text file that appears whole or not at all."""
-    draft = path.with_name(f".{path.name}.part")
+def result_file(path: Path) -> Iterator[TextIO]:
+    """Write a text file that appears whole or not at all. Raises RunError."""
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with whole_file(path) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_sheet(folder: Path, sheet: Sheet) -> None:
-    with whole_file(folder / sheet.name) as file:
+    with result_file(folder / sheet.name) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(sheet.columns)
         writer.writerows(sheet.rows)
@@ -137,14 +130,18 @@ def write_result(
     folder: Path, problem: Problem, summary: dict[str, Any], sheets: Iterable[Sheet]
 ) -> None:
     """The summary goes last, so a folder that has one has all the rest."""
-    with whole_file(folder / "scenario.toml") as file:
+    with result_file(folder / "scenario.toml") as file:
         settings = {"policy": list(problem.policies), **resolved_settings(problem.scenario)}
         file.write(scenario_text(settings))
-    with whole_file(folder / "instance.json") as file:
+    with result_file(folder / "instance.json") as file:
         file.write(json.dumps(msgspec.to_builtins(_instance(problem)), ensure_ascii=False) + "\n")
     for sheet in sheets:
         write_sheet(folder, sheet)
-    with whole_file(folder / "summary.json") as file:
+    write_summary(folder, summary)
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    with result_file(folder / "summary.json") as file:
         file.write(json.dumps(summary, ensure_ascii=False, indent=2, allow_nan=False) + "\n")
 
 

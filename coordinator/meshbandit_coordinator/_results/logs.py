@@ -1,49 +1,54 @@
-"""What a run's summary says about its rewards: whether they speak for the world, or ran out."""
-
-from typing import Any
+"""What a result says about its rewards: whether they speak for the world, or ran out."""
 
 import numpy as np
+from msgspec.structs import replace
 
-from meshbandit._mesh.messages import Estimates
+from meshbandit._config import Draw
+from meshbandit._mesh.messages import Estimates, Findings
+from meshbandit._results import Basis
 from meshbandit._serving import is_once
 from meshbandit_coordinator._membership import Experiment
-from meshbandit_coordinator._scenario import (
-    LogSize,
-    certificate_about,
-    ran_out_in_words,
-)
+from meshbandit_coordinator._scenario import LogSize, Problem, certificate_about, ran_out_in_words
 
 
-def log_facts(experiment: Experiment, view: Estimates | None) -> tuple[dict[str, Any], list[str]]:
-    """The summary's fields, and its warnings."""
+def basis_of(problem: Problem, draw: Draw, *, has_files_at_sites: bool = False) -> Basis:
+    """What is known before anything is learned, when a problem's rewards are drawn in this way."""
+    return Basis(
+        horizon=problem.horizon,
+        certificate_about=certificate_about(problem, has_files_at_sites=has_files_at_sites),
+        ran_out=False if is_once(draw) else None,
+        more_rows_needed=None,
+        counted_whole=draw == "whole",
+        sizes_differ=False,
+    )
+
+
+def basis_of_run(
+    experiment: Experiment, view: Estimates | None, findings: Findings | None
+) -> tuple[Basis, list[str]]:
+    """With the warnings that go with it."""
     problem, reports = experiment.problem, experiment.reports
     tolerance = problem.only_policy()[1].tolerance
     # An agent that neither measures nor serves choices has no counts of rewards.
-    has_files = not problem.scenario.live and any(each.rewards is None for each in reports.values())
-    about = certificate_about(problem, has_files_at_sites=has_files)
-    facts: dict[str, Any] = {
-        "certificate_about": about,
-        "ran_out": False if is_once(problem.draw) else None,
-        "more_rows_needed": None,
-        "counted_whole": problem.draw == "whole",
-        "sizes_differ": False,
-    }
+    has_files = problem.horizon is not None and any(
+        each.rewards is None for each in reports.values()
+    )
+    basis = basis_of(problem, problem.draw, has_files_at_sites=has_files)
     log = LogSize.of(problem) or _log_at_the_sites(experiment, view)
-    if about == "table":
-        return facts, log.doubts(tolerance) if log else []
+    if basis.certificate_about == "table":
+        return basis, log.doubts(tolerance) if log else []
+    basis = replace(basis, sizes_differ=bool(findings and findings.sizes_differ))
     causes = [
         f" of rewards for {problem.arms[each.ran_out]} at {problem.sites[site]}"
         for site, each in sorted(reports.items())
         if each.ran_out is not None
     ]
-    findings = next((each.findings for each in experiment.newest_reports()), None)
-    facts["sizes_differ"] = bool(findings and findings.sizes_differ)
-    is_whole = problem.draw == "whole" and view is not None
+    is_whole = basis.counted_whole and view is not None
     if not (causes or is_whole) or (view is not None and view.decided_at is not None):
-        return facts, []
+        return basis, []
     more_rows = log.more_rows_needed(view, findings, tolerance, is_whole=is_whole) if log else None
-    facts |= {"ran_out": True, "more_rows_needed": more_rows}
-    return facts, [ran_out_in_words(next(iter(causes), None), more_rows)]
+    warning = ran_out_in_words(next(iter(causes), None), more_rows)
+    return replace(basis, ran_out=True, more_rows_needed=more_rows), [warning]
 
 
 def _log_at_the_sites(experiment: Experiment, view: Estimates | None) -> LogSize | None:

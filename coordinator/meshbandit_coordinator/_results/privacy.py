@@ -1,16 +1,15 @@
 """What a private experiment's summary says of its privacy, and of what that has cost."""
 
-from typing import Any
-
 from meshbandit._base import counted
 from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._results.schema import Privacy
 from meshbandit_coordinator._scenario import privacy_facts
 
 
-def private_facts(experiment: Experiment) -> tuple[dict[str, Any], list[str]]:
-    """The summary's fields, and its warnings."""
+def privacy_of(experiment: Experiment) -> tuple[Privacy | None, list[str]]:
+    """With the warnings that go with it."""
     if not experiment.config.private:
-        return {"private": None}, []
+        return None, []
     reports = experiment.reports.values()
     discarded = max(
         (each.findings.discarded_periods for each in reports if each.findings), default=0
@@ -31,6 +30,4 @@ def private_facts(experiment: Experiment) -> tuple[dict[str, Any], list[str]]:
             "the sites keep their counts of rewards to themselves, so this result cannot warn of"
             " rewards that were missing, refused or clipped. Each site's own log and status do"
         )
-    return {
-        "private": {**privacy_facts(experiment.graph), "discarded_periods": discarded}
-    }, warnings
+    return Privacy(**privacy_facts(experiment.graph), discarded_periods=discarded), warnings

@@ -1,16 +1,19 @@
-"""The part of a summary that is about requests: shares, gaps, and which requests were counted."""
+"""Which of a run's requests were counted."""
 
 from collections import Counter
-from typing import Any
 
-from meshbandit._mesh.messages import Estimates, Report
+from msgspec.structs import asdict
+
+from meshbandit._mesh.messages import Findings, Report
 from meshbandit._results import (
-    equal_request_facts,
+    NO_FINDINGS,
+    Coverage,
+    Setup,
+    SiteRequests,
     equal_weights_warning,
-    findings_facts,
-    history_facts,
-    request_counts,
+    share_history,
     site_means,
+    site_requests,
 )
 from meshbandit_coordinator._membership import Experiment
 
@@ -18,54 +21,49 @@ _UNEVEN = 4  # Traffic is very uneven when the mean site has this many times the
 _ENOUGH_REQUESTS = 100  # At the mean site, before that says anything.
 
 
-def request_facts(experiment: Experiment, view: Estimates | None) -> dict[str, Any]:
-    """Only a policy that draws arms at random has more than the first two fields."""
-    problem, current = experiment.problem, experiment.current_reports()
-    arms, scale = problem.arms, problem.scale
+def findings_of(experiment: Experiment) -> Findings | None:
+    """The newest. None unless the policy draws arms at random."""
+    current = experiment.current_reports()
     if not any(each.site_findings or each.findings or each.served for each in current):
-        return equal_request_facts([each.slot for each in current], view)
-    findings = next((each.findings for each in experiment.newest_reports() if each.findings), None)
-    facts, is_private = findings_facts(findings, arms, scale), experiment.config.private
-    return {
-        **facts,
-        **(
-            _private_facts(experiment) if is_private else _site_facts(experiment, facts["requests"])
-        ),
-        "share_history": history_facts(findings, arms, scale) if findings else [],
-    }
+        return None
+    return next(
+        (each.findings for each in experiment.newest_reports() if each.findings), NO_FINDINGS
+    )
 
 
-def _private_facts(experiment: Experiment) -> dict[str, int]:
-    """How many of a site's requests were counted can depend on its rewards, so none tells."""
-    served = [each.served for _, each in _every_report(experiment) if each.served is not None]
-    return {"served_requests": sum(map(sum, served))} if served else {}
-
-
-def _site_facts(experiment: Experiment, counted: int) -> dict[str, Any]:
-    problem, counts = experiment.problem, _site_requests(experiment)
+def coverage_of(experiment: Experiment, setup: Setup, findings: Findings) -> Coverage:
+    history = [] if findings is NO_FINDINGS else share_history(setup, findings)
+    if experiment.config.private:
+        # How many of a site's requests were counted can depend on its rewards, so none tells.
+        served = [
+            sum(each.served) for _, each in every_report(experiment) if each.served is not None
+        ]
+        return Coverage(share_history=history, served_requests=sum(served) if served else None)
+    counts = _site_requests(experiment)
     # A site that has not heard of the latest period has requests as waiting that are counted.
-    known = sum(each["counted"] + each["waiting"] for each in counts.values())
-    waiting = min(sum(each["waiting"] for each in counts.values()), max(0, known - counted))
-    return {
-        "uncounted_requests": sum(each["uncounted"] for each in counts.values()),
-        "waiting_requests": waiting,
-        "site_requests": counts,
-        "site_means": {
-            problem.sites[site]: site_means(report.site_findings, problem.arms, problem.scale)
+    known = sum(each.counted + each.waiting for each in counts.values())
+    not_yet_counted = max(0, known - findings.standing.requests)
+    return Coverage(
+        share_history=history,
+        uncounted_requests=sum(each.uncounted for each in counts.values()),
+        waiting_requests=min(sum(each.waiting for each in counts.values()), not_yet_counted),
+        site_requests=counts,
+        site_means={
+            setup.sites[site]: site_means(setup, report.site_findings)
             for site, report in sorted(experiment.reports.items())
             if report.site_findings is not None
         },
-    }
+    )
 
 
 def request_warnings(experiment: Experiment) -> list[str]:
     """Where many requests had no say in the answer."""
     config, reports = experiment.config, list(experiment.reports.values())
     warnings = [
-        f"{counts['passed_over']:,} requests at {site} are not in the evidence, because their"
+        f"{counts.passed_over:,} requests at {site} are not in the evidence, because their"
         " periods were counted while it was away"
         for site, counts in _site_requests(experiment).items()
-        if counts["passed_over"]
+        if counts.passed_over
     ]
     served = [_served(report) for report in reports]
     is_live_and_equal = config.horizon is None and config.weights != "traffic"
@@ -76,22 +74,25 @@ def request_warnings(experiment: Experiment) -> list[str]:
     return warnings
 
 
-def _site_requests(experiment: Experiment) -> dict[str, dict[str, int]]:
+def _site_requests(experiment: Experiment) -> dict[str, SiteRequests]:
     """By site, over all the agents that it has had, and as of each one's last report."""
     counts: dict[int, Counter[str]] = {}
-    by_heirs = Counter[int]()
-    for site, report in _every_report(experiment):
+    counted_elsewhere = Counter[
+        int
+    ]()  # By site, its requests that another took over and had counted.
+    for site, report in every_report(experiment):
         if report.site_findings is not None:
-            own = request_counts(report.site_findings, _served(report))
+            own = asdict(site_requests(report.site_findings, _served(report)))
             counts.setdefault(site, Counter()).update(own)
-            by_heirs.update(report.site_findings.counted_for)
-    for site in by_heirs.keys() & counts.keys():
-        handed_over = min(by_heirs[site], counts[site]["waiting"])
+            counted_elsewhere.update(report.site_findings.counted_for)
+    for site in counted_elsewhere.keys() & counts.keys():
+        handed_over = min(counted_elsewhere[site], counts[site]["waiting"])
         counts[site].update(counted=handed_over, waiting=-handed_over)
-    return {experiment.problem.sites[site]: dict(each) for site, each in counts.items()}
+    return {experiment.problem.sites[site]: SiteRequests(**each) for site, each in counts.items()}
 
 
-def _every_report(experiment: Experiment) -> list[tuple[int, Report]]:
+def every_report(experiment: Experiment) -> list[tuple[int, Report]]:
+    """Each with its site. A site has several if its agent was replaced."""
     former = [(site, report) for site, report in experiment.record.former_reports if report]
     return sorted([*experiment.reports.items(), *former], key=lambda pair: pair[0])
 

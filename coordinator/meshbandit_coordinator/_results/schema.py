@@ -1,8 +1,6 @@
-"""Every field of ``summary.json`` and ``instance.json``, for runs and simulations alike.
+"""Every key of ``summary.json`` and ``instance.json``, for runs and simulations alike.
 
-Readers convert to these types, and ignore fields that they do not know. Writers build a summary as
-a dict, because it shares many of its facts with an agent's status. A test holds what they write,
-and docs/formats.md, to the fields here. A field that some results lack has a default.
+Writers build these types, and readers get them back. A test holds docs/formats.md to them.
 """
 
 from typing import Annotated, Any, Literal
@@ -11,10 +9,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from meshbandit._config import PolicySettings
+from meshbandit._results import Answer, Basis, Counts, Coverage, Flat, Question, from_json
+from meshbandit._storage.migrations import complete_instance, complete_summary
 
-Positive = Annotated[int, Meta(ge=1)]
+FORMAT = 1
+
 Names = Annotated[list[str], Meta(min_length=1)]
-Status = Literal["complete", "running", "failed", "interrupted"]
+Number = int | float  # A mean over trials is written as a whole number where it is one.
+RunStatus = Literal["complete", "running", "failed", "interrupted"]
 
 
 class Instance(Struct, kw_only=True):
@@ -25,53 +27,26 @@ class Instance(Struct, kw_only=True):
     arms: Names
     range: tuple[float, float]
     minimize: bool
-    threshold: float | None = None
-    threshold_side: str | None = None
-    weights: str = "equal"
-    paces: list[Annotated[float, Meta(ge=0)]] | None = None
+    threshold: float | None
+    threshold_side: str | None
+    weights: str
+    paces: list[Annotated[float, Meta(ge=0)]] | None
     directed: bool
     edges: list[tuple[int, int]]
     means: list[list[float]] | None
-    drifted_means: list[float] | None = None  # The global ones at the end, under --drift.
+    drifted_means: list[float] | None  # The global ones at the end, under --drift.
     policies: dict[str, PolicySettings]
 
 
-class Estimate(Struct):
-    """An arm's estimated global mean, and its interval."""
-
-    mean: float | None
-    low: float | None
-    high: float | None
-
-
-class Gap(Struct):
-    """How far an arm is behind the leader."""
-
-    mean: float
-    low: float
-    high: float
-
-
-class Shares(Struct):
-    """The arms' shares once a number of requests had been counted."""
-
-    requests: int
-    shares: dict[str, float]
-    gaps: dict[str, Gap] = {}
-    leader: str | None = None
-    slot: int | None = None
-    seconds: float | None = None
-
-
-class GraphFacts(Struct):
+class GraphMeasures(Struct, frozen=True):
     """The graph of the last epoch. λ₂ is None where no mixing weights can be found."""
 
     diameter: Annotated[int, Meta(ge=0)]
     lambda2: Annotated[float, Meta(ge=0)] | None
-    edges: int = 0
+    edges: int
 
 
-class Regrets(Struct):
+class Regrets(Struct, frozen=True):
     """Regret of the average site, of the worst, and of all together."""
 
     individual_mean: float
@@ -79,110 +54,126 @@ class Regrets(Struct):
     group: float
 
 
-class Spread(Struct):
-    """Standard deviations over a simulation's trials."""
+class OverTrials(Struct, frozen=True, kw_only=True):
+    """One statistic, such as the mean, of each figure of a simulation's trials."""
 
+    decided_at: Number | None
+    requests: Number | None
+    requests_to_decision: Number | None
     regret: Regrets
-    communication: dict[str, float] = {}
-    decided_at: float | None = None
-    requests: float | None = None
-    requests_to_decision: float | None = None
+    communication: dict[str, Number]
 
 
-class EpochFacts(Struct):
-    """A stretch of a run with one set of sites and links."""
+class Trials(Flat, frozen=True, kw_only=True):
+    """A policy's simulated trials. With one trial, some keys are also its ``Answer``'s."""
 
+    trials: Annotated[int, Meta(ge=1)]
+    decided_trials: int
+    wrong_trials: int
+    ran_out_trials: int
+    error_bound: float | None
+    tolerance: float
+    question: Question
+    decided_at: Number | None  # This and the next two are means.
+    requests: Number | None
+    requests_to_decision: Number | None
+    sd: OverTrials
+    regret_tail: dict[str, float]
+
+
+class EpochSummary(Struct, frozen=True, kw_only=True):
+    """A part of a run with one set of sites and links."""
+
+    epoch: int
     start_slot: int
     sites: Names
-    cuts: list[tuple[str, str]]
+    cuts: list[list[str]]
     reason: str | None
     error_bound: float | None
-    epoch: int = 0
 
 
-class Result(Struct, kw_only=True):
-    """One policy's part of a summary: a run, or its simulated trials."""
+class Privacy(Struct, frozen=True):
+    """How well ``--private`` hid the sites' numbers, and what that has cost."""
+
+    colluders: int
+    most_exposed_site: str
+    discarded_periods: int
+
+
+class MeshRun(Flat, frozen=True, kw_only=True):
+    """What only a run of real agents has."""
+
+    epochs: list[EpochSummary]
+    experiment: str
+    counts: Counts
+    alarms: dict[str, list[str]]
+    incomplete_sites: dict[str, str]
+    private: Privacy | None
+
+
+class Result(Flat, frozen=True, kw_only=True):
+    """One policy's part of a summary: a run, or simulated trials.
+
+    A run and a single trial have an ``answer`` and ``pulls``.
+    """
 
     policy: str
     agents: int
-    horizon: Positive | None
-    graph: GraphFacts
-    tolerance: float
-    error_bound: float | None
-    decided_at: float | None
+    answer: Answer | None = None
+    basis: Basis
+    graph: GraphMeasures
     regret: Regrets | None
-    communication: dict[str, float]
-    requests: float | None = None
-    requests_to_decision: float | None = None
+    communication: dict[str, Number]
+    pulls: dict[str, dict[str, int]] | None = None  # By site and arm.
+    coverage: Coverage | None = None
+    run: MeshRun | None = None
+    simulated: Trials | None = None
+    status: RunStatus | None = None  # A single trial's. That of a run is its summary's.
 
-    # What "best" means.
-    objective: str = ""
-    weights: str = "equal"
-    range: tuple[float, float] | None = None
-    minimize: bool
-    threshold: float | None = None
-    threshold_side: str | None = None
-    certificate_about: str | None = None
-    more_rows_needed: float | None = None
-    counted_whole: bool = False
-    sizes_differ: bool = False
+    @property
+    def question(self) -> Question:
+        source = self.answer or self.simulated
+        assert source is not None
+        return source.question
 
-    # Of a simulation.
-    trials: Positive = 1
-    decided_trials: int = 0
-    wrong_trials: int = 0
-    ran_out_trials: int = 0
-    sd: Spread | None = None
-    regret_tail: dict[str, float] = {}
+    def pulls_of(self, arm: str) -> int:
+        return sum(each.get(arm, 0) for each in (self.pulls or {}).values())
 
-    # Of a run, or of a single trial.
-    status: Status | None = None
-    best_arm: str | None = None
-    decided: bool = False
-    held: list[str] = []
-    ran_out: bool | None = None  # None unless each logged reward is used once.
-    candidates: list[str] = []
-    eliminated: dict[str, int] = {}
-    estimates: dict[str, Estimate] = {}
-    pulls: dict[str, dict[str, int]] = {}
-
-    # The same, under a policy that draws arms with shares.
-    shares: dict[str, float] = {}
-    gaps: dict[str, Gap] = {}
-    compared_over: dict[str, dict[str, int | str | None]] = {}
-    share_history: list[Shares] = []
-    reopenings: int = 0
-    uncounted_requests: int = 0
-    waiting_requests: int = 0
-    served_requests: int | None = None  # A private run has this in place of the sites' own counts.
-    site_means: dict[str, dict[str, float | None]] | None = None
-    site_requests: dict[str, dict[str, int]] = {}
-
-    # Of a run.
-    experiment: str | None = None
-    retired: list[str] = []
-    serving: str | None = None
-    rewards: dict[str, dict[str, int]] | None = None
-    ignored_rewards: dict[str, int] | None = None
-    alarms: dict[str, list[str]] = {}
-    incomplete_sites: dict[str, str] = {}
-    epochs: list[EpochFacts] = []
-    private: dict[str, Any] | None = None
+    def __post_init__(self) -> None:
+        if self.answer is None and self.simulated is None:
+            raise ValueError("a result has neither `best_arm` nor `trials`")
+        if self.answer and self.answer.decided and self.answer.decided_at is None:
+            raise ValueError("its decision has no slot")
 
 
-class Summary(Struct, kw_only=True):
-    """``summary.json``. That of a run also has the fields of its ``Result``, beside these."""
+class Summary(Flat, frozen=True, kw_only=True):
+    """``summary.json``. That of a mesh with no default experiment has no result."""
 
-    format: int
-    status: Status
-    reason: str | None = None
-    results: list[Result] | None = None  # Only a simulation has them.
-    experiments: dict[str, str] = {}  # The folders of a live mesh's other experiments.
-    warnings: list[str] = []
-    seconds: dict[str, float | None] = {}
+    format: int = FORMAT
+    status: RunStatus
+    reason: str | None
+    of_run: Result | None = None
+    results: list[Result] | None = None  # Of a simulation, by policy.
+    experiments: dict[str, str] | None = None  # The folders of a live mesh's other experiments.
+    warnings: list[str]
+    seconds: dict[str, float | None] | None = None
+
+    @property
+    def all_results(self) -> list[Result]:
+        return [self.of_run] if self.of_run else self.results or []
+
+    @property
+    def single(self) -> Result | None:
+        """The only result, if it is one run or one trial and so has an answer."""
+        results = self.all_results
+        return results[0] if len(results) == 1 and results[0].answer else None
 
 
-def results_of(document: dict[str, Any]) -> list[Result]:
-    """Each policy's part of a run's or a simulation's summary. Raises if a field is wrong."""
-    results = msgspec.convert(document, Summary).results
-    return [msgspec.convert(document, Result)] if results is None else results
+def read_instance(document: dict[str, Any]) -> Instance:
+    """Of any release. Raises ``msgspec.ValidationError`` for a key that is missing or wrong."""
+    return msgspec.convert(complete_instance(document), Instance)
+
+
+def read_summary(document: dict[str, Any]) -> Summary:
+    """Likewise."""
+    return from_json(complete_summary(document), Summary)

@@ -1,5 +1,6 @@
 """Turns the agents' reports into a run's summary and tables. Regret is computed only here."""
 
+import dataclasses
 from itertools import zip_longest
 from typing import Any
 
@@ -8,114 +9,169 @@ import numpy as np
 
 from meshbandit._base import listing
 from meshbandit._mesh.messages import Estimates, MessageCounts, Report
-from meshbandit._results import add_counts, alarm_facts, answer, count_facts, held, reward_alarms
+from meshbandit._results import (
+    Learned,
+    Setup,
+    add_counts,
+    answer_of,
+    arms_by_kind,
+    as_json,
+    counts_of,
+    reward_alarms,
+)
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._membership import Experiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
-    FORMAT,
     REGRET_COLUMNS,
     Sheet,
     as_text,
 )
-from meshbandit_coordinator._results.logs import log_facts
-from meshbandit_coordinator._results.privacy import private_facts
-from meshbandit_coordinator._results.requests import request_facts, request_warnings
+from meshbandit_coordinator._results.logs import basis_of_run
+from meshbandit_coordinator._results.privacy import privacy_of
+from meshbandit_coordinator._results.requests import (
+    coverage_of,
+    every_report,
+    findings_of,
+    request_warnings,
+)
+from meshbandit_coordinator._results.schema import (
+    EpochSummary,
+    GraphMeasures,
+    MeshRun,
+    Number,
+    Regrets,
+    Result,
+    Summary,
+)
 from meshbandit_coordinator._scenario import Problem
 
 
 def summarise(
     experiment: Experiment, outcome: Outcome | None, lacking: dict[str, str], now: float
 ) -> tuple[dict[str, Any], list[Sheet]]:
-    """``lacking`` names the sites whose counts may be incomplete, and says why."""
+    """A ``Summary`` as JSON data, and the CSV files.
+
+    ``lacking`` names the sites whose counts may be incomplete, and says why.
+    """
     problem, record, config = experiment.problem, experiment.record, experiment.config
     label, policy = problem.only_policy()
-    sites, arms, epochs = problem.sites, problem.arms, record.epochs
-    reports = dict(sorted(experiment.reports.items()))
-    every_report = [*reports.items(), *((n, each) for n, each in record.former_reports if each)]
-    newest = experiment.newest_reports()
-    view, view_warnings = _estimates(experiment)
-    has_regret = problem.table is not None and problem.draw != "whole"  # That chooses no arm.
-    curves = {site: _regret(experiment, each) for site, each in reports.items() if has_regret}
-    by_site = [(sites[site], each.rewards) for site, each in every_report if each.rewards]
-    counts = add_counts((each for _, each in by_site), len(arms)) if by_site else None
-    by_traffic = find_policy(policy).takes_weights
-    alarms = reward_alarms(config, by_site, view, weighs_by_traffic=by_traffic)
-    bound = newest[0].error_bound if newest else None
-    about_log, log_warnings = log_facts(experiment, view)
-    served = record.chosen_arm if outcome else None
-    until = record.late.ended_at if record.late else now
-    privacy, privacy_warnings = private_facts(experiment)
-    summary = {
-        "format": FORMAT,
-        "status": outcome.status if outcome else "running",
-        "reason": outcome.reason if outcome else None,
-        "policy": label,
-        "experiment": config.name,
-        "agents": len(sites),
-        "horizon": problem.horizon,
-        **answer(view, arms, problem.scale, config.weights, config.retired),
-        "held": held(view, policy, arms, sites, problem.strata),
-        **request_facts(experiment, view),
-        "retired": [arms[arm] for arm in config.retired],
-        "serving": None if served is None else arms[served],
-        "error_bound": None if bound is None else min(1.0, epochs[-1].earlier_error + bound),
-        **about_log,
-        "tolerance": policy.tolerance * problem.scale.width,
-        "graph": graph_facts(problem, policy, experiment.graph),
-        **privacy,
-        "regret": regret_facts(np.array([list(each.values())[-1] for each in curves.values()])),
-        "communication": _communication([report for _, report in every_report]),
-        "pulls": _pulls(problem, every_report),
-        **count_facts(counts, arms),
-        "alarms": alarm_facts(alarms),
-        "warnings": [alarm.text for alarm in alarms]
-        + _warnings(problem, view, lacking)
-        + log_warnings
-        + view_warnings
-        + privacy_warnings
-        + request_warnings(experiment),
-        "incomplete_sites": lacking,
-        "epochs": [
-            {
-                "epoch": epoch.number,
-                "start_slot": epoch.start_slot,
-                "sites": [sites[site] for site in epoch.members],
-                "cuts": [[sites[a], sites[b]] for a, b in epoch.cuts],
-                "reason": epoch.reason,
-                "error_bound": bound if epoch is epochs[-1] else epoch.error_bound,
-            }
-            for epoch in epochs
-        ],
-        "seconds": {
-            "total": round(max(0.0, until - record.started_at), 3),
-            "learning": _learning_seconds(experiment.current_reports()),
-        },
+    setup = dataclasses.replace(
+        setup_of(problem, label),
+        weights=config.weights,
+        retired=config.retired,
+        serving=record.chosen_arm if outcome else None,
+    )
+    reports, current = every_report(experiment), experiment.current_reports()
+    (view, view_warnings), findings = _estimates(experiment), findings_of(experiment)
+    bound = next((each.error_bound for each in experiment.newest_reports()), None)
+    total_bound = None if bound is None else min(1.0, record.epochs[-1].earlier_error + bound)
+    answer = answer_of(
+        setup, Learned.of(view, findings, total_bound, [each.slot for each in current])
+    )
+    basis, log_warnings = basis_of_run(experiment, view, findings)
+    privacy, privacy_warnings = privacy_of(experiment)
+    by_site = [(setup.sites[site], each.rewards) for site, each in reports if each.rewards]
+    counts = add_counts((each for _, each in by_site), len(setup.arms)) if by_site else None
+    alarms = reward_alarms(
+        config, by_site, view, weighs_by_traffic=find_policy(policy).takes_weights
+    )
+    curves = {
+        site: _regret(experiment, report)
+        for site, report in sorted(experiment.reports.items())
+        if problem.table is not None and basis.is_sequential
     }
-    name = as_text(label)
+    result = Result(
+        policy=label,
+        agents=len(setup.sites),
+        answer=answer,
+        basis=basis,
+        graph=msgspec.convert(graph_facts(problem, policy, experiment.graph), GraphMeasures),
+        regret=regrets_of(np.array([[*each.values()][-1] for each in curves.values()]))
+        if curves
+        else None,
+        communication=_communication([report for _, report in reports]),
+        pulls=_pulls(problem, reports),
+        coverage=coverage_of(experiment, setup, findings) if findings else None,
+        run=MeshRun(
+            epochs=_epochs(experiment, bound),
+            experiment=config.name,
+            counts=counts_of(counts, setup.arms),
+            alarms=arms_by_kind(alarms),
+            incomplete_sites=lacking,
+            private=privacy,
+        ),
+    )
+    until = record.late.ended_at if record.late else now
+    summary = Summary(
+        status=outcome.status if outcome else "running",
+        reason=outcome.reason if outcome else None,
+        of_run=result,
+        warnings=[
+            *(alarm.text for alarm in alarms),
+            *_warnings(problem, view, lacking),
+            *log_warnings,
+            *view_warnings,
+            *privacy_warnings,
+            *request_warnings(experiment),
+        ],
+        seconds={
+            "total": round(max(0.0, until - record.started_at), 3),
+            "learning": _learning_seconds(current),
+        },
+    )
+    return as_json(summary), _sheets(setup, answer.eliminated, curves)
+
+
+def setup_of(problem: Problem, label: str) -> Setup:
+    """For one of a problem's policies."""
+    return Setup(
+        label=label,
+        policy=problem.policies[label],
+        arms=problem.arms,
+        sites=problem.sites,
+        scale=problem.scale,
+        weights=problem.weights.name,
+        strata=problem.strata,
+    )
+
+
+def regrets_of(individual: Floats) -> Regrets:
+    """From each site's own. Group regret is their sum, equation (2)."""
+    figures = individual.mean(), individual.max(), individual.sum()
+    return Regrets(*(round(float(each), 6) for each in figures))
+
+
+def _sheets(
+    setup: Setup, eliminated: dict[str, int], curves: dict[int, dict[int, float]]
+) -> list[Sheet]:
+    policy = as_text(setup.label)
     regret = [
-        (name, 0, slot, as_text(sites[site]), round(value, 6))
+        (policy, 0, slot, as_text(setup.sites[site]), round(value, 6))
         for site, curve in curves.items()
         for slot, value in curve.items()
     ]
-    eliminations = [(name, 0, as_text(arm), slot) for arm, slot in summary["eliminated"].items()]
-    return summary, [
+    eliminations = [(policy, 0, as_text(arm), slot) for arm, slot in eliminated.items()]
+    return [
         Sheet("regret.csv", REGRET_COLUMNS, regret),
         Sheet("eliminations.csv", ELIMINATION_COLUMNS, eliminations),
     ]
 
 
-def regret_facts(individual: Floats) -> dict[str, float] | None:
-    """Group regret is the sum of the individual ones, equation (2)."""
-    if not len(individual):
-        return None
-    facts = {
-        "individual_mean": individual.mean(),
-        "individual_max": individual.max(),
-        "group": individual.sum(),
-    }
-    return {name: round(float(value), 6) for name, value in facts.items()}
+def _epochs(experiment: Experiment, last_bound: float | None) -> list[EpochSummary]:
+    sites, epochs = experiment.problem.sites, experiment.record.epochs
+    return [
+        EpochSummary(
+            epoch=epoch.number,
+            start_slot=epoch.start_slot,
+            sites=[sites[site] for site in epoch.members],
+            cuts=[[sites[a], sites[b]] for a, b in epoch.cuts],
+            reason=epoch.reason,
+            error_bound=last_bound if epoch is epochs[-1] else epoch.error_bound,
+        )
+        for epoch in epochs
+    ]
 
 
 def _estimates(experiment: Experiment) -> tuple[Estimates | None, list[str]]:
@@ -153,7 +209,7 @@ def _regret(experiment: Experiment, report: Report) -> dict[int, float]:
 
 
 def _pulls(problem: Problem, reports: list[tuple[int, Report]]) -> dict[str, dict[str, int]]:
-    """By site and arm. A site has several reports if its agent was replaced."""
+    """By site and arm."""
     pulls: dict[str, dict[str, int]] = {name: {} for name in problem.sites}
     for site, report in reports:
         is_live = report.rewards is not None and problem.horizon is None
@@ -165,7 +221,7 @@ def _pulls(problem: Problem, reports: list[tuple[int, Report]]) -> dict[str, dic
     return pulls
 
 
-def _communication(reports: list[Report]) -> dict[str, int]:
+def _communication(reports: list[Report]) -> dict[str, Number]:
     traffic = [msgspec.structs.asdict(report.traffic) for report in reports]
     totals = {name: sum(each[name] for each in traffic) for name in MessageCounts.__struct_fields__}
     return totals | {"rounds": max((report.traffic.rounds for report in reports), default=0)}

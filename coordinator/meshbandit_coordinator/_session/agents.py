@@ -83,7 +83,8 @@ class Agents:
     @property
     def is_being_upgraded(self) -> bool:
         """Whether some site last ran another release, so that silence is to be expected."""
-        return any(self.at(site).contact.protocol != VERSION for site in self._mesh.neighbours)
+        agents, members = self.admissions.by_site.values(), self._mesh.neighbours
+        return any(each.contact.protocol != VERSION for each in agents if each.site in members)
 
     def poll(self, now: float, seconds: float, sites: set[int] | None = None) -> StatusPoll:
         """Ask some sites from ``now`` on, or all that may have counts to report."""

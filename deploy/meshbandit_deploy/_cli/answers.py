@@ -9,22 +9,19 @@ import msgspec
 from meshbandit._base import listing
 from meshbandit._base.system import log
 from meshbandit._mesh.messages import Collected, Done
+from meshbandit._results import number
 from meshbandit_deploy._hosting import finish, show_table
-from meshbandit_lab._wording import number
 
 
 def show_collected(collected: Collected, *, as_json: bool) -> int:
     """Gives the exit code."""
     _name_unreached(collected.unreached, "")
-    code = finish(collected.summary, Path(collected.folder), as_json=as_json)
-    if not as_json and (arm := collected.summary.get("serving")) is not None:
-        print(f"Agents serve {arm} from now on.")
-    return code
+    return finish(collected.summary, Path(collected.folder), as_json=as_json)
 
 
 def show_done(done: Done, *, as_json: bool) -> None:
     is_change = done.experiments is None
-    _name_unreached(done.unreached, "; each follows when it can be reached" * is_change)
+    _name_unreached(done.unreached, "; each follows when it can be reached" if is_change else "")
     for warning in done.warnings:
         log.warning("%s", warning)
     if as_json:
@@ -32,7 +29,7 @@ def show_done(done: Done, *, as_json: bool) -> None:
         unused = ["experiments"] if is_change else ["message", "changed"]
         print(json.dumps({name: fields[name] for name in fields if name not in unused}, indent=2))
     elif done.experiments is None:
-        print(done.message + " (nothing had to change)" * (not done.changed))
+        print(done.message if done.changed else f"{done.message} (nothing had to change)")
     elif done.experiments:
         columns = ("experiment", "state", "policy", "leader", "requests", "served")
         show_table(columns, [_row(each) for each in done.experiments])
@@ -41,12 +38,12 @@ def show_done(done: Done, *, as_json: bool) -> None:
 
 
 def _row(experiment: dict[str, Any]) -> tuple[str, ...]:
-    serving, leader = experiment["serving"], experiment["leader"] or ""
+    state, serving, leader = experiment["state"], experiment["serving"], experiment["leader"] or ""
     return (
         experiment["name"],
-        experiment["state"] + f", serving {serving}" * (serving is not None),
+        state if serving is None else f"{state}, serving {serving}",
         experiment["policy"],
-        leader + " (certified)" * experiment["decided"],
+        f"{leader} (certified)" if experiment["decided"] else leader,
         number(experiment["requests"]),
         number(experiment["served"]),
     )

@@ -6,136 +6,113 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from meshbandit._base import counted
+from meshbandit._base import RunError, counted
 from meshbandit._base.system import log
-from meshbandit_lab._wording import (
-    answer_in_words,
-    intervals_in_words,
-    losses_in_words,
-    measure,
-    number,
-    policy_title,
-    requests_in_words,
-    unmeasured,
-    unmeasured_in_words,
-    weighted,
-)
+from meshbandit._results import Question, Wording, from_json, number
+from meshbandit_coordinator._results import Result, Summary, read_summary
+from meshbandit_lab._wording import certificates_note, policy_title, wording_of
 
 _EXIT_CODES = {"failed": 1, "interrupted": 130}
 _MOST_ARMS = 30
 
 
-def finish(summary: dict[str, Any], folder: Path, *, as_json: bool) -> int:
-    """Show a result, and give the exit code that goes with it."""
-    for warning in summary.get("warnings", ()):
+def finish(document: dict[str, Any], folder: Path, *, as_json: bool) -> int:
+    """Show a summary, and give the exit code that goes with it."""
+    try:
+        summary = read_summary(document)
+    except msgspec.ValidationError as error:  # That of an ended experiment is read from its file.
+        raise RunError(f"{folder / 'summary.json'} is damaged: {error}") from error
+    for warning in summary.warnings:
         log.warning("%s", warning)
     if as_json:
-        print(json.dumps(summary, indent=2))
-    elif "policy" not in summary and "results" not in summary:  # A mesh with no default experiment.
-        print(
-            f"The results of {counted(len(summary['experiments']), 'experiment')} are in {folder}"
-        )
+        print(json.dumps(document, indent=2))
     else:
-        (_show_simulation if "results" in summary else _show_run)(summary)
-        print(f"The result is in {folder}")
-    if summary.get("status") in _EXIT_CODES:
-        word = "error" if summary["status"] == "failed" else "interrupted"
-        print(f"{word}: {summary['reason']}", file=sys.stderr)
-    return _EXIT_CODES.get(summary.get("status", ""), 0)
+        _show_summary(summary, folder)
+    if summary.status in _EXIT_CODES:
+        word = "error" if summary.status == "failed" else "interrupted"
+        print(f"{word}: {summary.reason}", file=sys.stderr)
+    return _EXIT_CODES.get(summary.status, 0)
 
 
-def _show_run(summary: dict[str, Any]) -> None:
-    print(answer_in_words(summary))
-    has_gaps = bool(summary.get("shares"))  # Then it has no intervals for the means.
-    if summary["best_arm"] is None:
-        if has_gaps:
-            print(requests_in_words(summary))
+def _show_summary(summary: Summary, folder: Path) -> None:
+    single, wording = summary.single, wording_of(summary)
+    if single and wording:
+        _show_answer(single, wording)
+    elif summary.results is not None:
+        _show_trials(summary.results)
+    else:
+        experiments = counted(len(summary.experiments or ()), "experiment")
+        print(f"The results of {experiments} are in {folder}")
         return
-    _show_arms(summary, has_gaps=has_gaps)
-    if has_gaps:
-        notes = (requests_in_words, unmeasured_in_words, intervals_in_words, losses_in_words)
-        print(*filter(None, (note(summary) for note in notes)), sep="\n")
-    regret, sent = summary["regret"], summary["communication"]
-    has_regret = regret and not summary.get("counted_whole")
-    lost = f" Regret per site: {number(regret['individual_mean'])}." if has_regret else ""
-    print(f"{counted(sent['messages'], 'message')} in {counted(sent['rounds'], 'round')}.{lost}")
+    print(f"The result is in {folder}")
+    if wording and wording.answer.serving is not None:
+        print(f"Agents serve {wording.answer.serving} from now on.")
 
 
-def _show_arms(summary: dict[str, Any], *, has_gaps: bool) -> None:
-    rewards = summary.get("rewards")  # Only where they are measured or live.
-    sign, hidden = 1 if summary["minimize"] else -1, set(unmeasured(summary))
-    estimates = sorted(
-        summary["estimates"].items(),
-        key=lambda item: (
-            item[0] != summary["best_arm"],
-            item[1]["mean"] is None,
-            sign * (item[1]["mean"] or 0),
-        ),
-    )
-    rows = [
-        (
-            arm,
-            "" if arm in hidden else number(each["mean"]),
-            *(_gap_cells(summary, arm, arm in hidden) if has_gaps else (_interval(each),)),
-            number(
-                rewards[arm]["rewarded"] + rewards[arm].get("defaulted", 0)
-                if rewards
-                else sum(pulls.get(arm, 0) for pulls in summary["pulls"].values())
-            ),
-            "retired"
-            if arm in summary.get("retired", ())
-            else number(summary["eliminated"].get(arm)),
-        )
-        for arm, each in estimates[:_MOST_ARMS]
-    ]
-    spread = ("behind by", "interval", "share") if has_gaps else ("interval",)
-    left = "left at request" if has_gaps and summary["horizon"] is None else "left at slot"
-    if summary.get("counted_whole"):
-        show_table(("arm", "mean", *spread, "visitors"), (row[:-1] for row in rows))
+def _show_answer(result: Result, wording: Wording) -> None:
+    print(wording.verdict())
+    has_leader = wording.answer.best_arm is not None
+    if has_leader:
+        _show_arms(result, wording)
+    for note in filter(None, (*wording.notes(), wording.intervals_note())):
+        print(note)
+    if has_leader:
+        messages, rounds = (round(result.communication[name]) for name in ("messages", "rounds"))
+        costs = f"{counted(messages, 'message')} in {counted(rounds, 'round')}."
+        if result.regret and result.basis.is_sequential:
+            costs += f" Regret per site: {number(result.regret.individual_mean)}."
+        print(costs)
+
+
+def _show_arms(result: Result, wording: Wording) -> None:
+    arms = wording.ranking()
+    rows = [_arm_row(result, wording, arm) for arm in arms[:_MOST_ARMS]]
+    show_table(list(rows[0]), (list(row.values()) for row in rows))
+    if len(arms) > _MOST_ARMS:
+        print(f"The other {len(arms) - _MOST_ARMS:,} arms are in summary.json.")
+
+
+def _arm_row(result: Result, wording: Wording, arm: str) -> dict[str, str]:
+    row = {"arm": arm, **wording.cells(arm)}
+    if result.run and (rewards := result.run.counts.rewards):  # They are measured, or live.
+        row["rewards"] = number(rewards[arm].rewarded + (rewards[arm].defaulted or 0))
     else:
-        show_table(("arm", "mean", *spread, "rewards" if rewards else "pulls", left), rows)
-    if len(estimates) > _MOST_ARMS:
-        print(f"The other {len(estimates) - _MOST_ARMS:,} arms are in summary.json.")
+        row[wording.analysis.pulls] = number(result.pulls_of(arm))
+    if wording.clock:
+        left_at = wording.answer.eliminated.get(arm)
+        row[f"left at {wording.clock}"] = wording.remark(arm) or number(left_at)
+    return row
 
 
-def _interval(ends: dict[str, float | None]) -> str:
-    return "" if ends["low"] is None else f"{number(ends['low'])} to {number(ends['high'])}"
-
-
-def _gap_cells(summary: dict[str, Any], arm: str, is_hidden: bool) -> tuple[str, str, str]:
-    gap = summary["gaps"].get(arm, {"mean": None, "low": None})
-    return "" if is_hidden else number(gap["mean"]), _interval(gap), f"{summary['shares'][arm]:.1%}"
-
-
-def _show_simulation(summary: dict[str, Any]) -> None:
-    results = summary["results"]
+def _show_trials(results: list[Result]) -> None:
     if not results:
         print("No trial finished.")
         return
-    if len(results) == 1 and results[0]["trials"] == 1:
-        _show_run(results[0])
-        return
-    rows = [
-        (
-            policy_title(each["policy"]),
-            " ± ".join(number(part["regret"]["individual_mean"]) for part in (each, each["sd"])),
-            f"{each['decided_trials']}/{each['trials']}",
-            number(each["decided_at"] and round(each["decided_at"])),
-            number(each["requests_to_decision"] and round(each["requests_to_decision"])),
-            number(each["wrong_trials"]),
-            number(round(each["communication"]["messages"])),
-        )
-        for each in results
-    ]
     headers = ("regret per site", "decided", "at slot", "after requests", "wrong", "messages")
-    show_table(("policy", *headers), rows)
-    print(f"Means over the trials, ± one standard deviation; sites {weighted(results[0])}.")
-    if results[0]["certificate_about"] == "table":
-        print("The certificates are about the table, whose rows were drawn again and again.")
+    show_table(("policy", *headers), map(_policy_row, results))
+    weighting = results[0].question.weighting
+    print(f"Means over the trials, ± one standard deviation; sites {weighting}.")
+    for note in certificates_note(results):
+        print(note)
+
+
+def _policy_row(result: Result) -> tuple[str, ...]:
+    trials = result.simulated
+    assert trials is not None and result.regret is not None
+    return (
+        policy_title(result.policy),
+        " ± ".join(number(each.individual_mean) for each in (result.regret, trials.sd.regret)),
+        f"{trials.decided_trials}/{trials.trials}",
+        number(trials.decided_at and round(trials.decided_at)),
+        number(trials.requests_to_decision and round(trials.requests_to_decision)),
+        number(trials.wrong_trials),
+        number(round(result.communication["messages"])),
+    )
 
 
 def show_check(facts: dict[str, Any], *, as_json: bool) -> None:
@@ -167,10 +144,10 @@ def _show_facts(facts: dict[str, Any]) -> None:
     if facts["best_arm"] is None:
         print("The rewards are at the sites, so nothing can be predicted.")
         return
-    others = facts["sites_preferring_another"]
+    others, question = facts["sites_preferring_another"], from_json(facts, Question)
     print(
-        f"Best arm: {facts['best_arm']}, with {measure(facts)} {number(facts['best_mean'])} over"
-        f" sites {weighted(facts)}, {number(facts['gap'])} ahead of {facts['runner_up']}."
+        f"Best arm: {facts['best_arm']}, with {question.measure} {number(facts['best_mean'])} over"
+        f" sites {question.weighting}, {number(facts['gap'])} ahead of {facts['runner_up']}."
         f" {counted(others, 'site')} {'prefers' if others == 1 else 'prefer'} another."
     )
     rows = [

@@ -1,15 +1,12 @@
 """The report's table of arms: their means, their intervals and when each left."""
 
 from dataclasses import dataclass
-from math import inf
 from statistics import fmean
 
-from meshbandit_coordinator._results import Estimate
+from meshbandit._results import Estimate
 from meshbandit_lab._report.saved import Saved
-from meshbandit_lab._report.words import unmeasured_arms
 
 MOST_ARMS = 100
-_NO_ESTIMATE = Estimate(None, None, None)
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,7 @@ class Leaving:
 class ArmRow:
     name: str
     is_leader: bool
+    remark: str
     truth: float | None
     estimate: Estimate
     pulls: int
@@ -46,24 +44,20 @@ class ArmTable:
 
 def ranking(saved: Saved) -> list[int]:
     """The arms to show, best first: by the true means where known, else by the estimates."""
-    arms, single = saved.instance.arms, saved.single
-    scores = [0.0] * len(arms)
+    arms, leader = saved.instance.arms, saved.answer.best_arm if saved.answer else None
+    order = list(range(len(arms)))
     if saved.unit_means is not None:
-        scores = saved.global_means.tolist()
-    elif single:
-        means = (single.estimates[arm].mean for arm in arms)
-        scores = [-inf if mean is None else saved.scale.to_unit(mean) for mean in means]
-        if single.best_arm is not None:  # A dropped arm's estimate may be the higher.
-            scores[arms.index(single.best_arm)] = inf
-    shown = sorted(range(len(arms)), key=lambda arm: -scores[arm])[:MOST_ARMS]
-    if single and single.best_arm is not None and arms.index(single.best_arm) not in shown:
-        shown[-1] = arms.index(single.best_arm)
+        order.sort(key=lambda arm: -saved.global_means[arm])
+    elif saved.wording:
+        order = [arms.index(name) for name in saved.wording.ranking()]
+    shown = order[:MOST_ARMS]
+    if leader is not None and arms.index(leader) not in shown:
+        shown[-1] = arms.index(leader)
     return shown
 
 
 def arm_table(saved: Saved, shown: list[int]) -> ArmTable:
-    hidden = set(unmeasured_arms(saved))
-    rows = [_row(saved, arm, hidden) for arm in shown]
+    rows = [_row(saved, arm) for arm in shown]
     values = [
         value
         for row in rows
@@ -78,17 +72,21 @@ def arm_table(saved: Saved, shown: list[int]) -> ArmTable:
     return ArmTable(rows, low, high, eliminators, last_slot)
 
 
-def _row(saved: Saved, arm: int, hidden: set[str]) -> ArmRow:
-    name, single, means = saved.instance.arms[arm], saved.single, saved.unit_means
+def _row(saved: Saved, arm: int) -> ArmRow:
+    name, single, wording = saved.instance.arms[arm], saved.summary.single, saved.wording
+    is_known, remark = saved.unit_means is not None, wording.remark(name) if wording else ""
     return ArmRow(
         name=name,
-        is_leader=bool(single and single.best_arm == name),
-        truth=None if means is None else saved.scale.from_unit(float(saved.global_means[arm])),
-        estimate=single.estimates[name] if single and name not in hidden else _NO_ESTIMATE,
-        pulls=sum(each.get(name, 0) for each in single.pulls.values()) if single else 0,
+        is_leader=bool(wording and wording.state(name) == "leader"),
+        remark=remark,
+        truth=saved.scale.from_unit(float(saved.global_means[arm])) if is_known else None,
+        estimate=wording.estimate(name) if wording else Estimate(),
+        pulls=single.pulls_of(name) if single else 0,
         left={
             result.policy: Leaving(len(slots), fmean(slots), min(slots), max(slots))
             for result in saved.results
-            if name not in result.retired and (slots := saved.left_at.get((result.policy, name)))
+            if result.basis.is_sequential
+            and not remark
+            and (slots := saved.left_at.get((result.policy, name)))
         },
     )

@@ -39,7 +39,7 @@ def bound_table(saved: Saved) -> BoundTable:
         return BoundTable(notes=["The bounds depend on the true means, which are not known here."])
     if len(saved.epochs) > 1:
         return BoundTable(notes=["The bounds are for one fixed graph, and this run had several."])
-    horizon = measured[0].horizon if measured else None
+    horizon = measured[0].basis.horizon if measured else None
     if horizon is None or (saved.summary.results is None and saved.summary.status != "complete"):
         return BoundTable(notes=["The bounds are for a run that has reached its horizon."])
     if saved.instance.weights != "equal" or saved.conditions.drift:

@@ -25,7 +25,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class ParsedGraph:
+class GraphDrawing:
     nodes: list[Node]
     lines: list[tuple[Node, Node, bool]]  # The last is for a link that was lost.
     edges: int  # Among the nodes, of which some may not be drawn.
@@ -34,7 +34,7 @@ class ParsedGraph:
     radius: float
 
 
-def graph_drawing(saved: Saved) -> ParsedGraph:
+def graph_drawing(saved: Saved) -> GraphDrawing:
     """A large mesh is cut down to the part around its first site."""
     names = saved.instance.sites
     edges = np.array(saved.instance.edges, np.int32).reshape(-1, 2)
@@ -59,7 +59,7 @@ def graph_drawing(saved: Saved) -> ParsedGraph:
         (a, b, "lost" in (a.kind, b.kind) or frozenset((a.name, b.name)) in cuts) for a, b in drawn
     ]
     radius = round(float(np.clip(50 / len(nodes) ** 0.5, 3.5, 9)), 1)
-    return ParsedGraph(nodes, lines, len(pairs), _WIDTH, height, radius)
+    return GraphDrawing(nodes, lines, len(pairs), _WIDTH, height, radius)
 
 
 def _kinds(saved: Saved) -> dict[int, str]:

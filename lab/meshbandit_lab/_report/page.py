@@ -10,7 +10,8 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from meshbandit_coordinator._results import whole_file
+from meshbandit._results import interval, number
+from meshbandit_coordinator._results import result_file
 from meshbandit_lab._report.arms import arm_table, ranking
 from meshbandit_lab._report.bounds import bound_table
 from meshbandit_lab._report.graph import graph_drawing
@@ -25,8 +26,8 @@ from meshbandit_lab._report.plots import (
 from meshbandit_lab._report.saved import Saved, read_saved
 from meshbandit_lab._report.shares import gap_table, share_chart
 from meshbandit_lab._report.sites import best_arms, heat_map
-from meshbandit_lab._report.words import answer, headline, interval_note
-from meshbandit_lab._wording import measure, number, policy_title, weighted
+from meshbandit_lab._report.words import headline, opening
+from meshbandit_lab._wording import policy_title
 
 
 def write_report(folder: Path) -> Path:
@@ -38,28 +39,25 @@ def write_report(folder: Path) -> Path:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=number, policy_title=policy_title)
+    templates.filters.update(number=number, interval=interval, policy_title=policy_title)
     arms = ranking(saved)
     page = templates.get_template("report.html").render(
         saved=saved,
         headline=headline(saved),
-        answer=answer(saved),
+        opening=opening(saved),
         pens={result.policy: pen(place) for place, result in enumerate(saved.results)},
         regret_chart=_regret_chart(saved),
         found_best=_found_best(saved),
         arms=arm_table(saved, arms),
-        gaps=gap_table(saved.single, [saved.instance.arms[arm] for arm in arms]),
-        interval_note=interval_note(saved),
-        shares=share_chart(saved.single),
-        measure=measure(saved.question),
-        weighted=weighted(saved.question),
+        gaps=gap_table(saved.answer, [saved.instance.arms[arm] for arm in arms]),
+        shares=share_chart(saved.answer, saved.coverage),
         heat=heat_map(saved, arms),
         graph=graph_drawing(saved),
         bounds=bound_table(saved),
         version=version("meshbandit"),
     )
     path = folder / "report.html"
-    with whole_file(path) as file:
+    with result_file(path) as file:
         file.write(page)
     return path
 
@@ -83,7 +81,7 @@ def _regret_chart(saved: Saved) -> Markup | None:
         for axes in (plain, logarithmic):
             for place, result in enumerate(saved.results):
                 if curve := saved.curves.get(result.policy):
-                    draw_band(axes, *curve, place, marker="o" * (len(curve.slots) == 1))
+                    draw_band(axes, *curve, place, marker="o" if len(curve.slots) == 1 else "")
             for epoch in saved.epochs[1:]:
                 axes.axvline(max(epoch.start_slot, 1), color="#5b6672", linestyle="dotted")
             axes.set_xlabel("slot")

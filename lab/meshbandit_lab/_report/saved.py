@@ -17,18 +17,21 @@ from msgspec import Struct
 
 from meshbandit._base import InputError
 from meshbandit._config import Scale
+from meshbandit._results import Answer, Coverage, Question, Wording
 from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
     FORMAT,
     REGRET_COLUMNS,
-    EpochFacts,
+    EpochSummary,
     Instance,
     Result,
     Summary,
     as_text,
-    results_of,
+    read_instance,
+    read_summary,
 )
+from meshbandit_lab._wording import wording_of
 
 _CHUNK_ROWS = 500_000
 
@@ -60,7 +63,6 @@ class Curve(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Saved:
     summary: Summary
-    results: list[Result]
     instance: Instance
     conditions: Conditions
     curves: dict[str, Curve]
@@ -68,13 +70,26 @@ class Saved:
     leaders: dict[str, Counter[str]]  # By policy, how many simulated trials each arm led.
 
     @property
-    def single(self) -> Result | None:
-        """The result, if it is one run or one trial and so has estimates of its own."""
-        return self.results[0] if [each.trials for each in self.results] == [1] else None
+    def results(self) -> list[Result]:
+        return self.summary.all_results
+
+    @cached_property
+    def wording(self) -> Wording | None:
+        """Only one run or one trial has an answer."""
+        return wording_of(self.summary)
 
     @property
-    def epochs(self) -> list[EpochFacts]:
-        return self.single.epochs if self.single else []
+    def answer(self) -> Answer | None:
+        return self.wording.answer if self.wording else None
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return self.wording.coverage if self.wording else None
+
+    @property
+    def epochs(self) -> list[EpochSummary]:
+        result = self.summary.of_run
+        return result.run.epochs if result and result.run else []
 
     @property
     def known(self) -> str:
@@ -86,10 +101,10 @@ class Saved:
         return Scale(*self.instance.range, self.instance.minimize)
 
     @property
-    def question(self) -> dict[str, Any]:
-        """The fields that say what is averaged, and how the sites are weighted."""
-        names = ("range", "threshold", "threshold_side", "weights")
-        return {name: getattr(self.instance, name) for name in names}
+    def question(self) -> Question:
+        """A simulation of which no trial finished has it only in its instance."""
+        names = set(Question.__struct_fields__) - {"objective"}
+        return Question(objective="", **{name: getattr(self.instance, name) for name in names})
 
     @cached_property
     def members(self) -> list[int]:
@@ -122,11 +137,11 @@ def read_saved(folder: Path) -> Saved:
     if (folder / "experiments").is_dir() and not (folder / "instance.json").exists():
         raise InputError(f"this mesh has a result for each experiment, in {folder / 'experiments'}")
     with _reading(folder / "instance.json") as path:
-        instance = msgspec.convert(_document(path), Instance)
+        instance = read_instance(_document(path))
         _check_instance(instance)
     with _reading(folder / "summary.json") as path:
-        document = _document(path)
-        summary, results = msgspec.convert(document, Summary), results_of(document)
+        summary = read_summary(_document(path))
+        results = summary.all_results
         for result in results:
             _check_result(result, instance)
     with _reading(folder / "scenario.toml") as path:
@@ -144,7 +159,7 @@ def read_saved(folder: Path) -> Saved:
         with _reading(folder / "trials.csv") as path:
             for policy, _, arm, *_ in _rows(path, ("policy", "trial", "best_arm")):
                 leaders[policies[policy]].update([arms[arm]] if arm else [])
-    return Saved(summary, results, instance, conditions, curves, dict(left_at), leaders)
+    return Saved(summary, instance, conditions, curves, dict(left_at), leaders)
 
 
 @contextmanager
@@ -196,16 +211,18 @@ def _check_instance(instance: Instance) -> None:
 
 def _check_result(result: Result, instance: Instance) -> None:
     arms, sites = set(instance.arms), set(instance.sites)
-    fits = (
-        result.policy in instance.policies
-        and (result.trials > 1 or result.estimates.keys() == arms)
-        and {result.best_arm, *result.candidates, *result.gaps, *(result.rewards or ())}
-        <= {*arms, None}
-        and all(sites.issuperset(epoch.sites) for epoch in result.epochs)
-    )
+    fits, answer, run = result.policy in instance.policies, result.answer, result.run
+    if answer is not None:
+        named = {
+            answer.best_arm,
+            *answer.candidates,
+            *(answer.comparison.gaps if answer.comparison else ()),
+        }
+        fits &= answer.estimates.keys() == arms and named <= {*arms, None}
+    if run is not None:
+        fits &= run.counts.rewards is None or run.counts.rewards.keys() == arms
+        fits &= all(sites.issuperset(epoch.sites) for epoch in run.epochs)
     _require(fits, "its names differ from those in instance.json")
-    _require(not result.gaps or result.requests is not None, "its gaps have no requests")
-    _require(not result.decided or result.decided_at is not None, "its decision has no slot")
 
 
 def _rows(path: Path, first_columns: tuple[str, ...]) -> Iterator[list[str]]:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from meshbandit_coordinator._results import Gap, Result
+from meshbandit._results import Answer, Coverage, Gap
 from meshbandit_lab._report.plots import chart_style, inline_svg, pen, short_number
 
 _NAMED_ARMS = 6  # The chart shows the rest as one.
@@ -37,25 +37,26 @@ class ShareChart:
     others_colour: str = _REST_COLOUR
 
 
-def gap_table(result: Result | None, shown: list[str]) -> GapTable | None:
-    if result is None or result.best_arm is None or not result.gaps:
+def gap_table(answer: Answer | None, shown: list[str]) -> GapTable | None:
+    gaps = answer.comparison.gaps if answer and answer.best_arm and answer.comparison else {}
+    if not gaps:
         return None
-    gaps = result.gaps
     nearest = sorted((arm for arm in shown if arm in gaps), key=lambda arm: gaps[arm].mean)
     rows = {arm: gaps[arm] for arm in nearest}
     ends = [0.0, *(end for gap in rows.values() for end in (gap.low, gap.high))]
     return GapTable(rows, min(ends), max(ends) if max(ends) > min(ends) else 1.0)
 
 
-def share_chart(result: Result | None) -> ShareChart | None:
+def share_chart(answer: Answer | None, coverage: Coverage | None) -> ShareChart | None:
     """Stacked shares against the requests counted. The leader and the busiest get a colour."""
-    if result is None or len(result.share_history) < 2 or not result.share_history[-1].requests:
+    history = coverage.share_history if coverage else []
+    if answer is None or len(history) < 2 or not history[-1].requests:
         return None
-    arms, history = list(result.estimates), result.share_history
+    arms = list(answer.estimates)
     requests = np.array([each.requests for each in history])
     shares = np.array([[each.shares.get(arm, 0.0) for arm in arms] for each in history])
     given = np.diff(requests) @ shares[:-1]
-    order = np.lexsort((-given, [arm != result.best_arm for arm in arms]))
+    order = np.lexsort((-given, [arm != answer.best_arm for arm in arms]))
     named, others = order[:_NAMED_ARMS], order[_NAMED_ARMS:]
     colours = {arms[arm]: pen(place)[0] for place, arm in enumerate(named)}
     with chart_style():

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from meshbandit._results import number
 from meshbandit._stats import Flags, Floats
 from meshbandit_lab._report.saved import Saved
-from meshbandit_lab._wording import number
 
 MOST_SITES = 200
 SHADES = 8  # On each side of white. The style sheet has a class for each.
@@ -50,7 +50,7 @@ def heat_map(saved: Saved, arms: list[int]) -> HeatMap | None:
     if saved.unit_means is not None:
         names = [saved.instance.sites[site] for site in saved.members]
         return _of_means(saved, arms, names, saved.unit_means)
-    if saved.single and (own := saved.single.site_means):
+    if saved.coverage and (own := saved.coverage.site_means):
         rows = [[means.get(arm) for arm in saved.instance.arms] for means in own.values()]
         return _of_means(saved, arms, list(own), saved.scale.to_unit(np.array(rows, float)))
     return _of_pulls(saved, arms)
@@ -85,7 +85,8 @@ def _of_means(saved: Saved, arms: list[int], site_names: list[str], means: Float
 
 
 def _of_pulls(saved: Saved, arms: list[int]) -> HeatMap | None:
-    pulls = saved.single.pulls if saved.single else {}
+    single = saved.summary.single
+    pulls = (single and single.pulls) or {}
     totals = {site: total for site, each in pulls.items() if (total := sum(each.values())) > 0}
     if not totals:
         return None
@@ -101,9 +102,9 @@ def _weights(saved: Saved) -> dict[str, float]:
     instance, sizes = saved.instance, {}
     if instance.paces is not None and not saved.conditions.drift:
         sizes = {instance.sites[site]: instance.paces[site] for site in saved.members}
-    elif saved.single and instance.weights != "equal":
-        requests = saved.single.site_requests.items()
-        sizes = {site: counts.get("counted", 0) for site, counts in requests}
+    elif saved.coverage and instance.weights != "equal":
+        requests = (saved.coverage.site_requests or {}).items()
+        sizes = {site: counts.counted for site, counts in requests}
     total = sum(sizes.values())
     return {site: size / total for site, size in sizes.items()} if total else {}
 

@@ -1,35 +1,52 @@
 """The trials of one policy, as arrays and as a summary."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from statistics import median_low
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from meshbandit._policies import Trial
-from meshbandit._results import answer, findings_facts, held, history_facts, question, site_means
-from meshbandit._serving import checkpoints, is_once, is_shuffled
+from meshbandit._results import (
+    Basis,
+    Coverage,
+    Learned,
+    Question,
+    answer_of,
+    as_json,
+    share_history,
+    site_means,
+)
+from meshbandit._serving import checkpoints, is_shuffled
 from meshbandit._stats import Flags, Floats, Integers
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
     REGRET_COLUMNS,
+    GraphMeasures,
+    Number,
+    OverTrials,
+    Regrets,
+    Result,
     Sheet,
+    Trials,
     as_text,
-    regret_facts,
+    basis_of,
+    regrets_of,
+    setup_of,
 )
 from meshbandit_coordinator._scenario import (
     LogSize,
     Problem,
     against_whole_log,
-    certificate_about,
     ran_out_in_words,
 )
 
-_REGRETS = ("individual_mean", "individual_max", "group")
+_REGRETS = Regrets.__struct_fields__
 _COSTS = ("rounds", "sends", "messages")
 _TRIAL_COLUMNS = (
     "policy",
@@ -51,9 +68,10 @@ class Simulation:
 
     def __init__(self, problem: Problem, policy: str, trials: Mapping[int, Trial]) -> None:
         self.trial_numbers = sorted(trials)  # They have gaps only if the simulation was cut short.
-        self._problem, self._draw = problem, problem.draw_for(problem.policies[policy])
+        self._problem, draw = problem, problem.draw_for(problem.policies[policy])
+        self._setup, self._first_basis = setup_of(problem, policy), basis_of(problem, draw)
         self._trials = [trials[number] for number in self.trial_numbers]
-        if is_shuffled(self._draw):
+        if is_shuffled(draw):
             means, tolerance = problem.global_means, problem.policies[policy].tolerance
             self._trials = [
                 replace(each, view=each.view and against_whole_log(each.view, means, tolerance))
@@ -125,58 +143,54 @@ class Simulation:
 
     def summary(self) -> dict[str, Any]:
         """This policy's entry in the output of ``meshbandit simulate --json``."""
-        problem, rows = self._problem, self._rows()
-        policy, scale = problem.policies[self.policy], problem.scale
-        decided = [row for row in rows if row["decided"]]
-
-        def over_trials(statistic: Any) -> dict[str, Any]:
-            def of(name: str, rows: list[dict[str, Any]] = rows) -> float | None:
-                values = [row[name] for row in rows]
-                result = round(float(statistic(values)), 6) if values else None
-                return (
-                    int(result)
-                    if result is not None and name not in _REGRETS and result.is_integer()
-                    else result
-                )
-
-            return {
-                "decided_at": of("decided_at", decided),
-                "requests": of("requests"),
-                "requests_to_decision": of("requests_to_decision", decided),
-                "regret": {name: of(name) for name in _REGRETS},
-                "communication": {name: of(name) for name in _COSTS},
-            }
-
-        means = [row["individual_mean"] for row in rows]
-        bounds = [trial.error_bound for trial in self._trials if trial.error_bound is not None]
-        return {
-            "policy": self.policy,
-            "agents": len(self.sites),
-            "horizon": problem.horizon,
-            **(self._single() if len(rows) == 1 else {}),
-            "trials": len(rows),
-            "decided_trials": len(decided),
-            "wrong_trials": int(self.wrong.sum()),
-            "error_bound": max(bounds, default=None),
-            "certificate_about": certificate_about(problem),
-            "ran_out_trials": len(self._short_of_rows),
-            "more_rows_needed": self._more_rows_needed(),
-            "counted_whole": self._draw == "whole",
-            "tolerance": policy.tolerance * scale.width,
-            **question(scale, problem.weights.name),
-            "graph": graph_facts(problem, policy, problem.graph),
-            **over_trials(np.mean),
-            "sd": over_trials(lambda values: np.std(values, ddof=len(values) > 1)),
-            "regret_tail": {"p99": round(float(np.percentile(means, 99)), 6), "max": max(means)},
-        }
+        problem, setup, rows = self._problem, self._setup, self._rows()
+        mean, regrets = _over_trials(rows, np.mean), [row["individual_mean"] for row in rows]
+        bounds = [float(each.error_bound) for each in self._trials if each.error_bound is not None]
+        result = Result(
+            policy=self.policy,
+            agents=len(self.sites),
+            basis=self._basis(),
+            graph=msgspec.convert(graph_facts(problem, setup.policy, problem.graph), GraphMeasures),
+            regret=mean.regret,
+            communication=mean.communication,
+            simulated=Trials(
+                trials=len(rows),
+                decided_trials=sum(row["decided"] for row in rows),
+                wrong_trials=int(self.wrong.sum()),
+                ran_out_trials=len(self._short_of_rows),
+                error_bound=max(bounds, default=None),
+                tolerance=setup.policy.tolerance * setup.scale.width,
+                question=Question.of(setup.scale, setup.weights),
+                decided_at=mean.decided_at,
+                requests=mean.requests,
+                requests_to_decision=mean.requests_to_decision,
+                sd=_over_trials(rows, lambda values: np.std(values, ddof=len(values) > 1)),
+                regret_tail={
+                    "p99": round(float(np.percentile(regrets, 99)), 6),
+                    "max": max(regrets),
+                },
+            ),
+        )
+        return as_json(self._with_answer(result) if len(rows) == 1 else result)
 
     def warnings(self) -> list[str]:
         """What to know about these trials, beyond what holds for their problem."""
         if not (count := len(self._short_of_rows)):
             return []
-        trials = f" in {count:,} of the {len(self._trials):,} trials" * (len(self._trials) > 1)
-        cause = None if self._draw == "whole" else f" for {self.policy}{trials}"
-        return [ran_out_in_words(cause, self._more_rows_needed())]
+        cause = f" for {self.policy}"
+        if len(self._trials) > 1:
+            cause += f" in {count:,} of the {len(self._trials):,} trials"
+        basis = self._basis()
+        return [ran_out_in_words(cause if basis.is_sequential else None, basis.more_rows_needed)]
+
+    def _basis(self) -> Basis:
+        """A log has run out, or is uneven, if it is so in any trial."""
+        return msgspec.structs.replace(
+            self._first_basis,
+            ran_out=bool(self._short_of_rows) or self._first_basis.ran_out,
+            more_rows_needed=self._more_rows_needed(),
+            sizes_differ=any(each.findings and each.findings.sizes_differ for each in self._trials),
+        )
 
     @cached_property
     def _short_of_rows(self) -> list[Trial]:
@@ -191,48 +205,38 @@ class Simulation:
             return None
         needs = [
             log.more_rows_needed(
-                trial.view, trial.findings, tolerance, is_whole=self._draw == "whole"
+                trial.view, trial.findings, tolerance, is_whole=self._first_basis.counted_whole
             )
             for trial in self._short_of_rows
         ]
         return None if None in needs else median_low(filter(None, needs))
 
-    def _single(self) -> dict[str, Any]:
-        (trial,) = self._trials
+    def _with_answer(self, result: Result) -> Result:
+        """A single trial has what a run has."""
+        (trial,), setup = self._trials, self._setup
+        requests = self._requests(trial), self._requests_to_decision(trial)
         pulls = np.rint(trial.pulls).astype(np.int64).tolist()
-        return {
-            "status": "complete",
-            **answer(trial.view, self.arms, self._problem.scale, self._problem.weights.name),
-            "held": held(
-                trial.view,
-                self._problem.policies[self.policy],
-                self.arms,
-                self.sites,
-                self._problem.strata,
+        coverage = trial.findings and Coverage(
+            share_history=share_history(setup, trial.findings),
+            uncounted_requests=0,
+            waiting_requests=sum(site.waiting for site in trial.site_findings),
+            site_means={
+                name: site_means(setup, site)
+                for name, site in zip(self.sites, trial.site_findings, strict=False)
+            },
+        )
+        return msgspec.structs.replace(
+            result,
+            status="complete",
+            answer=answer_of(
+                setup, Learned(trial.view, trial.findings, trial.error_bound, *requests)
             ),
-            **self._findings(trial),
-            "ran_out": bool(self._short_of_rows) if is_once(self._problem.draw) else None,
-            "pulls": {
+            coverage=coverage,
+            pulls={
                 site: dict(zip(self.arms, counts, strict=True))
                 for site, counts in zip(self.sites, pulls, strict=True)
             },
-        }
-
-    def _findings(self, trial: Trial) -> dict[str, Any]:
-        arms, scale = self.arms, self._problem.scale
-        if trial.findings is None:
-            return {}
-        return {
-            **findings_facts(trial.findings, arms, scale),
-            "share_history": history_facts(trial.findings, arms, scale),
-            "sizes_differ": trial.findings.sizes_differ,
-            "uncounted_requests": 0,
-            "waiting_requests": sum(site.waiting for site in trial.site_findings),
-            "site_means": {
-                name: site_means(site, arms, scale)
-                for name, site in zip(self.sites, trial.site_findings, strict=False)
-            },
-        }
+        )
 
     def _requests_to_decision(self, trial: Trial) -> int | None:
         if trial.findings is not None:
@@ -255,7 +259,7 @@ class Simulation:
                 "decided": bool(trial.view and trial.view.decided_at is not None),
                 "decided_at": trial.view and trial.view.decided_at,
                 "wrong": wrong,
-                **(regret_facts(self.regret[place, :, -1]) or {}),
+                **msgspec.structs.asdict(regrets_of(self.regret[place, :, -1])),
                 **{name: getattr(trial, name) for name in _COSTS},
                 "requests": self._requests(trial),
                 "requests_to_decision": self._requests_to_decision(trial),
@@ -277,6 +281,26 @@ class Simulation:
         for trial, slots in zip(self.trial_numbers, self.eliminated_at, strict=True):
             for arm in np.argsort(slots, kind="stable")[: np.count_nonzero(slots > 0)].tolist():
                 yield as_text(self.policy), trial, as_text(self.arms[arm]), int(slots[arm])
+
+
+def _over_trials(rows: list[dict[str, Any]], statistic: Callable[[list[Any]], Any]) -> OverTrials:
+    """The figures of a decision are taken over the trials that decided."""
+    decided = [row for row in rows if row["decided"]]
+
+    def of(name: str, rows: list[dict[str, Any]] = rows) -> float:
+        return round(float(statistic([row[name] for row in rows])), 6)
+
+    def count(name: str, rows: list[dict[str, Any]] = rows) -> Number:
+        value = of(name, rows)
+        return int(value) if value.is_integer() else value
+
+    return OverTrials(
+        decided_at=count("decided_at", decided) if decided else None,
+        requests=count("requests"),
+        requests_to_decision=count("requests_to_decision", decided) if decided else None,
+        regret=Regrets(*map(of, _REGRETS)),
+        communication={name: count(name) for name in _COSTS},
+    )
 
 
 def sheets(simulations: list[Simulation]) -> list[Sheet]:

@@ -10,20 +10,21 @@ from live_support import all_decided, command, drive, live_mesh
 from report_support import simulated
 from support import DATA, run_mesh
 
-from meshbandit_coordinator._results import Instance, Result, Summary, results_of
+from meshbandit._results import as_json, json_keys
+from meshbandit_coordinator._results import Instance, Result, Summary, read_instance, read_summary
 
 TESTS = Path(__file__).parents[2]
 TABLE = {"rewards": DATA / "three-sites.csv", "replay": "sample", "horizon": 300}
 
 
 def undeclared(written, read, path=""):
-    """The places in a document that did not come through its conversion to the schema."""
+    """The places in a document that were lost or changed by reading it."""
     if isinstance(written, list):
         return [
             place for pair in zip(written, read, strict=True) for place in undeclared(*pair, path)
         ]
     if not isinstance(written, dict):
-        return []
+        return [] if written == read else [path]
     lost = [f"{path}/{name}" for name in written if name not in read]
     kept = (name for name in written if name in read)
     return lost + [
@@ -35,11 +36,8 @@ def undeclared_in(folder):
     instance, summary = (
         json.loads((folder / f"{name}.json").read_text()) for name in ("instance", "summary")
     )
-    read = msgspec.to_builtins(msgspec.convert(summary, Summary))
-    if "results" not in summary:
-        read |= msgspec.to_builtins(results_of(summary)[0])
-    read_instance = msgspec.to_builtins(msgspec.convert(instance, Instance))
-    return undeclared(summary, read) + undeclared(instance, read_instance)
+    read = as_json(read_summary(summary)), msgspec.to_builtins(read_instance(instance))
+    return undeclared(summary, read[0]) + undeclared(instance, read[1])
 
 
 @pytest.mark.parametrize("trials", [1, 2])
@@ -65,21 +63,30 @@ async def test_every_field_of_a_live_result_is_declared(tmp_path):
     assert undeclared_in(tmp_path) == []
 
 
+@pytest.mark.parametrize("release", ["1", "2"])
 @pytest.mark.parametrize("kind", ["run", "simulate"])
-def test_results_of_format_1_are_read_whole(kind):
-    assert undeclared_in(TESTS / "samples" / "1" / kind) == []
+def test_results_of_earlier_releases_are_read_whole(release, kind):
+    assert undeclared_in(TESTS / "samples" / release / kind) == []
+
+
+def test_what_the_first_release_did_not_record_is_derived_or_unknown():
+    summary = json.loads((TESTS / "samples/1/run/summary.json").read_text())
+    counts = {"served": 9, "rewarded": 5, "clipped": 1, "refused": 0, "missing": 3}
+    result = read_summary(summary | {"rewards": {"arm-0": counts}}).single
+    later = json.loads((TESTS / "samples/2/run/summary.json").read_text())  # Of the same run.
+    assert result.answer == read_summary(later).single.answer
+    own = result.run.counts.rewards["arm-0"]
+    assert (own.pending, own.counted, own.defaulted) == (1, None, None)
 
 
 def test_a_reader_ignores_a_field_that_it_does_not_know():
     summary = json.loads((TESTS / "samples/1/run/summary.json").read_text())
     later = summary | {"new": 1, "graph": summary["graph"] | {"girth": 3}}
-    assert results_of(later) == results_of(summary)
-    assert {"/new", "/graph/girth"} <= {
-        *undeclared(later, msgspec.to_builtins(results_of(later)[0]))
-    }
+    assert read_summary(later) == read_summary(summary)
+    assert set(undeclared(later, as_json(read_summary(later)))) == {"/new", "/graph/girth"}
 
 
 def test_the_manual_names_every_field():
     named = set(re.findall(r"`(\w+)`", (TESTS.parent / "docs/formats.md").read_text()))
-    fields = {name for each in (Instance, Summary, Result) for name in each.__struct_fields__}
-    assert fields - named == set()
+    fields = {name for each in (Summary, Result) for name, _, _ in json_keys(each)}
+    assert {*fields, *Instance.__struct_fields__} - named == set()

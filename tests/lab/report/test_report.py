@@ -16,13 +16,13 @@ from support import DATA, DEADLINE_SECONDS, cli, eventually, hub, options_for, p
 from meshbandit import InputError, RunError
 from meshbandit._site.runtime import serve
 from meshbandit_coordinator._membership import Outcome
-from meshbandit_coordinator._results import write_result
+from meshbandit_coordinator._results import read_summary, write_result
 from meshbandit_lab import bounds, simulate
 from meshbandit_lab._report import saved as saved_module
 from meshbandit_lab._report import write_report
 from meshbandit_lab._report.saved import read_saved
 from meshbandit_lab._simulation import sheets
-from meshbandit_lab._wording import answer_in_words, number
+from meshbandit_lab._wording import number, wording_of
 
 COMPARED = {"policy": ["drrb", "dis-ucb", "drrb[radius=tight]"], "trials": 3, "horizon": 1_500}
 # b is best on average, and only y prefers it.
@@ -60,7 +60,7 @@ async def test_a_decided_run(tmp_path):
         tmp_path, out=str(tmp_path), means=three_sites(tmp_path), horizon=3_000
     )
     page = sections(tmp_path)
-    assert summary["decided"] and answer_in_words(summary) in page["answer"]
+    assert summary["decided"] and wording_of(read_summary(summary)).verdict() in page["answer"]
     assert "b is best, at 0.8 with sites weighted equally. 2 of the 3 sites" in page["answer"]
     estimate = {name: number(value) for name, value in summary["estimates"]["c"].items()}
     pulls = sum(each["c"] for each in summary["pulls"].values())
@@ -208,7 +208,7 @@ def test_the_page_of_a_huge_result_stays_small_and_says_what_it_leaves_out(tmp_p
         ("summary.json", '"format": 1', '"format": 2', "has format 2.*upgrade"),
         ("summary.json", '"format": 1,', "", "no known format"),
         ("summary.json", "{", "", "is damaged"),
-        ("summary.json", '"trials": 3', '"trials": "3"', r"results\[0\].trials"),
+        ("summary.json", '"trials": 3', '"trials": "3"', r"results\[0\].*\.trials"),
         ("summary.json", '"dis-ucb"', '"other"', "names differ"),
         ("instance.json", '"format": 1', '"format": 7', "has format 7"),
         ("instance.json", "[0, 1]", "[0, 9]", "an edge ends at no site"),

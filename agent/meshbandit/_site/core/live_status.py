@@ -3,18 +3,22 @@
 from typing import Any
 
 from meshbandit._base import counted, listing
-from meshbandit._mesh.messages import Report
 from meshbandit._results import (
+    NO_FINDINGS,
     Alarm,
-    alarm_facts,
-    answer,
-    count_facts,
-    equal_request_facts,
+    ExperimentStatus,
+    Learned,
+    LiveStatus,
+    NeighbourStatus,
+    OwnEvidence,
+    Setup,
+    answer_of,
+    arms_by_kind,
+    as_json,
+    counts_of,
     equal_weights_warning,
-    findings_facts,
-    held,
-    request_counts,
     site_means,
+    site_requests,
 )
 from meshbandit._site.core.experiment import Experiment, Phase
 from meshbandit._site.core.site_core import SiteCore
@@ -32,36 +36,36 @@ _STATUS_OF_PHASE = {
 def live_status(
     core: SiteCore, experiment: Experiment | None, failure: Exception | None, now: float
 ) -> dict[str, Any]:
-    """With no experiment, only what concerns the mesh."""
-    experiments, record = core.experiments, core.record
+    """A ``LiveStatus`` as JSON data. With no experiment, only what concerns the site."""
+    experiments = core.experiments
     assert experiments is not None
     links, sites = experiments.links, experiments.mesh.sites
     silent = links.silent(now, _SILENT_PINGS * links.ping_seconds)
-    status: dict[str, Any] = {
-        "status": _status(core, experiment, failure),
-        "site": core.site_name,
-        "experiments": list(experiments.by_name),
-        "lost_writes": record.lost_writes,
-        "neighbours": {
-            sites[site]: {
-                "connected": neighbour.has_greeted
-                and site not in silent
-                and not (core.released or failure),
-                "silent_seconds": round(now - neighbour.heard_at, 1),
-            }
-            for site, neighbour in links.neighbours.items()
-        },
-    }
+    is_linked = not (core.released or failure)
     warnings = [str(failure)] if failure else []
     warnings += _site_warnings(core)
+    about_experiment = None
     if experiment is not None:
-        awaited, text = ([], None) if failure else _waiting_for(core, experiment, silent)
-        status |= _experiment_status(experiment, now)
-        status |= {"waiting_for": text, "waiting_for_sites": awaited}
+        waiting = ([], None) if failure else _waiting_for(core, experiment, silent)
         alarms = experiment.alarms(core.site_name) + _decision_log_alarms(experiment)
-        status |= {"alarms": alarm_facts(alarms)}
+        about_experiment = _experiment_status(experiment, waiting, alarms, now)
         warnings += [alarm.text for alarm in alarms] + _experiment_warnings(core, experiment)
-    return status | {"warnings": warnings}
+    status = LiveStatus(
+        status=_status(core, experiment, failure),
+        site=core.site_name,
+        experiments=list(experiments.by_name),
+        lost_writes=core.record.lost_writes,
+        neighbours={
+            sites[site]: NeighbourStatus(
+                connected=is_linked and neighbour.has_greeted and site not in silent,
+                silent_seconds=round(now - neighbour.heard_at, 1),
+            )
+            for site, neighbour in links.neighbours.items()
+        },
+        experiment=about_experiment,
+        warnings=warnings,
+    )
+    return as_json(status)
 
 
 def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | None) -> str:
@@ -74,47 +78,44 @@ def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | 
     return _STATUS_OF_PHASE.get(experiment.phase, "running") if experiment else "running"
 
 
-def _experiment_status(experiment: Experiment, now: float) -> dict[str, Any]:
+def _experiment_status(
+    experiment: Experiment, waiting: tuple[list[str], str | None], alarms: list[Alarm], now: float
+) -> ExperimentStatus:
     config, host, tracker = experiment.config, experiment.host, experiment.tracker
     assert tracker is not None
+    setup, report = Setup.of(config, experiment.mesh.sites), experiment.report()
     bound = host.learner.error_bound() if host else None
-    counts, report, view = tracker.counts, experiment.report(), experiment.estimates()
+    learned = Learned.of(
+        experiment.estimates(),
+        (report.findings or NO_FINDINGS) if report.site_findings else None,
+        min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
+        [report.slot] * (host.assignment.agents if host else 0),
+    )
     newest = report.findings.counted_until if report.findings else report.exchanged_at
-    return {
-        "experiment": config.name,
-        "policy": config.policy.name,
-        "epoch": host.assignment.epoch if host else None,
-        "rounds": host.message_counts.rounds if host else 0,
-        **answer(view, config.arms, config.scale, config.weights, config.retired),
-        "held": held(view, config.policy, config.arms, experiment.mesh.sites),
-        "error_bound": min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
-        "retired": [config.arms[arm] for arm in config.retired],
-        "serving": None if config.serve is None else config.arms[config.serve],
-        "choices": tracker.serial,
-        "counted": sum(counts.counted),
-        "uncounted": tracker.serial - sum(counts.counted) - tracker.pending,
-        "pending": tracker.pending,
-        "keys": tracker.keys,
-        **count_facts(counts, config.arms),
-        "reward_window": tracker.window_seconds,
-        "sticky_for": tracker.sticky_seconds,
-        "evidence_age_seconds": round(max(0.0, now - (newest or experiment.started_at)), 1),
-        "tolerance": config.policy.tolerance * config.scale.width,
-        **_request_facts(experiment, report),
-    }
-
-
-def _request_facts(experiment: Experiment, report: Report) -> dict[str, Any]:
-    """Only a policy that draws arms at random has shares, gaps and counts of this site's own."""
-    config = experiment.config
-    if report.site_findings is None or experiment.tracker is None:
-        agents = experiment.host.assignment.agents if experiment.host else 0
-        return equal_request_facts([report.slot] * agents, report.view)
-    return {
-        **findings_facts(report.findings, config.arms, config.scale),
-        "requests_here": request_counts(report.site_findings, experiment.tracker.serial),
-        "means_here": site_means(report.site_findings, config.arms, config.scale),
-    }
+    counts, own_evidence = tracker.counts, None
+    if own := report.site_findings:
+        own_evidence = OwnEvidence(
+            requests_here=site_requests(own, tracker.serial), means_here=site_means(setup, own)
+        )
+    return ExperimentStatus(
+        experiment=config.name,
+        epoch=host.assignment.epoch if host else None,
+        rounds=host.message_counts.rounds if host else 0,
+        answer=answer_of(setup, learned),
+        evidence_age_seconds=round(max(0.0, now - (newest or experiment.started_at)), 1),
+        waiting_for_sites=waiting[0],
+        waiting_for=waiting[1],
+        choices=tracker.serial,
+        counted=sum(counts.counted),
+        uncounted=tracker.serial - sum(counts.counted) - tracker.pending,
+        pending=tracker.pending,
+        keys=tracker.keys,
+        counts=counts_of(counts, config.arms),
+        own_evidence=own_evidence,
+        reward_window=tracker.window_seconds,
+        sticky_for=tracker.sticky_seconds,
+        alarms=arms_by_kind(alarms),
+    )
 
 
 def _unused_traffic_warnings(experiment: Experiment) -> list[str]:
@@ -153,13 +154,9 @@ def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
     if experiment.phase is Phase.FAILED:
         warnings.append(f"this site learns no more: {experiment.failure}")
     if experiment.phase is Phase.LEFT_OUT and not core.released:
-        returns = (
-            "`meshbandit site add` takes it back" if core.record.membership == "member" else ""
-        )
-        warnings.append(
-            "this site was evicted, and serves from what it had learned by then"
-            + f"; {returns}" * bool(returns)
-        )
+        evicted = "this site was evicted, and serves from what it had learned by then"
+        is_member = core.record.membership == "member"
+        warnings.append(f"{evicted}; `meshbandit site add` takes it back" if is_member else evicted)
     return warnings
 
 

@@ -5,6 +5,14 @@ sent and stored can change freely: the change gets a few lines here, and tests/s
 """
 
 from meshbandit._storage.migrations.journals import convert
+from meshbandit._storage.migrations.results import complete_instance, complete_summary
 from meshbandit._storage.migrations.tables import allow_shrinking, convert_tables, view_as_current
 
-__all__ = ["allow_shrinking", "convert", "convert_tables", "view_as_current"]
+__all__ = [
+    "allow_shrinking",
+    "complete_instance",
+    "complete_summary",
+    "convert",
+    "convert_tables",
+    "view_as_current",
+]

@@ -5,39 +5,32 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
+from answer_support import answer_with
+from msgspec.structs import replace
 from support import eventually
 
-from meshbandit._api.http.page.progress import (
-    Gap,
-    Progress,
-    extend,
-    gaps_of,
-    point_of,
-    seconds_left,
-)
+from meshbandit._api.http.page.progress import GapHistory, extend, point_of, seconds_left
+from meshbandit._results import Gap, as_json
 
 HOUR = 3_600
 
 
-def status_after(requests, gap=0.01, **fields):
+def answer_after(requests, gap=0.01, **fields):
     """With this gap, the interval leaves out zero at 90,000 requests."""
     radius = 3 / requests**0.5
-    return {
-        "experiment": "default",
-        "status": "running",
-        "decided": False,
-        "best_arm": "a",
-        "candidates": ["a", "b"],
-        "requests": requests,
-        "gaps": {"b": {"mean": gap, "low": gap - radius, "high": gap + radius}},
-        **fields,
-    }
+    return answer_with(
+        {"b": Gap(gap, gap - radius, gap + radius)}, **{"requests": requests, **fields}
+    )
+
+
+def status_after(requests, status="running"):
+    return {"experiment": "default", "status": status, **as_json(answer_after(requests))}
 
 
 def history_of(requests_by_hour):
     points = []
     for hour, requests in enumerate(requests_by_hour):
-        extend(points, point_of(status_after(requests), hour * HOUR))
+        extend(points, point_of(answer_after(requests), hour * HOUR))
     return points
 
 
@@ -45,24 +38,23 @@ def test_the_time_left_goes_by_the_last_days_traffic():
     # 100 requests an hour for two days, and then 1,000 an hour for a day and more.
     requests = [1 + 100 * hour for hour in range(48)] + [5_000 + 1_000 * hour for hour in range(26)]
     points, now = history_of(requests), (len(requests) - 1) * HOUR
-    assert seconds_left(status_after(30_000), points, now) == pytest.approx(60 * HOUR)
-    tolerant = status_after(30_000, gap=0.005, tolerance=0.005)
+    assert seconds_left(answer_after(30_000), points, now) == pytest.approx(60 * HOUR)
+    tolerant = answer_after(30_000, gap=0.005, tolerance=0.005)
     assert seconds_left(tolerant, points, now) == pytest.approx(60 * HOUR)
 
 
 @pytest.mark.parametrize(
-    "status",
+    "answer",
     [
-        status_after(2_000, gap=0),
-        status_after(2_000, gap=1e-6),
-        status_after(2_000, decided=True),
-        status_after(2_000, status="complete"),
-        status_after(1_000),
+        answer_after(2_000, gap=0),
+        answer_after(2_000, gap=1e-6),
+        answer_after(2_000, decided=True),
+        answer_after(1_000),
     ],
-    ids=["a tie", "nearly a tie", "decided", "ended", "no traffic"],
+    ids=["a tie", "nearly a tie", "decided", "no traffic"],
 )
-def test_no_time_is_guessed_where_there_is_no_telling(status):
-    assert seconds_left(status, history_of([1_000]), HOUR) is None
+def test_no_time_is_guessed_where_there_is_no_telling(answer):
+    assert seconds_left(answer, history_of([1_000]), HOUR) is None
 
 
 def test_a_long_history_is_bounded_and_spread_over_all_of_it():
@@ -73,7 +65,7 @@ def test_a_long_history_is_bounded_and_spread_over_all_of_it():
 
 def test_the_history_begins_with_the_first_evidence():
     points = []
-    assert not extend(points, point_of({**status_after(1), "requests": 0}, 0))
+    assert not extend(points, point_of(replace(answer_after(1), requests=0), 0))
     assert points == []
 
 
@@ -81,22 +73,8 @@ def test_an_experiment_that_begins_again_has_a_new_history():
     assert [point.requests for point in history_of([10, 20, 5, 6])] == [5, 6]
 
 
-@pytest.mark.parametrize(("minimize", "leader", "other"), [(False, "a", "b"), (True, "b", "a")])
-def test_gaps_follow_from_intervals_where_a_policy_has_none(minimize, leader, other):
-    estimates = {
-        "a": {"mean": 8, "low": 7, "high": 10},
-        "b": {"mean": 5, "low": 1, "high": 6},
-        "untried": {"mean": None, "low": None, "high": None},
-    }
-    status = {"best_arm": leader, "minimize": minimize, "estimates": estimates, "decided": False}
-    assert gaps_of(status) == {other: Gap(mean=3, low=1, high=9)}
-    estimates["a"]["low"] = 5.5
-    assert gaps_of(status)[other].low == -0.5
-    assert gaps_of(status | {"decided": True, "candidates": [leader]})[other].low == 0
-
-
-async def history_after_looking(folder, status):
-    progress, looks = Progress(), []
+async def after_looking(folder, status):
+    progress, looks = GapHistory(), []
     live = SimpleNamespace(
         experiments=lambda: ["default"], status=lambda _: looks.append(1) or status
     )
@@ -104,7 +82,17 @@ async def history_after_looking(folder, status):
     await eventually(lambda: looks)
     following.cancel()
     await asyncio.wait([following])
-    return [point.requests for point in progress.of(status)["history"]]
+    return progress
+
+
+async def history_after_looking(folder, status):
+    return [point.requests for point in (await after_looking(folder, status)).of(status).history]
+
+
+async def test_no_time_is_guessed_once_an_experiment_has_ended():
+    progress = await after_looking(None, status_after(1_000))
+    assert progress.of(status_after(2_000)).seconds_left > 0
+    assert progress.of(status_after(2_000, "complete")).seconds_left is None
 
 
 async def test_the_history_outlives_a_restart_and_its_damage_stops_nothing(tmp_path, caplog):

@@ -54,17 +54,17 @@ async def test_the_page_follows_a_run(tmp_path, page):
         north = LiveAgent(served.agents[0])
         await page.goto(served.url)
         await expect(page.locator(".waiting")).to_contain_text("to join (1 of 2 joined)")
-        await expect(page.locator(".answer")).to_have_text("No arm leads yet")
+        await expect(page.locator(".answer")).to_have_text("No answer yet")
         async with join(coordinator, sites[1]) as south:
             await eventually(play)
-            await expect(page.locator(".answer")).to_have_text(f"{MARKUP} is certified")
+            await expect(page.locator(".answer")).to_have_text(f"The best arm is {MARKUP}")
             await expect(page.locator("#neighbours")).to_have_text("<b>south</b>: connected")
         await expect(page.locator("tbody th")).to_have_text(arms)
         await expect(page.locator("section .warnings")).to_contain_text(
             "slow may look better than it is"
         )
         low, high = (north.status()["estimates"][MARKUP][end] for end in ("low", "high"))
-        await expect(page.locator(".leader")).to_contain_text(f"{low:.3g} to {high:.3g}")
+        await expect(page.locator(".leader")).to_contain_text(f"{low:.4g} to {high:.4g}")
         assert await page.locator("img, b").count() == 0 and errors == []
     await expect(page.get_by_role("alert")).to_contain_text("does not answer")
     assert set(requests) == {f"{served.url}/", f"{served.url}/experiments"}
@@ -93,20 +93,23 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
         await expect(page.locator("h2")).to_have_text([MARKUP, "quick"])
         first, second = await page.locator("section").all()
 
-        await play_until_shown(second.get_by_text("y is certified"), "quick", {"x": 0, "y": 1})
-        await expect(second.locator(".leader td").nth(1)).to_have_text("100%")
+        await play_until_shown(
+            second.get_by_text("It was certified after"), "quick", {"x": 0, "y": 1}
+        )
+        await expect(second.locator(".leader td").nth(4)).to_have_text("100.0%")
         await expect(second.locator(".time-left")).to_be_empty()
 
         rewards = {"constructor": 0.5, "new": 0.505}
         await play_until_shown(first.get_by_text("left at today's traffic"), MARKUP, rewards)
         await play_until_shown(first.locator("figure"), MARKUP, rewards)
-        await expect(first.locator(".answer")).to_have_text("new leads, but is not certified")
+        await expect(first.locator(".answer")).to_have_text("Undecided: new leads")
+        await expect(first.locator(".verdict")).to_contain_text("Held: --min-duration asks")
         await expect(first.locator("figcaption")).to_have_text("constructor")
-        await expect(first.locator(".candidate td").nth(1)).to_have_text("50%")
+        await expect(first.locator(".candidate td").nth(4)).to_have_text("50.0%")
 
         async def shows_the_latest_gap():
             gap = live.status(MARKUP)["gaps"]["constructor"]
-            text = await first.locator(".candidate td").nth(3).inner_text()
+            text = " ".join((await first.locator(".candidate td").all_inner_texts())[2:4])
             shown = [float(each) for each in re.findall(r"-?\d[\d.e-]*", text)]
             return shown == pytest.approx([gap["mean"], gap["low"], gap["high"]], rel=0.01)
 

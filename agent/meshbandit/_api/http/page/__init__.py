@@ -1,6 +1,8 @@
 """The status page, and the history that its charts show."""
 
 from meshbandit._api.http.page.document import document
-from meshbandit._api.http.page.progress import Progress
+from meshbandit._api.http.page.progress import ExperimentProgress, GapHistory
 
-__all__ = ["Progress", "document"]
+Progress = GapHistory
+
+__all__ = ["ExperimentProgress", "GapHistory", "Progress", "document"]

@@ -7,7 +7,7 @@ const PLOT = { left: 48, top: 6, width: 246, height: 120 };
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const count = (value) => value.toLocaleString("en");
-const number = (value, digits = 3) => String(Number(value.toPrecision(digits)));
+const number = (value) => String(Number(value.toPrecision(2)));
 // Arms may have any name, such as "constructor", which every object inherits.
 const lookUp = (object, name) => (object && Object.hasOwn(object, name) ? object[name] : null);
 
@@ -32,29 +32,10 @@ function duration(seconds) {
   return `${count(amount)} ${unit}${amount === 1 ? "" : "s"}`;
 }
 
-function withInterval(estimate) {
-  if (estimate === null || estimate.mean === null) return "–";
-  const { mean, low, high } = estimate;
-  return low === null ? number(mean) : `${number(mean)} (${number(low)} to ${number(high)})`;
-}
-
-function stateOf(arm, status) {
-  if (arm === status.best_arm) return "leader";
-  if (status.retired?.includes(arm)) return "retired";
-  return status.candidates.includes(arm) ? "candidate" : "out";
-}
-
-function armRow(arm, status) {
-  const [state, share] = [stateOf(arm, status), lookUp(status.shares, arm)];
-  const cells = [
-    state,
-    share === null ? "–" : `${number(100 * share)}%`,
-    withInterval(lookUp(status.estimates, arm)),
-    withInterval(lookUp(status.progress.gaps, arm)),
-    ...COUNTS.map((kind) => count(status.rewards[arm][kind])),
-  ];
-  const className = state === "retired" ? "out" : state;
-  return element("tr", className, element("th", "", arm), ...cells.map((cell) => element("td", "", cell)));
+// The agent words each arm's standing. This site's counts are added here.
+function armRow({ name, state, cells }, status) {
+  const texts = [...Object.values(cells), ...COUNTS.map((kind) => count(status.rewards[name][kind]))];
+  return element("tr", state, element("th", "", name), ...texts.map((text) => element("td", "", text || "–")));
 }
 
 // An arm has no gap while it leads, so its history comes in stretches.
@@ -97,12 +78,12 @@ function chart(arm, status) {
     { viewBox: "0 0 300 146", role: "img", "aria-label": `How far ${arm} has been behind the leader` },
     shape("rect", { class: "frame", ...box }),
     shape("svg", box, ...drawn, shape("line", { class: "zero", x1: 0, x2: PLOT.width, y1: y(0), y2: y(0) })),
-    label(number(greatest, 2), labelsEnd, PLOT.top + 6, "end"),
+    label(number(greatest), labelsEnd, PLOT.top + 6, "end"),
     label("0", labelsEnd, PLOT.top + y(0) + 4, "end"),
     label(ago(first), PLOT.left, bottom + 15, "start"),
     label(ago(last), PLOT.left + PLOT.width, bottom + 15, "end"),
   );
-  return element("figure", stateOf(arm, status) === "candidate" ? "" : "out", element("figcaption", "", arm), picture);
+  return element("figure", status.candidates.includes(arm) ? "" : "out", element("figcaption", "", arm), picture);
 }
 
 function charts(status) {
@@ -110,14 +91,6 @@ function charts(status) {
   if (history.length < 2) return [];
   const latest = history.at(-1).gaps;
   return Object.keys(status.rewards).filter((arm) => lookUp(latest, arm)).map((arm) => chart(arm, status));
-}
-
-function answer(status) {
-  if (status.best_arm === null) return "No arm leads yet";
-  if (!status.decided) return `${status.best_arm} leads, but is not certified`;
-  const spans = Object.values(status.compared_over ?? {}).filter((span) => span.from && span.to);
-  const dates = spans.flatMap((span) => [span.from, span.to]).sort().map((date) => new Date(date).toLocaleString());
-  return `${status.best_arm} is certified${dates.length ? `, on requests from ${dates[0]} to ${dates.at(-1)}` : ""}`;
 }
 
 function timeLeft(status) {
@@ -132,8 +105,7 @@ function facts(status) {
   return [
     status.status,
     status.policy,
-    `${status.minimize ? "smallest" : "largest"} ${status.objective}`,
-    status.requests == null ? `${count(status.rounds)} rounds` : `${count(status.requests)} requests in the evidence`,
+    `${count(status.requests)} requests in the evidence`,
     `${count(status.choices)} choices here`,
     `${count(status.pending)} pending`,
     ...(status.error_bound === null ? [] : [`error bound ${number(status.error_bound)}`]),
@@ -145,13 +117,17 @@ const items = (texts) => texts.map((text) => element("li", "", text));
 function section(status) {
   const made = byId("experiment").content.firstElementChild.cloneNode(true);
   const fill = (selector, ...children) => made.querySelector(selector).append(...children);
+  const { words } = status.progress;
   fill("h2", status.experiment);
-  fill(".answer", answer(status));
+  fill(".answer", words.headline);
+  fill(".verdict", ...words.paragraphs.map((text) => element("p", "", text)));
   fill(".time-left", timeLeft(status));
   fill(".waiting", status.waiting_for && !status.decided ? `Waiting for ${status.waiting_for}.` : "");
   fill(".facts", facts(status));
-  fill(".warnings", ...items([...status.held.map((reason) => `Held: ${reason}`), ...status.warnings]));
-  fill("tbody", ...Object.keys(status.rewards).map((arm) => armRow(arm, status)));
+  fill(".warnings", ...items(status.warnings));
+  fill("thead tr", ...["arm", ...Object.keys(words.arms[0].cells), ...COUNTS].map((text) => element("th", "", text)));
+  fill("tbody", ...words.arms.map((arm) => armRow(arm, status)));
+  fill(".table-note", words.table_note);
   fill(".charts", ...charts(status));
   return made;
 }

@@ -8,13 +8,15 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
+from meshbandit._api.http.page.words import ShownAnswer, shown_answer
 from meshbandit._api.python import LiveAgent
 from meshbandit._base import MeshbanditError
 from meshbandit._base.system import Throttle, log
+from meshbandit._results import Answer, Gap, doc, from_json
 from meshbandit._storage import Changes
 from meshbandit._storage.disk import Journal
 
@@ -26,14 +28,6 @@ _IDLE_PAUSE = 10.0  # At least, after a look that found nothing new.
 _MOST_GROWTH = 1_000  # A gap that would need this many times the evidence may as well be zero.
 
 
-class Gap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How far an arm is behind the leader, in the units of the rewards, and the interval."""
-
-    mean: float
-    low: float
-    high: float
-
-
 class Point(msgspec.Struct, forbid_unknown_fields=True):
     """The gaps at one time, in seconds since 1970, and the number of requests behind them."""
 
@@ -42,29 +36,19 @@ class Point(msgspec.Struct, forbid_unknown_fields=True):
     gaps: dict[str, Gap]
 
 
-def gaps_of(status: Mapping[str, Any]) -> dict[str, Gap]:
-    """The policy's own gaps if it has any, and otherwise those that its intervals imply."""
-    leader, found = status["best_arm"], status.get("gaps")
-    if found is None and leader is not None:
-        found = {}
-        for arm, estimate in status["estimates"].items():
-            ahead, behind = status["estimates"][leader], estimate
-            if status["minimize"]:
-                ahead, behind = behind, ahead
-            if arm != leader and None not in (*ahead.values(), *behind.values()):
-                low = ahead["low"] - behind["high"]
-                is_beaten = status["decided"] and arm not in status["candidates"]
-                found[arm] = {
-                    "mean": ahead["mean"] - behind["mean"],
-                    "low": max(low, 0.0) if is_beaten else low,  # The certificate says as much.
-                    "high": ahead["high"] - behind["low"],
-                }
-    return {arm: Gap(**gap) for arm, gap in (found or {}).items() if None not in gap.values()}
+class ExperimentProgress(msgspec.Struct, frozen=True):
+    """What the status page shows of an experiment, beside its status."""
+
+    now: Annotated[float, doc("The agent's time, in seconds since 1970.")]
+    gaps: Annotated[dict[str, Gap], doc("For each arm but the leader, under any policy.")]
+    history: Annotated[list[Point], doc("The gaps of the closest arms, at up to 80 times.")]
+    seconds_left: Annotated[float | None, doc("A rough guess, or null if there is no telling.")]
+    words: ShownAnswer
 
 
-def point_of(status: Mapping[str, Any], now: float) -> Point:
-    closest = sorted(gaps_of(status).items(), key=lambda item: item[1].low)[:_MOST_ARMS]
-    return Point(now, status["requests"], dict(closest))
+def point_of(answer: Answer, now: float) -> Point:
+    closest = sorted(answer.gaps().items(), key=lambda item: item[1].low)[:_MOST_ARMS]
+    return Point(now, answer.requests, dict(closest))
 
 
 def extend(points: list[Point], point: Point) -> bool:
@@ -80,16 +64,16 @@ def extend(points: list[Point], point: Point) -> bool:
     return True
 
 
-def seconds_left(status: Mapping[str, Any], points: list[Point], now: float) -> float | None:
+def seconds_left(answer: Answer, points: list[Point], now: float) -> float | None:
     """When the last rival would fall, if the gaps and the last day's traffic stay as they are.
 
     An interval narrows with the square root of the requests. None means that there is no telling.
     """
-    gaps, latest = gaps_of(status), point_of(status, now)
-    rivals = [gaps[arm] for arm in status["candidates"] if arm in gaps]
-    if status["decided"] or status["status"] != "running" or not (rivals and points):
+    gaps, latest = answer.gaps(), point_of(answer, now)
+    rivals = [gaps[arm] for arm in answer.candidates if arm in gaps]
+    if answer.decided or not (rivals and points):
         return None
-    margins = [gap.mean + status.get("tolerance", 0) for gap in rivals]
+    margins = [gap.mean + answer.tolerance for gap in rivals]
     if min(margins) <= 0:
         return None
     growth = max(((gap.mean - gap.low) / m) ** 2 for gap, m in zip(rivals, margins, strict=True))
@@ -100,7 +84,7 @@ def seconds_left(status: Mapping[str, Any], points: list[Point], now: float) -> 
     return float(max(0, growth - 1) * latest.requests * seconds_per_request)
 
 
-class Progress:
+class GapHistory:
     """The points of every experiment. With a state folder they outlive a restart."""
 
     def __init__(self) -> None:
@@ -110,12 +94,13 @@ class Progress:
         self._started = time.monotonic()
         self._throttle = Throttle()
 
-    def of(self, status: Mapping[str, Any]) -> dict[str, Any]:
-        """One experiment's progress up to this instant, as JSON data."""
+    def of(self, status: Mapping[str, Any]) -> ExperimentProgress:
+        """One experiment's progress up to this instant."""
         now, points = time.time(), list(self._points.get(status["experiment"], []))
-        left = seconds_left(status, points, now)
-        extend(points, point_of(status, now))
-        return {"now": now, "gaps": gaps_of(status), "history": points, "seconds_left": left}
+        answer = from_json(status, Answer)
+        left = seconds_left(answer, points, now) if status["status"] == "running" else None
+        extend(points, point_of(answer, now))
+        return ExperimentProgress(now, answer.gaps(), points, left, shown_answer(answer))
 
     async def follow(self, live: LiveAgent, state: Path | None) -> None:
         """Look at each experiment now and then, more seldom as it grows older, until cancelled."""
@@ -135,7 +120,7 @@ class Progress:
     def _look(self, status: Mapping[str, Any]) -> None:
         name, now = status["experiment"], time.time()
         points = self._points.setdefault(name, [])
-        has_news = extend(points, point_of(status, now))
+        has_news = extend(points, point_of(from_json(status, Answer), now))
         if has_news and self._journal is not None:
             with self._doing_without_disk():
                 self._journal.save(Changes({name: msgspec.msgpack.encode(points)}))

@@ -1,0 +1,193 @@
+"""The answer to an experiment's question, in the user's own names and units.
+
+A site's status, a run's summary and a simulated trial each contain one ``Answer``. A new fact is a
+field here, a line in building.py, and a sentence or a column in wording.py. The descriptions
+appear in the sidecar's /openapi.json.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from meshbandit._config import Scale
+from meshbandit._results.flat import Flat
+
+
+def doc(text: str) -> Meta:
+    """A field's description."""
+    return Meta(description=text)
+
+
+class Question(Flat, frozen=True, kw_only=True):
+    """What "best" means.
+
+    >>> Question.of(Scale.parse(None, minimize=True, threshold=200), "traffic").objective
+    'share of rewards at or below 200 over sites, weighted by traffic'
+    """
+
+    objective: str
+    weights: Annotated[str, doc("How the sites are weighted.")]
+    range: Annotated[list[float], Meta(min_length=2, max_length=2)]
+    minimize: bool
+    threshold: Annotated[float | None, doc("With --threshold, what rewards are compared with.")]
+    threshold_side: Annotated[str | None, doc("With --threshold, the side of it that is good.")]
+
+    @classmethod
+    def of(cls, scale: Scale, weights: str) -> "Question":
+        question = cls(objective="", weights=weights, **scale.facts())
+        objective = f"{question.measure} over sites, {question.weighting}"
+        return msgspec.structs.replace(question, objective=objective)
+
+    @property
+    def measure(self) -> str:
+        """What the means are of."""
+        if self.threshold is None:
+            return "mean"
+        return f"share of rewards {self.threshold_side} {self.threshold:.12g}"
+
+    @property
+    def weighting(self) -> str:
+        return "weighted equally" if self.weights == "equal" else f"weighted by {self.weights}"
+
+    @property
+    def sign(self) -> int:
+        """Of two means times this, the greater is the better."""
+        return -1 if self.minimize else 1
+
+
+class Estimate(Struct, frozen=True):
+    """An arm's estimated mean over all sites, and its interval. What is not known is null."""
+
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Gap(Struct, frozen=True):
+    """How far an arm is behind the leader, and the interval. Positive is worse."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class ComparedOver(Struct, frozen=True):
+    """The requests that a gap is about and, when live, the UTC times between which they came."""
+
+    requests: int
+    since: str | None = msgspec.field(name="from")
+    until: str | None = msgspec.field(name="to")
+
+
+class Comparison(Flat, frozen=True, kw_only=True):
+    """What a policy adds that draws arms at random. Its intervals are for gaps, not for means."""
+
+    shares: Annotated[dict[str, float], doc("Each arm's chance of being drawn. For split.")]
+    gaps: Annotated[dict[str, Gap], doc("For each arm but the leader. For split.")]
+    compared_over: Annotated[dict[str, ComparedOver], doc("For each gap. For split.")]
+    reopenings: Annotated[int, doc("How often --watch has opened the contest again. For split.")]
+
+
+class Answer(Flat, frozen=True, kw_only=True):
+    """Which arm is best, in what sense, and how sure that is."""
+
+    best_arm: Annotated[str | None, doc("The leader.")]
+    decided: Annotated[bool, doc("Whether the leader is certified.")]
+    decided_at: int | None
+    held: Annotated[list[str], doc("The reasons why no arm is being dropped or certified now.")]
+    error_bound: Annotated[float | None, doc("Bounds the chance of certifying a wrong arm.")]
+    tolerance: Annotated[float, doc("An arm this close to the best is good enough.")]
+    policy: str
+    question: Question
+    candidates: Annotated[list[str], doc("Arms that may still be the best.")]
+    eliminated: Annotated[dict[str, int], doc("The slot at which each other arm left.")]
+    retired: Annotated[list[str], doc("Arms that are no longer served.")]
+    serving: Annotated[str | None, doc("The arm that is served once the experiment has ended.")]
+    estimates: Annotated[dict[str, Estimate], doc("By arm, over all sites.")]
+    requests: Annotated[int, doc("Requests of all sites that are in the evidence.")]
+    requests_to_decision: int | None
+    comparison: Comparison | None = None
+
+    def gaps(self) -> dict[str, Gap]:
+        """The policy's own, or else those that the intervals of its means imply."""
+        if self.comparison is not None:
+            return self.comparison.gaps
+        if self.best_arm is None:
+            return {}
+        gaps, leader = {}, self.estimates[self.best_arm]
+        for arm, own in self.estimates.items():
+            gap = _difference(own, leader) if self.question.minimize else _difference(leader, own)
+            if gap is not None and arm != self.best_arm:
+                is_beaten = self.decided and arm not in self.candidates  # By the certificate.
+                gaps[arm] = Gap(gap.mean, max(gap.low, 0.0), gap.high) if is_beaten else gap
+        return gaps
+
+
+def _difference(first: Estimate, second: Estimate) -> Gap | None:
+    if first.mean is None or first.low is None or first.high is None:
+        return None
+    if second.mean is None or second.low is None or second.high is None:
+        return None
+    return Gap(first.mean - second.mean, first.low - second.high, first.high - second.low)
+
+
+class Basis(Flat, frozen=True, kw_only=True):
+    """The kind of rewards that an answer rests on."""
+
+    horizon: Annotated[int, Meta(ge=1)] | None  # None when live.
+    certificate_about: Literal["means", "table", "world"] | None  # None if it was not recorded.
+    ran_out: bool | None  # None unless each logged reward is used once.
+    more_rows_needed: int | None
+    counted_whole: bool  # The evidence is all of a finished log, taken in one look.
+    sizes_differ: bool
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether arms were chosen as time went on, so that there are slots, a seed and regret."""
+        return not self.counted_whole
+
+
+LIVE = Basis(
+    horizon=None,
+    certificate_about="world",
+    ran_out=None,
+    more_rows_needed=None,
+    counted_whole=False,
+    sizes_differ=False,
+)
+
+
+class PastShares(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The arms' standing once a number of requests had been counted."""
+
+    requests: int
+    slot: int | None = None
+    seconds: float | None = None  # In place of the slot, when live.
+    leader: str
+    shares: dict[str, float]
+    gaps: dict[str, Gap]
+
+
+class SiteRequests(Struct, frozen=True):
+    """What became of the requests that a site served. ``passed_over`` is part of ``uncounted``."""
+
+    served: int
+    counted: int
+    waiting: int
+    uncounted: int
+    passed_over: int
+
+
+class Coverage(Flat, frozen=True, kw_only=True):
+    """Which requests a ``Comparison`` is about, over time and by site.
+
+    Private sites tell only how many they served, and then all the other counts are None.
+    """
+
+    share_history: list[PastShares]
+    served_requests: int | None = None
+    uncounted_requests: int | None = None
+    waiting_requests: int | None = None
+    site_requests: dict[str, SiteRequests] | None = None
+    site_means: dict[str, dict[str, float | None]] | None = None

@@ -1,0 +1,39 @@
+"""What the terminal and the report both say of a stored result."""
+
+from meshbandit._policies import built_in
+from meshbandit._results import Wording
+from meshbandit_coordinator._results import Result, Summary
+
+
+def policy_title(spec: str) -> str:
+    """A spec as it is shown, with the remark that its policy carries everywhere.
+
+    >>> policy_title("dis-ucb"), policy_title("drrb[radius=tight]")
+    ('dis-ucb (reconstruction)', 'drrb[radius=tight]')
+    """
+    description = built_in().get(spec.partition("[")[0].strip())
+    return f"{spec} ({description.remark})" if description and description.remark else spec
+
+
+def wording_of(summary: Summary) -> Wording | None:
+    """The words for a summary's answer, if it has exactly one."""
+    result = summary.single
+    if result is None or result.answer is None:
+        return None
+    epochs = result.run.epochs if result.run else []
+    return Wording(
+        result.answer,
+        result.basis,
+        result.coverage,
+        status=summary.status,
+        policy_title=policy_title(result.policy),
+        sites=result.agents,
+        remaining_sites=len(epochs[-1].sites) if epochs else None,
+    )
+
+
+def certificates_note(results: list[Result]) -> list[str]:
+    """What the certificates of simulated trials speak of, where that needs saying."""
+    if results[0].basis.certificate_about != "table":
+        return []
+    return ["The certificates are about the table, whose rows were drawn again and again."]
