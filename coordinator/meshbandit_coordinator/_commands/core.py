@@ -33,7 +33,7 @@ from meshbandit_coordinator._commands import arms, endings, experiments, sites
 from meshbandit_coordinator._commands.tasks import CommandContext, ResultStore, Steps
 from meshbandit_coordinator._membership import Outcome, Records
 from meshbandit_coordinator._scenario import Problem
-from meshbandit_coordinator._session import Phase, Session
+from meshbandit_coordinator._session import RunPhase, Session
 
 _RETRY_SECONDS = 5.0
 _ANSWER_KEPT_SECONDS = 60.0
@@ -102,7 +102,7 @@ class CoordinatorCore:
     ) -> Effects:
         """Take any requests. Call it often, also with none."""
         session, agents, self._context.now = self.session, self.session.agents, now
-        if session.phase is Phase.ENDED and now >= self._write_at:
+        if session.phase is RunPhase.ENDED and now >= self._write_at:
             self._conclude(now)  # The outcome was stored by an earlier call.
         for route, data, is_operator in requests:
             try:

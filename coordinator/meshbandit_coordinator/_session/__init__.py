@@ -2,6 +2,8 @@
 
 from meshbandit_coordinator._session.agents import PATIENT_POLL_SECONDS, POLL_SECONDS
 from meshbandit_coordinator._session.polls import StatusPoll
-from meshbandit_coordinator._session.session import Phase, Session
+from meshbandit_coordinator._session.session import RunPhase, Session
 
-__all__ = ["PATIENT_POLL_SECONDS", "POLL_SECONDS", "Phase", "Session", "StatusPoll"]
+Phase = RunPhase
+
+__all__ = ["Phase", "PATIENT_POLL_SECONDS", "POLL_SECONDS", "RunPhase", "Session", "StatusPoll"]

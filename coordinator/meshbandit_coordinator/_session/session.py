@@ -28,7 +28,7 @@ _JOIN_SECONDS = 300.0
 _LOOK_SECONDS = 1.0
 
 
-class Phase(Enum):
+class RunPhase(Enum):
     """A run goes through these in order. It may skip from any to ENDING or to ENDED."""
 
     JOINING = 1  # Until every site has an agent.
@@ -49,21 +49,21 @@ class Session:
         self.sites = SiteChanges(self.mesh, self.agents, records)
         self._losses = LossDetector(self.mesh, self.agents, now)
         scenario = self.problem.scenario
-        self.on_loss = scenario.on_loss or "fail"
+        self.on_loss = scenario.mesh.on_loss or "fail"
         self._knows_feed = self.record.has_started
         self._looks_at = now
-        self.ends_when_finished = not scenario.live
+        self.ends_when_finished = not scenario.mesh.live
         self.fails_on_surplus = False
-        default_seconds = 0 if scenario.live else _JOIN_SECONDS
-        self.join_seconds = scenario.join_timeout
+        default_seconds = 0 if scenario.mesh.live else _JOIN_SECONDS
+        self.join_seconds = scenario.mesh.join_timeout
         if self.join_seconds is None:
             self.join_seconds = default_seconds
-        self.phase = Phase.RUNNING if self.record.has_started else Phase.JOINING
+        self.phase = RunPhase.RUNNING if self.record.has_started else RunPhase.JOINING
         self.outcome = self.record.outcome  # Set from ENDING on. Only a final one is journalled.
         self.last_poll: StatusPoll | None = None
         self._opened_at = self._release_at = self._connected_at = now
         if self.record.outcome is not None:
-            self.phase = Phase.ENDED
+            self.phase = RunPhase.ENDED
         elif self.record.ending is not None:
             self.end(self.record.ending, now)
 
@@ -73,7 +73,7 @@ class Session:
 
     @property
     def is_ending(self) -> bool:
-        return self.phase not in (Phase.JOINING, Phase.RUNNING)
+        return self.phase not in (RunPhase.JOINING, RunPhase.RUNNING)
 
     def members(self) -> dict[int, AgentRecord]:
         """The agents of the sites that take part. There are none before the start."""
@@ -96,7 +96,7 @@ class Session:
             self._answer(status, Refused(reason, bad_input=True))
         elif agent is not None and (eviction := self._eviction(agent)):
             self._answer(status, eviction)
-        elif self.phase is Phase.RELEASING:
+        elif self.phase is RunPhase.RELEASING:
             if agent is not None and status.leaving is not None:
                 agent.gone = status.leaving
             self._answer(status, self._release())
@@ -149,7 +149,7 @@ class Session:
         agents, site = self.agents, agent.site
         agents.admissions.heard_at[agent.identity] = now
         is_current = agents.hear(agent, status)
-        if self.phase is Phase.JOINING:
+        if self.phase is RunPhase.JOINING:
             if status.leaving is not None:
                 agents.admissions.dismiss(agent)
             elif agents.admissions.is_full:
@@ -158,7 +158,7 @@ class Session:
         elif is_current and site is not None and self.record.has_started:
             if status.leaving is not None:
                 self.lose(site, status.leaving, now)
-            elif self.phase is Phase.RUNNING:
+            elif self.phase is RunPhase.RUNNING:
                 self._note_silence(site, status)
                 self.sites.hear_from(site, status, now)
         if status.leaving is None:
@@ -173,7 +173,7 @@ class Session:
         for agent in admissions.agents.values():
             self._records.save(agent)
         self.mesh.start()
-        self.phase = Phase.RUNNING
+        self.phase = RunPhase.RUNNING
 
     def _note_silence(self, site: int, status: Status) -> None:
         mesh, known = self.mesh, self._losses.silent
@@ -206,7 +206,7 @@ class Session:
         """Gather the agents' last reports, then be ENDED. Unless final, the run can resume."""
         if self.is_ending:
             return
-        self.phase, self.outcome = Phase.ENDING, outcome
+        self.phase, self.outcome = RunPhase.ENDING, outcome
         closes = final and self.mesh.config.is_live
         if final:
             self.record.ending = outcome
@@ -222,20 +222,20 @@ class Session:
         )
 
     def tick(self, now: float, *, has_connections: bool) -> None:
-        if has_connections or self.phase is not Phase.RUNNING:
+        if has_connections or self.phase is not RunPhase.RUNNING:
             self._connected_at = now
-        if self.phase is Phase.JOINING:
+        if self.phase is RunPhase.JOINING:
             self._tick_joining(now)
-        elif self.phase is Phase.RUNNING:
+        elif self.phase is RunPhase.RUNNING:
             self._tick_running(now)
-        elif self.phase is Phase.RELEASING and now >= self._release_at:
+        elif self.phase is RunPhase.RELEASING and now >= self._release_at:
             self._release_at = now + _RELEASE_SECONDS
             for agent in self.unreleased():
                 self.agents.send(agent, self._release())
-        if self.phase is not Phase.RELEASING:
+        if self.phase is not RunPhase.RELEASING:
             self.agents.tick(now)
-        if self.phase is Phase.ENDING and self.last_poll and self.last_poll.is_over:
-            self.phase, self.record.outcome = Phase.ENDED, self.record.ending
+        if self.phase is RunPhase.ENDING and self.last_poll and self.last_poll.is_over:
+            self.phase, self.record.outcome = RunPhase.ENDED, self.record.ending
             self._records.save(self.record)
 
     def _tick_joining(self, now: float) -> None:
@@ -304,7 +304,7 @@ class Session:
         if self.mesh.config.is_live:
             self.end(outcome, now)
             return
-        self.phase, self.outcome, self.record.outcome = Phase.ENDED, outcome, outcome
+        self.phase, self.outcome, self.record.outcome = RunPhase.ENDED, outcome, outcome
         self._records.save(self.record)
 
     def lacking(self, experiment: Experiment, answered: set[int]) -> dict[str, str]:
@@ -330,7 +330,7 @@ class Session:
 
     def release(self) -> None:
         """Let the agents go, once the result is written. Ticks repeat it until they have left."""
-        self.phase = Phase.RELEASING
+        self.phase = RunPhase.RELEASING
 
     def unreleased(self) -> list[AgentRecord]:
         """The agents that have yet to say goodbye."""

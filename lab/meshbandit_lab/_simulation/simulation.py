@@ -90,7 +90,7 @@ class Simulation:
     @property
     def slots(self) -> Integers:
         """The slots at which regret is recorded. The last is the horizon."""
-        return np.array(checkpoints(self._problem.scenario.horizon))
+        return np.array(checkpoints(self._problem.scenario.mesh.horizon))
 
     @cached_property
     def regret(self) -> Floats:

@@ -85,8 +85,8 @@ def unchanging(tmp_path_factory):
         (StartExperiment("default", TIE), "running already"),
         (StartExperiment("counted", TIE), "with other settings"),
         (StartExperiment("over", settings_of("split")), "has ended"),
-        (StartExperiment("", TIE), "is no name"),
-        (StartExperiment("x" * 201, TIE), "is no name"),
+        (StartExperiment("", TIE), "has no name"),
+        (StartExperiment("x" * 201, TIE), "longer than 200"),
         (StartExperiment("new", {}), "--arm-names"),
         (StartExperiment("new", {"arm_names": ["a", "a"]}), "more than once"),
         (StartExperiment("new", {**TIE, "policy": ["gossip-ucb"], "delta": None}), "cannot serve"),
@@ -99,7 +99,7 @@ def unchanging(tmp_path_factory):
         (Collect(experiment="nothing"), "no experiment 'nothing'"),
         (AddArm("a"), "already has an arm"),
         (AddArm("b"), "was retired"),
-        (AddArm("line\nbreak"), "is no name"),
+        (AddArm("line\nbreak"), "a line break"),
         (AddArm("d", "counted"), "--policy split"),
         (AddArm("d", "over"), "has ended"),
         (RetireArm("a"), "the last arm"),
@@ -396,3 +396,11 @@ def test_a_policy_that_starts_over_still_learns_after_thousands_of_epochs(policy
     mesh.wait_for(lambda: mesh.sites[0].learner() and mesh.sites[0].learner().steps > 1)
     assert mesh.sites[0].learner().host.assignment.epoch == 2_001
     assert 0 < mesh.stop()["epochs"][-1]["error_bound"] < 1e-20
+
+
+def test_both_unicode_forms_of_a_name_are_one_experiment():
+    mesh, composed, decomposed = Mesh(), "Z\u00fcrich", "Zu\u0308rich"
+    assert mesh.command(StartExperiment(decomposed, TIE)).changed
+    assert mesh.command(StartExperiment(composed, TIE)).changed is False
+    assert list(mesh.mesh.experiments) == ["default", composed]
+    assert mesh.command(Collect(experiment=decomposed)).summary["experiment"] == composed

@@ -45,7 +45,15 @@ def test_without_true_means_the_sites_own_show_where_they_disagree(result):
     summary = json.loads((result / "summary.json").read_text())
     summary["results"][0] |= {
         "site_means": {"big": {ARMS[0]: 0.625, ARMS[1]: 0.25}, "small": dict.fromkeys(ARMS)},
-        "site_requests": {"big": {"served": 4_321, "counted": 4_000, "uncounted": 321}},
+        "site_requests": {
+            "big": {
+                "served": 4_321,
+                "counted": 4_000,
+                "waiting": 0,
+                "uncounted": 321,
+                "passed_over": 0,
+            }
+        },
         "uncounted_requests": 321,
     }
     (result / "summary.json").write_text(json.dumps(summary))
