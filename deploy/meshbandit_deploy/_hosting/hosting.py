@@ -15,8 +15,9 @@ from meshbandit_coordinator._server import Coordinator, Defaults
 from meshbandit_deploy._hosting.capacity import require_files_to_coordinate
 from meshbandit_lab._wording import Show, progress_bar
 
-Result = tuple[dict[str, Any], Path]
+WrittenSummary = tuple[dict[str, Any], Path]
 """A summary, and the folder that it was written to."""
+Result = WrittenSummary
 
 
 def coordinate(
@@ -28,14 +29,14 @@ def coordinate(
     operator_token: str | None,
     defaults: Defaults,
     report: bool,
-) -> Result:
+) -> WrittenSummary:
     """``meshbandit coordinator``."""
     problem.only_policy()
     require_files_to_coordinate(len(problem.sites))
     endpoint = parse(bind, "--bind", DEFAULT_PORT)
     public = parse(advertise, "--advertise") if advertise else None
 
-    async def serve() -> Result:
+    async def serve() -> WrittenSummary:
         async with Coordinator(
             problem, token, endpoint, operator_token=operator_token, defaults=defaults
         ) as coordinator:
@@ -56,7 +57,7 @@ def coordinate(
 
 async def host(
     coordinator: Coordinator, *, report: bool, interrupt_is_final: bool | None = None
-) -> Result:
+) -> WrittenSummary:
     """Serve to the end. SIGINT and SIGTERM end it early, with partial results."""
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from meshbandit_coordinator._results import whole_file
+from meshbandit_coordinator._results import result_file
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
@@ -84,7 +84,7 @@ def save_for_print(figure: Figure, folder: Path, name: str) -> None:
     """As NAME.pdf and NAME.png, with no date in them, so that a result gives the same files."""
     blanks = {"pdf": ("CreationDate", "Creator", "Producer"), "png": ("Software",)}
     for kind, blank in blanks.items():
-        with print_style(), whole_file(folder / f"{name}.{kind}") as file:
+        with print_style(), result_file(folder / f"{name}.{kind}") as file:
             figure.savefig(file.buffer, format=kind, dpi=200, metadata=dict.fromkeys(blank))
 
 
@@ -121,7 +121,7 @@ def inline_svg(figure: Figure) -> Markup:
 
 
 def save_png(figure: Figure, path: Path) -> None:
-    with whole_file(path) as file:
+    with result_file(path) as file:
         figure.savefig(file.buffer, format="png", dpi=110, metadata={"Software": None})
 
 
