@@ -1,10 +1,9 @@
 """Writes settings.md from the settings' declaration: ``python docs/settings.py``."""
 
-from itertools import groupby
 from pathlib import Path
 
-from meshbandit._config import AGENT_FLAGS, EVERY, Setting, flag
-from meshbandit_coordinator._settings import SETTINGS
+from meshbandit._config import AGENT_FLAGS, EVERY, ExperimentSettings, Setting, flag, settings_of
+from meshbandit_coordinator._settings import MeshSettings, SimulationSettings
 
 HEAD = """# Settings
 
@@ -14,6 +13,24 @@ Each is a flag of `run`, `coordinator`, `check` and `simulate`, unless it names 
 of a [scenario file](formats.md#scenario-files). A setting that nothing would use is an error.
 A time may be a number of seconds, or have a unit: `90s`, `15m`, `12h` or `7d`.
 """
+
+GROUPS = {
+    ExperimentSettings: """
+## An experiment
+
+Each experiment on a live mesh has these for itself, and `experiment start` takes them all.
+""",
+    MeshSettings: """
+## The mesh
+
+These say what the sites are, how they are linked, and where their rewards come from.
+""",
+    SimulationSettings: """
+## A simulation
+
+`sweep` takes the same flags as `simulate`.
+""",
+}
 
 AGENT = """
 ## An agent's flags
@@ -34,11 +51,12 @@ def row(setting: Setting, last: str) -> str:
 
 def page() -> str:
     text = HEAD
-    for group, settings in groupby(SETTINGS.values(), lambda setting: setting.group):
-        text += f"\n## {group}\n\n| flag | meaning | default | only in |\n{'| --- ' * 4}|\n"
-        for each in settings:
+    for group, introduction in GROUPS.items():
+        text += f"{introduction}\n| flag | meaning | default | only in |\n{'| --- ' * 4}|\n"
+        for each in settings_of(group).values():
             text += row(each, "" if each.commands == EVERY else ", ".join(each.commands))
-    return text + AGENT + "".join(row(each, "yes" * each.in_join) for each in AGENT_FLAGS.values())
+    rows = (row(each, "yes" if each.in_join else "") for each in AGENT_FLAGS.values())
+    return text + AGENT + "".join(rows)
 
 
 if __name__ == "__main__":

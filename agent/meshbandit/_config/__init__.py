@@ -1,4 +1,7 @@
-"""How settings are declared and read, and those of an agent. It loads no numpy, so help is fast."""
+"""How settings are declared and read, and those that agents have.
+
+It loads no numpy, so help is fast.
+"""
 
 from meshbandit._config.agent import AGENT_FLAGS, AgentFlags, Feed, SiteSettings, feed_of
 from meshbandit._config.declaration import (
@@ -7,17 +10,20 @@ from meshbandit._config.declaration import (
     Setting,
     about,
     flag,
+    from_values,
     require_companions,
     settings_of,
+    values_of,
 )
-from meshbandit._config.mesh import (
+from meshbandit._config.experiment import (
     DEFAULT_EXPERIMENT,
     DEFAULT_STICKY_SECONDS,
     Draw,
     ExperimentConfig,
-    MeshConfig,
+    ExperimentSettings,
 )
-from meshbandit._config.policy import PolicySettings
+from meshbandit._config.mesh import MeshConfig
+from meshbandit._config.policy import PolicySettings, PolicyTuning
 from meshbandit._config.scale import Scale
 from meshbandit._config.tables import TEXT_SETTINGS, TableSettings
 
@@ -31,9 +37,11 @@ __all__ = [
     "AgentFlags",
     "Draw",
     "ExperimentConfig",
+    "ExperimentSettings",
     "Feed",
     "MeshConfig",
     "PolicySettings",
+    "PolicyTuning",
     "Scale",
     "Setting",
     "SiteSettings",
@@ -41,6 +49,8 @@ __all__ = [
     "about",
     "feed_of",
     "flag",
+    "from_values",
     "require_companions",
     "settings_of",
+    "values_of",
 ]

@@ -11,17 +11,22 @@ from meshbandit._config.tables import TableSettings
 Feed = Literal["coordinator", "file", "measured", "live"]
 """Where an agent's rewards come from."""
 
+# The flags that give an agent rewards of its own.
+_FEEDS: dict[str, Feed] = {
+    "rewards": "file",
+    "counts": "file",
+    "pull": "measured",
+    "exec": "measured",
+    "http": "live",
+}
+_MEASURED = ("pull", "exec")
+_SERVED = ("http",)
+
 
 # fmt: off
 class SiteSettings(TableSettings, frozen=True, kw_only=True):
     """The settings that mean the same in a scenario as on an agent's command line."""
 
-    minimize: Annotated[bool, about(
-        "Rewards", None, "Smaller rewards are better, as with latency.", in_join=True)] = False
-    clip: Annotated[bool, about(
-        "Rewards", None, "Move a value outside the range to its nearer end, or refuse it. Without"
-        " either, live and measured values are clipped, and a table is refused.",
-        in_join=True, has_no=True)] | None = None
     pull: Annotated[str, about(
         "Rewards", "MODULE:FUNCTION", "Measure arms by calling function(site, arm).",
         ("run",))] | None = None
@@ -29,13 +34,14 @@ class SiteSettings(TableSettings, frozen=True, kw_only=True):
         "Rewards", "COMMAND", "Measure arms with a command that gets MESHBANDIT_SITE and"
         " MESHBANDIT_ARM and prints the reward last. No shell is used.", ("run",))] | None = None
     pull_timeout: Annotated[float, about(
-        "Rewards", "SECONDS", "How long one measurement may take.", ("run",), gt=0, le=1e9)] = 60.0
+        "Rewards", "SECONDS", "How long one measurement may take.", ("run",), needs=_MEASURED,
+        gt=0, le=1e9)] = 60.0
     pull_retries: Annotated[int, about(
         "Rewards", "N", "How often a failed measurement is tried again.", ("run",),
-        ge=0, le=1_000)] = 3
+        needs=_MEASURED, ge=0, le=1_000)] = 3
     skip_failing_arms: Annotated[bool, about(
         "Rewards", None, "When an arm's retries are used up, give it the worst value and go on.",
-        ("run",))] = False
+        ("run",), needs=_MEASURED)] = False
 
     durable: Annotated[bool, about(
         "Recovery", None, "Sync the journal to disk before any answer, to survive a power cut. On"
@@ -79,24 +85,30 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
     range: Annotated[str, about(
         "Rewards", "LOW:HIGH", "Refuse a run whose range of rewards is not this one.",
         in_join=True)] | None = None
+    minimize: Annotated[bool, about(
+        "Rewards", None, "Refuse a run in which larger rewards are better.", in_join=True)] = False
+    clip: Annotated[bool, about(
+        "Rewards", None, "Move a value outside the range to its nearer end here, or refuse it."
+        " Without either, as the coordinator says.",
+        needs=tuple(_FEEDS), in_join=True, has_no=True)] | None = None
 
     http: Annotated[str, about(
         "Live", "[HOST:]PORT", "Serve live choices over HTTP here.")] | None = None
     http_token_file: Annotated[Path, about(
         "Live", "FILE", "File with the bearer token; else MESHBANDIT_HTTP_TOKEN. Required beyond"
-        " loopback.")] | None = None
+        " loopback.", needs=_SERVED)] | None = None
     reward_window: Annotated[float, about(
         "Live", "SECONDS", "How long a choice waits for its reward here. Without it, as the"
-        " coordinator says.", in_join=True, gt=0)] | None = None
+        " coordinator says.", needs=_SERVED, in_join=True, gt=0)] | None = None
     default_reward: Annotated[float | Literal["skip"], about(
         "Live", "X", "What a missing reward counts as here, or skip. Without it, as the"
-        " coordinator says.", in_join=True)] | None = None
+        " coordinator says.", needs=_SERVED, in_join=True)] | None = None
     sticky_for: Annotated[float, about(
         "Live", "TIME", "How long a key keeps its choice here. Without it, as the coordinator"
-        " says.", in_join=True, gt=0)] | None = None
+        " says.", needs=_SERVED, in_join=True, gt=0)] | None = None
     decision_log: Annotated[Path, about(
         "Live", "DIR", "Write a JSON line here for each settled choice.",
-        in_join=True)] | None = None
+        needs=_SERVED, in_join=True)] | None = None
 
     state: Annotated[Path, about(
         "Recovery", "DIR", "Keep a journal here, so that the agent can crash and resume. When"
@@ -128,32 +140,12 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
 
 AGENT_FLAGS = settings_of(AgentFlags)
 
-# The flags that give an agent rewards of its own.
-_FEEDS: dict[str, Feed] = {
-    "rewards": "file",
-    "counts": "file",
-    "pull": "measured",
-    "exec": "measured",
-    "http": "live",
-}
-_ONLY_WITH = {
-    **dict.fromkeys(TableSettings.__struct_fields__, ("rewards", "counts")),
-    "pull_timeout": ("pull", "exec"),
-    "pull_retries": ("pull", "exec"),
-    "skip_failing_arms": ("pull", "exec"),
-    "http_token_file": ("http",),
-    "reward_window": ("http",),
-    "default_reward": ("http",),
-    "sticky_for": ("http",),
-    "decision_log": ("http",),
-    "clip": tuple(_FEEDS),
-}
-
 
 def feed_of(given: Collection[str]) -> Feed:
     """Where the rewards come from, by the flags on a command line. Refuses any that do not fit."""
     sources = [name for name in _FEEDS if name in given]
     if len(sources) > 1:
         raise InputError(f"{' and '.join(map(flag, sources))} each give the rewards; use one")
-    require_companions(given, _ONLY_WITH)
+    of_tables = dict.fromkeys(TableSettings.__struct_fields__, ("rewards", "counts"))
+    require_companions(given, AGENT_FLAGS, of_tables)
     return _FEEDS[sources[0]] if sources else "coordinator"

@@ -2,8 +2,8 @@
 
 from meshbandit_coordinator._membership.admissions import Admissions
 from meshbandit_coordinator._membership.assignments import consensus_error, graph_facts, table_piece
-from meshbandit_coordinator._membership.configs import fingerprint
 from meshbandit_coordinator._membership.experiment import Experiment
+from meshbandit_coordinator._membership.fingerprints import fingerprint, folder_for
 from meshbandit_coordinator._membership.mesh import Mesh
 from meshbandit_coordinator._membership.opening import open_records
 from meshbandit_coordinator._membership.records import (
@@ -27,6 +27,7 @@ __all__ = [
     "SiteRecord",
     "consensus_error",
     "fingerprint",
+    "folder_for",
     "graph_facts",
     "open_records",
     "table_piece",

@@ -38,14 +38,15 @@ class Admissions:
     def _site_objection(self, name: str | None) -> str:
         config = self._mesh.config
         site = None if name is None else self._mesh.number_of(name)
-        advice = f", or once `meshbandit site add {name}` has allowed it" * config.is_live
+        command = f"`meshbandit site add {name}`"
+        advice = f", or once {command} has allowed it" if config.is_live else ""
         if self.open_site(name) is not None:
             return ""
         if name is not None and site is None:
-            added = f"; `meshbandit site add {name}` adds it" * config.is_live
+            added = f"; {command} adds it" if config.is_live else ""
             return f"the run has no site {name!r}; {suggestion(name, config.sites)}{added}"
         if site is not None and self._mesh.record.sites[site].membership == "removed":
-            return f"site {name} was removed; `meshbandit site add {name}` adds it again"
+            return f"site {name} was removed; {command} adds it again"
         if site in self.by_site:
             return (
                 f"site {name} already has an agent. An agent can take its place after a crash"

@@ -39,7 +39,7 @@ def lay_out(
     assignments = {}
     for rank, site in enumerate(epoch.members):
         heard = senders[receivers == rank]
-        row = None if mixing is None else mixing.matrix[[rank]].toarray()[0]
+        row = None if mixing is None else mixing.row(rank)
         assignments[site] = Assignment(
             epoch=epoch.number,
             start_slot=epoch.start_slot,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from meshbandit._base import canonical
 from meshbandit._config import ExperimentConfig
 from meshbandit._mesh.messages import Assignment, Estimates, Report
 from meshbandit._results import combine
@@ -23,6 +24,7 @@ from meshbandit_coordinator._membership.records import (
 )
 from meshbandit_coordinator._membership.topology import Topology
 from meshbandit_coordinator._scenario import Problem, against_whole_log, require_private_graph
+from meshbandit_coordinator._settings import SETTINGS
 
 _REMEMBERED_EPOCHS = 100  # Of a live experiment, which may see any number.
 _MOST_HALVINGS = 100  # Of an epoch's share of the error. After 1,075 it would be rounded to zero.
@@ -63,6 +65,11 @@ class Experiment:
     def graph(self) -> Graph:
         """That of the latest epoch."""
         return self._graph_of(self.record.epochs[-1]) if self.record.epochs else self.problem.graph
+
+    def began_with(self, settings: dict[str, Any]) -> bool:
+        """Whether `experiment start` with these settings repeats the command that started it."""
+        stored = self.record.settings
+        return stored is not None and _with_plain_names(stored) == _with_plain_names(settings)
 
     def reconfigure(self, **changes: Any) -> None:
         self.record.config = replace(self.config, **changes)
@@ -232,6 +239,11 @@ class Experiment:
         halvings = min(epoch.number + is_reserved, _MOST_HALVINGS)
         share = 1.0 if self.keeps_evidence else 0.5**halvings
         return lay_out(self._problem, self.config.policy, epoch, self._graph_of(epoch), share)
+
+
+def _with_plain_names(settings: dict[str, Any]) -> dict[str, Any]:
+    names = SETTINGS["arm_names"].convert(settings.get("arm_names", []), "--arm-names")
+    return settings | {"arm_names": [canonical(name) for name in names]}
 
 
 def _without_history(report: Report) -> Report:

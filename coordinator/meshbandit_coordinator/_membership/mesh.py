@@ -12,14 +12,10 @@ from msgspec.structs import replace
 from meshbandit._base import InputError, position_of
 from meshbandit._config import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
-from meshbandit_coordinator._membership.configs import (
-    as_begun,
-    experiment_config,
-    fingerprint,
-    first_experiment,
-)
+from meshbandit_coordinator._membership.configs import experiment_config, first_experiment
 from meshbandit_coordinator._membership.experiment import Experiment
 from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, Records, SiteRecord
+from meshbandit_coordinator._membership.resuming import as_begun
 from meshbandit_coordinator._membership.topology import Topology
 from meshbandit_coordinator._scenario import Problem, experiment_problem, with_other_defaults
 
@@ -29,11 +25,11 @@ class Mesh:
 
     def __init__(self, problem: Problem, records: Records) -> None:
         assert records.mesh is not None
-        problem = as_begun(problem, records.experiments)
+        problem = as_begun(problem, records)
         self.problem, self.record, self._records = problem, records.mesh, records
         self.topology = Topology(problem, self.record)
         self.experiments = {each.config.name: self._load(each) for each in records.experiments}
-        may_evict = problem.scenario.on_loss == "evict"
+        may_evict = problem.scenario.mesh.on_loss == "evict"
         for experiment in self.unended():  # A restart may come with another --on-loss.
             if experiment.config.may_evict != may_evict:
                 experiment.reconfigure(may_evict=may_evict)
@@ -73,15 +69,15 @@ class Mesh:
     @cached_property
     def config(self) -> MeshConfig:
         """What agents are told."""
-        scenario, record = self.problem.scenario, self.record
+        settings, record = self.problem.scenario.mesh, self.record
         return MeshConfig(
             run=record.run,
             sites=[site.name for site in record.sites],
             revision=record.revision,
-            is_live=scenario.live,
-            patience_seconds=scenario.patience,
-            trace=scenario.trace,
-            durable=bool(scenario.durable),
+            is_live=settings.live,
+            patience_seconds=settings.patience,
+            trace=settings.trace,
+            durable=bool(settings.durable),
             experiments=[each.config for each in self.experiments.values()],
         )
 
@@ -117,10 +113,10 @@ class Mesh:
 
     def expect_measurements(self) -> None:
         """The first agent measures its arms, which has other defaults than serving or a log."""
-        problem = with_other_defaults(self.problem, measures=True)
+        problem = with_other_defaults(self.problem, agents_measure=True)
         earlier = self.experiments.get(DEFAULT_EXPERIMENT)
         if problem is not self.problem and earlier and earlier.record.settings is None:
-            self.problem, self.record.fingerprint = problem, fingerprint(problem)
+            self.problem = problem
             record = first_experiment(problem, earlier.record.started_at)
             self.experiments[DEFAULT_EXPERIMENT] = self._load(record)
             self._records.save(record)

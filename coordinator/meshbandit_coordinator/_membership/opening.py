@@ -1,38 +1,52 @@
 """Resumes the run in a coordinator's journal, or begins a new one."""
 
-from meshbandit._base import InputError
+import msgspec
+
+from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._storage import Stored, resuming
-from meshbandit_coordinator._membership import format1
-from meshbandit_coordinator._membership.configs import (
-    as_begun,
+from meshbandit._storage.migrations import lacks_scenario, with_scenario
+from meshbandit_coordinator._membership.configs import experiment_config, first_experiment
+from meshbandit_coordinator._membership.fingerprints import (
     fingerprint,
-    first_experiment,
-    require_same_settings,
+    has_fingerprint,
+    with_earlier_defaults,
 )
 from meshbandit_coordinator._membership.records import MeshRecord, Records, SiteRecord
+from meshbandit_coordinator._membership.resuming import (
+    another_scenario,
+    as_begun,
+    require_same_settings,
+)
 from meshbandit_coordinator._scenario import Problem
 
 
 @resuming()
 def open_records(stored: Stored, problem: Problem, new_run: str, now: float) -> Records:
     """``new_run`` is the id of the run, if the journal holds none."""
-    records = Records.read(stored)
-    stored_mark = records.mesh.fingerprint if records.mesh else format1.fingerprint_in(stored)
-    if stored_mark is not None and records.mesh is None:
-        problem = format1.with_its_defaults(problem)
-    problem = as_begun(problem, records.experiments)
-    if records.experiments and records.experiments[0].settings is None and problem.arms:
-        require_same_settings(problem, records.experiments[0].config)
-    mark = fingerprint(problem)
-    if stored_mark not in (None, mark):
-        raise InputError(
-            f"--state {problem.scenario.state} holds an unfinished run of another scenario. Resume"
-            " it with the settings and files that it began with, or name an empty folder"
-        )
-    if stored_mark is None:
-        records.mesh = MeshRecord(new_run, mark, now, [SiteRecord(name) for name in problem.sites])
+    records = _completed(stored, problem) if lacks_scenario(stored.parts) else Records.read(stored)
+    if records.mesh is None:
+        sites = [SiteRecord(name) for name in problem.sites]
+        records.mesh = MeshRecord(new_run, fingerprint(problem), now, sites)
         records.experiments = [first_experiment(problem, now)] if problem.arms else []
         records.save_all()
-    elif records.mesh is None:
-        format1.upgrade(stored, problem, records)
+        return records
+    problem = as_begun(problem, records)
+    if records.experiments and records.experiments[0].settings is None and problem.arms:
+        require_same_settings(problem, records.experiments[0].config)
+    if not has_fingerprint(problem, records.mesh.fingerprint):
+        raise another_scenario(problem)
+    records.mesh.fingerprint = fingerprint(problem)  # In place of an earlier release's.
+    return records
+
+
+def _completed(stored: Stored, problem: Problem) -> Records:
+    """The records of a journal whose migration needs the scenario. The next write stores them."""
+    if not problem.arms:
+        raise another_scenario(problem)
+    problem = with_earlier_defaults(problem)
+    config = msgspec.to_builtins(experiment_config(problem, 0, DEFAULT_EXPERIMENT))
+    parts = with_scenario(stored.parts, problem.sites, config)
+    records = Records.read(Stored(parts))
+    records.unsaved = dict.fromkeys(stored.parts.keys() - parts.keys())
+    records.save_all()
     return records

@@ -135,6 +135,9 @@ class Records:
             self.save(agent)
         for experiment in self.experiments:
             self.save(experiment)
+        for number, reports in self.reports.items():
+            for site, report in reports.items():
+                self.save_report(number, site, report)
 
     def save(self, record: MeshRecord | AgentRecord | ExperimentRecord) -> None:
         match record:

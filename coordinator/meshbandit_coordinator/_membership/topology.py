@@ -15,7 +15,7 @@ class Topology:
 
     def __init__(self, problem: Problem, record: MeshRecord) -> None:
         self._problem, self._record = problem, record
-        spec = problem.scenario.topology
+        spec = problem.scenario.mesh.topology
         self.is_generated = spec is None or is_generated(spec)
 
     def whole(self, edges: list[Edge] | None) -> Graph:
@@ -66,15 +66,15 @@ class Topology:
 
     def _draw(self, sites: set[int], joining: int | None = None) -> list[Edge]:
         """Evicted sites are linked in afterwards, so that the others do not depend on them."""
-        scenario, records = self._problem.scenario, self._record.sites
+        settings, records = self._problem.scenario.mesh, self._record.sites
         present = sorted(n for n in sites if n == joining or records[n].membership != "evicted")
         if not present:
             raise InputError("that would leave the mesh with no site that takes part")
         graph, _ = build_graph(
-            scenario.topology,
+            settings.topology,
             [records[site].name for site in present],
             default_count=len(present),
-            seed=scenario.seed,
+            seed=settings.seed,
         )
         edges = _numbered(graph, present)
         for site in sites.difference(present):

@@ -4,14 +4,20 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from meshbandit._base import InputError
-from meshbandit._config import ExperimentConfig, PolicySettings
+from meshbandit._config import ExperimentConfig, PolicySettings, values_of
 from meshbandit_coordinator._scenario.defaults import settings_in
 from meshbandit_coordinator._scenario.policy_specs import split_spec
 from meshbandit_coordinator._scenario.problem import Problem, load_for_any_graph
-from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, FORMAT, flag, load_scenario
+from meshbandit_coordinator._settings import (
+    EXPERIMENT_SETTINGS,
+    FORMAT,
+    Scenario,
+    flag,
+    load_scenario,
+)
+
+_REPEATED = ("topology", "on_loss", "patience")
 
 
 def experiment_problem(
@@ -24,30 +30,24 @@ def experiment_problem(
     """
     settings = dict(settings)
     format = settings.pop("format", FORMAT)
-    if format not in range(1, FORMAT + 1):
-        raise InputError(f"this release reads the scenario formats 1 to {FORMAT} only")
-    given = load_scenario(None, settings)
-    for name in sorted(given.given - set(EXPERIMENT_SETTINGS)):
-        if getattr(given, name) != getattr(mesh.scenario, name):
+    given, of_mesh = load_scenario(None, settings, format).given, values_of(mesh.scenario)
+    for name in sorted(given.keys() - EXPERIMENT_SETTINGS):
+        if given[name] != of_mesh[name]:
             raise InputError(
                 f"{flag(name)} is not a setting of one experiment, and the mesh has another value"
             )
-    if given.arm_names is None:
+    if "arm_names" not in given:
         raise InputError("name the experiment's arms with --arm-names")
-    for spec in given.policy or ():
+    for spec in given.get("policy", ()):
         if PolicySettings(split_spec(spec, "--policy")[0]).is_custom:
             # Loading it would import a module that only a message has named.
             raise InputError(f"--policy {spec}: only a built-in policy can serve live choices")
-    own = {name: value for name, value in settings.items() if name in EXPERIMENT_SETTINGS}
-    own |= {"live": True, "sites": list(mesh.sites)}
-    problem = load_for_any_graph(
-        load_scenario(None, own, format), settings_in(config) if config else {}
-    )
+    own = {name: value for name, value in given.items() if name in EXPERIMENT_SETTINGS}
+    scenario = Scenario.of(own | {"live": True, "sites": list(mesh.sites)}, {}, format)
+    problem = load_for_any_graph(scenario, settings_in(config) if config else {})
     problem.only_policy()
-    shared = {"topology", "on_loss", "patience"} & mesh.scenario.given
-    scenario = replace(
-        problem.scenario,
-        given=problem.scenario.given | shared,
-        **{name: getattr(mesh.scenario, name) for name in shared | {"on_loss"}},
-    )
-    return dataclasses.replace(problem, scenario=scenario, graph=mesh.graph, _mixings={})
+    # So that the scenario in its result repeats it on a mesh like this one.
+    shared = {name: of_mesh[name] for name in _REPEATED if name in mesh.scenario.given}
+    scenario = problem.scenario.with_settings(**shared).with_defaults(on_loss=of_mesh["on_loss"])
+    problem = dataclasses.replace(problem, scenario=scenario, graph=mesh.graph, _mixings={})
+    return problem.spelled_as((), config.arms) if config else problem

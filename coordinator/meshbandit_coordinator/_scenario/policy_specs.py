@@ -5,10 +5,10 @@ from inspect import signature
 from typing import Any
 
 from meshbandit._base import InputError, listing, suggestion
-from meshbandit._config import PolicySettings, Scale
+from meshbandit._config import PolicySettings, Scale, values_of
 from meshbandit._policies import Description, built_in, read_options
 from meshbandit._site.runtime import find_policy
-from meshbandit_coordinator._settings import SETTINGS, Scenario, flag
+from meshbandit_coordinator._settings import SETTINGS, Scenario, Settings, flag
 
 _SPEC = re.compile(r"\s*([^\[\]]+?)\s*(?:\[([^\[\]]*)\])?\s*")
 _MOST_SIGMA = 1_000_000
@@ -16,19 +16,22 @@ _MOST_SIGMA = 1_000_000
 
 def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]:
     """Each policy's settings, under the spec that labels its results."""
-    unused = {name for each in built_in().values() for name in each.settings} & scenario.given
+    flags = values_of(scenario.experiment.tuning)
+    unused = flags.keys() & scenario.given
     policies: dict[str, PolicySettings] = {}
     sigma = _unit_sigma(scenario, scale)
-    for spec in scenario.policy or ():
+    for spec in scenario.experiment.policy or ():
         if spec in policies:
             raise InputError(f"--policy {spec} is given twice")
         name, own = split_spec(spec, "--policy")
         description = find_policy(PolicySettings(name))
         options = _options(spec, description, own)
         shared = {key: text for key, text in own.items() if key not in options}
-        values = _with_flags(spec, description, shared, scenario)
+        values = _with_flags(spec, description, shared, flags)
         unused -= values.keys() - shared.keys()
         values["tolerance"] = values.get("tolerance", 0.0) / scale.width
+        if values["tolerance"] >= 1:
+            raise InputError(f"the tolerance of {spec} covers the whole range {scale.of_means}")
         policies[spec] = PolicySettings(name, options=options, sigma=sigma, **values)
     if unused:
         name = min(unused)
@@ -44,15 +47,15 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
 
 def _unit_sigma(scenario: Scenario, scale: Scale) -> float | None:
     """The standard deviation of Gaussian rewards, as a share of the range."""
-    if scenario.noise != "gaussian":
+    if scenario.mesh.noise != "gaussian":
         if "sigma" in scenario.given:
             raise InputError("--sigma is used only with --noise gaussian")
         return None
-    sigma = scenario.sigma / scale.width
+    sigma = scenario.mesh.sigma / scale.width
     if not 1 / _MOST_SIGMA <= sigma <= _MOST_SIGMA:
         raise InputError(
-            f"--sigma {scenario.sigma:g} must be within a factor of {_MOST_SIGMA:,} of the width of"
-            f" the range {scale}"
+            f"--sigma {scenario.mesh.sigma:g} must be within a factor of {_MOST_SIGMA:,} of the"
+            f" width of the range {scale}"
         )
     return sigma
 
@@ -93,14 +96,13 @@ def _options(spec: str, description: Description, own: dict[str, str]) -> dict[s
 
 
 def _with_flags(
-    spec: str, description: Description, own: dict[str, str], scenario: Scenario
+    spec: str, description: Description, own: dict[str, str], flags: Settings
 ) -> dict[str, Any]:
-    flags = {key: getattr(scenario, key) for key in description.settings}
-    values = {key: value for key, value in flags.items() if value is not None}
+    values = {key: flags[key] for key in description.settings if flags[key] is not None}
     for key, text in own.items():
         values[key] = SETTINGS[key].convert(text, f"--policy {spec}: {key}")
     for key, (other, needed) in description.setting_needs.items():
-        if key in values and values.get(other, getattr(scenario, other)) != needed:
+        if key in values and values.get(other, flags[other]) != needed:
             if key in own:
                 raise InputError(f"--policy {spec}: {key} is used only with {other}={needed}")
             del values[key]

@@ -1,79 +1,55 @@
 """A scenario with its files read and its settings checked against one another."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
+from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
 
-from meshbandit._base import InputError, blame, canonical, limits, listing
+from meshbandit._base import InputError, blame, canonical, checked_name, limits, listing
 from meshbandit._base.system import log
 from meshbandit._config import (
-    TEXT_SETTINGS,
     Draw,
     PolicySettings,
     Scale,
-    TableSettings,
-    require_companions,
 )
 from meshbandit._inputs.files import Reading, case_twins
 from meshbandit._inputs.tables import Table
-from meshbandit._policies import Description, Drift, built_in
+from meshbandit._policies import Drift, built_in
 from meshbandit._serving import is_shuffled
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._scenario.builtin import builtin_table
-from meshbandit_coordinator._scenario.defaults import Settings, with_defaults, with_privacy
+from meshbandit_coordinator._scenario.defaults import with_defaults, with_privacy
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._scenario.files import read_graph, read_table, with_room_for_log
 from meshbandit_coordinator._scenario.policy_specs import read_policies
 from meshbandit_coordinator._scenario.privacy import require_private_graph, who_sees_what
+from meshbandit_coordinator._scenario.use import Use, require_one_use
 from meshbandit_coordinator._scenario.weights import Weights, read_site_weights, simulated_traffic
-from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, TABLES, Scenario, flag
+from meshbandit_coordinator._settings import Scenario, Settings
 
 _NOTHING: Settings = MappingProxyType({})
-# The settings that mean something only for some sources of rewards.
-_ONLY_FOR = {
-    "gap": ("built-in",),
-    "heterogeneity": ("built-in",),
-    "noise": ("built-in", "means"),
-    **{name: TABLES for name in TableSettings.__struct_fields__ if name not in TEXT_SETTINGS},
-    "replay": ("rewards", "counts", "arm_names"),
-    "range": ("means", "rewards", "arm_names"),
-    "clip": ("means", "rewards", "arm_names"),
-    "threshold": ("rewards", "arm_names"),
-    "drift": ("built-in", "means"),
-    "sites": ("arm_names",),
-    "live": ("arm_names",),
-    "pull": ("arm_names",),
-    "exec": ("arm_names",),
-}
-_ONLY_WITH = {
-    "reward_window": ("live",),
-    "default_reward": ("live",),
-    "sticky_for": ("live",),
-    "period": ("live",),
-    "pull_timeout": ("pull", "exec"),
-    "pull_retries": ("pull", "exec"),
-    "skip_failing_arms": ("pull", "exec"),
-}
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     scenario: Scenario
+    use: Use
     scale: Scale
     graph: Graph
     arms: tuple[str, ...]
     table: Table | None  # None when the rewards are at the sites.
     policies: dict[str, PolicySettings]
-    weights: Weights = field(default_factory=Weights)
     drift_spec: DriftSpec | None = None
     readings: tuple[Reading, ...] = ()  # How the table and the graph were read from their files.
-    may_count_whole: bool = True  # Not if agents measure, or a stored run played rows one by one.
+    weights: Weights = field(default_factory=Weights)
+    plays_rows: bool = False  # It resumes a run that took its log row by row, and so goes on.
     _mixings: dict[object, Mixing] = field(default_factory=dict)
 
     @property
@@ -82,20 +58,44 @@ class Problem:
 
     @property
     def horizon(self) -> int | None:
-        return None if self.scenario.live else self.scenario.horizon
+        return None if self.scenario.mesh.live else self.scenario.mesh.horizon
+
+    @property
+    def is_private(self) -> bool:
+        return self.scenario.experiment.private
+
+    @property
+    def first_policy(self) -> PolicySettings:
+        return next(iter(self.policies.values()))
+
+    def with_state(self, folder: Path) -> "Problem":
+        return replace(self, scenario=self.scenario.with_settings(state=str(folder)))
+
+    def spelled_as(self, sites: Sequence[str], arms: Sequence[str]) -> "Problem":
+        """With the names that are among these in their form, as a resumed run must have them."""
+        graph, sites = self.graph, _spelled_as(self.sites, sites)
+        if sites != self.sites:
+            graph = Graph.from_pairs(sites, graph.edges, graph.directed)
+        return replace(self, graph=graph, arms=_spelled_as(self.arms, arms))
 
     @property
     def draw(self) -> Draw:
         """That of the first policy."""
-        return self.draw_for(next(iter(self.policies.values())))
+        return self.draw_for(self.first_policy)
 
     def draw_for(self, policy: PolicySettings) -> Draw:
-        replay = self.scenario.replay or "sample"
-        if self.table is not None and not self.is_logged:
-            return self.scenario.noise
-        if replay == "once" and self.may_count_whole and find_policy(policy).whole_log_words:
-            return "sample" if self.scenario.live else "whole"
+        mesh = self.scenario.mesh
+        if self.use is Use.MEANS:
+            return mesh.noise
+        if self.counts_whole(policy):
+            return "whole"
+        replay = mesh.replay or "sample"
         return replay if self.table is None else self.table.draw(replay)
+
+    def counts_whole(self, policy: PolicySettings) -> bool:
+        """Whether the policy sums all of a log at once, in place of choosing among its rows."""
+        is_once = self.use in (Use.LOG, Use.LOGS_AT_SITES) and self.scenario.mesh.replay == "once"
+        return is_once and not self.plays_rows and find_policy(policy).whole_log_words is not None
 
     @property
     def strata(self) -> list[tuple[str, ...]]:
@@ -105,7 +105,7 @@ class Problem:
     @property
     def is_logged(self) -> bool:
         """Whether the table holds rewards that were observed, and not means that are supposed."""
-        return self.scenario.rewards is not None or self.scenario.counts is not None
+        return self.use is Use.LOG
 
     @property
     def caveats(self) -> list[str]:
@@ -167,7 +167,7 @@ class Problem:
                 f"{len(self.sites):,} sites are more than the {limits.SOCKET_AGENTS:,} agents of"
                 " a run over sockets; use simulate"
             )
-        words = find_policy(policy).whole_log_words if self.draw == "whole" else None
+        words = find_policy(policy).whole_log_words if self.counts_whole(policy) else None
         if words and 8 * words(len(self.sites), len(self.arms)) > limits.MESH_MESSAGE_BYTES * 0.99:
             raise InputError(
                 f"the sums of {len(self.sites):,} sites and {len(self.arms):,} arms do not fit in"
@@ -179,52 +179,36 @@ class Problem:
 def load_problem(scenario: Scenario, *, is_simulated: bool = False) -> Problem:
     """In a simulation a table is the world, so its rows are drawn again unless one says not to."""
     problem = load_for_any_graph(scenario, {"replay": "sample"} if is_simulated else _NOTHING)
-    if scenario.private:
+    if problem.is_private:
         require_private_graph(problem.graph, "the graph")
     for text in problem.exposures:
         log.warning("%s", text)
-    is_open = problem.scenario.private is False and not (problem.exposures or scenario.live)
-    if is_open and problem.table is None and len(problem.sites) > 1:
+    is_unmasked = not (problem.is_private or problem.exposures)
+    if is_unmasked and problem.use in (Use.LOGS_AT_SITES, Use.MEASURED) and len(problem.sites) > 1:
         log.warning("%s", who_sees_what(problem.graph))
     return problem
 
 
 def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Problem:
     """For an experiment on a running mesh, whose graph is checked when each epoch begins."""
-    _check_settings(scenario)
-    stated_range = scenario.range if "range" in scenario.given else None
-    scale = Scale.parse(stated_range, scenario.minimize, scenario.threshold)
-    scale.require_default(scenario.default_reward)
-    scenario = with_defaults(scenario, scale, measures=_measures(scenario), stored=stored)
-    policies = read_policies(scenario, scale)
+    require_one_use(scenario)
+    use, mesh, experiment = Use.of(scenario), scenario.mesh, scenario.experiment
+    scale = Scale.parse(scenario.given.get("range"), experiment.minimize, experiment.threshold)
+    scale.require_default(experiment.default_reward)
+    scenario = with_defaults(scenario, use, scale, stored)
+    policies = read_policies(scenario, scale)  # Before the table, which may take long to read.
     table = read_table(scenario, scale)
-    scenario = with_room_for_log(scenario, table)
-    sites = table.sites if table else _names(scenario.sites, "--sites", limits.SIMULATED_AGENTS)
-    graph, graph_reading = read_graph(scenario, sites)
-    scenario = with_privacy(scenario, graph, _first_policy(policies), stored)
-    arms = _names(scenario.arm_names, "--arm-names", limits.ARMS)
-    if table is None and arms is None and not scenario.live:
-        table = builtin_table(
-            graph.sites, scenario.arms, scenario.gap, scenario.heterogeneity, scenario.seed
-        )
+    sites = table.sites if table else _names(mesh.sites, "--sites", "site", limits.SIMULATED_AGENTS)
+    graph, graph_reading = read_graph(mesh, sites or None)
+    if table is None and use is Use.MEANS:
+        table = builtin_table(graph.sites, mesh.arms, mesh.gap, mesh.heterogeneity, mesh.seed)
+    arms = table.arms if table else _names(experiment.arm_names, "--arm-names", "arm", limits.ARMS)
     drift = None
-    if table is not None and scenario.drift is not None:
-        drift = DriftSpec(scenario.drift, table, scale, scenario.horizon)
-    arms = table.arms if table else arms or ()
+    if table is not None and scenario.simulation.drift is not None:
+        drift = DriftSpec(scenario.simulation.drift, table, scale, mesh.horizon)
     readings = tuple(filter(None, (table.reading if table else None, graph_reading)))
-    problem = Problem(
-        scenario,
-        scale,
-        graph,
-        arms,
-        table,
-        policies,
-        Weights(),
-        drift,
-        readings,
-        not _measures(scenario),
-    )
-    problem = _with_weights(problem)
+    problem = Problem(scenario, use, scale, graph, arms, table, policies, drift, readings)
+    problem = _with_weights(_with_defaults_from_files(problem, stored))
     for reading in readings:
         for warning in reading.warnings:
             log.warning("%s", warning)
@@ -235,21 +219,28 @@ def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Probl
 
 
 def with_other_defaults(
-    problem: Problem, *, measures: bool = False, stored: Settings = _NOTHING
+    problem: Problem,
+    *,
+    agents_measure: bool = False,
+    stored: Settings = _NOTHING,
+    stored_draw: Draw | None = None,
 ) -> Problem:
     """For what turns out later: that the agents measure, or that a stored experiment goes on."""
-    scenario, scale = problem.scenario, problem.scale
-    measures = measures or _measures(scenario)
-    scenario = with_defaults(scenario, scale, measures=measures, stored=stored)
-    scenario = with_room_for_log(scenario, problem.table)
-    may_count_whole = not measures and not is_shuffled(stored.get("draw"))
-    policies = read_policies(scenario, scale)
-    scenario = with_privacy(scenario, problem.graph, _first_policy(policies), stored)
-    if (scenario, may_count_whole) == (problem.scenario, problem.may_count_whole):
-        return problem
-    return _with_weights(
-        replace(problem, scenario=scenario, policies=policies, may_count_whole=may_count_whole)
-    )
+    use = problem.use.if_measured() if agents_measure else problem.use
+    scenario = with_defaults(problem.scenario, use, problem.scale, stored)
+    policies, plays_rows = read_policies(scenario, problem.scale), is_shuffled(stored_draw)
+    other = replace(problem, scenario=scenario, use=use, policies=policies, plays_rows=plays_rows)
+    other = _with_defaults_from_files(other, stored)
+    is_same = (other.scenario, other.draw) == (problem.scenario, problem.draw)
+    return problem if is_same else _with_weights(other)
+
+
+def _with_defaults_from_files(problem: Problem, stored: Settings) -> Problem:
+    """The horizon's depends on the table, and that of --private on the graph."""
+    scenario = with_room_for_log(problem.scenario, problem.table)
+    policy = find_policy(problem.first_policy)
+    scenario = with_privacy(scenario, problem.use, problem.graph, policy, stored)
+    return replace(problem, scenario=scenario)
 
 
 def _with_weights(problem: Problem) -> Problem:
@@ -259,88 +250,58 @@ def _with_weights(problem: Problem) -> Problem:
         problem.sites,
         problem.table,
         problem.drift_spec,
-        counts_whole=problem.draw == "whole",
+        counts_whole=problem.counts_whole(problem.first_policy),
     )
     return replace(problem, weights=weights)
 
 
-def _measures(scenario: Scenario) -> bool:
-    return scenario.pull is not None or scenario.exec is not None
-
-
-def _first_policy(policies: dict[str, PolicySettings]) -> Description:
-    return find_policy(next(iter(policies.values())))
-
-
-def _check_settings(scenario: Scenario) -> None:
-    given = {name for name in scenario.given if getattr(scenario, name) is not False}
-    sources: list[str] = [name for name in (*TABLES, "arm_names") if name in given] or ["built-in"]
-    if scenario.live and sources == ["built-in"]:  # A mesh whose experiments are started later.
-        sources = ["arm_names"]
-        if early := sorted(given.intersection(EXPERIMENT_SETTINGS)):
-            raise InputError(
-                f"{flag(early[0])} is a setting of an experiment, and there is none without"
-                " --arm-names; give it to `meshbandit experiment start`"
-            )
-        if given & {"pull", "exec"}:
-            raise InputError("--pull and --exec need --arm-names")
-    if len(sources) > 1:
-        raise InputError(f"{' and '.join(map(flag, sources))} each say what the arms are; give one")
-    for name, allowed in _ONLY_FOR.items():
-        if name in given and sources[0] not in allowed:
-            names = [
-                "the built-in scenario" if each == "built-in" else flag(each) for each in allowed
-            ]
-            raise InputError(f"{flag(name)} is used only with {' or '.join(names)}")
-    require_companions(given, _ONLY_WITH)
-    if scenario.durable and not (scenario.state or (scenario.live and scenario.state is None)):
-        raise InputError("--durable is used only with --state")
-    if scenario.live and "horizon" in given:
-        raise InputError("a live run has no --horizon; end it with meshbandit stop")
-
-
-def _names(names: list[str] | None, option: str, most: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    if not 0 < len(names) <= most:
-        raise InputError(f"{option} has {len(names):,} names, and needs 1 to {most:,}")
-    if repeated := [name for name, count in Counter(map(canonical, names)).items() if count > 1]:
+def _names(typed: list[str] | None, option: str, kind: str, most: int) -> tuple[str, ...]:
+    """Spaces around a name do not count, as in a table's cell."""
+    if typed is None:
+        return ()
+    if not 0 < len(typed) <= most:
+        raise InputError(f"{option} has {len(typed):,} names, and needs 1 to {most:,}")
+    try:
+        names = tuple(checked_name(name.strip(), kind) for name in typed)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{option} names {listing(repeated)} more than once")
-    for name in names:
-        if not (0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable()):
-            raise InputError(
-                f"{option}: {name!r:.40} is no name: one has 1 to {limits.NAME_CHARACTERS}"
-                " printable characters"
-            )
     for warning in case_twins(names, repeat(option, len(names)), "name"):
         log.warning("%s", warning)
-    return tuple(names)
+    return names
+
+
+def _spelled_as(names: Sequence[str], spellings: Sequence[str]) -> tuple[str, ...]:
+    by_name = {canonical(each.strip()): each for each in spellings}
+    exact = set(spellings)
+    return tuple(name if name in exact else by_name.get(name, name) for name in names)
 
 
 def _check_sizes(problem: Problem) -> None:
-    scenario = problem.scenario
-    source = scenario.means or scenario.rewards or scenario.counts
-    if len(problem.arms) < 2 and (problem.arms or not scenario.live):
+    mesh, given = problem.scenario.mesh, problem.scenario.given
+    source = mesh.means or mesh.rewards or mesh.counts
+    if len(problem.arms) < 2 and problem.use is not Use.IDLE:
         raise InputError(f"{source or '--arm-names'}: there is only one arm, so nothing to choose")
-    if "agents" in scenario.given and scenario.agents != len(problem.sites):
-        owner = source or ("--sites" if scenario.sites else scenario.topology)
+    if "agents" in given and mesh.agents != len(problem.sites):
+        owner = source or ("--sites" if mesh.sites else mesh.topology)
         raise InputError(
-            f"{scenario.agents} agents do not fit the {len(problem.sites)} sites of {owner}:"
+            f"{mesh.agents} agents do not fit the {len(problem.sites)} sites of {owner}:"
             " each site needs exactly one"
         )
-    if "arms" in scenario.given and scenario.arms != len(problem.arms):
+    if "arms" in given and mesh.arms != len(problem.arms):
         raise InputError(
-            f"--arms {scenario.arms} does not fit the {len(problem.arms)} arms of"
+            f"--arms {mesh.arms} does not fit the {len(problem.arms)} arms of"
             f" {source or '--arm-names'}"
         )
 
 
 def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
     description, table = find_policy(policy), problem.table
-    if problem.scenario.live and not description.serves_live:
+    if problem.use.is_live and not description.serves_live:
         able = " or ".join(name for name, each in built_in().items() if each.serves_live)
         raise InputError(f"--policy {label} cannot serve live choices; use {able}")
-    if problem.scenario.private and not description.can_be_private:
+    if problem.is_private and not description.can_be_private:
         able = " or ".join(name for name, each in built_in().items() if each.can_be_private)
         raise InputError(
             f"--policy {label} cannot be --private, because masks hide only sums over all sites;"
@@ -366,23 +327,20 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
         log.warning(
             "%s is meant for sites that are alike: it learns from the first site alone", policy.name
         )
-    if policy.watch and table and problem.draw_for(policy) == "whole":
+    if policy.watch and table and problem.counts_whole(policy):
         raise InputError("--watch needs rewards that keep coming; for a log, give --replay sample")
-    if policy.tolerance >= 1:
-        scale = problem.scale.of_means
-        raise InputError(f"the tolerance of {label} covers the whole range {scale}")
     drift = problem.drift_spec
     if drift and not description.follows_drift:
         raise InputError(f"--policy {label} cannot be simulated with --drift")
     if drift and drift.moves_traffic and not description.takes_weights:
         raise InputError(f"--policy {label} cannot be simulated with traffic that drifts")
-    if policy.min_duration and not (problem.scenario.live or (drift and drift.day)):
+    if policy.min_duration and not (problem.use.is_live or (drift and drift.day)):
         raise InputError(
             "--min-duration needs a clock: a live run, or in simulate the day of --drift daily"
         )
     lambda2 = problem.mixing(policy).lambda2 if description.needs_mixing else 0.0
     if description.rehearse:
-        arms, horizon = len(problem.arms), problem.scenario.horizon
+        arms, horizon = len(problem.arms), problem.scenario.mesh.horizon
         try:
             description.rehearse(policy, problem.graph, lambda2, arms, horizon)
         except Exception as error:  # It may be a user's code, which may raise anything.

@@ -29,6 +29,10 @@ class Weights:
     name: str = "equal"
     paces: Floats | None = None
 
+    def as_list(self) -> list[float]:
+        """As agents are told them. Empty where ``paces`` is None."""
+        return [] if self.paces is None else list(self.paces.tolist())
+
     def mean(self, by_site: Floats, sites: Sequence[int] | None = None) -> Floats:
         """The weighted mean over the first axis, or over some sites of it."""
         chosen = slice(None) if sites is None else list(sites)
@@ -39,7 +43,7 @@ class Weights:
 
 def simulated_traffic(scenario: Scenario, sites: int) -> Floats:
     """Each site's requests in one slot, under ``--traffic``."""
-    return np.geomspace(1, 1 / scenario.traffic, sites)
+    return np.geomspace(1, 1 / scenario.simulation.traffic, sites)
 
 
 def read_site_weights(
@@ -51,13 +55,15 @@ def read_site_weights(
     *,
     counts_whole: bool,
 ) -> Weights:
-    uses = {
-        "--live": scenario.live,
-        "--traffic": scenario.traffic > 1,
-        "traffic that drifts": drift and drift.moves_traffic and scenario.weights in _NAMED,
+    causes = {
+        "--live": scenario.mesh.live,
+        "--traffic": scenario.simulation.traffic > 1,
+        "traffic that drifts": drift
+        and drift.moves_traffic
+        and scenario.experiment.weights in _NAMED,
     }
-    use = next((use for use, applies in uses.items() if applies), None)
-    name = _name(scenario, policies, use)
+    cause = next((cause for cause, applies in causes.items() if applies), None)
+    name = _name(scenario, policies, cause)
     if name == "equal":
         return Weights()
     if name != "traffic":
@@ -65,16 +71,16 @@ def read_site_weights(
             raise InputError(
                 f"--weights {name}: it is not equal or traffic, and no such file exists"
             )
-        options = TableOptions.of(scenario)
+        options = TableOptions.of(scenario.mesh)
         if table is not None:
             options = replace(options, ignore=options.ignore + table.skipped_sites)
         weights = read_weights(Path(name), sites, options)
         return Weights(Path(name).name, weights / weights.max())
-    if scenario.live or (counts_whole and table is None):
+    if scenario.mesh.live or (counts_whole and table is None):
         return Weights(name)
-    if use or "traffic" in scenario.given:
+    if cause or "traffic" in scenario.given:
         return Weights(name, simulated_traffic(scenario, len(sites)))
-    if table is None or scenario.given.isdisjoint(("rewards", "counts")):
+    if table is None or scenario.given.keys().isdisjoint(("rewards", "counts")):
         raise InputError(
             "--weights traffic needs traffic to count: a live run, the rows of --rewards or"
             " --counts, or --traffic in simulate. Otherwise give --weights a file of site,weight"
@@ -83,23 +89,25 @@ def read_site_weights(
     return Weights(name, rows / rows.max())
 
 
-def _name(scenario: Scenario, policies: Mapping[str, PolicySettings], use: str | None) -> str:
-    """``use`` names what makes requests arrive by themselves. Then they are the only weights."""
+def _name(scenario: Scenario, policies: Mapping[str, PolicySettings], cause: str | None) -> str:
+    """``cause`` names what makes requests arrive by themselves. Then they are the only weights."""
     weighing = [label for label, each in policies.items() if find_policy(each).takes_weights]
     others = [label for label in policies if label not in weighing]
-    name = scenario.weights
+    name = scenario.experiment.weights
     if name != "equal" and others:
         able = " or ".join(name for name, each in built_in().items() if each.takes_weights)
         raise InputError(
             f"--weights {name} needs --policy {able}; {listing(others)} weighs sites equally"
         )
-    if not weighing or use is None:
+    if not weighing or cause is None:
         return name
     if "weights" in scenario.given and name != "traffic":
-        raise InputError(f"with {use}, {weighing[0]} weighs sites by traffic, not --weights {name}")
+        raise InputError(
+            f"with {cause}, {weighing[0]} weighs sites by traffic, not --weights {name}"
+        )
     if others:
         raise InputError(
-            f"with {use}, {weighing[0]} weighs sites by traffic and {listing(others)} equally, so"
+            f"with {cause}, {weighing[0]} weighs sites by traffic and {listing(others)} equally, so"
             " they look for different arms; run them separately"
         )
     return "traffic"

@@ -1,6 +1,5 @@
 """What ``meshbandit coordinator`` keeps under the user's state folder, unless told otherwise."""
 
-import dataclasses
 import hashlib
 import os
 import secrets
@@ -28,11 +27,6 @@ class Defaults:
         facts = str(address), list(problem.sites), list(problem.arms), os.fsencode(self._token_mark)
         digest = hashlib.sha256(msgspec.msgpack.encode(facts)).hexdigest()[:16]
         return make_state_folder("coordinators", f"{address.port}-{digest}")
-
-    @staticmethod
-    def with_state(problem: Problem, folder: Path) -> Problem:
-        scenario = msgspec.structs.replace(problem.scenario, state=str(folder))
-        return dataclasses.replace(problem, scenario=scenario)
 
     def operator_token(self) -> str:
         """It is made at the first start. Of two coordinators that start at once, one makes it."""

@@ -110,17 +110,17 @@ class Coordinator:
         self._resources.close()
 
     def _open_journal(self, resources: ExitStack) -> Stored:
-        scenario = self._problem.scenario
-        if scenario.live and scenario.state is None and self._defaults is not None:
+        settings = self._problem.scenario.mesh
+        if settings.live and settings.state is None and self._defaults is not None:
             self._default_folder = self._defaults.state_folder(self._problem, self.address)
-            self._problem = self._defaults.with_state(self._problem, self._default_folder)
-            scenario = self._problem.scenario
-            log.info("keeping state in %s", scenario.state)
-        if not scenario.state:
+            self._problem = self._problem.with_state(self._default_folder)
+            settings = self._problem.scenario.mesh
+            log.info("keeping state in %s", settings.state)
+        if not settings.state:
             return Stored()
-        is_durable = scenario.live if scenario.durable is None else scenario.durable
+        is_durable = settings.live if settings.durable is None else settings.durable
         syncing = Syncing.BEFORE_ANSWERS if is_durable else Syncing.NEVER
-        self._journal = Journal(Path(scenario.state), "coordinator", syncing)
+        self._journal = Journal(Path(settings.state), "coordinator", syncing)
         resources.callback(self._journal.close)
         if lost := self._journal.stored.lost_writes:
             log.warning(
@@ -165,7 +165,7 @@ class Coordinator:
 
     def _claim_folder(self, earlier: str) -> AbstractContextManager[Path]:
         """A resumed run goes on in its own folder, where it may replace its partial results."""
-        out = self._problem.scenario.out
+        out = self._problem.scenario.mesh.out
         is_same = earlier and (out is None or Path(out).resolve() == Path(earlier))
         if is_same and Path(earlier).is_dir():
             return claimed_folder(out or earlier, is_resumed=True)

@@ -8,14 +8,13 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import InputError, suggestion
-from meshbandit._config import flag, settings_of
-from meshbandit_coordinator._settings.scenario import BY_USE, FORMAT, TABLES, Scenario
+from meshbandit._config import flag
+from meshbandit_coordinator._settings.mesh import TABLES
+from meshbandit_coordinator._settings.scenario import FORMAT, SETTINGS, Scenario
 
 _MOST_BYTES = 4 * 2**20
 _PATHS = (*TABLES, "out", "state")
 _OF_THIS_RUN = ("out", "state", "durable")  # A repeat must not land on the same folders.
-
-SETTINGS = settings_of(Scenario)
 
 
 def load_scenario(path: Path | None, flags: Mapping[str, Any], format: int = FORMAT) -> Scenario:
@@ -23,6 +22,7 @@ def load_scenario(path: Path | None, flags: Mapping[str, Any], format: int = FOR
 
     ``format`` is for flags that were read from a file elsewhere.
     """
+    _require_known(format, "")
     given = {}
     for name, value in flags.items():
         if name not in SETTINGS:
@@ -32,11 +32,12 @@ def load_scenario(path: Path | None, flags: Mapping[str, Any], format: int = FOR
     stored, format = ({}, format) if path is None else _read(path)
     if given.keys() & set(TABLES):
         stored = {name: value for name, value in stored.items() if name not in TABLES}
-    settings = stored | given
-    named = frozenset(
-        name for name, value in settings.items() if value is not False or SETTINGS[name].has_no
-    )
-    return Scenario(**settings, given=named, format=format)
+    settings = {
+        name: value
+        for name, value in (stored | given).items()
+        if value is not False or SETTINGS[name].has_no  # Any other switch is off unless given.
+    }
+    return Scenario.of(settings, {}, format)
 
 
 def _read(path: Path) -> tuple[dict[str, Any], int]:
@@ -50,12 +51,11 @@ def _read(path: Path) -> tuple[dict[str, Any], int]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: a scenario file must be saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "; give a table with --means or --rewards" * (path.suffix in (".csv", ".tsv"))
+        hint = "; give a table with --means or --rewards" if path.suffix in (".csv", ".tsv") else ""
         raise InputError(f"{path}: not a TOML scenario file: {error}{hint}") from None
     if not text.strip():  # As a failed download leaves it. It would play the built-in scenario.
         raise InputError(f"{path}: the scenario file is empty")
-    if (format := document.pop("format", FORMAT)) not in range(1, FORMAT + 1):
-        raise InputError(f"{path}: this release reads the scenario formats 1 to {FORMAT} only")
+    _require_known(format := document.pop("format", FORMAT), f"{path}: ")
     settings: dict[str, Any] = {}
     for key, value in document.items():
         name, place = key.replace("-", "_"), f"{path}{_line_of(key, text)}"
@@ -65,8 +65,17 @@ def _read(path: Path) -> tuple[dict[str, Any], int]:
         if name in settings:
             raise InputError(f"{place}: {key} is set twice")
         settings[name] = SETTINGS[name].convert(value, f"{place}: {key}")
+    if format < FORMAT:
+        from meshbandit._storage.migrations import convert_scenario
+
+        settings = convert_scenario(settings)
     anchored = {name: _anchored(name, value, path.parent) for name, value in settings.items()}
     return anchored, int(format)
+
+
+def _require_known(format: object, place: str) -> None:
+    if format not in range(1, FORMAT + 1):
+        raise InputError(f"{place}this release reads the scenario formats 1 to {FORMAT} only")
 
 
 def _line_of(key: str, text: str) -> str:
@@ -95,12 +104,17 @@ def _anchored(name: str, value: Any, folder: Path) -> Any:
 
 def resolved_settings(scenario: Scenario) -> dict[str, Any]:
     """What repeats a run from any folder: all that was given, and the defaults that shape it."""
-    names = scenario.given | {"seed"} | (set() if scenario.live else {"horizon"})
-    names |= {name for name in BY_USE if getattr(scenario, name) is not None and name != "policy"}
+    mesh = scenario.mesh
+    shaping = {
+        **scenario.defaults,
+        "seed": mesh.seed,
+        "horizon": None if mesh.live else mesh.horizon,
+    }
+    settings = {**shaping, "policy": None, **scenario.given}  # A result names its own policies.
     return {
-        name: _anchored(name, getattr(scenario, name), Path.cwd())
+        name: _anchored(name, settings[name], Path.cwd())
         for name in SETTINGS
-        if name in names and name not in _OF_THIS_RUN
+        if settings.get(name) is not None and name not in _OF_THIS_RUN
     }
 
 

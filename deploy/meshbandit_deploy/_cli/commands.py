@@ -121,7 +121,7 @@ def coordinator(
     )
     code = finish(summary, folder, as_json=json)
     # A live mesh is a service, and SIGTERM is the usual way to end one.
-    is_orderly = problem.scenario.live and summary.get("reason") == stopped_by(signal.SIGTERM)
+    is_orderly = problem.use.is_live and summary.get("reason") == stopped_by(signal.SIGTERM)
     raise typer.Exit(0 if is_orderly else code)
 
 

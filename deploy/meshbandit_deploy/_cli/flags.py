@@ -1,23 +1,30 @@
 """Gives a command the scenario's settings as flags."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from meshbandit._api.command import with_flags
-from meshbandit_coordinator._settings import SETTINGS
+from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, SETTINGS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def with_settings(*names: str, like: str | None = None) -> Callable[[Command], Command]:
-    """Replace a command's ``**settings`` by the named flags, or by all that are meant for it.
-
-    With ``like``, it takes those that are meant for that other command.
-    """
+def with_settings(like: str | None = None) -> Callable[[Command], Command]:
+    """Replace a command's ``**settings`` by the flags that are meant for it, or for ``like``."""
 
     def decorate(command: Command) -> Command:
-        offered_to = like or command.__name__
-        meant = [name for name, each in SETTINGS.items() if offered_to in each.commands]
-        return with_flags(SETTINGS[name] for name in names or meant)(command)
+        name = like or command.__name__
+        return with_flags(each for each in SETTINGS.values() if name in each.commands)(command)
 
     return decorate
+
+
+def with_experiment_settings(command: Command) -> Command:
+    """Replace a command's ``**settings`` by an experiment's flags, with the usual ones first."""
+    ordered = sorted(EXPERIMENT_SETTINGS.values(), key=lambda each: not each.is_usual)
+    settings = [
+        replace(each, heading="Usual settings" if each.is_usual else "Further settings")
+        for each in ordered
+    ]
+    return with_flags(settings, hidden=[each.name for each in ordered if each.is_rare])(command)

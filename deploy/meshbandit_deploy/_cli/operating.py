@@ -16,8 +16,8 @@ from meshbandit._mesh.messages import (
     RetireArm,
     StartExperiment,
 )
-from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, FORMAT, SETTINGS, load_scenario
-from meshbandit_deploy._cli.flags import with_settings
+from meshbandit_coordinator._settings import FORMAT, SETTINGS, load_scenario
+from meshbandit_deploy._cli.flags import with_experiment_settings
 from meshbandit_deploy._cli.options import OperatorTokenFile, ScenarioFile, option
 from meshbandit_deploy._cli.sending import sent
 
@@ -70,13 +70,13 @@ def stop() -> Collect:
 
 
 @experiment_app.command("start")
-@with_settings(*EXPERIMENT_SETTINGS)
+@with_experiment_settings
 @sent
 def start_experiment(name: Name, scenario: ScenarioFile = None, **settings: Any) -> StartExperiment:
     """Begin another live experiment on the same agents and links."""
     read = load_scenario(scenario, settings)
-    names = sorted(read.given) if read.format == FORMAT else [*sorted(read.given), "format"]
-    return StartExperiment(name, {each: getattr(read, each) for each in names})
+    format = {} if read.format == FORMAT else {"format": read.format}
+    return StartExperiment(name, {**read.given, **format})
 
 
 @experiment_app.command("end")

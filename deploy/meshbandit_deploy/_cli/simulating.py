@@ -21,7 +21,7 @@ def simulate_and_save(
     problem: Problem, workers: int | None, scheduler: str | None, *, report: bool
 ) -> Result:
     check_simulable(problem, workers, scheduler)
-    with claimed_folder(problem.scenario.out) as folder:
+    with claimed_folder(problem.scenario.mesh.out) as folder:
         summary, results = _simulate_into(folder, problem, workers, scheduler)
         if report:
             add_report(folder)
@@ -35,7 +35,11 @@ def _simulate_into(
 ) -> tuple[dict[str, Any], Results]:
     started = time.monotonic()
     trials: dict[str, dict[int, Trial]] = {}
-    total, status, reason = problem.scenario.trials * len(problem.policies), "complete", None
+    total, status, reason = (
+        problem.scenario.simulation.trials * len(problem.policies),
+        "complete",
+        None,
+    )
     try:
         with progress_bar() as show:
             show("simulating", 0, total)

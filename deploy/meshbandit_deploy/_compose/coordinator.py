@@ -8,12 +8,10 @@ import tomllib
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from meshbandit._base import InputError
 from meshbandit._base.system import log
 from meshbandit._mesh.transport import DEFAULT_PORT, Endpoint
-from meshbandit_coordinator._membership import fingerprint
+from meshbandit_coordinator._membership import folder_for
 from meshbandit_coordinator._results import whole_file
 from meshbandit_coordinator._scenario import Problem, load_problem
 from meshbandit_coordinator._server import Coordinator
@@ -45,7 +43,7 @@ def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) ->
     problem = read_problem(_scenario_file(mount, source), board.agents, board.folder)
     require_files_to_coordinate(board.agents)
     warn_of_neighbour_table(problem.graph)
-    notice = Notice(str(problem.scenario.state), bool(problem.scenario.durable))
+    notice = Notice(str(problem.scenario.mesh.state), bool(problem.scenario.mesh.durable))
     board.share(Path(notice.state))
 
     def complete(folder: Path) -> None:
@@ -93,10 +91,10 @@ def read_problem(file: Path | None, agents: int, volume: Path) -> Problem:
     for name, reason in _REFUSED.items():
         if name in stated.given:
             raise InputError(f"{file}: Compose cannot use {name.replace('_', '-')}: {reason}")
-    if "agents" in stated.given and stated.agents != agents:
+    if "agents" in stated.given and stated.mesh.agents != agents:
         raise InputError(
-            f"{agents} agents do not fit the {stated.agents} sites of {file}:"
-            f" use --scale agent={stated.agents}"
+            f"{agents} agents do not fit the {stated.mesh.agents} sites of {file}:"
+            f" use --scale agent={stated.mesh.agents}"
         )
     problem = load_problem(load_scenario(file, {"agents": agents, "state": volume}))
     for reading in problem.readings:
@@ -105,9 +103,7 @@ def read_problem(file: Path | None, agents: int, volume: Path) -> Problem:
     if policy.is_custom:
         raise InputError(f"{file}: Compose cannot use {label}: its agents do not get your files")
     # A run that was killed resumes if it is asked for again, and is in no other run's way.
-    state = str(volume / fingerprint(problem).hex()[:16])
-    scenario = msgspec.structs.replace(problem.scenario, state=state)
-    return dataclasses.replace(problem, scenario=scenario)
+    return problem.with_state(folder_for(problem, volume))
 
 
 def name_host_files(folder: Path, mount: Path, source: str) -> None:

@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from meshbandit._base import RunError
+from meshbandit._base.system import whole_file
 
 _POLL_SECONDS = 0.05
 _COORDINATOR_SECONDS = 300
@@ -75,14 +76,10 @@ class ComposeHandshake:
     @staticmethod
     def _publish(path: Path, text: str) -> int:
         """The file appears whole, and locked for as long as the descriptor is open."""
-        draft = path.with_suffix(".new")
-        draft.unlink(missing_ok=True)
-        descriptor = os.open(draft, os.O_CREAT | os.O_WRONLY, 0o640)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        os.write(descriptor, text.encode())
-        os.fsync(descriptor)
-        draft.replace(path)
-        return descriptor
+        with whole_file(path, mode=0o640) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(text)
+            return os.dup(file.fileno())
 
     def token(self) -> str:
         return self._token.read_text()

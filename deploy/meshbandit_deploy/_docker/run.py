@@ -62,7 +62,8 @@ def _check(problem: Problem, image: str | None) -> None:
             "run has no rewards for --arm-names. For live choices or data at the sites, use the"
             " commands coordinator and agent"
         )
-    own_code += [f"--policy {label}"] * policy.is_custom
+    if policy.is_custom:
+        own_code.append(f"--policy {label}")
     if own_code and image is None:
         raise InputError(
             f"{own_code[0]} runs your code, which the containers do not have: give --image with"
@@ -166,18 +167,20 @@ class _Supervisor:
     def _setup(self, site: int) -> tuple[list[str], dict[str, Path]]:
         """An agent's flags, and the folders that it writes to."""
         problem = self._session.problem
-        scenario, policy = problem.scenario, problem.only_policy()[1]
+        given, mesh = problem.scenario.given, problem.scenario.mesh
+        policy = problem.only_policy()[1]
         words, folders = [f"--site={problem.sites[site]}"], {}
-        words += [f"{flag(n)}={getattr(scenario, n)}" for n in _MEASURING if n in scenario.given]
-        words += ["--skip-failing-arms"] * scenario.skip_failing_arms
+        words += [f"{flag(name)}={given[name]}" for name in _MEASURING if name in given]
+        if mesh.skip_failing_arms:
+            words.append("--skip-failing-arms")
         if policy.is_custom:
             words.append(f"--policy={policy.name}")
-        if scenario.durable is not None:
-            words.append("--durable" if scenario.durable else "--no-durable")
-        words.append("--state=/state" if scenario.state else "--no-state")
-        if scenario.state:
-            folders["/state"] = Path(scenario.state) / f"agent-{site}"
-        if scenario.trace:
+        if mesh.durable is not None:
+            words.append("--durable" if mesh.durable else "--no-durable")
+        words.append("--state=/state" if mesh.state else "--no-state")
+        if mesh.state:
+            folders["/state"] = Path(mesh.state) / f"agent-{site}"
+        if mesh.trace:
             words.append("--out=/trace")
             folders["/trace"] = self._coordinator.folder / "trace"
         return words, folders

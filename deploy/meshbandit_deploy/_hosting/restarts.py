@@ -43,7 +43,7 @@ class Restarts:
         is_evicted = session.record.has_started and site not in session.members()
         if is_evicted or session.outcome is not None:
             return False
-        name, has_journal = session.problem.sites[site], bool(session.problem.scenario.state)
+        name, has_journal = session.problem.sites[site], bool(session.problem.scenario.mesh.state)
         if death.is_crash and has_journal and self._fruitless[site] < FRUITLESS_RESTARTS:
             self._fruitless[site] += 1
             log.warning("%s: %s; restarting it", name, death.cause)

@@ -34,7 +34,7 @@ _EXIT_SECONDS = 10
 
 def run_locally(problem: Problem, *, report: bool) -> Result:
     problem.only_policy()
-    if not measurers(problem.scenario) and problem.table is None:
+    if not measurers(problem.scenario.mesh) and problem.table is None:
         raise InputError(
             "run has no rewards for --arm-names: measure them with --pull or --exec. For live"
             " choices or data at the sites, use the commands coordinator and agent"
@@ -102,7 +102,8 @@ class _Supervisor:
             join=str(coordinator.address),
             token=token,
             sites=list(problem.sites),
-            scenario=problem.scenario,
+            settings=problem.scenario.mesh,
+            is_private=problem.is_private,
             policy=policy.name if policy.is_custom else None,
             folder=str(coordinator.folder),
         )

@@ -26,7 +26,7 @@ from meshbandit._mesh.masking import load_cryptography
 from meshbandit._mesh.transport import token_keys
 from meshbandit._policies import built_in
 from meshbandit._site.runtime import Agent, AgentOptions
-from meshbandit_coordinator._settings import Scenario
+from meshbandit_coordinator._settings import MeshSettings
 
 _PROGRESS_SECONDS = 0.5
 _GRACE_SECONDS = 2.0
@@ -36,7 +36,8 @@ class Launch(msgspec.Struct):
     join: str
     token: str
     sites: list[str]
-    scenario: Scenario
+    settings: MeshSettings
+    is_private: bool
     policy: str | None
     folder: str
 
@@ -87,7 +88,7 @@ def _prepare(line: bytes) -> Launch:
     built_in()
     import numpy.random  # noqa: F401
 
-    if launch.scenario.private:
+    if launch.is_private:
         load_cryptography()
     gc.freeze()  # A collection would write to every object, and so copy the shared pages.
     return launch
@@ -97,7 +98,7 @@ def _be_agent(launch: Launch, site: int, events: int) -> int:
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    scenario = launch.scenario
+    settings = launch.settings
 
     async def tell_progress(agent: Agent) -> None:
         while True:
@@ -106,7 +107,7 @@ def _be_agent(launch: Launch, site: int, events: int) -> int:
                 _tell(events, Event(site, slot=host.pull_counter.slot))
 
     try:
-        companions = measurers(scenario)
+        companions = measurers(settings)
         if not companions:  # A user's measurement may want every core.
             _share_cores(site, len(launch.sites))
         options = AgentOptions(
@@ -114,8 +115,8 @@ def _be_agent(launch: Launch, site: int, events: int) -> int:
             token=launch.token,
             feed="measured" if companions else "coordinator",
             site=launch.sites[site],
-            state=Path(scenario.state) / f"agent-{site}" if scenario.state else "",
-            durable=scenario.durable,
+            state=Path(settings.state) / f"agent-{site}" if settings.state else "",
+            durable=settings.durable,
             policy=launch.policy,
             out=Path(launch.folder) / "trace",
         )

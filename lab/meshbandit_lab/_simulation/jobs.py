@@ -9,7 +9,7 @@ from meshbandit_coordinator._scenario import Problem
 
 
 def job_of(problem: Problem, policy: PolicySettings) -> Job:
-    scenario, table = problem.scenario, problem.table
+    mesh, simulation, table = problem.scenario.mesh, problem.scenario.simulation, problem.table
     assert table is not None
     draw = problem.draw_for(policy)
     table = table.played(draw)
@@ -22,12 +22,12 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
         consensus_error=consensus_error(mixing, policy) if mixing else 0.0,
         rewards=Rewards(draw, table.values, table.offsets, policy.sigma),
         means=problem.global_means,
-        horizon=scenario.horizon,
-        seed=scenario.seed,
-        delay=scenario.delay,
+        horizon=mesh.horizon,
+        seed=mesh.seed,
+        delay=simulation.delay,
         rates=problem.rates,
         drift=problem.drift,
-        link_loss=scenario.link_loss,
-        link_delay=scenario.link_delay,
-        rule=scenario.rule,
+        link_loss=simulation.link_loss,
+        link_delay=simulation.link_delay,
+        rule=simulation.rule,
     )

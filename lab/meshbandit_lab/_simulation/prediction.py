@@ -54,13 +54,13 @@ def describe(problem: Problem) -> dict[str, Any]:
         "horizon": problem.horizon,
         **question(scale, problem.weights.name),
         "graph": {
-            **graph_facts(problem, next(iter(problem.policies.values())), graph),
+            **graph_facts(problem, problem.first_policy, graph),
             "nodes": len(graph.sites),
             "directed": graph.directed,
             "least_degree": int(degrees.min()),
             "greatest_degree": int(degrees.max()),
         },
-        "private": privacy_facts(graph) if problem.scenario.private else None,
+        "private": privacy_facts(graph) if problem.is_private else None,
         "inputs": [reading.facts() for reading in problem.readings],
         "counted_whole": problem.draw == "whole",
         "doubts_about_log": doubts_about_log(problem),
@@ -96,13 +96,13 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
     }
     if problem.draw == "whole":  # No other policy gets as much from a finished log.
         return policies
-    sigma = next(iter(problem.policies.values())).sigma
+    sigma = problem.first_policy.sigma
     for description in built_in().values():
         for label, usual in description.usual.items():
             policy = msgspec.structs.replace(usual, sigma=sigma)
             if sigma is not None and description.needs_bounded_rewards(policy):
                 continue
-            if problem.scenario.private and not description.can_be_private:
+            if problem.is_private and not description.can_be_private:
                 continue
             is_new = label not in policies and policy not in policies.values()
             can_mix = graph_facts(problem, policy, problem.graph)["lambda2"] is not None
@@ -137,7 +137,7 @@ def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, 
 
 
 def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[str]:
-    horizon, warnings = problem.scenario.horizon, list(problem.caveats)
+    horizon, warnings = problem.scenario.mesh.horizon, list(problem.caveats)
     for label, policy in problem.policies.items():
         if label not in predictions:
             warnings.append(f"there is no prediction for {label}; simulate measures it")
@@ -196,5 +196,7 @@ def _recommend(problem: Problem, predictions: list[dict[str, Any]]) -> str:
         return f"{advice} No policy can part the best arms{remedy}."
     soonest = min(deciding, key=lambda each: each["decided_at"])
     enough = float(f"{3 * soonest['decided_at']:.1g}")
-    longer = f" --horizon {enough:.0f}" * (soonest["decided_at"] * 2 > problem.scenario.horizon)
+    longer = f" --horizon {enough:.0f}" * (
+        soonest["decided_at"] * 2 > problem.scenario.mesh.horizon
+    )
     return f"{advice} To certify the answer soonest, use --policy '{soonest['policy']}'{longer}."

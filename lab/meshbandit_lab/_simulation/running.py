@@ -21,7 +21,7 @@ def trials_of(
     problem: Problem, workers: int | None, scheduler: str | None
 ) -> Iterator[tuple[str, dict[int, Trial]]]:
     """A policy's label and some of its trials by number, as they finish."""
-    numbers = range(problem.scenario.trials)
+    numbers = range(problem.scenario.simulation.trials)
     for label, policy in problem.policies.items():
         if (
             policy.is_custom
@@ -35,22 +35,27 @@ def trials_of(
 
 def check_simulable(problem: Problem, workers: int | None, scheduler: str | None) -> None:
     """Refuse what cannot be simulated, or would not fit into memory."""
-    scenario, policies = problem.scenario, problem.policies
+    settings, policies = problem.scenario.simulation, problem.policies
     if problem.table is None:
         raise InputError("a simulation needs rewards: give --means or --rewards, not --arm-names")
     if workers is not None and (workers < 1 or scheduler is not None):
         raise InputError("--workers must be 1 or more, and is not used with --scheduler")
-    for name, is_set in (("delay", scenario.delay > 0), ("traffic", scenario.traffic > 1)):
+    for name, is_set in (("delay", settings.delay > 0), ("traffic", settings.traffic > 1)):
         for label, policy in policies.items():
             if is_set and not find_policy(policy).serves_live:
                 raise InputError(f"{flag(name)} models live use, which {label} does not have")
-    if scenario.rule and not any(find_policy(each).has_live_rule for each in policies.values()):
+    if settings.rule and not any(find_policy(each).has_live_rule for each in policies.values()):
         raise InputError(f"--rule is not used by {listing(policies)}, which learn alike either way")
     sites, arms = len(problem.sites), len(problem.arms)
-    kept = 2 * scenario.trials * len(policies) * (len(checkpoints(scenario.horizon)) + arms)
+    kept = (
+        2
+        * settings.trials
+        * len(policies)
+        * (len(checkpoints(problem.scenario.mesh.horizon)) + arms)
+    )
     needed, free = 8 * sites * (kept + _WORKING_ARRAYS * arms), psutil.virtual_memory().available
     if needed > free:
         raise InputError(
-            f"{scenario.trials:,} trials of {sites:,} sites and {arms:,} arms need about"
+            f"{settings.trials:,} trials of {sites:,} sites and {arms:,} arms need about"
             f" {needed / 2**30:.1f} GiB of memory, and {free / 2**30:.1f} GiB is free"
         )

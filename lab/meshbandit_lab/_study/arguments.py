@@ -67,7 +67,7 @@ def _specs_by_label(policies: Any) -> dict[str, str]:
     specs: dict[str, str] = {}
     for label, spec in map(_label_and_spec, [policies] if is_single else policies):
         if label in specs:
-            advice = "; give policy as a dict by label" * (specs[label] != spec)
+            advice = "" if specs[label] == spec else "; give policy as a dict by label"
             raise InputError(f"--policy {label} is given twice{advice}")
         specs[label] = spec
     return specs

@@ -8,29 +8,39 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import msgspec
 
-from meshbandit._config import PolicySettings
 from meshbandit._site.runtime import plugin_class
+from meshbandit._storage.migrations import earlier_sweep_fingerprint
 from meshbandit_coordinator._scenario import Problem
-from meshbandit_coordinator._settings import SETTINGS
 
 _NOT_SHAPING = ("out", "policy", "trials")  # A trial is the same however many others there are.
 
 
-def fingerprint(problem: Problem, label: str) -> str:
-    """Covers the release, the settings, what the files hold, and the code of a user's policy."""
-    scenario = problem.scenario
-    settings = {
-        name: _contents(getattr(scenario, name))
-        for name in SETTINGS
-        if name in scenario.given and name not in _NOT_SHAPING
-    }
-    parts = (version("meshbandit"), settings, label, _policy(problem.policies[label]))
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:20]
+class Fingerprints(NamedTuple):
+    """The names that stored trials of one simulation may have."""
+
+    current: str
+    earlier: str  # Given by the last release.
+
+
+def fingerprints(problem: Problem, label: str) -> Fingerprints:
+    """They cover the release, the settings, what the files hold, and a user's policy's code."""
+    given, policy = problem.scenario.given, problem.policies[label]
+    settings = {name: _contents(given[name]) for name in given if name not in _NOT_SHAPING}
+    code = list(_definition(plugin_class(policy), set())) if policy.is_custom else None
+    fields = msgspec.to_builtins(policy)
+    parts = (
+        version("meshbandit"),
+        settings,
+        label,
+        fields if code is None else (policy.options, code),
+    )
+    current = hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:20]
+    return Fingerprints(current, earlier_sweep_fingerprint(settings, label, fields, code))
 
 
 def _contents(value: Any) -> Any:
@@ -39,12 +49,6 @@ def _contents(value: Any) -> Any:
         with Path(value).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     return value
-
-
-def _policy(policy: PolicySettings) -> Any:
-    if not policy.is_custom:
-        return policy
-    return policy.options, list(_definition(plugin_class(policy), set()))
 
 
 def _definition(thing: Any, seen: set[int]) -> Iterator[str]:

@@ -6,8 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from meshbandit._base import InputError
+from meshbandit._base import InputError, counted
+from meshbandit._base.system import log
 from meshbandit_coordinator._results import whole_file
+from meshbandit_lab._study.fingerprints import Fingerprints
 from meshbandit_lab._study.outcomes import TrialRecord
 
 _SUBFOLDER = "finished"
@@ -25,11 +27,15 @@ class StoredTrials(msgspec.Struct, forbid_unknown_fields=True):
 class FinishedTrials:
     """Trials by fingerprint and number. With no folder they are only kept in memory."""
 
-    def __init__(self, folder: Path | None, fingerprints: Collection[str]) -> None:
+    def __init__(self, folder: Path | None, cases: Collection[Fingerprints]) -> None:
         self._folder = None if folder is None else folder / _SUBFOLDER
-        self._records: dict[str, dict[int, TrialRecord]] = {each: {} for each in fingerprints}
+        self._records: dict[str, dict[int, TrialRecord]] = {each.current: {} for each in cases}
+        renamed, inherited = {each.earlier: each.current for each in cases}, 0
         for path in sorted(self._folder.glob("*.json")) if self._folder else ():
             stored = _read(path)
+            if stored.fingerprint in renamed:
+                stored.fingerprint = renamed[stored.fingerprint]
+                inherited += len(stored.records)
             if stored.fingerprint not in self._records:
                 raise InputError(
                     f"--out {folder} holds trials of another sweep ({stored.title}): a setting, a"
@@ -37,6 +43,13 @@ class FinishedTrials:
                     " name another folder"
                 )
             self._remember(stored)
+        if inherited:
+            log.warning(
+                "%s holds %s that an earlier release ran, whose policies may have differed. Name"
+                " another folder to run them again",
+                folder,
+                counted(inherited, "trial"),
+            )
 
     def __getitem__(self, fingerprint: str) -> dict[int, TrialRecord]:
         return self._records[fingerprint]

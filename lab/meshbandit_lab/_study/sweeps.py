@@ -16,7 +16,7 @@ from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
 from meshbandit_lab._simulation import Simulation, check_simulable, job_of, run_trials
 from meshbandit_lab._study.arguments import check_names, problem_from
-from meshbandit_lab._study.fingerprints import fingerprint
+from meshbandit_lab._study.fingerprints import Fingerprints, fingerprints
 from meshbandit_lab._study.finished import FinishedTrials, holds_a_sweep
 from meshbandit_lab._study.outcomes import Outcome, records_of
 from meshbandit_lab._study.results import warnings_about
@@ -44,7 +44,7 @@ class Case:
     problem: Problem
     varied: dict[str, Any]
     policy: str
-    fingerprint: str
+    fingerprints: Fingerprints
 
     @property
     def title(self) -> str:
@@ -52,7 +52,7 @@ class Case:
 
     @property
     def trials(self) -> range:
-        return range(self.problem.scenario.trials)
+        return range(self.problem.scenario.simulation.trials)
 
 
 class SweepPlan:
@@ -76,7 +76,7 @@ class SweepPlan:
                 with problem_from(scenario, combination.settings) as problem:
                     check_simulable(problem, workers, scheduler)
                     self._cases += [
-                        Case(problem, combination.labels, label, fingerprint(problem, label))
+                        Case(problem, combination.labels, label, fingerprints(problem, label))
                         for label in problem.policies
                     ]
             except InputError as error:
@@ -87,7 +87,7 @@ class SweepPlan:
     @property
     def out(self) -> str | None:
         """The folder that the scenario file names, if it does."""
-        return self._cases[0].problem.scenario.out
+        return self._cases[0].problem.scenario.mesh.out
 
     def scenario_text(self) -> str:
         """A scenario file with the settings that all combinations share."""
@@ -99,7 +99,7 @@ class SweepPlan:
 
     def run(self, folder: Path | None, show: Show) -> Sweep:
         """Run the trials that the folder lacks, and write the tables and figures into it."""
-        finished = FinishedTrials(folder, {case.fingerprint for case in self._cases})
+        finished = FinishedTrials(folder, [case.fingerprints for case in self._cases])
         self._run_missing(finished, show)
         caveats = (warnings_about(case.problem) for case in self._cases)
         for caveat in dict.fromkeys(chain.from_iterable(caveats)):
@@ -109,8 +109,8 @@ class SweepPlan:
                 Outcome(
                     case.varied,
                     case.policy,
-                    checkpoints(case.problem.scenario.horizon),
-                    [finished[case.fingerprint][number] for number in case.trials],
+                    checkpoints(case.problem.scenario.mesh.horizon),
+                    [finished[case.fingerprints.current][number] for number in case.trials],
                 )
                 for case in self._cases
             ]
@@ -127,7 +127,11 @@ class SweepPlan:
         missing = {
             case: numbers
             for case in self._cases
-            if (numbers := [each for each in case.trials if each not in finished[case.fingerprint]])
+            if (
+                numbers := [
+                    each for each in case.trials if each not in finished[case.fingerprints.current]
+                ]
+            )
         }
         total = sum(len(case.trials) for case in self._cases)
         done = total - sum(map(len, missing.values()))
@@ -139,7 +143,7 @@ class SweepPlan:
         }
         for case, trials in run_trials(orders, self._workers, self._scheduler):
             simulation = Simulation(case.problem, case.policy, trials)
-            finished.add(case.fingerprint, case.title, records_of(simulation))
+            finished.add(case.fingerprints.current, case.title, records_of(simulation))
             for warning in simulation.warnings():
                 log.warning("with %s: %s", case.title, warning)
             done += len(trials)

@@ -17,7 +17,7 @@ from support import DEADLINE_SECONDS, ROOT, eventually
 
 from meshbandit import InputError
 from meshbandit._base import limits
-from meshbandit._config.mesh import ExperimentConfig
+from meshbandit._config import ExperimentConfig
 from meshbandit._config.policy import PolicySettings
 from meshbandit._config.scale import Scale
 from meshbandit._serving.choices import event_log

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from meshbandit import InputError
-from meshbandit._config.mesh import ExperimentConfig
+from meshbandit._config import ExperimentConfig
 from meshbandit._config.policy import PolicySettings
 from meshbandit._config.scale import Scale
 from meshbandit._mesh.messages import Estimates, RewardCounts

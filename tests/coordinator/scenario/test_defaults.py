@@ -43,7 +43,7 @@ def mesh_of(problem, disk=None):
 
 def settings_of(mesh, name="default"):
     settings = settings_in(mesh.experiments[name].config)
-    return {key: value for key, value in settings.items() if key not in ("replay", "draw")}
+    return {key: value for key, value in settings.items() if key in SERVED}
 
 
 def from_file(folder, text):
@@ -77,7 +77,7 @@ def test_an_experiment_that_is_served_waits_a_week_and_counts_silence():
 )
 def test_the_policy_and_the_masks_follow_the_use(settings, policy, is_private):
     problem = problem_of(**settings)
-    assert (list(problem.policies), bool(problem.scenario.private)) == ([policy], is_private)
+    assert (list(problem.policies), problem.is_private) == ([policy], is_private)
     assert problem.policies[policy].min_duration == 0
 
 
@@ -94,7 +94,7 @@ def test_the_policy_and_the_masks_follow_the_use(settings, policy, is_private):
 )
 def test_silence_is_the_worst_value_or_no_gain_and_no_loss(settings, silence):
     problem = problem_of(**LIVE, **settings)
-    default = problem.scenario.default_reward
+    default = problem.scenario.experiment.default_reward
     assert default == silence and abs(default) < inf
     assert problem.scale.threshold is None or problem.scale.to_unit(default) == 0
 
@@ -115,7 +115,7 @@ def test_drrb_says_what_it_gives_away_where_the_rewards_are_at_the_sites(setting
     ("name", "value", "words"),
     [
         ("reward_window", "5m", "--reward-window 1d, and not --reward-window 5m"),
-        ("default_reward", "skip", "--default-reward 0.0, and not --default-reward skip"),
+        ("default_reward", "skip", "--default-reward 0, and not --default-reward skip"),
         ("sticky_for", "30d", "no --sticky-for, and not --sticky-for 30d"),
         ("clip", False, "no --clip, and not --no-clip"),
         ("min_duration", "1h", "--min-duration 7d, and not --min-duration 1h"),
@@ -153,7 +153,7 @@ def test_a_stored_experiment_keeps_its_settings_and_its_result_records_them(tmp_
 
 def test_a_scenario_of_format_1_with_rewards_at_the_sites_keeps_drrb(tmp_path):
     problem = from_file(tmp_path, scenario_text({**NAMED, "format": 1}))
-    assert list(problem.policies) == ["drrb"] and not problem.scenario.private
+    assert list(problem.policies) == ["drrb"] and not problem.is_private
 
 
 STALLS = """

@@ -5,8 +5,9 @@ import pytest
 from support import cli, problem_of
 
 from meshbandit._base import InputError
+from meshbandit._storage import Stored
 from meshbandit_coordinator._graphs import Graph
-from meshbandit_coordinator._membership import fingerprint
+from meshbandit_coordinator._membership import open_records
 from meshbandit_lab._simulation import describe
 
 
@@ -75,6 +76,9 @@ def test_the_default_policy_can_be_private():
     assert list(problem_of(private=True, **live).policies) == ["split"]
 
 
-def test_a_run_cannot_resume_with_privacy_switched_on_or_off():
-    marks = {fingerprint(problem_of(policy="tally", private=each)) for each in (True, False)}
-    assert len(marks) == 2
+@pytest.mark.parametrize("began", [True, False])
+def test_a_run_cannot_resume_with_privacy_switched_on_or_off(began):
+    disk = Stored()
+    disk.apply(open_records(disk, problem_of(policy="tally", private=began), "run", 0).changes())
+    with pytest.raises(InputError, match=r"began with --(no-)?private"):
+        open_records(disk, problem_of(policy="tally", private=not began), "run", 0)

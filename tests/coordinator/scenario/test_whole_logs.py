@@ -83,7 +83,7 @@ async def test_sites_that_hold_their_rows_send_one_masked_sum_each(tmp_path):
     lines = [
         line for file in tmp_path.glob("trace-*.jsonl") for line in file.read_text().splitlines()
     ]
-    sums = [each["words"] for each in map(json.loads, lines) if each["type"] == "log-sums"]
+    sums = [each["sum"][0] for each in map(json.loads, lines) if each["type"] == "log-totals"]
     assert sums and min(map(min, sums)) > 2**32  # Unmasked, most words are zeros.
 
 
@@ -128,12 +128,12 @@ def first_rows(successes, position=None):
     source = Replay(Rewards("counts-once", np.array([successes, 8e3]), np.array([0, 2])), 0, 0)
     source.seek(position or source.position())
     source.seek(source.position())
-    return source.totals(np.array([400]))[0][0]
+    return source.totals(np.array([400])).sums[0]
 
 
 def test_one_seed_favours_no_arm_over_fresh_logs():
     """Unless a run is resumed that was shuffled by its seed alone."""
-    logs, unsalted = np.arange(1_550, 1_650), (bytes(8), b"", 0)
+    logs, unsalted = np.arange(1_550, 1_650), (bytes(8), b"", 0, False)
     fresh, resumed = ([first_rows(each, at) for each in logs] for at in (None, unsalted))
     assert np.mean(fresh) == pytest.approx(80, abs=2.5) and np.std(fresh) > 6
     assert np.diff(resumed).min() >= 0

@@ -41,7 +41,7 @@ def test_flags_override_the_file_and_its_paths_are_relative_to_it(tmp_path):
         'means = "m.csv"\ntopology = "g.txt"\nrange = [0, 10]\nseed = 1\nhorizon = 1e3\n'
     )
     problem = load_problem(load_scenario(path, {"seed": "2", "horizon": None}))
-    assert (problem.sites, problem.scenario.seed, problem.horizon) == (("x", "y"), 2, 1_000)
+    assert (problem.sites, problem.scenario.mesh.seed, problem.horizon) == (("x", "y"), 2, 1_000)
     assert problem.global_means == pytest.approx([0.2, 0.3])
 
 
@@ -50,7 +50,7 @@ def test_a_file_as_windows_saves_it_and_either_spelling_of_a_key(tmp_path):
         b'\xef\xbb\xbfarm-names = ["007", "a, b"]\r\non_loss = "wait"\r\n'
     )
     scenario = load_scenario(path, {})
-    assert (scenario.arm_names, scenario.on_loss) == (["007", "a, b"], "wait")
+    assert scenario.given == {"arm_names": ["007", "a, b"], "on_loss": "wait"}
 
 
 def test_the_resolved_scenario_reads_back_the_same_from_another_folder(tmp_path, monkeypatch):
@@ -60,7 +60,8 @@ def test_the_resolved_scenario_reads_back_the_same_from_another_folder(tmp_path,
     )
     (path := tmp_path / "s.toml").write_text(scenario_text(resolved_settings(scenario)))
     again = load_scenario(path, {})
-    assert (again.means, again.delta, again.policy, again.out) == (str(TEN), 0.001, ["tally"], None)
+    assert (again.mesh.means, again.mesh.out) == (str(TEN), None)
+    assert (again.experiment.tuning.delta, again.experiment.policy) == (0.001, ["tally"])
 
 
 @pytest.mark.parametrize(

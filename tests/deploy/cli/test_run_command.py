@@ -201,7 +201,9 @@ def test_too_few_open_files_are_refused_at_once(tmp_path):
     assert done.returncode == 2 and "open files" in done.stderr
 
 
-@pytest.mark.parametrize("words", [["--help"], ["run", "--help"]])
+@pytest.mark.parametrize(
+    "words", [["--help"], ["run", "--help"], ["experiment", "start", "--help"]]
+)
 def test_help_imports_no_numerical_library(words):
     done = cli(*words, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

@@ -108,7 +108,7 @@ def test_compose_refuses_what_it_cannot_honour(tmp_path, settings, message):
 
 
 def test_only_the_same_run_finds_the_same_journals(tmp_path):
-    first, again, other = (read_problem(None, n, tmp_path).scenario.state for n in (3, 3, 4))
+    first, again, other = (read_problem(None, n, tmp_path).scenario.mesh.state for n in (3, 3, 4))
     assert first == again != other
 
 
@@ -121,9 +121,9 @@ def test_a_result_names_the_hosts_files(tmp_path, is_absolute):
     )
     name_host_files(folder, tmp_path / "/scenario", str(tmp_path / "my") if is_absolute else "my")
     scenario = load_scenario(folder / "scenario.toml", {})
-    assert (folder / scenario.means).resolve() == (tmp_path / "my" / "m.csv").resolve()
-    assert (folder / scenario.weights).resolve() == (tmp_path / "my" / "w.csv").resolve()
-    assert scenario.topology == "ring:2"
+    assert (folder / scenario.mesh.means).resolve() == (tmp_path / "my" / "m.csv").resolve()
+    assert (folder / scenario.experiment.weights).resolve() == (tmp_path / "my" / "w.csv").resolve()
+    assert scenario.mesh.topology == "ring:2"
 
 
 def test_no_engine_is_one_line(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -13,6 +14,7 @@ from meshbandit import InputError
 from meshbandit_lab import simulate, sweep
 from meshbandit_lab._simulation import workers
 from meshbandit_lab._study import Sweep, read_variations
+from meshbandit_lab._study.fingerprints import Fingerprints
 from meshbandit_lab._study.finished import FinishedTrials
 
 SMALL = {"arms": 3, "horizon": 600, "trials": 4, "workers": 1}
@@ -180,6 +182,19 @@ def test_reading_vary():
 def test_stored_trials_of_format_1_are_read():
     (path,) = ROOT.glob("tests/samples/sweep-1/finished/*.json")
     fingerprint = path.name.partition("-")[0]
-    records = FinishedTrials(path.parents[1], [fingerprint])[fingerprint]
+    records = FinishedTrials(path.parents[1], [Fingerprints(fingerprint, "")])[fingerprint]
     assert msgspec.to_builtins(list(records.values())) == json.loads(path.read_text())["records"]
     assert list(records) == [0, 1]
+
+
+def test_a_sweep_that_the_last_release_began_is_resumed(ran, tmp_path, caplog):
+    """It ran two trials of each of these settings."""
+    shutil.copytree(Path(__file__).with_name("sweep-0.2"), tmp_path / "finished")
+    settings = {"vary": {"agents": [2]}, "policy": POLICIES, "delta": 0.1, "out": tmp_path}
+    trials = quiet_sweep(**settings).trials()
+    assert (sorted(ran), len(trials)) == ([2, 2, 3, 3], 8)
+    assert "4 trials that an earlier release ran" in caplog.text
+    quiet_sweep(**settings)
+    assert len(ran) == 4
+    with pytest.raises(InputError, match="another sweep"):
+        quiet_sweep(**settings | {"delta": 0.2})

@@ -1,7 +1,7 @@
 """Gives a command its flags from their declaration."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import wraps
 from typing import Annotated, Any, TypeVar, cast
@@ -14,10 +14,13 @@ from meshbandit._config import Setting, flag
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def with_flags(settings: Iterable[Setting]) -> Callable[[Command], Command]:
+def with_flags(
+    settings: Iterable[Setting], hidden: Collection[str] = ()
+) -> Callable[[Command], Command]:
     """Replace a command's ``**settings`` by a flag for each of these.
 
     Values arrive as typed, or None, so that flags and scenario files go through the same checks.
+    Those that are ``hidden`` work, but help leaves them out.
     """
 
     offered = list(settings)
@@ -34,7 +37,8 @@ def with_flags(settings: Iterable[Setting]) -> Callable[[Command], Command]:
 
         signature = inspect.signature(command)
         *own, _ = signature.parameters.values()
-        parameters = [*own, *(each for setting in offered for each in _parameters(setting))]
+        flags = [each for setting in offered for each in _with_opposite(setting)]
+        parameters = [*own, *(_parameter(each, each.name in hidden) for each in flags)]
         with_noes.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         return cast(Command, with_noes)
 
@@ -46,22 +50,23 @@ def _has_no_switch(setting: Setting) -> bool:
     return setting.has_no and setting.value is not None
 
 
-def _parameters(setting: Setting) -> Iterator[inspect.Parameter]:
-    yield _parameter(setting)
+def _with_opposite(setting: Setting) -> Iterator[Setting]:
+    yield setting
     if _has_no_switch(setting):
         text = f"Do without {flag(setting.name)}."
         name = f"no_{setting.name}"
-        yield _parameter(replace(setting, name=name, text=text, value=None, has_no=False))
+        yield replace(setting, name=name, text=text, value=None, has_no=False)
 
 
-def _parameter(setting: Setting) -> inspect.Parameter:
+def _parameter(setting: Setting, is_hidden: bool) -> inspect.Parameter:
     is_pair = setting.has_no and setting.value is None
     default = setting.default_text
     option = typer.Option(
         f"{flag(setting.name)}/{flag(f'no_{setting.name}')}" if is_pair else flag(setting.name),
         help=setting.text.replace("[", "\\[") + (f" Default: {default}." if default else ""),
         metavar=setting.value,
-        rich_help_panel=setting.group,
+        rich_help_panel=setting.heading,
+        hidden=is_hidden,
         show_default=False,
     )
     kind: Any = bool if setting.value is None else list[str] if setting.is_repeated else str

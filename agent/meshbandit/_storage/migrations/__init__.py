@@ -4,8 +4,17 @@ A migration works on plain values, and imports none of today's record types. So 
 sent and stored can change freely: the change gets a few lines here, and tests/samples proves them.
 """
 
+from meshbandit._storage.migrations.coordinator import (
+    convert_coordinator,
+    defaults_of_journal,
+    earlier_fingerprints,
+    lacks_scenario,
+    with_scenario,
+)
 from meshbandit._storage.migrations.journals import convert
 from meshbandit._storage.migrations.results import complete_instance, complete_summary
+from meshbandit._storage.migrations.scenarios import convert_scenario, earlier_defaults
+from meshbandit._storage.migrations.sweeps import earlier_sweep_fingerprint
 from meshbandit._storage.migrations.tables import allow_shrinking, convert_tables, view_as_current
 
 __all__ = [
@@ -13,6 +22,14 @@ __all__ = [
     "complete_instance",
     "complete_summary",
     "convert",
+    "convert_coordinator",
+    "convert_scenario",
     "convert_tables",
+    "defaults_of_journal",
+    "earlier_defaults",
+    "earlier_fingerprints",
+    "earlier_sweep_fingerprint",
+    "lacks_scenario",
     "view_as_current",
+    "with_scenario",
 ]

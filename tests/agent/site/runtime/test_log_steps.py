@@ -5,7 +5,7 @@ import json
 import pytest
 from choice_support import Site
 
-from meshbandit._config.mesh import ExperimentConfig
+from meshbandit._config import ExperimentConfig
 from meshbandit._config.policy import PolicySettings
 from meshbandit._config.scale import Scale
 from meshbandit._serving.choices import event_log
