@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from meshbandit._config.scale import Scale
-from meshbandit._serving import ChoiceTracker, Pick, Sampler
+from meshbandit._serving import ChoiceTracker, Pick, PlanFiller, Sampler
 from meshbandit._storage import Changes, Stored
 
 
@@ -16,8 +16,8 @@ class Dice(Sampler):
     State = dict[int, float | None]
     Event = None
 
-    def __init__(self, shares=(0.5, 0.5), weights=None):
-        super().__init__(len(shares))
+    def __init__(self, host, shares=(0.5, 0.5), weights=None):
+        super().__init__(host, len(shares))
         self.shares, self.weights = np.array(shares), weights or shares
         self.settled, self.left_outs = {}, []
         self._random = random.Random(0)
@@ -56,6 +56,14 @@ class Dice(Sampler):
         return 0
 
 
+def dice(*details):
+    return lambda host: Dice(host, *details)
+
+
+def filler(*details):
+    return lambda host: PlanFiller(host, *details)
+
+
 class Site:
     """A tracker whose journal is in memory. Each start has a nonce of its own."""
 
@@ -68,7 +76,7 @@ class Site:
 
     def restart(self, now):
         self.tracker = ChoiceTracker(
-            self._make_sampler(),
+            self._make_sampler,
             self._scale,
             nonce=f"n{next(self._starts)}",
             journalled=True,

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import msgpack
 import msgspec
+import numpy as np
 
 from faults.private_invariants import LeakWatcher
 from meshbandit._base import limits
@@ -13,6 +14,7 @@ from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._policies.split.horizon import HorizonLearner
 from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._site.core.records import read_placement
+from meshbandit._site.core.replayed import ReplayedExperiment
 from meshbandit._storage import read_schema
 
 _read_directive = lru_cache(64)(unpack_reply)  # Most are repeats.
@@ -40,8 +42,8 @@ class Watcher:
 
     def stepped(self, site):
         for experiment in site.core.experiments or ():
-            host = experiment.active_host
-            if host is None:
+            host = experiment.host
+            if not experiment.is_active:
                 continue
             for channel in host.channels.values():
                 held = max(len(channel.outbox), len(channel.inbox))
@@ -64,9 +66,9 @@ class Watcher:
         if learner.finished and (view := learner.view()) and view.decided_at is not None:
             answer = self._answers.setdefault(epoch, view.leader)
             assert view.leader == answer, "two answers were certified in one epoch"
-        if epoch == (0, 0) and experiment.tracker is None and not learner.finished:
-            source = host.source
-            drawn = source._used.sum() + source._row * len(source._arms)
+        if epoch == (0, 0) and isinstance(experiment, ReplayedExperiment) and not learner.finished:
+            used, arms, repeats, _ = experiment.replay.position()
+            drawn = np.frombuffer(used, np.int64).sum() + repeats * (len(arms) // 8)
             counted = learner.policy.slot if is_lockstep else learner.seen.total_count
             assert drawn == counted, "a sample was lost or counted twice"
 

@@ -67,9 +67,9 @@ def _work_in_a_period(world):
     spent = defaultdict(Counter)
     for site in world.sites:
         _meter(site, spent)
-    first = world.root().learner()._plan.period.number
+    first = world.root().learner().plan.period.number
     world.wait(PERIODS)
-    assert world.root().learner()._plan.period.number == first + PERIODS, "a period is 1 s"
+    assert world.root().learner().plan.period.number == first + PERIODS, "a period is 1 s"
     for site in world.sites:
         del site.core.handle
     return {name: [total / PERIODS for total in each.values()] for name, each in spent.items()}

@@ -60,7 +60,7 @@ class Audit:
             assert chances == {arm: share for arm, share in enumerate(shares) if share}, (
                 "a site counts requests that it draws under the wrong shares"
             )
-        if learner._handovers.state.is_leaving and agent not in self.leavers:
+        if learner.handovers.state.is_leaving and agent not in self.leavers:
             self.leavers.add(agent)
             for period, records in self.served.items():
                 if (
@@ -70,7 +70,7 @@ class Audit:
                 ):
                     del records[agent]  # It was cut short, and so must not be counted.
         versions = learner.agreement.versions
-        self.last_masked = max(self.last_masked, learner._reporting.state.last_masked or (-1, 0))
+        self.last_masked = max(self.last_masked, learner.reporting.state.last_masked or (-1, 0))
         if "stored" in versions:
             if not self.members[versions["stored"].epoch]:
                 self._note_discards(versions["stored"])
@@ -223,7 +223,7 @@ def is_drained(site):
     """Whether a site holds no request of any split experiment that may yet be counted."""
     learners = [site.learner(each.config.name) for each in site.core.experiments or ()]
     return site.is_up and not any(
-        learner._handovers.inherited or learner.host.source.findings().waiting
+        learner.handovers.inherited or learner.sampler.findings().waiting
         for learner in learners
         if isinstance(learner, LiveLearner)
     )

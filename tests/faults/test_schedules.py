@@ -34,9 +34,9 @@ def test_a_seed_replays_its_schedule():
 def stores_only_whole_rounds(monkeypatch):
     real = LearnerHost.add_changes
 
-    def add_changes(self, changes):
+    def add_changes(self, *changes):
         if self.learner.steps % 3 != 2:
-            real(self, changes)
+            real(self, *changes)
 
     monkeypatch.setattr(LearnerHost, "add_changes", add_changes)
 

@@ -107,16 +107,15 @@ def test_open_periods_are_summed_again_after_a_restart_and_an_eviction():
     world.wait(2)
     centre = world.root()
     # A choice with no reward keeps the root's own period open, so its reporters' sums pile up.
-    centre.experiment().tracker.window_seconds = 12
+    centre.experiment().tracker.windows.seconds = 12
     centre.experiment().tracker.choose(world.now)
-    world.wait_for(lambda: len(centre.learner()._summing.partial_sums) > 3)
+    world.wait_for(lambda: len(centre.learner().summing.partial_sums) > 3)
     centre.crash()
     world.revive(centre)
     world.wait(3)
-    centre.experiment().tracker.window_seconds = 12
+    centre.experiment().tracker.windows.seconds = 12
     centre.experiment().tracker.choose(world.now)
-    world.wait_for(lambda: len(centre.learner()._summing.partial_sums) > 3)
-    centre.learner().host.source.window_seconds = 1.5
+    world.wait_for(lambda: len(centre.learner().summing.partial_sums) > 3)
     world.command(AddSite("new"))
     serve(world, world.add_site(4, "new"))
     world.wait(15)

@@ -177,14 +177,13 @@ class Site(Process):
         self.world.watcher.stored(self)
 
     def experiment(self, name="default"):
-        experiments = self.core.experiments
-        return experiments and experiments.by_name.get(name)
+        known = self.core.experiments.by_number.values() if self.core.experiments else ()
+        return next((each for each in known if each.config.name == name), None)
 
     def learner(self, name="default"):
         """None unless the site is up, and takes part in the experiment."""
         experiment = self.experiment(name) if self.is_up else None
-        host = experiment and experiment.active_host
-        return host and host.learner
+        return experiment.host.learner if experiment and experiment.is_active else None
 
     def step(self):
         return self.handle(events.Ticked())

@@ -59,7 +59,7 @@ def counted(count: int, thing: str) -> str:
     >>> counted(1, "site"), counted(1_000, "site")
     ('1 site', '1,000 sites')
     """
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

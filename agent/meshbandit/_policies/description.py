@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies.job import Job, Topology, Trial
 from meshbandit._policies.learning import Host, Learner
-from meshbandit._serving import PlanFiller, Sampler
+from meshbandit._serving import PlanFiller, Sampler, SamplerHost
 
 DEFAULT_ERROR = 0.05  # The bound on the chance of a wrong certificate, where nothing gives another.
 
@@ -22,6 +22,10 @@ class Prediction(NamedTuple):
     messages_to_decide: float | None = None  # Past the horizon too, if that is known already.
 
 
+def _plan_filler(host: SamplerHost, config: ExperimentConfig, secret: bytes) -> Sampler:
+    return PlanFiller(host, len(config.arms), secret, is_private=config.private)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Description:
     """A policy's parts, its settings and its needs. The defaults claim and ask for the least."""
@@ -30,11 +34,10 @@ class Description:
     remark: str = ""
     """Follows its spec wherever a result is shown, for what no reader should miss."""
 
-    learner: Callable[[Host], Learner] | None
-    """Runs it at one site, over sockets. None for a yardstick that has no mesh."""
-    sampler: Callable[[ExperimentConfig, bytes], Sampler] = lambda config, secret: PlanFiller(
-        len(config.arms), secret
-    )
+    learner: Callable[[Host, Any], Learner] | None
+    """Runs it at one site, given a table's ``Replay`` or else its own sampler. None for a
+    yardstick that has no mesh."""
+    sampler: Callable[[SamplerHost, ExperimentConfig, bytes], Sampler] = _plan_filler
     """Picks the arms of live choices. The secret, for draws that nobody may predict, is this
     site's and this experiment's alone, or a visitor's arms in two would go together."""
     simulate: Callable[[Job, range], list[Trial]]

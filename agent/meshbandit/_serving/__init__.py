@@ -4,7 +4,7 @@ from meshbandit._serving.choices import ChoiceTracker, Chosen, Line, PeriodEnded
 from meshbandit._serving.plan_filler import PlanFiller
 from meshbandit._serving.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
 from meshbandit._serving.rewards import Rewards, is_once, is_shuffled
-from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick, Sampler
+from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick, Sampler, SamplerHost
 from meshbandit._serving.sources import Replay, ReplayPosition, Source
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "ReplayPosition",
     "Rewards",
     "Sampler",
+    "SamplerHost",
     "Source",
     "checkpoints",
     "experiment_of",

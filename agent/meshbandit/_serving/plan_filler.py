@@ -18,8 +18,9 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import LeftOutCause, limits
-from meshbandit._serving.sampler import Outcome, Pick, Sampler
-from meshbandit._stats import Integers, LeftOut, Moments
+from meshbandit._serving.sampler import Outcome, Pick, Sampler, SamplerHost
+from meshbandit._serving.sources import Source
+from meshbandit._stats import Floats, Integers, LeftOut, Moments
 
 _PENDING, _LOST = -1.0, -2.0
 _HAND = 256  # How many of the arms that a plan needs are drawn at a time.
@@ -59,19 +60,21 @@ class Taken(msgspec.Struct, tag="taken", array_like=True):
     """The learner has taken its plan's totals, or given the plan up."""
 
 
-class PlanFiller(Sampler):
+class PlanFiller(Sampler, Source):
     """The sampler of the policies that ask each site for a set number of samples of each arm."""
 
     State = PlanFillerState
     Event = Wanted | Taken
     renews_windows = assumes_no_drift = True
 
-    def __init__(self, arms: int, secret: bytes = b"", *, is_private: bool = False) -> None:
+    def __init__(
+        self, host: SamplerHost, arms: int, secret: bytes = b"", *, is_private: bool = False
+    ) -> None:
         """A private site's picks do not depend on how soon rewards come.
 
         If they did, so would its spare samples, and with them the time of its next report.
         """
-        super().__init__(arms)
+        super().__init__(host, arms)
         self._secret, self._is_private = secret, is_private
         self._counted = [Pick(arm, True, weight=1.0) for arm in range(arms)]
         self._uncounted = [Pick(arm, False) for arm in range(arms)]
@@ -183,6 +186,10 @@ class PlanFiller(Sampler):
         totals = Moments.of(counts, self._plan.sums, self._plan.squares)
         self.change(Taken())
         return totals
+
+    def each(self, arms: Integers) -> Floats | None:
+        totals = self.totals(np.bincount(arms, minlength=self.arms))
+        return None if totals is None else totals.sums[arms]
 
     def spare(self) -> Integers:
         return np.maximum(np.subtract(self._usable, self._plan.wanted), 0)

@@ -8,7 +8,16 @@ import numpy as np
 
 from meshbandit._base import RunError
 from meshbandit._config import Draw
-from meshbandit._stats import Flags, Floats, Integers, Streams, Summed, shuffled, uniform
+from meshbandit._stats import (
+    Flags,
+    Floats,
+    Integers,
+    Moments,
+    Streams,
+    shuffled,
+    uniform,
+    unpack_strata,
+)
 
 _EXACT_BETA_DRAWS = 1_024
 _REWARDS_AT_A_TIME = 2**16
@@ -29,7 +38,7 @@ class Rewards:
     """The values of some cells, a cell being one arm at one site, and how to play them.
 
     Cell c holds ``values[offsets[c]:offsets[c + 1]]``: its mean, or its logged rewards, or for
-    the draw ``counts-once`` its successes and its trials, or for ``whole`` its row of a ``Summed``.
+    the draw ``counts-once`` its successes and its trials, or for ``whole`` its packed strata.
     """
 
     draw: Draw
@@ -94,10 +103,10 @@ class Rewards:
         means: Floats = np.add.reduceat(self.values, self.offsets[:-1]) / self.sizes
         return means
 
-    def summed(self, cells: Integers) -> Summed:
+    def summed(self, cells: Integers) -> Moments:
         """For the draw ``whole``, the log of the site that has these cells."""
         packed = self.values[self.offsets[cells[0]] : self.offsets[cells[-1] + 1]]
-        return Summed.unpack(packed.reshape(len(cells), -1))
+        return unpack_strata(packed.reshape(len(cells), -1))
 
     def lacks(self, cells: Integers, counts: Integers) -> Flags:
         """Whether each cell runs out before it has given this many rewards in all."""

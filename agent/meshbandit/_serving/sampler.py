@@ -1,16 +1,14 @@
 """The part of live choices that belongs to a policy: which arm to give, and what to learn."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from math import inf
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import msgspec
-import numpy as np
 
 from meshbandit._base import LeftOutCause
-from meshbandit._serving.sources import Source
-from meshbandit._stats import Floats, Integers, Moments
+from meshbandit._stats import Floats
 
 Outcome = Literal["rewarded", "defaulted", "missing", "untracked", "unsettled"]
 """How a choice ended: with a reward, with the default one or with none after its window, at once
@@ -47,7 +45,17 @@ class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     compared: dict[int, int] = {}  # For both kinds, on how many of the last of those requests.
 
 
-class Sampler(Source):
+@dataclass(frozen=True)
+class SamplerHost:
+    """What a tracker lends its sampler."""
+
+    window_seconds: float
+    default_reward: float | None  # From 0 to 1.
+    record: Callable[[Any], None]  # Journals one of the sampler's own events.
+    log_period: Callable[[PeriodRecord], None]  # For the decision log. Never in ``apply``.
+
+
+class Sampler(ABC):
     """Picks the arms of one experiment's live choices, and gathers their rewards for its learner.
 
     A ``ChoiceTracker`` calls it, and stores its state with its own. What must survive a restart
@@ -62,18 +70,13 @@ class Sampler(Source):
     shares: Floats | None = None
     """Each arm's chance in a counted pick, if it draws at random. A change makes a new array."""
 
-    def __init__(self, arms: int) -> None:
-        self.arms = arms
+    def __init__(self, host: SamplerHost, arms: int) -> None:
+        self.host, self.arms = host, arms
         self.retired: set[int] = set()  # Never to be picked again. The tracker keeps it.
         self.leader: int | None = None
         self.ahead: list[int] = []
         self.is_learning = True
         self.winner: int | None = None  # The certified arm, to which returning keys move.
-        # The tracker fills in the rest.
-        self.window_seconds = inf
-        self.default_reward: float | None = None  # From 0 to 1.
-        self.record: Callable[[Any], None] = lambda event: None
-        self.log_period: Callable[[PeriodRecord], None] = lambda period: None  # Not in ``apply``.
 
     def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
         """Hear the learner's leader, and the arms that it is likely to ask for later."""
@@ -107,10 +110,10 @@ class Sampler(Source):
     def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
         """Part of a counted choice's outcome is not in the evidence. It has been weighted."""
 
-    def on_untracked(self) -> None:
+    def on_untracked(self) -> None:  # noqa: B027
         """A request could not be counted, because the site is past a limit."""
 
-    def on_arms_changed(self) -> None:
+    def on_arms_changed(self) -> None:  # noqa: B027
         """``arms`` or ``retired`` has grown."""
 
     def open_periods(self) -> list[PeriodRecord]:
@@ -119,7 +122,7 @@ class Sampler(Source):
 
     def change(self, event: Any) -> None:
         """Make a change of the sampler's own, such as a new plan, so that it is journalled."""
-        self.record(event)
+        self.host.record(event)
         self.apply(event)
 
     @abstractmethod
@@ -153,24 +156,3 @@ class Sampler(Source):
     @abstractmethod
     def awaited(self) -> int:
         """How many rewards the learner waits for, of choices that have been made."""
-
-    # As a source of samples, a sampler by default fills no plans, and the tracker stores it.
-
-    def totals(self, counts: Integers) -> Moments | None:
-        return None
-
-    def each(self, arms: Integers) -> Floats | None:
-        totals = self.totals(np.bincount(arms, minlength=self.arms))
-        return None if totals is None else totals.sums[arms]
-
-    def spare(self) -> Integers:
-        return np.zeros(self.arms, np.int64)
-
-    def abandon(self) -> None:
-        """There is no plan to forget."""
-
-    def position(self) -> Any:
-        """Nothing: the tracker's events are stored in the same transaction as the learner."""
-
-    def seek(self, position: Any) -> None:
-        """See ``position``."""

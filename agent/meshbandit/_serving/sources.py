@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from meshbandit._stats import (
     LeftOut,
     Moments,
     Purpose,
-    Summed,
     generator,
     streams,
 )
@@ -24,9 +23,6 @@ _BLOCK_REWARDS = 2_048
 class Source(ABC):
     """Fills a policy's plans. None means not yet: ask again, for the same plan."""
 
-    ran_out: int | None = None  # An arm of which a plan needs more samples than will ever come.
-    logged: Integers | None = None  # By arm, the size of the log that it plays, if it plays one.
-
     @abstractmethod
     def totals(self, counts: Integers) -> Moments | None:
         """Of each arm's next ``counts`` samples."""
@@ -35,24 +31,9 @@ class Source(ABC):
     def each(self, arms: Integers) -> Floats | None:
         """The next sample of each of these arms."""
 
+    @abstractmethod
     def left_out(self) -> LeftOut:
         """What has been left out of each arm's samples so far, on average for one of them."""
-        return LeftOut()
-
-    def summed(self) -> Summed | None:
-        """The site's log, if it is to be counted whole."""
-        return None
-
-    def logged_means(self) -> list[float]:
-        """By arm, the means of the site's own file, if its rows are played one by one and once."""
-        return []
-
-    @abstractmethod
-    def position(self) -> Any:
-        """What the node must store with its own state, so that no sample is used twice."""
-
-    @abstractmethod
-    def seek(self, position: Any) -> None: ...
 
     @abstractmethod
     def spare(self) -> Integers:
@@ -78,7 +59,8 @@ class Replay(Source):
         self._cells = np.arange(len(rewards.offsets) - 1)
         self._streams = streams(seed, Purpose.REWARD, 0, site, self._cells)
         self._rewards = rewards.shuffled_by(self._streams)
-        self.logged = rewards.logged
+        self.logged = rewards.logged  # By arm, the size of the site's own file, if it has one.
+        self.ran_out: int | None = None  # An arm of which a plan needs more samples than are left.
         self._used: Integers = np.zeros_like(self._cells)
         # Rewards for a plan that repeats are drawn many rounds ahead, and counted when it changes.
         self._arms: Integers = self._cells[:0]
@@ -108,10 +90,12 @@ class Replay(Source):
         self._used = self._used + counts
         return Moments.of(counts, *totals)
 
-    def summed(self) -> Summed | None:
-        return self._rewards.summed(self._cells) if self._rewards.draw == "whole" else None
+    def strata(self) -> Moments:
+        """The site's log, where that is to be counted whole."""
+        return self._rewards.summed(self._cells)
 
     def logged_means(self) -> list[float]:
+        """By arm, the means of the site's own file, if its rows are played one by one and once."""
         is_played = is_shuffled(self._rewards.draw)
         return self._rewards.means.tolist() if is_played and self.logged is not None else []
 
@@ -131,12 +115,13 @@ class Replay(Source):
         """A table fills each plan at once, so none is ever half filled."""
         self.ran_out = None
 
-    def position(self) -> Any:
+    def position(self) -> ReplayPosition:
+        """What must be stored with the learner's state, so that no sample is used twice."""
         used, arms = self._used.tobytes(), self._arms.tobytes()
         return ReplayPosition(used, arms, self._row, self._rewards.is_salted)
 
-    def seek(self, position: Any) -> None:
-        used, arms, self._row, is_salted = ReplayPosition(*position)
+    def seek(self, position: ReplayPosition) -> None:
+        used, arms, self._row, is_salted = position
         self._rewards = replace(self._rewards, is_salted=is_salted)
         self._used, self._arms = np.frombuffer(used, np.int64).copy(), np.frombuffer(arms, np.int64)
         self._settle()

@@ -7,6 +7,7 @@ from meshbandit._stats.moments import Moments, resized
 from meshbandit._stats.randomness import Purpose, Streams, generator, streams, uniform
 from meshbandit._stats.shuffling import shuffled
 from meshbandit._stats.special import relative_entropy, wright_omega
+from meshbandit._stats.strata import pack_strata, stratified_means, unpack_strata
 from meshbandit._stats.summed import Summed
 
 __all__ = [
@@ -24,10 +25,13 @@ __all__ = [
     "betting",
     "confidence",
     "generator",
+    "pack_strata",
     "relative_entropy",
     "resized",
     "shuffled",
+    "stratified_means",
     "streams",
     "uniform",
+    "unpack_strata",
     "wright_omega",
 ]

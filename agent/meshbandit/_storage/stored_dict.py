@@ -53,7 +53,7 @@ class StoredDict(Mapping[Key, Value], Generic[Key, Value]):
             for key in changed
         }
 
-    def restore(self, parts: Mapping[str, bytes]) -> None:
+    def restore(self, parts: Mapping[str, bytes | None]) -> None:
         self._values = dict(
             read_schema(data, self._entry_type)
             for name, data in parts.items()

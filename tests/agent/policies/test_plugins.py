@@ -164,9 +164,9 @@ async def test_an_agent_that_restarts_between_sending_and_merging_loses_nothing(
     advance = LockstepLearner.advance
 
     def restart_then_advance(learner):
-        fresh = find_policy(learner.host.config.policy).learner(learner.host)
+        fresh = find_policy(learner.host.config.policy).learner(learner.host, learner.source)
         fresh.finished, fresh.steps = learner.finished, learner.steps
-        fresh.restore(learner.snapshot().often, None)
+        fresh.restore(learner.snapshot())
         learner.__dict__ = vars(fresh)
         return advance(learner)
 

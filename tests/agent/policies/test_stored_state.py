@@ -12,6 +12,7 @@ from support import ROOT
 
 from meshbandit import RunError
 from meshbandit._policies import describe_built_in
+from meshbandit._policies.learning import Snapshot
 from meshbandit._policies.lockstep import LockstepLearner, Policy
 from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._policies.tally.planner import Planner
@@ -48,9 +49,11 @@ def run_and_record(name, monkeypatch, *, forgets):
             seldom = last_seldom[learner] = seldom or last_seldom.get(learner)
             snapshots.append((often, seldom))
             if forgets:
-                fresh = describe_built_in(learner.host.config.policy).learner(learner.host)
+                fresh = describe_built_in(learner.host.config.policy).learner(
+                    learner.host, learner.source
+                )
                 fresh.finished, fresh.steps = learner.finished, learner.steps
-                fresh.restore(often, seldom)
+                fresh.restore(Snapshot(often, seldom))
                 learner.__dict__.clear()
                 learner.__dict__.update(vars(fresh))
             return parts

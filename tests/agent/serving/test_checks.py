@@ -5,15 +5,15 @@ from math import pi, sin
 
 import numpy as np
 import pytest
-from choice_support import Dice, Site
+from choice_support import Dice, Site, dice
 
 from meshbandit._config.scale import Scale
 from meshbandit._serving import ChoiceTracker, PlanFiller
 from meshbandit._serving.checks import ChangeTest, RewardHistory, ShareTest, changes
 
 
-def serving_one_arm():
-    sampler = PlanFiller(2)
+def serving_one_arm(host):
+    sampler = PlanFiller(host, 2)
     sampler.guide(1, [], is_learning=False)
     return sampler
 
@@ -40,7 +40,7 @@ def test_an_arm_that_dies_is_named_also_across_a_restart():
 
 
 def test_good_rewards_that_come_sooner_are_no_change():
-    tracker = ChoiceTracker(serving_one_arm(), Scale(), window_seconds=4_000, default_reward=0)
+    tracker = ChoiceTracker(serving_one_arm, Scale(), window_seconds=4_000, default_reward=0)
     convert(tracker, [0.3] * 10_000, random.Random(0))
     while tracker.expire(1e9):
         pass
@@ -49,16 +49,16 @@ def test_good_rewards_that_come_sooner_are_no_change():
 
 
 def test_a_small_change_in_steady_values_is_found():
-    tracker, draw = ChoiceTracker(serving_one_arm(), Scale(0, 1_000, True)), random.Random(0)
+    tracker, draw = ChoiceTracker(serving_one_arm, Scale(0, 1_000, True)), random.Random(0)
     for now in range(12_000):
         tracker.reward(tracker.choose(now).serial, draw.gauss(500 if now < 6_000 else 520, 10))
     tracker.close()
     assert [change.arm for change in tracker.counts.changes] == [1]
 
 
-def drifting(shares=(0.5, 0.5)):
+def drifting(host, shares=(0.5, 0.5)):
     """A sampler that allows for drift, and whose leader is arm 1."""
-    sampler = Dice(shares)
+    sampler = Dice(host, shares)
     sampler.leader, sampler.on_settled = 1, lambda *details: None
     return sampler
 
@@ -89,7 +89,7 @@ def test_under_drift_a_leader_is_named_once_it_falls_behind_and_until_it_recover
 
 
 def test_a_dead_winner_stays_named_however_long_ago_it_died():
-    tracker, draw = ChoiceTracker(drifting(), Scale()), random.Random(1)
+    tracker, draw = ChoiceTracker(drifting, Scale()), random.Random(1)
     serve(tracker, 1_400, lambda _: (0.4, 0.6), draw)
     tracker.sampler.shares = np.array([0.0, 1.0])
     serve(tracker, 16_000, lambda _: (0.4, 0), draw)
@@ -102,7 +102,7 @@ def test_a_daily_cycle_that_moves_all_arms_is_no_alarm_under_drift():
     def rates_at(serial):  # At night the leader earns a third of what its rival does by day.
         return np.multiply((0.4, 0.5), 1 + 0.6 * sin(2 * pi * serial / 4_000))
 
-    assert not serve(ChoiceTracker(drifting(), Scale()), 10_000, rates_at, random.Random(1))
+    assert not serve(ChoiceTracker(drifting, Scale()), 10_000, rates_at, random.Random(1))
 
 
 def false_alarms(trials, error):
@@ -144,7 +144,7 @@ def test_the_count_of_false_alarms_can_fail(monkeypatch):
 
 
 def test_what_the_history_keeps_stays_small_behind_a_reward_that_never_comes():
-    tracker = ChoiceTracker(serving_one_arm(), Scale())
+    tracker = ChoiceTracker(serving_one_arm, Scale())
     tracker.choose(0)
     for _ in range(60_000):
         tracker.reward(tracker.choose(0).serial, 0.5)
@@ -157,7 +157,7 @@ def test_what_the_history_keeps_stays_small_behind_a_reward_that_never_comes():
 
 @pytest.mark.parametrize(("weights", "named"), [((0.9, 0.1), []), ((0.87, 0.13), [1])])
 def test_draws_that_stray_from_the_shares_are_named(weights, named):
-    tracker = ChoiceTracker(Dice((0.9, 0.1), weights), Scale())
+    tracker = ChoiceTracker(dice((0.9, 0.1), weights), Scale())
     for _ in range(10_000):
         tracker.choose(0)
     tracker.expire(0)

@@ -1,13 +1,13 @@
 """Sticky keys and ``among``, at the tracker."""
 
 import pytest
-from choice_support import Dice, Site
+from choice_support import Dice, Site, dice, filler
 
 from meshbandit import InputError, UnknownChoiceError
 from meshbandit._base import limits
 from meshbandit._config.scale import Scale
 from meshbandit._mesh.messages import Estimates
-from meshbandit._serving import ChoiceTracker, PlanFiller
+from meshbandit._serving import ChoiceTracker
 
 KEYS = [f"visitor-{number}" for number in range(100)]
 
@@ -75,7 +75,7 @@ def test_a_key_moves_to_the_winner_only_after_its_window():
 
 def test_a_key_that_cannot_be_remembered_is_answered_and_not_counted(monkeypatch):
     monkeypatch.setattr(limits, "KEYS_IN_MEMORY", 60)
-    tracker = ChoiceTracker(Dice(), Scale())
+    tracker = ChoiceTracker(Dice, Scale())
     chosen = [tracker.choose(0, key) for key in KEYS]
     assert [each.pick.counted for each in chosen] == [True] * 60 + [False] * 40
     assert sum(tracker.counts.untracked) == 40 and tracker.keys == 60
@@ -83,7 +83,7 @@ def test_a_key_that_cannot_be_remembered_is_answered_and_not_counted(monkeypatch
 
 
 def test_among_counts_only_if_it_allows_every_arm_in_play():
-    tracker = ChoiceTracker(Dice((0.5, 0.25, 0.25, 0)), Scale())
+    tracker = ChoiceTracker(dice((0.5, 0.25, 0.25, 0)), Scale())
     assert tracker.choose(0, None, [0, 1, 2]).pick.counted
     view = Estimates(0, None, [0.9, 0.2, 0.5, 0.1], None, None, [0] * 4)
     for among, best in [([1, 2, 3], 2), ([1, 0], 0), ([3], 3)]:
@@ -105,6 +105,6 @@ def test_a_request_that_rules_out_its_keys_arm_leaves_the_key_as_it_is():
 
 
 def test_a_policy_that_does_not_randomise_gives_no_probability():
-    tracker = ChoiceTracker(PlanFiller(3), Scale())
+    tracker = ChoiceTracker(filler(3), Scale())
     assert tracker.choose(0, "key").pick.probability is None
     assert not tracker.choose(0, None, [0, 1]).pick.counted

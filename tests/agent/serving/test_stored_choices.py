@@ -5,7 +5,7 @@ import tracemalloc
 from contextlib import closing, suppress
 
 import pytest
-from choice_support import Dice, Site
+from choice_support import Dice, Site, dice
 
 from meshbandit import InputError, UnknownChoiceError
 from meshbandit._base import limits
@@ -39,7 +39,7 @@ def test_a_journal_that_was_rolled_back_or_copied_gives_no_id_twice():
 
 def test_every_reward_lands_in_one_counter(monkeypatch):
     monkeypatch.setattr(limits, "PENDING_CHOICES", 4)
-    tracker = ChoiceTracker(Dice((1.0, 0.0)), Scale(), window_seconds=10, default_reward=0.5)
+    tracker = ChoiceTracker(dice((1.0, 0.0)), Scale(), window_seconds=10, default_reward=0.5)
     late = tracker.id_of(tracker.choose(0))
     twice, _, _, past_the_limit = (tracker.id_of(tracker.choose(5)) for _ in range(4))
     tracker.expire(10)
@@ -107,7 +107,7 @@ def test_a_site_that_crashes_answers_as_one_that_has_all_in_memory(seed, frequen
             return super().pick(serial, room)
 
     options = {"window_seconds": 40, "sticky_seconds": 90, "default_reward": 0, "keeps_log": True}
-    site, model = Site(InTurn, **options), ChoiceTracker(InTurn(), Scale(), **options)
+    site, model = Site(InTurn, **options), ChoiceTracker(InTurn, Scale(), **options)
     draw, now, logs = random.Random(seed), 0.0, ([], [])
 
     def step(tracker, lines, kind, number):
@@ -149,7 +149,7 @@ def test_waiting_choices_and_keys_take_disk_and_not_memory_and_give_it_back(tmp_
 
     def start(journal):
         options = {"window_seconds": 100, "sticky_seconds": 200, "journalled": True}
-        tracker = ChoiceTracker(Forgetful(), Scale(), **options)
+        tracker = ChoiceTracker(Forgetful, Scale(), **options)
         tracker.restore(journal.stored, 0)
         return tracker
 

@@ -6,13 +6,14 @@ from math import inf, nan
 
 import numpy as np
 import pytest
+from choice_support import filler
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meshbandit import InputError
 from meshbandit._base import limits
 from meshbandit._config.scale import Scale
-from meshbandit._serving import ChoiceTracker, Chosen, Pick, PlanFiller
+from meshbandit._serving import ChoiceTracker, Chosen, Pick
 from meshbandit._serving.choices import event_log
 from meshbandit._storage import Changes, Stored
 
@@ -28,7 +29,7 @@ def sums(tracker, *plan):
 
 
 def asked_for(*plan, scale=None, **options):
-    tracker = ChoiceTracker(PlanFiller(len(plan)), scale or Scale(), **options)
+    tracker = ChoiceTracker(filler(len(plan)), scale or Scale(), **options)
     tracker.restore(Stored(), 0)
     tracker.sampler.guide(0, [], is_learning=True)
     assert sums(tracker, *plan) is None
@@ -50,7 +51,7 @@ def test_choices_fill_the_plan_and_then_serve_the_leader():
 
 def test_a_plan_is_filled_in_random_order_that_differs_between_experiments():
     def order(secret):
-        tracker = ChoiceTracker(PlanFiller(2, secret), Scale())
+        tracker = ChoiceTracker(filler(2, secret), Scale())
         assert sums(tracker, 1_500, 500) is None
         return np.array([choose(tracker, 0)[1] for _ in range(2_000)])
 
@@ -124,7 +125,7 @@ def test_clipping_tells_the_bad_end_from_the_good():
 
 
 def test_pending_choices_are_bounded_and_leave_room_for_a_plan(small_bounds):
-    tracker = ChoiceTracker(PlanFiller(2), Scale())
+    tracker = ChoiceTracker(filler(2), Scale())
     tracker.sampler.guide(0, [], is_learning=True)
     for _ in range(1_000):
         choose(tracker, 0)
@@ -212,7 +213,7 @@ def facts(tracker):
 def test_a_journal_restores_the_tracker_after_any_step(steps, default, threshold):
     def restored():
         tracker = ChoiceTracker(
-            PlanFiller(3),
+            filler(3),
             Scale(),
             clip=True,
             window_seconds=1,
@@ -254,7 +255,7 @@ def test_a_restart_gives_pending_choices_a_new_window():
     tracker = asked_for(1, 0, window_seconds=10, journalled=True)
     serial, _ = choose(tracker, 0)
     tracker.add_changes(changes := Changes())
-    tracker = ChoiceTracker(PlanFiller(2), Scale(), window_seconds=10, journalled=True)
+    tracker = ChoiceTracker(filler(2), Scale(), window_seconds=10, journalled=True)
     tracker.restore(Stored(logs={0: [changes.logs[0]]}), now=1_000)
     tracker.expire(1_009)
     assert tracker.reward(serial, 1.0)

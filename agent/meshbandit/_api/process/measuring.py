@@ -50,24 +50,23 @@ class Measurer:
 
     async def __call__(self, agent: Agent) -> None:
         assert agent.core.experiments is not None
-        experiment = agent.core.experiments.by_number[0]
+        experiment = agent.core.experiments.tracked[0]
         tracker = experiment.tracker
-        assert tracker is not None
         wanted = asyncio.Event()
         agent.on_progress = wanted.set
         tracker.give_up()  # What a crash cut short is measured again.
         self._skipped = _never_measured(tracker.counts)
         while True:
-            host = experiment.active_host
-            if host is None or not tracker.sampler.wants_measurement:
+            host = experiment.host
+            if host is None or not experiment.is_active or not tracker.sampler.wants_measurement:
                 wanted.clear()
                 await wanted.wait()
                 continue
-            terms = experiment.config
+            config = experiment.config
             chosen = tracker.choose(now())
             site = host.mesh.sites[host.assignment.site]
             try:
-                await self._measure(tracker, chosen, (site, terms.arms[chosen.pick.arm]))
+                await self._measure(tracker, chosen, (site, config.arms[chosen.pick.arm]))
             finally:
                 agent.commit(0)
             await asyncio.sleep(0)  # A coroutine that never waits must not starve the links.

@@ -6,6 +6,7 @@ from meshbandit._mesh.messages import Body
 from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
 from meshbandit._policies.learning import Host
 from meshbandit._policies.lockstep import LockstepLearner
+from meshbandit._serving import Source
 
 
 class DrrbLearner(LockstepLearner):
@@ -13,8 +14,8 @@ class DrrbLearner(LockstepLearner):
 
     policy: Drrb
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host, make_drrb)
+    def __init__(self, host: Host, source: Source) -> None:
+        super().__init__(host, source, make_drrb)
 
     def describe(self, body: Body) -> dict[str, Any]:
         fields = super().describe(body)

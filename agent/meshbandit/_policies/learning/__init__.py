@@ -2,7 +2,7 @@
 
 from meshbandit._policies.learning.history import History
 from meshbandit._policies.learning.host import LearnerHost, Observations, refusal
-from meshbandit._policies.learning.learner import Host, Learner, Snapshot
+from meshbandit._policies.learning.learner import Host, LastingLearner, Learner, Snapshot
 from meshbandit._policies.learning.traces import readable
 from meshbandit._policies.learning.tree_learner import Gathered, RoundTotals, TreeLearner
 
@@ -10,6 +10,7 @@ __all__ = [
     "Gathered",
     "History",
     "Host",
+    "LastingLearner",
     "Learner",
     "LearnerHost",
     "Observations",

@@ -20,9 +20,9 @@ from meshbandit._mesh.messages import (
     encode,
 )
 from meshbandit._mesh.tree import Tree
-from meshbandit._policies.learning.learner import Host, Learner
+from meshbandit._policies.learning.learner import Host, LastingLearner, Learner, Snapshot
 from meshbandit._policies.learning.progress import PartNames, Progress
-from meshbandit._serving import PullCounter, Source
+from meshbandit._serving import PullCounter, ReplayPosition
 from meshbandit._storage import Changes, Notice, Stored, read_part, read_schema
 
 _STEPS_AT_ONCE = 64  # Then the event loop gets its turn, even if no neighbour holds this one up.
@@ -36,20 +36,19 @@ class Observations(msgspec.Struct):
 
 
 class LearnerHost:
-    """Lends a learner its settings, samples and channels, and stores and reports its progress."""
+    """Lends a learner its settings and channels, and stores and reports its progress."""
 
     def __init__(
         self,
         mesh: MeshConfig,
         config: ExperimentConfig,
         assignment: Assignment,
-        source: Source,
         secret: bytes,
         make_learner: Callable[[Host], Learner],
         observations: Observations,
         now: float,
     ) -> None:
-        self.mesh, self.config, self.source, self.secret = mesh, config, source, secret
+        self.mesh, self.config, self.secret = mesh, config, secret
         self.now, self.ticked_at = now, 0.0
         self.pull_counter = PullCounter(len(config.arms), config.horizon)
         self.message_counts = MessageCounts()
@@ -84,20 +83,18 @@ class LearnerHost:
         bodies = self.learner.bodies
         self.channel_set.expect(bodies if self.masks is None else bodies | MaskKey)
 
-    def start_over(self, assignment: Assignment) -> None:
-        """Begin an epoch with a new learner. Slots and the counts of messages go on."""
+    def begin_epoch(self, assignment: Assignment) -> None:
+        """On fresh channels. Slots and the counts of messages go on, even with a new learner."""
+        if isinstance(self.learner, LastingLearner):
+            self._open_channels(assignment)
+            self._expect_bodies()
+            self.learner.begin_epoch()
+            return
         self.pull_counter.wait_until(assignment.start_slot, self.learner.guidance()[0])
         self.pull_counter.begin_epoch(assignment.epoch)
-        self.source.abandon()
         self._open_channels(assignment)
         self._start_learner()
         self._abandoned_parts, self._learner_parts = self._learner_parts, set()
-
-    def carry_on(self, assignment: Assignment) -> None:
-        """Begin an epoch with the same learner, on fresh channels."""
-        self._open_channels(assignment)
-        self._expect_bodies()
-        self.learner.begin_epoch()
 
     def note_greeting(self) -> None:
         """Learning is timed from the moment at which all neighbours have been heard."""
@@ -225,15 +222,11 @@ class LearnerHost:
             traffic=msgspec.structs.replace(self.message_counts),
             linked_at=self._linked_at,
             exchanged_at=self._exchanged_at,
-            ran_out=self.source.ran_out,
-            logged=[] if self.source.logged is None else self.source.logged.tolist(),
         )
-        if not learner.weighs_left_out:
-            report.logged_means = self.source.logged_means()
         learner.add_to_report(report)
         return report
 
-    def add_changes(self, changes: Changes) -> None:
+    def add_changes(self, changes: Changes, samples: ReplayPosition | None) -> None:
         """Add the parts that have changed since the last call."""
         self.has_changed, learner, names = False, self.learner, self._names
         snapshot = learner.snapshot()
@@ -243,7 +236,7 @@ class LearnerHost:
                 learner.steps,
                 snapshot.often,
                 {site: channel.position() for site, channel in self.channels.items()},
-                self.source.position(),
+                samples,
                 self.pull_counter.position(),
                 self.message_counts,
                 self._linked_at,
@@ -268,25 +261,25 @@ class LearnerHost:
         *names, prefix = self._names
         return [*names, *(prefix + name for name in self._learner_parts)]
 
-    def restore(self, stored: Stored) -> None:
+    def restore(self, stored: Stored) -> ReplayPosition | None:
+        """Gives back the position in a table that was stored with the learner."""
         parts, names, learner = stored.parts, self._names, self.learner
         progress, prefix = read_schema(parts[names.progress], Progress), names.learner_prefix
         learner.finished, learner.steps = progress.finished, progress.steps
         own = {name[len(prefix) :]: parts[name] for name in parts if name.startswith(prefix)}
         self._learner_parts = set(own)
-        learner.restore_parts(own)
-        learner.restore(progress.learner, parts.get(names.policy))
+        learner.restore(Snapshot(progress.learner, parts.get(names.policy), own))
         for site, channel in self.channels.items():
             channel.restore(progress.channels[site])
         self.channel_set.was_restored = True
         if self.masks is not None and progress.masks is not None:
             self.masks.restore(progress.masks)
-        self.source.seek(progress.samples)
         has_checkpoints = names.checkpoints in parts
         marks = read_part(stored, names.checkpoints, list[Checkpoint]) if has_checkpoints else []
         self.pull_counter.restore(progress.pulls, marks)
         self.message_counts, self.objection = progress.counts, progress.objection
         self._linked_at, self._exchanged_at = progress.linked_at, progress.exchanged_at
+        return progress.samples
 
 
 def refusal(mesh: MeshConfig, site: int, reason: str) -> Notice:

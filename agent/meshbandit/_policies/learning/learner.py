@@ -10,7 +10,7 @@ from meshbandit._mesh.links import Channel
 from meshbandit._mesh.messages import Assignment, Body, Estimates, MessageCounts, Report
 from meshbandit._mesh.tree import Tree
 from meshbandit._policies.learning.traces import readable
-from meshbandit._serving import PullCounter, Source
+from meshbandit._serving import PullCounter
 
 
 class Snapshot(NamedTuple):
@@ -23,12 +23,11 @@ class Snapshot(NamedTuple):
 
 
 class Host(Protocol):
-    """The experiment that a learner runs in: its settings, its samples and its links."""
+    """The experiment that a learner runs in: its settings and its links."""
 
     mesh: MeshConfig
     config: ExperimentConfig
     assignment: Assignment
-    source: Source
     pull_counter: PullCounter
     message_counts: MessageCounts
     channels: dict[int, Channel]
@@ -45,7 +44,7 @@ class Host(Protocol):
 
 
 class Learner(ABC):
-    """Runs a policy at one site: for one epoch, or for all if the policy keeps its evidence."""
+    """Runs a policy at one site, for one epoch."""
 
     bodies: Any  # The type of the messages it takes.
     # Its verdicts allow for what all sites have left out. If not, each site objects by itself.
@@ -70,9 +69,10 @@ class Learner(ABC):
     @abstractmethod
     def view(self) -> Estimates | None: ...
 
-    @abstractmethod
     def guidance(self) -> tuple[int | None, list[int]]:
         """For live choices: the leader, and the arms that later plans are likely to ask for."""
+        view = self.view()
+        return None if view is None else view.leader, []
 
     @abstractmethod
     def error_bound(self) -> float | None: ...
@@ -86,31 +86,33 @@ class Learner(ABC):
         """Its state, but for ``finished`` and ``steps``, which the host stores."""
 
     @abstractmethod
-    def restore(self, often: bytes, seldom: bytes | None) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         """Go on from the last of each part that ``snapshot`` gave."""
-
-    def restore_parts(self, parts: Mapping[str, bytes]) -> None:  # noqa: B027
-        """Take back the further parts of its snapshots. It is called just before ``restore``."""
 
     def add_to_report(self, report: Report) -> None:  # noqa: B027
         """Fill in whatever the policy reports beyond its estimates."""
 
-    def warnings(self) -> list[str]:
-        """Whatever keeps it from learning, for a live site's status."""
-        return []
 
+class LastingLearner(Learner):
+    """It keeps its evidence while sites and arms come and go, where others would start over."""
+
+    @abstractmethod
     def begin_epoch(self) -> None:
         """Go on with the host's new assignment, on its fresh channels."""
-        raise NotImplementedError("only a policy that keeps its evidence outlasts an epoch")
 
+    @abstractmethod
     def reconfigure(self) -> None:
         """Follow the host's configuration, in which arms have been added or retired."""
-        raise NotImplementedError("only a policy that keeps its evidence can change its arms")
 
-    def leave(self) -> None:  # noqa: B027
+    @abstractmethod
+    def leave(self) -> None:
         """The site is being removed. Hand in what the others can still use."""
 
     @property
+    @abstractmethod
     def has_left(self) -> bool:
         """Whether, after ``leave``, there is nothing more to hand in."""
-        return True
+
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """Whatever keeps it from learning, for the site's status."""

@@ -16,6 +16,7 @@ from meshbandit._policies.lockstep.checks import check_message, check_plan, chec
 from meshbandit._policies.lockstep.neighbourhood import Neighbourhood
 from meshbandit._policies.lockstep.outbox import Outbox
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, policy_streams
+from meshbandit._serving import Source
 from meshbandit._stats import Floats, Integers
 from meshbandit._storage import Schema, dumps, read_schema
 
@@ -46,8 +47,11 @@ class _StoredRound(Schema, omit_defaults=True):
 class LockstepLearner(Learner):
     """Drives one agent's lockstep policy, a round at a time."""
 
-    def __init__(self, host: Host, make: MakePolicy, is_checked: bool = False) -> None:
+    def __init__(
+        self, host: Host, source: Source, make: MakePolicy, is_checked: bool = False
+    ) -> None:
         super().__init__(host)
+        self.source = source
         config, assignment = host.config, host.assignment
         self._slots_left = host.pull_counter.horizon - assignment.start_slot
         own, shared = policy_streams(config.seed, np.array(0), np.array(assignment.rank))
@@ -109,7 +113,7 @@ class LockstepLearner(Learner):
             host.pull_counter.pull_round(arms[: self._slots_left])
             self.finished = True
             return True
-        rewards = host.source.each(arms)
+        rewards = self.source.each(arms)
         if rewards is None:
             return False
         if len(arms) < len(plan):
@@ -239,9 +243,9 @@ class LockstepLearner(Learner):
             state.sent, state.is_addressed = self._sent, self._is_addressed
         return Snapshot(dumps(state), None if seldom is None else dumps(seldom))
 
-    def restore(self, often: bytes, seldom: bytes | None) -> None:
-        state = read_schema(often, _StoredRound)
-        self.policy._from_journal(state.policy, seldom)
+    def restore(self, snapshot: Snapshot) -> None:
+        state = read_schema(snapshot.often, _StoredRound)
+        self.policy._from_journal(state.policy, snapshot.seldom)
         self._phase, self._slots_left = state.phase, state.slots_left
         self._has_samples = state.has_samples
         if state.phase is RoundPhase.SAMPLING:

@@ -17,6 +17,8 @@ shares. The root adds the sites' totals to the evidence, which drops arms and se
 (1, 0.6)
 """
 
+from typing import Any
+
 from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit._policies import Description, Job, Prediction, Trial
 from meshbandit._policies.learning import Host, Learner
@@ -36,7 +38,7 @@ from meshbandit._policies.split.prediction import predict
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.simulator import simulate_split
 from meshbandit._policies.split.whole import WholeLearner, count_whole, part_length, predict_whole
-from meshbandit._serving import Sampler
+from meshbandit._serving import Sampler, SamplerHost
 
 __all__ = [
     "DESCRIPTIONS",
@@ -55,10 +57,10 @@ __all__ = [
 ]
 
 
-def _learner(host: Host) -> Learner:
+def _learner(host: Host, source: Any) -> Learner:
     if host.config.horizon is None:
-        return LiveLearner(host)
-    return WholeLearner(host) if host.config.draw == "whole" else HorizonLearner(host)
+        return LiveLearner(host, source)
+    return (WholeLearner if host.config.draw == "whole" else HorizonLearner)(host, source)
 
 
 def _simulate(job: Job, trials: range) -> list[Trial]:
@@ -71,9 +73,9 @@ def _predict(job: Job) -> Prediction:
     return predict_whole(job) if job.rewards.draw == "whole" else predict(job)
 
 
-def _sampler(config: ExperimentConfig, secret: bytes) -> Sampler:
+def _sampler(host: SamplerHost, config: ExperimentConfig, secret: bytes) -> Sampler:
     sampler = PeriodSampler if config.horizon is None else PeriodFiller
-    return sampler(len(config.arms), secret)
+    return sampler(host, len(config.arms), secret)
 
 
 DESCRIPTIONS = (

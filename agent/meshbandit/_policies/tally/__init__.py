@@ -6,7 +6,6 @@ from meshbandit._policies import Description
 from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._policies.tally.prediction import predict
 from meshbandit._policies.tally.simulator import simulate_tally
-from meshbandit._serving import PlanFiller
 
 __all__ = ["DESCRIPTIONS"]
 
@@ -24,9 +23,6 @@ DESCRIPTIONS = (
     Description(
         name="tally",
         learner=TallyLearner,
-        sampler=lambda config, secret: PlanFiller(
-            len(config.arms), secret, is_private=config.private
-        ),
         simulate=simulate_tally,
         predict=predict,
         usual={

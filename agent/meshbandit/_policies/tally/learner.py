@@ -25,7 +25,7 @@ from meshbandit._policies.tally.planner import (
     tally_error,
 )
 from meshbandit._policies.tally.stored import BatchPhase, StoredBatch, Test
-from meshbandit._serving import PlanFiller
+from meshbandit._serving import PlanFiller, Source
 from meshbandit._stats import Floats, Integers, LeftOut, Moments
 from meshbandit._storage import dumps, read_schema
 
@@ -36,8 +36,9 @@ class TallyLearner(TreeLearner[BatchTotals, BatchVerdict]):
     up, down = BatchTotals, BatchVerdict
     weighs_left_out = True
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, source: Source) -> None:
         super().__init__(host)
+        self.source = source
         config, arms = host.config, len(host.config.arms)
         self._is_live = config.horizon is None
         # Which samples are spare depends on which rewards went missing, and masks cannot give the
@@ -85,7 +86,7 @@ class TallyLearner(TreeLearner[BatchTotals, BatchVerdict]):
     def _fill_plan(self) -> bool:
         pulls, fresh = self.host.pull_counter, timing.fresh_pulls(self.plan, self._spare)
         if pulls.slot + int(fresh.sum()) <= pulls.horizon:
-            batch = self.host.source.totals(self.plan)
+            batch = self.source.totals(self.plan)
             if batch is None:
                 is_new, self._phase = self._phase is BatchPhase.PLANNED, BatchPhase.SAMPLING
                 return is_new
@@ -96,9 +97,9 @@ class TallyLearner(TreeLearner[BatchTotals, BatchVerdict]):
 
     def _book_pulls(self) -> bool:
         """A private site shows no sign of its rewards until the last of them could have come."""
-        host, source, plan = self.host, self.host.source, self.plan
+        host, source, plan = self.host, self.source, self.plan
         if host.config.private and isinstance(source, PlanFiller):
-            due_at = max(self._planned_at, source.needed_at) + source.window_seconds
+            due_at = max(self._planned_at, source.needed_at) + source.host.window_seconds
             if isfinite(due_at) and host.ticked_at < due_at:
                 return False
         host.pull_counter.pull_batch(timing.fresh_pulls(plan, self._spare))
@@ -110,7 +111,7 @@ class TallyLearner(TreeLearner[BatchTotals, BatchVerdict]):
         return np.minimum(self.seen.counts, limits.SPARE_SAMPLES // 2).astype(np.int64)
 
     def own_part(self) -> PartialSum | None:
-        source = self.host.source
+        source = self.source
         if self._own is None:
             return None
         lacking = (1.0 * (source.spare() < self._doubling)).tolist() if self._hides_spare else []
@@ -122,7 +123,7 @@ class TallyLearner(TreeLearner[BatchTotals, BatchVerdict]):
     def totals(self, sum: PartialSum | None) -> BatchTotals:
         heard = self.gathered.heard.values()
         self._wait_until(max((timing.arrival(each.slot, 1) for each in heard), default=0))
-        own_spare = self.host.source.spare() if self._is_live else self._spare
+        own_spare = self.source.spare() if self._is_live else self._spare
         spare = np.min([own_spare.tolist(), *(each.spare for each in heard)], axis=0)
         spare = 0 * spare if self._hides_spare else spare
         return BatchTotals(self.round, sum, self.host.pull_counter.slot, spare.tolist())
@@ -198,8 +199,8 @@ class TallyLearner(TreeLearner[BatchTotals, BatchVerdict]):
         )
         return Snapshot(dumps(state))
 
-    def restore(self, often: bytes, seldom: bytes | None) -> None:
-        state = read_schema(often, StoredBatch)
+    def restore(self, snapshot: Snapshot) -> None:
+        state = read_schema(snapshot.often, StoredBatch)
         self._phase, self.plan, self._spare = state.phase, state.plan, state.spare
         self.seen, self._own, self.gathered = state.seen, state.own, state.gathered
         self._view, self._test = state.view, state.test

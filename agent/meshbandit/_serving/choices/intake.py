@@ -82,7 +82,7 @@ class Intake:
 
     def _gain(self, value: float) -> float:
         """Over the default reward or, with none, over the worst, which a missing one counts as."""
-        return self._measured(value) - (self._state.sampler.default_reward or 0.0)
+        return self._measured(value) - (self._state.sampler.host.default_reward or 0.0)
 
     def _replace_mean(self, pick: Pick, cause: LeftOutCause, reward: float) -> None:
         self._leave_out(pick, cause, reward - self._state.mean_of(pick.arm))

@@ -18,7 +18,7 @@ from meshbandit._serving.choices.outbox import Outbox
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import pick_in
 from meshbandit._serving.choices.windows import Windows
-from meshbandit._serving.sampler import PeriodRecord, Pick, Sampler
+from meshbandit._serving.sampler import PeriodRecord, Pick, Sampler, SamplerHost
 from meshbandit._storage import Changes, Stored, dumps
 
 
@@ -32,7 +32,7 @@ class ChoiceTracker:
 
     def __init__(
         self,
-        sampler: Sampler,
+        make_sampler: Callable[[SamplerHost], Sampler],
         scale: Scale,
         *,
         tag: str = "",
@@ -45,16 +45,17 @@ class ChoiceTracker:
         keeps_log: bool = False,
         journalled: bool = False,
     ) -> None:
-        self.sampler, self.tag, self.number = sampler, tag, number
+        self.tag, self.number, self.window_seconds = tag, number, window_seconds
         self.sticky_seconds = sticky_seconds
         self._scale, self._clip, self._default_value = scale, clip, default_reward
         self._nonce, self._keeps_log = f"{number}-{nonce}-", keeps_log
         self._is_journalled, self._choices_after_close = journalled, 0
         self._most_waiting = limits.STORED_CHOICES if journalled else limits.PENDING_CHOICES
         self._most_keys = limits.STORED_KEYS if journalled else limits.KEYS_IN_MEMORY
-        sampler.window_seconds = window_seconds
-        sampler.default_reward = None if default_reward is None else scale.to_unit(default_reward)
-        sampler.record, sampler.log_period = self._record_for_sampler, self._log_period
+        default = None if default_reward is None else scale.to_unit(default_reward)
+        self.sampler = make_sampler(
+            SamplerHost(window_seconds, default, self._record_for_sampler, self._log_period)
+        )
         if not journalled:
             self._start(None, 0.0)
 
@@ -67,8 +68,7 @@ class ChoiceTracker:
         self._state, self._checker = log.state, Checker(log)
         self._intake = Intake(log, self._scale, self._clip)
         self.id_of = log.state.starts.id_of
-        seconds = self.sampler.window_seconds
-        self.windows = Windows(log, seconds, self._default_value, self.sticky_seconds)
+        self.windows = Windows(log, self.window_seconds, self._default_value, self.sticky_seconds)
         log.record(records.Started(self._nonce, now, self.windows.resume(now), self._keeps_log))
 
     @property
@@ -77,14 +77,6 @@ class ChoiceTracker:
 
     def add_changes(self, changes: Changes) -> None:
         self._log.add_changes(changes)
-
-    @property
-    def window_seconds(self) -> float:
-        return self.windows.seconds
-
-    @window_seconds.setter
-    def window_seconds(self, seconds: float) -> None:
-        self.windows.seconds = seconds
 
     @property
     def serial(self) -> int:

@@ -117,5 +117,5 @@ class Windows:
     def _expiry(self, serial: int, outcome: Outcome) -> records.Expired:
         if outcome != "defaulted":
             return records.Expired(serial, serial, outcome)
-        reward = self._sampler.default_reward
+        reward = self._sampler.host.default_reward
         return records.Expired(serial, serial, outcome, reward, self._default_value)

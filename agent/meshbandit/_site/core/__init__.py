@@ -2,11 +2,13 @@
 
 from meshbandit._site.core import events
 from meshbandit._site.core.events import COORDINATOR, Event, Served
-from meshbandit._site.core.experiment import Experiment, Phase
+from meshbandit._site.core.experiment import Experiment
 from meshbandit._site.core.live_status import live_status
+from meshbandit._site.core.phases import Phase
+from meshbandit._site.core.public_reports import STOPPED
 from meshbandit._site.core.records import SiteRecord, read_record
 from meshbandit._site.core.site_core import TICK_SECONDS, SiteCore
-from meshbandit._site.core.withholding import STOPPED
+from meshbandit._site.core.tracked import TrackedExperiment
 
 __all__ = [
     "COORDINATOR",
@@ -18,6 +20,7 @@ __all__ = [
     "Served",
     "SiteCore",
     "SiteRecord",
+    "TrackedExperiment",
     "events",
     "live_status",
     "read_record",

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from meshbandit._base import PeerError
-from meshbandit._config import MeshConfig
+from meshbandit._config import ExperimentConfig, MeshConfig
 from meshbandit._mesh.links import PeerLinks, StaleJournalError
 from meshbandit._mesh.messages import (
     UNNUMBERED,
@@ -18,7 +18,12 @@ from meshbandit._mesh.messages import (
     read_body,
 )
 from meshbandit._policies.learning import LearnerHost, refusal
-from meshbandit._site.core.experiment import Equipment, Experiment, Phase
+from meshbandit._serving.choices import ChoiceTracker
+from meshbandit._site.core.experiment import Experiment
+from meshbandit._site.core.phases import Phase
+from meshbandit._site.core.replayed import ReplayedExperiment
+from meshbandit._site.core.resources import SiteResources
+from meshbandit._site.core.tracked import TrackedExperiment
 from meshbandit._storage import Changes
 
 _ENDED_IN_A_TICK = 8
@@ -28,11 +33,13 @@ class Experiments:
     """Hands each packet to its experiment. An event costs only the experiments that it touches."""
 
     def __init__(
-        self, mesh: MeshConfig, membership: Membership, equipment: Equipment, now: float
+        self, mesh: MeshConfig, membership: Membership, resources: SiteResources, now: float
     ) -> None:
-        self._equipment = equipment
+        self._resources = resources
         self.by_number: dict[int, Experiment] = {}
-        self.by_name: dict[str, Experiment] = {}
+        # Those that take choices, by number and by name. At one site that is all or none.
+        self.tracked: dict[int, TrackedExperiment] = {}
+        self.by_name: dict[str, TrackedExperiment] = {}
         self.unended: list[Experiment] = []
         self.links = PeerLinks(mesh.run, mesh.patience_seconds, now)
         self.is_behind = False  # A neighbour is in an epoch that this site has not been told of.
@@ -47,8 +54,7 @@ class Experiments:
         for config in mesh.experiments:
             experiment = self.by_number.get(config.number)
             if experiment is None:
-                experiment = Experiment(mesh, config, self._equipment, now)
-                self.by_number[config.number] = self.by_name[config.name] = experiment
+                experiment = self.by_number[config.number] = self._begin(config, now)
             elif experiment.phase is Phase.ENDED and experiment.config == config:
                 experiment.mesh = mesh
                 continue
@@ -56,6 +62,15 @@ class Experiments:
             self._touched[experiment] = None
         self.unended = [each for each in self.by_number.values() if each.phase is not Phase.ENDED]
         self._ended = deque(each for each in self.by_number.values() if each.phase is Phase.ENDED)
+
+    def _begin(self, config: ExperimentConfig, now: float) -> Experiment:
+        mesh, resources = self.mesh, self._resources
+        rewards = resources.supply(mesh, config, resources.secret)
+        if not isinstance(rewards, ChoiceTracker):
+            return ReplayedExperiment(mesh, config, resources, now, rewards)
+        experiment = TrackedExperiment(mesh, config, resources, now, rewards)
+        self.tracked[config.number] = self.by_name[config.name] = experiment
+        return experiment
 
     def assign(self, assigned: Assigned, now: float) -> None:
         """Connect to the neighbours, and begin any new epochs."""
@@ -91,13 +106,13 @@ class Experiments:
     def _host(self, number: int, epoch: int, sender: int) -> LearnerHost | None:
         """The host that has a channel to a neighbour, in this experiment and epoch."""
         experiment = self.by_number.get(number)
-        host = experiment.linked_host if experiment else None
-        if host and epoch == host.assignment.epoch and sender in host.channels:
-            return host
         if experiment is None or experiment.host is None:
             self.is_behind |= experiment is None or experiment.phase is Phase.WAITING
-        else:
-            self.is_behind |= epoch > experiment.host.assignment.epoch
+            return None
+        host = experiment.host
+        if epoch == host.assignment.epoch and sender in experiment.channels:
+            return host
+        self.is_behind |= epoch > host.assignment.epoch
         return None
 
     def _hear(self, sender: int, heartbeat: Heartbeat, now: float) -> None:
@@ -130,18 +145,18 @@ class Experiments:
             self._resend_to(sender)
 
     def _is_past(self, number: int, epoch: int) -> bool:
-        host = self.by_number[number].active_host if number in self.by_number else None
-        return host is not None and epoch < host.assignment.epoch
+        experiment = self.by_number.get(number)
+        return experiment is not None and experiment.is_active and epoch < (experiment.epoch or 0)
 
     def _resend_to(self, site: int) -> None:
         """What was sent to a neighbour's earlier process is lost."""
         for experiment in self.unended:
-            if (host := experiment.linked_host) is not None and site in host.channels:
-                host.channels[site].resend_due = True
+            if site in experiment.channels:
+                experiment.channels[site].resend_due = True
                 self._touched[experiment] = None
 
     def _refuse(self, sender: int, reason: str) -> None:
-        self._equipment.observations.notices.append(refusal(self.mesh, sender, reason))
+        self._resources.observations.notices.append(refusal(self.mesh, sender, reason))
         if host := next((each.host for each in self.unended if each.host), None):
             host.message_counts.refused += 1
 
@@ -150,8 +165,7 @@ class Experiments:
         for experiment in self.unended:
             experiment.tick(now)
             self._touched[experiment] = None
-            if (host := experiment.active_host) is not None:
-                host.ticked_at = now
+            if experiment.is_active and (host := experiment.host) is not None:
                 ungreeted |= host.channel_set.ungreeted
                 if not host.learner.finished and not self.mesh.is_live:
                     host.learner.awaited()  # Raises if a neighbour has ended without this site.
@@ -180,7 +194,7 @@ class Experiments:
                 self.links.greet(self.links.neighbours)
             if changes is not None:
                 experiment.add_changes(changes)
-            if (host := experiment.linked_host) is not None:
+            if experiment.channels and (host := experiment.host) is not None:
                 host.channel_set.add_packets(packets, self.links, host.message_counts)
         return bool(self._touched)
 
@@ -188,23 +202,20 @@ class Experiments:
         return self.links.heartbeats(own, self._states_for, released)
 
     def _states_for(self, site: int) -> dict[int, ChannelState]:
-        hosts = (each.linked_host for each in self.unended)
         return {
-            host.config.number: host.state_for(host.channels[site])
-            for host in hosts
-            if host is not None and site in host.channels
+            each.config.number: each.host.state_for(each.channels[site])
+            for each in self.unended
+            if each.host is not None and site in each.channels
         }
 
     def silent(self, now: float, seconds: float) -> list[int]:
         """The neighbours that have not been heard for that long, and that learning needs."""
         quiet = self.links.silent(now, seconds)
-        hosts = [each.host for each in self.unended if each.is_learning] if quiet else []
-        return [site for site in quiet if any(host and site in host.channels for host in hosts)]
+        learning = [each for each in self.unended if each.is_learning] if quiet else []
+        return [site for site in quiet if any(site in each.channels for each in learning)]
 
     @property
     def have_finished(self) -> bool:
         """Whether there was learning to do at this site, and it is done or its log has run out."""
-        hosts = [host for each in self.unended if (host := each.active_host) is not None]
-        return bool(hosts) and all(
-            host.learner.finished or host.source.ran_out is not None for host in hosts
-        )
+        active = [each for each in self.unended if each.is_active]
+        return bool(active) and all(each.has_finished for each in active)

@@ -20,8 +20,9 @@ from meshbandit._results import (
     site_means,
     site_requests,
 )
-from meshbandit._site.core.experiment import Experiment, Phase
+from meshbandit._site.core.phases import Phase
 from meshbandit._site.core.site_core import SiteCore
+from meshbandit._site.core.tracked import TrackedExperiment
 
 _SILENT_PINGS = 3
 _ENOUGH_CHOICES, _NOTABLY_UNUSED = 1_000, 0.9
@@ -34,7 +35,7 @@ _STATUS_OF_PHASE = {
 
 
 def live_status(
-    core: SiteCore, experiment: Experiment | None, failure: Exception | None, now: float
+    core: SiteCore, experiment: TrackedExperiment | None, failure: Exception | None, now: float
 ) -> dict[str, Any]:
     """A ``LiveStatus`` as JSON data. With no experiment, only what concerns the site."""
     experiments = core.experiments
@@ -68,7 +69,7 @@ def live_status(
     return as_json(status)
 
 
-def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | None) -> str:
+def _status(core: SiteCore, experiment: TrackedExperiment | None, failure: Exception | None) -> str:
     if failure:
         return "failed"
     if core.released:
@@ -79,10 +80,12 @@ def _status(core: SiteCore, experiment: Experiment | None, failure: Exception | 
 
 
 def _experiment_status(
-    experiment: Experiment, waiting: tuple[list[str], str | None], alarms: list[Alarm], now: float
+    experiment: TrackedExperiment,
+    waiting: tuple[list[str], str | None],
+    alarms: list[Alarm],
+    now: float,
 ) -> ExperimentStatus:
     config, host, tracker = experiment.config, experiment.host, experiment.tracker
-    assert tracker is not None
     setup, report = Setup.of(config, experiment.mesh.sites), experiment.report()
     bound = host.learner.error_bound() if host else None
     learned = Learned.of(
@@ -118,10 +121,10 @@ def _experiment_status(
     )
 
 
-def _unused_traffic_warnings(experiment: Experiment) -> list[str]:
+def _unused_traffic_warnings(experiment: TrackedExperiment) -> list[str]:
     """A policy that takes as many samples from every site leaves most of a busy one's unused."""
     host, tracker, config = experiment.host, experiment.tracker, experiment.config
-    if host is None or tracker is None or config.weights == "traffic" or not experiment.is_learning:
+    if host is None or config.weights == "traffic" or not experiment.is_learning:
         return []
     unused = 1 - host.pull_counter.slot / max(tracker.serial, 1)
     is_held_up = host.blockers() != [host.assignment.site]
@@ -130,8 +133,7 @@ def _unused_traffic_warnings(experiment: Experiment) -> list[str]:
     return [equal_weights_warning(config.policy.name, unused, "this site's")]
 
 
-def _decision_log_alarms(experiment: Experiment) -> list[Alarm]:
-    assert experiment.tracker is not None
+def _decision_log_alarms(experiment: TrackedExperiment) -> list[Alarm]:
     outbox = experiment.tracker.outbox
     lost = outbox.dropped and f"{counted(outbox.dropped, 'line')} could not be kept, and are lost"
     return [
@@ -147,10 +149,8 @@ def _site_warnings(core: SiteCore) -> list[str]:
     return [text for text in (core.refusal, lost and rollback) if text]
 
 
-def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
-    warnings = _unused_traffic_warnings(experiment)
-    if experiment.active_host is not None:
-        warnings += experiment.active_host.learner.warnings()
+def _experiment_warnings(core: SiteCore, experiment: TrackedExperiment) -> list[str]:
+    warnings = _unused_traffic_warnings(experiment) + experiment.warnings()
     if experiment.phase is Phase.FAILED:
         warnings.append(f"this site learns no more: {experiment.failure}")
     if experiment.phase is Phase.LEFT_OUT and not core.released:
@@ -161,10 +161,9 @@ def _experiment_warnings(core: SiteCore, experiment: Experiment) -> list[str]:
 
 
 def _waiting_for(
-    core: SiteCore, experiment: Experiment, silent: list[int]
+    core: SiteCore, experiment: TrackedExperiment, silent: list[int]
 ) -> tuple[list[str], str | None]:
     host, tracker, names = experiment.host, experiment.tracker, experiment.mesh.sites
-    assert tracker is not None
     if experiment.phase is Phase.WAITING:
         return [], f"the other sites to join ({core.joined} of {len(names)} joined)"
     if host is None or not experiment.is_learning:
@@ -174,7 +173,7 @@ def _waiting_for(
     others = [names[site] for site in silent or host.blockers() if site != own]
     owed = {"choice": tracker.sampler.owed(), "reward": tracker.sampler.awaited()}
     needs = [f"{counted(count, f'more {what}')} here" for what, count in owed.items() if count]
-    sites = [names[own]] * bool(needs) + others
+    sites = [names[own], *others] if needs else others
     if others:
         needs.append(f"{'contact with' if silent else 'samples from'} {listing(others)}")
     return sites, " and ".join(needs) or "the next plan"

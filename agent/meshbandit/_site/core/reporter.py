@@ -1,10 +1,9 @@
 """Decides when a site speaks to the coordinator, and what it says."""
 
 from meshbandit._mesh.messages import Report, Status
-from meshbandit._site.core.experiment import Phase
 from meshbandit._site.core.experiments import Experiments
+from meshbandit._site.core.public_reports import public_reason
 from meshbandit._site.core.records import SiteRecord
-from meshbandit._site.core.withholding import public_reason
 
 _RETRY_SECONDS = 1.0
 _QUIET_PINGS = 3
@@ -80,10 +79,5 @@ class Reporter:
 
 
 def _reports(experiments: Experiments) -> dict[int, Report]:
-    return {
-        each.config.number: each.report_for_coordinator()
-        for each in experiments
-        if each.host is not None
-        or (each.tracker is not None and each.tracker.serial > 0)
-        or each.phase is Phase.CLOSED
-    }
+    reporting = (each for each in experiments if each.has_report)
+    return {each.config.number: each.report_for_coordinator() for each in reporting}

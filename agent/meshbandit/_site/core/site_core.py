@@ -23,11 +23,11 @@ from meshbandit._policies import Description, describe_built_in
 from meshbandit._policies.learning import LearnerHost, Observations
 from meshbandit._site.core import directives, events, records
 from meshbandit._site.core.events import COORDINATOR, Event, SiteEffects
-from meshbandit._site.core.experiment import Equipment, Supply
 from meshbandit._site.core.experiments import Experiments
+from meshbandit._site.core.public_reports import RELEASED
 from meshbandit._site.core.records import SiteRecord
 from meshbandit._site.core.reporter import Reporter
-from meshbandit._site.core.withholding import RELEASED
+from meshbandit._site.core.resources import SiteResources, Supply
 from meshbandit._storage import Changes, Notice, Stored, resuming
 
 TICK_SECONDS = 0.1
@@ -58,7 +58,7 @@ class SiteCore:
         self.released: Released | None = None
         self.refusal: str | None = None  # Why the coordinator will not have this agent.
         stored = stored or Stored()
-        self._equipment = Equipment(
+        self._resources = SiteResources(
             secret=record.secret,
             serves_choices=record.feed == "live",
             requires_privacy=requires_privacy,
@@ -145,9 +145,8 @@ class SiteCore:
         assert self.experiments is not None
         effects = SiteEffects(changes=(changes := Changes()))
         for number in numbers:
-            experiment = self.experiments.by_number[number]
+            experiment = self.experiments.tracked[number]
             tracker = experiment.tracker
-            assert tracker is not None
             tracker.add_changes(changes)
             if tracker.sampler.is_ready and experiment.is_learning:
                 self.experiments.touch(experiment)
@@ -198,7 +197,7 @@ class SiteCore:
         """An agent that has been at work in a live mesh goes on serving its application."""
         neighbours = self.experiments.links.neighbours.values() if self.experiments else ()
         is_at_work = self.joined > 0 or any(each.has_greeted for each in neighbours)
-        if not (is_at_work and self._equipment.serves_choices and not refused.is_final):
+        if not (is_at_work and self._resources.serves_choices and not refused.is_final):
             raise (InputError if refused.bad_input else RunError)(refused.reason)
         self.refusal = f"the coordinator refuses this agent: {refused.reason}"
         self._warn(self.refusal, "refused")
@@ -221,19 +220,19 @@ class SiteCore:
                 record.mesh, self._is_record_unsaved = mesh, True
 
     def _configure(self, mesh: MeshConfig, now: float) -> Experiments:
-        observations = self._equipment.observations
+        observations = self._resources.observations
         if observations.trace is None and (self._traces or mesh.trace):
             observations.trace = []
         has_private = any(each.private for each in mesh.experiments)
-        self.reporter.withholds_errors = has_private or self._equipment.requires_privacy
+        self.reporter.withholds_errors = has_private or self._resources.requires_privacy
         if self.experiments is None:
-            self.experiments = Experiments(mesh, self.record.membership, self._equipment, now)
+            self.experiments = Experiments(mesh, self.record.membership, self._resources, now)
         else:
             self.experiments.reconfigure(mesh, self.record.membership, now)
         return self.experiments
 
     def _take_place(self, assigned: Assigned, now: float) -> None:
-        record, table, experiments = self.record, self._equipment.table, self.experiments
+        record, table, experiments = self.record, self._resources.table, self.experiments
         assert experiments is not None
         self.joined, self.refusal = max(self.joined, 1), None
         if assigned.twin is not None:
@@ -281,7 +280,7 @@ class SiteCore:
         return released if mesh and mesh.is_live and released and not released.superseded else None
 
     def _warn(self, text: str, kind: str | None = None) -> None:
-        self._equipment.observations.notices.append(Notice(text, kind))
+        self._resources.observations.notices.append(Notice(text, kind))
 
     def _settle(self, now: float) -> SiteEffects:
         """Learn as far as possible, and gather all that the event has led to."""
@@ -300,7 +299,7 @@ class SiteCore:
             changes.parts[records.SITE_PART] = encode(self.record)
             changes.parts |= self._unsaved
             self._is_record_unsaved, self._unsaved = False, {}
-        observations = self._equipment.observations
+        observations = self._resources.observations
         if observations.notices:
             effects.notices, observations.notices = observations.notices, []
         if observations.trace:
@@ -316,5 +315,5 @@ class SiteCore:
             self.reporter.speak_now(now, request=1)  # So that its latest counts go with it.
         elif not self.reporter.is_due(experiments, now):
             return
-        status = self.reporter.status(experiments, len(self._equipment.table), now, leaving)
+        status = self.reporter.status(experiments, len(self._resources.table), now, leaving)
         effects.messages.append((COORDINATOR, pack(status)))

@@ -5,7 +5,7 @@ from functools import partial
 
 from meshbandit._base.system import Throttle, Work, Worker, log
 from meshbandit._serving import ChoiceTracker
-from meshbandit._site.core import Experiment, SiteCore
+from meshbandit._site.core import SiteCore, TrackedExperiment
 from meshbandit._site.runtime.decision_log import Author, DecisionLog
 from meshbandit._storage import Changes
 
@@ -29,7 +29,7 @@ class Auditor:
         self._core, self._decision_log, self._throttle = core, decision_log, throttle
         self._store, self._sync, self._guarded = store, sync, guarded
         self._worker = Worker("decision log")
-        self._writing: dict[Experiment, Iterator[Work]] = {}
+        self._writing: dict[TrackedExperiment, Iterator[Work]] = {}
         self._is_closed = False
         self._alarms_at = 0.0
         self._seen: dict[int, object] = {}  # By experiment: what its alarms were last found from.
@@ -49,7 +49,6 @@ class Auditor:
         self._log_alarms()
         for experiment in self._experiments() if self._decision_log is not None else ():
             tracker = experiment.tracker
-            assert tracker is not None
             if is_for_good:
                 tracker.close()
             has_more = True
@@ -69,24 +68,22 @@ class Auditor:
         self._is_closed = True
         self._worker.close()
 
-    def _experiments(self) -> list[Experiment]:
+    def _experiments(self) -> list[TrackedExperiment]:
         experiments = self._core.experiments
-        known = experiments.by_number.values() if experiments and self._core.is_admitted else ()
-        return [each for each in known if each.tracker is not None]
+        return [*experiments.tracked.values()] if experiments and self._core.is_admitted else []
 
-    def _begin_writing(self, experiment: Experiment) -> None:
+    def _begin_writing(self, experiment: TrackedExperiment) -> None:
         tracker = experiment.tracker
-        assert tracker is not None and self._decision_log is not None
+        assert self._decision_log is not None
         if tracker.outbox and experiment not in self._writing and not self._is_closed:
             author = Author(self._core.site_name, tracker.tag, experiment.config)
             store = partial(self._store_changes, tracker)
             self._writing[experiment] = self._decision_log.steps(tracker, author, store)
             self._go_on(experiment, None)
 
-    def _go_on(self, experiment: Experiment, failure: Exception | None) -> None:
+    def _go_on(self, experiment: TrackedExperiment, failure: Exception | None) -> None:
         """Take the next step, given how the last one went."""
         steps, tracker = self._writing.pop(experiment), experiment.tracker
-        assert tracker is not None
         try:
             if failure is not None:
                 raise failure
@@ -109,10 +106,10 @@ class Auditor:
         self._sync()
         work()
 
-    def _write_now(self, experiment: Experiment) -> bool:
+    def _write_now(self, experiment: TrackedExperiment) -> bool:
         """False if the log cannot be written."""
         tracker = experiment.tracker
-        assert tracker is not None and self._decision_log is not None
+        assert self._decision_log is not None
 
         def store() -> None:
             self._store_changes(tracker)
@@ -142,7 +139,6 @@ class Auditor:
     def _log_alarms(self) -> None:
         """Each once in the life of the process. An idle experiment costs only a comparison."""
         for experiment in self._experiments():
-            assert experiment.tracker is not None
             number, host = experiment.config.number, experiment.host
             state = experiment.tracker.activity, host and host.learner.steps
             if self._seen.get(number) == state or not experiment.tracker.serial:

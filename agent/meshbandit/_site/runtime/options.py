@@ -1,4 +1,4 @@
-"""How one agent is set up, and the rewards that follow from it once the run's terms are known."""
+"""How one agent is set up, and its rewards once the run's settings are known."""
 
 import secrets
 from dataclasses import replace
@@ -28,48 +28,49 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         return Credentials.of_site(find_token(self.token, self.token_file), self.coordinator_key)
 
     def supply(
-        self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes
+        self, mesh: MeshConfig, config: ExperimentConfig, secret: bytes
     ) -> Rewards | ChoiceTracker | None:
-        """Check that this agent can meet the terms, and give its own source of rewards if any."""
-        self._check_policy(terms)
-        terms = self._as_here(terms)
-        if self.feed != "coordinator" and (exposure := find_policy(terms.policy).exposure):
+        """Check that this agent can run an experiment, and give its own rewards if it has any."""
+        self._check_policy(config)
+        config = self._as_here(config)
+        if self.feed != "coordinator" and (exposure := find_policy(config.policy).exposure):
             log.warning("%s", exposure)
         if path := self.rewards or self.counts:
-            return self._read(path, terms)
-        return None if self.feed == "coordinator" else self._tracker(mesh, terms, secret)
+            return self._read(path, config)
+        return None if self.feed == "coordinator" else self._tracker(mesh, config, secret)
 
-    def _as_here(self, terms: ExperimentConfig) -> ExperimentConfig:
-        """An experiment's terms, with what this agent's own flags override.
+    def _as_here(self, config: ExperimentConfig) -> ExperimentConfig:
+        """An experiment's settings, with what this agent's own flags override.
 
         The flags about rewards are for the default experiment. One that begins later may measure
         something else, in other units, so it takes those settings from ``experiment start`` alone.
         """
         own: dict[str, object] = {"sticky_seconds": self.sticky_for}
-        if terms.number == 0:
-            self._check_rewards(terms.scale)
+        if config.number == 0:
+            self._check_rewards(config.scale)
             own["reward_window_seconds"] = self.reward_window
             own["default_reward"] = self.default_reward
             own["clip"] = self.clip
         given = {name: value for name, value in own.items() if value is not None}
         if given.get("default_reward") == "skip":
             given["default_reward"] = None
-        return msgspec.structs.replace(terms, **given)
+        return msgspec.structs.replace(config, **given)
 
-    def _tracker(self, mesh: MeshConfig, terms: ExperimentConfig, secret: bytes) -> ChoiceTracker:
+    def _tracker(self, mesh: MeshConfig, config: ExperimentConfig, secret: bytes) -> ChoiceTracker:
         is_live = self.feed == "live"  # A measurement has no window but its timeout.
         # The tag begins each id, so that one of another site or run rewards no choice here.
         tag = KeyPair(b"", secret).derive(b"choices" + mesh.run.encode())[:6].hex()
+        make_sampler = find_policy(config.policy).sampler
         return ChoiceTracker(
-            find_policy(terms.policy).sampler(terms, secret + terms.number.to_bytes(8)),
-            terms.scale,
+            lambda host: make_sampler(host, config, secret + config.number.to_bytes(8)),
+            config.scale,
             tag=tag,
-            number=terms.number,
+            number=config.number,
             nonce=secrets.token_hex(5),
-            clip=terms.clip is not False,
-            window_seconds=terms.reward_window_seconds if is_live else inf,
-            default_reward=terms.default_reward if is_live else None,
-            sticky_seconds=terms.sticky_seconds,
+            clip=config.clip is not False,
+            window_seconds=config.reward_window_seconds if is_live else inf,
+            default_reward=config.default_reward if is_live else None,
+            sticky_seconds=config.sticky_seconds,
             keeps_log=self.decision_log is not None,
             journalled=bool(self.state),
         )
@@ -77,39 +78,40 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
     def _check_rewards(self, scale: Scale) -> None:
         own_range = self.range or f"{scale.low}:{scale.high}"
         if Scale.parse(own_range, self.minimize or scale.minimize, scale.threshold) != scale:
+            flags = f"--range {scale} --minimize" if scale.minimize else f"--range {scale}"
             raise InputError(
-                f"the run has --range {scale}{' --minimize' * scale.minimize}, which is not this"
+                f"the run has {flags}, which is not this"
                 " agent's. All sites share one; set it on the coordinator"
             )
         scale.require_default(self.default_reward)
 
-    def _check_policy(self, terms: ExperimentConfig) -> None:
-        if terms.policy.is_custom:
-            if self.policy != terms.policy.name:  # Never import what only the network has named.
+    def _check_policy(self, config: ExperimentConfig) -> None:
+        if config.policy.is_custom:
+            if self.policy != config.policy.name:  # Never import what only the network has named.
                 raise InputError(
-                    f"the run uses the policy {terms.policy.name}; allow this agent to import it"
-                    f" with --policy {terms.policy.name}"
+                    f"the run uses the policy {config.policy.name}; allow this agent to import it"
+                    f" with --policy {config.policy.name}"
                 )
-            find_policy(terms.policy)
+            find_policy(config.policy)
 
-    def _read(self, path: Path, terms: ExperimentConfig) -> Rewards:
+    def _read(self, path: Path, config: ExperimentConfig) -> Rewards:
         read = read_rewards if self.counts is None else read_counts
-        options = replace(TableOptions.of(self), clip=bool(terms.clip))
-        table = read(path, terms.scale, options, site=self.site)
+        options = replace(TableOptions.of(self), clip=bool(config.clip))
+        table = read(path, config.scale, options, site=self.site)
         assert table.reading is not None
         log.info("%s", table.reading)
         for warning in table.reading.warnings:
             log.warning("%s", warning)
-        if table.trials is not None and terms.draw == "in-order":
+        if table.trials is not None and config.draw == "in-order":
             raise InputError(f"{path}: counts have no order, and the run has --replay in-order")
-        own, wanted = ([*map(canonical, arms)] for arms in (table.arms, terms.arms))
+        own, wanted = ([*map(canonical, arms)] for arms in (table.arms, config.arms))
         if missing := [arm for arm in wanted if arm not in own]:
             raise InputError(f"{path}: site {self.site} has no rewards for {listing(missing)}")
         if unknown := [arm for arm in own if arm not in wanted]:
             raise InputError(
                 f"{path}: the run has no arm called {listing(unknown)}; --ignore leaves arms out"
             )
-        order, draw = [own.index(arm) for arm in wanted], table.draw(terms.draw)
+        order, draw = [own.index(arm) for arm in wanted], table.draw(config.draw)
         played = table.played(draw)
         cells = np.split(played.values, played.offsets[1:-1])
         ordered = [cells[arm] for arm in order]

@@ -16,7 +16,7 @@ class Pace:
         experiments = self._core.experiments
         if experiments is None or self._core.record.feed != "live":
             return TICK_SECONDS
-        trackers = [each.tracker for each in experiments if each.tracker is not None]
+        trackers = [experiments.tracked[each.config.number].tracker for each in experiments]
         choices = sum(tracker.serial for tracker in trackers)
         if choices != self._choices:
             self._choices, self._busy_at = choices, now

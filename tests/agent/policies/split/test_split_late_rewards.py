@@ -9,6 +9,7 @@ from meshbandit._policies.split import Evidence, Rules
 from meshbandit._policies.split.live.messages import Plan
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
+from meshbandit._serving.sampler import SamplerHost
 
 
 async def test_settled_periods_wait_for_an_earlier_one_that_has_not_settled(tmp_path, monkeypatch):
@@ -34,11 +35,8 @@ async def test_settled_periods_wait_for_an_earlier_one_that_has_not_settled(tmp_
 
 def test_a_guess_takes_a_waiting_choice_for_the_default_reward():
     """Only conversions are reported, so the rewards that have come so far are all 1."""
-    sampler, allocation = (
-        PeriodSampler(2, b"secret"),
-        Evidence.begin(2, Rules(delta=0.05)).allocation(),
-    )
-    sampler.default_reward, unknown = 0.0, np.full(2, np.nan)
+    sampler = PeriodSampler(SamplerHost(60.0, 0.0, [].append, [].append), 2, b"secret")
+    allocation, unknown = Evidence.begin(2, Rules(delta=0.05)).allocation(), np.full(2, np.nan)
     sampler.open(Plan(Period(0, 0), allocation, 0.0), unknown, 0.0)
     for serial in range(2_000):
         pick = sampler.pick(serial, room=1)

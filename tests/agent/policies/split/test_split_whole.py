@@ -8,6 +8,7 @@ from scipy import stats
 
 from meshbandit._policies.split.whole import judge, part_length, site_part
 from meshbandit._policies.split.whole.bound import deviation_bound, variance_bound
+from meshbandit._stats import Moments
 
 TABLES = 2_000
 
@@ -19,9 +20,7 @@ def parts(visitors, sums, squares=None, weights=None):
         site_part(
             site,
             sites,
-            np.array(visitors[site]),
-            np.array(sums[site], float),
-            np.array(squares[site], float),
+            Moments.of(visitors[site], sums[site], squares[site]),
             weights and weights[site],
         )
         for site in range(sites)

@@ -23,6 +23,7 @@ from meshbandit._policies.split.findings import estimates_of, findings_of, rules
 from meshbandit._policies.split.period import PeriodTotals, guess, period_layouts, site_totals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
+from meshbandit._serving import Source
 from meshbandit._stats import Floats, Integers, Moments, Purpose, generator
 from meshbandit._storage import Schema, dumps, read_schema
 
@@ -63,8 +64,9 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
 
     up, down = SlotTotals, SlotPlan
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, source: Source) -> None:
         super().__init__(host)
+        self.source = source
         config, assignment, arms = host.config, host.assignment, len(host.config.arms)
         self._pace = host.pull_counter.pace = config.paces[assignment.site] if config.paces else 1
         self._total_pace = sum(config.paces) or assignment.agents
@@ -100,7 +102,7 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
             )
             requests = int(served(end, self._pace) - served(start, self._pace))
             self._draws = random.multinomial(requests, shares)
-        if (rewards := host.source.totals(self._draws)) is None:
+        if (rewards := self.source.totals(self._draws)) is None:
             return is_new
         guesses = guess(run.seen, run.evidence.means())
         self._own = site_totals(shares, guesses, rewards, imbalance(end, self._pace)).as_sum()[:1]
@@ -144,9 +146,6 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
             run.seen.total_count, run.site_means.means(run.evidence.leader, run.evidence.arms)
         )
 
-    def guidance(self) -> tuple[int | None, list[int]]:
-        return self.run.evidence.leader if self.steps else None, []
-
     def error_bound(self) -> float:
         return self.run.evidence.error_bound
 
@@ -155,8 +154,8 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         period = PeriodState(self._rewards, self._own, self.gathered)
         return Snapshot(dumps(period), dumps(self.run) if is_new else None)
 
-    def restore(self, often: bytes, seldom: bytes | None) -> None:
-        period = read_schema(often, PeriodState)
+    def restore(self, snapshot: Snapshot) -> None:
+        period = read_schema(snapshot.often, PeriodState)
         self._rewards, self._own, self.gathered = period.rewards, period.own, period.gathered
-        if seldom is not None:
-            self.run = self._stored_run = read_schema(seldom, RunState)
+        if snapshot.seldom is not None:
+            self.run = self._stored_run = read_schema(snapshot.seldom, RunState)

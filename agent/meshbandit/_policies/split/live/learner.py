@@ -1,6 +1,5 @@
 """Runs split at one site of a live mesh, through restarts and changes of sites and arms."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from meshbandit._base import PeerError, limits
 from meshbandit._mesh.links import Channel
 from meshbandit._mesh.messages import Estimates, Report
 from meshbandit._mesh.tree import Tree
-from meshbandit._policies.learning import History, Host, Learner, Snapshot
+from meshbandit._policies.learning import History, Host, LastingLearner, Snapshot
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.live import outlook
@@ -46,21 +45,20 @@ class LiveState(Schema):
     has_lost_evidence: bool
 
 
-class LiveLearner(Learner):
+class LiveLearner(LastingLearner):
     """It never finishes, since an arm may be added at any time. ``steps`` dates its evidence."""
 
     bodies = LIVE_MESSAGES
     weighs_left_out = True
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, sampler: PeriodSampler) -> None:
         super().__init__(host)
-        assert isinstance(host.source, PeriodSampler)
-        self._sampler, self._tree = host.source, host.tree
-        self.agreement, self._summing = Agreement(self._tree), Summing(self._tree)
-        self._handovers = Handovers(self._tree, self._sampler)
-        self._reporting = Reporting(host, self._sampler, self._handovers)
-        self._root = Root(host, self.agreement)
-        self._plan: Plan | None = None  # This epoch's latest.
+        self.sampler, self._tree = sampler, host.tree
+        self.agreement, self.summing = Agreement(self._tree), Summing(self._tree)
+        self.handovers = Handovers(self._tree, self.sampler)
+        self.reporting = Reporting(host, self.sampler, self.handovers)
+        self._root = Root(host, self.agreement, sampler)
+        self.plan: Plan | None = None  # This epoch's latest.
         self._told: dict[int, Period] = {}  # The latest plan that each listener has been sent.
         self._has_lost_evidence = self._lacks_evidence = False
         self._history = self._stored_history = History()
@@ -70,10 +68,10 @@ class LiveLearner(Learner):
     def begin_epoch(self) -> None:
         """The site goes on with its current period until the new root's first plan comes."""
         self._tree = self.host.tree
-        for part in (self.agreement, self._summing, self._handovers):
+        for part in (self.agreement, self.summing, self.handovers):
             part.begin_epoch(self._tree)
         self._root.drafts.clear()
-        self._plan, self._told, self._lacks_evidence = None, {}, False
+        self.plan, self._told, self._lacks_evidence = None, {}, False
 
     def reconfigure(self) -> None:
         """Show the confirmed evidence in the light of the arms that this site has heard of."""
@@ -82,22 +80,22 @@ class LiveLearner(Learner):
         has_view = shown is not None and (shown.requests > 0 or len(shown.candidates) == 1)
         self._view = estimates_of(shown) if shown and has_view else None
         if shown is not None:
-            self._sampler.expect(shown.allocation(), shown.winner)
+            self.sampler.expect(shown.allocation(), shown.winner)
 
     def leave(self) -> None:
         """Count no more requests, and hand the totals of whole periods to a neighbour.
 
         A private site just goes, since the neighbour would see those totals.
         """
-        if not (self._handovers.state.is_leaving or self.host.config.private):
-            self._handovers.state.is_leaving = True
-            self._sampler.close(self.host.now)
+        if not (self.handovers.state.is_leaving or self.host.config.private):
+            self.handovers.state.is_leaving = True
+            self.sampler.close(self.host.now)
             if (state := self.agreement.confirmed) is not None:
-                self._reporting.discard_open_periods(state.evidence)
+                self.reporting.discard_open_periods(state.evidence)
 
     @property
     def has_left(self) -> bool:
-        return self._handovers.is_complete or self.host.config.private
+        return self.handovers.is_complete or self.host.config.private
 
     def advance(self) -> bool:
         host, agreement = self.host, self.agreement
@@ -110,10 +108,10 @@ class LiveLearner(Learner):
             agreement.confirm()
             self._on_confirmed(before)
         if agreement.is_established:
-            has_moved |= self._report() | self._handovers.advance()
+            has_moved |= self._report() | self.handovers.advance()
         if self._tree.is_root:
             has_moved |= self._root.propose()
-            if plan := self._root.due_plan(self._plan, self._open_periods < limits.OPEN_PERIODS):
+            if plan := self._root.due_plan(self.plan, self._open_periods < limits.OPEN_PERIODS):
                 self._follow(plan)
                 has_moved = True
         return self._pass_plan_on() or has_moved
@@ -138,11 +136,11 @@ class LiveLearner(Learner):
                     agreement.hear_confirmation(channel, body)
                     self._on_confirmed(before)
                 case Subtotal() if agenda is not None:
-                    own = self._sampler.periods.get(body.period)
-                    self._summing.hear(channel, body, agenda, own.allocation if own else None)
+                    own = self.sampler.periods.get(body.period)
+                    self.summing.hear(channel, body, agenda, own.allocation if own else None)
                 case Handover() if not self.host.config.private and body.totals.header:
-                    self._summing.check(body.totals)
-                    self._handovers.hear(body)
+                    self.summing.check(body.totals)
+                    self.handovers.hear(body)
                 case Plan() if channel is self._tree.upstream and self._is_next(body):
                     self._follow(body)
                 case _:
@@ -159,9 +157,9 @@ class LiveLearner(Learner):
             return False
         own = Holdings(
             agreement.versions.get("stored"),
-            self._reporting.spans(),
-            self._handovers.claims(),
-            self._reporting.state.last_masked,
+            self.reporting.spans(),
+            self.handovers.claims(),
+            self.reporting.state.last_masked,
         )
         holdings = merged([own, *reporters])
         if self._tree.is_root and not self._root.may_begin(holdings):
@@ -175,7 +173,7 @@ class LiveLearner(Learner):
     def _on_confirmed(self, before: SharedState | None) -> None:
         state, agenda = self.agreement.confirmed, self.agreement.state.agenda
         assert state is not None and agenda is not None
-        self._reporting.confirm(state, agenda)
+        self.reporting.confirm(state, agenda)
         if before is not None and not state.continues(before):
             self._has_lost_evidence, self._history = True, History()
         if before is None or state.evidence.revision != before.evidence.revision:
@@ -185,18 +183,18 @@ class LiveLearner(Learner):
         self.reconfigure()
 
     def _is_next(self, plan: Plan) -> bool:
-        is_later = self._plan is None or plan.period > self._plan.period
+        is_later = self.plan is None or plan.period > self.plan.period
         return is_later and plan.period.epoch == self._tree.epoch and self.agreement.is_established
 
     def _follow(self, plan: Plan) -> None:
         assert self.agreement.confirmed is not None
-        self._plan = plan
-        if not self._handovers.state.is_leaving:
-            self._sampler.open(plan, self.agreement.confirmed.evidence.means(), self.host.now)
+        self.plan = plan
+        if not self.handovers.state.is_leaving:
+            self.sampler.open(plan, self.agreement.confirmed.evidence.means(), self.host.now)
 
     def _pass_plan_on(self) -> bool:
         """A listener that is not keeping up gets only the latest plan, once it does."""
-        plan = self._plan
+        plan = self.plan
         if plan is None:
             return False
         behind = [
@@ -212,40 +210,40 @@ class LiveLearner(Learner):
     @property
     def _next_ended_period(self) -> Period | None:
         """The next period to report, unless it is still going on."""
-        agenda, plan = self.agreement.state.agenda, self._plan
+        agenda, plan = self.agreement.state.agenda, self.plan
         if agenda is None or plan is None:
             return None
-        period = self._summing.next_period(agenda)
+        period = self.summing.next_period(agenda)
         return period if period < plan.period else None
 
     def _report(self) -> bool:
         period = self._next_ended_period
         if (
             period is None
-            or not self._reporting.is_due(period)
-            or self._summing.awaited(period)
+            or not self.reporting.is_due(period)
+            or self.summing.awaited(period)
             or not Tree.has_room(self._tree.parent)
         ):
             return False
-        assert self._plan is not None
-        arms = len(self._plan.allocation.shares)
-        whole = self._summing.pass_on(period, self._reporting.totals(period), arms)
+        assert self.plan is not None
+        arms = len(self.plan.allocation.shares)
+        whole = self.summing.pass_on(period, self.reporting.totals(period), arms)
         if self.host.config.private:
-            self._reporting.state.last_masked = period
+            self.reporting.state.last_masked = period
         if self._tree.is_root:
-            self._root.count(period, whole.header, self._summing.reveal(whole))
+            self._root.count(period, whole.header, self.summing.reveal(whole))
         return True
 
     @property
     def _open_periods(self) -> int:
-        return len(self._sampler.periods)
+        return len(self.sampler.periods)
 
     def awaited(self) -> list[Channel]:
         if channels := self.agreement.awaited():
             return channels
         period = self._next_ended_period
         if period is not None:
-            return self._summing.awaited(period)
+            return self.summing.awaited(period)
         return [] if self._tree.upstream is None else [self._tree.upstream]
 
     def view(self) -> Estimates | None:
@@ -258,13 +256,13 @@ class LiveLearner(Learner):
                 self._shown, self._history, None, state.counted_until, state.discarded_periods
             )
         report.site_findings = replace(
-            self._sampler.findings(),
-            passed_over=self._reporting.state.passed_over,
-            counted_for=dict(self._handovers.state.counted_for),
+            self.sampler.findings(),
+            passed_over=self.reporting.state.passed_over,
+            counted_for=dict(self.handovers.state.counted_for),
         )
 
     def warnings(self) -> list[str]:
-        sampler = self._sampler
+        sampler = self.sampler
         holds = {
             outlook.LACKS_EVIDENCE: self._lacks_evidence,
             outlook.LOST_EVIDENCE: self._has_lost_evidence,
@@ -272,10 +270,6 @@ class LiveLearner(Learner):
             outlook.OTHER_ARMS: sampler.current is not None and not sampler.is_counting,
         }
         return [text for text, is_true in holds.items() if is_true]
-
-    def guidance(self) -> tuple[int | None, list[int]]:
-        view = self.view()
-        return None if view is None else view.leader, []
 
     def error_bound(self) -> float:
         shown = self._shown
@@ -285,18 +279,18 @@ class LiveLearner(Learner):
     def _stored_dicts(self) -> list[StoredDict[Any, Any]]:
         return [
             self.agreement.versions,
-            self._summing.partial_sums,
-            self._handovers.inherited,
+            self.summing.partial_sums,
+            self.handovers.inherited,
             self._root.drafts,
         ]
 
     def snapshot(self) -> Snapshot:
         state = LiveState(
             self.agreement.state,
-            self._summing.state,
-            self._reporting.snapshot(),
-            self._handovers.state,
-            self._plan,
+            self.summing.state,
+            self.reporting.snapshot(),
+            self.handovers.state,
+            self.plan,
             self._told,
             self._has_lost_evidence,
         )
@@ -304,17 +298,15 @@ class LiveLearner(Learner):
         parts = {name: data for each in self._stored_dicts for name, data in each.changes().items()}
         return Snapshot(dumps(state), dumps(self._history) if is_new else None, parts)
 
-    def restore(self, often: bytes, seldom: bytes | None) -> None:
-        state = read_schema(often, LiveState)
-        self.agreement.state, self._summing.state = state.agreement, state.summing
-        self._reporting.restore(state.reporting)
-        self._handovers.state = state.handover
-        self._plan, self._told = state.plan, state.told
-        self._has_lost_evidence = state.has_lost_evidence
-        if seldom is not None:
-            self._history = self._stored_history = read_schema(seldom, History)
-        self.reconfigure()
-
-    def restore_parts(self, parts: Mapping[str, bytes]) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         for each in self._stored_dicts:
-            each.restore(parts)
+            each.restore(snapshot.parts)
+        state = read_schema(snapshot.often, LiveState)
+        self.agreement.state, self.summing.state = state.agreement, state.summing
+        self.reporting.restore(state.reporting)
+        self.handovers.state = state.handover
+        self.plan, self._told = state.plan, state.told
+        self._has_lost_evidence = state.has_lost_evidence
+        if snapshot.seldom is not None:
+            self._history = self._stored_history = read_schema(snapshot.seldom, History)
+        self.reconfigure()

@@ -53,7 +53,7 @@ class Reporting:
 
     def is_due(self, period: Period) -> bool:
         """Whether this site's part of a period that has ended may go up the tree."""
-        own, window = self._sampler.periods.get(period), self._sampler.window_seconds
+        own, window = self._sampler.periods.get(period), self._sampler.host.window_seconds
         if own is None:
             return True
         if own.waiting or own.closed_at is None:

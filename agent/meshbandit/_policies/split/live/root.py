@@ -30,8 +30,8 @@ QUIET_PERIOD_SECONDS = 10.0
 class Root:
     """Counting goes on in a draft while a proposal is under way. The draft is proposed next."""
 
-    def __init__(self, host: Host, agreement: Agreement) -> None:
-        self._host, self._agreement = host, agreement
+    def __init__(self, host: Host, agreement: Agreement, sampler: PeriodSampler) -> None:
+        self._host, self._agreement, self._sampler = host, agreement, sampler
         # At most one, by its epoch.
         self.drafts: StoredDict[int, SharedState] = StoredDict("draft", int, SharedState)
         self._checked: tuple[Plan | None, Evidence | None] = None, None
@@ -95,8 +95,7 @@ class Root:
             return False
         if self._last_traffic is None or self._last_traffic[0] != requests:
             self._last_traffic = requests, counted_until
-        assert isinstance(host.source, PeriodSampler)
-        current = host.source.current
+        current = self._sampler.current
         if host.config.private or current is None or current.requests:
             return False
         return counted_until - self._last_traffic[1] >= QUIET_AFTER_SECONDS

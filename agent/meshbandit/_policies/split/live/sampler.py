@@ -22,7 +22,7 @@ from meshbandit._policies.split.live.open_periods import (
 )
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.period import Allocation, draw_arms, guess
-from meshbandit._serving import Outcome, PeriodRecord, Pick, Sampler
+from meshbandit._serving import Outcome, PeriodRecord, Pick, Sampler, SamplerHost
 from meshbandit._stats import Floats, LeftOut, Moments, resized
 
 _BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
@@ -39,8 +39,8 @@ class PeriodSampler(Sampler):
     State = SamplerState
     Event = SamplerEvent
 
-    def __init__(self, arms: int, secret: bytes) -> None:
-        super().__init__(arms)
+    def __init__(self, host: SamplerHost, arms: int, secret: bytes) -> None:
+        super().__init__(host, arms)
         self._secret = secret
         self._expected: Floats = np.zeros(0)
         self.restore(SamplerState({}, [0] * arms, Moments.zeros(arms)))
@@ -101,7 +101,7 @@ class PeriodSampler(Sampler):
 
     def open(self, plan: Plan, mesh_means: Floats, now: float) -> None:
         """Fix the guesses for a new period. For them, a waiting choice has the default reward."""
-        state, arms, default = self._state, len(plan.allocation.shares), self.default_reward
+        state, arms, default = self._state, len(plan.allocation.shares), self.host.default_reward
         seen = state.seen
         if default is not None:
             seen += Moments.of(1, default, default**2) * np.array(state.unsettled)
@@ -135,7 +135,7 @@ class PeriodSampler(Sampler):
             return {arm: (next(iter(exit.behind)), exit.requests) for arm, exit in arms.items()}
 
         decided = evidence.dropped | evidence.settled
-        self.log_period(
+        self.host.log_period(
             replace(
                 record,
                 counted=was_counted,

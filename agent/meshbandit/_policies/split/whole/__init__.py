@@ -1,8 +1,8 @@
 """Counts a finished log once and whole. Each site makes a part, and the parts' sum is judged.
 
->>> import numpy as np
->>> visitors, successes = np.array([[8_000, 8_000]]), np.array([[1_600.0, 1_900.0]])
->>> parts = [site_part(site, 2, visitors, successes, successes) for site in range(2)]
+>>> from meshbandit._stats import Moments
+>>> log = Moments.of([[8_000, 8_000]], [[1_600, 1_900]], [[1_600, 1_900]])
+>>> parts = [site_part(site, 2, log) for site in range(2)]
 >>> verdict = judge(parts[0] + parts[1], sites=2, arms=2, delta=0.05)
 >>> verdict.leader, verdict.is_certified, verdict.means.round(4).tolist()
 (1, True, [0.2, 0.2375])

@@ -5,9 +5,8 @@ from msgspec import Struct
 from meshbandit._base import Hold
 from meshbandit._mesh.messages import Compared, Estimates, Findings, SiteFindings, Standing
 from meshbandit._policies.split.evidence import Rules
-from meshbandit._policies.split.whole.parts import site_part
 from meshbandit._policies.split.whole.verdict import judge
-from meshbandit._stats import Floats, Integers, Summed
+from meshbandit._stats import Floats, Integers, Moments, stratified_means
 
 _MOST_HOLDS = 4
 
@@ -19,13 +18,9 @@ class LogResult(Struct, frozen=True, forbid_unknown_fields=True):
     findings: Findings
 
 
-def part_of(log: Summed, site: int, sites: int, weight: float | None) -> Integers:
-    return site_part(site, sites, log.visitors, log.sums, log.squares, weight)
-
-
-def findings_at(log: Summed) -> SiteFindings:
-    means: Floats = log.means.clip(0, 1)
-    return SiteFindings(int(log.visitors.sum()), means.tolist())
+def findings_at(log: Moments) -> SiteFindings:
+    means: Floats = stratified_means(log).clip(0, 1)
+    return SiteFindings(log.total_count, means.tolist())
 
 
 def answer_from(total: Integers, sites: int, arms: int, rules: Rules, absent: int = 0) -> LogResult:

@@ -6,8 +6,9 @@ from meshbandit._mesh.messages import Body, Checkpoint, Estimates, Report
 from meshbandit._mesh.tree import BlockLayout, PartialSum
 from meshbandit._policies.learning import Gathered, Host, RoundTotals, Snapshot, TreeLearner
 from meshbandit._policies.split.findings import rules_of
-from meshbandit._policies.split.whole.answer import LogResult, answer_from, findings_at, part_of
-from meshbandit._policies.split.whole.parts import part_length
+from meshbandit._policies.split.whole.answer import LogResult, answer_from, findings_at
+from meshbandit._policies.split.whole.parts import part_length, site_part
+from meshbandit._serving import Replay, Source
 from meshbandit._stats import Integers
 from meshbandit._storage import Schema, dumps, read_schema
 
@@ -32,15 +33,14 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
 
     up, down = LogTotals, LogAnswer
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, source: Source) -> None:
         super().__init__(host)
-        log = host.source.summed()
-        if log is None:
+        if not isinstance(source, Replay):
             raise RunError(
                 "the run counts finished logs, and this agent has none. Give it --rewards or"
                 " --counts, or start the coordinator with --replay sample"
             )
-        self._log = log
+        self._log = source.strata()
         self._answer: LogResult | None = None
         self._sites, self._arms = len(host.mesh.sites), len(host.config.arms)
         self._rules = rules_of(host.config.policy, host.assignment.error_share)
@@ -55,7 +55,7 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
         config, site = self.host.config, self.host.tree.site
         by_name = None if config.weights == "traffic" else 1.0
         weight = config.paces[site] if config.paces else by_name
-        return (as_words(part_of(self._log, site, self._sites, weight)),)
+        return (as_words(site_part(site, self._sites, self._log, weight)),)
 
     def judge(self, totals: LogTotals, *blocks: Integers) -> LogAnswer:
         absent = self._sites - self.host.tree.sites
@@ -75,14 +75,11 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
         return self._answer.view if self._answer else None
 
     def add_to_report(self, report: Report) -> None:
-        report.marks = [Checkpoint(self.host.tree.epoch, self._log.visitors.sum(axis=0).tolist())]
+        visitors = self._log.counts.sum(axis=0).astype(int)
+        report.marks = [Checkpoint(self.host.tree.epoch, visitors.tolist())]
         if self._answer is not None:
             report.findings = self._answer.findings
             report.site_findings = findings_at(self._log)
-
-    def guidance(self) -> tuple[int | None, list[int]]:
-        view = self.view()
-        return None if view is None else view.leader, []
 
     def error_bound(self) -> float:
         return self._rules.delta
@@ -90,6 +87,6 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
     def snapshot(self) -> Snapshot:
         return Snapshot(dumps(CountState(self.gathered, self._answer)))
 
-    def restore(self, often: bytes, seldom: bytes | None) -> None:
-        state = read_schema(often, CountState)
+    def restore(self, snapshot: Snapshot) -> None:
+        state = read_schema(snapshot.often, CountState)
         self.gathered, self._answer = state.gathered, state.answer

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meshbandit._stats import Floats, Integers
+from meshbandit._stats import Floats, Integers, Moments
 
 # A sum is written in fixed point, as digits to the base 2⁴⁸ with two of them after the point. Those
 # of 32,768 sites can be added in 64 bits, exactly and in any order.
@@ -39,21 +39,15 @@ def part_length(sites: int, arms: int) -> int:
     return _PER_ARM * arms + sites * (1 + 3 * arms)
 
 
-def site_part(
-    site: int,
-    sites: int,
-    visitors: Integers,
-    sums: Floats,
-    squares: Floats,
-    weight: float | None = None,
-) -> Integers:
+def site_part(site: int, sites: int, log: Moments, weight: float | None = None) -> Integers:
     """The part of the site with this index, from its rewards in [0, 1] by stratum and arm.
 
     With no `weight` the site weighs as much as it has visitors. For equal weights give each site 1.
     """
+    visitors, sums, squares = log.counts.astype(np.int64), log.sums, log.squares
     if not visitors.size or visitors.min() < 1:
         raise ValueError("every stratum needs a visitor of every arm")
-    counts, arms = visitors.astype(float), visitors.shape[1]
+    counts, arms = log.counts, visitors.shape[1]
     weight = float(counts.sum()) if weight is None else weight
     row_weights = weight * counts.sum(axis=1, keepdims=True) / counts.sum() / counts
     # One row shows nothing of the variance, so it gets the greatest that there can be.

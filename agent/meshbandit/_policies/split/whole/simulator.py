@@ -4,20 +4,21 @@ import numpy as np
 
 from meshbandit._policies import Job, Prediction, Trial
 from meshbandit._policies.split.findings import rules_of
-from meshbandit._policies.split.whole.answer import answer_from, findings_at, part_of
+from meshbandit._policies.split.whole.answer import answer_from, findings_at
+from meshbandit._policies.split.whole.parts import site_part
 
 
 def count_whole(job: Job) -> Trial:
     cells = np.arange(job.agents * job.arms).reshape(job.agents, job.arms)
     logs, rules = [job.rewards.summed(own) for own in cells], rules_of(job.policy)
-    parts = (part_of(log, site, job.agents, job.rates[site]) for site, log in enumerate(logs))
+    parts = (site_part(site, job.agents, log, job.rates[site]) for site, log in enumerate(logs))
     answer = answer_from(sum(parts, np.array(0)), job.agents, job.arms, rules)
     listened_to = len(set(job.graph.trees()[1].tolist())) - 1
     return Trial(
         view=answer.view,
         error_bound=rules.delta,
         regret=np.zeros((job.agents, len(job.slots))),
-        pulls=np.array([log.visitors.sum(axis=0) for log in logs], np.float64),
+        pulls=np.array([log.counts.sum(axis=0) for log in logs]),
         rounds=1,
         sends=job.agents - 1 + listened_to,
         messages=2 * (job.agents - 1),

@@ -1,0 +1,27 @@
+"""What a site gives to each of its experiments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from meshbandit._config import ExperimentConfig, MeshConfig, PolicySettings
+from meshbandit._policies import Description
+from meshbandit._policies.learning import Observations
+from meshbandit._serving import Rewards
+from meshbandit._serving.choices import ChoiceTracker
+from meshbandit._storage import Stored
+
+Supply = Callable[[MeshConfig, ExperimentConfig, bytes], Rewards | ChoiceTracker | None]
+"""Given an experiment and the site's secret, checks that the agent can run it, and gives the site's
+own rewards: None if the coordinator is to send them."""
+
+
+@dataclass(frozen=True)
+class SiteResources:
+    secret: bytes
+    serves_choices: bool  # To an application, which must be answered whatever goes wrong.
+    requires_privacy: bool  # It takes no part in an experiment that is not private.
+    supply: Supply
+    find_policy: Callable[[PolicySettings], Description]
+    stored: Stored
+    table: bytearray  # As the coordinator sent it: the offsets of its cells, then their values.
+    observations: Observations

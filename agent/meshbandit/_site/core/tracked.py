@@ -1,0 +1,154 @@
+"""An experiment whose rewards come from choices: an application's, or the site's measurements."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from meshbandit._base import Hold
+from meshbandit._config import ExperimentConfig, MeshConfig
+from meshbandit._mesh.messages import Estimates, Membership, Report, encode
+from meshbandit._policies.learning import LastingLearner, LearnerHost
+from meshbandit._results import Alarm, reward_alarms
+from meshbandit._serving import Sampler, Source
+from meshbandit._serving.choices import ChoiceTracker
+from meshbandit._site.core.experiment import Experiment
+from meshbandit._site.core.phases import Phase
+from meshbandit._site.core.records import estimates_part, placement_part
+from meshbandit._site.core.resources import SiteResources
+from meshbandit._stats import BothScores
+from meshbandit._storage import Changes, Stored, read_part
+
+
+class TrackedExperiment(Experiment):
+    """Its tracker answers choices in every phase, and its sampler feeds the learner."""
+
+    def __init__(
+        self,
+        mesh: MeshConfig,
+        config: ExperimentConfig,
+        resources: SiteResources,
+        now: float,
+        tracker: ChoiceTracker,
+    ) -> None:
+        self.tracker = tracker
+        self._has_overdue = False  # More choices or keys have expired than one step lets go of.
+        self._obsolete_parts: list[str] = []
+        self._checked_activity: tuple[int, ...] | None = None
+        self._last_estimates: Estimates | None = None
+        super().__init__(mesh, config, resources, now)
+
+    def _samples(self, site: int) -> Sampler:
+        return self.tracker.sampler
+
+    def _abandon_plan(self) -> None:
+        if isinstance(self.tracker.sampler, Source):
+            self.tracker.sampler.abandon()
+
+    def _restore(self, stored: Stored, now: float) -> None:
+        self.tracker.restore(stored, now)
+        if (name := estimates_part(self.config.number)) in stored.parts:
+            self._last_estimates = read_part(stored, name, Estimates | None)
+        super()._restore(stored, now)
+        self._guide()
+        if self.tracker.closed is not None:
+            self._enter(Phase.CLOSED)
+
+    @property
+    def has_report(self) -> bool:
+        return super().has_report or self.tracker.serial > 0
+
+    def reconfigure(
+        self, mesh: MeshConfig, config: ExperimentConfig, membership: Membership
+    ) -> None:
+        self.tracker.set_arms(len(config.arms), config.retired)
+        super().reconfigure(mesh, config, membership)
+        if config.serve is not None:
+            self._enter(Phase.ENDED)
+            self.tracker.end(config.serve)
+            if (host := self.host) is not None:
+                self._obsolete_parts = [placement_part(config.number), *host.part_names()]
+                self._last_estimates, self.host = host.view(), None
+
+    def close(self) -> bool:
+        if is_new := super().close():
+            self.tracker.close()
+        return is_new
+
+    def estimates(self) -> Estimates | None:
+        """What the site believes about the arms. That outlasts the learner."""
+        return self._last_estimates if self.host is None else self.host.view()
+
+    def alarms(self, site: str | None) -> list[Alarm]:
+        """What this site's own choices and rewards give cause to warn of."""
+        by_traffic = self._resources.find_policy(self.config.policy).takes_weights
+        counts = [(site or "this site", self.tracker.counts)]
+        return reward_alarms(self.config, counts, self.estimates(), weighs_by_traffic=by_traffic)
+
+    def warnings(self) -> list[str]:
+        """Whatever keeps the learner from learning."""
+        learner = self.host.learner if self.host and self.is_active else None
+        return learner.warnings() if isinstance(learner, LastingLearner) else []
+
+    def tick(self, now: float) -> None:
+        self._has_overdue = self.tracker.expire(now)
+        super().tick(now)
+
+    def advance(self, now: float) -> bool:
+        if self._has_overdue:
+            self._has_overdue = self.tracker.expire(now)
+        has_more, host = super().advance(now), self.host
+        if self.is_active and host is not None:
+            if host.objection is None:
+                self._look_for_objection(host)
+            self._guide()
+            is_leaving = self.phase is Phase.LEAVING
+            if is_leaving and isinstance(host.learner, LastingLearner) and host.learner.has_left:
+                self.close()
+        return has_more or self._has_overdue
+
+    def _guide(self) -> None:
+        if self.host is not None:
+            learner = self.host.learner
+            leader, ahead = learner.guidance()
+            is_withdrawn = learner.finished and self.host.objection is not None
+            self.tracker.sampler.guide(
+                None if is_withdrawn else leader, ahead, not learner.finished
+            )
+
+    def _look_for_objection(self, host: LearnerHost) -> None:
+        """Hold the site's own rewards against an answer that has not allowed for them."""
+        tracker, learner, site = self.tracker, host.learner, host.assignment.site
+        if learner.finished and (activity := tracker.activity) != self._checked_activity:
+            if self._checked_activity is None:
+                tracker.check()
+            self._checked_activity = activity
+            if not learner.weighs_left_out and (hold := self._overtaken(learner.view())):
+                self.has_objected |= host.object_to_answer(replace(hold, site=site))
+        if (arm := tracker.changed_arm) is not None:
+            self.has_objected |= host.object_to_answer(Hold("contradicted", arm, site=site))
+
+    def _overtaken(self, view: Estimates | None) -> Hold | None:
+        sampler = self.tracker.sampler
+        if view is None or not (isinstance(sampler, Source) and (left_out := sampler.left_out())):
+            return None
+        means = np.array(view.means, float)
+        both = BothScores(means, left_out, np.ones(len(means)), self.config.policy.tolerance)
+        overtakers = both.overtakers(view.leader)
+        return both.hold(view.leader, int(overtakers[0])) if len(overtakers) else None
+
+    def report(self) -> Report:
+        report = super().report()
+        report.rewards = self.tracker.counts
+        return report
+
+    def _public_counts(self) -> list[int] | None:
+        """A plan's choices depend on how soon rewards come, and measurements on how they go."""
+        is_drawn = self.tracker.sampler.shares is not None and self._resources.serves_choices
+        return self.tracker.counts.served if is_drawn else None
+
+    def add_changes(self, changes: Changes) -> None:
+        super().add_changes(changes)
+        self.tracker.add_changes(changes)
+        if self._obsolete_parts:
+            changes.removed_parts += self._obsolete_parts
+            changes.parts[estimates_part(self.config.number)] = encode(self._last_estimates)
+            self._obsolete_parts = []
