@@ -1,46 +1,40 @@
 """Graphs with a line for each node: adjacency lists, and adjacency matrices."""
 
 import math
+from array import array
 from itertools import chain, islice
 
 import numpy as np
 
 from meshbandit._base import InputError, canonical, counted, quoted
-from meshbandit._inputs.files import Reading, Row
+from meshbandit._inputs.files import Row
 from meshbandit._inputs.tables import as_number
-from meshbandit_coordinator._graph_files.lines import Lines
-from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
+from meshbandit_coordinator._graph_files.lines import GraphLines
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 _NO_EDGE = {"", "0", "0.0", "-", "false", "inf", "nan", "na"}
 
 
-def read_adjacency_list(file: GraphFile, reading: Reading) -> Network:
+def read_adjacency_list(file: GraphFile, parsed: ParsedGraph) -> None:
     """Each line has a node and then its neighbours. An edge may be listed at one end or both."""
-    import networkx
-
-    lines, mentions, listed = Lines(file, reading), Mentions(file), 0
-    neighbours: dict[str, list[str]] = {}
+    lines, ends = GraphLines(file, parsed), array("q")
     for line, cells in lines.rows:
         if ":" in cells[0] and lines.delimiter != " ":  # As in "a: b, c".
             cells = [*map(str.strip, cells[0].split(": ", 1)), *cells[1:]]
         others = [cell.removesuffix(",") for cell in cells[1:] if cell not in ("", ":", "->")]
-        node, *others = (
-            mentions.node(x, f"line {line}") for x in [cells[0].removesuffix(":"), *others]
-        )
-        neighbours.setdefault(node, []).extend(others)
-        listed += len(others)
-        file.check_size(edges=listed // 2)
-    graph = networkx.from_dict_of_lists(neighbours, networkx.DiGraph if lines.directed else None)
-    return Network(graph, mentions.places.items(), lines.directed)
+        node = parsed.mention(cells[0].removesuffix(":"), f"line {line}")
+        for other in others:
+            ends.extend((node, parsed.mention(other, f"line {line}")))
+        file.check_size(edges=len(ends) // 4)
+    parsed.link_once(np.asarray(ends).reshape(-1, 2))
 
 
-def read_matrix(file: GraphFile, reading: Reading) -> Network:
+def read_matrix(file: GraphFile, parsed: ParsedGraph) -> None:
     """A cell that is not 0 is an edge from its row to its column. Names are optional."""
-    import networkx
-
-    lines = Lines(file, reading)
+    lines = GraphLines(file, parsed)
     if not (head := list(islice(lines.rows, 2))):
-        return Network.of(networkx.Graph(), [])
+        return
     names, has_row_names = _matrix_names(head)
     nodes = [(name, f"line {head[0][0]}, name {at}") for at, name in enumerate(names or (), 1)]
     rows: list[np.ndarray] = []
@@ -61,14 +55,11 @@ def read_matrix(file: GraphFile, reading: Reading) -> Network:
     np.fill_diagonal(linked, False)
     # A triangle alone is a common way to write a matrix that is symmetric.
     is_triangle = not np.tril(linked).any() or not np.triu(linked).any()
-    directed = lines.directed or (not is_triangle and bool((linked != linked.T).any()))
-    linked = linked if directed else np.triu(linked | linked.T)
-    file.check_size(edges=int(np.count_nonzero(linked)))
-    ids = [name for name, _ in nodes]
-    graph = networkx.from_numpy_array(
-        linked, create_using=networkx.DiGraph, edge_attr=None, nodelist=ids
-    )
-    return Network(graph, nodes, directed)
+    parsed.directed |= not is_triangle and bool((linked != linked.T).any())
+    for name, place in nodes:
+        parsed.declare(name, place)
+    file.check_size(edges=int(np.count_nonzero(linked)) // 2)
+    parsed.link_once(np.argwhere(linked))
 
 
 def _matrix_names(head: list[Row]) -> tuple[list[str] | None, bool]:

@@ -1,6 +1,7 @@
 """Graphs in GML, GraphML and JSON, which networkx reads."""
 
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from xml.etree import ElementTree
@@ -8,11 +9,12 @@ from xml.etree import ElementTree
 import msgspec
 
 from meshbandit._base import InputError, listing, quoted
-from meshbandit._inputs.files import Reading, cause_of, open_bytes, parse_json
-from meshbandit_coordinator._graph_files.networks import GraphFile, Network
+from meshbandit._inputs.files import cause_of, open_bytes, parse_json
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 
-def read_gml(file: GraphFile, reading: Reading) -> Network:
+def read_gml(file: GraphFile, parsed: ParsedGraph) -> None:
     import networkx
 
     file.check_counts(nodes=rb"node\s*\[", edges=rb"edge\s*\[")
@@ -29,10 +31,10 @@ def read_gml(file: GraphFile, reading: Reading) -> Network:
             "[ id … ] edge [ source … target … ] ], with quotes around every value that is not a "
             "number; otherwise use GraphML or an edge list"
         ) from None
-    return Network.of(graph, graph.nodes)
+    _add(graph, graph.nodes, parsed)
 
 
-def read_graphml(file: GraphFile, reading: Reading) -> Network:
+def read_graphml(file: GraphFile, parsed: ParsedGraph) -> None:
     import networkx
 
     file.check_counts(nodes=rb"<node\s", edges=rb"<edge\s")
@@ -55,7 +57,7 @@ def read_graphml(file: GraphFile, reading: Reading) -> Network:
             f"{file.path}: must be GraphML with exactly one <graph>, and no nested ones"
         )
     declared = [node.get("id", "") for node in reader.xml.iterfind(".//{*}node")]
-    return Network.of(graphs[0], declared)
+    _add(graphs[0], declared, parsed)
 
 
 def _xml(file: GraphFile, namespace: str) -> str | bytes:
@@ -78,7 +80,7 @@ class _Outline(msgspec.Struct):
     nodes: list[_Skipped | str | int]
 
 
-def read_node_link(file: GraphFile, reading: Reading) -> Network:
+def read_node_link(file: GraphFile, parsed: ParsedGraph) -> None:
     import networkx
 
     path, document = file.path, _parse_json(file)
@@ -98,15 +100,43 @@ def read_node_link(file: GraphFile, reading: Reading) -> Network:
     if without_id := next((fields for fields in nodes if "id" not in fields), None):
         has_other_id = any(key.lower().endswith(("id", "key")) for key in without_id)
         if has_other_id:
-            reading.warn(_no_id(without_id))
+            parsed.reading.warn(_no_id(without_id))
     named = [
         {**fields, "id": _json_name(fields.get("id", str(at)), f"{path}, nodes[{at}]")}
         for at, fields in enumerate(nodes)
     ]
     edges = [_ends(edge, f"{path}, {keys[0]}[{at}]") for at, edge in enumerate(document[keys[0]])]
     data = {"nodes": named, "edges": edges}
-    parsed = networkx.node_link_graph(data, directed, multigraph=True, edges="edges")
-    return Network.of(parsed, [fields["id"] for fields in named] or list(parsed))
+    graph = networkx.node_link_graph(data, directed, multigraph=True, edges="edges")
+    _add(graph, [fields["id"] for fields in named] or graph.nodes, parsed)
+
+
+def _add(graph: Any, declared: Iterable[Any], parsed: ParsedGraph) -> None:
+    """networkx merges nodes that share an id, and invents the node behind a mistyped end.
+
+    Both are refused by going through the ids that the file has `declared`.
+    """
+    for number, node in enumerate(declared, 1):
+        attributes = {str(key).lower(): value for key, value in graph.nodes.get(node, {}).items()}
+        label = attributes.get("label") or attributes.get("name")
+        text = str(label) if isinstance(label, str | int | float) else ""
+        parsed.declare(str(node).strip(), f"node {number}", text)
+    index_of = {node: parsed.index(str(node).strip()) for node in graph}
+    for *ends, directed in graph.edges(data="directed", default=graph.is_directed()):
+        source, target = index_of[ends[0]], index_of[ends[1]]
+        one_way = directed not in (0, "0", "false", "False")
+        if source is None or target is None:
+            cause = f"{quoted(str(ends[0] if source is None else ends[1]))} is not among the nodes"
+        elif one_way and not graph.is_directed():
+            cause = (
+                "it is directed, but the graph is not; declare the graph as directed, which in "
+                "GML is the line `directed 1` before the first node"
+            )
+        else:
+            parsed.link(source, target, one_way=one_way)
+            continue
+        between = " and ".join(quoted(str(end)) for end in ends)
+        raise InputError(f"{parsed.file.path}, the edge between {between}: {cause}")
 
 
 def _ends(edge: object, place: str) -> dict[str, str]:

@@ -7,8 +7,9 @@ from itertools import accumulate, product
 from typing import Any
 
 from meshbandit._base import InputError, limits
-from meshbandit._inputs.files import Reading, whole_text
-from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
+from meshbandit._inputs.files import whole_text
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 _BRACES = re.compile(r'"(?:[^"\\]|\\.)*"|([{}])', re.DOTALL)
 # A string, a comment or an edge's sign, which stays as it is, or else a bracket, a semicolon or a
@@ -18,13 +19,10 @@ _DEEPEST = 5  # pydot's time doubles with each level.
 _NAME = re.compile(r'"((?:[^"\\]|\\.)*)"|[^:]*', re.DOTALL)  # A port may follow it.
 
 
-def read_dot(file: GraphFile, reading: Reading) -> Network:
+def read_dot(file: GraphFile, parsed: ParsedGraph) -> None:
     """networkx's own reader of DOT would lose the edges of subgraphs, and those that run back."""
-    import networkx
-
-    parsed, graph, mentions = _parse(file), networkx.MultiDiGraph(), Mentions(file)
-    _add(parsed.obj_dict, graph, mentions, "forward" if parsed.get_type() == "digraph" else None)
-    return Network(graph, mentions.places.items(), directed=False)
+    graph = _parse(file)
+    _add(graph.obj_dict, parsed, "forward" if graph.get_type() == "digraph" else None)
 
 
 def _parse(file: GraphFile) -> Any:
@@ -70,7 +68,7 @@ def _as_pydot_wants(text: str) -> str:
     return _TOKEN.sub(rewritten, text)
 
 
-def _add(body: Mapping[str, Any], graph: Any, mentions: Mentions, way: str | None) -> list[str]:
+def _add(body: Mapping[str, Any], parsed: ParsedGraph, way: str | None) -> list[int]:
     """Add the statements of a graph or subgraph, and give the nodes that they mention.
 
     `way` is the `dir` of an edge that has none, or None in a graph that is not directed.
@@ -78,12 +76,12 @@ def _add(body: Mapping[str, Any], graph: Any, mentions: Mentions, way: str | Non
     groups = (each for kind in ("nodes", "edges", "subgraphs") for each in body[kind].values())
     statements = sorted((each for group in groups for each in group), key=lambda x: x["sequence"])
 
-    def nodes_of(end: str | Mapping[str, Any]) -> list[str]:
+    def nodes_of(end: str | Mapping[str, Any]) -> list[int]:
         if not isinstance(end, str):
-            return _add(end, graph, mentions, way)
-        return [mentions.node(_unquoted(end), f"node {len(mentions.places) + 1}")]
+            return _add(end, parsed, way)
+        return [parsed.mention(_unquoted(end), f"node {len(parsed.ids) + 1}")]
 
-    mentioned: list[str] = []
+    mentioned: list[int] = []
     for statement in statements:
         attributes = {key: _unquoted(value or "") for key, value in statement["attributes"].items()}
         if statement["type"] == "edge":
@@ -93,8 +91,9 @@ def _add(body: Mapping[str, Any], graph: Any, mentions: Mentions, way: str | Non
             one_way = edge_way not in (None, "none", "both")
             if edge_way == "back":
                 sources, targets = targets, sources
-            mentions.count_edges(len(sources) * len(targets))
-            graph.add_edges_from(product(sources, targets), directed=one_way)
+            parsed.file.check_size(edges=len(sources) * len(targets))
+            for source, target in product(sources, targets):
+                parsed.link(source, target, one_way=one_way)
         elif statement["type"] != "node":
             mentioned += nodes_of(statement)
         elif statement["name"].lower() == "edge":
@@ -102,7 +101,7 @@ def _add(body: Mapping[str, Any], graph: Any, mentions: Mentions, way: str | Non
         elif statement["name"].lower() not in ("graph", "node"):
             mentioned += nodes_of(statement["name"])
             if "label" in attributes:
-                graph.add_node(mentioned[-1], label=re.sub(r"\\[nlr]", " ", attributes["label"]))
+                parsed.labels[mentioned[-1]] = re.sub(r"\\[nlr]", " ", attributes["label"])
     return list(dict.fromkeys(mentioned))
 
 

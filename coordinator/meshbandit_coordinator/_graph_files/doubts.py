@@ -1,10 +1,11 @@
 """Signs that a file which can be read as an edge list was meant in another way."""
 
-from typing import Any
+import numpy as np
 
 from meshbandit._base import InputError, quoted
 from meshbandit._inputs.files import Reading, Row
 from meshbandit._inputs.tables import as_number
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 _IF_RIGHT = "If it is an edge list, say so with --graph-format edges"
 
@@ -84,12 +85,12 @@ def _link_up(pairs: list[list[str]], rows: list[list[str]]) -> bool:
     return has_no_loop and are_alike and len(nodes) < len({x for cells in rows for x in cells[:2]})
 
 
-def warn_of_first_line(reading: Reading, graph: Any, first: Row) -> None:
+def warn_of_first_line(parsed: ParsedGraph, first: Row) -> None:
     """Warn if the first line, read as an edge, looks like a header or like the graph's sizes."""
-    (line, cells), edges = first, graph.number_of_edges()
+    (line, cells), edges = first, len(parsed.one_way)
     if edges < 3:
         return
-    others = {node for node, degree in graph.degree if degree > cells[:2].count(node)}
+    others = {parsed.ids[node] for node in np.flatnonzero(np.bincount(parsed.pairs[1:].ravel()))}
     counts = [str(len(others)), str(edges - 1)]
     if cells in (counts, [counts[0], *counts]):
         text = (
@@ -100,13 +101,13 @@ def warn_of_first_line(reading: Reading, graph: Any, first: Row) -> None:
         text = "is read as an edge; if it is a header, give its ends to --graph-columns"
     else:
         return
-    reading.warn(f"{quoted(' '.join(cells))} {text}", f"line {line}")
+    parsed.reading.warn(f"{quoted(' '.join(cells))} {text}", f"line {line}")
 
 
-def warn_of_names_like_comments(reading: Reading, places: dict[str, str]) -> None:
-    for name, place in places.items():
+def warn_of_names_like_comments(parsed: ParsedGraph) -> None:
+    for name, place in zip(parsed.ids, parsed.places, strict=True):
         if name.startswith(("#", "%")):
-            reading.warn(
+            parsed.reading.warn(
                 f"the node {quoted(name)} starts as a comment does, and lines that start so were "
                 f"skipped; put quotes around such names. {_IF_RIGHT}",
                 place,

@@ -1,14 +1,14 @@
 """Graphs as lines of text, with an edge on each."""
 
 import re
-from collections.abc import Iterator
 from itertools import chain, islice
 
 from meshbandit._base import InputError, canonical, counted, limits, listing, quoted
-from meshbandit._inputs.files import Reading, Row, check_unpacked_size
+from meshbandit._inputs.files import Reading, Row, check_unpacked_size, column_of
 from meshbandit_coordinator._graph_files import doubts
-from meshbandit_coordinator._graph_files.lines import Lines
-from meshbandit_coordinator._graph_files.networks import GraphFile, Mentions, Network
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
+from meshbandit_coordinator._graph_files.lines import GraphLines
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 _END_WORDS = (
     ("source", "src", "from", "sender", "origin", "a_end"),
@@ -21,10 +21,8 @@ _TITLE_ROWS = 10
 _HEAD_ROWS = 1_000
 
 
-def read_edge_list(file: GraphFile, reading: Reading) -> Network:
-    import networkx
-
-    lines, mentions = Lines(file, reading), Mentions(file)
+def read_edge_list(file: GraphFile, parsed: ParsedGraph) -> None:
+    lines, reading = GraphLines(file, parsed), parsed.reading
     head = list(islice(lines.rows, _HEAD_ROWS))
     # A user who has named the format or the columns needs no guesses.
     has_doubts = not (file.format or file.columns or doubts.warn_of_matrix(reading, head))
@@ -36,26 +34,26 @@ def read_edge_list(file: GraphFile, reading: Reading) -> Network:
     other_lines = skipped + lines.comments
     check_unpacked_size(file.path, limits.GRAPH_FILE_BYTES, limits.EDGES, other_lines=other_lines)
 
-    def edges() -> Iterator[tuple[str, str, dict[str, bool]]]:
-        for line, cells in chain(head[skipped:], lines.rows):
-            place, (source, target) = f"line {line}", (_cell(cells, at) for at in columns)
-            if not source or not target:
-                raise InputError(
-                    f"{file.path}, {place}: an edge needs two nodes, but the line holds "
-                    f"{quoted(' '.join(cells))}; a comment starts with #, an adjacency list "
-                    "needs --graph-format adjacency, and --delimiter names what splits the lines"
-                )
-            mentions.count_edges(1)
-            one_way = type_column is not None and _cell(cells, type_column).lower() == "directed"
-            attributes = {"directed": True} if one_way else {}
-            yield mentions.node(source, place), mentions.node(target, place), attributes
-
-    graph = networkx.from_edgelist(edges(), networkx.MultiDiGraph)
+    for line, cells in chain(head[skipped:], lines.rows):
+        place, source, target = f"line {line}", _cell(cells, columns[0]), _cell(cells, columns[1])
+        if not source or not target:
+            raise InputError(
+                f"{file.path}, {place}: an edge needs two nodes, but the line holds "
+                f"{quoted(' '.join(cells))}; a comment starts with #, an adjacency list "
+                "needs --graph-format adjacency, and --delimiter names what splits the lines"
+            )
+        kind = "" if type_column is None else _cell(cells, type_column)
+        if kind.lower() not in _GEPHI_TYPES:
+            raise InputError(
+                f"{file.path}, {place}: the type is {quoted(kind)}, and must be Directed or "
+                "Undirected; if the column means something else, give it another name"
+            )
+        ends = parsed.mention(source, place), parsed.mention(target, place)
+        parsed.link(*ends, one_way=kind.lower() == "directed")
     if has_doubts and head and not skipped:
-        doubts.warn_of_first_line(reading, graph, head[0])
+        doubts.warn_of_first_line(parsed, head[0])
     if has_doubts and lines.comments:
-        doubts.warn_of_names_like_comments(reading, mentions.places)
-    return Network(graph, mentions.places.items(), lines.directed)
+        doubts.warn_of_names_like_comments(parsed)
 
 
 def _cell(cells: list[str], column: int) -> str:
@@ -129,8 +127,8 @@ def _names(rows: list[Row], columns: list[int]) -> set[str]:
 def _type_column(header: list[str], rows: list[Row]) -> int | None:
     """The column in which Gephi says of each edge whether it is directed."""
     for column, name in enumerate(header):
-        kinds = {_cell(cells, column).lower() for _, cells in rows}
-        if name.lower() == "type" and kinds <= _GEPHI_TYPES:
+        kinds = [cell.lower() for cell in column_of(rows, column) if cell]
+        if name.lower() == "type" and 2 * sum(map(_GEPHI_TYPES.__contains__, kinds)) > len(kinds):
             return column
     return None
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from contextlib import closing
 
 from meshbandit._base import InputError, limits
-from meshbandit._inputs.files import Reading, check_unpacked_size, ending
+from meshbandit._inputs.files import Reading, case_twins, check_unpacked_size, ending
 from meshbandit_coordinator._graph_files.adjacency import read_adjacency_list, read_matrix
 from meshbandit_coordinator._graph_files.documents import read_gml, read_graphml, read_node_link
 from meshbandit_coordinator._graph_files.dot import read_dot
 from meshbandit_coordinator._graph_files.edge_lists import read_edge_list
-from meshbandit_coordinator._graph_files.networks import GraphFile, Network
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
 from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
-_FORMATS: dict[str, tuple[str, Callable[[GraphFile, Reading], Network]]] = {
+_FORMATS: dict[str, tuple[str, Callable[[GraphFile, ParsedGraph], None]]] = {
     "edges": ("an edge list", read_edge_list),
     "adjacency": ("an adjacency list", read_adjacency_list),
     "matrix": ("an adjacency matrix", read_matrix),
@@ -47,8 +47,15 @@ def read_graph_file(file: GraphFile) -> ParsedGraph:
     check_unpacked_size(path, limits.GRAPH_FILE_BYTES)
     reading = Reading(path, row_word="edge")
     reading.format, read = _FORMATS[format]
+    parsed = ParsedGraph(file, reading)
     with reading.explaining_refusals(), closing(file.chunks):
         try:
-            return ParsedGraph(file, read(file, reading), reading)
+            read(file, parsed)
         except RecursionError:
             raise InputError(f"{path}: nested too deeply to be a graph") from None
+        if not parsed.ids:
+            raise InputError(f"{path}: the graph is empty")
+    parsed.labels = [" ".join(label.split()) for label in parsed.labels]
+    reading.rows = len(parsed.one_way)
+    reading.warn_of_first(case_twins(parsed.ids, parsed.places, "node"))
+    return parsed

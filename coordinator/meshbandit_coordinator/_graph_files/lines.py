@@ -6,7 +6,8 @@ from itertools import starmap
 
 from meshbandit._base import InputError, counted, listing, quoted
 from meshbandit._inputs.files import DelimitedText, Reading, Row, ending
-from meshbandit_coordinator._graph_files.networks import GraphFile
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
+from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
 _DIRECTED = re.compile(r"[#%]\s*directed[\s,;]*", re.IGNORECASE)
 # A remark after the edge, or the dictionary of attributes that networkx writes there.
@@ -16,12 +17,12 @@ _TUPLE_AS_END = re.compile(r'(?!.*")(?: *\(|[^\s,;|]+ \([^\t]*\)(?: [-\d.e]+)? *
 _SHOWN_COMMENTS = 3
 
 
-class Lines:
-    """A graph file's rows of cells, without its comments."""
+class GraphLines:
+    """A graph file's rows of cells, without its comments. One of them may say `directed`."""
 
-    def __init__(self, file: GraphFile, reading: Reading) -> None:
+    def __init__(self, file: GraphFile, parsed: ParsedGraph) -> None:
+        self._parsed, reading = parsed, parsed.reading
         self.comments = 0  # So far.
-        self.directed = False  # Whether a comment has said so.
         self._shown: list[str] = []
         text = DelimitedText(file.path, self._uncommented(file), file.delimiter)
         self.delimiter = _delimiter(text)
@@ -46,7 +47,7 @@ class Lines:
     def _cleaned(self, number: int, line: str) -> str:
         """Blank out a comment, and put quotes around tuples."""
         if line.lstrip().startswith(("#", "%")):
-            self.directed |= bool(_DIRECTED.fullmatch(line.strip()))
+            self._parsed.directed |= bool(_DIRECTED.fullmatch(line.strip()))
             self.comments += 1
             if self.comments <= _SHOWN_COMMENTS:
                 self._shown.append(f"line {number} {quoted(line.strip())}")

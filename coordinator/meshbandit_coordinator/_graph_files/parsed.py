@@ -1,68 +1,63 @@
-"""The one check of a graph that was read, whatever its format."""
+"""What every reader of graph files fills in. It checks the nodes and the size, in any format."""
 
 from array import array
-from collections.abc import Mapping
-from typing import Any
 
-from meshbandit._base import InputError, canonical, quoted
-from meshbandit._inputs.files import Reading, case_twins, check_name
-from meshbandit_coordinator._graph_files.networks import GraphFile, Network
+import numpy as np
+
+from meshbandit._base import InputError, canonical
+from meshbandit._inputs.files import Reading, check_name
+from meshbandit._stats import Integers
+from meshbandit_coordinator._graph_files.graph_file import GraphFile
 
 
 class ParsedGraph:
-    """A graph as its file gives it, with any loops and parallel edges.
+    """A graph as its file gives it, with any loops and parallel edges."""
 
-    networkx merges nodes that share an id, and invents the node behind a mistyped end. Both are
-    refused here.
-    """
-
-    def __init__(self, file: GraphFile, network: Network, reading: Reading) -> None:
-        self.path, self.reading = file.path, reading
-        self.ids: list[str] = []  # In file order.
+    def __init__(self, file: GraphFile, reading: Reading) -> None:
+        self.file, self.reading = file, reading
+        self.ids: list[str] = []  # In file order, as each was first spelled.
         self.labels: list[str] = []  # "" where a node has none.
-        self.ends = array("q")  # Two to an edge, as indices of nodes.
+        self.places: list[str] = []  # Where the file first has each node.
+        self.directed = False  # Whether all edges are, whatever `one_way` says.
         self.one_way = bytearray()  # For each edge, whether it is directed.
-        indices: dict[str, int] = {}
-        places = []
-        for node, place in network.nodes:
-            name = str(node).strip()
-            check_name(name, "node", f"{self.path}, {place}")
-            if indices.setdefault(canonical(name), len(self.ids)) < len(self.ids):
-                raise InputError(
-                    f"{self.path}, {place}: there is already a node with the id {name!r}"
-                )
-            self.ids.append(name)
-            self.labels.append(_label_of(network.graph.nodes.get(node, {})))
-            places.append(place)
-        if not self.ids:
-            raise InputError(f"{self.path}: the graph is empty")
-        self._add_edges(network, indices)
-        reading.rows = len(self.one_way)
-        file.check_size(nodes=len(self.ids), edges=reading.rows)
-        reading.warn_of_first(case_twins(self.ids, places, "node"))
+        self._ends = array("i")
+        self._indices: dict[str, int] = {}
 
-    def _add_edges(self, network: Network, indices: Mapping[str, int]) -> None:
-        graph = network.graph
-        index_of = {node: indices.get(canonical(str(node).strip()), -1) for node in graph}
-        for *ends, directed in graph.edges(data="directed", default=network.directed):
-            for end in ends:
-                if index_of[end] < 0:
-                    raise self._refusal(ends, f"{quoted(str(end))} is not among the nodes")
-                self.ends.append(index_of[end])
-            self.one_way.append(directed not in (0, "0", "false", "False"))
-            if self.one_way[-1] and not graph.is_directed():
-                raise self._refusal(
-                    ends,
-                    "it is directed, but the graph is not; declare the graph as directed, which "
-                    "in GML is the line `directed 1` before the first node",
-                )
+    @property
+    def pairs(self) -> Integers:
+        """Each edge's source and target, as indices of nodes."""
+        return np.array(self._ends, np.int64).reshape(-1, 2)
 
-    def _refusal(self, ends: list[Any], cause: str) -> InputError:
-        source, target = (quoted(str(end)) for end in ends)
-        return InputError(f"{self.path}, the edge between {source} and {target}: {cause}")
+    def index(self, name: str) -> int | None:
+        return self._indices.get(canonical(name))
 
+    def declare(self, name: str, place: str, label: str = "") -> int:
+        """Add a node that must be new, and give its index."""
+        where = f"{self.file.path}, {place}"
+        check_name(name, "node", where)
+        if self.index(name) is not None:
+            raise InputError(f"{where}: there is already a node with the id {name!r}")
+        index = self._indices[canonical(name)] = len(self.ids)
+        self.file.check_size(nodes=index + 1)
+        self.ids.append(name)
+        self.labels.append(label)
+        self.places.append(place)
+        return index
 
-def _label_of(attributes: Mapping[str, Any]) -> str:
-    folded = {str(key).lower(): value for key, value in attributes.items()}
-    label = folded.get("label") or folded.get("name")
-    return " ".join(str(label).split()) if isinstance(label, str | int | float) else ""
+    def mention(self, name: str, place: str) -> int:
+        """The index of a node, in a format that declares a node by mentioning it."""
+        index = self.index(name)
+        return self.declare(name, place) if index is None else index
+
+    def link(self, source: int, target: int, *, one_way: bool = False) -> None:
+        self._ends.extend((source, target))
+        self.one_way.append(one_way)
+        self.file.check_size(edges=len(self.one_way))
+
+    def link_once(self, pairs: Integers) -> None:
+        """Add all the edges, less repeats. Unless `directed`, both ways are one edge."""
+        ends, count = pairs if self.directed else np.sort(pairs, axis=1), len(self.ids)
+        codes = np.unique(ends @ (count, 1))
+        self.file.check_size(edges=len(codes))
+        self._ends.frombytes(np.column_stack(np.divmod(codes, count)).astype(np.intc).tobytes())
+        self.one_way += bytes(len(codes))

@@ -60,19 +60,19 @@ def _from_file(parsed: ParsedGraph, sites: Sequence[str] | None) -> Graph:
     reading = parsed.reading
     names = _own_names(parsed) if sites is None else _match(parsed, sites)
     for node, name in zip(parsed.ids, names, strict=True):
-        check_name(name, "site", f"{parsed.path}, node {node!r}")
+        check_name(name, "site", f"{parsed.file.path}, node {node!r}")
     sites = names if sites is None else sites
     positions = {canonical(site): position for position, site in enumerate(sites)}
     places = np.array([positions[canonical(name)] for name in names])
-    pairs = places[np.asarray(parsed.ends)].reshape(-1, 2)
-    one_way = np.asarray(parsed.one_way, bool)
+    pairs = places[parsed.pairs]
+    one_way = np.asarray(parsed.one_way, bool) | parsed.directed
     directed, loops = bool(one_way.any()), int((pairs[:, 0] == pairs[:, 1]).sum())
     if directed:
         reading.row_word = "directed edge"
         back = pairs[~one_way & (pairs[:, 0] != pairs[:, 1]), ::-1]
         pairs = np.concatenate((pairs, back))
     graph = Graph.from_pairs(sites, pairs, directed)
-    graph.require_connected(f"{parsed.path}: the graph")
+    graph.require_connected(f"{parsed.file.path}: the graph")
     dropped = {"parallel edge": len(pairs) - loops - len(graph.edges), "self-loop": loops}
     if counts := [counted(count, what) for what, count in dropped.items() if count]:
         reading.warn(f"dropped {' and '.join(counts)}")
@@ -134,5 +134,5 @@ def _match(parsed: ParsedGraph, sites: Sequence[str]) -> list[str]:
     }
     named = "; ".join(f"{what}: {listing(names)}" for what, names in misfits.items() if names)
     raise InputError(
-        f"{parsed.path}: its {len(ids):,} nodes do not match the {len(sites):,} sites; {named}"
+        f"{parsed.file.path}: its {len(ids):,} nodes do not match the {len(sites):,} sites; {named}"
     )

@@ -153,6 +153,38 @@ def test_an_arm_that_is_the_sum_of_the_others_is_refused(file):
     assert read_counts(path, UNIT, options(advice(read_counts, path)[0])).arms == ("a", "b")
 
 
+@pytest.mark.parametrize(("usual", "slip"), [("1", "１"), ("phone", "Phone"), ("a b", "a  b")])
+@pytest.mark.parametrize(
+    ("read", "flags"),
+    [
+        (read_counts, ""),
+        (read_counts, "--strata part"),
+        (read_rewards, "--columns arm,successes --strata part"),
+        (read_counts, "--where 'part={}'"),
+    ],
+)
+def test_a_slip_in_a_value_that_groups_rows_is_refused(file, read, flags, usual, slip):
+    rows = [(x, arm, 1, n) for n, x in enumerate([usual, "2"], 5) for arm in "ab"]
+    rows.append((slip, "a", 0, 9))
+    path, flags = file(lines("part,arm,successes,trials", rows)), flags.format(usual)
+    flags += " --ignore trials" if read is read_rewards else ""
+    with pytest.raises(InputError, match=r"line 6: .*differ only in letter case, width or spacing"):
+        read(path, UNIT, options(flags))
+    keep = advice(read, path, flags)[-1]
+    assert read(path, UNIT, options(f"{flags} {keep}")).arms == ("a", "b")
+
+
+def test_a_slip_does_not_hide_a_column_of_days(file):
+    text = file("late-conversions.csv").read_text().replace("\n1,", "\n１,", 1)
+    with pytest.raises(InputError, match="line 3: in the column 'day', '1' and '１' differ"):
+        read_counts(file(text), UNIT)
+
+
+def test_full_width_digits_are_read_as_numbers(file):
+    table = read_rewards(file("site,arm,reward\nn,a,０．２５\nn,a,５０％\nn,a,1\n"), UNIT)
+    assert table.values.tolist() == [0.25, 0.5, 1]
+
+
 def test_a_table_that_was_pasted_twice_is_refused(file):
     path = file("variant,visitors,conversions\n" + "a,1003,50\nb,998,60\n" * 2)
     (keep,) = advice(read_counts, path)

@@ -148,7 +148,7 @@ def test_a_bad_reward_is_named_by_line(saved, read, clean, cell, cause):
         (read_rewards, LONG + "north,red,0,5\n", "line 6: a cell has no column"),
         (read_rewards, LONG + ",red,1\n", "line 6: the site has no name"),
         (read_rewards, LONG + "east,red,1\n", "east (first on line 6) lacks green"),
-        (read_rewards, LONG + "North,red,1\n", "'North' (line 6) and 'north' are different"),
+        (read_rewards, LONG + "North,red,1\n", "'North' (line 6) and 'north' differ only"),
         (read_rewards, "north,red,1\n" + LONG, "line 1: data lies above the header"),
         (read_rewards, LONG.replace("reward", "reward,reward"), "2 columns are called"),
         (read_rewards, LONG.replace("reward", "score"), "no column 'reward', only 'site', 'arm'"),

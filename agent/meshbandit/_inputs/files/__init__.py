@@ -3,7 +3,13 @@
 from meshbandit._inputs.files.columns import Column, Labels, batches
 from meshbandit._inputs.files.delimited import DelimitedText
 from meshbandit._inputs.files.formats import open_sheet, parse_json
-from meshbandit._inputs.files.names import case_twins, cause_of, check_name, twin_of_each
+from meshbandit._inputs.files.names import (
+    LOOK_ALIKE,
+    case_twins,
+    cause_of,
+    check_name,
+    twin_of_each,
+)
 from meshbandit._inputs.files.opening import (
     check_unpacked_size,
     ending,
@@ -15,6 +21,7 @@ from meshbandit._inputs.files.reading import Reading
 from meshbandit._inputs.files.sheet import Block, Row, Sheet, column_of
 
 __all__ = [
+    "LOOK_ALIKE",
     "Block",
     "Column",
     "DelimitedText",

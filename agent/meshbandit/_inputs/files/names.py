@@ -5,6 +5,8 @@ from unicodedata import normalize
 
 from meshbandit._base import InputError, checked_name
 
+LOOK_ALIKE = "differ only in letter case, width or spacing; if they are one, spell them alike"
+
 
 def cause_of(error: Exception) -> str:
     """A library's message, which may hold a user's text, made as safe to show."""
@@ -20,7 +22,7 @@ def check_name(name: str, what: str, place: str) -> None:
 
 
 def twin_of_each(names: Iterable[str]) -> list[str]:
-    """For each name, the first that differs from it at most in letter case or spacing."""
+    """For each name, the first that differs from it at most in letter case, width or spacing."""
     seen: dict[str, str] = {}
     return [seen.setdefault(" ".join(normalize("NFKC", x).casefold().split()), x) for x in names]
 
@@ -29,7 +31,4 @@ def case_twins(names: Sequence[str], places: Iterable[str], what: str) -> Iterat
     """A sentence for each name that looks like an earlier one, typed in another letter case."""
     for name, place, first in zip(names, places, twin_of_each(names), strict=True):
         if first != name:
-            yield (
-                f"{name!r} ({place}) and {first!r} are different {what}s, though they differ "
-                "only in letter case or spacing; if they are one, spell them alike"
-            )
+            yield (f"the {what}s {name!r} ({place}) and {first!r} {LOOK_ALIKE}")

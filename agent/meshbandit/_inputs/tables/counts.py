@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from meshbandit._base import listing, quoted
 from meshbandit._config import Scale
+from meshbandit._inputs.files import twin_of_each
 from meshbandit._inputs.tables.cells import (
     Cells,
     note_incomplete_strata,
@@ -16,7 +18,7 @@ from meshbandit._inputs.tables.cells import (
     with_shared_strata,
     without_missing,
 )
-from meshbandit._inputs.tables.doubts import refuse_doubtful_names
+from meshbandit._inputs.tables.doubts import refuse_doubtful_names, refuse_twin_values
 from meshbandit._inputs.tables.grouping import (
     are_dates,
     are_numbers,
@@ -41,6 +43,8 @@ def table_of_counts(found: Scan, scale: Scale) -> Table:
     _refuse_impossible_rows(found)
     order = [found.column(options.cumulative, "--cumulative")] if options.cumulative else []
     telling = _telling_columns(found, order)
+    named = [found.column(name, "--strata") for name in options.strata]
+    refuse_twin_values(found, [*telling, *named])
     if order:
         found = _as_steps(found, order[0], [column for column in telling if column not in order])
         found.note_use("order", order)
@@ -50,7 +54,7 @@ def table_of_counts(found: Scan, scale: Scale) -> Table:
     if not order:
         refuse_running_totals(found, telling)
 
-    columns = [found.column(name, "--strata") for name in options.strata] or telling
+    columns = named or telling
     found.note_use("strata", [column for column in columns if column not in order])
     found = with_every_arm(found, found.values[:, 1])
     if (
@@ -98,8 +102,14 @@ def _telling_columns(found: Scan, first: Sequence[int]) -> list[int]:
     its rate, except by chance, so a column of numbers must be shared in most rows of some arm.
     """
 
+    @cache
+    def key(column: int) -> Integers:
+        """Values that look alike count as one here, or a slip could hide a column of days."""
+        texts, of_rows = found.labels(column)
+        return np.unique(np.array(twin_of_each(texts), object), return_inverse=True)[1][of_rows]
+
     def keys(columns: Sequence[int]) -> list[Integers]:
-        return [found.site_of, *(found.labels(column).of_rows for column in columns)]
+        return [found.site_of, *map(key, columns)]
 
     def told_apart(columns: Sequence[int]) -> int:
         return grouped(*keys(columns), found.arm_of).number

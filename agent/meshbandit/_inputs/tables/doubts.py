@@ -4,14 +4,14 @@ A flag settles it: --ignore if the sign is right, and --keep if the table is wha
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from meshbandit._base import InputError, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Sheet, case_twins, twin_of_each
+from meshbandit._inputs.files import LOOK_ALIKE, Sheet, case_twins, twin_of_each
 from meshbandit._inputs.tables.headers import Layout
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import TableOptions, typed
@@ -92,6 +92,21 @@ def refuse_case_twins(found: Scan) -> None:
     if twins:
         keep = found.options.adding("keep", twins)
         raise found.refusal(f"{'. '.join(causes[:_MOST_SHOWN])}. Otherwise give {keep}")
+
+
+def refuse_twin_values(found: Scan, columns: Iterable[int]) -> None:
+    """In columns that group the rows, a slip such as `Phone` for `phone` would split a group."""
+    for column in columns:
+        labels = found.labels(column)
+        twins = zip(labels.texts, twin_of_each(labels.texts), labels.first_rows(), strict=True)
+        for text, first, row in twins:
+            if text != first and not any(map(found.options.keeps, (text, first))):
+                raise found.refusal(
+                    f"in the column {found.layout.title(column)}, {quoted(text)} and "
+                    f"{quoted(first)} {LOOK_ALIKE}. Otherwise give "
+                    f"{found.options.adding('keep', [text])}",
+                    row,
+                )
 
 
 def _summaries(names: Names, rows: Floats | None) -> Iterator[int]:

@@ -27,12 +27,18 @@ _MONEY = re.compile(r"(?P<sign>[+-]?)(?P<before>[^\w\s.,+-]?)\s?(?P<digits>.*\d)
 _INFINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")}
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "-", "--", "–", "—"}
 UNCALCULATED = "it is a formula with no result, so open the file in a spreadsheet and save it"
+_TO_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
 def is_missing(text: str) -> bool:
     """Whether a cell is empty, or holds one of the usual ways to say so."""
     return text.lower() in _MISSING
+
+
+def _bare(text: str) -> str:
+    """Without a percent sign, and in ASCII where East Asian keyboards type full-width forms."""
+    return text.translate(_TO_ASCII).removesuffix("%").rstrip()
 
 
 def _spelled(text: str, marks: str = ".,") -> tuple[float, str] | None:
@@ -50,7 +56,7 @@ def as_number(text: str) -> float | None:
     >>> as_number("0,25"), as_number("1 234.5"), as_number("arm-1")
     (0.25, 1234.5, None)
     """
-    spelled = _spelled(text.replace("−", "-").removesuffix("%").rstrip())
+    spelled = _spelled(_bare(text))
     return spelled[0] if spelled else None
 
 
@@ -157,7 +163,7 @@ class NumberReader:
         return f"{place}: {quoted(text.strip())}" if text.strip() else f"{place}: the cell"
 
     def _read_spelled(self, text: str, line: int, column: str) -> float:
-        digits, decimal = text.replace("−", "-").removesuffix("%").rstrip(), self._options.decimal
+        digits, decimal = _bare(text), self._options.decimal
         if self._scale and not (digits[:1].isdigit() and digits[-1].isdigit()):
             digits, currency = _without_currency(digits)
             self._currency = self._currency or currency
@@ -182,7 +188,11 @@ class NumberReader:
             raise self._not_a_number(text, line, column)
         if not math.isfinite(value):
             raise InputError(f"{self._cell(text, line, column)} is not finite")
-        return self._from_percentage(value, text, line, column) if text.endswith("%") else value
+        return (
+            self._from_percentage(value, text, line, column)
+            if text.endswith(("%", "％"))
+            else value
+        )
 
     def _not_a_number(self, text: str, line: int, column: str) -> InputError:
         cause = "finite" if text.lower() in (*_INFINITE, "nan") else "a number"

@@ -14,6 +14,7 @@ from meshbandit._inputs.tables.cells import (
     with_shared_strata,
     without_missing,
 )
+from meshbandit._inputs.tables.doubts import refuse_twin_values
 from meshbandit._inputs.tables.scanning import Scan
 from meshbandit._inputs.tables.table import Strata, Table
 from meshbandit._inputs.tables.visitors import by_visitor, refuse_repeated_ids, refuse_reversal
@@ -28,6 +29,7 @@ def table_of_means(found: Scan, scale: Scale) -> Table:
 
 def table_of_log(found: Scan, scale: Scale) -> Table:
     columns = [found.column(name, "--strata") for name in found.options.strata]
+    refuse_twin_values(found, columns)
     found.note_use("strata", columns)
     long = _in_unit_range(with_every_arm(without_missing(found.as_long(), "reward")), scale)
     if found.options.unit is not None:

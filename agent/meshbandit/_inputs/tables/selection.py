@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from meshbandit._base import InputError, canonical, counted, listing, quoted, suggestion
-from meshbandit._inputs.files import Block, Reading, Sheet
+from meshbandit._inputs.files import LOOK_ALIKE, Block, Reading, Sheet, twin_of_each
 from meshbandit._inputs.tables.headers import Layout, matches, named_column
 from meshbandit._inputs.tables.numbers import as_number, is_reward
 from meshbandit._inputs.tables.options import TableOptions
@@ -173,8 +173,25 @@ def _meeting_conditions(
             )
         by_column[column] = by_column.get(column, hits) | hits
     kept = np.ones(len(rows.lines), bool)
-    for hits in by_column.values():
+    for column, hits in by_column.items():
+        _refuse_near_misses(sheet, rows, column, hits, options)
         kept &= hits
     if not kept.all():
         reading.skipped.append(f"{counted(int((~kept).sum()), 'row')} that --where leaves out")
     return kept
+
+
+def _refuse_near_misses(
+    sheet: Sheet, rows: Block, column: int, hits: Flags, options: TableOptions
+) -> None:
+    """--where must not lose the rows in which its value was typed a little differently."""
+    labels = rows.columns[column].labels
+    values = list(zip(labels.texts, twin_of_each(labels.texts), labels.first_rows(), strict=True))
+    chosen = {twin: text for text, twin, row in values if hits[row]}
+    for text, twin, row in values:
+        if twin in chosen and not hits[row] and not options.keeps(chosen[twin]):
+            raise InputError(
+                f"{sheet.path}, {sheet.place(rows.lines[row])}: --where takes "
+                f"{quoted(chosen[twin])} and not {quoted(text)}, which {LOOK_ALIKE}. Otherwise "
+                f"give {options.adding('keep', [chosen[twin]])}"
+            )

@@ -1,13 +1,12 @@
-"""What every reader of graph files is given, and what it gives back: a graph of networkx's."""
+"""A graph file's text, and the limits on its size."""
 
 import re
-from collections.abc import Collection, Generator, Iterable
+from collections.abc import Collection, Generator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from meshbandit._base import InputError, canonical, limits
+from meshbandit._base import InputError, limits
 from meshbandit._inputs.files import open_bytes, text_chunks, whole_text
 
 
@@ -46,38 +45,3 @@ class GraphFile:
                 for what, pattern in patterns.items():
                     counts[what] += len(re.findall(pattern, chunk))
                 self.check_size(**counts)
-
-
-class Network(NamedTuple):
-    """A graph of networkx's, not yet checked."""
-
-    graph: Any
-    nodes: Iterable[tuple[Any, str]]  # The id and the place of each node that the file declares.
-    directed: bool  # For the edges that have no attribute `directed` of their own.
-
-    @classmethod
-    def of(cls, graph: Any, ids: Iterable[Any]) -> "Network":
-        nodes = ((node, f"node {number}") for number, node in enumerate(ids, 1))
-        return cls(graph, nodes, graph.is_directed())
-
-
-class Mentions:
-    """The nodes of a format that declares a node by mentioning it, within the limits on size."""
-
-    def __init__(self, file: GraphFile) -> None:
-        self._file = file
-        self._spellings: dict[str, str] = {}
-        self._edges = 0
-        self.places: dict[str, str] = {}
-
-    def node(self, name: str, place: str) -> str:
-        """The name as it was first spelled."""
-        name = self._spellings.setdefault(canonical(name), name)
-        if name not in self.places:
-            self.places[name] = place
-            self._file.check_size(nodes=len(self.places))
-        return name
-
-    def count_edges(self, more: int) -> None:
-        self._edges += more
-        self._file.check_size(edges=self._edges)
