@@ -213,7 +213,11 @@ def test_rows_and_their_lines_are_those_of_the_csv_module(
 
 
 @given(
-    st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=3), min_size=1, max_size=3),
+    st.lists(
+        st.lists(st.sampled_from(CELLS), min_size=2, max_size=3) | st.just([]),
+        min_size=1,
+        max_size=3,
+    ),
     st.integers(1, 12),
 )
 def test_arrow_takes_only_chunks_that_it_splits_as_the_csv_module_does(rows, lines_a_chunk):
@@ -225,7 +229,7 @@ def test_arrow_takes_only_chunks_that_it_splits_as_the_csv_module_does(rows, lin
         assert [*filled_rows(zip(block.lines, cells, strict=True))] == [*filled_rows(expected)]
 
 
-@pytest.mark.parametrize("row", ["n,a,1\n", '"n","a ""b"" c",1\n', "n,a,1,,\n", "New York,,1\n"])
+@pytest.mark.parametrize("row", ["n,a,1\n", '"n","a ""b"" c",1\n', "n,a,1,,\n", "\nNew York,,1\n"])
 def test_ordinary_rows_go_to_arrow(row):
     block = Splitter(Path("t.csv"), [], ",").block(row.encode() * 5, 3, [2], [])
     assert block.columns[2].floats().tolist() == [1] * 5

@@ -1,7 +1,7 @@
 """Splits delimited text into cells.
 
-The csv module reads any text, a row at a time. Arrow is ten times as fast, but it takes only rows
-of one width and counts no lines, so it gets the chunks that have one such row on each line.
+The csv module reads any text, a row at a time. Arrow is many times as fast, but it takes only
+standard CSV whose rows are of one width, so it gets the chunks that are such.
 """
 
 import csv
@@ -17,6 +17,7 @@ from meshbandit._base import InputError, limits
 from meshbandit._inputs.files.columns import Column
 from meshbandit._inputs.files.opening import LINE_BYTES, count_lines
 from meshbandit._inputs.files.sheet import Block, Row
+from meshbandit._stats import Integers
 
 
 class Splitter:
@@ -62,15 +63,14 @@ class Splitter:
     def block(
         self, chunk: bytes, width: int, wanted: Sequence[int], repeating: Collection[int]
     ) -> Block | None:
-        """The wanted columns, if each line is a row with the same cells, and none past `width`."""
+        """The wanted columns, if the rows are equally long and have no text past `width`."""
         from arro3.core import DataType, Field, Schema
         from arro3.io import read_csv
 
         if not self._suits_arrow(chunk):
             return None
-        cells = len(
-            next(csv.reader([chunk[: chunk.index(b"\n")].decode()], delimiter=self._delimiter))
-        )
+        first_line = io.BytesIO(chunk.lstrip(b"\n")).readline().decode()
+        cells = len(next(csv.reader([first_line], delimiter=self._delimiter)))
         if not width <= cells <= limits.COLUMNS:
             return None
         types = [DataType.null()] * cells  # Such a column is passed over.
@@ -84,15 +84,17 @@ class Splitter:
         except Exception:  # Rows of different widths. arro3 has no class of its own for errors.
             return None
         arrays = batch.columns
-        if batch.num_rows != count or any(surplus.null_count < count for surplus in arrays[width:]):
+        if any(surplus.null_count < len(surplus) for surplus in arrays[width:]):
             return None
+        lines = self.line + (np.arange(count) if batch.num_rows == count else _row_starts(chunk))
         self.line += count
-        lines = np.arange(self.line - count, self.line)
         return Block(lines, {at: Column.of_arrow(arrays[at]) for at in wanted})
 
     def _suits_arrow(self, chunk: bytes) -> bool:
         """Arrow knows no runs of spaces, and would let padded or stray quotes pass."""
-        if self._delimiter == " " or not self._delimiter.isascii():
+        if not self._delimiter.isascii():
+            return False
+        if self._delimiter == " " and any(gap in b"\n" + chunk for gap in (b"\t", b"  ", b"\n ")):
             return False
         if b'"' not in chunk:
             return True
@@ -100,9 +102,8 @@ class Splitter:
         quotes = np.flatnonzero(codes == ord('"'))
         # Quotes open and close by turns. Outside a pair lies the cell's end, or another pair.
         outside = codes[quotes[::2] - 1].tobytes() + codes[1:][quotes[1::2]].tobytes()
-        return len(quotes) % 2 == 0 and not outside.translate(
-            None, f'{self._delimiter}\n"'.encode()
-        )
+        allowed = f'{self._delimiter}\n"'.encode()
+        return len(quotes) % 2 == 0 and not outside.translate(None, allowed)
 
     def _lines(self, chunk: bytes) -> Iterable[str]:
         text = chunk.decode()
@@ -115,3 +116,15 @@ class Splitter:
 
     def _refusal(self, cause: str) -> InputError:
         return InputError(f"{self._path}, line {self.line}: {cause}")
+
+
+def _row_starts(chunk: bytes) -> Integers:
+    """How many lines precede each row. Arrow passes over empty lines, and counts none.
+
+    >>> _row_starts(b'a,"b\\nc"\\n\\nd,e\\n').tolist()
+    [0, 3]
+    """
+    codes = np.frombuffer(chunk, np.uint8)
+    breaks, quotes = (np.flatnonzero(codes == mark) for mark in b'\n"')
+    starts = np.append(0, breaks[:-1] + 1)
+    return np.flatnonzero((starts < breaks) & (np.searchsorted(quotes, starts) % 2 == 0))
