@@ -38,6 +38,15 @@ def test_all_that_it_builds_fits_the_strict_schemas(tmp_path, name):
         assert {validate(each, version, strict=True) for each in objects} == {version}
 
 
+def test_the_users_container_may_run_as_root_and_the_agent_may_not(tmp_path):
+    agents = only(built(tmp_path, "sidecar"), "StatefulSet", "meshbandit-agent")
+    pod = agents["spec"]["template"]["spec"]
+    assert {
+        each["name"]: (pod["securityContext"] | each.get("securityContext", {})).get("runAsNonRoot")
+        for each in pod["initContainers"] + pod["containers"]
+    } == {"agent": True, "application": None}
+
+
 def docker_words(objects, pod, image, folder):
     """A pod's one container as words for docker run, with its volumes as folders."""
     (container,) = pod["spec"]["containers"]
@@ -57,7 +66,9 @@ def docker_words(objects, pod, image, folder):
             assert volume["configMap"]["name"] == settings["metadata"]["name"]
             for name, content in settings["data"].items():
                 (source / name).write_text(content)
-        words.append(f"--volume={source}:{mount['mountPath']}" + ":ro" * ("readOnly" in mount))
+        words.append(
+            f"--volume={source}:{mount['mountPath']}" + (":ro" if "readOnly" in mount else "")
+        )
     return [*words, image, *container["args"]]
 
 

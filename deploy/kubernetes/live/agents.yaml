@@ -50,7 +50,6 @@ spec:
     spec:
       automountServiceAccountToken: false
       securityContext:
-        runAsNonRoot: true
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
@@ -102,6 +101,7 @@ spec:
             limits:
               memory: 512Mi
           securityContext:
+            runAsNonRoot: true  # Not for the whole pod, which ../sidecar shares with your image.
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
