@@ -19,7 +19,7 @@ from meshbandit._api.http.fields import (
 from meshbandit._api.http.group_commit import GroupCommit
 from meshbandit._api.http.interface import openapi
 from meshbandit._api.http.messages import Response, json_response, response_of
-from meshbandit._api.http.page import Progress, document
+from meshbandit._api.http.page import GapHistory, document
 from meshbandit._api.http.server import BoundedServer
 from meshbandit._api.python import LiveAgent
 from meshbandit._base import RunError
@@ -38,7 +38,7 @@ class Routes:
     def __init__(self, server: BoundedServer) -> None:
         self.agent: Agent | None = None
         self.live: LiveAgent | None = None
-        self.progress = Progress()
+        self.progress = GapHistory()
         self.request_metrics = metrics.RequestMetrics()
         self._server, self._group = server, GroupCommit()
         self.handlers: dict[str, _Handler] = {

@@ -12,7 +12,7 @@ from meshbandit._api.http.errors import Code, RequestError
 from meshbandit._api.http.fields import ErrorAnswer
 from meshbandit._api.http.interface import Operation, operation_at
 from meshbandit._api.http.messages import Response, json_response, read_body
-from meshbandit._api.http.page import Progress
+from meshbandit._api.http.page import GapHistory
 from meshbandit._api.http.routes import Routes, status_page
 from meshbandit._api.http.server import BoundedServer
 from meshbandit._api.python import LiveAgent
@@ -45,7 +45,7 @@ class Sidecar:
     async def __call__(self, agent: Agent) -> None:
         agent.serve_as_sidecar()
         routes, live = self.routes, LiveAgent(agent)
-        routes.agent, routes.live, routes.progress = agent, live, Progress()
+        routes.agent, routes.live, routes.progress = agent, live, GapHistory()
         try:
             await routes.progress.follow(live, agent.options.state or None)
         finally:

@@ -1,13 +1,14 @@
 """Live decisions inside an application: ``join`` for asyncio, ``join_sync`` for ordinary code."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
-from meshbandit._api.python.live_agent import LiveAgent, Run
+from meshbandit._api.python.live_agent import JoinedRun, LiveAgent
 from meshbandit._base import InputError, RunError, suggestion
 from meshbandit._base.system import log
 from meshbandit._config import AGENT_FLAGS
@@ -29,10 +30,11 @@ async def join(url: str, **options: Any) -> AsyncIterator[LiveAgent]:
 
     async def attach(agent: Agent) -> None:
         if admitted.done():
-            admitted.result()._run = Run(agent)
+            admitted.result()._run = JoinedRun(agent)
         else:
             admitted.set_result(LiveAgent(agent))
 
+    process = os.getpid()  # A child that is forked inside the block leaves it too, as it exits.
     serving = asyncio.create_task(serve(_agent_options(url, dict(options)), [attach], stays=True))
     try:
         either: list[asyncio.Future[Any]] = [admitted, serving]
@@ -45,11 +47,13 @@ async def join(url: str, **options: Any) -> AsyncIterator[LiveAgent]:
         try:
             yield live
         finally:
-            with live._run.agent.lock:
-                live._is_closed = True
+            if os.getpid() == process:
+                with live._run.agent.lock:
+                    live._is_closed = True
     finally:
-        serving.cancel()
-        await asyncio.wait([serving])
+        if os.getpid() == process:
+            serving.cancel()
+            await asyncio.wait([serving])
 
 
 @contextmanager

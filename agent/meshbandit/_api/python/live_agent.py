@@ -55,7 +55,7 @@ class Choice(Struct, frozen=True, gc=False):
         return hash((self.id, self.arm))
 
 
-class Run:
+class JoinedRun:
     """What is fixed for one run. A handle swaps it whole when a new run supersedes the old."""
 
     def __init__(self, agent: Agent) -> None:
@@ -84,7 +84,7 @@ class LiveAgent:
     """
 
     def __init__(self, agent: Agent) -> None:
-        self._run = Run(agent)
+        self._run = JoinedRun(agent)
         self._is_closed = False
         _handles.add(self)
 
@@ -212,9 +212,6 @@ class _Forked:
     A copy of an agent would repeat its ids, and write to its journal.
     """
 
-    def __init__(self, run: Run) -> None:
-        self._kept = run  # Letting go of it here could close the parent's journal and sockets.
-
     def __getattr__(self, name: str) -> Any:
         raise RunError(
             "this agent joined before the process forked. Let worker processes share one"
@@ -224,7 +221,7 @@ class _Forked:
 
 def _after_fork() -> None:
     for handle in _handles:
-        handle._run = cast(Run, _Forked(handle._run))
+        handle._run = cast(JoinedRun, _Forked())
 
 
 os.register_at_fork(after_in_child=_after_fork)

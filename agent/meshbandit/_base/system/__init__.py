@@ -9,6 +9,7 @@ from meshbandit._base.system.disk import (
     whole_file,
     write_private,
 )
+from meshbandit._base.system.forks import ProcessResources, not_inherited
 from meshbandit._base.system.log import Throttle, log
 from meshbandit._base.system.open_files import raise_open_files_limit
 from meshbandit._base.system.output import prepare_output
@@ -16,6 +17,7 @@ from meshbandit._base.system.state_home import make_state_folder, state_home
 from meshbandit._base.system.worker import Work, Worker
 
 __all__ = [
+    "ProcessResources",
     "Throttle",
     "Work",
     "Worker",
@@ -23,6 +25,7 @@ __all__ = [
     "log",
     "make_folder",
     "make_state_folder",
+    "not_inherited",
     "now",
     "prepare_output",
     "raise_open_files_limit",

@@ -6,6 +6,7 @@ is left, and must look again after sending on the same socket.
 """
 
 import asyncio
+import os
 import secrets
 import sys
 from collections.abc import Callable
@@ -48,9 +49,9 @@ class _Watched:
     def __init__(self, socket: Socket, on_input: Callable[[], None] | None) -> None:
         self.socket, self._on_input = socket, on_input
         self._loop = asyncio.get_running_loop()
-        self._descriptor = socket.fileno()
+        self._descriptor, self._process = socket.fileno(), os.getpid()
         if on_input is not None:
-            self._loop.add_reader(self._descriptor, on_input)
+            self._loop.add_reader(self._descriptor, self._call_back)
             self.look_again()
 
     def look_again(self) -> None:
@@ -58,8 +59,16 @@ class _Watched:
             self._loop.call_soon(self._look)
 
     def _look(self) -> None:
-        if self._on_input and not self.socket.closed and self.socket.poll(0):
+        if self._is_usable() and self.socket.poll(0):
+            self._call_back()
+
+    def _call_back(self) -> None:
+        if self._on_input is not None and self._is_usable():
             self._on_input()
+
+    def _is_usable(self) -> bool:
+        """A forked child runs the loop once more as it exits, and must not touch the socket."""
+        return self._process == os.getpid() and not self.socket.closed
 
     def frames(self) -> list[bytes] | None:
         try:

@@ -4,12 +4,12 @@ import asyncio
 import secrets
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from operator import attrgetter
 
 from meshbandit._base import MeshbanditError, RunError, blame
-from meshbandit._base.system import Throttle
+from meshbandit._base.system import ProcessResources, Throttle
 from meshbandit._base.system import now as clock
 from meshbandit._config import MeshConfig
 from meshbandit._mesh.messages import (
@@ -80,7 +80,7 @@ class Agent:
         self.ended: asyncio.Future[Released] = self._loop.create_future()
         self.failure: MeshbanditError | None = None
         self._throttle = Throttle(f"{options.site}: " if options.site else "")
-        self._resources = ExitStack()
+        self._resources = ProcessResources()
         self._journal: Journal | None = None
         self._decision_log: DecisionLog | None = None
         self._is_sidecar, self._sync_at = False, 0.0
@@ -165,6 +165,8 @@ class Agent:
         resources.callback(lambda: self._timer.cancel())
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._resources.is_inherited:  # A forked child is exiting, and the parent goes on.
+            return
         with self.lock:
             cause = self.failure or error
             reason = str(cause) if isinstance(cause, MeshbanditError) else STOPPED
@@ -305,6 +307,8 @@ class Agent:
 
     def _guarded(self, work: Callable[[], bool | None]) -> None:
         """Do some work on the core, which says if more is left. An error ends the agent."""
+        if self._resources.is_inherited:
+            return
         with self.lock:
             if not self._is_running or self.failure is not None:
                 return
