@@ -1,5 +1,6 @@
 """How fast tables are read, how much `check` adds, and how cheaply oversized files are refused."""
 
+import compileall
 import gzip
 import sys
 import time
@@ -78,6 +79,8 @@ def _log(folder: Path, spelling: str) -> Path:
 
 
 def _check(folder: Path, path: Path) -> Iterator[Figure]:
+    for part in ("", "_coordinator", "_lab", "_deploy"):  # As pip does, and has done for pandas.
+        compileall.compile_dir(import_module(f"meshbandit{part}").__path__[0], quiet=1)
     cases = {
         "check": lambda: timed(*COMMAND, "check", "--rewards", path, cwd=folder).cpu_seconds,
         "read": lambda: timed(sys.executable, "-c", _ONLY_READ, path, cwd=folder).cpu_seconds,

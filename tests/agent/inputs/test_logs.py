@@ -78,7 +78,7 @@ def test_ordinary_counts_are_read_and_stratified(file, kind):
         table = read_counts(file(counts(labels, numbers)), UNIT)
         shared = numbers[:2, :, 0].all(axis=0)
         assert table.strata[0].names == tuple(f"part={x}" for x in np.array(labels)[shared])
-        assert table.strata[0].sums.tolist() == numbers[:2, shared, 1].T.tolist()
+        assert table.strata[0].moments.sums.tolist() == numbers[:2, shared, 1].T.tolist()
 
 
 @pytest.mark.parametrize(
@@ -277,7 +277,9 @@ def test_an_id_that_repeats_and_keeps_its_arm_is_refused(file, users, spelled):
     table = read_rewards(path, UNIT, options(unit))
     means = [np.mean([row[3] for row in rows if row[0] == u]) for u in {row[0] for row in rows}]
     assert sorted(table.values) == pytest.approx(sorted(means))
-    assert sum(site.squares.sum() for site in table.strata) == pytest.approx(np.square(means).sum())
+    assert sum(site.moments.squares.sum() for site in table.strata) == pytest.approx(
+        np.square(means).sum()
+    )
     assert read_rewards(path, UNIT, options(keep)).sizes.sum() == len(rows)
 
 
@@ -305,7 +307,7 @@ def test_a_log_of_a_ramp_up_needs_its_strata(file):
     strata, keep = advice(read_rewards, path)
     table = read_rewards(path, UNIT, options(strata))
     assert table.means[0] == pytest.approx([0.055, 0.045])
-    assert table.strata[0].visitors.tolist() == [[900, 100], [500, 500]]
+    assert table.strata[0].moments.counts.tolist() == [[900, 100], [500, 500]]
     assert read_rewards(path, UNIT, options(keep)).means.argmax() == 1
 
 
@@ -419,7 +421,7 @@ def test_a_formula_with_no_result_matters_only_where_it_is_read(tmp_path):
 def test_an_agent_has_the_strata_that_the_whole_table_gives_its_site(file):
     whole, own = (read_counts(file("ramp-up-daily.csv"), UNIT, site=x) for x in (None, "south"))
     assert own.strata[0].names == whole.strata[1].names
-    assert own.strata[0].sums.tolist() == whole.strata[1].sums.tolist()
+    assert own.strata[0].moments.sums.tolist() == whole.strata[1].moments.sums.tolist()
 
 
 def test_arrow_is_imported_only_to_read_a_table():

@@ -33,7 +33,8 @@ def test_each_reward_is_used_exactly_once(draw, values, logged):
     source = Replay(Rewards(draw, np.array(values, float), np.array([0, len(values)])), 0, 0)
     arm = np.array([0])
     first = [source.each(arm)[0] for _ in range(40)]
-    (rest,), (squares,) = source.totals(np.array([60]))
+    totals = source.totals(np.array([60]))
+    (rest,), (squares,) = totals.sums, totals.squares
     assert first != sorted(first)
     assert (sum(first) + rest, sum(np.square(first)) + squares) == pytest.approx(
         (logged.sum(), np.square(logged).sum())

@@ -18,17 +18,17 @@ from meshbandit._inputs.files.opening import (
     whole_text,
 )
 from meshbandit._inputs.files.reading import Reading
-from meshbandit._inputs.files.sheet import Block, Row, Sheet, column_of
+from meshbandit._inputs.files.sheet import Block, InputSheet, Row, column_of
 
 __all__ = [
     "LOOK_ALIKE",
     "Block",
     "Column",
     "DelimitedText",
+    "InputSheet",
     "Labels",
     "Reading",
     "Row",
-    "Sheet",
     "batches",
     "case_twins",
     "cause_of",

@@ -23,7 +23,10 @@ def batches(rows: int, least: int = 0) -> list[slice]:
 
 
 class Labels(NamedTuple):
-    """A column's different texts, without padding, in the order and spelling of their first use."""
+    """A column's different texts, without padding, in the order and spelling of their first use.
+
+    Statistics calls this a factor, and pandas a categorical.
+    """
 
     texts: list[str]
     of_rows: Integers  # For each row, the position of its text. It may have only 8 bits.

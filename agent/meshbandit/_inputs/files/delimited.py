@@ -8,7 +8,7 @@ from pathlib import Path
 
 from meshbandit._base import InputError, limits
 from meshbandit._inputs.files.opening import LINE_BYTES, check_unpacked_size
-from meshbandit._inputs.files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
+from meshbandit._inputs.files.sheet import HEAD_ROWS, Block, InputSheet, Row, filled_rows
 from meshbandit._inputs.files.splitting import Splitter
 
 # In order of preference. A comma comes late, as it is also a decimal mark.
@@ -25,7 +25,7 @@ def _mark(delimiter: str) -> str:
     return mark
 
 
-class DelimitedText(Sheet):
+class DelimitedText(InputSheet):
     """Chunks of text, whose first few lines can be tried with each delimiter."""
 
     def __init__(

@@ -15,7 +15,7 @@ from meshbandit._inputs.files.columns import Column
 from meshbandit._inputs.files.delimited import DelimitedText
 from meshbandit._inputs.files.libraries import as_text, blaming_the_file, guarded, library, seekable
 from meshbandit._inputs.files.opening import check_unpacked_size, ending, text_chunks, whole_text
-from meshbandit._inputs.files.sheet import HEAD_ROWS, Block, Row, Sheet, filled_rows
+from meshbandit._inputs.files.sheet import HEAD_ROWS, Block, InputSheet, Row, filled_rows
 from meshbandit._inputs.files.workbooks import open_worksheet
 
 _EXCEL = (".xlsx", ".xlsm")
@@ -32,7 +32,7 @@ def open_sheet(
     sheet: str | None = None,
     decimal: str | None = None,
     delimiter: str | None = None,
-) -> Iterator[Sheet]:
+) -> Iterator[InputSheet]:
     """Every cell comes as text. A format's own numbers are written with the mark `decimal`."""
     suffix, mark = ending(path), decimal or "."
     if sheet is not None and suffix not in _EXCEL:
@@ -53,7 +53,7 @@ def open_sheet(
             yield DelimitedText(path, chunks, delimiter, spaces=suffix not in (".csv", ".tsv"))
 
 
-class _ArrowSheet(Sheet):
+class _ArrowSheet(InputSheet):
     """A Parquet or Feather file. Only its first rows and the wanted columns are ever unpacked."""
 
     def __init__(self, path: Path, kind: str, mark: str) -> None:
@@ -123,7 +123,7 @@ def _json_decoder(mark: str) -> json.JSONDecoder:
     )
 
 
-def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
+def _json_records(path: Path, encoding: str, mark: str) -> InputSheet:
     document = parse_json(whole_text(path, encoding, limits.DOCUMENT_BYTES), path, mark)
     if isinstance(document, dict):  # Such as {"data": [...]}, as services answer.
         lists = [value for value in document.values() if isinstance(value, list)]
@@ -136,7 +136,7 @@ def _json_records(path: Path, encoding: str, mark: str) -> Sheet:
     return _records(path, lambda: enumerate(document, 1), "JSON records", "record")
 
 
-def _json_lines(path: Path, encoding: str, mark: str) -> Sheet:
+def _json_lines(path: Path, encoding: str, mark: str) -> InputSheet:
     def records() -> Iterator[tuple[int, Any]]:
         lines = chain.from_iterable(map(bytes.splitlines, text_chunks(path, encoding)))
         for number, line in enumerate(lines, 1):
@@ -149,7 +149,7 @@ def _json_lines(path: Path, encoding: str, mark: str) -> Sheet:
 
 def _records(
     path: Path, records: Callable[[], Iterable[tuple[int, Any]]], format: str, row_word: str
-) -> Sheet:
+) -> InputSheet:
     """The records are gone through twice, as any of them may bring a new key."""
     keys: dict[str, Any] = {}
     for number, record in records():
@@ -161,6 +161,6 @@ def _records(
     rows = (
         (number, [as_text(record.get(key), ".") for key in keys]) for number, record in records()
     )
-    return Sheet(
+    return InputSheet(
         path, filled_rows(chain([(0, [as_text(key, ".") for key in keys])], rows)), format, row_word
     )

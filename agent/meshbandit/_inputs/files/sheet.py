@@ -47,7 +47,7 @@ def filled_rows(rows: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Row]:
             yield line, cells
 
 
-class Sheet:
+class InputSheet:
     """Rows whose first few can be looked at before all of them are read, once.
 
     Only plain text has a choice of delimiters. Other formats have the single delimiter "".

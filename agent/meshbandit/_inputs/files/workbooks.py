@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from meshbandit._base import InputError, limits, listing, quoted, suggestion
 from meshbandit._inputs.files.libraries import as_text, blaming_the_file, guarded, library, seekable
-from meshbandit._inputs.files.sheet import Row, Sheet, filled_rows
+from meshbandit._inputs.files.sheet import InputSheet, Row, filled_rows
 
 _FORMAT = "an Excel workbook"
 _ASKS_FOR_CALCULATION = re.compile(rb'fullCalcOnLoad="(1|true)"')
@@ -20,7 +20,7 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # Parts of a number's format that sca
 
 
 @contextmanager
-def open_worksheet(path: Path, name: str | None, mark: str) -> Iterator[Sheet]:
+def open_worksheet(path: Path, name: str | None, mark: str) -> Iterator[InputSheet]:
     source, openpyxl = seekable(path), library("openpyxl", "excel", path)
     with ExitStack() as opened:
 
@@ -47,7 +47,7 @@ def open_worksheet(path: Path, name: str | None, mark: str) -> Iterator[Sheet]:
                 formulas = load(data_only=False)[worksheet.title]
             hidden = _hidden_columns(xml)
         rows = guarded(_rows(worksheet, formulas, mark), path, _FORMAT)
-        sheet = Sheet(path, rows, f"{_FORMAT}, sheet {quoted(worksheet.title)}", "row")
+        sheet = InputSheet(path, rows, f"{_FORMAT}, sheet {quoted(worksheet.title)}", "row")
         sheet.hidden = hidden
         yield sheet
 

@@ -3,9 +3,12 @@
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._inputs.tables.readers import read_counts, read_means, read_rewards, read_weights
-from meshbandit._inputs.tables.table import Strata, Table
+from meshbandit._inputs.tables.table import RewardTable, Strata
+
+Table = RewardTable
 
 __all__ = [
+    "RewardTable",
     "Strata",
     "Table",
     "TableOptions",

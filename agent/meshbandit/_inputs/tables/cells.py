@@ -8,83 +8,83 @@ import numpy as np
 from meshbandit._base import InputError, counted, limits, listing, quoted
 from meshbandit._inputs.files import batches
 from meshbandit._inputs.tables.grouping import grouped
-from meshbandit._inputs.tables.scanning import Scan
+from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._inputs.tables.selection import BLANK
 from meshbandit._inputs.tables.table import Strata
-from meshbandit._stats import Flags, Floats, Integers
+from meshbandit._stats import Flags, Floats, Integers, Moments
 
 _NAMED_CELLS = 50
 
 
-def without_missing(found: Scan, what: str) -> Scan:
+def without_missing(data: DataRows, what: str) -> DataRows:
     """The rows that have all their values. Others are refused, unless --missing skips them."""
-    is_missing = np.isnan(found.values)
+    is_missing = np.isnan(data.values)
     if not is_missing.any():
-        return found
+        return data
     row, position = np.argwhere(is_missing)[0]
-    layout, count = found.layout, int(is_missing.any(axis=1).sum())
-    column = layout.values[found.arm_of[row] if layout.arm is None else position]
-    place = f"{found.sheet.place(found.rows.lines[row])}, column {layout.title(column)}"
-    if found.options.missing == "refuse":
+    layout, count = data.layout, int(is_missing.any(axis=1).sum())
+    column = layout.values[data.arm_of[row] if layout.arm is None else position]
+    place = f"{data.sheet.place(data.rows.lines[row])}, column {layout.title(column)}"
+    if data.options.missing == "refuse":
         others = f" ({count:,} are in all)" if count > 1 else ""
         raise InputError(
-            f"{found.sheet.path}, {place}: the {what} is missing{others}; --missing skip leaves "
+            f"{data.sheet.path}, {place}: the {what} is missing{others}; --missing skip leaves "
             "such rows out"
         )
-    found.reading.skipped.append(counted(count, f"missing {what}"))
-    found.reading.warn(f"left out {found.reading.skipped[-1]}, the first at {place}")
-    return found.only(~np.isnan(found.values.sum(axis=1)))
+    data.reading.skipped.append(counted(count, f"missing {what}"))
+    data.reading.warn(f"left out {data.reading.skipped[-1]}, the first at {place}")
+    return data.only(~np.isnan(data.values.sum(axis=1)))
 
 
-def with_every_arm(found: Scan, visitors: Floats | None = None) -> Scan:
+def with_every_arm(data: DataRows, visitors: Floats | None = None) -> DataRows:
     """Refuse a site that lacks an arm, or as --missing says, leave out the site or the arm."""
-    cells = Cells.of(found, []).cell_of
-    filled = np.zeros((len(found.sites), len(found.arms)), bool)
+    cells = RowCells.of(data, []).cell_of
+    filled = np.zeros((len(data.sites), len(data.arms)), bool)
     filled.ravel()[cells if visitors is None else cells[visitors > 0]] = True
     if filled.all():
-        return found
+        return data
     sites, arms = np.asarray(filled.all(axis=1)), np.asarray(filled.all(axis=0))
-    missing = found.options.missing
+    missing = data.options.missing
     if missing == "skip-sites" and sites.any():
-        return _without_sites(found, ~sites, "that lack an arm")
+        return _without_sites(data, ~sites, "that lack an arm")
     if missing == "skip" and arms.sum() > 1:
-        names = listing(map(quoted, found.arms.only(~arms).names))
+        names = listing(map(quoted, data.arms.only(~arms).names))
         left_out = f"{counted(int((~arms).sum()), 'arm')} that some site lacks, {names}"
-        found.reading.skipped.append(left_out)
-        found.reading.warn(f"left out {left_out}: {_empty_cells(found, filled, 10)}")
-        found = found.only(arms[found.arm_of])
-        return replace(found, arms=found.arms.only(arms), arm_of=np.cumsum(arms)[found.arm_of] - 1)
+        data.reading.skipped.append(left_out)
+        data.reading.warn(f"left out {left_out}: {_empty_cells(data, filled, 10)}")
+        data = data.only(arms[data.arm_of])
+        return replace(data, arms=data.arms.only(arms), arm_of=np.cumsum(arms)[data.arm_of] - 1)
     ways = ["Leave out sites or arms with --ignore"]
     if sites.any():
         ways.append("all the sites that lack an arm with --missing skip-sites")
     if arms.sum() > 1:
         ways.append("all the arms that some site lacks with --missing skip")
     count = filled.size - int(np.count_nonzero(filled))
-    raise found.refusal(
+    raise data.refusal(
         f"every site needs data for every arm, but "
         f"{'1 cell is' if count == 1 else f'{count:,} cells are'} empty: "
-        f"{_empty_cells(found, filled, _NAMED_CELLS)}. {', or '.join(ways)}"
+        f"{_empty_cells(data, filled, _NAMED_CELLS)}. {', or '.join(ways)}"
     )
 
 
-def _without_sites(found: Scan, dropped: Flags, why: str) -> Scan:
-    names = found.sites.only(dropped).names
+def _without_sites(data: DataRows, dropped: Flags, why: str) -> DataRows:
+    names = data.sites.only(dropped).names
     left_out = f"{counted(len(names), 'site')} {why}, {listing(map(quoted, names), 8)}"
-    found.reading.skipped.append(left_out)
-    found.reading.warn(f"left out {left_out}")
-    found = found.only(~dropped[found.site_of])
-    site_of = np.cumsum(~dropped)[found.site_of] - 1
-    return replace(found, sites=found.sites.only(~dropped), site_of=site_of)
+    data.reading.skipped.append(left_out)
+    data.reading.warn(f"left out {left_out}")
+    data = data.only(~dropped[data.site_of])
+    site_of = np.cumsum(~dropped)[data.site_of] - 1
+    return replace(data, sites=data.sites.only(~dropped), site_of=site_of)
 
 
-def _empty_cells(found: Scan, filled: Flags, most: int) -> str:
+def _empty_cells(data: DataRows, filled: Flags, most: int) -> str:
     """The first `most` empty cells in words, and a count of the rest."""
-    has_one_row = found.layout.arm is None and found.reading.rows == len(found.sites)
+    has_one_row = data.layout.arm is None and data.reading.rows == len(data.sites)
     parts, room = [], most
     for site in np.flatnonzero(~filled.all(axis=1)):
-        arms = [found.arms.names[arm] for arm in np.flatnonzero(~filled[site])[:room]]
-        place = found.sites.places[site] if has_one_row else f"first on {found.sites.places[site]}"
-        parts.append(f"{found.sites.names[site]} ({place}) lacks {', '.join(arms)}")
+        arms = [data.arms.names[arm] for arm in np.flatnonzero(~filled[site])[:room]]
+        place = data.sites.places[site] if has_one_row else f"first on {data.sites.places[site]}"
+        parts.append(f"{data.sites.names[site]} ({place}) lacks {', '.join(arms)}")
         room -= len(arms)
         if not room:
             break
@@ -94,7 +94,7 @@ def _empty_cells(found: Scan, filled: Flags, most: int) -> str:
 
 
 @dataclass(frozen=True)
-class Cells:
+class RowCells:
     """Where rows fall among the strata of all sites. A stratum belongs to one site."""
 
     names: list[str]  # By stratum.
@@ -104,32 +104,34 @@ class Cells:
     arms: int
 
     @classmethod
-    def of(cls, found: Scan, columns: Sequence[int], is_pooled: Flags | None = None) -> "Cells":
+    def of(
+        cls, data: DataRows, columns: Sequence[int], is_pooled: Flags | None = None
+    ) -> "RowCells":
         """The sites that are pooled have one stratum each, as all have if there are no columns."""
         names, sites, stratum_of = (
-            [""] * len(found.sites),
-            np.arange(len(found.sites)),
-            found.site_of,
+            [""] * len(data.sites),
+            np.arange(len(data.sites)),
+            data.site_of,
         )
         if columns:
-            labels = [found.labels(column) for column in columns]
+            labels = [data.labels(column) for column in columns]
             is_pooled = np.zeros(len(sites), bool) if is_pooled is None else is_pooled
-            keys = (np.where(is_pooled[found.site_of], 0, each.of_rows) for each in labels)
-            stratum_of, first_rows = grouped(found.site_of, *keys)
-            if len(first_rows) * len(found.arms) > limits.TABLE_ROWS:
-                raise found.refusal(f"more than {limits.TABLE_ROWS:,} cells in strata, the limit")
-            sites = found.site_of[first_rows]
+            keys = (np.where(is_pooled[data.site_of], 0, each.of_rows) for each in labels)
+            stratum_of, first_rows = grouped(data.site_of, *keys)
+            if len(first_rows) * len(data.arms) > limits.TABLE_ROWS:
+                raise data.refusal(f"more than {limits.TABLE_ROWS:,} cells in strata, the limit")
+            sites = data.site_of[first_rows]
             parts = [
-                [f"{found.layout.name(column)}={texts[at] or BLANK}" for at in of_rows[first_rows]]
+                [f"{data.layout.name(column)}={texts[at] or BLANK}" for at in of_rows[first_rows]]
                 for column, (texts, of_rows) in zip(columns, labels, strict=True)
             ]
             rows = zip(is_pooled[sites], zip(*parts, strict=True), strict=True)
             names = ["" if is_whole else ", ".join(each) for is_whole, each in rows]
         # The fewest bits will do, and numpy sorts 8 or 16 of them several times faster.
-        cell_of = stratum_of.astype(np.min_scalar_type(len(names) * len(found.arms)))
-        cell_of *= len(found.arms)
-        cell_of += found.arm_of.astype(cell_of.dtype)
-        return cls(names, sites, stratum_of, cell_of, len(found.arms))
+        cell_of = stratum_of.astype(np.min_scalar_type(len(names) * len(data.arms)))
+        cell_of *= len(data.arms)
+        cell_of += data.arm_of.astype(cell_of.dtype)
+        return cls(names, sites, stratum_of, cell_of, len(data.arms))
 
     def add_up(self, values: Floats | None = None) -> np.ndarray:
         """By stratum and arm, the sum of the rows' values, or else the number of rows."""
@@ -159,56 +161,56 @@ class Cells:
         order = np.argsort(self.sites, kind="stable")
         return np.split(order, np.cumsum(np.bincount(self.sites))[:-1])
 
-    def strata(self, visitors: np.ndarray, sums: Floats, squares: Floats) -> tuple[Strata, ...]:
+    def strata(self, moments: Moments) -> tuple[Strata, ...]:
         """Each site's strata that have visitors of every arm."""
-        is_complete, whole = visitors.min(axis=1) > 0, visitors.astype(np.int64)
+        is_complete = moments.counts.min(axis=1) > 0
         return tuple(
-            Strata(tuple(self.names[at] for at in own), whole[own], sums[own], squares[own])
+            Strata(tuple(self.names[at] for at in own), moments[own])
             for own in (each[is_complete[each]] for each in self.by_site())
         )
 
 
-def sites_without_strata(found: Scan, columns: Sequence[int], visitors: Floats | None) -> Flags:
+def sites_without_strata(data: DataRows, columns: Sequence[int], visitors: Floats | None) -> Flags:
     """The sites where no stratum has every arm. Without `visitors`, each row is one."""
-    cells = Cells.of(found, columns)
+    cells = RowCells.of(data, columns)
     return np.asarray(np.bincount(cells.sites, cells.add_up(visitors).all(axis=1)) == 0)
 
 
-def with_shared_strata(found: Scan, columns: Sequence[int], visitors: Floats | None) -> Scan:
+def with_shared_strata(data: DataRows, columns: Sequence[int], visitors: Floats | None) -> DataRows:
     """Refuse a site where no stratum has every arm, unless --missing skip-sites leaves it out."""
     if not columns:
-        return found
-    lacks = sites_without_strata(found, columns, visitors)
+        return data
+    lacks = sites_without_strata(data, columns, visitors)
     if not lacks.any():
-        return found
-    titles = " and ".join(map(found.layout.title, columns))
-    if found.options.missing == "skip-sites" and not lacks.all():
-        return _without_sites(found, lacks, f"where no value of {titles} has every arm")
-    names = [found.layout.name(column) for column in columns]
+        return data
+    titles = " and ".join(map(data.layout.title, columns))
+    if data.options.missing == "skip-sites" and not lacks.all():
+        return _without_sites(data, lacks, f"where no value of {titles} has every arm")
+    names = [data.layout.name(column) for column in columns]
     pooling = (
-        "drop --strata" if found.options.strata else f"give {found.options.adding('ignore', names)}"
+        "drop --strata" if data.options.strata else f"give {data.options.adding('ignore', names)}"
     )
     skipping = "" if lacks.all() else "Leave such sites out with --missing skip-sites. "
-    raise found.refusal(
+    raise data.refusal(
         f"arms are compared within each value of {titles}, but no value has every arm at "
-        f"{listing(map(quoted, found.sites.only(lacks).names), 8)}. {skipping}If the rewards do "
+        f"{listing(map(quoted, data.sites.only(lacks).names), 8)}. {skipping}If the rewards do "
         f"not depend on {titles}, {pooling}"
     )
 
 
-def note_incomplete_strata(found: Scan, cells: Cells, visitors: np.ndarray) -> None:
+def note_incomplete_strata(data: DataRows, cells: RowCells, visitors: np.ndarray) -> None:
     """Where an arm is absent there is nothing to compare, and pooling could favour another arm."""
     lost = np.flatnonzero(visitors.any(axis=1) & ~visitors.all(axis=1))
     if len(lost):
         first = (
-            f"{quoted(cells.names[lost[0]])} at {quoted(found.sites.names[cells.sites[lost[0]]])}"
+            f"{quoted(cells.names[lost[0]])} at {quoted(data.sites.names[cells.sites[lost[0]]])}"
         )
         count = counted(int(visitors[lost].sum()), "visitor")
-        found.reading.skipped.append(f"{count} in strata that lack an arm, such as {first}")
-        found.reading.warn(f"left out {found.reading.skipped[-1]}")
+        data.reading.skipped.append(f"{count} in strata that lack an arm, such as {first}")
+        data.reading.warn(f"left out {data.reading.skipped[-1]}")
 
 
-def note_names(found: Scan) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    sites, arms = tuple(found.sites.names), tuple(found.arms.names)
-    found.reading.names = {"site": sites, "arm": arms}
+def note_names(data: DataRows) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    sites, arms = tuple(data.sites.names), tuple(data.arms.names)
+    data.reading.names = {"site": sites, "arm": arms}
     return sites, arms

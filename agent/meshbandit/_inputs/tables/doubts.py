@@ -11,11 +11,11 @@ import numpy as np
 
 from meshbandit._base import InputError, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import LOOK_ALIKE, Sheet, case_twins, twin_of_each
+from meshbandit._inputs.files import LOOK_ALIKE, InputSheet, case_twins, twin_of_each
 from meshbandit._inputs.tables.headers import Layout
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import TableOptions, typed
-from meshbandit._inputs.tables.scanning import Names, Scan
+from meshbandit._inputs.tables.scanning import DataRows, PlacedNames
 from meshbandit._stats import Floats
 
 _MOST_SHOWN = 5
@@ -50,14 +50,14 @@ def _word(name: str) -> str:
     return name.casefold().strip(" .:*")
 
 
-def refuse_doubtful_names(found: Scan, by_site: Floats | None, by_arm: Floats | None) -> None:
+def refuse_doubtful_names(data: DataRows, by_site: Floats | None, by_arm: Floats | None) -> None:
     """Refuse sites and arms that look like summaries, and columns that seem to be no arms.
 
     `by_site` and `by_arm` have the values of each, where the table has one for every site and arm.
     """
     doubts: dict[str, str] = {}
-    for names, rows in ((found.sites, by_site), (found.arms, by_arm)):
-        if names is found.sites and found.layout.site is None:
+    for names, rows in ((data.sites, by_site), (data.arms, by_arm)):
+        if names is data.sites and data.layout.site is None:
             continue
         for index in _summaries(names, rows):
             name = names.names[index]
@@ -65,51 +65,51 @@ def refuse_doubtful_names(found: Scan, by_site: Floats | None, by_arm: Floats | 
                 f"{names.places[index]}: the {names.what} {name!r} looks like a summary of the "
                 "others"
             )
-    if found.layout.arm is None:
-        for index in _other_columns(found.arms, found.values):
-            name = found.arms.names[index]
+    if data.layout.arm is None:
+        for index in _other_columns(data.arms, data.values):
+            name = data.arms.names[index]
             doubts[name] = (
-                f"{found.arms.places[index]}: {name!r} would be read as an arm, but looks like a "
+                f"{data.arms.places[index]}: {name!r} would be read as an arm, but looks like a "
                 "count or a property of the row"
             )
-    options = found.options
+    options = data.options
     if doubted := [name for name in doubts if not options.keeps(name)]:
         causes = "; ".join(doubts[name] for name in doubted[:_MOST_SHOWN])
         raise InputError(
-            f"{found.sheet.path}, {causes}. Give {options.adding('ignore', doubted)} to leave that "
+            f"{data.sheet.path}, {causes}. Give {options.adding('ignore', doubted)} to leave that "
             f"out, or {options.adding('keep', doubted)} if it is data"
         )
 
 
-def refuse_case_twins(found: Scan) -> None:
+def refuse_case_twins(data: DataRows) -> None:
     causes: list[str] = []
     twins: list[str] = []
-    for names in (found.sites, found.arms):
-        unsettled = names.only(np.array([not found.options.keeps(name) for name in names.names]))
+    for names in (data.sites, data.arms):
+        unsettled = names.only(np.array([not data.options.keeps(name) for name in names.names]))
         causes += case_twins(unsettled.names, unsettled.places, names.what)
         pairs = zip(unsettled.names, twin_of_each(unsettled.names), strict=True)
         twins += [name for name, first in pairs if name != first]
     if twins:
-        keep = found.options.adding("keep", twins)
-        raise found.refusal(f"{'. '.join(causes[:_MOST_SHOWN])}. Otherwise give {keep}")
+        keep = data.options.adding("keep", twins)
+        raise data.refusal(f"{'. '.join(causes[:_MOST_SHOWN])}. Otherwise give {keep}")
 
 
-def refuse_twin_values(found: Scan, columns: Iterable[int]) -> None:
+def refuse_twin_values(data: DataRows, columns: Iterable[int]) -> None:
     """In columns that group the rows, a slip such as `Phone` for `phone` would split a group."""
     for column in columns:
-        labels = found.labels(column)
+        labels = data.labels(column)
         twins = zip(labels.texts, twin_of_each(labels.texts), labels.first_rows(), strict=True)
         for text, first, row in twins:
-            if text != first and not any(map(found.options.keeps, (text, first))):
-                raise found.refusal(
-                    f"in the column {found.layout.title(column)}, {quoted(text)} and "
+            if text != first and not any(map(data.options.keeps, (text, first))):
+                raise data.refusal(
+                    f"in the column {data.layout.title(column)}, {quoted(text)} and "
                     f"{quoted(first)} {LOOK_ALIKE}. Otherwise give "
-                    f"{found.options.adding('keep', [text])}",
+                    f"{data.options.adding('keep', [text])}",
                     row,
                 )
 
 
-def _summaries(names: Names, rows: Floats | None) -> Iterator[int]:
+def _summaries(names: PlacedNames, rows: Floats | None) -> Iterator[int]:
     words = [_word(name) for name in names.names]
     known = set(words)
     is_named = [
@@ -144,7 +144,7 @@ def _is_computed(row: Floats, others: Floats, statistic: Callable[..., Any] | No
     )
 
 
-def _other_columns(arms: Names, grid: Floats) -> list[int]:
+def _other_columns(arms: PlacedNames, grid: Floats) -> list[int]:
     """A wide table's columns that describe the site or the row, and are no arms."""
     if len(arms) < 2:
         return []
@@ -165,7 +165,7 @@ def _other_columns(arms: Names, grid: Floats) -> list[int]:
     return list(filter(is_doubtful, range(len(arms))))
 
 
-def refuse_numbers_as_sites(sheet: Sheet, layout: Layout, scale: Scale) -> None:
+def refuse_numbers_as_sites(sheet: InputSheet, layout: Layout, scale: Scale) -> None:
     """Refuse a first column that may be an arm's whole-number rewards, and not 1, 2, 3."""
     if layout.site is None or _word(layout.name(layout.site)).endswith("id"):
         return
@@ -184,13 +184,13 @@ def refuse_numbers_as_sites(sheet: Sheet, layout: Layout, scale: Scale) -> None:
         )
 
 
-def refuse_counts_as_rewards(found: Scan, scale: Scale) -> None:
+def refuse_counts_as_rewards(data: DataRows, scale: Scale) -> None:
     """Rows of counts, read as rewards, would compare the arms' traffic and not their rates."""
-    layout, options = found.layout, found.options
-    is_outside = not options.clip and bool((found.values > scale.high).any())
+    layout, options = data.layout, data.options
+    is_outside = not options.clip and bool((data.values > scale.high).any())
     if trials := _trials_column(layout, options, any_name=is_outside):
         raise InputError(
-            f"{found.sheet.path}, {found.sheet.place(layout.header[0])}: each row would count as "
+            f"{data.sheet.path}, {data.sheet.place(layout.header[0])}: each row would count as "
             f"one reward, but {quoted(trials)} looks like its number of trials; to compare rates, "
             "use --counts with --columns SITE,ARM,SUCCESSES,TRIALS. If the column means something "
             f"else, give {options.adding('ignore', [trials])}"

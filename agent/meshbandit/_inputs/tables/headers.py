@@ -8,7 +8,7 @@ from itertools import islice
 
 from meshbandit._base import InputError, canonical, listing, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import DelimitedText, Row, Sheet, column_of
+from meshbandit._inputs.files import DelimitedText, InputSheet, Row, column_of
 from meshbandit._inputs.tables.numbers import as_number, is_missing
 from meshbandit._inputs.tables.options import TableOptions
 
@@ -60,7 +60,7 @@ def matches(name: str, header: Iterable[str]) -> list[int]:
     return exact or [index for index, cell in cells if cell.casefold() == name.casefold()]
 
 
-def _previews(sheet: Sheet) -> dict[str, list[Row]]:
+def _previews(sheet: InputSheet) -> dict[str, list[Row]]:
     """The first rows as each delimiter splits them. A header as R writes it gets its corner."""
     previews = {delimiter: sheet.preview(delimiter) for delimiter in sheet.delimiters}
     for delimiter in previews.keys() & {" ", "\t"}:
@@ -82,7 +82,7 @@ def _has_row_names(rows: list[Row]) -> bool:
     )
 
 
-def find_header(sheet: Sheet) -> tuple[str, list[Row], int]:
+def find_header(sheet: InputSheet) -> tuple[str, list[Row], int]:
     """The delimiter, the first rows, and which of them is the header, going by shape alone.
 
     The header is the first row that is as wide as most are. Narrower rows above it are a title.
@@ -127,7 +127,11 @@ def _is_whole(rows: list[Row]) -> bool:
 
 
 def wide_layout(
-    sheet: Sheet, site_name: str | None, options: TableOptions, *, site_is_optional: bool = False
+    sheet: InputSheet,
+    site_name: str | None,
+    options: TableOptions,
+    *,
+    site_is_optional: bool = False,
 ) -> Layout:
     """The sites are in the column `site_name`, else in one called "site", else in the first."""
     delimiter, rows, position = find_header(sheet)
@@ -174,7 +178,7 @@ def is_remarks(cells: Sequence[str]) -> bool:
     return is_text(cells) and are_words and not set(present) <= {"yes", "no", "y", "n", "t", "f"}
 
 
-def check_names_are_names(sheet: Sheet, layout: Layout, scale: Scale) -> None:
+def check_names_are_names(sheet: InputSheet, layout: Layout, scale: Scale) -> None:
     """Refuse a wide table that would lose its first row or column of rewards to the names."""
     place = f"{sheet.path}, {sheet.place(layout.header[0])}"
     corner = "?" if layout.site is None else layout.name(layout.site)
@@ -200,7 +204,7 @@ def _look_like_rewards(cells: list[str], scale: Scale, *, whole_too: bool = Fals
     )
 
 
-def long_layout(sheet: Sheet, site: str | None, others: Sequence[str]) -> Layout | None:
+def long_layout(sheet: InputSheet, site: str | None, others: Sequence[str]) -> Layout | None:
     """The first row that has all these columns is the header. `others` are the arm, then values."""
     wanted = [*others] if site is None else [site, *others]
     for delimiter, rows in _previews(sheet).items():
@@ -214,7 +218,7 @@ def long_layout(sheet: Sheet, site: str | None, others: Sequence[str]) -> Layout
     return None
 
 
-def named_column(sheet: Sheet, layout: Layout, name: str, flag: str) -> int:
+def named_column(sheet: InputSheet, layout: Layout, name: str, flag: str) -> int:
     """The column that a flag names."""
     if not (found := matches(name, layout.header[1])):
         raise _absent(sheet, layout.header, [name], f"{flag} must name one of them")
@@ -225,7 +229,7 @@ def named_column(sheet: Sheet, layout: Layout, name: str, flag: str) -> int:
 
 
 def _check_long_header(
-    sheet: Sheet, header: Row, wanted: Sequence[str], above: list[Row]
+    sheet: InputSheet, header: Row, wanted: Sequence[str], above: list[Row]
 ) -> list[int]:
     place = f"{sheet.path}, {sheet.place(header[0])}"
     found = [matches(name, header[1]) for name in wanted]
@@ -245,13 +249,13 @@ def _check_long_header(
     return places
 
 
-def absent_columns(sheet: Sheet, wanted: Sequence[str], advice: str) -> InputError:
+def absent_columns(sheet: InputSheet, wanted: Sequence[str], advice: str) -> InputError:
     """The refusal of a table in which `long_layout` found no header."""
     _, rows, position = find_header(sheet)
     return _absent(sheet, rows[position], wanted, advice)
 
 
-def _absent(sheet: Sheet, header: Row, wanted: Sequence[str], advice: str) -> InputError:
+def _absent(sheet: InputSheet, header: Row, wanted: Sequence[str], advice: str) -> InputError:
     line, cells = header
     absent = [name for name in wanted if not matches(name, cells)] or wanted
     return InputError(

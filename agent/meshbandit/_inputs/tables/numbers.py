@@ -9,7 +9,7 @@ import numpy as np
 
 from meshbandit._base import InputError, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Column, Sheet
+from meshbandit._inputs.files import Column, InputSheet
 from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._stats import Floats, Integers
 
@@ -87,7 +87,7 @@ class NumberReader:
     """
 
     def __init__(
-        self, sheet: Sheet, delimiter: str, scale: Scale | None, options: TableOptions
+        self, sheet: InputSheet, delimiter: str, scale: Scale | None, options: TableOptions
     ) -> None:
         """With no `scale` the numbers are counts, for which thousands are the likelier reading."""
         self._sheet, self._scale, self._options = sheet, scale, options

@@ -19,7 +19,7 @@ from meshbandit._inputs.tables.grouping import (
 from meshbandit._inputs.tables.headers import matches
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import typed
-from meshbandit._inputs.tables.scanning import Scan
+from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._inputs.tables.selection import BLANK
 from meshbandit._stats import Floats, Integers
 
@@ -31,95 +31,95 @@ _FEWEST_TRIALS = 10  # In a row. Smaller counts are alike by chance.
 _ROUND_NUMBER = 50
 
 
-def refuse_overlaps(found: Scan, telling: Sequence[int], order: Sequence[int]) -> None:
-    """`telling` are the columns that tell rows apart, and `order` is that of --cumulative."""
-    for column in telling:
-        if not found.options.keeps(found.layout.name(column)) and column not in order:
-            series = _series(found, telling, column)
-            _refuse_subtotals(found, column, found.labels(column), series)
-            _refuse_same_trials(found, column, series)
-    strata = [found.labels(column).of_rows for column in telling]
-    sites, arms = Labels(found.sites.names, found.site_of), Labels(found.arms.names, found.arm_of)
-    for key, own, other in ((found.layout.site, sites, arms), (found.layout.arm, arms, sites)):
+def refuse_overlaps(data: DataRows, distinguishing: Sequence[int], order: Sequence[int]) -> None:
+    """The `distinguishing` columns tell rows apart, and `order` is that of --cumulative."""
+    for column in distinguishing:
+        if not data.options.keeps(data.layout.name(column)) and column not in order:
+            series = _series(data, distinguishing, column)
+            _refuse_subtotals(data, column, data.labels(column), series)
+            _refuse_same_trials(data, column, series)
+    strata = [data.labels(column).of_rows for column in distinguishing]
+    sites, arms = Labels(data.sites.names, data.site_of), Labels(data.arms.names, data.arm_of)
+    for key, own, other in ((data.layout.site, sites, arms), (data.layout.arm, arms, sites)):
         if key is not None:
-            _refuse_subtotals(found, key, own, grouped(other.of_rows, *strata))
-    if not order and not _ignores_a_column(found):
-        _refuse_copies(found, _series(found, telling, None))
+            _refuse_subtotals(data, key, own, grouped(other.of_rows, *strata))
+    if not order and not _ignores_a_column(data):
+        _refuse_copies(data, _series(data, distinguishing, None))
 
 
-def _ignores_a_column(found: Scan) -> bool:
+def _ignores_a_column(data: DataRows) -> bool:
     """Then the user has said that rows which nothing else tells apart are to be added up."""
-    return any(matches(name, found.layout.header[1]) for name in found.options.ignore)
+    return any(matches(name, data.layout.header[1]) for name in data.options.ignore)
 
 
-def _refuse_copies(found: Scan, series: Groups) -> None:
+def _refuse_copies(data: DataRows, series: Groups) -> None:
     """Refuse a table whose every row is there more than once, as when it was pasted twice."""
-    name = found.layout.name(found.layout.values[1])
-    if found.options.keeps(name) or found.values[:, 0].sum() < _FEWEST_SUCCESSES:
+    name = data.layout.name(data.layout.values[1])
+    if data.options.keeps(name) or data.values[:, 0].sum() < _FEWEST_SUCCESSES:
         return
-    is_copy = found.values == found.values[series.first_rows][series.of_rows]
+    is_copy = data.values == data.values[series.first_rows][series.of_rows]
     if is_copy.all() and series.sizes().min() > 1:
-        raise found.refusal(
+        raise data.refusal(
             "every row's counts are there more than once, so those visitors would count twice. "
-            f"Delete the copies, or give {found.options.adding('keep', [name])} if each row has "
+            f"Delete the copies, or give {data.options.adding('keep', [name])} if each row has "
             "visitors of its own"
         )
 
 
-def _series(found: Scan, telling: Sequence[int], column: int | None) -> Groups:
+def _series(data: DataRows, distinguishing: Sequence[int], column: int | None) -> Groups:
     """The rows that differ only in this column."""
-    others = (found.labels(each).of_rows for each in telling if each != column)
-    return grouped(found.site_of, found.arm_of, *others)
+    others = (data.labels(each).of_rows for each in distinguishing if each != column)
+    return grouped(data.site_of, data.arm_of, *others)
 
 
-def _refuse_subtotals(found: Scan, column: int, labels: Labels, series: Groups) -> None:
+def _refuse_subtotals(data: DataRows, column: int, labels: Labels, series: Groups) -> None:
     if len(labels.texts) < 3:
         return
     is_large = (
-        np.bincount(labels.of_rows, found.values[:, 0], len(labels.texts)) >= _FEWEST_SUCCESSES
+        np.bincount(labels.of_rows, data.values[:, 0], len(labels.texts)) >= _FEWEST_SUCCESSES
     )
-    totals = _sums_of_the_rest(found, labels, series) | _sums_of_neighbours(found, labels, series)
+    totals = _sums_of_the_rest(data, labels, series) | _sums_of_neighbours(data, labels, series)
     values = [labels.texts[at] or BLANK for at in sorted(totals) if is_large[at]]
-    if not (values := [value for value in values if not found.options.keeps(value)]):
+    if not (values := [value for value in values if not data.options.keeps(value)]):
         return
     # To --ignore, a bare name is first of all that of a column, a site or an arm.
-    taken = [*found.layout.header[1], *found.sites.names, *found.arms.names, *found.options.ignore]
+    taken = [*data.layout.header[1], *data.sites.names, *data.arms.names, *data.options.ignore]
     names = [
-        f"{found.layout.name(column)}={value}"
-        if column not in found.layout.keys
+        f"{data.layout.name(column)}={value}"
+        if column not in data.layout.keys
         and (matches(value, taken) or value == BLANK or as_number(value) is not None)
         else value
         for value in values
     ]
-    raise found.refusal(
-        f"in the column {found.layout.title(column)}, the counts of "
+    raise data.refusal(
+        f"in the column {data.layout.title(column)}, the counts of "
         f"{listing(map(quoted, values), 8)} are the sum of other rows, so those visitors would "
         "count twice. Give "
-        f"{found.options.adding('ignore', names)} to leave such rows out, or "
-        f"{found.options.adding('keep', values)} if they are other visitors",
+        f"{data.options.adding('ignore', names)} to leave such rows out, or "
+        f"{data.options.adding('keep', values)} if they are other visitors",
         int(
             labels.rows_with([text for text in labels.texts if (text or BLANK) in values]).argmax()
         ),
     )
 
 
-def _sums_of_the_rest(found: Scan, labels: Labels, series: Groups) -> set[int]:
+def _sums_of_the_rest(data: DataRows, labels: Labels, series: Groups) -> set[int]:
     """The values whose rows are, wherever they have two or more others, the sum of those."""
-    rest = series.sums(found.values)[series.of_rows] - found.values
-    is_sum = (abs(found.values - rest) <= _SUM_TOLERANCE * found.values).all(axis=1)
-    has_parts = np.bincount(series.of_rows, found.values[:, 1] > 0)[series.of_rows] > 2
+    rest = series.sums(data.values)[series.of_rows] - data.values
+    is_sum = (abs(data.values - rest) <= _SUM_TOLERANCE * data.values).all(axis=1)
+    has_parts = np.bincount(series.of_rows, data.values[:, 1] > 0)[series.of_rows] > 2
     hits, misses = (labels.of_rows[has_parts & each] for each in (is_sum, ~is_sum))
     return set(hits.tolist()) - set(misses.tolist())
 
 
-def _sums_of_neighbours(found: Scan, labels: Labels, series: Groups) -> set[int]:
+def _sums_of_neighbours(data: DataRows, labels: Labels, series: Groups) -> set[int]:
     """The values that are the sum of two or more just before or after them, as a week's total is.
 
     Each value's counts are mixed into one number. The mixing is linear, so sums stay sums.
     """
     mixers = np.random.default_rng(0).integers(2**64, size=(series.number, 2), dtype=np.uint64)
     mixed = np.zeros(len(labels.texts), np.uint64)
-    of_rows = (found.values.astype(np.uint64) * mixers[series.of_rows]).sum(axis=1)
+    of_rows = (data.values.astype(np.uint64) * mixers[series.of_rows]).sum(axis=1)
     np.add.at(mixed, labels.of_rows, of_rows)
     present = [(at, number) for at, number in enumerate(mixed.tolist()) if number]
     totals = set()
@@ -132,30 +132,30 @@ def _sums_of_neighbours(found: Scan, labels: Labels, series: Groups) -> set[int]
     return totals
 
 
-def _refuse_same_trials(found: Scan, column: int, series: Groups) -> None:
+def _refuse_same_trials(data: DataRows, column: int, series: Groups) -> None:
     """Each value has the same visitors, as metrics do, unless the numbers look like a plan."""
-    labels, trials = found.labels(column), found.values[:, 1]
+    labels, trials = data.labels(column), data.values[:, 1]
     is_same = (trials == trials[series.first_rows][series.of_rows]).all()
-    if not is_same or trials.mean() < _FEWEST_TRIALS or _is_a_plan(found, labels):
+    if not is_same or trials.mean() < _FEWEST_TRIALS or _is_a_plan(data, labels):
         return
-    name = found.layout.name(column)
-    raise found.refusal(
-        f"every value of the column {found.layout.title(column)} has the same trials, so its rows "
+    name = data.layout.name(column)
+    raise data.refusal(
+        f"every value of the column {data.layout.title(column)} has the same trials, so its rows "
         f"seem to count the same visitors. Choose one of {listing(map(quoted, labels.texts), 8)}, "
         f"as with --where {typed(f'{name}={labels.texts[-1] or BLANK}')}, or give "
-        f"{found.options.adding('keep', [name])} if each has visitors of its own"
+        f"{data.options.adding('keep', [name])} if each has visitors of its own"
     )
 
 
-def _is_a_plan(found: Scan, labels: Labels) -> bool:
+def _is_a_plan(data: DataRows, labels: Labels) -> bool:
     """Whether a fixed number of visitors was taken for each value, with rates that are alike."""
-    trials, sites = found.values[:, 1], grouped(found.site_of)
+    trials, sites = data.values[:, 1], grouped(data.site_of)
     is_even = (trials == trials[sites.first_rows][sites.of_rows]).all()
     if not is_even and (trials % _ROUND_NUMBER).any():
         return False
     if are_dates(labels):
         return True
-    successes, totals = grouped(labels.of_rows).sums(found.values).T
+    successes, totals = grouped(labels.of_rows).sums(data.values).T
     rates = successes / np.maximum(totals, 1)
     is_one_quota = sites.number > 1 and np.ptp(trials) == 0
     if have_digits(labels) or is_one_quota:
@@ -167,32 +167,32 @@ def _are_alike(successes: Floats, trials: Floats) -> bool:
     return not differ_beyond_chance(np.column_stack((successes, abs(trials - successes))))
 
 
-def refuse_running_totals(found: Scan, telling: Sequence[int]) -> None:
-    options, layout = found.options, found.layout
-    for column in telling:
+def refuse_running_totals(data: DataRows, distinguishing: Sequence[int]) -> None:
+    options, layout = data.options, data.layout
+    for column in distinguishing:
         if options.keeps(layout.name(column)):
             continue
-        labels, series = found.labels(column), _series(found, telling, column)
+        labels, series = data.labels(column), _series(data, distinguishing, column)
         place = ranks(labels)
         # Without a sure order, the file's is tried both ways, as the newest rows may come first.
         orders = [labels.of_rows, -labels.of_rows] if place is None else [place]
-        if any(_accumulates(found, series, each, have_digits(labels)) for each in orders):
-            _refuse_as_totals(found, column)
+        if any(_accumulates(data, series, each, have_digits(labels)) for each in orders):
+            _refuse_as_totals(data, column)
 
     # What is left are rows that only a column of their own tells apart, or none.
-    series, rows = _series(found, telling, None), np.arange(len(found.site_of))
-    if series.number == len(rows) or _ignores_a_column(found):
+    series, rows = _series(data, distinguishing, None), np.arange(len(data.site_of))
+    if series.number == len(rows) or _ignores_a_column(data):
         return
     for order in (rows, -rows):
-        if _accumulates(found, series, order, are_times=False):
-            own = [at for at in found.rows.columns if _follows(found, at, series, order)]
+        if _accumulates(data, series, order, are_times=False):
+            own = [at for at in data.rows.columns if _follows(data, at, series, order)]
             if not options.keeps(layout.name(own[0] if own else layout.values[1])):
-                _refuse_as_totals(found, own[0] if own else None)
+                _refuse_as_totals(data, own[0] if own else None)
 
 
-def _follows(found: Scan, column: int, series: Groups, order: Integers) -> bool:
+def _follows(data: DataRows, column: int, series: Groups, order: Integers) -> bool:
     """Whether --cumulative could take this column for that order of the rows."""
-    labels = found.labels(column)
+    labels = data.labels(column)
     if grouped(series.of_rows, labels.of_rows).number < len(order):
         return False
     if (place := ranks(labels)) is None:
@@ -200,25 +200,25 @@ def _follows(found: Scan, column: int, series: Groups, order: Integers) -> bool:
     return np.array_equal(np.lexsort((place, series.of_rows)), np.lexsort((order, series.of_rows)))
 
 
-def _refuse_as_totals(found: Scan, column: int | None) -> None:
-    if column is None or not found.layout.name(column):
-        name = found.layout.name(found.layout.values[1])
+def _refuse_as_totals(data: DataRows, column: int | None) -> None:
+    if column is None or not data.layout.name(column):
+        name = data.layout.name(data.layout.values[1])
         along, way = "from row to row", "keep only the last row of each site and arm"
     else:
-        name = found.layout.name(column)
+        name = data.layout.name(column)
         along, way = f"along {quoted(name)}", f"give --cumulative {typed(name)}"
-    raise found.refusal(
+    raise data.refusal(
         f"the counts only ever grow {along}, as running totals do, so a visitor would count many "
         f"times. If they are running totals, {way}. If each row has visitors of its own, give "
-        f"{found.options.adding('keep', [name])}"
+        f"{data.options.adding('keep', [name])}"
     )
 
 
-def _accumulates(found: Scan, series: Groups, order: Integers, are_times: bool) -> bool:
+def _accumulates(data: DataRows, series: Groups, order: Integers, are_times: bool) -> bool:
     """Whether the counts grow in this order, and in a way that growing traffic would not."""
     rows = np.lexsort((order, series.of_rows))
     is_step = np.diff(series.of_rows[rows]) == 0
-    earlier, later = found.values[rows[:-1][is_step]], found.values[rows[1:][is_step]]
+    earlier, later = data.values[rows[:-1][is_step]], data.values[rows[1:][is_step]]
     sizes = series.sizes()
     length = sizes[sizes > 1].mean() if is_step.any() else 1
     if length < 3 or (later < earlier).any(axis=1).mean() > FALLING_SHARE:
@@ -227,9 +227,7 @@ def _accumulates(found: Scan, series: Groups, order: Integers, are_times: bool) 
         return False
     # Totals of steady traffic grow as fast as their rows are many.
     ends = np.cumsum(sizes)
-    first, last = (
-        found.values[rows[each[sizes > 1]], 1].sum() for each in (ends - sizes, ends - 1)
-    )
+    first, last = (data.values[rows[each[sizes > 1]], 1].sum() for each in (ends - sizes, ends - 1))
     if are_times and (length >= 10 or last >= first * length**0.6):
         return True
     # A total's rate hardly moves from one row to the next, where separate visitors' rates would.

@@ -10,7 +10,7 @@ import numpy as np
 
 from meshbandit._base import InputError, canonical, counted, listing, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Reading, Sheet, open_sheet
+from meshbandit._inputs.files import InputSheet, Reading, open_sheet
 from meshbandit._inputs.tables import doubts
 from meshbandit._inputs.tables.counts import table_of_counts
 from meshbandit._inputs.tables.headers import (
@@ -26,7 +26,7 @@ from meshbandit._inputs.tables.numbers import UNCALCULATED, is_missing, is_rewar
 from meshbandit._inputs.tables.options import TableOptions, typed
 from meshbandit._inputs.tables.rewards import table_of_log, table_of_means
 from meshbandit._inputs.tables.scanning import refuse_repeated_sites, scan
-from meshbandit._inputs.tables.table import Table
+from meshbandit._inputs.tables.table import RewardTable
 from meshbandit._stats import Floats
 
 _PLAIN = TableOptions()
@@ -46,7 +46,7 @@ _LONG_TABLE_WORDS = {
 
 
 @contextmanager
-def _opened(path: Path, options: TableOptions) -> Iterator[tuple[Sheet, Reading]]:
+def _opened(path: Path, options: TableOptions) -> Iterator[tuple[InputSheet, Reading]]:
     reading = Reading(path)
     with (
         reading.explaining_refusals(),
@@ -69,23 +69,23 @@ def _refuse_flags(options: TableOptions, names: Sequence[str], kind: str) -> Non
             raise InputError(f"--{name} is not for {kind}")
 
 
-def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> Table:
+def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> RewardTable:
     """Read a wide table with one row for each site."""
     _check_columns(options, [1], "--columns SITE: a table of means has a column for each arm")
     _refuse_flags(options, ("strata", "unit", "cumulative", "success"), "a table of means")
     with _opened(path, options) as (sheet, reading):
-        found = scan(sheet, _wide(sheet, scale, options, reading, None), scale, options, reading)
+        data = scan(sheet, _wide(sheet, scale, options, reading, None), scale, options, reading)
         refuse_repeated_sites(
-            found, "; for a table with several rows for each site, use --rewards or --counts"
+            data, "; for a table with several rows for each site, use --rewards or --counts"
         )
-        doubts.refuse_case_twins(found)
-        doubts.refuse_doubtful_names(found, found.values, found.values.T)
-        return table_of_means(found, scale)
+        doubts.refuse_case_twins(data)
+        doubts.refuse_doubtful_names(data, data.values, data.values.T)
+        return table_of_means(data, scale)
 
 
 def read_rewards(
     path: Path, scale: Scale, options: TableOptions = _PLAIN, *, site: str | None = None
-) -> Table:
+) -> RewardTable:
     """Read logged rewards: a long table with a row for each, or a wide one with repeated sites.
 
     With `site`, only that site's rows are kept, and a file with no site column is all its own.
@@ -101,17 +101,17 @@ def read_rewards(
         layout = _log_layout(sheet, scale, options, reading, site)
         if layout.arm is None:
             _refuse_flags(options, ["unit"], "a table with a column for each arm")
-        found = scan(sheet, layout, scale, options, reading, site)
-        doubts.refuse_case_twins(found)
-        doubts.refuse_doubtful_names(found, None, None)
+        data = scan(sheet, layout, scale, options, reading, site)
+        doubts.refuse_case_twins(data)
+        doubts.refuse_doubtful_names(data, None, None)
         if layout.arm is not None:
-            doubts.refuse_counts_as_rewards(found, scale)
-        return table_of_log(found, scale)
+            doubts.refuse_counts_as_rewards(data, scale)
+        return table_of_log(data, scale)
 
 
 def read_counts(
     path: Path, scale: Scale, options: TableOptions = _PLAIN, *, site: str | None = None
-) -> Table:
+) -> RewardTable:
     """Read successes and trials. The rows of one site, stratum and arm are added up."""
     form = "--columns SITE,ARM,SUCCESSES,TRIALS"
     _check_columns(options, [3, 4], form)
@@ -127,9 +127,9 @@ def read_counts(
                 sheet, _needed(choices[0], 2, options, site), f"name yours with {form}"
             )
         _note_columns(reading, layout, ("successes", "trials"))
-        found = scan(sheet, layout, None, options, reading, site)
-        doubts.refuse_case_twins(found)
-        return table_of_counts(found, scale)
+        data = scan(sheet, layout, None, options, reading, site)
+        doubts.refuse_case_twins(data)
+        return table_of_counts(data, scale)
 
 
 def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAIN) -> Floats:
@@ -145,13 +145,13 @@ def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAI
             layout = replace(layout, values=named)
         if len(layout.values) > 1 or not is_text([layout.name(layout.values[0])]):
             raise absent_columns(sheet, ["weight"], "a table of weights has the header site,weight")
-        found = scan(sheet, layout, scale, own, reading)
-        refuse_repeated_sites(found)
-        for row in np.flatnonzero(~(found.values >= 0))[:1]:
-            name = found.sites.names[row]
-            raise found.refusal(f"the weight of {name!r} must be a number, 0 or more", row)
-        found.numbers.finish()
-    weights = dict(zip(map(canonical, found.sites.names), found.values[:, 0], strict=True))
+        data = scan(sheet, layout, scale, own, reading)
+        refuse_repeated_sites(data)
+        for row in np.flatnonzero(~(data.values >= 0))[:1]:
+            name = data.sites.names[row]
+            raise data.refusal(f"the weight of {name!r} must be a number, 0 or more", row)
+        data.numbers.finish()
+    weights = dict(zip(map(canonical, data.sites.names), data.values[:, 0], strict=True))
     known = set(map(canonical, [*sites, *options.ignore]))
     misfits = {
         "there is no weight for": [site for site in sites if canonical(site) not in weights],
@@ -166,7 +166,7 @@ def read_weights(path: Path, sites: Sequence[str], options: TableOptions = _PLAI
 
 
 def _wide(
-    sheet: Sheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
+    sheet: InputSheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
 ) -> Layout:
     """The layout of a table with a column for each arm, if that is what it seems to be."""
     site_name = options.columns[0] if options.columns else None
@@ -212,7 +212,7 @@ def _text_columns(layout: Layout, options: TableOptions) -> list[int]:
 
 
 def _long(
-    sheet: Sheet,
+    sheet: InputSheet,
     choices: Sequence[Sequence[str]],
     values: int,
     options: TableOptions,
@@ -235,7 +235,7 @@ def _needed(
 
 
 def _log_layout(
-    sheet: Sheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
+    sheet: InputSheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
 ) -> Layout:
     columns = options.columns or _REWARD_COLUMNS
     if len(columns) == 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._base import InputError, canonical, counted, limits, quoted, suggestion
 from meshbandit._config import Scale
-from meshbandit._inputs.files import Block, Labels, Reading, Sheet, check_name
+from meshbandit._inputs.files import Block, InputSheet, Labels, Reading, check_name
 from meshbandit._inputs.tables.headers import Layout, matches, named_column
 from meshbandit._inputs.tables.numbers import NumberReader, as_number
 from meshbandit._inputs.tables.options import TableOptions
@@ -18,7 +18,7 @@ WHOLE_TABLE = "all"  # The one site of a table that has no column of sites.
 
 
 @dataclass(frozen=True)
-class Names:
+class PlacedNames:
     """A table's sites or arms, in order of first appearance, and where each first stands."""
 
     what: str
@@ -28,28 +28,30 @@ class Names:
     def __len__(self) -> int:
         return len(self.names)
 
-    def only(self, kept: Flags) -> "Names":
+    def only(self, kept: Flags) -> "PlacedNames":
         chosen = np.flatnonzero(kept)
-        return Names(self.what, [self.names[i] for i in chosen], [self.places[i] for i in chosen])
+        return PlacedNames(
+            self.what, [self.names[i] for i in chosen], [self.places[i] for i in chosen]
+        )
 
 
 @dataclass(frozen=True)
-class Scan:
+class DataRows:
     """A table's rows of data, and what they were read with."""
 
-    sheet: Sheet
+    sheet: InputSheet
     layout: Layout
     options: TableOptions
     reading: Reading
     numbers: NumberReader  # Its `finish` is left to the caller, who may have a better refusal.
-    sites: Names
-    arms: Names
+    sites: PlacedNames
+    arms: PlacedNames
     rows: Block  # Of the columns beside sites, arms and values, those that may matter.
     site_of: Integers  # By row. It may have only 8 bits, as may the next.
     arm_of: Integers  # By row. Empty for a wide table, whose arms are its columns of values.
     values: Floats  # By row and column of values. NaN where one is missing.
 
-    def take(self, rows: Integers) -> "Scan":
+    def take(self, rows: Integers) -> "DataRows":
         return replace(
             self,
             rows=self.rows.take(rows),
@@ -58,10 +60,10 @@ class Scan:
             values=self.values[rows],
         )
 
-    def only(self, kept: Flags) -> "Scan":
+    def only(self, kept: Flags) -> "DataRows":
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
-    def as_long(self) -> "Scan":
+    def as_long(self) -> "DataRows":
         """With a row for each cell of a wide table."""
         if self.layout.arm is not None:
             return self
@@ -97,13 +99,13 @@ class Scan:
 
 
 def scan(
-    sheet: Sheet,
+    sheet: InputSheet,
     layout: Layout,
     scale: Scale | None,
     options: TableOptions,
     reading: Reading,
     site: str | None = None,
-) -> Scan:
+) -> DataRows:
     """Read all the rows, or only those of `site`. With no `scale` the values are counts."""
     header_line, header = layout.header
     reading.format = sheet.format(layout.delimiter)
@@ -115,7 +117,7 @@ def scan(
     rows = select_rows(sheet, layout, others, options, reading, site)
     reading.rows = len(rows.lines)
 
-    sites = Names("site", [site or WHOLE_TABLE], [sheet.place(header_line)])
+    sites = PlacedNames("site", [site or WHOLE_TABLE], [sheet.place(header_line)])
     site_of: np.ndarray = np.zeros(len(rows.lines), np.int8)
     arm_of = site_of[:0]
     if layout.site is not None:
@@ -124,7 +126,7 @@ def scan(
         arms, arm_of = _names_in(sheet, layout, rows, layout.arm, options)
     else:
         places = [f"{sheet.place(header_line)}, column {column + 1}" for column in layout.values]
-        arms = _checked(sheet, Names("arm", [*map(layout.name, layout.values)], places))
+        arms = _checked(sheet, PlacedNames("arm", [*map(layout.name, layout.values)], places))
 
     numbers = NumberReader(sheet, layout.delimiter, scale, options)
     if options.success is None:
@@ -132,7 +134,7 @@ def scan(
     else:
         values = _successes(sheet, layout, rows, options.success, is_part=site is not None)
     rest = Block(rows.lines, {column: rows.columns[column] for column in others})
-    return Scan(
+    return DataRows(
         sheet, layout, options, reading, numbers, sites, arms, rest, site_of, arm_of, values
     )
 
@@ -151,8 +153,8 @@ def _other_columns(layout: Layout, options: TableOptions, *, are_counts: bool) -
 
 
 def _names_in(
-    sheet: Sheet, layout: Layout, rows: Block, column: int, options: TableOptions
-) -> tuple[Names, Integers]:
+    sheet: InputSheet, layout: Layout, rows: Block, column: int, options: TableOptions
+) -> tuple[PlacedNames, Integers]:
     labels, what = rows.columns[column].labels, "site" if column == layout.site else "arm"
     _check_count(sheet, what, len(labels.texts))
     firsts = labels.first_rows()
@@ -167,16 +169,16 @@ def _names_in(
             f"also where cells are merged. If the row is a total or a note, give {flag}"
         )
     places = [*map(sheet.place, rows.lines[firsts])]
-    return _checked(sheet, Names(what, labels.texts, places)), labels.of_rows
+    return _checked(sheet, PlacedNames(what, labels.texts, places)), labels.of_rows
 
 
-def _check_count(sheet: Sheet, what: str, count: int) -> None:
+def _check_count(sheet: InputSheet, what: str, count: int) -> None:
     most = limits.SIMULATED_AGENTS if what == "site" else limits.ARMS
     if count > most:
         raise InputError(f"{sheet.path}: more than {most:,} {what}s, the limit")
 
 
-def _checked(sheet: Sheet, names: Names) -> Names:
+def _checked(sheet: InputSheet, names: PlacedNames) -> PlacedNames:
     _check_count(sheet, names.what, len(names))
     seen: dict[str, str] = {}
     for name, place in zip(names.names, names.places, strict=True):
@@ -188,7 +190,9 @@ def _checked(sheet: Sheet, names: Names) -> Names:
     return names
 
 
-def _successes(sheet: Sheet, layout: Layout, rows: Block, word: str, *, is_part: bool) -> Floats:
+def _successes(
+    sheet: InputSheet, layout: Layout, rows: Block, word: str, *, is_part: bool
+) -> Floats:
     """1 where a cell is the word, in any letter case, and otherwise 0."""
     key, columns = (
         canonical(word.strip()).casefold(),
@@ -206,8 +210,8 @@ def _successes(sheet: Sheet, layout: Layout, rows: Block, word: str, *, is_part:
     return values
 
 
-def refuse_repeated_sites(found: Scan, advice: str = "") -> None:
+def refuse_repeated_sites(data: DataRows, advice: str = "") -> None:
     """For a table that has one row for each site."""
-    for row in np.flatnonzero(found.site_of != np.arange(len(found.site_of)))[:1]:
-        name, place = (each[found.site_of[row]] for each in (found.sites.names, found.sites.places))
-        raise found.refusal(f"the site {name!r} is already on {place}{advice}", row)
+    for row in np.flatnonzero(data.site_of != np.arange(len(data.site_of)))[:1]:
+        name, place = (each[data.site_of[row]] for each in (data.sites.names, data.sites.places))
+        raise data.refusal(f"the site {name!r} is already on {place}{advice}", row)

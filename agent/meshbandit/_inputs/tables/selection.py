@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from meshbandit._base import InputError, canonical, counted, listing, quoted, suggestion
-from meshbandit._inputs.files import LOOK_ALIKE, Block, Reading, Sheet, twin_of_each
+from meshbandit._inputs.files import LOOK_ALIKE, Block, InputSheet, Reading, twin_of_each
 from meshbandit._inputs.tables.headers import Layout, matches, named_column
 from meshbandit._inputs.tables.numbers import as_number, is_reward
 from meshbandit._inputs.tables.options import TableOptions
@@ -20,7 +20,7 @@ _SENTENCE = re.compile(r"\S+ \S+ \S+ \S|: |[:.]$|^[#*]")
 
 
 def select_rows(
-    sheet: Sheet,
+    sheet: InputSheet,
     layout: Layout,
     others: Sequence[int],
     options: TableOptions,
@@ -149,7 +149,7 @@ def _rows_with(rows: Block, column: int, name: str) -> Flags:
 
 
 def _meeting_conditions(
-    sheet: Sheet,
+    sheet: InputSheet,
     rows: Block,
     layout: Layout,
     options: TableOptions,
@@ -182,7 +182,7 @@ def _meeting_conditions(
 
 
 def _refuse_near_misses(
-    sheet: Sheet, rows: Block, column: int, hits: Flags, options: TableOptions
+    sheet: InputSheet, rows: Block, column: int, hits: Flags, options: TableOptions
 ) -> None:
     """--where must not lose the rows in which its value was typed a little differently."""
     labels = rows.columns[column].labels

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._config import Draw
 from meshbandit._inputs.files import Reading
-from meshbandit._stats import Floats, Integers, Summed
+from meshbandit._stats import Floats, Integers, Moments, pack_strata, stratified_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,17 +15,11 @@ class Strata:
     """One site's rewards in [0, 1], added up by stratum and arm. No cell is empty."""
 
     names: tuple[str, ...]  # Such as "day=3, device=phone", or "" for the whole site.
-    visitors: Integers
-    sums: Floats
-    squares: Floats
-
-    @property
-    def summed(self) -> Summed:
-        return Summed(self.visitors, self.sums, self.squares)
+    moments: Moments
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RewardTable:
     """Rewards in [0, 1], grouped by cell. A cell's index is ``site * len(arms) + arm``.
 
     A cell holds its logged rewards, or else one value: its mean, or its rate of success.
@@ -51,10 +45,10 @@ class Table:
         for_counts: dict[Draw, Draw] = {"sample": "bernoulli", "once": "counts-once"}
         return replay if self.trials is None else for_counts.get(replay, replay)
 
-    def played(self, draw: Draw) -> "Table":
+    def played(self, draw: Draw) -> "RewardTable":
         """With the values that the draw needs. Counts that are used once need both numbers."""
         if draw == "whole":
-            cells = [cell for site in self.strata for cell in site.summed.packed()]
+            cells = [cell for site in self.strata for cell in pack_strata(site.moments)]
             return replace(
                 self, values=np.concatenate(cells), offsets=np.cumsum([0, *map(len, cells)])
             )
@@ -68,7 +62,7 @@ class Table:
     def means(self) -> Floats:
         """By site and arm. Where there are strata, arms are compared within them."""
         if any(len(site.names) > 1 for site in self.strata):
-            return np.array([site.summed.means for site in self.strata])
+            return np.array([stratified_means(site.moments) for site in self.strata])
         return self._average(self.values)
 
     @cached_property
