@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from benchmarks.measuring import Figure, data_folder
 from benchmarks.split import traffic
-from meshbandit._policies.split import Evidence, Rules
+from meshbandit._policies.split.evidence import Evidence, Rules
 from meshbandit._stats import Floats
 
 _TRIALS, _DELTA = 2_000, 0.05

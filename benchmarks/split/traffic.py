@@ -10,7 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meshbandit._policies.split import Allocation, Evidence, PeriodTotals, Rules, guess, site_totals
+from meshbandit._policies.split.evidence import (
+    Allocation,
+    Evidence,
+    PeriodTotals,
+    Rules,
+    guess,
+    site_totals,
+)
 from meshbandit._stats import Floats, Integers, Moments
 
 Random = np.random.Generator

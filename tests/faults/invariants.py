@@ -9,7 +9,7 @@ import numpy as np
 from faults.private_invariants import LeakWatcher
 from meshbandit._base import limits
 from meshbandit._mesh.messages import Assigned, Released, unpack_reply
-from meshbandit._policies.learning.progress import Progress
+from meshbandit._policies.learning.progress import StoredProgress
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._policies.split.horizon import HorizonLearner
 from meshbandit._policies.tally.learner import TallyLearner
@@ -92,7 +92,9 @@ class Watcher:
             site, f"{number}/placement", lambda _: read_placement(site.disk, number)
         )
         assert placement.assignment.epoch == epoch, "an epoch was used before it was stored"
-        progress = self._read(site, f"{number}/progress", lambda data: read_schema(data, Progress))
+        progress = self._read(
+            site, f"{number}/progress", lambda data: read_schema(data, StoredProgress)
+        )
         delivered, consumed, outbox = progress.channels[receiver]
         assert sequence <= delivered + len(outbox), "a message was sent before it was stored"
         assert acknowledged <= consumed, "a message was acknowledged before its effect was stored"

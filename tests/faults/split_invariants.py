@@ -12,7 +12,7 @@ from operator import add
 import numpy as np
 
 from faults.invariants import Watcher
-from meshbandit._policies.split import PeriodTotals
+from meshbandit._policies.split.evidence.period import PeriodTotals
 from meshbandit._policies.split.live import LiveLearner
 
 
@@ -138,7 +138,7 @@ class Audit:
         self.counts["periods from an earlier epoch"] += sum(
             period.epoch < after.epoch_that_counted(period) for period in periods
         )
-        self.counts["requests counted through an heir"] += added - least
+        self.counts["requests counted through a delegate"] += added - least
         if added == least + inherited and not before.evidence.rules.min_duration:
             self._replay(before.evidence, [own + handed for own, handed in parts], after.evidence)
 

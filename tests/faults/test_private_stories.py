@@ -270,7 +270,7 @@ def test_masks_that_do_not_cancel_stop_the_root_and_are_not_counted(policy):
 
 
 def sums_again_after_an_eviction(monkeypatch):
-    monkeypatch.setattr(root, "without_masked_periods", lambda state, agenda, _: (state, agenda))
+    monkeypatch.setattr(root, "without_masked_periods", lambda state, order, _: (state, order))
 
 
 def reports_once_the_rewards_are_in(monkeypatch):

@@ -188,7 +188,7 @@ def test_a_removed_sites_whole_periods_count_later_through_a_neighbour():
     before = status(leaver)["requests_here"]
     world.command(RemoveSite(leaver.name))
     own = counts_at_the_end(world)[leaver.name]
-    inherited = world.watcher.counts["requests counted through an heir"]
+    inherited = world.watcher.counts["requests counted through a delegate"]
     assert own["counted"] == before["counted"] + inherited and inherited > before["waiting"] / 2
 
 
@@ -368,15 +368,15 @@ def carries_on_from_the_oldest(monkeypatch):
     real = learner.merged
 
     def merged(parts):
-        holdings, versions = real(parts), [part.newest for part in parts if part.newest]
-        holdings.newest = min(versions, key=lambda version: version.age, default=None)
-        return holdings
+        inventory, versions = real(parts), [part.newest for part in parts if part.newest]
+        inventory.newest = min(versions, key=lambda version: version.age, default=None)
+        return inventory
 
     monkeypatch.setattr(learner, "merged", merged)
 
 
 def never_waits_for_absent_sites(monkeypatch):
-    monkeypatch.setattr(root.Root, "may_begin", lambda self, holdings: True)
+    monkeypatch.setattr(root.Root, "may_begin", lambda self, inventory: True)
 
 
 def keeps_an_old_epochs_sums(monkeypatch):
@@ -405,7 +405,7 @@ def counts_under_the_latest_shares(monkeypatch):
 
 
 def takes_every_period_as_counted(monkeypatch):
-    monkeypatch.setattr(reporting.Duty, "covers", lambda self, period, state: True)
+    monkeypatch.setattr(reporting.ReportedRange, "covers", lambda self, period, state: True)
 
 
 ROOT_STORY = test_a_root_that_is_cut_off_as_it_counts_acts_on_nothing_and_later_returns

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 from faults.shop import DAY, HOUR, Shop, tracker_at
-from meshbandit._policies.split import bench
+from meshbandit._policies.split.evidence import bench
 from meshbandit._stats import Moments
 
 PER_HOUR = 5_000

@@ -6,7 +6,7 @@ Each folder here holds a policy, or a family of them, and lists their descriptio
 
 from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction
 from meshbandit._policies.drift import Drift
-from meshbandit._policies.job import Job, MixingWeights, Topology, Trial
+from meshbandit._policies.job import Job, MixingWeights, SimulatedGraph, Trial
 from meshbandit._policies.links import NeighbourLinks, TreeLinks
 from meshbandit._policies.options import read_options
 from meshbandit._policies.registry import built_in, describe_built_in
@@ -19,7 +19,7 @@ __all__ = [
     "MixingWeights",
     "NeighbourLinks",
     "Prediction",
-    "Topology",
+    "SimulatedGraph",
     "TreeLinks",
     "Trial",
     "built_in",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit._mesh.messages import Estimates
-from meshbandit._policies.job import Job, Topology, Trial
+from meshbandit._policies.job import Job, SimulatedGraph, Trial
 from meshbandit._policies.learning import Host, Learner
 from meshbandit._serving import PlanFiller, Sampler, SamplerHost
 
@@ -48,7 +48,7 @@ class Description:
     """For ``meshbandit check``, which waits about a second."""
     usual: Mapping[str, PolicySettings] = field(default_factory=dict)
     """The specs that ``meshbandit check`` predicts even when they were not chosen."""
-    rehearse: Callable[[PolicySettings, Topology, float, int, int], object] | None = None
+    rehearse: Callable[[PolicySettings, SimulatedGraph, float, int, int], object] | None = None
     """Given the settings, graph, λ₂, arms and horizon, it may refuse them before a run starts."""
 
     settings: tuple[str, ...] = ()

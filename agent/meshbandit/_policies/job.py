@@ -13,7 +13,7 @@ from meshbandit._serving import Rewards, checkpoints
 from meshbandit._stats import Flags, Floats, Integers, Purpose, streams
 
 
-class Topology(Protocol):
+class SimulatedGraph(Protocol):
     """What a simulator reads of the coordinator's graph. Sites are numbered from 0."""
 
     @property
@@ -52,7 +52,7 @@ class Job:
     """One policy on one instance. It holds no file, so it can go to a worker on any host."""
 
     policy: PolicySettings
-    graph: Topology
+    graph: SimulatedGraph
     mixing: MixingWeights | None
     consensus_error: float
     rewards: Rewards

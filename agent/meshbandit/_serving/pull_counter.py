@@ -41,13 +41,13 @@ def in_turn(among: Flags, start: Integers | int, slots: Integers | int) -> Integ
 class PullCounter:
     """Counts pulls up to the horizon, and marks the counts at each checkpoint.
 
-    Where sites have unequal weights, ``pace`` is the share of the slots in which this one pulls.
+    Where sites have unequal weights, ``rate`` is the share of the slots in which this one pulls.
     """
 
     def __init__(self, arms: int, horizon: int | None) -> None:
         self.horizon = horizon or limits.HORIZON
         self.slot = 0
-        self.pace = 1.0
+        self.rate = 1.0
         self.epoch = 0
         self.marks: list[Checkpoint] = []
         self._pulls: Integers = np.zeros(arms, np.int64)
@@ -99,7 +99,7 @@ class PullCounter:
         """The marks up to now or, given the arm that is played from now on, up to the horizon."""
         copy = PullCounter(len(self._pulls), self.horizon)
         copy.restore(self.position(), list(self.marks))
-        copy.pace = self.pace
+        copy.rate = self.rate
         if leader is not None:
             copy.wait_until(self.horizon, leader)
         return [*copy.marks, copy._checkpoint(copy.pulls)]
@@ -127,10 +127,10 @@ class PullCounter:
         pulls += pulled_after(end - start)
 
     def _due(self, slots: int) -> int:
-        return slots if self.pace == 1 else round(slots * self.pace)
+        return slots if self.rate == 1 else round(slots * self.rate)
 
     def _checkpoint(self, pulls: Integers) -> Checkpoint:
-        return Checkpoint(self.epoch, pulls.tolist(), None if self.pace == 1 else self.slot)
+        return Checkpoint(self.epoch, pulls.tolist(), None if self.rate == 1 else self.slot)
 
     def _aim(self) -> None:
         self._next_mark = min(_SLOTS[bisect_right(_SLOTS, self.slot)], self.horizon)

@@ -21,7 +21,7 @@ from meshbandit._mesh.messages import (
 )
 from meshbandit._mesh.tree import Tree
 from meshbandit._policies.learning.learner import Host, LastingLearner, Learner, Snapshot
-from meshbandit._policies.learning.progress import PartNames, Progress
+from meshbandit._policies.learning.progress import PartNames, StoredProgress
 from meshbandit._serving import PullCounter, ReplayPosition
 from meshbandit._storage import Changes, Notice, Stored, read_part, read_schema
 
@@ -231,7 +231,7 @@ class LearnerHost:
         self.has_changed, learner, names = False, self.learner, self._names
         snapshot = learner.snapshot()
         changes.parts[names.progress] = encode(
-            Progress(
+            StoredProgress(
                 learner.finished,
                 learner.steps,
                 snapshot.often,
@@ -264,7 +264,7 @@ class LearnerHost:
     def restore(self, stored: Stored) -> ReplayPosition | None:
         """Gives back the position in a table that was stored with the learner."""
         parts, names, learner = stored.parts, self._names, self.learner
-        progress, prefix = read_schema(parts[names.progress], Progress), names.learner_prefix
+        progress, prefix = read_schema(parts[names.progress], StoredProgress), names.learner_prefix
         learner.finished, learner.steps = progress.finished, progress.steps
         own = {name[len(prefix) :]: parts[name] for name in parts if name.startswith(prefix)}
         self._learner_parts = set(own)

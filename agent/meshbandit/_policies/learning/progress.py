@@ -16,7 +16,7 @@ PullPosition = tuple[int, bytes, bytes, int, int]
 """The epoch, each arm's pulls, the arms of the latest round, its repeats, and the slot."""
 
 
-class Progress(Schema):
+class StoredProgress(Schema):
     """All that may change in a round."""
 
     finished: bool

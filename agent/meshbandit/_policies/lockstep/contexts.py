@@ -3,13 +3,13 @@
 import numpy as np
 
 from meshbandit._config import PolicySettings
-from meshbandit._policies import Job, Topology
+from meshbandit._policies import Job, SimulatedGraph
 from meshbandit._policies.lockstep.policy import Context, policy_streams
 from meshbandit._stats import Integers
 
 
 def whole_mesh(
-    graph: Topology,
+    graph: SimulatedGraph,
     lambda2: float,
     policy: PolicySettings,
     arms: int,

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._base import InputError
 from meshbandit._config import PolicySettings
-from meshbandit._policies import Description, Job, Topology, Trial, read_options
+from meshbandit._policies import Description, Job, SimulatedGraph, Trial, read_options
 from meshbandit._policies.lockstep.contexts import whole_mesh
 from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, Policy
@@ -37,7 +37,7 @@ def describe_plugin(name: str, kind: type[Policy]) -> Description:
         return kind(context)
 
     def rehearse(
-        settings: PolicySettings, graph: Topology, lambda2: float, arms: int, horizon: int
+        settings: PolicySettings, graph: SimulatedGraph, lambda2: float, arms: int, horizon: int
     ) -> Policy:
         return make(whole_mesh(graph, lambda2, settings, arms, horizon, 0, np.arange(1)))
 

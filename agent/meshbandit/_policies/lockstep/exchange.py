@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meshbandit._policies import MixingWeights, Topology
+from meshbandit._policies import MixingWeights, SimulatedGraph
 from meshbandit._policies.lockstep.outbox import Received, places_of
 from meshbandit._stats import Flags, Floats
 
@@ -18,7 +18,7 @@ class Exchange:
     product would add in another order, and its last bits would differ from a real agent's.
     """
 
-    def __init__(self, graph: Topology, mixing: MixingWeights) -> None:
+    def __init__(self, graph: SimulatedGraph, mixing: MixingWeights) -> None:
         self.message: Mapping[str, Floats] = {}
         self._own_weights = mixing.matrix.diagonal()[:, None, None]
         senders, receivers = graph.arcs.T

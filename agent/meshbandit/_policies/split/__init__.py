@@ -22,18 +22,19 @@ from typing import Any
 from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit._policies import Description, Job, Prediction, Trial
 from meshbandit._policies.learning import Host, Learner
-from meshbandit._policies.split.comparison import Gap
-from meshbandit._policies.split.evidence import Evidence, Rules
-from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
-from meshbandit._policies.split.live import LiveLearner, PeriodSampler
-from meshbandit._policies.split.period import (
+from meshbandit._policies.split.evidence import (
     Allocation,
+    Evidence,
+    Gap,
     PeriodTime,
     PeriodTotals,
+    Rules,
     draw_arms,
     guess,
     site_totals,
 )
+from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
+from meshbandit._policies.split.live import LiveLearner, PeriodSampler
 from meshbandit._policies.split.prediction import predict
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.simulator import simulate_split

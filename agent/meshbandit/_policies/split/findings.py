@@ -9,8 +9,7 @@ from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates, Findings, Standing
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.learning import History, readable
-from meshbandit._policies.split.evidence import Evidence, Rules
-from meshbandit._policies.split.period import Allocation
+from meshbandit._policies.split.evidence import Allocation, Evidence, Rules
 
 
 def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:

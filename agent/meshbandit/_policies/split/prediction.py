@@ -4,9 +4,8 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._policies import Job, Prediction
-from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.evidence import PRIOR_SAMPLES, Evidence, PeriodTotals
 from meshbandit._policies.split.findings import rules_of
-from meshbandit._policies.split.period import PRIOR_SAMPLES, PeriodTotals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._stats import Floats, Purpose, generator
 
@@ -16,12 +15,12 @@ _PROBES = 2_000  # Rewards of each arm at each site, from which its variance is 
 def predict(job: Job) -> Prediction:
     """Real runs scatter around it: about half of them decide sooner."""
     variances, spreads = _variances(job)
-    weights, pace = job.rates / job.rates.sum(), float(job.rates.sum())
+    weights, rate = job.rates / job.rates.sum(), float(job.rates.sum())
     evidence, pulls = Evidence.begin(job.arms, rules_of(job.policy)), np.zeros(job.arms)
     slot = periods = 0
     regret = 0.0
     while evidence.winner is None and slot < limits.HORIZON:
-        allocation, end = evidence.allocation(), period_end(slot, job.arms, pace)
+        allocation, end = evidence.allocation(), period_end(slot, job.arms, rate)
         requests = int((served(end, job.rates) - served(slot, job.rates)).sum())
         counts, own = requests * allocation.shares, np.outer(weights, pulls)
         # A guess is off by the noise of the site's own mean, and by its pull toward the mesh's.

@@ -13,15 +13,15 @@ import numpy as np
 from meshbandit._mesh.messages import SiteFindings
 from meshbandit._policies import Drift, Job, TreeLinks, Trial
 from meshbandit._policies.learning import History
-from meshbandit._policies.split.evidence import Evidence
-from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
-from meshbandit._policies.split.period import (
+from meshbandit._policies.split.evidence import (
     Allocation,
+    Evidence,
     PeriodTime,
     PeriodTotals,
     guess,
     site_totals,
 )
+from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._stats import Integers, Moments, Purpose, generator
@@ -42,7 +42,7 @@ def simulate_split(job: Job, trials: range) -> list[Trial]:
 
 
 def _simulate(job: Job, trial: int) -> Trial:
-    sites = _Sites(job, trial)
+    sites = _Traffic(job, trial)
     evidence, history = Evidence.begin(job.arms, rules_of(job.policy)), History()
     links = TreeLinks(job, range(trial, trial + 1), usual_delay=0)
     waiting: deque[tuple[int, _Period]] = deque()  # With the slot at which the root has its totals.
@@ -89,7 +89,7 @@ def _time_of_counting(job: Job, links: TreeLinks, end: int) -> int:
     return int(links.gather(settled)[0, job.graph.centre])
 
 
-class _Sites:
+class _Traffic:
     """Every site's requests, rewards and regret. Slots are those of the busiest site."""
 
     def __init__(self, job: Job, trial: int) -> None:

@@ -9,7 +9,7 @@ from math import isnan
 import numpy as np
 from msgspec import Struct
 
-from meshbandit._policies.split.period import Allocation
+from meshbandit._policies.split.evidence import Allocation
 from meshbandit._stats import Moments
 
 
@@ -18,7 +18,7 @@ class SiteMeans(Struct, forbid_unknown_fields=True):
 
     Each counts 1/share times, so that every request weighs the same whatever the shares were.
 
-    >>> from meshbandit._policies.split.packing import pack
+    >>> from meshbandit._policies.split.evidence.packing import pack
     >>> own = SiteMeans()
     >>> own.add(Allocation(pack([0.5, 0.5])), Moments.of([10, 10], [4, 2], [4, 2]))
     >>> own.add(Allocation(pack([1.0, 0.0])), Moments.of([500, 0], [50, 0], [50, 0]))

@@ -20,7 +20,7 @@ _REWARDS_OF_AN_ARM = 8  # On average, at least this many lie between two marks.
 _first_serial = attrgetter("first_serial")
 
 
-class Stretch(Struct, array_like=True):
+class ChoiceBlock(Struct, array_like=True):
     """Consecutive choices. They are added together, when they and all before have settled."""
 
     first_serial: int
@@ -28,29 +28,29 @@ class Stretch(Struct, array_like=True):
     sums: dict[int, list[float]]  # By arm: the number of rewards, their sum and that of squares.
 
 
-class Totals(Struct, array_like=True, frozen=True, gc=False):
+class ArmHistory(Struct, array_like=True, frozen=True, gc=False):
     """Some rewards of one arm. Each deviation is from the mean of the stretches before its own."""
 
     count: float = 0.0
     total: float = 0.0
     deviations: float = 0.0  # Squared, and added up.
 
-    def plus(self, count: float, total: float, squares: float) -> "Totals":
+    def plus(self, count: float, total: float, squares: float) -> "ArmHistory":
         centre = self.total / self.count if self.count else 0.5
         deviations = max(0.0, squares - 2 * centre * total + count * centre * centre)
-        return Totals(self.count + count, self.total + total, self.deviations + deviations)
+        return ArmHistory(self.count + count, self.total + total, self.deviations + deviations)
 
 
-NO_REWARDS = Totals()
+NO_REWARDS = ArmHistory()
 
 
 class RewardHistory(Schema):
     """Its fields are its stored state. Marks are numbered from 1."""
 
-    stretches: list[Stretch] = []  # Those that have not been added to the totals.  # noqa: RUF012
+    stretches: list[ChoiceBlock] = []  # Those that have not been added to the totals.  # noqa: RUF012
     end: int = 0  # Of the last stretch. The choice with this serial number begins the next.
-    totals: dict[int, Totals] = {}  # noqa: RUF012
-    marks: dict[int, dict[int, Totals]] = {}  # noqa: RUF012
+    totals: dict[int, ArmHistory] = {}  # noqa: RUF012
+    marks: dict[int, dict[int, ArmHistory]] = {}  # noqa: RUF012
     last_mark: int = 0
     since_mark: float = 0.0  # Rewards.
     pinned_mark: int | None = None  # It is kept however old it gets.
@@ -65,7 +65,7 @@ class RewardHistory(Schema):
         """Call it before the first choice at or past ``end``."""
         self.catch_up(settled_below)
         self.end = serial + max(_LEAST_STRETCH, (serial - settled_below) // _OPEN_STRETCHES)
-        self.stretches.append(Stretch(serial, self.end, {}))
+        self.stretches.append(ChoiceBlock(serial, self.end, {}))
 
     def add(self, serial: int, arm: int, reward: float) -> None:
         stretch = self.stretches[-1]

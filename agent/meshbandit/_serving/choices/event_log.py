@@ -5,7 +5,7 @@ from collections import deque
 import msgspec
 
 from meshbandit._serving.choices import records
-from meshbandit._serving.choices.state import ChoiceState, Snapshot
+from meshbandit._serving.choices.state import ChoiceSnapshot, ChoiceState
 from meshbandit._serving.sampler import Sampler
 from meshbandit._storage import Changes, Stored, dumps, read_schema
 
@@ -31,7 +31,11 @@ class EventLog:
         self._experiment, self._key = experiment, experiment.to_bytes(4) + b"s"
         self.needs_snapshot = False
         body = stored.rows.get(self._key)
-        snapshot = Snapshot.empty(sampler.arms) if body is None else read_schema(body, Snapshot)
+        snapshot = (
+            ChoiceSnapshot.empty(sampler.arms)
+            if body is None
+            else read_schema(body, ChoiceSnapshot)
+        )
         batches = stored.logs.get(experiment, [])
         events = [each for batch in batches for each in read_schema(batch, list[records.Event])]
         self.state = ChoiceState(sampler, snapshot, stored.rows, tag, experiment, self._is_kept)

@@ -70,7 +70,7 @@ class Intake:
                 else:
                     self._replace_mean(pick, "missing", 0.0)
             reward = None if isnan(value) else measured
-            self._log.record(records.Refused(pick.arm, reward, chosen.serial))
+            self._log.record(records.RewardRefused(pick.arm, reward, chosen.serial))
             raise
         side = -1 if (value > scale.high) == scale.minimize else 1
         value = min(max(value, scale.low), scale.high)

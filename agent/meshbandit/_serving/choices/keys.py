@@ -7,7 +7,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from meshbandit._serving.choices.records import Chosen, Record
-from meshbandit._serving.choices.table import Table
+from meshbandit._serving.choices.table import RowTable
 from meshbandit._storage import Changes, Rows, Schema
 
 _DIGEST_BYTES = 16
@@ -35,9 +35,9 @@ class StickyKeys:
     """The table holds a digest in place of each key, and is written apart from snapshots."""
 
     def __init__(self, rows: Rows, experiment: int) -> None:
-        self._choices = Table(rows, experiment, b"k", Chosen)
-        self._batches = Table(rows, experiment, b"b", KeyBatch)
-        self._states = Table(rows, experiment, b"n", KeysState)
+        self._choices = RowTable(rows, experiment, b"k", Chosen)
+        self._batches = RowTable(rows, experiment, b"b", KeyBatch)
+        self._states = RowTable(rows, experiment, b"n", KeysState)
         self._state = self._states.get(0) or KeysState()
         self._recent: OrderedDict[str, Chosen] = OrderedDict()  # Not in the table.
         self._changed: dict[bytes, Chosen] = {}  # In the table, but since shown another arm.

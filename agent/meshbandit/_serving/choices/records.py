@@ -53,7 +53,7 @@ class Expired(Record, tag=2):
     value: float | None = None
 
 
-class Refused(Record, tag=3):
+class RewardRefused(Record, tag=3):
     """A reward was outside the range, and its choice goes on waiting."""
 
     arm: int
@@ -164,7 +164,7 @@ Event = (
     Chosen
     | Rewarded
     | Expired
-    | Refused
+    | RewardRefused
     | Failed
     | SamplerChanged
     | ArmsChanged

@@ -13,16 +13,16 @@ from meshbandit._serving.checks import RewardHistory
 from meshbandit._serving.choices import records
 from meshbandit._serving.choices.counters import Counters
 from meshbandit._serving.choices.keys import StickyKeys
-from meshbandit._serving.choices.outbox import Outbox, OutboxState
+from meshbandit._serving.choices.log_queue import LogQueue, LogQueueState
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import Start, Starts
-from meshbandit._serving.choices.table import Table
+from meshbandit._serving.choices.table import RowTable
 from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
 from meshbandit._serving.sampler import Outcome, Pick, Sampler
 from meshbandit._storage import Changes, Rows, Schema, dumps, read_schema
 
 
-class Snapshot(Schema):
+class ChoiceSnapshot(Schema):
     """The state at one moment, but for what is in tables. Later events bring it up to date."""
 
     counters: Counters
@@ -35,12 +35,12 @@ class Snapshot(Schema):
     expired_below: int = 0
     given_up_below: int = 0
     waiting: WaitingState = msgspec.field(default_factory=WaitingState)
-    outbox: OutboxState = msgspec.field(default_factory=OutboxState)
+    outbox: LogQueueState = msgspec.field(default_factory=LogQueueState)
     history: RewardHistory = msgspec.field(default_factory=RewardHistory)
     refused: set[int] = set()  # noqa: RUF012
 
     @classmethod
-    def empty(cls, arms: int) -> "Snapshot":
+    def empty(cls, arms: int) -> "ChoiceSnapshot":
         return cls(Counters(RewardCounts.zeros(arms), []), None)
 
 
@@ -50,7 +50,7 @@ class ChoiceState:
     def __init__(
         self,
         sampler: Sampler,
-        snapshot: Snapshot,
+        snapshot: ChoiceSnapshot,
         rows: Rows,
         tag: str,
         experiment: int,
@@ -63,10 +63,10 @@ class ChoiceState:
         self.alive_at = snapshot.alive_at  # When the agent was last known to be running.
         self.expired_below = snapshot.expired_below  # The windows of these choices have passed.
         self.given_up_below = snapshot.given_up_below
-        table = Table(rows, experiment, b"c", list[Chosen])
+        table = RowTable(rows, experiment, b"c", list[Chosen])
         self.waiting = WaitingChoices(table, snapshot.waiting)
         self.keys = StickyKeys(rows, experiment)
-        self.outbox = Outbox(rows, experiment, snapshot.outbox, is_stored)
+        self.outbox = LogQueue(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
         self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
         self._blank_sampler = dumps(sampler.snapshot())
@@ -90,13 +90,13 @@ class ChoiceState:
         oldest = self.waiting.oldest()
         return self.serial if oldest is None else oldest.serial
 
-    def snapshot(self, changes: Changes) -> Snapshot:
+    def snapshot(self, changes: Changes) -> ChoiceSnapshot:
         """Write the tables, and give the rest of the state."""
         needed = (self.settled_below(), self.keys.first_serial())
         self.starts.forget_before(min(serial for serial in needed if serial is not None))
         for part in (self.waiting, self.keys, self.outbox):
             part.spill(changes)
-        return Snapshot(
+        return ChoiceSnapshot(
             counters=self.counters,
             sampler=None if self.has_ended else dumps(self.sampler.snapshot()),
             serial=self.serial,
@@ -212,7 +212,7 @@ class ChoiceState:
         if self.outbox.state.is_on:
             self.outbox.add(records.Line(self.starts.id_of(chosen), chosen, value, outcome))
 
-    def on_refused(self, event: records.Refused) -> None:
+    def on_refused(self, event: records.RewardRefused) -> None:
         self.counts.refused[event.arm] += 1
         if event.serial is not None:
             self.refused.add(event.serial)
@@ -265,7 +265,7 @@ class ChoiceState:
         records.Rewarded: on_rewarded,
         records.Expired: on_expired,
         records.Abandoned: on_abandoned,
-        records.Refused: on_refused,
+        records.RewardRefused: on_refused,
         records.Failed: on_failed,
         records.Ignored: on_ignored,
         records.SamplerChanged: on_sampler_changed,

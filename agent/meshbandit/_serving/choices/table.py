@@ -11,7 +11,7 @@ _END = b"\xff" * 9
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class Table(Generic[_T]):
+class RowTable(Generic[_T]):
     """Records of one type, under keys that begin with the experiment's number and a letter.
 
     A record's own key is bytes or a number. Numbers keep their order.

@@ -14,7 +14,7 @@ from meshbandit._serving.choices import records
 from meshbandit._serving.choices.checker import Checker
 from meshbandit._serving.choices.event_log import EventLog
 from meshbandit._serving.choices.intake import Intake
-from meshbandit._serving.choices.outbox import Outbox
+from meshbandit._serving.choices.log_queue import LogQueue
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import pick_in
 from meshbandit._serving.choices.windows import Windows
@@ -118,7 +118,7 @@ class ChoiceTracker:
         return self._state.closed
 
     @property
-    def outbox(self) -> Outbox:
+    def outbox(self) -> LogQueue:
         return self._state.outbox
 
     def choose(

@@ -4,7 +4,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator
 
 from meshbandit._serving.choices.records import Chosen
-from meshbandit._serving.choices.table import Table
+from meshbandit._serving.choices.table import RowTable
 from meshbandit._storage import Changes, Schema
 
 # A row holds the choices of so many consecutive serial numbers. Requests wait while rows are
@@ -24,7 +24,7 @@ class WaitingState(Schema):
 class WaitingChoices:
     """The table changes only with a snapshot, so later events can be replayed on top of it."""
 
-    def __init__(self, table: Table[list[Chosen]], state: WaitingState) -> None:
+    def __init__(self, table: RowTable[list[Chosen]], state: WaitingState) -> None:
         self._table, self.state = table, state
         self._recent: OrderedDict[int, Chosen] = OrderedDict()  # Made since the snapshot.
         self._settled: set[int] = set()  # Since the snapshot, but still in the table.

@@ -3,7 +3,24 @@
 from typing import Any
 
 from meshbandit._storage.changes import Changes, Stored
-from meshbandit._storage.migrations.values import Record, as_array, numbers_in, read, write
+from meshbandit._storage.migrations.values import (
+    Record,
+    as_array,
+    numbers_in,
+    read,
+    rewritten,
+    write,
+)
+
+_NEW_NAMES = {
+    "agenda": "order",
+    "duty": "reported",
+    "has_sent_holdings": "has_sent_inventory",
+    "heir_of": "delegate_of",
+    "heirs": "delegates",
+    "interval_threshold": "pairs_threshold",
+    "stretches": "counted_ranges",
+}
 
 
 def convert(parts: dict[str, bytes], stored: Stored, changes: Changes) -> None:
@@ -19,12 +36,14 @@ def convert(parts: dict[str, bytes], stored: Stored, changes: Changes) -> None:
 
 
 def _convert_learning(parts: dict[str, bytes], prefix: str, site: int) -> None:
+    for name in [name for name in parts if name.startswith((prefix + "+", prefix + "p"))]:
+        parts[name] = _with_new_names(parts[name])
     progress = read(parts[prefix + "progress"])
     if progress["samples"] is not None:
         progress["samples"].append(False)  # Its shuffle goes by the seed alone.
     for *_, outbox in progress["channels"].values():
         outbox[:] = map(_message, outbox)
-    learner = read(progress["learner"])
+    learner = read(_with_new_names(progress["learner"]))
     if "planner" in learner:
         learner = _batch(learner, site)
     elif "parts" in learner:
@@ -36,6 +55,16 @@ def _convert_learning(parts: dict[str, bytes], prefix: str, site: int) -> None:
     elif "agreement" in learner:
         _convert_open_sums(parts, prefix + "+")
     parts[prefix + "progress"] = write(progress | {"learner": write(learner)})
+
+
+def _with_new_names(body: bytes) -> bytes:
+    def rename(record: Record) -> Record:
+        is_watch = "rivals" in record
+        names = {"periods": "blocks"} if is_watch else _NEW_NAMES
+        renamed = {names.get(name, name): value for name, value in record.items()}
+        return renamed | {"type": "inventory"} if record.get("type") == "holdings" else renamed
+
+    return write(rewritten(read(body), rename))
 
 
 def _pop_moments(record: Record) -> Record:

@@ -12,8 +12,9 @@ from meshbandit._base import PeerError, RunError
 from meshbandit._mesh.masking import FixedPoint, MaskKey, Masks, add_masked
 from meshbandit._mesh.messages import Body
 from meshbandit._mesh.tree import Tree, add_sums
-from meshbandit._policies.split import Evidence, PeriodTotals, Rules
-from meshbandit._policies.split.period import period_layouts
+from meshbandit._policies.split.evidence.contest import Rules
+from meshbandit._policies.split.evidence.evidence import Evidence
+from meshbandit._policies.split.evidence.period import PeriodTotals, period_layouts
 from meshbandit._stats import LeftOut
 
 RING = {0: [1, 3], 1: [0, 2], 2: [1, 3], 3: [0, 2]}

@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks.split import traffic
 from meshbandit._base import InputError, limits
-from meshbandit._policies.split import Evidence, Rules
+from meshbandit._policies.split.evidence.contest import Rules
+from meshbandit._policies.split.evidence.evidence import Evidence
 from meshbandit._stats.left_out import LEFT_OUT_COLUMNS, LeftOut
 
 RULES = Rules(delta=0.05)

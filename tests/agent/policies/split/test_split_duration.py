@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.split import traffic
-from meshbandit._policies.split import Evidence, PeriodTime, Rules
-from meshbandit._policies.split.duration import Traffic
+from meshbandit._policies.split.evidence.contest import Rules
+from meshbandit._policies.split.evidence.duration import Traffic
+from meshbandit._policies.split.evidence.evidence import Evidence
+from meshbandit._policies.split.evidence.period import PeriodTime
 from meshbandit._policies.split.live.messages import PeriodHeader, SharedState
 from meshbandit._policies.split.live.root import with_totals
 from meshbandit_lab import simulate

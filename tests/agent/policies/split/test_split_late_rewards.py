@@ -5,8 +5,9 @@ import pytest
 from live_support import live_mesh
 from support import eventually
 
-from meshbandit._policies.split import Evidence, Rules
-from meshbandit._policies.split.live.messages import Plan
+from meshbandit._policies.split.evidence.contest import Rules
+from meshbandit._policies.split.evidence.evidence import Evidence
+from meshbandit._policies.split.live.messages import PeriodPlan
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._serving.sampler import SamplerHost
@@ -37,11 +38,11 @@ def test_a_guess_takes_a_waiting_choice_for_the_default_reward():
     """Only conversions are reported, so the rewards that have come so far are all 1."""
     sampler = PeriodSampler(SamplerHost(60.0, 0.0, [].append, [].append), 2, b"secret")
     allocation, unknown = Evidence.begin(2, Rules(delta=0.05)).allocation(), np.full(2, np.nan)
-    sampler.open(Plan(Period(0, 0), allocation, 0.0), unknown, 0.0)
+    sampler.open(PeriodPlan(Period(0, 0), allocation, 0.0), unknown, 0.0)
     for serial in range(2_000):
         pick = sampler.pick(serial, room=1)
         sampler.on_chosen(serial, pick, 0.0)
         if serial % 10 == 0:
             sampler.on_settled(serial, pick, 1.0, "rewarded")
-    sampler.open(Plan(Period(0, 1), allocation, 1.0), unknown, 1.0)
+    sampler.open(PeriodPlan(Period(0, 1), allocation, 1.0), unknown, 1.0)
     assert sampler.current.guesses == pytest.approx([0.1, 0.1], abs=0.03)

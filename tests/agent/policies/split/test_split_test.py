@@ -8,18 +8,17 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.split import errors, traffic
-from meshbandit._policies.split import (
+from meshbandit._policies.split import imbalance, served
+from meshbandit._policies.split.evidence.comparison import BET_SIZES, bets_for
+from meshbandit._policies.split.evidence.contest import Rules
+from meshbandit._policies.split.evidence.evidence import Evidence
+from meshbandit._policies.split.evidence.packing import pack
+from meshbandit._policies.split.evidence.period import (
     Allocation,
-    Evidence,
     PeriodTime,
     PeriodTotals,
-    Rules,
-    imbalance,
-    served,
     site_totals,
 )
-from meshbandit._policies.split.comparison import BET_SIZES, bets_for
-from meshbandit._policies.split.packing import pack
 from meshbandit._stats import Moments
 from meshbandit_lab import simulate
 

@@ -18,9 +18,14 @@ from meshbandit._policies.learning import (
     Snapshot,
     TreeLearner,
 )
-from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.evidence import (
+    Evidence,
+    PeriodTotals,
+    guess,
+    period_layouts,
+    site_totals,
+)
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
-from meshbandit._policies.split.period import PeriodTotals, guess, period_layouts, site_totals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._serving import Source
@@ -68,8 +73,8 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         super().__init__(host)
         self.source = source
         config, assignment, arms = host.config, host.assignment, len(host.config.arms)
-        self._pace = host.pull_counter.pace = config.paces[assignment.site] if config.paces else 1
-        self._total_pace = sum(config.paces) or assignment.agents
+        self._rate = host.pull_counter.rate = config.paces[assignment.site] if config.paces else 1
+        self._total_rate = sum(config.paces) or assignment.agents
         self._last_slot = host.pull_counter.horizon - assignment.start_slot
         evidence = Evidence.begin(arms, rules_of(config.policy, assignment.error_share))
         self.run = RunState(evidence, History(), [0], Moments.zeros(arms))
@@ -82,7 +87,7 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
     def round(self) -> int:
         """The last slot of the current period."""
         arms = self.run.evidence.arms
-        return min(period_end(self.run.ends[-1], arms, self._total_pace), self._last_slot)
+        return min(period_end(self.run.ends[-1], arms, self._total_rate), self._last_slot)
 
     def layouts(self) -> list[BlockLayout]:
         evidence, sites = self.run.evidence, self.host.tree.sites
@@ -100,12 +105,12 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
             random = generator(
                 host.config.seed, Purpose.POLICY, host.tree.epoch, host.tree.site, start
             )
-            requests = int(served(end, self._pace) - served(start, self._pace))
+            requests = int(served(end, self._rate) - served(start, self._rate))
             self._draws = random.multinomial(requests, shares)
         if (rewards := self.source.totals(self._draws)) is None:
             return is_new
         guesses = guess(run.seen, run.evidence.means())
-        self._own = site_totals(shares, guesses, rewards, imbalance(end, self._pace)).as_sum()[:1]
+        self._own = site_totals(shares, guesses, rewards, imbalance(end, self._rate)).as_sum()[:1]
         host.pull_counter.pull_over(end - start, self._draws)
         self._rewards, self._draws = rewards, None
         return True

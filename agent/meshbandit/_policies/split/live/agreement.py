@@ -6,7 +6,7 @@ epoch has stored it:
 
     root  -- Proposal -->  members  -- Receipt -->  root  -- Confirmation -->  members
 
-An epoch begins with the members' ``Holdings``, and its first proposal is the newest version among
+An epoch begins with the members' inventories, and its first proposal is the newest version among
 them. Every member of an epoch holds all that was confirmed in it, so one survivor is enough to
 carry that on. This is the replication of Vertical Paxos (Lamport, Malkhi and Zhou 2009), with all
 members as the write quorum and the coordinator as the source of configurations.
@@ -23,13 +23,13 @@ from meshbandit._mesh.tree import Tree
 from meshbandit._policies.split.live.messages import (
     Claim,
     Confirmation,
-    Holdings,
+    Inventory,
     Proposal,
-    Receipt,
+    ProposalReceipt,
     SharedState,
     Version,
 )
-from meshbandit._policies.split.live.periods import Agenda, covering
+from meshbandit._policies.split.live.periods import PeriodOrder, covering
 from meshbandit._storage import StoredDict
 
 Copy = Literal["stored", "confirmed"]
@@ -38,10 +38,10 @@ Copy = Literal["stored", "confirmed"]
 class AgreementState(Struct, forbid_unknown_fields=True):
     """How far one epoch's exchange has come at this site."""
 
-    has_sent_holdings: bool = False
-    agenda: Agenda | None = None  # Known from the first proposal on.
-    receipts: dict[int, Receipt] = {}  # The latest from each reporter.
-    receipt: Receipt | None = None  # The latest for this site's whole subtree.
+    has_sent_inventory: bool = False
+    order: PeriodOrder | None = None  # Known from the first proposal on.
+    receipts: dict[int, ProposalReceipt] = {}  # The latest from each reporter.
+    receipt: ProposalReceipt | None = None  # The latest for this site's whole subtree.
 
 
 class Agreement:
@@ -85,34 +85,34 @@ class Agreement:
             receipt is not None and receipt.serial == self._next_serial - 1 and not self.is_settled
         )
 
-    def reporters_holdings(self) -> list[Holdings] | None:
+    def reporters_inventories(self) -> list[Inventory] | None:
         """They stay at the head of their channels until all have come, and so need no journal."""
         heads = [channel.peek() for channel in self._tree.reporters]
-        return heads if all(type(head) is Holdings for head in heads) else None
+        return heads if all(type(head) is Inventory for head in heads) else None
 
-    def pass_on(self, holdings: Holdings) -> None:
-        """Finish with the reporters' holdings, which have been merged into these."""
+    def pass_on(self, inventory: Inventory) -> None:
+        """Finish with the reporters' inventories, which have been merged into these."""
         for channel in self._tree.reporters:
             channel.consume()
-        self._tree.send_up(holdings)
-        self.state.has_sent_holdings = True
+        self._tree.send_up(inventory)
+        self.state.has_sent_inventory = True
 
-    def propose(self, state: SharedState, agenda: Agenda | None = None) -> None:
+    def propose(self, state: SharedState, order: PeriodOrder | None = None) -> None:
         """At the root. Only one proposal is under way at a time."""
-        self._store(Proposal(Version(self._tree.epoch, self._next_serial, state), agenda))
+        self._store(Proposal(Version(self._tree.epoch, self._next_serial, state), order))
 
     def hear_proposal(self, channel: Channel, proposal: Proposal) -> None:
-        tree, version, agenda = self._tree, proposal.version, proposal.agenda
+        tree, version, order = self._tree, proposal.version, proposal.order
         if not (
             channel is tree.upstream
-            and self.state.has_sent_holdings
+            and self.state.has_sent_inventory
             and version.age == (tree.epoch, self._next_serial)
-            and (version.serial == 0) == (agenda is not None and agenda.epoch == tree.epoch)
+            and (version.serial == 0) == (order is not None and order.epoch == tree.epoch)
         ):
             raise PeerError("sent a proposal out of turn")
         self._store(proposal)
 
-    def hear_receipt(self, channel: Channel, receipt: Receipt) -> None:
+    def hear_receipt(self, channel: Channel, receipt: ProposalReceipt) -> None:
         # On a directed graph, a reporter may have had a proposal sooner than this site.
         if channel not in self._tree.reporters or receipt.serial > self._next_serial:
             raise PeerError("sent a receipt out of turn")
@@ -126,11 +126,11 @@ class Agreement:
     def acknowledge(self, arms: int, retired: Iterable[int]) -> bool:
         """Tell the parent what the subtree has stored and knows, if that is news."""
         state, tree = self.state, self._tree
-        if state.agenda is None or len(state.receipts) < len(tree.reporters):
+        if state.order is None or len(state.receipts) < len(tree.reporters):
             return False
         stored = self.versions["stored"].serial
-        receipts = [Receipt(stored, arms, list(retired)), *state.receipts.values()]
-        receipt = Receipt(
+        receipts = [ProposalReceipt(stored, arms, list(retired)), *state.receipts.values()]
+        receipt = ProposalReceipt(
             min(each.serial for each in receipts),
             min(each.arms for each in receipts),
             sorted({arm for each in receipts for arm in each.retired}),
@@ -144,25 +144,25 @@ class Agreement:
     def awaited(self) -> list[Channel]:
         """The links that an exchange under way is waiting for."""
         state, tree = self.state, self._tree
-        if not state.has_sent_holdings:
+        if not state.has_sent_inventory:
             return [channel for channel in tree.reporters if channel.peek() is None]
         if self.is_settled:
             return []
         serial = self._next_serial - 1
         behind = [
             channel
-            for channel in (tree.reporters if state.agenda is not None else ())
+            for channel in (tree.reporters if state.order is not None else ())
             if channel.site not in state.receipts or state.receipts[channel.site].serial < serial
         ]
         return behind or ([] if tree.upstream is None else [tree.upstream])
 
     @property
     def _next_serial(self) -> int:
-        return 0 if self.state.agenda is None else self.versions["stored"].serial + 1
+        return 0 if self.state.order is None else self.versions["stored"].serial + 1
 
     def _store(self, proposal: Proposal) -> None:
         self.versions.put("stored", proposal.version)
-        self.state.agenda = self.state.agenda or proposal.agenda
+        self.state.order = self.state.order or proposal.order
         self._tree.send_down(proposal)
 
     def confirm(self) -> None:
@@ -171,14 +171,14 @@ class Agreement:
         self._tree.send_down(Confirmation(version.serial))
 
 
-def merged(parts: list[Holdings]) -> Holdings:
+def merged(parts: list[Inventory]) -> Inventory:
     """What several subtrees hold between them."""
     versions = [part.newest for part in parts if part.newest is not None]
     claims: dict[int, Claim] = {}
     for part in parts:
         for site, claim in part.claims.items():
             claims[site] = max(claim, claims.get(site, claim))
-    return Holdings(
+    return Inventory(
         max(versions, key=lambda version: version.age, default=None),
         covering(span for part in parts for span in part.spans),
         claims,

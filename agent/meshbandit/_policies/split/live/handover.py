@@ -1,8 +1,8 @@
 """Lets a site leave at once, although its last periods will be counted only days later.
 
-It hands their totals to a neighbour, its heir, which reports them in later epochs. Copies may end
-up at several sites, and another epoch may begin before the site has gone. So every holder makes a
-claim when an epoch begins, and the agenda names one holder for each site. No totals are then
+It hands their totals to a neighbour, its delegate, which reports them in later epochs. Copies may
+end up at several sites, and another epoch may begin before the site has gone. So every holder makes
+a claim when an epoch begins, and the root names one holder for each site. No totals are then
 reported twice.
 """
 
@@ -23,15 +23,15 @@ class HandoverState(Struct, forbid_unknown_fields=True):
     """What a site has handed over and been handed."""
 
     is_leaving: bool = False
-    has_handed_over: bool = False  # From then on its heirs keep the count of its requests.
+    has_handed_over: bool = False  # From then on its delegates keep the count of its requests.
     last_sent: Key | None = None  # In this epoch.
-    last_sequence: int = 0  # That message's number on the heir's channel.
+    last_sequence: int = 0  # That message's number on the delegate's channel.
     inherited_in: dict[int, int] = {}  # By site, the epoch in which its totals came here.
     counted_for: dict[int, int] = {}  # By site, its requests that were counted through this one.
 
 
 class Handovers:
-    """Both ends of a handover: the site that leaves, and the heir."""
+    """Both ends of a handover: the site that leaves, and the delegate."""
 
     def __init__(self, tree: Tree, sampler: PeriodSampler) -> None:
         self.inherited: StoredDict[Key, Subtotal] = StoredDict("inherited", Key, Subtotal)
@@ -40,7 +40,7 @@ class Handovers:
 
     def begin_epoch(self, tree: Tree) -> None:
         self._tree = tree
-        self._heir = tree.parent or next(iter(tree.reporters), None)
+        self._delegate = tree.parent or next(iter(tree.reporters), None)
         self.state.last_sent, self.state.last_sequence = None, 0
 
     def claims(self) -> dict[int, Claim]:
@@ -55,7 +55,7 @@ class Handovers:
         key = handover.site, handover.totals.period
         if handover.site != self._tree.site:
             if key not in self.inherited:
-                self.state.last_sent = None  # An heir that is leaving too must pass this one on.
+                self.state.last_sent = None  # A delegate that is leaving too must pass this one on.
             self.inherited.put(key, handover.totals)
             self.state.inherited_in[handover.site] = self._tree.epoch
 
@@ -71,29 +71,29 @@ class Handovers:
         self.inherited.put(key, None)
 
     def advance(self) -> bool:
-        """Send the heir as much as its channel takes, and say whether that was anything."""
-        state, heir = self.state, self._heir
-        if not state.is_leaving or heir is None or self._sampler.awaited():
+        """Send the delegate as much as its channel takes, and say whether that was anything."""
+        state, delegate = self.state, self._delegate
+        if not state.is_leaving or delegate is None or self._sampler.awaited():
             return False
         has_sent = False
         for key in self._unsent():
-            if not Tree.has_room(heir):
+            if not Tree.has_room(delegate):
                 break
             site, period = key
             is_own = site == self._tree.site
             totals = self._sampler.periods[period].subtotal() if is_own else self.inherited[key]
-            self._tree.send([heir], Handover(site, totals))
-            state.last_sent, state.last_sequence = key, heir.sent
+            self._tree.send([delegate], Handover(site, totals))
+            state.last_sent, state.last_sequence = key, delegate.sent
             state.has_handed_over = has_sent = True
         return has_sent
 
     @property
     def is_complete(self) -> bool:
-        """Whether the heir has stored all that this site holds."""
-        heir = self._heir
-        if heir is None or not self.state.is_leaving:
+        """Whether the delegate has stored all that this site holds."""
+        delegate = self._delegate
+        if delegate is None or not self.state.is_leaving:
             return self.state.is_leaving
-        return heir.delivered >= self.state.last_sequence and next(self._unsent(), None) is None
+        return delegate.delivered >= self.state.last_sequence and next(self._unsent(), None) is None
 
     def _unsent(self) -> Iterator[Key]:
         own = [

@@ -18,10 +18,10 @@ from meshbandit._policies.split.live.messages import (
     LIVE_MESSAGES,
     Confirmation,
     Handover,
-    Holdings,
-    Plan,
+    Inventory,
+    PeriodPlan,
     Proposal,
-    Receipt,
+    ProposalReceipt,
     SharedState,
     Subtotal,
 )
@@ -40,7 +40,7 @@ class LiveState(Schema):
     summing: SummingState
     reporting: ReportingState
     handover: HandoverState
-    plan: Plan | None
+    plan: PeriodPlan | None
     told: dict[int, Period]
     has_lost_evidence: bool
 
@@ -58,7 +58,7 @@ class LiveLearner(LastingLearner):
         self.handovers = Handovers(self._tree, self.sampler)
         self.reporting = Reporting(host, self.sampler, self.handovers)
         self._root = Root(host, self.agreement, sampler)
-        self.plan: Plan | None = None  # This epoch's latest.
+        self.plan: PeriodPlan | None = None  # This epoch's latest.
         self._told: dict[int, Period] = {}  # The latest plan that each listener has been sent.
         self._has_lost_evidence = self._lacks_evidence = False
         self._history = self._stored_history = History()
@@ -100,8 +100,8 @@ class LiveLearner(LastingLearner):
     def advance(self) -> bool:
         host, agreement = self.host, self.agreement
         has_moved = any([self._hear(channel) for channel in host.channels.values()])  # noqa: C419
-        if not agreement.state.has_sent_holdings:
-            return self._send_holdings() or has_moved
+        if not agreement.state.has_sent_inventory:
+            return self._send_inventory() or has_moved
         has_moved |= agreement.acknowledge(len(host.config.arms), host.config.retired)
         if self._tree.is_root and agreement.is_stored_everywhere:
             before = agreement.confirmed
@@ -119,29 +119,29 @@ class LiveLearner(LastingLearner):
     def _hear(self, channel: Channel) -> bool:
         """Take a channel's next message, if its turn has come."""
         body, agreement = channel.peek(), self.agreement
-        agenda, before = agreement.state.agenda, agreement.confirmed
+        order, before = agreement.state.order, agreement.confirmed
         try:
             match body:
                 case None:
                     return False
-                case Holdings() if not agreement.state.has_sent_holdings:
+                case Inventory() if not agreement.state.has_sent_inventory:
                     return False  # It is read when those of all reporters have come.
                 case Proposal():
                     agreement.hear_proposal(channel, body)
-                case _ if agenda is None:
+                case _ if order is None:
                     return False  # On a directed graph, the first proposal may be a little later.
-                case Receipt():
+                case ProposalReceipt():
                     agreement.hear_receipt(channel, body)
                 case Confirmation():
                     agreement.hear_confirmation(channel, body)
                     self._on_confirmed(before)
-                case Subtotal() if agenda is not None:
+                case Subtotal() if order is not None:
                     own = self.sampler.periods.get(body.period)
-                    self.summing.hear(channel, body, agenda, own.allocation if own else None)
+                    self.summing.hear(channel, body, order, own.allocation if own else None)
                 case Handover() if not self.host.config.private and body.totals.header:
                     self.summing.check(body.totals)
                     self.handovers.hear(body)
-                case Plan() if channel is self._tree.upstream and self._is_next(body):
+                case PeriodPlan() if channel is self._tree.upstream and self._is_next(body):
                     self._follow(body)
                 case _:
                     raise PeerError("sent a message out of turn")
@@ -151,29 +151,29 @@ class LiveLearner(LastingLearner):
         channel.consume()
         return True
 
-    def _send_holdings(self) -> bool:
-        agreement, reporters = self.agreement, self.agreement.reporters_holdings()
+    def _send_inventory(self) -> bool:
+        agreement, reporters = self.agreement, self.agreement.reporters_inventories()
         if reporters is None or self._lacks_evidence:
             return False
-        own = Holdings(
+        own = Inventory(
             agreement.versions.get("stored"),
             self.reporting.spans(),
             self.handovers.claims(),
             self.reporting.state.last_masked,
         )
-        holdings = merged([own, *reporters])
-        if self._tree.is_root and not self._root.may_begin(holdings):
+        inventory = merged([own, *reporters])
+        if self._tree.is_root and not self._root.may_begin(inventory):
             self._lacks_evidence = True
             return False
-        agreement.pass_on(holdings)
+        agreement.pass_on(inventory)
         if self._tree.is_root:
-            self._root.begin(holdings)
+            self._root.begin(inventory)
         return True
 
     def _on_confirmed(self, before: SharedState | None) -> None:
-        state, agenda = self.agreement.confirmed, self.agreement.state.agenda
-        assert state is not None and agenda is not None
-        self.reporting.confirm(state, agenda)
+        state, order = self.agreement.confirmed, self.agreement.state.order
+        assert state is not None and order is not None
+        self.reporting.confirm(state, order)
         if before is not None and not state.continues(before):
             self._has_lost_evidence, self._history = True, History()
         if before is None or state.evidence.revision != before.evidence.revision:
@@ -182,11 +182,11 @@ class LiveLearner(LastingLearner):
         self.host.message_counts.rounds = state.evidence.periods
         self.reconfigure()
 
-    def _is_next(self, plan: Plan) -> bool:
+    def _is_next(self, plan: PeriodPlan) -> bool:
         is_later = self.plan is None or plan.period > self.plan.period
         return is_later and plan.period.epoch == self._tree.epoch and self.agreement.is_established
 
-    def _follow(self, plan: Plan) -> None:
+    def _follow(self, plan: PeriodPlan) -> None:
         assert self.agreement.confirmed is not None
         self.plan = plan
         if not self.handovers.state.is_leaving:
@@ -210,10 +210,10 @@ class LiveLearner(LastingLearner):
     @property
     def _next_ended_period(self) -> Period | None:
         """The next period to report, unless it is still going on."""
-        agenda, plan = self.agreement.state.agenda, self.plan
-        if agenda is None or plan is None:
+        order, plan = self.agreement.state.order, self.plan
+        if order is None or plan is None:
             return None
-        period = self.summing.next_period(agenda)
+        period = self.summing.next_period(order)
         return period if period < plan.period else None
 
     def _report(self) -> bool:

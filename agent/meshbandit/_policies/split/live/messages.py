@@ -10,11 +10,10 @@ from msgspec import Struct
 from meshbandit._base import Count, Moment
 from meshbandit._mesh.messages import Body
 from meshbandit._mesh.tree import PartialSum, add_sums
-from meshbandit._policies.split.evidence import Evidence
-from meshbandit._policies.split.live.periods import Agenda, Period, Span
-from meshbandit._policies.split.period import Allocation
+from meshbandit._policies.split.evidence import Allocation, Evidence
+from meshbandit._policies.split.live.periods import Period, PeriodOrder, Span
 
-STRETCHES_KEPT = 1_000  # A site that was away for more epochs takes its periods as uncounted.
+RANGES_KEPT = 1_000  # A site that was away for more epochs takes its periods as uncounted.
 
 
 class PeriodHeader(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,8 +42,8 @@ class Subtotal(Body, tag="period-totals"):
         return Subtotal(self.period, header, add_sums((self.sum, other.sum)))
 
 
-class Stretch(NamedTuple):
-    """The members of an epoch counted the periods after the last stretch, up to this one."""
+class CountedRange(NamedTuple):
+    """The members of an epoch counted the periods after the last range, up to this one."""
 
     epoch: Count
     last: Period
@@ -56,7 +55,7 @@ class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
     evidence: Evidence
     started_at: Moment
     counted_until: Moment | None = None  # The end of the last period that was counted.
-    stretches: tuple[Stretch, ...] = ()
+    counted_ranges: tuple[CountedRange, ...] = ()
     discarded_periods: Count = 0  # Only a private experiment discards any.
 
     def __post_init__(self) -> None:
@@ -64,17 +63,19 @@ class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def last_period(self) -> Period | None:
-        return self.stretches[-1].last if self.stretches else None
+        return self.counted_ranges[-1].last if self.counted_ranges else None
 
     def epoch_that_counted(self, period: Period) -> int | None:
-        return next((epoch for epoch, last in self.stretches if period <= last), None)
+        return next((epoch for epoch, last in self.counted_ranges if period <= last), None)
 
     def continues(self, earlier: "SharedState") -> bool:
         """Whether all that was counted in an earlier state is in this one."""
-        if not earlier.stretches:
+        if not earlier.counted_ranges:
             return True
-        epoch, last = earlier.stretches[-1]
-        is_forgotten = len(self.stretches) == STRETCHES_KEPT and epoch < self.stretches[0].epoch
+        epoch, last = earlier.counted_ranges[-1]
+        is_forgotten = (
+            len(self.counted_ranges) == RANGES_KEPT and epoch < self.counted_ranges[0].epoch
+        )
         return is_forgotten or self.epoch_that_counted(last) == epoch
 
 
@@ -97,7 +98,7 @@ class Claim(NamedTuple):
     holder: Count
 
 
-class Holdings(Body, tag="holdings"):
+class Inventory(Body, tag="inventory"):
     """Up, first in each epoch: the newest version and the open periods in the sender's subtree."""
 
     newest: Version | None
@@ -107,13 +108,13 @@ class Holdings(Body, tag="holdings"):
 
 
 class Proposal(Body, tag="proposal"):
-    """Down: a version to store, but not yet to act on. An epoch's first comes with its agenda."""
+    """Down: a version to store, but not yet to act on. An epoch's first has the ``order``."""
 
     version: Version
-    agenda: Agenda | None = None
+    order: PeriodOrder | None = None
 
 
-class Receipt(Body, tag="receipt"):
+class ProposalReceipt(Body, tag="receipt"):
     """Up: the whole subtree has stored this proposal, and knows the names of this many arms.
 
     ``retired`` has the arms whose retirement any site in it has heard of.
@@ -130,7 +131,7 @@ class Confirmation(Body, tag="confirmation"):
     serial: Count
 
 
-class Plan(Body, tag="plan"):
+class PeriodPlan(Body, tag="plan"):
     """Down: end the current period and begin this one. A slow site may miss some plans."""
 
     period: Period
@@ -145,4 +146,6 @@ class Handover(Body, tag="handover"):
     totals: Subtotal
 
 
-LIVE_MESSAGES = Holdings | Proposal | Receipt | Confirmation | Plan | Subtotal | Handover
+LIVE_MESSAGES = (
+    Inventory | Proposal | ProposalReceipt | Confirmation | PeriodPlan | Subtotal | Handover
+)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct, field
 
+from meshbandit._policies.split.evidence import Allocation, site_totals
 from meshbandit._policies.split.live.messages import PeriodHeader, Subtotal
 from meshbandit._policies.split.live.periods import Period
-from meshbandit._policies.split.period import Allocation, site_totals
 from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._serving import PeriodRecord
 from meshbandit._stats import LeftOut, Moments
@@ -45,7 +45,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
         return PeriodRecord(*self.period, shares, self.guesses, None, is_decided)
 
 
-class Opened(Struct, tag=0, array_like=True):
+class PeriodOpened(Struct, tag=0, array_like=True):
     """A plan came. It closes the period before it."""
 
     period: Period
@@ -55,26 +55,26 @@ class Opened(Struct, tag=0, array_like=True):
     now: float
 
 
-class Closed(Struct, tag=1, array_like=True):
+class PeriodClosed(Struct, tag=1, array_like=True):
     """The current period was closed with no successor."""
 
     now: float
 
 
-class Released(Struct, tag=2, array_like=True):
+class PeriodReleased(Struct, tag=2, array_like=True):
     """A period is over for good, with this site's requests in the evidence or without them."""
 
     period: Period
     was_counted: bool
 
 
-class Sealed(Struct, tag=3, array_like=True):
+class PeriodSealed(Struct, tag=3, array_like=True):
     """A period is about to be reported. It takes along what was left out of earlier ones since."""
 
     period: Period
 
 
-SamplerEvent = Opened | Closed | Released | Sealed
+SamplerEvent = PeriodOpened | PeriodClosed | PeriodReleased | PeriodSealed
 
 
 class SamplerState(Struct, forbid_unknown_fields=True):

@@ -39,21 +39,21 @@ def covering(spans: Iterable[Span]) -> list[Span]:
     return sorted(merged.values())
 
 
-class Agenda(Struct, frozen=True):
+class PeriodOrder(Struct, frozen=True):
     """What every member reports in one epoch: the periods left from earlier ones, then its own.
 
-    ``heirs`` names, for a site that has handed its totals over, the one member that reports them.
+    ``delegates`` has, for a site that has handed its totals over, the member that reports them.
     """
 
     epoch: Count
     earlier: list[Span] = []
-    heirs: dict[Count, Count] = {}
+    delegates: dict[Count, Count] = {}
 
     def after(self, period: Period | None) -> Period:
         """The period that follows this one, or the very first.
 
-        >>> agenda = Agenda(3, [Span(0, 7, 8)])
-        >>> [tuple(agenda.after(each)) for each in (None, Period(0, 7), Period(0, 8), Period(3, 0))]
+        >>> order = PeriodOrder(3, [Span(0, 7, 8)])
+        >>> [tuple(order.after(each)) for each in (None, Period(0, 7), Period(0, 8), Period(3, 0))]
         [(0, 7), (0, 8), (3, 0), (3, 1)]
         """
         following = Period(0, 0) if period is None else Period(period.epoch, period.number + 1)
@@ -67,7 +67,7 @@ class Agenda(Struct, frozen=True):
         """How many periods of earlier epochs it has."""
         return sum(last - first + 1 for _, first, last in self.earlier)
 
-    def without_up_to(self, period: Period | None) -> "Agenda":
+    def without_up_to(self, period: Period | None) -> "PeriodOrder":
         """The same, less this period and those before it."""
         start = self.after(period)
         earlier = [
@@ -75,4 +75,4 @@ class Agenda(Struct, frozen=True):
             for epoch, first, last in self.earlier
             if start <= (epoch, last)
         ]
-        return Agenda(self.epoch, earlier, self.heirs)
+        return PeriodOrder(self.epoch, earlier, self.delegates)

@@ -13,16 +13,16 @@ from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.live.handover import Handovers
 from meshbandit._policies.split.live.messages import SharedState, Subtotal
-from meshbandit._policies.split.live.periods import Agenda, Period, Span, covering
+from meshbandit._policies.split.live.periods import Period, PeriodOrder, Span, covering
 from meshbandit._policies.split.live.sampler import PeriodSampler
 
 
-class Duty(Struct, frozen=True, forbid_unknown_fields=True):
+class ReportedRange(Struct, frozen=True, forbid_unknown_fields=True):
     """In this epoch, the site reports every period from ``first`` on: its own, and these sites'."""
 
     epoch: int
     first: Period
-    heir_of: list[int]
+    delegate_of: list[int]
 
     def covers(self, period: Period, state: SharedState) -> bool:
         """Whether a period that the state has gone past was counted with this site's report."""
@@ -30,9 +30,9 @@ class Duty(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ReportingState(Struct, forbid_unknown_fields=True):
-    """``duty`` is from the latest epoch in which this site heard a confirmation."""
+    """``reported`` is from the latest epoch in which this site heard a confirmation."""
 
-    duty: Duty | None = None
+    reported: ReportedRange | None = None
     passed_over: int = 0  # Requests in periods that the mesh counted without this site.
     # The rest is for private experiments.
     last_masked: Period | None = None  # The latest that this site has put into a sum.
@@ -95,33 +95,39 @@ class Reporting:
 
     def totals(self, period: Period) -> list[Subtotal]:
         """All that this site adds to a period."""
-        assert self.state.duty is not None
+        assert self.state.reported is not None
         own = self._sampler.periods.get(period)
         if own is not None:
             self._sampler.seal(period)
-        inherited = self._handovers.totals(period, self.state.duty.heir_of)
+        inherited = self._handovers.totals(period, self.state.reported.delegate_of)
         return [own.subtotal(), *inherited] if own else inherited
 
-    def confirm(self, state: SharedState, agenda: Agenda) -> None:
+    def confirm(self, state: SharedState, order: PeriodOrder) -> None:
         """Let go of the periods that a newly confirmed state has gone past."""
         if state.last_period is not None and not self._handovers.state.has_handed_over:
             self._release_own(state, state.last_period)
             self._release_inherited(state, state.last_period)
         own = self._host.assignment.site
-        heir_of = [site for site, heir in agenda.heirs.items() if heir == own != site]
-        self.state.duty = Duty(agenda.epoch, agenda.after(None), heir_of)
+        delegate_of = [
+            site for site, delegate in order.delegates.items() if delegate == own != site
+        ]
+        self.state.reported = ReportedRange(order.epoch, order.after(None), delegate_of)
 
     def _release_own(self, state: SharedState, last: Period) -> None:
-        periods, duty = self._sampler.periods, self.state.duty
+        periods, reported = self._sampler.periods, self.state.reported
         while periods and (period := next(iter(periods))) <= last:
-            was_counted = duty is not None and duty.covers(period, state)
+            was_counted = reported is not None and reported.covers(period, state)
             self.state.passed_over += 0 if was_counted else periods[period].requests
             self._sampler.release(period, was_counted, state.evidence)
 
     def _release_inherited(self, state: SharedState, last: Period) -> None:
-        handovers, duty = self._handovers, self.state.duty
+        handovers, reported = self._handovers, self.state.reported
         for site, period in [key for key in handovers.inherited if key[1] <= last]:
-            by_this_site = duty is not None and site in duty.heir_of and duty.covers(period, state)
+            by_this_site = (
+                reported is not None
+                and site in reported.delegate_of
+                and reported.covers(period, state)
+            )
             # Until the end of the epoch in which it handed them over, a site reports them itself.
             by_that_site = state.epoch_that_counted(period) == handovers.state.inherited_in[site]
             handovers.release((site, period), by_this_site or by_that_site)

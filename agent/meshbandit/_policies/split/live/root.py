@@ -4,21 +4,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._policies.learning import Host
-from meshbandit._policies.split.evidence import Evidence
+from meshbandit._policies.split.evidence import Allocation, Evidence, PeriodTime, PeriodTotals
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.live.agreement import Agreement
 from meshbandit._policies.split.live.messages import (
-    STRETCHES_KEPT,
-    Holdings,
+    RANGES_KEPT,
+    CountedRange,
+    Inventory,
     PeriodHeader,
-    Plan,
-    Receipt,
+    PeriodPlan,
+    ProposalReceipt,
     SharedState,
-    Stretch,
 )
-from meshbandit._policies.split.live.periods import Agenda, Period
+from meshbandit._policies.split.live.periods import Period, PeriodOrder
 from meshbandit._policies.split.live.sampler import PeriodSampler
-from meshbandit._policies.split.period import Allocation, PeriodTime, PeriodTotals
 from meshbandit._storage import StoredDict
 
 SHORTEST_PERIOD_SECONDS = 0.2
@@ -34,27 +33,27 @@ class Root:
         self._host, self._agreement, self._sampler = host, agreement, sampler
         # At most one, by its epoch.
         self.drafts: StoredDict[int, SharedState] = StoredDict("draft", int, SharedState)
-        self._checked: tuple[Plan | None, Evidence | None] = None, None
+        self._checked: tuple[PeriodPlan | None, Evidence | None] = None, None
         # The number of requests in the evidence, and up to when it had counted as they came.
         self._last_traffic: tuple[int, float] | None = None
 
-    def may_begin(self, holdings: Holdings) -> bool:
+    def may_begin(self, inventory: Inventory) -> bool:
         """False if sites that are all absent may have confirmed more than these members hold."""
         absent = self._host.assignment.absent_epoch
-        return absent is None or (holdings.newest is not None and holdings.newest.epoch > absent)
+        return absent is None or (inventory.newest is not None and inventory.newest.epoch > absent)
 
-    def begin(self, holdings: Holdings) -> None:
+    def begin(self, inventory: Inventory) -> None:
         """Propose the newest state that any member holds, and the periods that are still open."""
         host, config = self._host, self._host.config
-        if holdings.newest is None:
+        if inventory.newest is None:
             evidence = Evidence.begin(len(config.arms), rules_of(config.policy))
             state = SharedState(evidence.with_arms(evidence.arms, config.retired), host.now)
         else:
-            state = holdings.newest.state
-        heirs = {site: claim.holder for site, claim in holdings.claims.items()}
-        agenda = Agenda(host.assignment.epoch, holdings.spans, heirs)
-        agenda = agenda.without_up_to(state.last_period)
-        self._agreement.propose(*without_masked_periods(state, agenda, holdings.last_masked))
+            state = inventory.newest.state
+        delegates = {site: claim.holder for site, claim in inventory.claims.items()}
+        order = PeriodOrder(host.assignment.epoch, inventory.spans, delegates)
+        order = order.without_up_to(state.last_period)
+        self._agreement.propose(*without_masked_periods(state, order, inventory.last_masked))
 
     def count(self, period: Period, header: PeriodHeader | None, totals: PeriodTotals) -> None:
         epoch, longest = self._host.assignment.epoch, 2 * self._host.config.policy.period + 1
@@ -69,7 +68,7 @@ class Root:
         self.drafts.clear()
         return True
 
-    def due_plan(self, plan: Plan | None, has_room: bool) -> Plan | None:
+    def due_plan(self, plan: PeriodPlan | None, has_room: bool) -> PeriodPlan | None:
         """The plan to follow this epoch's latest, if it is time. Its shares are confirmed."""
         host, state = self._host, self._agreement.confirmed
         if state is None or not self._agreement.is_established:
@@ -82,7 +81,7 @@ class Root:
             or (has_room and is_over(plan, state.started_at, *limits, host.now))
         ):
             period = Period(host.assignment.epoch, 0 if plan is None else plan.period.number + 1)
-            return Plan(period, state.evidence.allocation(), host.now)
+            return PeriodPlan(period, state.evidence.allocation(), host.now)
         return None
 
     def _is_quiet(self, state: SharedState) -> bool:
@@ -106,7 +105,7 @@ class Root:
         assert state is not None and agreement.state.receipt is not None
         return with_arms(state, agreement.state.receipt)
 
-    def _is_outdated(self, plan: Plan, evidence: Evidence) -> bool:
+    def _is_outdated(self, plan: PeriodPlan, evidence: Evidence) -> bool:
         """It is asked at every tick, so it looks at each pair only once."""
         if plan is self._checked[0] and evidence is self._checked[1]:
             return False
@@ -116,8 +115,8 @@ class Root:
 
 def past_period(state: SharedState, epoch: int, period: Period) -> SharedState:
     """The state once this epoch's members have dealt with the next period."""
-    earlier = tuple(each for each in state.stretches if each.epoch != epoch)
-    return replace(state, stretches=(*earlier[1 - STRETCHES_KEPT :], Stretch(epoch, period)))
+    earlier = tuple(each for each in state.counted_ranges if each.epoch != epoch)
+    return replace(state, counted_ranges=(*earlier[1 - RANGES_KEPT :], CountedRange(epoch, period)))
 
 
 def with_totals(
@@ -134,22 +133,22 @@ def with_totals(
 
 
 def without_masked_periods(
-    state: SharedState, agenda: Agenda, last_masked: Period | None
-) -> tuple[SharedState, Agenda]:
+    state: SharedState, order: PeriodOrder, last_masked: Period | None
+) -> tuple[SharedState, PeriodOrder]:
     """Discard the periods that some member has put into a masked sum, but that were not counted.
 
     Adding them up again over other sites would give a second total, and the difference of the two
     would be the numbers of the site that came or went, however fresh the masks.
     """
     if last_masked is None or (state.last_period is not None and last_masked <= state.last_period):
-        return state, agenda
-    rest = agenda.without_up_to(last_masked)
-    discarded = state.discarded_periods + agenda.left_over - rest.left_over
-    state = past_period(state, agenda.epoch, last_masked)
+        return state, order
+    rest = order.without_up_to(last_masked)
+    discarded = state.discarded_periods + order.left_over - rest.left_over
+    state = past_period(state, order.epoch, last_masked)
     return replace(state, discarded_periods=discarded), rest
 
 
-def with_arms(state: SharedState, receipt: Receipt) -> SharedState:
+def with_arms(state: SharedState, receipt: ProposalReceipt) -> SharedState:
     """An arm enters when every member knows its name, and leaves when any has heard so."""
     arms = max(state.evidence.arms, receipt.arms)
     retired = {arm for arm in receipt.retired if arm < arms}.union(state.evidence.retired)
@@ -168,7 +167,7 @@ def is_outdated(allocation: Allocation, evidence: Evidence) -> bool:
 
 
 def is_over(
-    plan: Plan, started_at: float, shortest_seconds: float, longest_seconds: float, now: float
+    plan: PeriodPlan, started_at: float, shortest_seconds: float, longest_seconds: float, now: float
 ) -> bool:
     """Young experiments have short periods, so that a clear answer comes soon."""
     seconds = max(PERIOD_SHARE_OF_AGE * (plan.began - started_at), shortest_seconds)

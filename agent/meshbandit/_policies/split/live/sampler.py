@@ -8,20 +8,18 @@ from msgspec.structs import replace
 
 from meshbandit._base import LeftOutCause
 from meshbandit._mesh.messages import SiteFindings
-from meshbandit._policies.split.evidence import Evidence
-from meshbandit._policies.split.exits import Exit
-from meshbandit._policies.split.live.messages import Plan
+from meshbandit._policies.split.evidence import Allocation, Evidence, Exit, draw_arms, guess
+from meshbandit._policies.split.live.messages import PeriodPlan
 from meshbandit._policies.split.live.open_periods import (
-    Closed,
-    Opened,
     OpenPeriod,
-    Released,
+    PeriodClosed,
+    PeriodOpened,
+    PeriodReleased,
+    PeriodSealed,
     SamplerEvent,
     SamplerState,
-    Sealed,
 )
 from meshbandit._policies.split.live.periods import Period
-from meshbandit._policies.split.period import Allocation, draw_arms, guess
 from meshbandit._serving import Outcome, PeriodRecord, Pick, Sampler, SamplerHost
 from meshbandit._stats import Floats, LeftOut, Moments, resized
 
@@ -97,16 +95,16 @@ class PeriodSampler(Sampler):
 
     def seal(self, period: Period) -> None:
         if not self.periods[period].is_sealed:
-            self.change(Sealed(period))
+            self.change(PeriodSealed(period))
 
-    def open(self, plan: Plan, mesh_means: Floats, now: float) -> None:
+    def open(self, plan: PeriodPlan, mesh_means: Floats, now: float) -> None:
         """Fix the guesses for a new period. For them, a waiting choice has the default reward."""
         state, arms, default = self._state, len(plan.allocation.shares), self.host.default_reward
         seen = state.seen
         if default is not None:
             seen += Moments.of(1, default, default**2) * np.array(state.unsettled)
         guesses = guess(seen.resized(arms), resized(mesh_means, arms, np.nan))
-        self.change(Opened(plan.period, plan.allocation, plan.began, guesses.tolist(), now))
+        self.change(PeriodOpened(plan.period, plan.allocation, plan.began, guesses.tolist(), now))
 
     def expect(self, allocation: Allocation, winner: int | None) -> None:
         """Hear what the evidence says now. It has no bearing on requests that count."""
@@ -124,12 +122,12 @@ class PeriodSampler(Sampler):
 
     def close(self, now: float) -> None:
         if self.current is not None:
-            self.change(Closed(now))
+            self.change(PeriodClosed(now))
 
     def release(self, period: Period, was_counted: bool, evidence: Evidence) -> None:
         """Forget a period that the confirmed evidence has gone past."""
         record = self.periods[period].record()
-        self.change(Released(period, was_counted))
+        self.change(PeriodReleased(period, was_counted))
 
         def exits(arms: dict[int, Exit]) -> dict[int, tuple[int, int]]:
             return {arm: (next(iter(exit.behind)), exit.requests) for arm, exit in arms.items()}
@@ -150,25 +148,25 @@ class PeriodSampler(Sampler):
         return [period.record() for period in self.periods.values()]
 
     def apply(self, event: SamplerEvent) -> None:
-        if isinstance(event, Released):
+        if isinstance(event, PeriodReleased):
             self._on_released(event)
             return
-        if isinstance(event, Sealed):
+        if isinstance(event, PeriodSealed):
             state, period = self._state, self.periods[event.period]
             period.left_out += state.unreported
             period.is_sealed, state.unreported = True, LeftOut()
             return
         if self.current is not None:
-            self.current.ended = event.began if isinstance(event, Opened) else event.now
+            self.current.ended = event.began if isinstance(event, PeriodOpened) else event.now
             self.current.closed_at, self.current = event.now, None
-        if isinstance(event, Opened):
+        if isinstance(event, PeriodOpened):
             nothing = Moments.zeros(len(event.guesses))
             self.current = self.periods[event.period] = OpenPeriod(
                 event.period, event.allocation, event.began, event.guesses, nothing
             )
         self._prepare()
 
-    def _on_released(self, event: Released) -> None:
+    def _on_released(self, event: PeriodReleased) -> None:
         state, period = self._state, self.periods.pop(event.period)
         if event.was_counted:
             state.site_means.add(period.allocation, period.rewards)

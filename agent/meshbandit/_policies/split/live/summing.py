@@ -1,4 +1,4 @@
-"""Adds up each period's totals on their way to the root, strictly in the order of the agenda.
+"""Adds up each period's totals on their way to the root, strictly in the agreed order.
 
 A reporter's totals are taken off its channel at once and kept here, since this site's own may be
 days later, and the channel has other messages to carry. The sums belong to one epoch's tree. A new
@@ -15,9 +15,9 @@ from meshbandit._base import PeerError
 from meshbandit._mesh.links import Channel
 from meshbandit._mesh.masking import FixedPoint
 from meshbandit._mesh.tree import BlockLayout, Tree
+from meshbandit._policies.split.evidence import Allocation, PeriodTotals, period_layouts
 from meshbandit._policies.split.live.messages import Subtotal
-from meshbandit._policies.split.live.periods import Agenda, Period
-from meshbandit._policies.split.period import Allocation, PeriodTotals, period_layouts
+from meshbandit._policies.split.live.periods import Period, PeriodOrder
 from meshbandit._storage import StoredDict
 
 
@@ -46,10 +46,10 @@ class Summing:
         self._tree.check(part.sum, self._layouts(part.arms))
 
     def hear(
-        self, channel: Channel, part: Subtotal, agenda: Agenda, own: Allocation | None
+        self, channel: Channel, part: Subtotal, order: PeriodOrder, own: Allocation | None
     ) -> None:
         """``own`` is the allocation that this site had in the period, if it had one."""
-        expected = agenda.after(self.state.heard.get(channel.site))
+        expected = order.after(self.state.heard.get(channel.site))
         if channel not in self._tree.reporters or part.period != expected:
             raise PeerError("sent a period's totals out of turn")
         earlier = self.partial_sums.get(part.period)
@@ -60,8 +60,8 @@ class Summing:
         self.partial_sums.put(part.period, earlier + part if earlier else part)
         self.state.heard[channel.site] = part.period
 
-    def next_period(self, agenda: Agenda) -> Period:
-        return agenda.after(self.state.passed_on)
+    def next_period(self, order: PeriodOrder) -> Period:
+        return order.after(self.state.passed_on)
 
     def awaited(self, period: Period) -> list[Channel]:
         """The reporters that have not sent this period."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from meshbandit._mesh.masking import FixedPoint
 from meshbandit._mesh.tree import BlockLayout, PartialSum
-from meshbandit._policies.split.packing import FLOAT_BYTES, unpack
+from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, unpack
 from meshbandit._stats import Floats, Integers, LeftOut, Moments
 
 PRIOR_SAMPLES = 10  # How many of a site's own rewards the mesh's mean is worth in its guess.

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from meshbandit._base import Count, Moment, limits
 from meshbandit._mesh.messages import Compared
-from meshbandit._policies.split.duration import Traffic
-from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
-from meshbandit._policies.split.period import Allocation, PeriodTime, PeriodTotals
+from meshbandit._policies.split.evidence.duration import Traffic
+from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
+from meshbandit._policies.split.evidence.period import Allocation, PeriodTime, PeriodTotals
 from meshbandit._stats import Flags, Floats, Integers, betting
 
 # Stored costs have a column for each bet, so a change to the bets is a change of format.
@@ -65,15 +65,14 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     entrants: Count
     field: Annotated[int, msgspec.Meta(ge=1, le=limits.ARMS)]  # The number of arms at the start.
     threshold: float
-    pairs_threshold: float | None = msgspec.field(name="interval_threshold")
+    pairs_threshold: float | None
     table: bytes
     requests: Count = 0
     seconds: float = 0.0
     slack: float = 0.0
     imbalance: float = 0.0
-    since: Moment | None = (
-        None  # When the periods with its first and last requests began and ended.
-    )
+    # When the periods with its first and last requests began and ended.
+    since: Moment | None = None
     until: Moment | None = None
     traffic: Traffic | None = None  # Kept only under a minimum duration.
 

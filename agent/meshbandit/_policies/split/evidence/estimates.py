@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._policies.split.comparison import Comparison
+from meshbandit._policies.split.evidence.comparison import Comparison
 from meshbandit._stats import Floats
 
 EVEN_PART = 0.4  # Of the rivals' requests. With less, an unlucky arm loses the bets it will need.

@@ -9,7 +9,7 @@ from math import ceil
 import msgspec
 import numpy as np
 
-from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
+from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._stats import Floats
 
 SLICES = 56  # To a minimum duration. With twice as many, neighbours are merged.

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from meshbandit._base import Count
-from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
-from meshbandit._policies.split.period import Allocation, PeriodTotals
+from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
+from meshbandit._policies.split.evidence.period import Allocation, PeriodTotals
 from meshbandit._stats import Floats
 
 SHARE = 0.1  # Of the requests, for all benched arms together.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from meshbandit._base import Count
 from meshbandit._mesh.messages import Compared
-from meshbandit._policies.split.comparison import Gap
+from meshbandit._policies.split.evidence.comparison import Gap
 
 
 class Exit(msgspec.Struct, frozen=True, array_like=True):

@@ -14,8 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import Count, Moment
-from meshbandit._policies.split.packing import FLOAT_BYTES, pack, unpack
-from meshbandit._policies.split.period import Allocation, PeriodTotals
+from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
+from meshbandit._policies.split.evidence.period import Allocation, PeriodTotals
 from meshbandit._stats import Floats, betting
 
 # Each is a fraction of the smaller share of the pair, so none is ever lost. The contest cannot
@@ -30,7 +30,7 @@ class Watch(msgspec.Struct, frozen=True, kw_only=True):
     rivals: tuple[Count, ...]
     threshold: float
     table: bytes
-    blocks: Count = msgspec.field(default=0, name="periods")  # Those that have begun.
+    blocks: Count = 0  # Those that have begun.
     open_seconds: Moment | None = None  # How long the latest has lasted, until it is over.
 
     def __post_init__(self) -> None:

@@ -2,13 +2,13 @@
 
 from meshbandit._base import limits
 from meshbandit._serving.choices.records import Line, PeriodEnded, Written
-from meshbandit._serving.choices.table import Table
+from meshbandit._serving.choices.table import RowTable
 from meshbandit._storage import Changes, Rows, Schema
 
 Item = Line | PeriodEnded
 
 
-class OutboxState(Schema):
+class LogQueueState(Schema):
     """The table has the batches from ``first`` up to ``end``. The rest is the log's position."""
 
     is_on: bool = False
@@ -19,14 +19,14 @@ class OutboxState(Schema):
     done: int = 0  # How many items of the first batch have been written.
 
 
-class Outbox:
+class LogQueue:
     """A queue. Replaying the journal fills it again, so nothing is lost with the process."""
 
-    def __init__(self, rows: Rows, experiment: int, state: OutboxState, is_stored: bool) -> None:
+    def __init__(self, rows: Rows, experiment: int, state: LogQueueState, is_stored: bool) -> None:
         self.state, self._is_stored = state, is_stored
         self.dropped = 0  # Only with no journal, while the log cannot be written.
         self.error: str | None = None  # Why the log could not be written, at the last try.
-        self._table = Table(rows, experiment, b"d", list[Item])
+        self._table = RowTable(rows, experiment, b"d", list[Item])
         self._recent: list[Item] = []
 
     def __bool__(self) -> bool:

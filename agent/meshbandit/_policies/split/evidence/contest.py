@@ -1,0 +1,221 @@
+"""The state of a split experiment, and what can be read from it. ``evidence.py`` changes it.
+
+Arms have permanent numbers: an added arm takes the next one, and a retired arm keeps its own.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from meshbandit._base import Count, Hold, Moment, limits
+from meshbandit._mesh.messages import Compared
+from meshbandit._policies.split.evidence.bench import Bench, with_bench
+from meshbandit._policies.split.evidence.comparison import Comparison, Gap
+from meshbandit._policies.split.evidence.estimates import (
+    Standings,
+    contest_shares,
+    estimate,
+    leader_of,
+)
+from meshbandit._policies.split.evidence.exits import Exit, defeats
+from meshbandit._policies.split.evidence.packing import pack
+from meshbandit._policies.split.evidence.period import Allocation
+from meshbandit._policies.split.evidence.watch import Watch
+from meshbandit._stats import Floats, LeftOut
+
+NEARLY = 1 - 1e-9  # Seconds are added up in floating point.
+
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Rules(msgspec.Struct, frozen=True, kw_only=True):
+    """The experiment's settings. ``tolerance`` is a share of the range of rewards."""
+
+    delta: _Share
+    tolerance: float = 0.0
+    min_duration: float = 0.0  # In seconds.
+    watch: _Share = 0.0
+
+
+class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """The state of the contest between the arms.
+
+    An arm is a candidate, dropped or retired. ``winner`` is the certified arm, if there is one.
+    ``revision`` grows with every change, so the larger of two is the newer. ``stage`` grows when
+    new totals begin, and tells the periods that were planned for them from those that were not.
+    """
+
+    rules: Rules
+    arms: Count
+    revision: Count = 0
+    stage: Count = 0
+    periods: Count = 0
+    requests: Count = 0
+    seconds: Moment = 0.0
+    imbalance: float = 0.0
+    comparisons: tuple[Comparison, ...] = ()
+    repeats_left: Count = 0
+    dropped: dict[Count, Exit] = {}
+    retired: tuple[Count, ...] = ()
+    winner: Count | None = None
+    periods_to_decision: Count | None = None
+    requests_to_decision: Count | None = None
+    watch: Watch | None = None
+    entries: Count = 0  # Arms that were added, or came back after a retirement.
+    reopenings: Count = 0
+    settled: dict[Count, Exit] = {}  # The candidates that the winner is within the tolerance of.
+    bench: Bench | None = None  # Until the minimum duration has passed.
+    left_out: LeftOut = msgspec.field(default_factory=LeftOut)
+    tried_on: dict[Count, Count] = {}  # By arm, the requests that ``left_out`` is about.
+    dispute: Hold | None = None  # What that has against the leader.
+    disputed_until: Moment = 0.0  # The dispute stands at least until ``seconds`` gets here.
+
+    @property
+    def candidates(self) -> list[int]:
+        out = {*self.dropped, *self.retired}
+        return [arm for arm in range(self.arms) if arm not in out]
+
+    @property
+    def leader(self) -> int:
+        """The winner, or else the candidate that seems best."""
+        if self.winner is not None:
+            return self.winner
+        return leader_of(self._standings, self.candidates)
+
+    @property
+    def error_bound(self) -> float:
+        """A bound on the chance that any certificate so far was wrong.
+
+        Each contest risks δ for its best arm, and for each arm that retirements may make the best.
+        """
+        protected = (1 + self.reopenings) * (1 + len(self.retired))
+        return min(self.rules.delta * (protected + self.entries / (self.entries + 1)), 1.0)
+
+    def is_sound(self) -> bool:
+        """Whether the parts agree about the arms. Evidence from another process may not."""
+        if self.arms > limits.ARMS:
+            return False
+        field, present = set(self.candidates), set(range(self.arms)) - set(self.retired)
+        settled = self.settled.items()
+        entrants = [
+            arm
+            for each in self.comparisons
+            if not each.is_repeat
+            for arm in each.arms[: each.entrants]
+        ]
+        return (
+            bool(field)
+            and sorted(entrants) == sorted(field)
+            and all(field.issuperset(comparison.arms) for comparison in self.comparisons)
+            and all(present >= {arm, *exit.behind} for arm, exit in self.dropped.items())
+            and len(list(defeats(self.dropped))) == len(self.dropped)
+            and self.winner in {None, *field}
+            and (self.watch is None or present.issuperset(self.watch.rivals))
+            and all(each.is_sound() for each in self.comparisons)
+            and len(present) + len(self.retired) == self.arms
+            and all(arm in field and [*exit.behind] == [self.winner] for arm, exit in settled)
+            and (self.bench is None or self.bench.fits(self.arms))
+            and (self.dispute is None or self.dispute.fits(self.arms))
+            and max(self.tried_on, default=0) < self.arms
+        )
+
+    def require_sound(self) -> None:
+        """For a message that holds evidence. A decoder refuses it on the ValueError."""
+        if not self.is_sound():
+            raise ValueError("the parts of the evidence do not agree")
+
+    def allocation(self) -> Allocation:
+        """The shares for the next period."""
+        if self.winner is None:
+            shares = contest_shares(self._standings, self.candidates)
+            shares = with_bench(shares, self.bench.arms) if self.bench else shares
+        else:
+            shares = np.zeros(self.arms)
+            if self.watch and self.watch.rivals:
+                shares[list(self.watch.rivals)] = self.rules.watch / len(self.watch.rivals)
+            shares[self.winner] = 1 - shares.sum()
+        return Allocation(pack(shares), self.stage, self.winner is not None)
+
+    def gaps(self) -> dict[int, Gap]:
+        """How far each other arm is behind the leader. Retired arms are left out.
+
+        A dropped arm's gap stays as it was. If another arm leads by now, the gap of the arm that
+        beat it is added.
+        """
+        leader = self.leader
+        gaps = self._gaps_behind(leader, set(self.candidates) - {leader})
+        gaps |= {arm: exit.behind[leader] for arm, exit in self.settled.items()}
+        for arm, ahead, gap in defeats(self.dropped):
+            gaps[arm] = gap if ahead == leader else gap + gaps[ahead]
+        return dict(sorted(gaps.items()))
+
+    def compared(self) -> dict[int, Compared]:
+        """For each arm that has a gap, the requests over which it was compared."""
+        leader = self.leader
+        compared = {
+            comparison.arms[row]: comparison.compared
+            for comparison, _, rows in self._pairs_with(leader, set(self.candidates) - {leader})
+            for row in rows
+        }
+        for arm, exit in (self.dropped | self.settled).items():
+            compared[arm] = exit.compared or Compared(exit.requests)
+        return dict(sorted(compared.items()))
+
+    def holds(self) -> tuple[Hold, ...]:
+        """The reasons why no arm is being dropped or certified now."""
+        if self.winner is not None:
+            return ()
+        if self.arms - len(self.retired) == 1:
+            return (Hold("alone", self.leader),)
+        holds = [] if self._spent is None else [Hold("minimum", seconds=self._spent)]
+        return (*holds, self.dispute) if self.dispute else (*holds,)
+
+    def means(self) -> Floats:
+        """Each arm's mean reward, or NaN if it is retired or has no period counted yet.
+
+        A dropped arm's is that of the arm that beat it, less their gap. So the means can be
+        compared even if the level of the rewards has moved since.
+        """
+        return np.clip(self._means, 0, 1)
+
+    @cached_property
+    def _standings(self) -> Standings:
+        return estimate(self.comparisons, self.arms)
+
+    @cached_property
+    def _means(self) -> Floats:
+        means = self._standings.means.copy()
+        for arm, ahead, gap in defeats(self.dropped):
+            means[arm] = means[ahead] - gap.mean
+        return means
+
+    @cached_property
+    def _spent(self) -> float | None:
+        """How much of the minimum duration the newest candidate has had. None once that is all."""
+        minimum = self.rules.min_duration
+        spent = min(each.spent(minimum) for each in self.comparisons if not each.is_repeat)
+        return spent if spent < minimum * NEARLY else None
+
+    def _gaps_behind(self, ahead: int, behind: set[int]) -> dict[int, Gap]:
+        gaps: dict[int, Gap] = {}
+        for comparison, own, rows in self._pairs_with(ahead, behind):
+            arms = [comparison.arms[row] for row in rows]
+            gaps.update(zip(arms, comparison.gaps(own, rows), strict=True))
+        return gaps
+
+    def _pairs_with(
+        self, arm: int, others: set[int]
+    ) -> Iterator[tuple[Comparison, int, list[int]]]:
+        """A pair of candidates is in the comparison where the later one entered. It gives rows."""
+        for comparison in self.comparisons:
+            if arm in comparison.arms and not comparison.is_repeat:
+                own = comparison.arms.index(arm)
+                rows = [
+                    row
+                    for row, other in enumerate(comparison.arms)
+                    if other in others and min(row, own) < comparison.entrants
+                ]
+                yield comparison, own, rows
