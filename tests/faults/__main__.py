@@ -10,7 +10,7 @@ from functools import lru_cache
 from msgspec import msgpack
 
 from faults import changes, schedules
-from meshbandit._policies.split.evidence.evidence import Evidence
+from meshbandit._policies.split import Evidence
 
 KINDS = {"changes": changes.run_schedule, "fixed": schedules.run_schedule}
 SHARE_OF_CHANGES = 4  # One schedule in this many, since they take the longest.

@@ -63,9 +63,7 @@ def test_every_key_of_a_scenario_file_keeps_its_meaning(sample):
     del stored["format"]
     for key, value in stored.items():
         is_path = key in ("means", "rewards", "counts", "out", "state")
-        assert getattr(scenario, key.replace("-", "_")) == (
-            str(sample / value) if is_path else value
-        )
+        assert scenario.given[key.replace("-", "_")] == (str(sample / value) if is_path else value)
 
 
 def test_a_runs_folder_gives_its_report_and_repeats_the_run(sample, tmp_path):

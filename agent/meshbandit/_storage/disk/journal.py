@@ -60,7 +60,7 @@ class Journal:
         # The first write goes to the database, as it may come after a gap.
         self._tail_room = 0
         with ExitStack() as resources:
-            resources.callback(os.close, _lock(folder, role))
+            resources.enter_context(not_inherited(_lock(folder, role)))
             try:
                 self._count = resources.enter_context(
                     closing(WriteCount(folder / f"{role}.writes"))

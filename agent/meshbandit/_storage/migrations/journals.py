@@ -2,6 +2,7 @@
 
 from meshbandit._storage.changes import Changes, Stored
 from meshbandit._storage.migrations import agent_1, agent_2
+from meshbandit._storage.migrations.coordinator import convert_coordinator
 from meshbandit._storage.migrations.values import read, rewritten, with_imputed, write
 from meshbandit._storage.schema import resuming
 
@@ -14,8 +15,9 @@ def convert(stored: Stored, stored_format: int, role: str, now: float) -> Change
         if stored_format == 1:
             parts = agent_1.convert(parts, changes, now)
         agent_2.convert(parts, stored, changes)
-    elif role == "coordinator" and stored_format == 1:
+    elif role == "coordinator":
         parts = {name: write(rewritten(read(body), with_imputed)) for name, body in parts.items()}
+        parts = convert_coordinator(parts)
     changes.parts = parts
     changes.removed_parts = [name for name in stored.parts if name not in parts]
     return changes
