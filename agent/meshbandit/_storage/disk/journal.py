@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from meshbandit._base import InputError, RunError
-from meshbandit._base.system import make_folder, now, sync_path
+from meshbandit._base.system import make_folder, not_inherited, now, sync_path
 from meshbandit._storage import Changes, Stored, migrations
 from meshbandit._storage.disk import journal_file
 from meshbandit._storage.disk.disk_rows import DiskRows
