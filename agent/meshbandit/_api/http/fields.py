@@ -1,12 +1,15 @@
 """The JSON of requests and answers. Clients read these descriptions in /openapi.json."""
 
+from types import GenericAlias
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
 from meshbandit._api.http.errors import Code, RequestError
+from meshbandit._api.http.page import ExperimentProgress
 from meshbandit._base import limits, listing
+from meshbandit._results import LiveStatus, NeighbourStatus, json_struct
 
 # These bounds are only described here. The agent checks them, as it does for Python's callers.
 KeyText = Annotated[
@@ -57,6 +60,21 @@ class StatusQuery(Struct):
     """Which status is wanted."""
 
     experiment: Annotated[str, Meta(examples=["default"])] = "default"
+
+
+STATUS = json_struct(LiveStatus, "Status")
+_STATUS_WITH_PROGRESS = msgspec.defstruct(
+    "StatusWithProgress", [("progress", ExperimentProgress)], bases=(STATUS,), kw_only=True
+)
+EXPERIMENTS = msgspec.defstruct(
+    "Experiments",
+    [
+        ("site", str | None),
+        ("neighbours", dict[str, NeighbourStatus]),
+        ("warnings", Annotated[list[str], Meta(description="Those that no experiment has.")]),
+        ("experiments", GenericAlias(list, _STATUS_WITH_PROGRESS)),
+    ],
+)
 
 
 class HealthAnswer(Struct):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from meshbandit._api.http import fields, ofrep
 from meshbandit._api.http.errors import Code
 from meshbandit._api.python import Choice
+from meshbandit._results import ExperimentStatus, json_keys
 
 _Json = dict[str, Any]
 
@@ -76,7 +77,7 @@ OPERATIONS = (
         "GET",
         "/status",
         "The leader, the intervals and what the mesh waits for.",
-        answer=_Json,
+        answer=fields.STATUS,
         errors=(*_OF_THE_AGENT, Code.UNKNOWN_EXPERIMENT),
         query=fields.StatusQuery,
     ),
@@ -85,7 +86,7 @@ OPERATIONS = (
         "GET",
         "/experiments",
         "The status of every experiment, and how its gaps have narrowed.",
-        answer=_Json,
+        answer=fields.EXPERIMENTS,
         errors=_OF_THE_AGENT,
     ),
     Operation(
@@ -117,6 +118,8 @@ def openapi() -> _Json:
     paths = {each.path: {each.method.lower(): _describe(each, schemas)} for each in OPERATIONS}
 
     schemas["Choice"]["required"] = Choice.__struct_fields__  # Its defaults are for Python.
+    always = [name for name, _, is_required in json_keys(ExperimentStatus) if is_required]
+    schemas["Status"]["dependentRequired"] = {"experiment": always}
     schemas["RewardRequest"]["anyOf"] = [
         {"required": [name], "properties": {name: {"not": {"type": "null"}}}}
         for name in ("id", "key")

@@ -1,11 +1,14 @@
 """What an agent's experiments and its sidecar report to Prometheus."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
 
+from msgspec.structs import asdict
 from prometheus_client import Counter, Histogram, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
+
+from meshbandit._results import Answer, ExperimentStatus, LiveStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -34,7 +37,7 @@ DESCRIPTIONS = {
     "passed_over_requests_total": "Requests in periods that the mesh counted without this site.",
     "pending_choices": "Choices that wait for a reward.",
     "keys": "Keys that this site remembers.",
-    "rewards_total": "What became of rewards. The clipped are among the rewarded.",
+    "rewards_total": "By outcome. The rewarded include the clipped, and the missing the defaulted.",
     "ignored_rewards_total": "Rewards for which no choice was waiting.",
     "warnings": "Warnings in the status.",
     "alarm": "1 for each kind of warning that holds, and each arm that it names.",
@@ -46,7 +49,7 @@ DESCRIPTIONS = {
     "http_connections": "Open connections.",
     "http_connections_limit": "The most connections that may be open.",
 }
-_NO_OUTCOMES = ("served", "counted", "pending")  # Among an arm's counts in the status.
+_OUTCOMES = ("rewarded", "missing", "untracked", "defaulted", "clipped", "refused")
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
 
@@ -83,41 +86,30 @@ class Scrape(Collector):
             family = self._family(name, "counter" if name.endswith("_total") else "gauge")
             family.add_sample(f"meshbandit_{name}", {"site": self._site, **labels}, float(value))
 
-    def add_site(self, status: Mapping[str, Any]) -> None:
+    def add_site(self, status: LiveStatus) -> None:
         """Add what belongs to the agent, and is the same in the status of every experiment."""
-        self.add("lost_writes", status["lost_writes"])
-        for name, link in status["neighbours"].items():
-            self.add("neighbour_connected", link["connected"], neighbour=name)
+        self.add("lost_writes", status.lost_writes)
+        for name, link in status.neighbours.items():
+            self.add("neighbour_connected", link.connected, neighbour=name)
 
-    def add_experiment(self, status: Mapping[str, Any]) -> None:
-        named = {"experiment": status["experiment"]}
-        for name, value in (
-            ("running", status["status"] == "running"),
-            ("failed", status["status"] == "failed"),
-            ("evicted", status["status"] in ("evicted", "removed")),
-            ("decided", status["decided"]),
-            ("held", len(status["held"])),
-            ("error_bound", status["error_bound"]),
-            ("evidence_requests", status.get("requests")),
-            ("evidence_age_seconds", status["evidence_age_seconds"]),
-            ("reward_window_seconds", status["reward_window"]),
-            ("rounds_total", status["rounds"]),
-            ("pending_choices", status["pending"]),
-            ("keys", status["keys"]),
-            ("passed_over_requests_total", status.get("requests_here", {}).get("passed_over")),
-            ("warnings", len(status["warnings"])),
-        ):
-            self.add(name, value, **named)
-        self.add("requests_total", status["counted"], counted="true", **named)
-        self.add("requests_total", status["uncounted"], counted="false", **named)
-        for reason, count in status["ignored_rewards"].items():
-            self.add("ignored_rewards_total", count, reason=reason, **named)
-        for kind, arms in status["alarms"].items():
+    def add_experiment(self, status: LiveStatus) -> None:
+        experiment = status.experiment
+        assert experiment is not None
+        add = partial(self.add, experiment=experiment.experiment)
+        add("running", status.status == "running")
+        add("failed", status.status == "failed")
+        add("evicted", status.status in ("evicted", "removed"))
+        add("warnings", len(status.warnings))
+        add("evidence_age_seconds", experiment.evidence_age_seconds)
+        add("reward_window_seconds", experiment.reward_window)
+        add("rounds_total", experiment.rounds)
+        for kind, arms in experiment.alarms.items():
             for arm in arms or [""]:
-                self.add("alarm", 1, kind=kind, arm=arm, **named)
-        for site in status["waiting_for_sites"]:
-            self.add("waiting_for", 1, awaited=site, **named)
-        self._add_arms(status, named)
+                add("alarm", 1, kind=kind, arm=arm)
+        for site in experiment.waiting_for_sites:
+            add("waiting_for", 1, awaited=site)
+        _add_answer(add, experiment.answer)
+        _add_counts(add, experiment)
 
     def add_requests(self, requests: RequestMetrics) -> None:
         for family in *requests.errors.collect(), *requests.durations.collect():
@@ -128,24 +120,46 @@ class Scrape(Collector):
             ]
             self._families[family.name] = family
 
-    def _add_arms(self, status: Mapping[str, Any], named: dict[str, str]) -> None:
-        candidates = set(status["candidates"])
-        for arm, counts in status["rewards"].items():
-            self.add("leader", arm == status["best_arm"], arm=arm, **named)
-            self.add("candidate", arm in candidates, arm=arm, **named)
-            self.add("choices_total", counts["served"], arm=arm, **named)
-            for outcome, count in counts.items():
-                if outcome not in _NO_OUTCOMES:
-                    self.add("rewards_total", count, arm=arm, outcome=outcome, **named)
-        for arm, share in (status.get("shares") or {}).items():
-            self.add("share", share, arm=arm, **named)
-        for name, intervals in ("estimate", status["estimates"]), ("gap", status.get("gaps") or {}):
-            for arm, interval in intervals.items():
-                for part in "mean", "low", "high":
-                    self.add(f"{name}_{part}", interval[part], arm=arm, **named)
-
     def _family(self, name: str, kind: str) -> Metric:
         if name not in self._families:
             stem = name.removesuffix("_total")
             self._families[name] = Metric(f"meshbandit_{stem}", DESCRIPTIONS[name], kind)
         return self._families[name]
+
+
+def _add_answer(add: Callable[..., None], answer: Answer) -> None:
+    """What the whole mesh has found."""
+    add("decided", answer.decided)
+    add("held", len(answer.held))
+    add("error_bound", answer.error_bound)
+    add("evidence_requests", answer.requests)
+    candidates = set(answer.candidates)
+    for arm, estimate in answer.estimates.items():
+        add("leader", arm == answer.best_arm, arm=arm)
+        add("candidate", arm in candidates, arm=arm)
+        for part, value in asdict(estimate).items():
+            add(f"estimate_{part}", value, arm=arm)
+    if answer.comparison is not None:
+        for arm, share in answer.comparison.shares.items():
+            add("share", share, arm=arm)
+        for arm, gap in answer.comparison.gaps.items():
+            for part, value in asdict(gap).items():
+                add(f"gap_{part}", value, arm=arm)
+
+
+def _add_counts(add: Callable[..., None], experiment: ExperimentStatus) -> None:
+    """What this site has served."""
+    add("pending_choices", experiment.pending)
+    add("keys", experiment.keys)
+    add("requests_total", experiment.counted, counted="true")
+    add("requests_total", experiment.uncounted, counted="false")
+    if experiment.own_evidence is not None:
+        add("passed_over_requests_total", experiment.own_evidence.requests_here.passed_over)
+    rewards, ignored = experiment.counts.rewards, experiment.counts.ignored_rewards
+    assert rewards is not None and ignored is not None  # Only a summary may lack them.
+    for arm, counts in rewards.items():
+        add("choices_total", counts.served, arm=arm)
+        for outcome in _OUTCOMES:
+            add("rewards_total", getattr(counts, outcome), arm=arm, outcome=outcome)
+    for reason, count in asdict(ignored).items():
+        add("ignored_rewards_total", count, reason=reason)

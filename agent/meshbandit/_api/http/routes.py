@@ -23,6 +23,7 @@ from meshbandit._api.http.page import GapHistory, document
 from meshbandit._api.http.server import BoundedServer
 from meshbandit._api.python import LiveAgent
 from meshbandit._base import RunError
+from meshbandit._results import LiveStatus, from_json
 from meshbandit._site.runtime import Agent
 
 _Handler = Callable[[web.BaseRequest, bytes], Awaitable[Response]]
@@ -94,9 +95,10 @@ class Routes:
     async def _metrics(self, request: web.BaseRequest, body: bytes) -> Response:
         site, statuses = await self._statuses()
         scrape = metrics.Scrape(site["site"])
-        scrape.add_site(site)
+        scrape.add_site(from_json(site, LiveStatus))
         for status in statuses:
-            scrape.add_experiment(status)
+            scrape.add_experiment(from_json(status, LiveStatus))
+            await asyncio.sleep(0)  # Choices go first.
         scrape.add_requests(self.request_metrics)
         scrape.add("http_connections", self._server.open_connections)
         scrape.add("http_connections_limit", self._server.most_connections)

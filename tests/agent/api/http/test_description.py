@@ -23,7 +23,7 @@ async def test_the_description_matches_the_routes_and_the_answers(tmp_path, poli
         document = await answer(client, "GET", "/openapi.json")
         operations = [each for item in document["paths"].values() for each in item.values()]
         assert {each["operationId"] for each in operations} == served.routes.handlers.keys()
-        while not (await check("GET", "/status"))["decided"]:
+        while not (status := await check("GET", "/status"))["decided"]:
             await play(client, 20, "green")
         choice = await check("POST", "/choose")
         for reward in {}, {**choice, "value": 2}, {"id": "", "value": 1}, {**choice, "value": 1}:
@@ -32,5 +32,7 @@ async def test_the_description_matches_the_routes_and_the_answers(tmp_path, poli
             for context in {}, {"targetingKey": "a"}:
                 await check("POST", path, json={"context": context})
         await check("GET", "/healthz")
-        await check("GET", "/experiments")
+        experiments = await check("GET", "/experiments")
     assert choice.keys() == described("Choice") <= described("RewardRequest")
+    assert status.keys() <= described("Status") and experiments.keys() == described("Experiments")
+    assert experiments["experiments"][0].keys() <= described("StatusWithProgress")

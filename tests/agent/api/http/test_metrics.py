@@ -33,7 +33,8 @@ async def scrape(client, **request):
 
 async def test_the_default_experiment_has_its_label_and_the_numbers_of_its_status(tmp_path):
     async with alone(tmp_path, [ODD, "plain"]) as (_, client):
-        await scrape(client)  # With no estimates yet.
+        first = await scrape(client)  # With no estimates yet.
+        assert (first("candidate", arm=ODD), first("choices_total", arm=ODD)) == (1, 0)
         await play(client, 20, ODD)
         status, found = await answer(client, "GET", "/status"), await scrape(client)
     served = status["rewards"][ODD]["served"]
