@@ -77,7 +77,6 @@ async def test_a_child_that_exits_loses_none_of_its_parents_choices(tmp_path, ho
 
 
 @each_way
-@pytest.mark.xfail(reason="the journal does not yet open its lock as not_inherited")
 async def test_a_child_that_outlives_its_parent_does_not_hold_the_state_folder(tmp_path, how):
     state = tmp_path / "state"
     async with (

@@ -18,7 +18,7 @@ from meshbandit._api.http.messages import Response
 from meshbandit._base import limits
 from meshbandit._base.system import Throttle, raise_open_files_limit
 
-_CROWDED_IDLE_SECONDS = 1.0  # So long may a connection sit idle while another waits for its place.
+_CROWDED_IDLE_SECONDS = 1.0  # How long a connection may sit idle while another waits for a place.
 _RETRY_SECONDS = 0.01
 _SHUTDOWN_SECONDS = 1.0
 
@@ -32,7 +32,7 @@ class BoundedServer(web.Server):
             access_log=None,
             logger=_brief_logger(),
             auto_decompress=False,
-            keepalive_timeout=2 * limits.HTTP_IDLE_SECONDS,  # Ours comes first.
+            keepalive_timeout=2 * limits.HTTP_IDLE_SECONDS,  # Longer, so ``_sweep`` decides.
         )
         # The other half of the descriptors is for the mesh and the journal.
         self.most_connections = min(limits.HTTP_CONNECTIONS, raise_open_files_limit() // 2)

@@ -21,7 +21,7 @@ from meshbandit._base import (
 from meshbandit._base.system import now
 from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig
 from meshbandit._serving import experiment_of
-from meshbandit._site.core import Experiment, live_status
+from meshbandit._site.core import TrackedExperiment, live_status
 from meshbandit._site.runtime import Agent
 
 _PLAIN_NUMBERS = frozenset((float, bool))  # An int may be too large for a float.
@@ -61,10 +61,10 @@ class JoinedRun:
     def __init__(self, agent: Agent) -> None:
         experiments = agent.core.experiments
         assert experiments is not None
-        self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.by_number
+        self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.tracked
         self.is_stored = bool(agent.options.state)
 
-    def find(self, name: str | None) -> Experiment:
+    def find(self, name: str | None) -> TrackedExperiment:
         name = DEFAULT_EXPERIMENT if name is None else name
         if isinstance(name, str):
             if name in self.by_name:
@@ -110,12 +110,11 @@ class LiveAgent:
             _check_key(key)
         run = self._run
         agent = run.agent
-        with agent.call:
+        with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = run.find(experiment)
             tracker, config = found.tracker, found.config
-            assert tracker is not None
             if key is None and among is None:
                 chosen, is_repeat = tracker.choose(now()), False
             else:
@@ -137,7 +136,7 @@ class LiveAgent:
         value = float(value) if type(value) in _PLAIN_NUMBERS else _number(value)
         run = self._run
         agent = run.agent
-        with agent.call:
+        with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             try:
@@ -147,7 +146,6 @@ class LiveAgent:
                     f"this agent made no choice with the id {id!r:.80}"
                 ) from None
             tracker = found.tracker
-            assert tracker is not None
             try:
                 return tracker.reward_id(id, value)
             finally:
@@ -159,11 +157,10 @@ class LiveAgent:
         _check_key(key)
         value, run = _number(value), self._run
         agent = run.agent
-        with agent.call:
+        with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = run.find(experiment)
-            assert found.tracker is not None
             try:
                 return found.tracker.reward_key(key, value)
             finally:
@@ -177,7 +174,7 @@ class LiveAgent:
         threads, and must not ``await``.
         """
         agent = self._run.agent
-        with agent.call:
+        with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             with agent.committing_together():

@@ -47,8 +47,8 @@ from meshbandit._site.runtime.decision_log import DecisionLog
 from meshbandit._site.runtime.durability import SYNC_SECONDS, SyncedCall, syncing_of
 from meshbandit._site.runtime.listening import listen
 from meshbandit._site.runtime.options import AgentOptions
-from meshbandit._site.runtime.pace import Pace
 from meshbandit._site.runtime.plugins import find_policy
+from meshbandit._site.runtime.tick_interval import TickInterval
 from meshbandit._site.runtime.trace import TraceFile
 from meshbandit._site.runtime.watch import LinkWatch
 from meshbandit._storage import Changes, Notice, Stored, carry_out
@@ -70,11 +70,12 @@ class Agent:
         self.options, self._pin, self._only_run = options, pin or Pin(), only_run
         self.other_run: str | None = None
         self.lock = threading.RLock()  # Live choices may come from any thread.
-        self.call: AbstractContextManager[object] = self.lock  # Around each choice and reward.
+        # Held around each choice and reward: the lock, and in a durable run a sync after it.
+        self.call_guard: AbstractContextManager[object] = self.lock
         self.on_forgotten: Callable[[], None] = lambda: None  # When its run's state is cleared.
         self.admitted = asyncio.Event()
         self.on_progress: Callable[[], None] | None = None  # When a learner may have moved.
-        self._hub = parse(options.join, "--join", DEFAULT_PORT)
+        self._coordinator = parse(options.join, "--join", DEFAULT_PORT)
         options.credentials()  # Refuses a missing token before anything is opened.
         self._loop = asyncio.get_running_loop()
         self.ended: asyncio.Future[Released] = self._loop.create_future()
@@ -123,7 +124,7 @@ class Agent:
         address = route_target = None
         if self._sockets.listener is not None:
             listener = self._sockets.listener
-            advertised, route_target = await listen(listener, options, self._hub, earlier)
+            advertised, route_target = await listen(listener, options, self._coordinator, earlier)
             address = str(advertised)
         incarnation = earlier.contact.incarnation + 1 if earlier else 0
         contact = Contact(keys.public, address, incarnation, VERSION, started_at=clock())
@@ -151,12 +152,12 @@ class Agent:
             guarded=self._guarded,
         )
         resources.callback(self._auditor.close)
-        self._pace = Pace(self.core, clock())
+        self._tick_interval = TickInterval(self.core, clock())
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         route = b"a" + identity
         self._uplink = Uplink(
-            context, self._hub, options.credentials, route, self._on_uplink, self._pin
+            context, self._coordinator, options.credentials, route, self._on_uplink, self._pin
         )
         resources.callback(self._uplink.close, _GOODBYE_MS)
         self._syncs = resources.enter_context(closing(GroupSync(self._journal, self.fail)))
@@ -222,9 +223,9 @@ class Agent:
         elif mesh is not None and mesh.durable and self.core.released is None:
             self._throttle.warn("durable", "the run is durable, but this agent has no --state")
         if syncing is not Syncing.BEFORE_ANSWERS or self._is_sidecar:
-            self.call = self.lock
-        elif self.call is self.lock:
-            self.call = SyncedCall(self.lock, self._sync)
+            self.call_guard = self.lock
+        elif self.call_guard is self.lock:
+            self.call_guard = SyncedCall(self.lock, self._sync)
 
     def _sync(self) -> None:
         """Wait for the disk on this thread, which may be any."""
@@ -377,7 +378,7 @@ class Agent:
             self.ended.set_result(Released(run, "complete", None, superseded=True))
 
     def _tick(self) -> None:
-        self._timer = self._loop.call_later(self._pace.next_tick_seconds(clock()), self._tick)
+        self._timer = self._loop.call_later(self._tick_interval.seconds(clock()), self._tick)
         self._guarded(self._on_tick)
 
     def _on_tick(self) -> bool:
@@ -391,7 +392,9 @@ class Agent:
         if core.record.mesh is None and 0 < self.options.join_timeout < unanswered_seconds:
             raise no_coordinator(self.options)
         if unanswered_seconds > QUIET_COORDINATOR_SECONDS and core.needs_coordinator:
-            self._throttle.warn("coordinator", f"waiting for the coordinator at {self._hub}")
+            self._throttle.warn(
+                "coordinator", f"waiting for the coordinator at {self._coordinator}"
+            )
         if address := self._watch.tick(now):
             has_more |= self._step(events.Moved(address))
         return has_more

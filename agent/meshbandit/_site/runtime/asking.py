@@ -16,7 +16,7 @@ _REPEAT_SECONDS = 0.25
 
 async def ask_for_run(options: AgentOptions, pin: Pin, seconds: float) -> CurrentRun:
     """Raises if there is no answer in that time, for which 0 means for ever."""
-    hub, question = parse(options.join, "--join", DEFAULT_PORT), pack(WhichRun())
+    coordinator, question = parse(options.join, "--join", DEFAULT_PORT), pack(WhichRun())
     answer: asyncio.Future[CurrentRun] = asyncio.get_running_loop().create_future()
 
     def on_event(event: Reply | MeshbanditError | None) -> None:
@@ -34,14 +34,14 @@ async def ask_for_run(options: AgentOptions, pin: Pin, seconds: float) -> Curren
     route, throttle = b"q" + secrets.token_bytes(16), Throttle()
     with (
         new_context() as context,
-        closing(Uplink(context, hub, options.credentials, route, on_event, pin)) as uplink,
+        closing(Uplink(context, coordinator, options.credentials, route, on_event, pin)) as uplink,
     ):
         started_at = now()
         while not answer.done():
             if 0 < seconds < now() - started_at:
                 raise no_coordinator(options)
             if now() - started_at > QUIET_COORDINATOR_SECONDS:
-                throttle.warn("coordinator", f"waiting for the coordinator at {hub}")
+                throttle.warn("coordinator", f"waiting for the coordinator at {coordinator}")
             uplink.send(question, now())
             await asyncio.wait([answer], timeout=_REPEAT_SECONDS)
         return answer.result()

@@ -23,13 +23,13 @@ from meshbandit._site.runtime.options import AgentOptions
 _AGENTS, _NOTE = "agents", "joined.json"
 
 
-class Note(msgspec.Struct):
+class JoinNote(msgspec.Struct):
     """How an agent reached a run."""
 
     run: str
     address: str
     site: str | None
-    token: str  # Its ``token_mark``.
+    token: str  # The ``token_mark``, and not the token itself.
 
 
 class DefaultFolders:
@@ -45,13 +45,13 @@ class DefaultFolders:
         """Raises InputError if none could be made."""
         make_state_folder(_AGENTS)
 
-    def noted(self) -> dict[Path, Note]:
+    def noted(self) -> dict[Path, JoinNote]:
         """The folders in which this site last joined a run at this address, with any token."""
         notes = {}
         with suppress(OSError):  # Making a folder will name the cause.
             for path in sorted((state_home() / _AGENTS).glob(f"*/{_NOTE}")):
                 with suppress(OSError, msgspec.DecodeError):  # The coordinator can still name it.
-                    note = msgspec.json.decode(path.read_bytes(), type=Note)
+                    note = msgspec.json.decode(path.read_bytes(), type=JoinNote)
                     if (note.address, note.site) == (self._address, self._site):
                         notes[path.parent] = note
         return notes
@@ -70,7 +70,7 @@ class DefaultFolders:
 
     def note(self, folder: Path, run: str) -> None:
         """Have a restart find this folder, and those of earlier runs no more. They are kept."""
-        note = Note(run, self._address, self._site, self._token)
+        note = JoinNote(run, self._address, self._site, self._token)
         try:
             write_private(folder / _NOTE, msgspec.json.encode(note).decode() + "\n")
             for other, earlier in self.noted().items():

@@ -10,7 +10,7 @@ from meshbandit._site.runtime.options import AgentOptions
 
 
 async def listen(
-    listener: Listener, options: AgentOptions, hub: Endpoint, earlier: SiteRecord | None
+    listener: Listener, options: AgentOptions, coordinator: Endpoint, earlier: SiteRecord | None
 ) -> tuple[Endpoint, Endpoint | None]:
     """Bind, and give the address to advertise. If a route chose it, also that route's target."""
     bind = parse(options.bind, "--bind") if options.bind else None
@@ -24,7 +24,7 @@ async def listen(
     elif bind is not None and not bind.is_wildcard:
         advertise = bind
     else:
-        host, target = await _route(hub, earlier)
+        host, target = await _route(coordinator, earlier)
         advertise = Endpoint(host, 0)
     if bind is None:
         is_ipv6 = any(each.is_ipv6 for each in (await resolve(advertise))[:1])
@@ -38,10 +38,10 @@ async def listen(
     return Endpoint(advertise.host, advertise.port or bound.port), target
 
 
-async def _route(hub: Endpoint, earlier: SiteRecord | None) -> tuple[str, Endpoint]:
+async def _route(coordinator: Endpoint, earlier: SiteRecord | None) -> tuple[str, Endpoint]:
     """This host's address toward the coordinator or, if its name is gone, toward a neighbour."""
     contacts = [] if earlier is None else earlier.contacts.values()
-    peers = [hub, *(parse(each.address, "") for each in contacts if each.address)]
+    peers = [coordinator, *(parse(each.address, "") for each in contacts if each.address)]
     while True:
         for peer in peers:
             for target in await resolve(peer):

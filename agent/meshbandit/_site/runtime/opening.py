@@ -14,7 +14,7 @@ from meshbandit._site.runtime.default_folders import DefaultFolders
 from meshbandit._site.runtime.options import AgentOptions
 from meshbandit._storage.disk import JournalBusyError
 
-_BRIEF_SECONDS = 1.5  # So long does an agent that could resume without the coordinator wait for it.
+_BRIEF_SECONDS = 1.5  # The wait for a coordinator, if the agent could resume without one.
 
 
 @asynccontextmanager

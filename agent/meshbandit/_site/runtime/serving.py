@@ -1,4 +1,4 @@
-"""An agent as a process of its own: one run from joining to release."""
+"""Runs an agent and its companions from joining to release, through any change of run."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

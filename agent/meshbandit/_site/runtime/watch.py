@@ -10,8 +10,8 @@ from meshbandit._mesh.transport import Endpoint, PeerSockets, facing, parse
 from meshbandit._site.core import SiteCore
 
 _REDIAL_PINGS, _STUCK_PINGS = 8, 2
-_IN_FLIGHT_SECONDS = 1.0  # So long after its exit, a neighbour's last messages may still be read.
-_PARTING_SECONDS = 3.0  # So long after it is replaced or removed, its connection may end.
+_IN_FLIGHT_SECONDS = 1.0  # How long after a neighbour's exit its last messages may be read.
+_PARTING_SECONDS = 3.0  # How long a replaced or removed neighbour's connection may last.
 
 
 class _Drops:

@@ -6,13 +6,13 @@ _IDLE_AFTER_SECONDS = 2.0
 _IDLE_TICK_SECONDS = 0.4  # Acknowledgements wait for a tick, and must come before a resend.
 
 
-class Pace:
+class TickInterval:
     """Packets and commands are handled as they come, so only what goes by the clock is slowed."""
 
     def __init__(self, core: SiteCore, now: float) -> None:
         self._core, self._choices, self._busy_at = core, 0, now
 
-    def next_tick_seconds(self, now: float) -> float:
+    def seconds(self, now: float) -> float:
         experiments = self._core.experiments
         if experiments is None or self._core.record.feed != "live":
             return TICK_SECONDS
