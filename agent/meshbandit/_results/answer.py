@@ -80,7 +80,7 @@ class ComparedOver(Struct, frozen=True):
     until: str | None = msgspec.field(name="to")
 
 
-class Comparison(Flat, frozen=True, kw_only=True):
+class SharesAndGaps(Flat, frozen=True, kw_only=True):
     """What a policy adds that draws arms at random. Its intervals are for gaps, not for means."""
 
     shares: Annotated[dict[str, float], doc("Each arm's chance of being drawn. For split.")]
@@ -107,7 +107,7 @@ class Answer(Flat, frozen=True, kw_only=True):
     estimates: Annotated[dict[str, Estimate], doc("By arm, over all sites.")]
     requests: Annotated[int, doc("Requests of all sites that are in the evidence.")]
     requests_to_decision: int | None
-    comparison: Comparison | None = None
+    comparison: SharesAndGaps | None = None
 
     def gaps(self) -> dict[str, Gap]:
         """The policy's own, or else those that the intervals of its means imply."""
@@ -180,7 +180,7 @@ class SiteRequests(Struct, frozen=True):
 
 
 class Coverage(Flat, frozen=True, kw_only=True):
-    """Which requests a ``Comparison`` is about, over time and by site.
+    """Which requests a ``SharesAndGaps`` is about, over time and by site.
 
     Private sites tell only how many they served, and then all the other counts are None.
     """

@@ -11,11 +11,11 @@ from meshbandit._mesh.messages import Estimates, Findings, SiteFindings, Standin
 from meshbandit._results.answer import (
     Answer,
     ComparedOver,
-    Comparison,
     Estimate,
     Gap,
     PastShares,
     Question,
+    SharesAndGaps,
     SiteRequests,
 )
 from meshbandit._results.holds import held
@@ -146,8 +146,8 @@ def _in_units(scale: Scale, mean: float | None) -> float | None:
     return None if mean is None else scale.from_unit(float(mean))
 
 
-def _comparison(setup: Setup, findings: Findings) -> Comparison:
-    return Comparison(
+def _comparison(setup: Setup, findings: Findings) -> SharesAndGaps:
+    return SharesAndGaps(
         shares=_shares(setup, findings.standing),
         gaps=_gaps(setup, findings.standing),
         compared_over={

@@ -17,7 +17,7 @@ class NeighbourStatus(Struct, frozen=True):
 
 
 class OwnEvidence(Flat, frozen=True, kw_only=True):
-    """This site's part in a ``Comparison``."""
+    """This site's part in a ``SharesAndGaps``."""
 
     requests_here: Annotated[SiteRequests, doc("What the mesh made of them. For split.")]
     means_here: Annotated[dict[str, float | None], doc("By arm, at this site. For split.")]

@@ -23,7 +23,6 @@ class Analysis(NamedTuple):
 
     unit: str  # What is counted.
     pulls: str  # The heading of their number by arm.
-    share: str  # The heading of each arm's part of them.
     certified: str  # What stands before their number at the certificate.
     ran_out: str  # That the log ended before a decision, where that is news.
     intervals: str  # What the gaps' intervals promise.
@@ -32,7 +31,6 @@ class Analysis(NamedTuple):
 _SEQUENTIAL = Analysis(
     unit="request",
     pulls="pulls",
-    share="share",
     certified="after",
     ran_out="The log ran out.",
     intervals="An interval clears 0 when the test rules its arm out. For any one pair of arms, each"
@@ -41,7 +39,6 @@ _SEQUENTIAL = Analysis(
 _WHOLE_LOG = Analysis(
     unit="visitor",
     pulls="visitors",
-    share="share of visitors",
     certified="on the whole log of",
     ran_out="",
     intervals="The means are the log's own. The intervals hold for all pairs of arms at once,"
@@ -137,7 +134,7 @@ class Wording:
         """What to read beside the verdict, a paragraph each."""
         if self.answer.comparison is None:
             return []
-        return list(filter(None, (self._requests(), self._too_few(), self._losses())))
+        return list(filter(None, (self.requests_note(), self._too_few(), self._losses())))
 
     def intervals_note(self) -> str:
         """What the intervals of the gaps promise. Empty if there are none."""
@@ -185,7 +182,7 @@ class Wording:
             "mean": number(estimate.mean),
             "behind by": "" if gap is None or arm in self.unmeasured else number(gap.mean),
             "interval": interval(gap),
-            self.analysis.share: f"{comparison.shares.get(arm, 0):.1%}",
+            "share": f"{comparison.shares.get(arm, 0):.1%}",
         }
 
     @cached_property
@@ -267,7 +264,7 @@ class Wording:
             )
         return ""
 
-    def _requests(self) -> str:
+    def requests_note(self) -> str:
         """How many of the requests are in the evidence."""
         answer, coverage = self.answer, self.coverage or Coverage(share_history=[])
         words = f"{counted(answer.requests, self.analysis.unit)} counted"

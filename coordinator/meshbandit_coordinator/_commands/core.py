@@ -63,7 +63,7 @@ class Incoming(NamedTuple):
 
 
 @dataclass
-class _Order:
+class _PendingCommand:
     """A command, from its arrival until its sender has the answer."""
 
     command: AnyCommand
@@ -85,17 +85,17 @@ class CoordinatorCore:
         self.write_failure: RunError | None = None  # Why it could not be.
         self._context = CommandContext(self.session, records, results, now)
         self._ended_runs = records.ended_runs
-        self._orders: dict[int, _Order] = {}
+        self._pending: dict[int, _PendingCommand] = {}
         # By number, when a sender had its answer. A repeat that is still on its way must not be
         # carried out again, since it could undo a later command.
         self._received_at: dict[int, float] = {}
-        self._chores: dict[object, Steps[None]] = {}
+        self._follow_ups: dict[object, Steps[None]] = {}
         self._write_at = now
 
     @property
     def is_awaited(self) -> bool:
         """Whether an agent has yet to say goodbye, or a command's sender to get its answer."""
-        return bool(self.session.unreleased() or self._orders)
+        return bool(self.session.unreleased() or self._pending)
 
     def handle(
         self, requests: list[Incoming], now: float, *, has_connections: bool = True
@@ -111,7 +111,7 @@ class CoordinatorCore:
                     self._name_the_run(route)
                 elif isinstance(request, Status):
                     if self._could_move_here(request):
-                        self._name_the_run(route)  # Ahead of the refusal, which it may spare.
+                        self._name_the_run(route)  # With this, it can switch to the right state.
                     session.hear(request, now)
                 elif is_operator:
                     self._take(request, route, now)
@@ -127,8 +127,8 @@ class CoordinatorCore:
                 agents.notices.append(Notice(text, ("request", site)))
                 agents.messages.append((route, pack(Refused(str(error), bad_input=False))))
         if not session.is_ending:
-            self._resume_chores()
-            self._resume_orders()
+            self._resume_follow_ups()
+            self._resume_commands()
         session.tick(now, has_connections=has_connections)
         self._forget_commands(before=now - _ANSWER_KEPT_SECONDS)
         changes = self._context.records.changes()
@@ -147,69 +147,69 @@ class CoordinatorCore:
         self.session.agents.messages.append((route, pack(CurrentRun(config.run, config.is_live))))
 
     def _forget_commands(self, *, before: float) -> None:
-        for number, order in list(self._orders.items()):
-            if order.answer is not None and order.heard_at < before:
-                del self._orders[number]
+        for number, pending in list(self._pending.items()):
+            if pending.answer is not None and pending.heard_at < before:
+                del self._pending[number]
         self._received_at = {number: at for number, at in self._received_at.items() if at >= before}
 
     def _take(self, command: AnyCommand, route: bytes, now: float) -> None:
         if isinstance(command, Receipt):
-            self._orders.pop(command.number, None)
+            self._pending.pop(command.number, None)
             self._received_at[command.number] = now
         if command.number in self._received_at:
             return
-        order = self._orders.get(command.number)
-        if order is None:
-            order = self._orders[command.number] = _Order(command, route, now)
+        pending = self._pending.get(command.number)
+        if pending is None:
+            pending = self._pending[command.number] = _PendingCommand(command, route, now)
             if self.result is not None:
-                order.answer = self._last_answer(command, self.result)
+                pending.answer = self._last_answer(command, self.result)
             elif isinstance(command, Collect) and command.stop:
                 self.session.end(Outcome("complete"), now)
                 self._write_at = now
             else:
-                order.steps = _HANDLERS[type(command)](self._context, command)
-        order.heard_at = now
-        self._send(order, Working())
-        if order.answer is not None:
-            self._send(order, order.answer)
+                pending.steps = _HANDLERS[type(command)](self._context, command)
+        pending.heard_at = now
+        self._send(pending, Working())
+        if pending.answer is not None:
+            self._send(pending, pending.answer)
 
-    def _send(self, order: _Order, reply: Working | Done | Collected | Refused) -> None:
-        self.session.agents.messages.append((order.route, pack(reply)))
+    def _send(self, pending: _PendingCommand, reply: Working | Done | Collected | Refused) -> None:
+        self.session.agents.messages.append((pending.route, pack(reply)))
 
-    def _answer(self, order: _Order, answer: Done | Collected | Refused) -> None:
-        order.answer, order.steps = answer, None
-        self._send(order, answer)
+    def _answer(self, pending: _PendingCommand, answer: Done | Collected | Refused) -> None:
+        pending.answer, pending.steps = answer, None
+        self._send(pending, answer)
 
-    def _resume_orders(self) -> None:
-        for order in self._orders.values():
+    def _resume_commands(self) -> None:
+        for pending in self._pending.values():
             try:
-                if order.steps is not None:
-                    next(order.steps)
+                if pending.steps is not None:
+                    next(pending.steps)
             except StopIteration as finished:
-                self._answer(order, finished.value)
+                self._answer(pending, finished.value)
             except MeshbanditError as error:
-                self._answer(order, Refused(str(error), isinstance(error, InputError)))
+                self._answer(pending, Refused(str(error), isinstance(error, InputError)))
 
-    def _resume_chores(self) -> None:
+    def _resume_follow_ups(self) -> None:
         """Finish what a command has begun, whether or not its sender is still there."""
-        context, mesh, chores = self._context, self.session.mesh, self._chores
+        context, mesh, follow_ups = self._context, self.session.mesh, self._follow_ups
         for experiment in mesh.unended():
-            if experiment.config.state == "closing" and experiment not in chores:
-                chores[experiment] = endings.conclude(context, experiment)
+            if experiment.config.state == "closing" and experiment not in follow_ups:
+                follow_ups[experiment] = endings.conclude(context, experiment)
         for experiment in mesh.awaiting_counts():
-            if experiment not in chores:
-                chores[experiment] = endings.fetch_late_counts(context, experiment)
+            if experiment not in follow_ups:
+                follow_ups[experiment] = endings.fetch_late_counts(context, experiment)
         for site, entry in enumerate(mesh.record.sites):
-            if entry.membership == "leaving" and site not in chores:
-                chores[site] = sites.see_off(context, site)
-        for subject, steps in list(chores.items()):
+            if entry.membership == "leaving" and site not in follow_ups:
+                follow_ups[site] = sites.finish_removal(context, site)
+        for subject, steps in list(follow_ups.items()):
             try:
                 next(steps)
             except StopIteration:
-                del chores[subject]
+                del follow_ups[subject]
             except MeshbanditError as error:
-                self.session.agents.notices.append(Notice(f"{error}; trying again", "chore"))
-                chores[subject] = context.pause(_RETRY_SECONDS)
+                self.session.agents.notices.append(Notice(f"{error}; trying again", "follow-up"))
+                follow_ups[subject] = context.pause(_RETRY_SECONDS)
 
     def _conclude(self, now: float) -> None:
         """Write every result, and only then let the agents go."""
@@ -223,11 +223,11 @@ class CoordinatorCore:
             self.write_failure, self._write_at = error, now + _RETRY_SECONDS
             text = f"{error}. The counts are safe; the mesh ends once they can be written"
             session.agents.notices.append(Notice(text, "result"))
-        for order in self._orders.values():
-            if order.answer is None and self.result is not None:
-                self._answer(order, self._last_answer(order.command, self.result))
-            elif order.answer is None:
-                self._answer(order, Refused(text, bad_input=False))
+        for pending in self._pending.values():
+            if pending.answer is None and self.result is not None:
+                self._answer(pending, self._last_answer(pending.command, self.result))
+            elif pending.answer is None:
+                self._answer(pending, Refused(text, bad_input=False))
         if self.result is not None and session.record.outcome is not None:
             session.release()
 

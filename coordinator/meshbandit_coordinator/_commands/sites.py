@@ -112,7 +112,7 @@ def remove(context: CommandContext, command: RemoveSite) -> Steps[Done]:
     return Done(f"site {entry.name} is removed", is_new, unreached, warnings)
 
 
-def see_off(context: CommandContext, site: int) -> Steps[None]:
+def finish_removal(context: CommandContext, site: int) -> Steps[None]:
     """Remove a site that is leaving, once it has handed in its counts or has stopped answering."""
     mesh, deadline = context.mesh, context.now + _HANDOVER_SECONDS
     while context.now < deadline:

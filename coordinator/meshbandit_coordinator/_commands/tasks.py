@@ -82,7 +82,7 @@ class CommandContext:
 
     def wait_for_removal(self) -> Steps[None]:
         """Until no site is leaving, so that a change is checked against the graph that stays."""
-        while self.session.sites.is_seeing_off:
+        while self.session.sites.is_removing:
             yield
 
     def require_changeable(self) -> Steps[None]:

@@ -4,12 +4,12 @@ from meshbandit_coordinator._results.experiment_folders import ResultFolders
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
     REGRET_COLUMNS,
-    Sheet,
+    CsvFile,
     as_text,
     claimed_folder,
     result_file,
+    write_csv,
     write_result,
-    write_sheet,
 )
 from meshbandit_coordinator._results.logs import basis_of
 from meshbandit_coordinator._results.schema import (
@@ -29,12 +29,13 @@ from meshbandit_coordinator._results.schema import (
 )
 from meshbandit_coordinator._results.summary import regrets_of, setup_of, summarise
 
-whole_file = result_file
+whole_file, Sheet, write_sheet = result_file, CsvFile, write_csv
 
 __all__ = [
     "ELIMINATION_COLUMNS",
     "FORMAT",
     "REGRET_COLUMNS",
+    "CsvFile",
     "EpochSummary",
     "GraphMeasures",
     "Instance",
@@ -57,6 +58,7 @@ __all__ = [
     "setup_of",
     "summarise",
     "whole_file",
+    "write_csv",
     "write_result",
     "write_sheet",
 ]

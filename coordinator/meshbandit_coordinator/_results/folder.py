@@ -39,8 +39,8 @@ _FORMULA = re.compile(r"['=+\-@\t\r]")
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """A CSV file. Its text cells must have gone through ``as_text``."""
+class CsvFile:
+    """Its text cells must have gone through ``as_text``."""
 
     name: str
     columns: Sequence[str]
@@ -119,7 +119,7 @@ def result_file(path: Path) -> Iterator[TextIO]:
         raise RunError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write_sheet(folder: Path, sheet: Sheet) -> None:
+def write_csv(folder: Path, sheet: CsvFile) -> None:
     with result_file(folder / sheet.name) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(sheet.columns)
@@ -127,7 +127,7 @@ def write_sheet(folder: Path, sheet: Sheet) -> None:
 
 
 def write_result(
-    folder: Path, problem: Problem, summary: dict[str, Any], sheets: Iterable[Sheet]
+    folder: Path, problem: Problem, summary: dict[str, Any], sheets: Iterable[CsvFile]
 ) -> None:
     """The summary goes last, so a folder that has one has all the rest."""
     with result_file(folder / "scenario.toml") as file:
@@ -136,7 +136,7 @@ def write_result(
     with result_file(folder / "instance.json") as file:
         file.write(json.dumps(msgspec.to_builtins(_instance(problem)), ensure_ascii=False) + "\n")
     for sheet in sheets:
-        write_sheet(folder, sheet)
+        write_csv(folder, sheet)
     write_summary(folder, summary)
 
 

@@ -168,6 +168,10 @@ class Summary(Flat, frozen=True, kw_only=True):
         results = self.all_results
         return results[0] if len(results) == 1 and results[0].answer else None
 
+    def __post_init__(self) -> None:
+        if not all(each.simulated and each.regret for each in self.results or ()):
+            raise ValueError("a simulated result lacks `trials` or `regret`")
+
 
 def read_instance(document: dict[str, Any]) -> Instance:
     """Of any release. Raises ``msgspec.ValidationError`` for a key that is missing or wrong."""
@@ -175,5 +179,5 @@ def read_instance(document: dict[str, Any]) -> Instance:
 
 
 def read_summary(document: dict[str, Any]) -> Summary:
-    """Likewise."""
+    """Of any release. Raises as ``read_instance`` does."""
     return from_json(complete_summary(document), Summary)

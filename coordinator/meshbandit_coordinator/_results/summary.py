@@ -25,7 +25,7 @@ from meshbandit_coordinator._membership import Experiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
     REGRET_COLUMNS,
-    Sheet,
+    CsvFile,
     as_text,
 )
 from meshbandit_coordinator._results.logs import basis_of_run
@@ -50,7 +50,7 @@ from meshbandit_coordinator._scenario import Problem
 
 def summarise(
     experiment: Experiment, outcome: Outcome | None, lacking: dict[str, str], now: float
-) -> tuple[dict[str, Any], list[Sheet]]:
+) -> tuple[dict[str, Any], list[CsvFile]]:
     """A ``Summary`` as JSON data, and the CSV files.
 
     ``lacking`` names the sites whose counts may be incomplete, and says why.
@@ -145,7 +145,7 @@ def regrets_of(individual: Floats) -> Regrets:
 
 def _sheets(
     setup: Setup, eliminated: dict[str, int], curves: dict[int, dict[int, float]]
-) -> list[Sheet]:
+) -> list[CsvFile]:
     policy = as_text(setup.label)
     regret = [
         (policy, 0, slot, as_text(setup.sites[site]), round(value, 6))
@@ -154,8 +154,8 @@ def _sheets(
     ]
     eliminations = [(policy, 0, as_text(arm), slot) for arm, slot in eliminated.items()]
     return [
-        Sheet("regret.csv", REGRET_COLUMNS, regret),
-        Sheet("eliminations.csv", ELIMINATION_COLUMNS, eliminations),
+        CsvFile("regret.csv", REGRET_COLUMNS, regret),
+        CsvFile("eliminations.csv", ELIMINATION_COLUMNS, eliminations),
     ]
 
 

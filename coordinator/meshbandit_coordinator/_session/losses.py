@@ -27,8 +27,8 @@ class LossDetector:
     def __init__(self, mesh: Mesh, agents: Agents, now: float) -> None:
         self._mesh, self._agents = mesh, agents
         self._patience_seconds = mesh.config.patience_seconds
-        is_hasty = mesh.problem.scenario.mesh.on_loss != "evict"
-        grace = POLL_SECONDS if is_hasty else _MOST_GRACE_SECONDS
+        cannot_evict = mesh.problem.scenario.mesh.on_loss != "evict"
+        grace = POLL_SECONDS if cannot_evict else _MOST_GRACE_SECONDS
         self._poll_seconds = max(min(self._patience_seconds / 2, grace), 1.0)
         self.start_afresh(now)
 

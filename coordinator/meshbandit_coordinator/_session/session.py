@@ -23,7 +23,7 @@ from meshbandit_coordinator._session.polls import StatusPoll
 from meshbandit_coordinator._session.sites import SiteChanges
 
 _RELEASE_SECONDS = 0.5
-_LEAST_DESERTED_SECONDS = 15.0
+_LEAST_ABSENCE_SECONDS = 15.0
 _JOIN_SECONDS = 300.0
 _LOOK_SECONDS = 1.0
 
@@ -131,7 +131,7 @@ class Session:
             self._answer(status, Waiting(self.mesh.config, 0))
         elif not has_started:
             return admissions.admit(status, self.mesh.number_of(status.site or ""))
-        elif not self.sites.is_seeing_off:
+        elif not self.sites.is_removing:
             try:
                 return self.sites.admit(status)
             except InputError as error:
@@ -189,7 +189,7 @@ class Session:
         self.agents.notices.append(Notice(text))
 
     def lose(self, site: int, reason: str, now: float) -> None:
-        """An agent is known to have gone for good, so there is no point in being patient."""
+        """Act at once on an agent that is known to have gone for good."""
         name = self.mesh.name_of(site)
         if not self.record.has_started:
             self.end(Outcome("failed", f"{name} was lost before the start: {reason}"), now)
@@ -254,11 +254,11 @@ class Session:
             self._finish(Outcome("complete"), now)
         elif self._has_log_run_out(members) or self._has_certified_for_good(now):
             self.end(Outcome("complete"), now)
-        elif self.on_loss == "wait" or self.sites.is_seeing_off:
+        elif self.on_loss == "wait" or self.sites.is_removing:
             return
         elif self.agents.is_being_upgraded:
             self._losses.start_afresh(now)
-        elif self._is_deserted(now):
+        elif self._are_all_gone(now):
             names = listing(map(mesh.name_of, members))
             self.end(Outcome("failed", f"every agent is out of reach: {names}"), now)
         elif (loss := self._losses.tick(now)) is None:
@@ -283,7 +283,7 @@ class Session:
         return any(report is not None and report.ran_out is not None for report in reports)
 
     def _has_certified_for_good(self, now: float) -> bool:
-        """A live policy that keeps its evidence never finishes by itself, so it is asked."""
+        """A live policy that keeps its evidence never reports an end, so one site is polled."""
         experiment = self.mesh.experiments.get(DEFAULT_EXPERIMENT)
         if not (self.ends_when_finished and experiment and experiment.keeps_evidence):
             return False
@@ -293,9 +293,9 @@ class Session:
             return experiment.certified_arm() is not None
         return False
 
-    def _is_deserted(self, now: float) -> bool:
-        """When all agents are gone, none is left to report another."""
-        seconds = max(self.mesh.config.patience_seconds, _LEAST_DESERTED_SECONDS)
+    def _are_all_gone(self, now: float) -> bool:
+        """Losses are reported by neighbours, so the loss of every agent must be noticed here."""
+        seconds = max(self.mesh.config.patience_seconds, _LEAST_ABSENCE_SECONDS)
         may_fail = self.ends_when_finished or self.on_loss == "fail"
         return may_fail and now - self._connected_at > seconds
 
@@ -314,12 +314,12 @@ class Session:
         for site, entry in enumerate(self.record.sites):
             report, agent = experiment.reports.get(site), agents.get(site)
             if report is not None and (report.is_final or not self.mesh.config.is_live):
-                is_whole = report.is_final or report.finished or site in answered
+                is_complete = report.is_final or report.finished or site in answered
             elif entry.membership in ("invited", "removed"):
-                is_whole = not experiment.has_had(site)
+                is_complete = not experiment.has_had(site)
             else:
-                is_whole = site in answered and not is_closed
-            if not is_whole:
+                is_complete = site in answered and not is_closed
+            if not is_complete:
                 lacking[entry.name] = _why_lacking(entry, agent)
             elif agent is not None and agent.lost_writes:
                 lacking[entry.name] = f"its journal lost {counted(agent.lost_writes, 'write')}"

@@ -19,7 +19,7 @@ class SiteChanges:
         self._turned_away: dict[int, float] = {}  # When an evicted site last could not be.
 
     @property
-    def is_seeing_off(self) -> bool:
+    def is_removing(self) -> bool:
         """Whether a site is handing in its counts before its removal, which takes seconds.
 
         It cannot turn back, so no other site may go or come: that could make it the last site, or
@@ -66,7 +66,7 @@ class SiteChanges:
             self._records.save(self._mesh.record)
         is_due = entry.is_awaited or now >= self._not_before.get(site, now)
         is_back = entry.is_awaited or (entry.membership == "evicted" and is_due)
-        if is_back and not self.is_seeing_off:
+        if is_back and not self.is_removing:
             self._take_back(site, now, renews=bool(status.failures))
 
     def _take_back(self, site: int, now: float, *, renews: bool) -> None:

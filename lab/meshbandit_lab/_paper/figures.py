@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from meshbandit._base import InputError
 from meshbandit._policies import describe_built_in
+from meshbandit._results import from_json
 from meshbandit._stats import Floats, Integers
-from meshbandit_coordinator._results import Sheet, claimed_folder, write_sheet
+from meshbandit_coordinator._results import CsvFile, Result, claimed_folder, write_csv
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab import bounds
-from meshbandit_lab._paper.plan import FULL, QUICK, Case, Chart, charts
+from meshbandit_lab._paper.plan import FULL, QUICK, Chart, PaperCase, charts
 from meshbandit_lab._report import chart_style, draw_band, save_png
 from meshbandit_lab._simulation import Simulation, trials_of
 from meshbandit_lab._wording import policy_title
@@ -48,18 +49,18 @@ def reproduce(out: Path, *, quick: bool, on_progress: Callable[[str, float, floa
             on_progress("drawing", done, len(planned))
             lines = _lines(chart, measured)
             rows = [(label, *point) for label, points in lines.items() for point in points]
-            write_sheet(
-                out, Sheet(f"{chart.name}.csv", ("policy", chart.across, "mean", "sd"), rows)
+            write_csv(
+                out, CsvFile(f"{chart.name}.csv", ("policy", chart.across, "mean", "sd"), rows)
             )
             _draw(chart, lines, out / f"{chart.name}.png")
         facts = [measured[case].facts for case in cases]
-        write_sheet(out, Sheet(_TABLE, list(facts[0]), [list(row.values()) for row in facts]))
+        write_csv(out, CsvFile(_TABLE, list(facts[0]), [list(row.values()) for row in facts]))
         on_progress("drawing", len(planned), len(planned))
 
 
 def _measure_all(
-    cases: list[Case], on_progress: Callable[[str, float, float], None]
-) -> dict[Case, Measurement]:
+    cases: list[PaperCase], on_progress: Callable[[str, float, float], None]
+) -> dict[PaperCase, Measurement]:
     """A case to a core, as one batch of all its trials. The long ones go first, to end together."""
     total, measured = sum(case.effort for case in cases), {}
     on_progress("simulating", 0, total)
@@ -71,32 +72,40 @@ def _measure_all(
     return measured
 
 
-def _measure(case: Case) -> tuple[Case, Measurement]:
+def _measure(case: PaperCase) -> tuple[PaperCase, Measurement]:
     problem = load_problem(load_scenario(None, case.settings), is_simulated=True)
     trials = dict(pair for _, chunk in trials_of(problem, 1, None) for pair in chunk.items())
     simulation = Simulation(problem, case.spec, trials)
-    summary = simulation.summary()
-    graph, policy = summary["graph"], problem.policies[case.spec]
+    result = from_json(simulation.summary(), Result)
+    regret, simulated = result.regret, result.simulated
+    assert regret is not None and simulated is not None and result.graph.lambda2 is not None
+    lambda2, policy = result.graph.lambda2, problem.policies[case.spec]
     has_bounds = describe_built_in(policy).has_paper_bounds(policy)
-    terms = {"agents": case.agents, "horizon": case.horizon, "diameter": graph["diameter"]}
-    regret_bound = bounds.regret_upper_bound(problem.gaps, lambda2=graph["lambda2"], **terms)
-    sends_bound = bounds.communication_upper_bound(problem.gaps, lambda2=graph["lambda2"], **terms)
+    terms: dict[str, Any] = {
+        "agents": case.agents,
+        "horizon": case.horizon,
+        "diameter": result.graph.diameter,
+    }
+    regret_bound = bounds.regret_upper_bound(problem.gaps, lambda2=lambda2, **terms)
+    sends_bound = bounds.communication_upper_bound(problem.gaps, lambda2=lambda2, **terms)
     facts = case.settings | {
         "policy": policy_title(case.spec),
-        "lambda2": graph["lambda2"],
-        "regret": summary["regret"]["individual_mean"],
-        "regret_sd": summary["sd"]["regret"]["individual_mean"],
-        "worst_agent": summary["regret"]["individual_max"],
+        "lambda2": lambda2,
+        "regret": regret.individual_mean,
+        "regret_sd": simulated.sd.regret.individual_mean,
+        "worst_agent": regret.individual_max,
         "worst_agent_of_any_trial": round(float(simulation.regret[..., -1].max()), 6),
         "theorem_1": round(regret_bound.individual, 1) if has_bounds else None,
-        "sends": summary["communication"]["sends"],
+        "sends": result.communication["sends"],
         "theorem_2": round(sends_bound) if has_bounds else None,
-        **{name: summary[name] for name in ("decided_trials", "wrong_trials", "decided_at")},
+        "decided_trials": simulated.decided_trials,
+        "wrong_trials": simulated.wrong_trials,
+        "decided_at": simulated.decided_at,
     }
     return case, Measurement(simulation.slots, simulation.regret, facts)
 
 
-def _lines(chart: Chart, measured: dict[Case, Measurement]) -> Lines:
+def _lines(chart: Chart, measured: dict[PaperCase, Measurement]) -> Lines:
     lines: Lines = {}
     for case in chart.cases:
         regret, slots = measured[case].regret, measured[case].slots.tolist()
@@ -123,7 +132,7 @@ def _draw(chart: Chart, lines: Lines, path: Path) -> None:
         axes = figure.subplots()
         for number, (label, points) in enumerate(lines.items()):
             x, mean, sd = np.array(points).T
-            draw_band(axes, x, mean, sd, number, label=label, marker="o" * is_sweep)
+            draw_band(axes, x, mean, sd, number, label=label, marker="o" if is_sweep else "")
         if is_sweep:
             axes.set_xticks(x)
         else:

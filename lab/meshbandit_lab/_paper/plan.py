@@ -40,7 +40,7 @@ _DPE2 = Contender("dpe2", shows_worst_agent=True)  # The mean hides that one age
 
 
 @dataclass(frozen=True)
-class Case:
+class PaperCase:
     """One policy on one instance."""
 
     policy: Contender
@@ -75,17 +75,17 @@ class Chart:
     name: str
     title: str
     across: Literal["slot", "arms", "agents"]
-    cases: list[Case]
+    cases: list[PaperCase]
     of_group: bool = False
 
 
 def charts(size: Size) -> list[Chart]:
-    ring = [Case(policy, *size) for policy in _COMPARED]
+    ring = [PaperCase(policy, *size) for policy in _COMPARED]
     long = [replace(case, horizon=10 * size.horizon) for case in ring]
     by_arms = [replace(case, arms=arms) for case in ring for arms in _ARMS]
     by_agents = [replace(case, agents=agents) for case in ring for agents in _AGENTS]
     complete = [replace(case, topology="complete") for case in by_agents]
-    alike = [Case(policy, *size, heterogeneity=0) for policy in (*_COMPARED, _DPE2)]
+    alike = [PaperCase(policy, *size, heterogeneity=0) for policy in (*_COMPARED, _DPE2)]
     return [
         Chart("figure-1a", "1a. Individual regret", "slot", ring),
         Chart("figure-1a-long", "1a, with ten times the horizon", "slot", long),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from meshbandit._results import Estimate
-from meshbandit_lab._report.saved import Saved
+from meshbandit_lab._report.saved import SavedResult
 
 MOST_ARMS = 100
 
@@ -42,7 +42,7 @@ class ArmTable:
         return f"{100 * (value - self.low) / (self.high - self.low):.2f}%"
 
 
-def ranking(saved: Saved) -> list[int]:
+def ranking(saved: SavedResult) -> list[int]:
     """The arms to show, best first: by the true means where known, else by the estimates."""
     arms, leader = saved.instance.arms, saved.answer.best_arm if saved.answer else None
     order = list(range(len(arms)))
@@ -56,7 +56,7 @@ def ranking(saved: Saved) -> list[int]:
     return shown
 
 
-def arm_table(saved: Saved, shown: list[int]) -> ArmTable:
+def arm_table(saved: SavedResult, shown: list[int]) -> ArmTable:
     rows = [_row(saved, arm) for arm in shown]
     values = [
         value
@@ -72,7 +72,7 @@ def arm_table(saved: Saved, shown: list[int]) -> ArmTable:
     return ArmTable(rows, low, high, eliminators, last_slot)
 
 
-def _row(saved: Saved, arm: int) -> ArmRow:
+def _row(saved: SavedResult, arm: int) -> ArmRow:
     name, single, wording = saved.instance.arms[arm], saved.summary.single, saved.wording
     is_known, remark = saved.unit_means is not None, wording.remark(name) if wording else ""
     return ArmRow(

@@ -9,8 +9,7 @@ import numpy as np
 from meshbandit._policies import built_in
 from meshbandit._stats import Floats
 from meshbandit_coordinator._results import Result
-from meshbandit_lab import bounds
-from meshbandit_lab._report.saved import Saved
+from meshbandit_lab._report.saved import SavedResult
 from meshbandit_lab._wording import policy_title
 
 
@@ -33,7 +32,7 @@ class BoundTable:
     notes: list[str] = field(default_factory=list)
 
 
-def bound_table(saved: Saved) -> BoundTable:
+def bound_table(saved: SavedResult) -> BoundTable:
     measured = [each for each in saved.results if each.regret]
     if saved.unit_means is None:
         return BoundTable(notes=["The bounds depend on the true means, which are not known here."])
@@ -44,6 +43,8 @@ def bound_table(saved: Saved) -> BoundTable:
         return BoundTable(notes=["The bounds are for a run that has reached its horizon."])
     if saved.instance.weights != "equal" or saved.conditions.drift:
         return BoundTable(notes=["The bounds are for equal weights and means that do not change."])
+    from meshbandit_lab import bounds  # It loads scipy, which most reports do not need.
+
     overall = saved.global_means
     gaps, width = np.clip(overall.max() - overall, 0, 1), saved.scale.width
     size = {"agents": len(saved.members), "horizon": horizon}
@@ -66,8 +67,10 @@ def bound_table(saved: Saved) -> BoundTable:
     return table
 
 
-def _upper_bounds(saved: Saved, gaps: Floats, size: dict[str, int]) -> BoundTable:
+def _upper_bounds(saved: SavedResult, gaps: Floats, size: dict[str, int]) -> BoundTable:
     """For the policy that the theorems are about, or failing that for drrb on the same graph."""
+    from meshbandit_lab import bounds
+
     covered = [each for each in saved.results if _is_covered(saved, each)]
     result = (covered or saved.results)[0]
     lambda2, width = result.graph.lambda2, saved.scale.width
@@ -103,7 +106,7 @@ def _upper_bounds(saved: Saved, gaps: Floats, size: dict[str, int]) -> BoundTabl
     return BoundTable(rows, notes)
 
 
-def _is_covered(saved: Saved, result: Result) -> bool:
+def _is_covered(saved: SavedResult, result: Result) -> bool:
     policy, conditions = saved.instance.policies[result.policy], saved.conditions
     description = built_in().get(policy.name)  # A report never imports a user's policy.
     is_papers = description is not None and description.has_paper_bounds(policy)

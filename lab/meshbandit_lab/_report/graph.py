@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
-from scipy.spatial.distance import cdist
 
 from meshbandit._stats import Floats
-from meshbandit_lab._report.saved import Saved
+from meshbandit_coordinator._graphs import Graph
+from meshbandit_lab._report.saved import SavedResult
 from meshbandit_lab._report.sites import dissenters
 
 MOST_NODES, MOST_EDGES = 300, 2_000
@@ -34,16 +33,16 @@ class GraphDrawing:
     radius: float
 
 
-def graph_drawing(saved: Saved) -> GraphDrawing:
+def graph_drawing(saved: SavedResult) -> GraphDrawing:
     """A large mesh is cut down to the part around its first site."""
     names = saved.instance.sites
-    edges = np.array(saved.instance.edges, np.int32).reshape(-1, 2)
-    links = csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(names), len(names)))
-    reached = csgraph.breadth_first_order(links, 0, directed=False, return_predecessors=False)
-    shown = np.sort(reached[:MOST_NODES])
-    links = links[shown][:, shown]
+    whole = Graph.from_pairs(names, saved.instance.edges, directed=True)
+    hops = whole.undirected.hops_from(0)
+    nearest = np.argsort(hops, kind="stable")[np.count_nonzero(hops < 0) :]
+    shown = np.sort(nearest[:MOST_NODES])
+    part = whole.without(set(range(len(names))) - set(shown.tolist()), ())
     height = min(_HEIGHT, 220 + 12 * len(shown))
-    places = _layout(csgraph.shortest_path(links, directed=False, unweighted=True))
+    places = _layout(np.array([*map(part.undirected.hops_from, range(len(shown)))], float))
     room = np.array([_WIDTH - 5 * _MARGIN, height - 2 * _MARGIN])
     places *= (room / np.maximum(np.ptp(places, axis=0), 1e-9)).min()
     places += np.array([_WIDTH, height]) / 2 - (places.min(axis=0) + places.max(axis=0)) / 2
@@ -53,7 +52,7 @@ def graph_drawing(saved: Saved) -> GraphDrawing:
         for site, (x, y) in zip(shown.tolist(), places.round(1).tolist(), strict=True)
     ]
     cuts = {frozenset(cut) for epoch in saved.epochs for cut in epoch.cuts}
-    pairs = np.column_stack(links.nonzero())
+    pairs = part.edges
     drawn = [(nodes[a], nodes[b]) for a, b in pairs[:: ceil(len(pairs) / MOST_EDGES) or 1].tolist()]
     lines = [
         (a, b, "lost" in (a.kind, b.kind) or frozenset((a.name, b.name)) in cuts) for a, b in drawn
@@ -62,7 +61,7 @@ def graph_drawing(saved: Saved) -> GraphDrawing:
     return GraphDrawing(nodes, lines, len(pairs), _WIDTH, height, radius)
 
 
-def _kinds(saved: Saved) -> dict[int, str]:
+def _kinds(saved: SavedResult) -> dict[int, str]:
     if saved.unit_means is None:
         return dict.fromkeys(saved.members, "unknown")
     kinds = np.where(dissenters(saved), "differs", "agrees").tolist()
@@ -86,6 +85,7 @@ def _layout(hops: Floats) -> Floats:
     weights = 1 / np.where(hops > 0, hops, np.inf) ** 2
     inverse = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / count)
     for _ in range(_SWEEPS):
-        pull = weights * hops / np.maximum(cdist(places, places), 1e-9)
+        distances = np.hypot(*(axis[:, None] - axis for axis in places.T))
+        pull = weights * hops / np.maximum(distances, 1e-9)
         places = inverse @ (pull.sum(axis=1, keepdims=True) * places - pull @ places)
     return places

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from meshbandit._results import interval, number
 from meshbandit_coordinator._results import result_file
@@ -23,7 +22,7 @@ from meshbandit_lab._report.plots import (
     pen,
     short_number,
 )
-from meshbandit_lab._report.saved import Saved, read_saved
+from meshbandit_lab._report.saved import SavedResult, read_saved
 from meshbandit_lab._report.shares import gap_table, share_chart
 from meshbandit_lab._report.sites import best_arms, heat_map
 from meshbandit_lab._report.words import headline, opening
@@ -62,7 +61,7 @@ def write_report(folder: Path) -> Path:
     return path
 
 
-def _found_best(saved: Saved) -> dict[str, int]:
+def _found_best(saved: SavedResult) -> dict[str, int]:
     """By policy, the trials that ended with a best arm in the lead, certified or not."""
     best = [] if saved.unit_means is None else best_arms(saved)
     return {
@@ -71,9 +70,11 @@ def _found_best(saved: Saved) -> dict[str, int]:
     }
 
 
-def _regret_chart(saved: Saved) -> Markup | None:
+def _regret_chart(saved: SavedResult) -> Markup | None:
     if not saved.curves:
         return None
+    from matplotlib.figure import Figure
+
     with chart_style():
         figure = Figure(figsize=(10, 3.5))
         plain, logarithmic = figure.subplots(1, 2)

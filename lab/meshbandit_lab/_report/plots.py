@@ -1,19 +1,22 @@
 """The look of every chart: in the report, the reproduction and the docs."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.style
 import numpy as np
 from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meshbandit_coordinator._results import result_file
+
+if TYPE_CHECKING:  # matplotlib is slow to load, and many reports have no chart.
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444")
@@ -59,6 +62,8 @@ _PRINT_STYLE = {
 @contextmanager
 def chart_style() -> Iterator[None]:
     """Starts from matplotlib's defaults, as a user's own settings may call for LaTeX."""
+    import matplotlib.style
+
     with matplotlib.style.context(["default", _STYLE]):
         yield
 
@@ -66,6 +71,8 @@ def chart_style() -> Iterator[None]:
 @contextmanager
 def print_style() -> Iterator[None]:
     """For a figure that goes into a paper at its own size."""
+    import matplotlib.style
+
     with matplotlib.style.context(["default", _STYLE, _PRINT_STYLE]):
         yield
 

@@ -61,7 +61,7 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Saved:
+class SavedResult:
     summary: Summary
     instance: Instance
     conditions: Conditions
@@ -130,7 +130,7 @@ class Saved:
         return means
 
 
-def read_saved(folder: Path) -> Saved:
+def read_saved(folder: Path) -> SavedResult:
     if not (folder / "summary.json").is_file():
         cause = "it has no summary.json" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a result folder: {cause}")
@@ -159,7 +159,7 @@ def read_saved(folder: Path) -> Saved:
         with _reading(folder / "trials.csv") as path:
             for policy, _, arm, *_ in _rows(path, ("policy", "trial", "best_arm")):
                 leaders[policies[policy]].update([arms[arm]] if arm else [])
-    return Saved(summary, instance, conditions, curves, dict(left_at), leaders)
+    return SavedResult(summary, instance, conditions, curves, dict(left_at), leaders)
 
 
 @contextmanager

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from meshbandit._results import Answer, Coverage, Gap
 from meshbandit_lab._report.plots import chart_style, inline_svg, pen, short_number
@@ -59,6 +57,9 @@ def share_chart(answer: Answer | None, coverage: Coverage | None) -> ShareChart 
     order = np.lexsort((-given, [arm != answer.best_arm for arm in arms]))
     named, others = order[:_NAMED_ARMS], order[_NAMED_ARMS:]
     colours = {arms[arm]: pen(place)[0] for place, arm in enumerate(named)}
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
     with chart_style():
         figure = Figure(figsize=(10, 2.8))
         axes = figure.subplots()

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._results import number
 from meshbandit._stats import Flags, Floats
-from meshbandit_lab._report.saved import Saved
+from meshbandit_lab._report.saved import SavedResult
 
 MOST_SITES = 200
 SHADES = 8  # On each side of white. The style sheet has a class for each.
@@ -33,12 +33,12 @@ class HeatMap:
     weights: dict[str, float]  # Each site's part of the whole. Empty if all count alike.
 
 
-def best_arms(saved: Saved) -> list[int]:
+def best_arms(saved: SavedResult) -> list[int]:
     overall = saved.global_means
     return np.flatnonzero(overall >= overall.max() - _TIE).tolist()
 
 
-def dissenters(saved: Saved) -> Flags:
+def dissenters(saved: SavedResult) -> Flags:
     """The sites at which some other arm beats the best."""
     means = saved.unit_means
     assert means is not None
@@ -46,7 +46,7 @@ def dissenters(saved: Saved) -> Flags:
     return differs
 
 
-def heat_map(saved: Saved, arms: list[int]) -> HeatMap | None:
+def heat_map(saved: SavedResult, arms: list[int]) -> HeatMap | None:
     if saved.unit_means is not None:
         names = [saved.instance.sites[site] for site in saved.members]
         return _of_means(saved, arms, names, saved.unit_means)
@@ -56,7 +56,7 @@ def heat_map(saved: Saved, arms: list[int]) -> HeatMap | None:
     return _of_pulls(saved, arms)
 
 
-def _of_means(saved: Saved, arms: list[int], site_names: list[str], means: Floats) -> HeatMap:
+def _of_means(saved: SavedResult, arms: list[int], site_names: list[str], means: Floats) -> HeatMap:
     """A mean is NaN where a site has no counted request of the arm."""
     scale = saved.scale
     lead = np.nan_to_num(means - means[:, arms[:1]])
@@ -84,7 +84,7 @@ def _of_means(saved: Saved, arms: list[int], site_names: list[str], means: Float
     )
 
 
-def _of_pulls(saved: Saved, arms: list[int]) -> HeatMap | None:
+def _of_pulls(saved: SavedResult, arms: list[int]) -> HeatMap | None:
     single = saved.summary.single
     pulls = (single and single.pulls) or {}
     totals = {site: total for site, each in pulls.items() if (total := sum(each.values())) > 0}
@@ -98,7 +98,7 @@ def _of_pulls(saved: Saved, arms: list[int]) -> HeatMap | None:
     return HeatMap(False, names, rows, len(sites), 0, 0, _weights(saved))
 
 
-def _weights(saved: Saved) -> dict[str, float]:
+def _weights(saved: SavedResult) -> dict[str, float]:
     instance, sizes = saved.instance, {}
     if instance.paces is not None and not saved.conditions.drift:
         sizes = {instance.sites[site]: instance.paces[site] for site in saved.members}

@@ -3,26 +3,26 @@
 from meshbandit._base import listing
 from meshbandit._results import number
 from meshbandit_coordinator._results import Result
-from meshbandit_lab._report.saved import Saved
+from meshbandit_lab._report.saved import SavedResult
 from meshbandit_lab._report.sites import best_arms, dissenters
 from meshbandit_lab._wording import certificates_note, policy_title
 
 
-def headline(saved: Saved) -> str:
+def headline(saved: SavedResult) -> str:
     if saved.wording:
         return saved.wording.headline()
     names = [policy_title(result.policy) for result in saved.results]
     return f"Simulation of {listing(names, 4)}" if names else "No trial finished"
 
 
-def opening(saved: Saved) -> list[str]:
+def opening(saved: SavedResult) -> list[str]:
     """A few sentences, each a paragraph."""
     if saved.wording:
         return [saved.wording.verdict(), *saved.wording.notes(), *_truth(saved)]
     return [*_truth(saved), *_comparison(saved.results), *_decisions(saved.results)]
 
 
-def _truth(saved: Saved) -> list[str]:
+def _truth(saved: SavedResult) -> list[str]:
     means = saved.unit_means
     if means is None:
         return []

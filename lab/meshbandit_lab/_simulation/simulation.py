@@ -27,12 +27,12 @@ from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
     REGRET_COLUMNS,
+    CsvFile,
     GraphMeasures,
     Number,
     OverTrials,
     Regrets,
     Result,
-    Sheet,
     Trials,
     as_text,
     basis_of,
@@ -303,21 +303,21 @@ def _over_trials(rows: list[dict[str, Any]], statistic: Callable[[list[Any]], An
     )
 
 
-def sheets(simulations: list[Simulation]) -> list[Sheet]:
+def sheets(simulations: list[Simulation]) -> list[CsvFile]:
     """The CSV files of a result folder."""
     trials = (
         [row[name] for name in _TRIAL_COLUMNS] for each in simulations for row in each._rows()
     )
     return [
-        Sheet(
+        CsvFile(
             "regret.csv",
             REGRET_COLUMNS,
             (row for each in simulations for row in each._regret_rows()),
         ),
-        Sheet(
+        CsvFile(
             "eliminations.csv",
             ELIMINATION_COLUMNS,
             (row for each in simulations for row in each._elimination_rows()),
         ),
-        Sheet("trials.csv", _TRIAL_COLUMNS, trials),
+        CsvFile("trials.csv", _TRIAL_COLUMNS, trials),
     ]

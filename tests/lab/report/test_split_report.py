@@ -2,11 +2,13 @@
 
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 from live_support import all_decided, command, drive, live_mesh, send
 from report_support import means_file, simulated
-from support import eventually
+from support import DATA, eventually, run_mesh
 
 from meshbandit._mesh.messages import RetireArm
 from meshbandit_deploy._hosting.terminal import finish
@@ -145,3 +147,15 @@ async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(
         and "red" not in section(page, "gaps").split("<table")[1]
     )
     assert f"{summary['site_requests']['north']['counted']:,}" in section(page, "requests")
+
+
+async def test_a_report_with_no_chart_loads_no_library_for_one(tmp_path):
+    await run_mesh(tmp_path, rewards=DATA / "three-sites.csv", replay="once", out=str(tmp_path))
+    program = (
+        "import pathlib, sys; from meshbandit_lab._report import write_report;"
+        " write_report(pathlib.Path(sys.argv[1])); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
+    assert "jinja2" in loaded and not {"matplotlib", "scipy"} & set(loaded)
+    page = (tmp_path / "report.html").read_text()
+    assert "<th>visitors" in section(page, "arms") and "left at" not in page

@@ -104,6 +104,7 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
         await play_until_shown(first.locator("figure"), MARKUP, rewards)
         await expect(first.locator(".answer")).to_have_text("Undecided: new leads")
         await expect(first.locator(".verdict")).to_contain_text("Held: --min-duration asks")
+        await expect(first.locator(".time-left")).to_contain_text("the answer is held")
         await expect(first.locator("figcaption")).to_have_text("constructor")
         await expect(first.locator(".candidate td").nth(4)).to_have_text("50.0%")
 

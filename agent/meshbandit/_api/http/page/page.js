@@ -98,14 +98,14 @@ function timeLeft(status) {
   const seconds = status.progress.seconds_left;
   if (seconds === null) return "It is too early, or too close, to say how long this will take.";
   if (seconds === 0) return `The gaps are wide enough, ${status.held.length ? "but the answer is held" : "so a certificate is near"}.`;
-  return `Roughly ${duration(seconds)} left at today's traffic, if the gaps stay as they are.`;
+  const hold = status.held.length ? ", and longer while the answer is held" : "";
+  return `Roughly ${duration(seconds)} left at today's traffic, if the gaps stay as they are${hold}.`;
 }
 
 function facts(status) {
   return [
     status.status,
     status.policy,
-    `${count(status.requests)} requests in the evidence`,
     `${count(status.choices)} choices here`,
     `${count(status.pending)} pending`,
     ...(status.error_bound === null ? [] : [`error bound ${number(status.error_bound)}`]),

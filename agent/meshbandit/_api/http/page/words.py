@@ -33,5 +33,5 @@ def shown_answer(answer: Answer) -> ShownAnswer:
             gap = implied_gaps.get(arm)
             cells["behind by"] = f"{number(gap.mean)} ({interval(gap)})" if gap else ""
         arms.append(ShownArm(arm, wording.state(arm), cells))
-    paragraphs = [wording.verdict(), *wording.notes()]
+    paragraphs = [wording.verdict(), *(wording.notes() or [wording.requests_note()])]
     return ShownAnswer(wording.headline(), paragraphs, arms, wording.intervals_note())
