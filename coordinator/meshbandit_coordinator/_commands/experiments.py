@@ -34,7 +34,7 @@ def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
         mesh.start_experiment(name, command.settings, context.now)
     elif known.config.state != "running":
         raise InputError(f"an experiment called {name!r} has ended, and keeps its name for good")
-    elif known.record.settings != command.settings:
+    elif not known.began_with(command.settings):
         raise InputError(f"an experiment called {name!r} is running already, with other settings")
     unreached = yield from context.wait_until_in_force()
     failures = mesh.experiments[name].failures

@@ -147,7 +147,7 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
 
 def _instance(problem: Problem) -> Instance:
     scale, paces = problem.scale, problem.weights.paces
-    table = None if problem.scenario.experiment.private else problem.table
+    table = None if problem.is_private else problem.table
     drifted = scale.from_unit(problem.global_means).tolist() if problem.drift_spec else None
     return Instance(
         format=FORMAT,

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import pytest
+from choice_support import filler
 from msgspec.structs import replace
 
 from meshbandit import InputError
@@ -11,7 +12,7 @@ from meshbandit._config.policy import PolicySettings
 from meshbandit._config.scale import Scale
 from meshbandit._mesh.messages import Estimates, RewardCounts
 from meshbandit._results.alarms import reward_alarms
-from meshbandit._serving import ChoiceTracker, Chosen, Pick, PlanFiller
+from meshbandit._serving import ChoiceTracker, Chosen, Pick
 
 LATENCY = Scale(0, 1_000, minimize=True)
 
@@ -27,7 +28,7 @@ def alarms_of(sites, means, scale=None, by_traffic=False):
 
 def measured(a, b, clip=False):
     """The counts of a site that got these values. None is a timeout."""
-    tracker = ChoiceTracker(PlanFiller(2), LATENCY, clip=clip)
+    tracker = ChoiceTracker(filler(2), LATENCY, clip=clip)
     for arm, values in enumerate((a, b)):
         for value in values:
             if value is None:

@@ -3,6 +3,4 @@
 from meshbandit._api.http.page.document import document
 from meshbandit._api.http.page.progress import ExperimentProgress, GapHistory
 
-Progress = GapHistory
-
-__all__ = ["ExperimentProgress", "GapHistory", "Progress", "document"]
+__all__ = ["ExperimentProgress", "GapHistory", "document"]
