@@ -168,7 +168,7 @@ def test_a_slip_in_a_value_that_groups_rows_is_refused(file, read, flags, usual,
     rows.append((slip, "a", 0, 9))
     path, flags = file(lines("part,arm,successes,trials", rows)), flags.format(usual)
     flags += " --ignore trials" if read is read_rewards else ""
-    with pytest.raises(InputError, match=r"line 6: .*differ only in letter case, width or spacing"):
+    with pytest.raises(InputError, match=r"line 6.* differ only in letter case, width or spacing"):
         read(path, UNIT, options(flags))
     keep = advice(read, path, flags)[-1]
     assert read(path, UNIT, options(f"{flags} {keep}")).arms == ("a", "b")
@@ -176,7 +176,7 @@ def test_a_slip_in_a_value_that_groups_rows_is_refused(file, read, flags, usual,
 
 def test_a_slip_does_not_hide_a_column_of_days(file):
     text = file("late-conversions.csv").read_text().replace("\n1,", "\n１,", 1)
-    with pytest.raises(InputError, match="line 3: in the column 'day', '1' and '１' differ"):
+    with pytest.raises(InputError, match=r"the 'day' values '1' \(line 3\) and '１' differ"):
         read_counts(file(text), UNIT)
 
 

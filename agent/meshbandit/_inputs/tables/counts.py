@@ -18,7 +18,7 @@ from meshbandit._inputs.tables.cells import (
     with_shared_strata,
     without_missing,
 )
-from meshbandit._inputs.tables.doubts import refuse_doubtful_names, refuse_twin_values
+from meshbandit._inputs.tables.doubts import refuse_doubtful_names, refuse_twins
 from meshbandit._inputs.tables.grouping import (
     are_dates,
     are_numbers,
@@ -44,7 +44,7 @@ def table_of_counts(data: DataRows, scale: Scale) -> RewardTable:
     order = [data.column(options.cumulative, "--cumulative")] if options.cumulative else []
     distinguishing = _distinguishing_columns(data, order)
     named = [data.column(name, "--strata") for name in options.strata]
-    refuse_twin_values(data, [*distinguishing, *named])
+    refuse_twins(data, [*distinguishing, *named])
     if order:
         data = _as_steps(
             data, order[0], [column for column in distinguishing if column not in order]

@@ -11,7 +11,7 @@ import numpy as np
 
 from meshbandit._base import InputError, quoted
 from meshbandit._config import Scale
-from meshbandit._inputs.files import LOOK_ALIKE, InputSheet, case_twins, twin_of_each
+from meshbandit._inputs.files import InputSheet, case_twins, twin_of_each
 from meshbandit._inputs.tables.headers import Layout
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import TableOptions, typed
@@ -81,10 +81,16 @@ def refuse_doubtful_names(data: DataRows, by_site: Floats | None, by_arm: Floats
         )
 
 
-def refuse_case_twins(data: DataRows) -> None:
+def refuse_twins(data: DataRows, columns: Iterable[int] = ()) -> None:
+    """A slip such as `Phone` for `phone` would split a site, an arm, or a stratum in `columns`."""
+    groups = [data.sites, data.arms]
+    for column in columns:
+        labels = data.labels(column)
+        places = [*map(data.sheet.place, data.rows.lines[labels.first_rows()])]
+        groups.append(PlacedNames(f"{data.layout.title(column)} value", labels.texts, places))
     causes: list[str] = []
     twins: list[str] = []
-    for names in (data.sites, data.arms):
+    for names in groups:
         unsettled = names.only(np.array([not data.options.keeps(name) for name in names.names]))
         causes += case_twins(unsettled.names, unsettled.places, names.what)
         pairs = zip(unsettled.names, twin_of_each(unsettled.names), strict=True)
@@ -92,21 +98,6 @@ def refuse_case_twins(data: DataRows) -> None:
     if twins:
         keep = data.options.adding("keep", twins)
         raise data.refusal(f"{'. '.join(causes[:_MOST_SHOWN])}. Otherwise give {keep}")
-
-
-def refuse_twin_values(data: DataRows, columns: Iterable[int]) -> None:
-    """In columns that group the rows, a slip such as `Phone` for `phone` would split a group."""
-    for column in columns:
-        labels = data.labels(column)
-        twins = zip(labels.texts, twin_of_each(labels.texts), labels.first_rows(), strict=True)
-        for text, first, row in twins:
-            if text != first and not any(map(data.options.keeps, (text, first))):
-                raise data.refusal(
-                    f"in the column {data.layout.title(column)}, {quoted(text)} and "
-                    f"{quoted(first)} {LOOK_ALIKE}. Otherwise give "
-                    f"{data.options.adding('keep', [text])}",
-                    row,
-                )
 
 
 def _summaries(names: PlacedNames, rows: Floats | None) -> Iterator[int]:
@@ -165,23 +156,37 @@ def _other_columns(arms: PlacedNames, grid: Floats) -> list[int]:
     return list(filter(is_doubtful, range(len(arms))))
 
 
-def refuse_numbers_as_sites(sheet: InputSheet, layout: Layout, scale: Scale) -> None:
-    """Refuse a first column that may be an arm's whole-number rewards, and not 1, 2, 3."""
-    if layout.site is None or _word(layout.name(layout.site)).endswith("id"):
-        return
-    cells = layout.sample(layout.site)
-    numbers = sorted({number for cell in cells if (number := as_number(cell)) is not None})
-    if not numbers or any(as_number(cell) is None or re.match(r"0\d", cell) for cell in cells):
-        return
-    in_turn = numbers[0] in (0, 1) and numbers[-1] - numbers[0] == len(numbers) - 1
-    if not in_turn and scale.low <= numbers[0] and numbers[-1] <= scale.high:
-        name = layout.name(layout.site)
-        way = f"give --columns {typed(name)}" if name else "call the column 'site'"
+def refuse_rewards_as_names(sheet: InputSheet, layout: Layout, scale: Scale) -> None:
+    """Refuse a wide table that would lose its first row or column of rewards to the names."""
+    place = f"{sheet.path}, {sheet.place(layout.header[0])}"
+    corner = "?" if layout.site is None else layout.name(layout.site)
+    in_header = _numbers_only(list(map(layout.name, layout.values)))
+    if corner and any(x % 1 or scale.low <= x <= scale.high for x in in_header):
         raise InputError(
-            f"{sheet.path}, {sheet.place(layout.header[0])}: the first column, {quoted(name)}, "
-            f"looks like data, but it must name the sites; add a column of names, or if these "
-            f"numbers are the names, {way}"
+            f"{place}: this looks like data, but a header that names every column must come "
+            "first; if these numbers are the arms' names, call the first column 'site'"
         )
+    cells = [] if layout.site is None else layout.sample(layout.site)
+    if not (numbers := _numbers_only(cells)):
+        return
+    are_ids = (
+        _word(corner).endswith("id")
+        or any(re.match(r"0\d|$", cell) for cell in cells)
+        or (numbers[0] in (0, 1) and numbers[-1] - numbers[0] == len(numbers) - 1)
+    )
+    are_in_range = scale.low <= numbers[0] and numbers[-1] <= scale.high
+    if any(x % 1 for x in numbers) or (are_in_range and not are_ids):
+        way = f"give --columns {typed(corner)}" if corner else "call the column 'site'"
+        raise InputError(
+            f"{place}: the first column looks like data, but it must name the sites; add a column "
+            f"of names, or if these numbers are the names, {way}"
+        )
+
+
+def _numbers_only(cells: list[str]) -> list[float]:
+    """The different numbers in order, or none if some cell holds anything else."""
+    numbers = {as_number(cell) for cell in cells if cell}
+    return [] if None in numbers else sorted(x for x in numbers if x is not None)
 
 
 def refuse_counts_as_rewards(data: DataRows, scale: Scale) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from meshbandit._base import InputError, canonical, listing, quoted
-from meshbandit._config import Scale
 from meshbandit._inputs.files import DelimitedText, InputSheet, Row, column_of
 from meshbandit._inputs.tables.numbers import as_number, is_missing
 from meshbandit._inputs.tables.options import TableOptions
@@ -176,32 +175,6 @@ def is_remarks(cells: Sequence[str]) -> bool:
     present = [cell.lower() for cell in cells if not is_missing(cell)]
     are_words = all(cell[0].isalpha() for cell in present)
     return is_text(cells) and are_words and not set(present) <= {"yes", "no", "y", "n", "t", "f"}
-
-
-def check_names_are_names(sheet: InputSheet, layout: Layout, scale: Scale) -> None:
-    """Refuse a wide table that would lose its first row or column of rewards to the names."""
-    place = f"{sheet.path}, {sheet.place(layout.header[0])}"
-    corner = "?" if layout.site is None else layout.name(layout.site)
-    if corner and _look_like_rewards(list(map(layout.name, layout.values)), scale, whole_too=True):
-        raise InputError(
-            f"{place}: this looks like data, but a header that names every column must come "
-            "first; if these numbers are the arms' names, call the first column 'site'"
-        )
-    if layout.site is not None and _look_like_rewards(layout.sample(layout.site), scale):
-        raise InputError(
-            f"{place}: the first column looks like data, but it must name the sites; if these "
-            "numbers are their names, call the column 'site', or give its name in --columns"
-        )
-
-
-def _look_like_rewards(cells: list[str], scale: Scale, *, whole_too: bool = False) -> bool:
-    numbers = [number for cell in cells if (number := as_number(cell)) is not None]
-    if len(numbers) < sum(map(bool, cells)):
-        return False
-    return any(
-        not number.is_integer() or (whole_too and scale.low <= number <= scale.high)
-        for number in numbers
-    )
 
 
 def long_layout(sheet: InputSheet, site: str | None, others: Sequence[str]) -> Layout | None:

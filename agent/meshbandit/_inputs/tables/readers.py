@@ -16,7 +16,6 @@ from meshbandit._inputs.tables.counts import table_of_counts
 from meshbandit._inputs.tables.headers import (
     Layout,
     absent_columns,
-    check_names_are_names,
     is_remarks,
     is_text,
     long_layout,
@@ -78,7 +77,7 @@ def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> Rewa
         refuse_repeated_sites(
             data, "; for a table with several rows for each site, use --rewards or --counts"
         )
-        doubts.refuse_case_twins(data)
+        doubts.refuse_twins(data)
         doubts.refuse_doubtful_names(data, data.values, data.values.T)
         return table_of_means(data, scale)
 
@@ -102,7 +101,7 @@ def read_rewards(
         if layout.arm is None:
             _refuse_flags(options, ["unit"], "a table with a column for each arm")
         data = scan(sheet, layout, scale, options, reading, site)
-        doubts.refuse_case_twins(data)
+        doubts.refuse_twins(data, [data.column(name, "--strata") for name in options.strata])
         doubts.refuse_doubtful_names(data, None, None)
         if layout.arm is not None:
             doubts.refuse_counts_as_rewards(data, scale)
@@ -128,7 +127,6 @@ def read_counts(
             )
         _note_columns(reading, layout, ("successes", "trials"))
         data = scan(sheet, layout, None, options, reading, site)
-        doubts.refuse_case_twins(data)
         return table_of_counts(data, scale)
 
 
@@ -183,8 +181,7 @@ def _wide(
             sheet.place(layout.header[0]),
         )
     if site_name is None and (layout.site is None or layout.name(layout.site).lower() != "site"):
-        check_names_are_names(sheet, layout, scale)
-        doubts.refuse_numbers_as_sites(sheet, layout, scale)
+        doubts.refuse_rewards_as_names(sheet, layout, scale)
     for column in filter(layout.name, _text_columns(layout, options)):
         name, cells = layout.name(column), layout.sample(column)
         line, text = next((n, x) for (n, _), x in zip(layout.first_rows, cells, strict=True) if x)

@@ -14,7 +14,6 @@ from meshbandit._inputs.tables.cells import (
     with_shared_strata,
     without_missing,
 )
-from meshbandit._inputs.tables.doubts import refuse_twin_values
 from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._inputs.tables.table import RewardTable, Strata
 from meshbandit._inputs.tables.visitors import by_visitor, refuse_repeated_ids, refuse_reversal
@@ -30,7 +29,6 @@ def table_of_means(data: DataRows, scale: Scale) -> RewardTable:
 
 def table_of_log(data: DataRows, scale: Scale) -> RewardTable:
     columns = [data.column(name, "--strata") for name in data.options.strata]
-    refuse_twin_values(data, columns)
     data.note_use("strata", columns)
     long = _in_unit_range(with_every_arm(without_missing(data.as_long(), "reward")), scale)
     if data.options.unit is not None:
