@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,19 +75,19 @@ def run(
 ) -> None:
     """Start a coordinator and one agent per site on this machine, and find the best arm."""
     _use_one_blas_thread()
-    from meshbandit_deploy._hosting import finish
-
     if image is not None and not docker:
         raise InputError("--image is used only with --docker")
-    problem = _problem(scenario, settings)
+    load = partial(_problem, scenario, settings)
     if docker:
         from meshbandit_deploy._docker import run_in_docker
 
-        summary, folder = run_in_docker(problem, image=image, report=not no_report)
+        summary, folder = run_in_docker(load(), image=image, report=not no_report)
     else:
         from meshbandit_deploy._local import run_locally
 
-        summary, folder = run_locally(problem, report=not no_report)
+        summary, folder = run_locally(load, report=not no_report)
+    from meshbandit_deploy._hosting import finish
+
     raise typer.Exit(finish(summary, folder, as_json=json))
 
 

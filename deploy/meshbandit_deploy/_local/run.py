@@ -5,9 +5,7 @@ import os
 import secrets
 import signal
 import subprocess
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import msgspec
 
@@ -29,10 +27,10 @@ from meshbandit_deploy._hosting import (
 )
 from meshbandit_deploy._process import Event, Launch
 
-_EXIT_SECONDS = 10
 
-
-def run_locally(problem: Problem, *, report: bool) -> Result:
+def run_with_spawner(
+    problem: Problem, process: "subprocess.Popen[bytes]", events: int, *, report: bool
+) -> Result:
     problem.only_policy()
     if not measurers(problem.scenario.mesh) and problem.table is None:
         raise InputError(
@@ -40,42 +38,21 @@ def run_locally(problem: Problem, *, report: bool) -> Result:
             " choices or data at the sites, use the commands coordinator and agent"
         )
     require_room_for(problem.graph)
-    return asyncio.run(_run(problem, report))
+    return asyncio.run(_run(problem, process, events, report))
 
 
-async def _run(problem: Problem, report: bool) -> Result:
+async def _run(
+    problem: Problem, process: "subprocess.Popen[bytes]", events: int, report: bool
+) -> Result:
     token = secrets.token_hex(16)
     async with Coordinator(problem, token, Endpoint("127.0.0.1", 0)) as coordinator:
         coordinator.session.ends_when_finished = True
-        with _spawner() as (process, events), progress_bar() as show:
+        with progress_bar() as show:
             _Supervisor(coordinator, process, events, show).launch(token)
             try:
                 return await host(coordinator, report=report)
             finally:
                 asyncio.get_running_loop().remove_reader(events)
-
-
-@contextmanager
-def _spawner() -> Iterator[tuple["subprocess.Popen[bytes]", int]]:
-    events, their_end = os.pipe()
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "meshbandit_deploy._process", str(their_end)],
-        stdin=subprocess.PIPE,
-        stdout=sys.__stderr__,  # What a user's code prints must not spoil --json.
-        pass_fds=[their_end],
-        start_new_session=True,  # Ctrl-C is for this process, which gathers the results first.
-    )
-    os.close(their_end)
-    try:
-        yield process, events
-    finally:
-        os.close(events)
-        with suppress(subprocess.TimeoutExpired):
-            process.communicate(timeout=_EXIT_SECONDS)
-        if process.returncode != 0:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
 
 
 class _Supervisor:

@@ -21,7 +21,7 @@ import msgspec
 
 from meshbandit._api.process import measurers, serve_until_signal
 from meshbandit._base import InputError, MeshbanditError, blame
-from meshbandit._base.system import prepare_output
+from meshbandit._base.system import prepare_output, raise_open_files_limit
 from meshbandit._mesh.masking import load_cryptography
 from meshbandit._mesh.transport import token_keys
 from meshbandit._policies import built_in
@@ -52,6 +52,10 @@ class Event(msgspec.Struct, omit_defaults=True):
 
 def main(events: int) -> None:
     prepare_output()
+    raise_open_files_limit()
+    built_in()  # Loaded before the launch is known, and shared by all agents.
+    import numpy.random  # noqa: F401
+
     os.set_inheritable(events, False)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -85,9 +89,6 @@ def _prepare(line: bytes) -> Launch:
     """Load here whatever is loaded on first use, or every agent would have its own copy."""
     launch = msgspec.json.decode(line, type=Launch)
     token_keys(launch.token)
-    built_in()
-    import numpy.random  # noqa: F401
-
     if launch.is_private:
         load_cryptography()
     gc.freeze()  # A collection would write to every object, and so copy the shared pages.

@@ -1,5 +1,7 @@
 """What both commands do alike: their help, their version, and how an error ends them."""
 
+import atexit
+import gc
 import sys
 from collections import Counter
 from typing import Annotated, Any
@@ -30,6 +32,7 @@ def new_app(**settings: Any) -> typer.Typer:
 def run_app(app: typer.Typer, name: str) -> None:
     """An error is one line, and exit code 2 if the input was bad or else 1."""
     prepare_output()
+    atexit.register(gc.freeze)  # Spares Python's last collections, which go through every module.
     command = typer.main.get_command(app)
     _show_switches_bare(command)
     _warn_of_repeats(command, sys.argv[1:])
