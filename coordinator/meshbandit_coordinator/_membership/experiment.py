@@ -22,7 +22,7 @@ from meshbandit_coordinator._membership.records import (
     LateCounts,
     Records,
 )
-from meshbandit_coordinator._membership.topology import Topology
+from meshbandit_coordinator._membership.topology import MeshGraphs
 from meshbandit_coordinator._scenario import Problem, against_whole_log, require_private_graph
 from meshbandit_coordinator._settings import SETTINGS
 
@@ -34,7 +34,7 @@ class Experiment:
     """Begins an experiment's epochs, and keeps what its result is made from."""
 
     def __init__(
-        self, record: ExperimentRecord, problem: Problem, topology: Topology, records: Records
+        self, record: ExperimentRecord, problem: Problem, topology: MeshGraphs, records: Records
     ) -> None:
         self.record, self._problem, self._topology = record, problem, topology
         self._records = records

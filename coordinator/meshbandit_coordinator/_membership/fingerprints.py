@@ -47,7 +47,7 @@ def folder_for(problem: Problem, parent: Path) -> Path:
 
 
 def with_earlier_defaults(problem: Problem) -> Problem:
-    """As an earlier release would have loaded the same scenario."""
+    """As an earlier release would have loaded the same scenario. None counted a log whole."""
     scenario = problem.scenario
     stored = defaults_of_journal(scenario.given)
     again = with_other_defaults(problem, stored=stored, stored_draw="once")

@@ -16,7 +16,7 @@ from meshbandit_coordinator._membership.configs import experiment_config, first_
 from meshbandit_coordinator._membership.experiment import Experiment
 from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, Records, SiteRecord
 from meshbandit_coordinator._membership.resuming import as_begun
-from meshbandit_coordinator._membership.topology import Topology
+from meshbandit_coordinator._membership.topology import MeshGraphs
 from meshbandit_coordinator._scenario import Problem, experiment_problem, with_other_defaults
 
 
@@ -27,7 +27,7 @@ class Mesh:
         assert records.mesh is not None
         problem = as_begun(problem, records)
         self.problem, self.record, self._records = problem, records.mesh, records
-        self.topology = Topology(problem, self.record)
+        self.topology = MeshGraphs(problem, self.record)
         self.experiments = {each.config.name: self._load(each) for each in records.experiments}
         may_evict = problem.scenario.mesh.on_loss == "evict"
         for experiment in self.unended():  # A restart may come with another --on-loss.

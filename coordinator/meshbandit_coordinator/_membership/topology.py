@@ -10,7 +10,7 @@ from meshbandit_coordinator._membership.records import Edge, MeshRecord
 from meshbandit_coordinator._scenario import Problem
 
 
-class Topology:
+class MeshGraphs:
     """Works out graphs from a mesh's record. It changes nothing."""
 
     def __init__(self, problem: Problem, record: MeshRecord) -> None:

@@ -89,7 +89,8 @@ class LogSize:
         leader = int(self.means.argmax())
         lead = self.means[leader] - self.means[rival] + tolerance
         by_intervals = (_half_width(view, findings, (leader, rival)) / lead) ** 2
-        growth = max(by_intervals, _PRICE_OF_PEEKING * growth * (not is_whole), _LEAST_GROWTH)
+        by_test = 0.0 if is_whole else _PRICE_OF_PEEKING * growth  # One look costs nothing extra.
+        growth = max(by_intervals, by_test, _LEAST_GROWTH)
         return _roughly(self.sizes.sum() * (growth - 1))
 
 

@@ -40,10 +40,11 @@ def require_private_graph(graph: Graph, what: str) -> None:
         name = graph.sites[cut_vertices[0]]
         rest = graph.undirected.without(cut_vertices[:1], ())
         smallest, *_, largest = ([rest.sites[site] for site in part] for part in rest.parts())
-        others = f" (or {listing(graph.sites[site] for site in cut_vertices[1:])})"
+        more = [graph.sites[site] for site in cut_vertices[1:]]
+        others = f" (or {listing(more)})" if more else ""
         raise InputError(
             f"--private needs a graph that stays connected without any one site, but {what} falls"
-            f" apart without {name}{others * (len(cut_vertices) > 1)}: {name} could unmask the"
+            f" apart without {name}{others}: {name} could unmask the"
             f" numbers of {listing(smallest)}. Add links such as one between {smallest[0]} and"
             f" {largest[0]}, or use --topology ring:4 or complete"
         )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from meshbandit._base import RunError
 from meshbandit._base.system import log, prepare_output
-from meshbandit_deploy._compose.handshake import ComposeHandshake, Notice
+from meshbandit_deploy._compose.handshake import Announcement, ComposeHandshake
 from meshbandit_deploy._process import IMAGE_USER, exit_code_of, supervise
 
 _STATE, _RUNS, _SCENARIO = Path("/state"), Path("runs"), Path("/scenario")
@@ -69,7 +69,7 @@ def _agent() -> int:
     return 0
 
 
-def _serve(board: ComposeHandshake, notice: Notice) -> int:
+def _serve(board: ComposeHandshake, notice: Announcement) -> int:
     """Replicas have no index, so each takes the first journal that no other holds."""
     import asyncio
 

@@ -16,7 +16,7 @@ from meshbandit_coordinator._results import whole_file
 from meshbandit_coordinator._scenario import Problem, load_problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_coordinator._settings import load_scenario, scenario_text
-from meshbandit_deploy._compose.handshake import ComposeHandshake, Notice
+from meshbandit_deploy._compose.handshake import Announcement, ComposeHandshake
 from meshbandit_deploy._hosting import (
     Result,
     add_report,
@@ -43,7 +43,7 @@ def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) ->
     problem = read_problem(_scenario_file(mount, source), board.agents, board.folder)
     require_files_to_coordinate(board.agents)
     warn_of_neighbour_table(problem.graph)
-    notice = Notice(str(problem.scenario.mesh.state), bool(problem.scenario.mesh.durable))
+    notice = Announcement(str(problem.scenario.mesh.state), bool(problem.scenario.mesh.durable))
     board.share(Path(notice.state))
 
     def complete(folder: Path) -> None:

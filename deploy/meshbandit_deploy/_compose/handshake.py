@@ -25,7 +25,7 @@ _SIGN_OFF_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Notice:
+class Announcement:
     """What the coordinator tells the other containers."""
 
     state: str = ""  # The folder of this run's journals, once there is a run to join.
@@ -54,7 +54,7 @@ class ComposeHandshake:
         try:
             yield self
         finally:
-            last = self.notice() or Notice()
+            last = self.notice() or Announcement()
             self.post(replace(last, is_over=True))
             deadline = time.monotonic() + _SIGN_OFF_SECONDS
             expected = self.agents + bool(last.state)  # A run that started has its watcher too.
@@ -84,11 +84,11 @@ class ComposeHandshake:
     def token(self) -> str:
         return self._token.read_text()
 
-    def post(self, notice: Notice) -> None:
+    def post(self, notice: Announcement) -> None:
         with self._notices.open("a") as file:
             file.write(json.dumps(asdict(notice)) + "\n")
 
-    def notice(self) -> Notice | None:
+    def notice(self) -> Announcement | None:
         """The latest one, or None if no coordinator is there."""
         try:
             with self._notices.open() as file:
@@ -96,7 +96,7 @@ class ComposeHandshake:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:
                     *_, last, _unfinished = file.read().split("\n")
-                    return Notice(**json.loads(last))
+                    return Announcement(**json.loads(last))
         except FileNotFoundError:
             pass
         return None
@@ -105,7 +105,7 @@ class ComposeHandshake:
         notice = self.notice()
         return notice is not None and notice.is_over
 
-    def wait_for_notice(self, patience_seconds: float = _COORDINATOR_SECONDS) -> Notice:
+    def wait_for_notice(self, patience_seconds: float = _COORDINATOR_SECONDS) -> Announcement:
         """Until there is a run or will be none. A coordinator that is there may take its time."""
         seen_at = time.monotonic()
         while True:

@@ -117,7 +117,7 @@ async def _run(problem: Problem, fleet: Fleet, report: bool) -> Result:
         coordinator.session.ends_when_finished = True
         log.info("the agents' containers are called %s-N", fleet.name)
         with progress_bar() as show:
-            supervisor = _Supervisor(coordinator, fleet, show)
+            supervisor = _ContainerSupervisor(coordinator, fleet, show)
             hub = Endpoint(name, coordinator.address.port)
             task = asyncio.create_task(supervisor.run(hub, token))
             try:
@@ -136,7 +136,7 @@ def _require_own_address(address: str) -> None:
         ) from None
 
 
-class _Supervisor:
+class _ContainerSupervisor:
     """Starts the agents, shows their progress, and restarts or gives up those that die."""
 
     def __init__(self, coordinator: Coordinator, fleet: Fleet, show: Show) -> None:

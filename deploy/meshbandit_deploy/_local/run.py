@@ -48,14 +48,14 @@ async def _run(
     async with Coordinator(problem, token, Endpoint("127.0.0.1", 0)) as coordinator:
         coordinator.session.ends_when_finished = True
         with progress_bar() as show:
-            _Supervisor(coordinator, process, events, show).launch(token)
+            _ProcessSupervisor(coordinator, process, events, show).launch(token)
             try:
                 return await host(coordinator, report=report)
             finally:
                 asyncio.get_running_loop().remove_reader(events)
 
 
-class _Supervisor:
+class _ProcessSupervisor:
     """Shows the agents' progress, and restarts or gives up those that die."""
 
     def __init__(

@@ -1,5 +1,6 @@
 """What ``meshbandit check`` says: the problem in figures, and what each policy would cost."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from meshbandit._config import PolicySettings
 from meshbandit._inputs.tables import Table
-from meshbandit._policies import built_in
+from meshbandit._policies import Job, Prediction, built_in
 from meshbandit._results import question
 from meshbandit._serving import Rewards, is_once
 from meshbandit._site.runtime import find_policy
@@ -18,6 +19,20 @@ from meshbandit_coordinator._scenario import Problem, doubts_about_log, privacy_
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
+
+_Predict = Callable[[Job], Prediction]
+
+
+class _Forecast(msgspec.Struct, frozen=True):
+    """One policy's row. The field names are those of ``check --json``."""
+
+    policy: str
+    decided_at: int | None  # None: not within the greatest horizon.
+    requests_to_decision: int | None
+    within_horizon: bool
+    messages: int  # Up to the decision or the horizon, like the regret.
+    messages_to_decide: int | None
+    regret: float
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,7 +77,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         },
         "private": privacy_facts(graph) if problem.is_private else None,
         "inputs": [reading.facts() for reading in problem.readings],
-        "counted_whole": problem.draw == "whole",
+        "counted_whole": problem.counts_whole(problem.first_policy),
         "doubts_about_log": doubts_about_log(problem),
         "best_arm": None,
         "predictions": [],
@@ -79,23 +94,20 @@ def describe(problem: Problem) -> dict[str, Any]:
             "gap": float(problem.gaps[second]) * scale.width,
             "sites_preferring_another": int((means.max(axis=1) > means[:, best]).sum()),
         }
-        predictions = {
-            label: _predict(problem, label, policy) for label, policy in _policies(problem).items()
-        }
-        facts["predictions"] = list(predictions.values())
+        if facts["counted_whole"]:  # No other policy gets as much from a finished log.
+            predictions = _predictions(problem, {})
+            facts["recommendation"] = _verdict(problem, next(iter(predictions.values())))
+        else:
+            predictions = _predictions(problem, _usual_policies(problem))
+            facts["recommendation"] = _recommend(problem, predictions)
+        facts["predictions"] = [msgspec.structs.asdict(each) for each in predictions.values()]
         facts["warnings"] = _warnings(problem, predictions)
-        recommend = _verdict if problem.draw == "whole" else _recommend
-        facts["recommendation"] = recommend(problem, list(predictions.values()))
     return facts
 
 
-def _policies(problem: Problem) -> dict[str, PolicySettings]:
-    """The chosen policies that can be predicted, then the usual ones that they are not."""
-    policies = {
-        label: each for label, each in problem.policies.items() if find_policy(each).predict
-    }
-    if problem.draw == "whole":  # No other policy gets as much from a finished log.
-        return policies
+def _usual_policies(problem: Problem) -> dict[str, PolicySettings]:
+    """Those that would suit the problem, and are not among the chosen ones."""
+    policies = dict(problem.policies)
     sigma = problem.first_policy.sigma
     for description in built_in().values():
         for label, usual in description.usual.items():
@@ -109,42 +121,55 @@ def _policies(problem: Problem) -> dict[str, PolicySettings]:
             can_weigh = description.takes_weights or problem.weights.name == "equal"
             if is_new and can_weigh and (can_mix or not description.needs_mixing):
                 policies[label] = policy
-    return policies
+    return {label: each for label, each in policies.items() if label not in problem.policies}
 
 
-def _predict(problem: Problem, label: str, policy: PolicySettings) -> dict[str, Any]:
-    job, predict = job_of(problem, policy), find_policy(policy).predict
-    is_whole = job.rewards.draw == "whole"
-    if problem.table is not None and problem.is_logged and not is_whole:
+def _predictions(problem: Problem, others: dict[str, PolicySettings]) -> dict[str, _Forecast]:
+    """For the chosen policies that can be predicted, and then for the others."""
+    forecasts = {}
+    for label, policy in (problem.policies | others).items():
+        if predict := find_policy(policy).predict:
+            forecast = _of_counting if problem.counts_whole(policy) else _of_playing
+            forecasts[label] = forecast(problem, label, job_of(problem, policy), predict)
+    return forecasts
+
+
+def _of_counting(problem: Problem, label: str, job: Job, predict: _Predict) -> _Forecast:
+    """A log that is summed at once has no horizon to meet, and loses no reward."""
+    rows, messages, _, _ = predict(job)
+    to_decide = None if rows is None else round(messages)
+    return _Forecast(label, rows, rows, rows is not None, round(messages), to_decide, 0.0)
+
+
+def _of_playing(problem: Problem, label: str, job: Job, predict: _Predict) -> _Forecast:
+    if problem.table is not None and problem.is_logged:
         job = replace(job, rewards=_StandIns.of(problem.table))
-    assert predict is not None
     slots, messages, regret, to_decide = predict(job)
-    is_late = slots is not None and slots > job.horizon and not is_whole
-    if slots is None or not is_late:
+    is_in_time = slots is not None and slots <= job.horizon
+    if slots is None or is_in_time:
         to_decide = messages
     elif to_decide is None:
         to_decide = predict(replace(job, horizon=slots)).messages
-    per_slot = 1.0 if is_whole else float(job.rates.sum())
-    return {
-        "policy": label,
-        "decided_at": slots,  # None: not within the greatest horizon.
-        "requests_to_decision": None if slots is None else round(slots * per_slot),
-        "within_horizon": slots is not None and not is_late,
-        "messages": round(messages),  # Up to the decision or the horizon, like the regret.
-        "messages_to_decide": None if slots is None else round(to_decide),
-        "regret": round(regret * problem.scale.width, 3),
-    }
+    return _Forecast(
+        policy=label,
+        decided_at=slots,
+        requests_to_decision=None if slots is None else round(slots * float(job.rates.sum())),
+        within_horizon=is_in_time,
+        messages=round(messages),
+        messages_to_decide=None if slots is None else round(to_decide),
+        regret=round(regret * problem.scale.width, 3),
+    )
 
 
-def _warnings(problem: Problem, predictions: dict[str, dict[str, Any]]) -> list[str]:
+def _warnings(problem: Problem, predictions: dict[str, _Forecast]) -> list[str]:
     horizon, warnings = problem.scenario.mesh.horizon, list(problem.caveats)
     for label, policy in problem.policies.items():
         if label not in predictions:
             warnings.append(f"there is no prediction for {label}; simulate measures it")
             continue
-        if not find_policy(policy).aims_to_decide(policy) or problem.draw_for(policy) == "whole":
+        if not find_policy(policy).aims_to_decide(policy) or problem.counts_whole(policy):
             continue
-        slots = predictions[label]["decided_at"]
+        slots = predictions[label].decided_at
         if slots is not None and is_once(problem.draw):
             warnings += _shortage(problem, label, slots)
         if slots is None:
@@ -174,29 +199,30 @@ def _shortage(problem: Problem, label: str, slots: int) -> list[str]:
     ]
 
 
-def _verdict(problem: Problem, predictions: list[dict[str, Any]]) -> str:
-    if predictions[0]["decided_at"] is None:
+def _verdict(problem: Problem, forecast: _Forecast) -> str:
+    if forecast.decided_at is None:
         return "The whole log certifies no arm. A run says what holds it back."
     return f"The whole log certifies {problem.arms[int(problem.global_means.argmax())]}."
 
 
-def _recommend(problem: Problem, predictions: list[dict[str, Any]]) -> str:
+def _recommend(problem: Problem, predictions: dict[str, _Forecast]) -> str:
     if not predictions:
         return "Nothing can be predicted for these settings; simulate measures them."
-    cheapest = min(predictions, key=lambda each: each["regret"])["policy"]
+    cheapest = min(predictions.values(), key=lambda each: each.regret).policy
     advice = f"To lose the least reward, use --policy '{cheapest}'."
-    deciding = [each for each in predictions if each["decided_at"] is not None]
-    if not deciding:
+    slots = {
+        label: each.decided_at for label, each in predictions.items() if each.decided_at is not None
+    }
+    if not slots:
         able = [
             label
-            for label, policy in _policies(problem).items()
+            for label, policy in (problem.policies | _usual_policies(problem)).items()
             if "tolerance" in (each := find_policy(policy)).settings and each.aims_to_decide(policy)
         ]
         remedy = f"; give --policy '{able[0]}' a --tolerance" if able else ""
         return f"{advice} No policy can part the best arms{remedy}."
-    soonest = min(deciding, key=lambda each: each["decided_at"])
-    enough = float(f"{3 * soonest['decided_at']:.1g}")
-    longer = f" --horizon {enough:.0f}" * (
-        soonest["decided_at"] * 2 > problem.scenario.mesh.horizon
-    )
-    return f"{advice} To certify the answer soonest, use --policy '{soonest['policy']}'{longer}."
+    soonest = min(slots, key=slots.__getitem__)
+    enough = float(f"{3 * slots[soonest]:.1g}")
+    is_tight = 2 * slots[soonest] > problem.scenario.mesh.horizon
+    longer = f" --horizon {enough:.0f}" if is_tight else ""
+    return f"{advice} To certify the answer soonest, use --policy '{soonest}'{longer}."

@@ -37,7 +37,7 @@ def records_of(simulation: Simulation) -> list[TrialRecord]:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseTrials:
     """The trials of one policy, at one combination of the varied settings."""
 
     varied: Mapping[str, Any]

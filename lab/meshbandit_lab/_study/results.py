@@ -9,7 +9,7 @@ from meshbandit._base.system import log
 from meshbandit_coordinator._scenario import Problem, doubts_about_log
 from meshbandit_lab._simulation import Simulation, Trial, check_simulable, trials_of
 from meshbandit_lab._study.arguments import check_names, problem_from
-from meshbandit_lab._study.outcomes import Outcome, records_of
+from meshbandit_lab._study.outcomes import CaseTrials, records_of
 from meshbandit_lab._study.study import Study
 
 
@@ -25,9 +25,9 @@ class Results(Study, dict[str, Simulation]):
             if trials.get(label)
         )
 
-    def _outcomes(self) -> list[Outcome]:
+    def _outcomes(self) -> list[CaseTrials]:
         return [
-            Outcome({}, label, each.slots.tolist(), records_of(each))
+            CaseTrials({}, label, each.slots.tolist(), records_of(each))
             for label, each in self.items()
         ]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from meshbandit._base import InputError, suggestion
-from meshbandit_lab._study.outcomes import Outcome
+from meshbandit_lab._study.outcomes import CaseTrials
 from meshbandit_lab._study.table import Table
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _AGAINST_A_SETTING = ("regret", "messages", "requests_to_decision")
 class Study:
     """Outcomes as tidy tables and figures. Regret is that of the average site."""
 
-    def _outcomes(self) -> Sequence[Outcome]:
+    def _outcomes(self) -> Sequence[CaseTrials]:
         raise NotImplementedError
 
     def table(self) -> Table:

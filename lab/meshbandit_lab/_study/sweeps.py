@@ -18,7 +18,7 @@ from meshbandit_lab._simulation import Simulation, check_simulable, job_of, run_
 from meshbandit_lab._study.arguments import check_names, problem_from
 from meshbandit_lab._study.fingerprints import Fingerprints, fingerprints
 from meshbandit_lab._study.finished import FinishedTrials, holds_a_sweep
-from meshbandit_lab._study.outcomes import Outcome, records_of
+from meshbandit_lab._study.outcomes import CaseTrials, records_of
 from meshbandit_lab._study.results import warnings_about
 from meshbandit_lab._study.study import Study
 from meshbandit_lab._study.table import Table
@@ -29,16 +29,16 @@ from meshbandit_lab._wording import Show, progress_bar
 class Sweep(Study, Table):
     """What ``sweep`` returns: the rows of ``sweep.csv``, with the curves and trials behind them."""
 
-    def __init__(self, outcomes: list[Outcome]) -> None:
+    def __init__(self, outcomes: list[CaseTrials]) -> None:
         self._all_outcomes = outcomes
         super().__init__(self.table())
 
-    def _outcomes(self) -> list[Outcome]:
+    def _outcomes(self) -> list[CaseTrials]:
         return self._all_outcomes
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class SweepCase:
     """One policy at one combination: a row of the table."""
 
     problem: Problem
@@ -70,13 +70,13 @@ class SweepPlan:
             raise InputError("a sweep needs a setting to vary, such as --vary agents=8,32,128")
         check_names([*vary, *(name for name in settings if settings[name] is not None)], "a sweep")
         self._workers, self._scheduler = workers, scheduler
-        self._cases: list[Case] = []
+        self._cases: list[SweepCase] = []
         for combination in combinations(vary, settings):
             try:
                 with problem_from(scenario, combination.settings) as problem:
                     check_simulable(problem, workers, scheduler)
                     self._cases += [
-                        Case(problem, combination.labels, label, fingerprints(problem, label))
+                        SweepCase(problem, combination.labels, label, fingerprints(problem, label))
                         for label in problem.policies
                     ]
             except InputError as error:
@@ -106,7 +106,7 @@ class SweepPlan:
             log.warning("%s", caveat)
         result = Sweep(
             [
-                Outcome(
+                CaseTrials(
                     case.varied,
                     case.policy,
                     checkpoints(case.problem.scenario.mesh.horizon),

@@ -139,10 +139,11 @@ def test_a_goal_that_chose_the_policy_starts_and_resumes_a_mesh():
 
 
 def test_a_stored_experiment_keeps_its_settings_and_its_result_records_them(tmp_path):
-    mesh = mesh_of(from_file(tmp_path, scenario_text({**LIVE, "format": 1})), disk := Stored())
+    problem, disk = from_file(tmp_path, scenario_text({**LIVE, "format": 1})), Stored()
+    mesh = Mesh(problem, records := open_records(disk, problem, "run", 0.0))
     mesh.start_experiment("later", {"arm_names": ["a", "b"], "format": 1}, 0.0)
     del mesh.experiments["later"].record.settings["format"]  # As the last release stored it.
-    disk.apply(mesh._records.changes())
+    disk.apply(records.changes())
     resumed = mesh_of(problem_of(**LIVE), disk)
     for name, experiment in resumed.experiments.items():
         assert settings_of(resumed, name) == FORMAT_1

@@ -10,7 +10,7 @@ from support import DATA, cli
 from meshbandit._base import InputError, RunError
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_deploy._compose.coordinator import name_host_files, read_problem
-from meshbandit_deploy._compose.handshake import ComposeHandshake, Notice
+from meshbandit_deploy._compose.handshake import Announcement, ComposeHandshake
 from meshbandit_deploy._process.supervisor import QUICK_CRASHES
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this code runs in containers")
@@ -69,14 +69,14 @@ def test_a_child_is_stopped_on_request(tmp_path):
 def test_notices_count_only_while_their_coordinator_is_there(tmp_path):
     agent = ComposeHandshake(tmp_path)
     with ComposeHandshake(tmp_path).opened() as coordinator:
-        coordinator.post(Notice("first"))
+        coordinator.post(Announcement("first"))
         assert agent.wait_for_notice().state == "first"
         token = agent.token()
     assert not agent.is_over()
     with pytest.raises(RunError, match="no coordinator has started"):
         agent.wait_for_notice(0)
     with ComposeHandshake(tmp_path).opened():
-        assert agent.notice() == Notice()
+        assert agent.notice() == Announcement()
         assert agent.token() == token
 
 
@@ -84,7 +84,7 @@ def test_notices_count_only_while_their_coordinator_is_there(tmp_path):
 def test_journals_are_removed_only_once_the_result_is_written(tmp_path, is_spent):
     with ComposeHandshake(tmp_path).opened() as board:
         board.share(tmp_path / "run")
-        board.post(Notice(str(tmp_path / "run"), is_spent=is_spent))
+        board.post(Announcement(str(tmp_path / "run"), is_spent=is_spent))
     assert (tmp_path / "run").exists() != is_spent
 
 
