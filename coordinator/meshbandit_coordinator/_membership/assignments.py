@@ -4,7 +4,7 @@ import numpy as np
 
 from meshbandit._base import InputError
 from meshbandit._config import PolicySettings
-from meshbandit._inputs.tables import Table
+from meshbandit._inputs.tables import RewardTable
 from meshbandit._mesh.messages import CHUNK_BYTES, Assignment
 from meshbandit._site.runtime import find_policy
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
@@ -64,7 +64,7 @@ def lay_out(
     return assignments
 
 
-def table_piece(table: Table, site: int, start: int) -> tuple[bytes, int]:
+def table_piece(table: RewardTable, site: int, start: int) -> tuple[bytes, int]:
     """A site's rows travel as the offsets of its cells, then their values.
 
     Gives the next piece from byte ``start`` on, and the size of the whole.

@@ -11,7 +11,7 @@ import msgspec
 
 from meshbandit._base import InputError
 from meshbandit._config import DEFAULT_EXPERIMENT
-from meshbandit._inputs.tables import Table
+from meshbandit._inputs.tables import RewardTable
 from meshbandit._storage.migrations import defaults_of_journal, earlier_fingerprints
 from meshbandit_coordinator._membership.configs import experiment_config
 from meshbandit_coordinator._scenario import Problem, with_other_defaults
@@ -75,6 +75,6 @@ def _graph(problem: Problem) -> tuple[bool, bytes]:
     return problem.graph.directed, problem.graph.edges.astype("<i8").tobytes()
 
 
-def _arrays(table: Table) -> tuple[memoryview, memoryview]:
+def _arrays(table: RewardTable) -> tuple[memoryview, memoryview]:
     """The values are coarse, to be the same on any machine."""
     return table.offsets.astype("<i8").data, table.values.astype("<f4").data

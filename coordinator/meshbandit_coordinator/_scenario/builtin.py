@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from meshbandit._inputs.tables import Table
+from meshbandit._inputs.tables import RewardTable
 from meshbandit._stats import Purpose, streams, uniform
 
 WORST, BEST = 0.30, 0.75
@@ -12,7 +12,7 @@ WORST, BEST = 0.30, 0.75
 
 def builtin_table(
     sites: Sequence[str], arms: int, gap: float | None, heterogeneity: float, seed: int
-) -> Table:
+) -> RewardTable:
     """Evenly spaced global means in a random order, and sites that stray from them at random.
 
     The strays of an arm add up to nothing, so its global mean is exact, and the largest is
@@ -28,7 +28,7 @@ def builtin_table(
     strays -= strays.mean(axis=0)
     reach = np.minimum(heterogeneity, np.minimum(means, 1 - means))
     values = np.clip(means + strays * reach / np.maximum(np.abs(strays).max(axis=0), 1e-12), 0, 1)
-    return Table(
+    return RewardTable(
         sites=tuple(sites),
         arms=tuple(f"arm-{arm}" for arm in numbers),
         values=values.ravel(),

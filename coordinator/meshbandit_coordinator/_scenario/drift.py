@@ -15,7 +15,7 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import InputError, limits, suggestion
 from meshbandit._config import Scale
-from meshbandit._inputs.tables import Table
+from meshbandit._inputs.tables import RewardTable
 from meshbandit._policies import Drift
 from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._scenario.policy_specs import split_spec
@@ -84,7 +84,7 @@ _KINDS: dict[str, type[_Part]] = {"daily": _Daily, "trend": _Trend, "change": _C
 class DriftSpec:
     """The parts of a spec, checked against the table that they change."""
 
-    def __init__(self, text: str, table: Table, scale: Scale, horizon: int) -> None:
+    def __init__(self, text: str, table: RewardTable, scale: Scale, horizon: int) -> None:
         self._table, self._horizon = table, horizon
         self._unit = (-1 if scale.minimize else 1) / scale.width
         self._parts = [self._read(part) for part in re.split(r"(?<=\])\s*\+", text)]

@@ -7,14 +7,20 @@ from pathlib import Path
 from meshbandit._base import InputError
 from meshbandit._config import Scale
 from meshbandit._inputs.files import Reading
-from meshbandit._inputs.tables import Table, TableOptions, read_counts, read_means, read_rewards
+from meshbandit._inputs.tables import (
+    RewardTable,
+    TableOptions,
+    read_counts,
+    read_means,
+    read_rewards,
+)
 from meshbandit_coordinator._graphs import Graph, build_graph
 from meshbandit_coordinator._settings import SETTINGS, MeshSettings, Scenario
 
 _LONGEST_DEFAULT_HORIZON = 10**9
 
 
-def read_table(scenario: Scenario, scale: Scale) -> Table | None:
+def read_table(scenario: Scenario, scale: Scale) -> RewardTable | None:
     mesh = scenario.mesh
     options = replace(TableOptions.of(mesh), clip=bool(scenario.experiment.clip))
     if mesh.means is not None:
@@ -30,7 +36,7 @@ def read_table(scenario: Scenario, scale: Scale) -> Table | None:
     return table
 
 
-def with_room_for_log(scenario: Scenario, table: Table | None) -> Scenario:
+def with_room_for_log(scenario: Scenario, table: RewardTable | None) -> Scenario:
     """The default horizon must not end a run with --replay once before its log is used up."""
     if table is None or scenario.mesh.replay != "once":
         return scenario

@@ -18,7 +18,7 @@ from meshbandit._config import (
     Scale,
 )
 from meshbandit._inputs.files import Reading, case_twins
-from meshbandit._inputs.tables import Table
+from meshbandit._inputs.tables import RewardTable
 from meshbandit._policies import Drift, built_in
 from meshbandit._serving import is_shuffled
 from meshbandit._site.runtime import find_policy
@@ -44,7 +44,7 @@ class Problem:
     scale: Scale
     graph: Graph
     arms: tuple[str, ...]
-    table: Table | None  # None when the rewards are at the sites.
+    table: RewardTable | None  # None when the rewards are at the sites.
     policies: dict[str, PolicySettings]
     drift_spec: DriftSpec | None = None
     readings: tuple[Reading, ...] = ()  # How the table and the graph were read from their files.

@@ -8,7 +8,7 @@ import numpy as np
 
 from meshbandit._base import InputError, listing
 from meshbandit._config import PolicySettings
-from meshbandit._inputs.tables import Table, TableOptions, read_weights
+from meshbandit._inputs.tables import RewardTable, TableOptions, read_weights
 from meshbandit._policies import built_in
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats
@@ -50,7 +50,7 @@ def read_site_weights(
     scenario: Scenario,
     policies: Mapping[str, PolicySettings],
     sites: Sequence[str],
-    table: Table | None,
+    table: RewardTable | None,
     drift: DriftSpec | None,
     *,
     counts_whole: bool,

@@ -31,7 +31,7 @@ from meshbandit_coordinator._membership import Outcome, open_records
 from meshbandit_coordinator._results import ResultFolders, claimed_folder
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._server.defaults import Defaults
-from meshbandit_coordinator._session import Phase, Session
+from meshbandit_coordinator._session import RunPhase, Session
 
 _TICK_SECONDS = 0.05
 _RELEASE_SECONDS = 3.0  # For goodbyes, plus a little for each agent.
@@ -183,7 +183,7 @@ class Coordinator:
             await self._step()
             if core.write_failure is not None and self._is_interrupted:
                 raise core.write_failure
-        if session.phase is Phase.RELEASING:
+        if session.phase is RunPhase.RELEASING:
             deadline = clock() + _RELEASE_SECONDS + len(session.record.sites) / 50
             while core.is_awaited and clock() < deadline:
                 await self._step()

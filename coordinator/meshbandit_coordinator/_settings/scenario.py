@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from meshbandit._config import ExperimentSettings, from_values, settings_of, values_of
+from meshbandit._config import ExperimentSettings, from_values, settings_of
 from meshbandit_coordinator._settings.mesh import MeshSettings
 from meshbandit_coordinator._settings.simulation import SimulationSettings
 
@@ -37,11 +37,6 @@ class Scenario(Struct, frozen=True, kw_only=True):
 
     def with_defaults(self, **defaults: Any) -> "Scenario":
         return self.of(self.given, {**self.defaults, **defaults}, self.format)
-
-    def __getattr__(self, name: str) -> Any:  # STOPGAP
-        if name in SETTINGS:
-            return values_of(self)[name]
-        raise AttributeError(name)
 
 
 SETTINGS = settings_of(Scenario)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit_coordinator._results import FORMAT, claimed_folder, whole_file, write_result
+from meshbandit_coordinator._results import FORMAT, claimed_folder, result_file, write_result
 from meshbandit_coordinator._scenario import Problem
-from meshbandit_deploy._hosting import Result, add_report, progress_bar
+from meshbandit_deploy._hosting import WrittenSummary, add_report, progress_bar
 from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
 from meshbandit_lab._study import Results, SweepPlan, Table, sweep_folder, warnings_about
 
@@ -19,7 +19,7 @@ _ONLY_SAVED = ("messages_se", "requests_to_decision_se")  # A terminal is too na
 
 def simulate_and_save(
     problem: Problem, workers: int | None, scheduler: str | None, *, report: bool
-) -> Result:
+) -> WrittenSummary:
     check_simulable(problem, workers, scheduler)
     with claimed_folder(problem.scenario.mesh.out) as folder:
         summary, results = _simulate_into(folder, problem, workers, scheduler)
@@ -80,7 +80,7 @@ def sweep_and_save(plan: SweepPlan, out: str | None, *, as_json: bool) -> int:
             return 130
         except RunError as error:
             raise RunError(f"{error}; {advice}") from error
-        with whole_file(folder / "scenario.toml") as file:
+        with result_file(folder / "scenario.toml") as file:
             file.write(plan.scenario_text())
     if as_json:
         print(json.dumps(table, indent=2))

@@ -12,13 +12,13 @@ from meshbandit._base import InputError
 from meshbandit._base.system import log
 from meshbandit._mesh.transport import DEFAULT_PORT, Endpoint
 from meshbandit_coordinator._membership import folder_for
-from meshbandit_coordinator._results import whole_file
+from meshbandit_coordinator._results import result_file
 from meshbandit_coordinator._scenario import Problem, load_problem
 from meshbandit_coordinator._server import Coordinator
 from meshbandit_coordinator._settings import load_scenario, scenario_text
 from meshbandit_deploy._compose.handshake import Announcement, ComposeHandshake
 from meshbandit_deploy._hosting import (
-    Result,
+    WrittenSummary,
     add_report,
     finish,
     host,
@@ -54,7 +54,7 @@ def coordinate(board: ComposeHandshake, mount: Path, source: str, runs: Path) ->
                 shutil.copyfile(file, folder / "trace" / file.name)
         add_report(folder)
 
-    async def serve() -> Result:
+    async def serve() -> WrittenSummary:
         everywhere = Endpoint("0.0.0.0", DEFAULT_PORT)
         async with Coordinator(problem, board.token(), everywhere, runs) as coordinator:
             coordinator.session.fails_on_surplus = True
@@ -113,5 +113,5 @@ def name_host_files(folder: Path, mount: Path, source: str) -> None:
     for name, value in settings.items():
         if isinstance(value, str) and (file := Path(value)).is_relative_to(mount):
             settings[name] = str(Path("../..") / source / file.relative_to(mount))
-    with whole_file(path) as text:
+    with result_file(path) as text:
         text.write(scenario_text(settings))

@@ -27,8 +27,8 @@ from meshbandit_deploy._docker.fleet import Fleet
 from meshbandit_deploy._docker.image import find_image
 from meshbandit_deploy._hosting import (
     Restarts,
-    Result,
     Show,
+    WrittenSummary,
     host,
     progress_bar,
     require_files_to_coordinate,
@@ -44,7 +44,7 @@ _JOIN_SECONDS = 60
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def run_in_docker(problem: Problem, *, image: str | None, report: bool) -> Result:
+def run_in_docker(problem: Problem, *, image: str | None, report: bool) -> WrittenSummary:
     _check(problem, image)
     with closing(_engine()) as engine:
         try:
@@ -93,7 +93,7 @@ def _engine_failure(error: Exception) -> str:
     return f"Docker failed: {getattr(error, 'explanation', None) or error}"
 
 
-def _run_and_remove(problem: Problem, fleet: Fleet, report: bool) -> Result:
+def _run_and_remove(problem: Problem, fleet: Fleet, report: bool) -> WrittenSummary:
     earlier = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
         for number, handler in earlier.items():
@@ -109,7 +109,7 @@ def _run_and_remove(problem: Problem, fleet: Fleet, report: bool) -> Result:
             signal.signal(number, handler)
 
 
-async def _run(problem: Problem, fleet: Fleet, report: bool) -> Result:
+async def _run(problem: Problem, fleet: Fleet, report: bool) -> WrittenSummary:
     token = secrets.token_hex(16)
     bind, name = fleet.connect(reaches_outside=problem.table is None)
     _require_own_address(bind)

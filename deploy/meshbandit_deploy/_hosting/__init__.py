@@ -6,7 +6,7 @@ from meshbandit_deploy._hosting.capacity import (
     warn_of_neighbour_table,
 )
 from meshbandit_deploy._hosting.hosting import (
-    Result,
+    WrittenSummary,
     add_report,
     coordinate,
     host,
@@ -21,8 +21,8 @@ from meshbandit_lab._wording import Show, progress_bar
 __all__ = [
     "Death",
     "Restarts",
-    "Result",
     "Show",
+    "WrittenSummary",
     "add_report",
     "coordinate",
     "finish",

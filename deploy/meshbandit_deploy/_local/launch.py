@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from meshbandit_coordinator._scenario import Problem
-    from meshbandit_deploy._hosting import Result
+    from meshbandit_deploy._hosting import WrittenSummary
 
 _EXIT_SECONDS = 10
 
 
-def run_locally(load: Callable[[], "Problem"], *, report: bool) -> "Result":
+def run_locally(load: Callable[[], "Problem"], *, report: bool) -> "WrittenSummary":
     with _spawner() as (process, events):
         from meshbandit_deploy._local.run import run_with_spawner
 

@@ -18,8 +18,8 @@ from meshbandit_coordinator._server import Coordinator
 from meshbandit_deploy._hosting import (
     Death,
     Restarts,
-    Result,
     Show,
+    WrittenSummary,
     host,
     progress_bar,
     require_room_for,
@@ -30,7 +30,7 @@ from meshbandit_deploy._process import Event, Launch
 
 def run_with_spawner(
     problem: Problem, process: "subprocess.Popen[bytes]", events: int, *, report: bool
-) -> Result:
+) -> WrittenSummary:
     problem.only_policy()
     if not measurers(problem.scenario.mesh) and problem.table is None:
         raise InputError(
@@ -43,7 +43,7 @@ def run_with_spawner(
 
 async def _run(
     problem: Problem, process: "subprocess.Popen[bytes]", events: int, report: bool
-) -> Result:
+) -> WrittenSummary:
     token = secrets.token_hex(16)
     async with Coordinator(problem, token, Endpoint("127.0.0.1", 0)) as coordinator:
         coordinator.session.ends_when_finished = True

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from meshbandit._config import PolicySettings
-from meshbandit._inputs.tables import Table
+from meshbandit._inputs.tables import RewardTable
 from meshbandit._policies import Job, Prediction, built_in
-from meshbandit._results import question
+from meshbandit._results import Question, as_json
 from meshbandit._serving import Rewards, is_once
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats, Integers
@@ -45,7 +45,7 @@ class _StandIns(Rewards):
     spreads: Floats  # The distance between the two values.
 
     @classmethod
-    def of(cls, table: Table) -> "_StandIns":
+    def of(cls, table: RewardTable) -> "_StandIns":
         means, variances = table.means.ravel(), table.variances.ravel()
         spreads = np.sqrt(variances / np.maximum(means * (1 - means), 1e-300)).clip(max=1)
         return cls("bernoulli", means, np.arange(len(means) + 1), spreads=spreads)
@@ -67,7 +67,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         "agents": len(problem.sites),
         "arms": len(problem.arms),
         "horizon": problem.horizon,
-        **question(scale, problem.weights.name),
+        **as_json(Question.of(scale, problem.weights.name)),
         "graph": {
             **graph_facts(problem, problem.first_policy, graph),
             "nodes": len(graph.sites),

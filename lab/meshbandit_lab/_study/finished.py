@@ -8,7 +8,7 @@ import msgspec
 
 from meshbandit._base import InputError, counted
 from meshbandit._base.system import log
-from meshbandit_coordinator._results import whole_file
+from meshbandit_coordinator._results import result_file
 from meshbandit_lab._study.fingerprints import Fingerprints
 from meshbandit_lab._study.outcomes import TrialRecord
 
@@ -59,7 +59,7 @@ class FinishedTrials:
         self._remember(stored)
         if self._folder is not None:
             self._folder.mkdir(exist_ok=True)
-            with whole_file(self._folder / f"{fingerprint}-{records[0].trial}.json") as file:
+            with result_file(self._folder / f"{fingerprint}-{records[0].trial}.json") as file:
                 file.write(msgspec.json.encode(stored).decode())
 
     def _remember(self, stored: StoredTrials) -> None:

@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from meshbandit._results import number
 from meshbandit_coordinator._results import Sheet, as_text, write_sheet
-from meshbandit_lab._wording import number
 
 _SHOWN_ROWS = 60
 

@@ -11,7 +11,7 @@ from faults.world import World
 from support import DATA, cli, problem_of, run_mesh, summary_of
 
 from meshbandit._base import InputError
-from meshbandit._serving import Replay, Rewards
+from meshbandit._serving import Replay, ReplayPosition, Rewards
 from meshbandit_lab import simulate
 
 INPUTS = DATA / "inputs"
@@ -133,7 +133,7 @@ def first_rows(successes, position=None):
 
 def test_one_seed_favours_no_arm_over_fresh_logs():
     """Unless a run is resumed that was shuffled by its seed alone."""
-    logs, unsalted = np.arange(1_550, 1_650), (bytes(8), b"", 0, False)
+    logs, unsalted = np.arange(1_550, 1_650), ReplayPosition(bytes(8), b"", 0, False)
     fresh, resumed = ([first_rows(each, at) for each in logs] for at in (None, unsalted))
     assert np.mean(fresh) == pytest.approx(80, abs=2.5) and np.std(fresh) > 6
     assert np.diff(resumed).min() >= 0
