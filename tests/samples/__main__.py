@@ -25,6 +25,7 @@ from meshbandit._storage import Changes
 from meshbandit._storage.disk import Journal
 from samples import RUNS, journal_of, world_of
 from samples.mesh import choice_for_the_key, eventful_mesh
+from samples.shapes import shapes
 
 
 def write_journals(folder, messages):
@@ -83,6 +84,7 @@ def main(folder):
         write_journals(Path(journals), messages)
         shutil.make_archive(folder / "journals", "zip", journals)
     (folder / "messages.json").write_text(json.dumps(messages, indent=1, sort_keys=True) + "\n")
+    (folder / "shapes.txt").write_text(shapes())
     small = "--agents", 2, "--arms", 3, "--horizon", 3_000, "--no-report", "--out"
     cli("run", *small, folder / "run").check_returncode()
     policies = "--policy", "drrb", "--policy", "tally"

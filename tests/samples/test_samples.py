@@ -37,6 +37,7 @@ from meshbandit._storage.disk import Journal, journal_file
 from meshbandit_coordinator._settings import SETTINGS, load_scenario
 from meshbandit_lab._report import write_report
 from samples import RUNS, SINCE_VERSION_2, journal_of, learned, mesh, world_of
+from samples.shapes import shapes
 
 VERSIONS = sorted(int(path.name) for path in ROOT.glob("tests/samples/[0-9]*"))
 ROUNDS_AND_BATCHES = round_type(Drrb.fields) | BatchTotals | BatchVerdict
@@ -55,6 +56,11 @@ def test_the_current_versions_have_a_sample():
     assert VERSIONS[-1] == VERSION == journal_file.FORMAT
     keys = tomllib.loads((ROOT / f"tests/samples/{VERSION}/every-setting.toml").read_text())
     assert {key.replace("-", "_") for key in keys} == {"format", *SETTINGS}
+
+
+def test_no_stored_record_has_changed_since_its_sample():
+    """If one has after a release, raise the journal's format, and write a migration."""
+    assert shapes() == (ROOT / f"tests/samples/{VERSION}/shapes.txt").read_text()
 
 
 def test_every_key_of_a_scenario_file_keeps_its_meaning(sample):

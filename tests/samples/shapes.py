@@ -1,0 +1,56 @@
+"""The fields of every record that a journal can hold, messages in an outbox among them."""
+
+import msgspec
+from msgspec import inspect
+
+from meshbandit._mesh.messages import Body, Report
+from meshbandit._policies import built_in
+from meshbandit._policies.learning import History
+from meshbandit._policies.split.live.open_periods import SamplerEvent, SamplerState
+from meshbandit._serving import PlanFiller
+from meshbandit._serving.choices import keys, log_queue, records
+from meshbandit._storage import Schema
+from meshbandit_coordinator._membership import records as coordinators
+
+ROOTS = (
+    *(records.Event, log_queue.Item, History, Report),
+    *(PlanFiller.State, PlanFiller.Event, SamplerState, SamplerEvent),
+    *(coordinators.MeshRecord, coordinators.AgentRecord, coordinators.ExperimentRecord),
+)
+
+
+def shapes():
+    """A line for each kind of record: its tag, and its stored fields."""
+    built_in()
+    own = [each for each in vars(keys).values() if isinstance(each, msgspec.StructMeta)]
+    roots = [*ROOTS, *own, *_descendants(Schema), *_descendants(Body)]
+    found = {}
+    for root in roots:
+        _visit(inspect.type_info(root), found)
+    return "".join(sorted(set(found.values()) - {""}))
+
+
+def _descendants(base):
+    """Of the product alone. Heartbeats and the like are never stored."""
+    for kind in base.__subclasses__():
+        module = kind.__module__
+        if module.startswith("meshbandit") and not module.endswith((".envelope", ".routing")):
+            yield kind
+            yield from _descendants(kind)
+
+
+def _visit(node, found):
+    if isinstance(node, inspect.StructType | inspect.NamedTupleType):
+        if node.cls in found:
+            return
+        names = [field.encode_name for field in node.fields]
+        is_positional = getattr(node, "array_like", True)
+        tag = getattr(node, "tag", None)
+        text = " ".join(names if is_positional else sorted(names))
+        found[node.cls] = f"{'' if tag is None else f'{tag}: '}{text}\n" if names else ""
+    if isinstance(node, msgspec.Struct):
+        for each in msgspec.structs.astuple(node):
+            _visit(each, found)
+    elif isinstance(node, tuple):
+        for each in node:
+            _visit(each, found)
