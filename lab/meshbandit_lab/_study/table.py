@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._results import number
-from meshbandit_coordinator._results import Sheet, as_text, write_sheet
+from meshbandit_coordinator._results import CsvFile, as_text, write_csv
 
 _SHOWN_ROWS = 60
 
@@ -31,7 +31,7 @@ class Table(list[dict[str, Any]]):
             [as_text(value) if isinstance(value, str) else value for value in row.values()]
             for row in self
         )
-        write_sheet(file.parent, Sheet(file.name, self.columns, rows))
+        write_csv(file.parent, CsvFile(file.name, self.columns, rows))
 
     def __repr__(self) -> str:
         lines = [self.columns, *self._shown_cells()]
