@@ -1,8 +1,5 @@
 """What a site or a mesh has found: one typed ``Answer``, how it is built, and how it is worded."""
 
-from typing import Any
-
-from meshbandit._config import Scale
 from meshbandit._results.alarms import Alarm, arms_by_kind, equal_weights_warning, reward_alarms
 from meshbandit._results.answer import (
     Answer,
@@ -61,13 +58,8 @@ __all__ = [
     "json_keys",
     "json_struct",
     "number",
-    "question",
     "reward_alarms",
     "share_history",
     "site_means",
     "site_requests",
 ]
-
-
-def question(scale: Scale, weights: str) -> dict[str, Any]:
-    return as_json(Question.of(scale, weights))

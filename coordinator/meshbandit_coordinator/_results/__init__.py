@@ -29,7 +29,7 @@ from meshbandit_coordinator._results.schema import (
 )
 from meshbandit_coordinator._results.summary import regrets_of, setup_of, summarise
 
-whole_file, Sheet, write_sheet = result_file, CsvFile, write_csv
+Sheet, write_sheet = CsvFile, write_csv
 
 __all__ = [
     "ELIMINATION_COLUMNS",
@@ -57,7 +57,6 @@ __all__ = [
     "result_file",
     "setup_of",
     "summarise",
-    "whole_file",
     "write_csv",
     "write_result",
     "write_sheet",

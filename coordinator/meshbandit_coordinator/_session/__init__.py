@@ -4,6 +4,4 @@ from meshbandit_coordinator._session.agents import PATIENT_POLL_SECONDS, POLL_SE
 from meshbandit_coordinator._session.polls import StatusPoll
 from meshbandit_coordinator._session.session import RunPhase, Session
 
-Phase = RunPhase
-
-__all__ = ["PATIENT_POLL_SECONDS", "POLL_SECONDS", "Phase", "RunPhase", "Session", "StatusPoll"]
+__all__ = ["PATIENT_POLL_SECONDS", "POLL_SECONDS", "RunPhase", "Session", "StatusPoll"]

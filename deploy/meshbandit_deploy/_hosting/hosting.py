@@ -17,7 +17,6 @@ from meshbandit_lab._wording import Show, progress_bar
 
 WrittenSummary = tuple[dict[str, Any], Path]
 """A summary, and the folder that it was written to."""
-Result = WrittenSummary
 
 
 def coordinate(

@@ -1,7 +1,6 @@
 """What people read: stored results in words, and the progress of a long job."""
 
-from meshbandit._results import number
 from meshbandit_lab._wording.progress import Show, progress_bar
 from meshbandit_lab._wording.results import certificates_note, policy_title, wording_of
 
-__all__ = ["Show", "certificates_note", "number", "policy_title", "progress_bar", "wording_of"]
+__all__ = ["Show", "certificates_note", "policy_title", "progress_bar", "wording_of"]

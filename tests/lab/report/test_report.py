@@ -14,6 +14,7 @@ from report_support import ODD_NAMES, means_file, odd_simulation, simulated
 from support import DATA, DEADLINE_SECONDS, cli, eventually, hub, options_for, problem_of, run_mesh
 
 from meshbandit import InputError, RunError
+from meshbandit._results import number
 from meshbandit._site.runtime import serve
 from meshbandit_coordinator._membership import Outcome
 from meshbandit_coordinator._results import read_summary, write_result
@@ -22,7 +23,7 @@ from meshbandit_lab._report import saved as saved_module
 from meshbandit_lab._report import write_report
 from meshbandit_lab._report.saved import read_saved
 from meshbandit_lab._simulation import sheets
-from meshbandit_lab._wording import number, wording_of
+from meshbandit_lab._wording import wording_of
 
 COMPARED = {"policy": ["drrb", "dis-ucb", "drrb[radius=tight]"], "trials": 3, "horizon": 1_500}
 # b is best on average, and only y prefers it.
