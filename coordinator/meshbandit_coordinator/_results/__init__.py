@@ -29,8 +29,6 @@ from meshbandit_coordinator._results.schema import (
 )
 from meshbandit_coordinator._results.summary import regrets_of, setup_of, summarise
 
-Sheet, write_sheet = CsvFile, write_csv
-
 __all__ = [
     "ELIMINATION_COLUMNS",
     "FORMAT",
@@ -45,7 +43,6 @@ __all__ = [
     "Result",
     "ResultFolders",
     "RunStatus",
-    "Sheet",
     "Summary",
     "Trials",
     "as_text",
@@ -59,5 +56,4 @@ __all__ = [
     "summarise",
     "write_csv",
     "write_result",
-    "write_sheet",
 ]
