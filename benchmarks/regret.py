@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.measuring import Figure, data_folder
 from meshbandit._serving import Rewards
 from meshbandit._site.runtime import find_policy
-from meshbandit._stats import Floats, Integers
+from meshbandit._stats import Floats, Integers, Moments
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
 from meshbandit_lab._simulation import job_of
@@ -66,14 +66,18 @@ def measure(folder: Path) -> Iterator[Figure | str]:
     )
     yield from (f"logged classifiers, {_line(each.summary())}" for each in logged.values())
     ten_arms = data / "means/ten-arms.csv"
-    paces: list[dict[str, Any]] = [
+    conditions: list[dict[str, Any]] = [
         {"delay": 1},
         {"delay": 1_000},
         {"traffic": 100, "horizon": 10**7},
     ]
-    for pace in paces:
-        paced = simulate(means=ten_arms, policy=["tally", _DECIDE, "drrb"], trials=TRIALS, **pace)
-        yield from (f"ten-arms with {pace}, {_line(each.summary())}" for each in paced.values())
+    for condition in conditions:
+        paced = simulate(
+            means=ten_arms, policy=["tally", _DECIDE, "drrb"], trials=TRIALS, **condition
+        )
+        yield from (
+            f"ten-arms with {condition}, {_line(each.summary())}" for each in paced.values()
+        )
     regret = regret_after_a_zero_batch(ten_arms, 1_000)
     yield Figure("ten-arms, best arm's first batch zero: mean regret", [regret.mean()], at_most=300)
     yield Figure("ten-arms, best arm's first batch zero: largest regret", [regret.max()])
@@ -97,13 +101,13 @@ def regret_after_a_zero_batch(means: Path, trials: int) -> Floats:
     class Unlucky(Rewards):
         def totals(
             self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
-        ) -> tuple[Floats, Floats]:
-            sums, squares = super().totals(cells, start, counts, random)
+        ) -> Moments:
+            drawn = super().totals(cells, start, counts, random)
             is_kept = (start > 0) | (cells % job.arms != job.means.argmax())
-            return sums * is_kept, squares * is_kept
+            return Moments(drawn.counts, drawn.sums * is_kept, drawn.squares * is_kept)
 
     unlucky = replace(job, rewards=Unlucky("bernoulli", job.rewards.values, job.rewards.offsets))
-    done = find_policy(job.policy).simulate(unlucky, range(trials))
+    done = find_policy(job.policy).simulator.run(unlucky, range(trials))
     return np.array([each.regret[:, -1].mean() for each in done])
 
 

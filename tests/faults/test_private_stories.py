@@ -14,7 +14,7 @@ from meshbandit._policies.learning import LearnerHost
 from meshbandit._policies.split.live import root
 from meshbandit._policies.split.live.reporting import Reporting
 from meshbandit._site.core import events, experiment, live_status
-from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._membership import MeshExperiment
 
 pytestmark = pytest.mark.system
 POLICIES = ("split", "tally[goal=decide]")
@@ -286,7 +286,7 @@ def reports_all_its_counts(monkeypatch):
 
 
 def checks_only_the_first_graph(monkeypatch):
-    monkeypatch.setattr(Experiment, "check_graph", lambda self, graph, what: None)
+    monkeypatch.setattr(MeshExperiment, "check_graph", lambda self, graph, what: None)
 
 
 @pytest.mark.parametrize(

@@ -193,7 +193,7 @@ class Site(Process):
         if sender == HUB and route == self.key:
             self.handle(events.Directed(unpack_reply(data)))
         elif route == self.address and sender in self.contacts and self.contacts[sender].key == key:
-            self.handle(events.Received([(sender, data)]))
+            self.handle(events.PacketsReceived([(sender, data)]))
 
     def handle(self, event):
         """Whether the process lived through the event."""
@@ -214,7 +214,7 @@ class Site(Process):
             self.is_up = self.world.stays and self.has_ended
             self.world.after(1, self.world.revive, self)
             return False
-        return self.handle(events.Received([])) if effects.has_more else True
+        return self.handle(events.PacketsReceived([])) if effects.has_more else True
 
     def send(self, destination, data):
         self.may_crash()

@@ -42,7 +42,7 @@ def deliver(moment, message):
 
 def _event(sender, data):
     if sender != COORDINATOR:
-        return events.Received([(sender, data)])
+        return events.PacketsReceived([(sender, data)])
     try:
         reply = unpack_reply(data)
     except PeerError:

@@ -95,7 +95,7 @@ class ExperimentConfig(ExperimentTerms, frozen=True):
     may_evict: bool = False  # A silent site may be left out of the next epoch.
     weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
     # By site, its weight over the largest. Empty when equal, or live.
-    paces: list[Annotated[float, Meta(ge=0, le=1)]] = []
+    relative_weights: list[Annotated[float, Meta(ge=0, le=1)]] = []
     # While it is closing, sites make their counts final. It has ended once its result is written.
     state: Literal["running", "closing", "ended"] = "running"
     serve: Count | None = None  # The arm that is served after the end.

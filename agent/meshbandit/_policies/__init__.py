@@ -4,7 +4,7 @@ Each folder here holds a policy, or a family of them, and lists their descriptio
 ``DESCRIPTIONS``. The rest of the program knows a policy only by its description.
 """
 
-from meshbandit._policies.description import DEFAULT_ERROR, Description, Prediction
+from meshbandit._policies.description import DEFAULT_ERROR, Description, Parameters, Prediction
 from meshbandit._policies.drift import Drift
 from meshbandit._policies.job import Job, MixingWeights, SimulatedGraph, Trial
 from meshbandit._policies.links import NeighbourLinks, TreeLinks
@@ -18,6 +18,7 @@ __all__ = [
     "Job",
     "MixingWeights",
     "NeighbourLinks",
+    "Parameters",
     "Prediction",
     "SimulatedGraph",
     "TreeLinks",

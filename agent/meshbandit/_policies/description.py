@@ -26,67 +26,77 @@ def _plan_filler(host: SamplerHost, config: ExperimentConfig, secret: bytes) -> 
     return PlanFiller(host, len(config.arms), secret, is_private=config.private)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Description:
-    """A policy's parts, its settings and its needs. The defaults claim and ask for the least."""
+@dataclass(frozen=True)
+class Simulator:
+    """How a policy runs with no mesh."""
 
-    name: str
-    remark: str = ""
-    """Follows its spec wherever a result is shown, for what no reader should miss."""
-
-    learner: Callable[[Host, Any], Learner] | None
-    """Runs it at one site, given a table's ``Replay`` or else its own sampler. None for a
-    yardstick that has no mesh."""
-    sampler: Callable[[SamplerHost, ExperimentConfig, bytes], Sampler] = _plan_filler
-    """Picks the arms of live choices. The secret, for draws that nobody may predict, is this
-    site's and this experiment's alone, or a visitor's arms in two would go together."""
-    simulate: Callable[[Job, range], list[Trial]]
-    """Runs these trials. A trial's result must not depend on which others run with it."""
+    run: Callable[[Job, range], list[Trial]]
+    """A trial's result must not depend on which others run with it."""
     trial_cells: Callable[[Job], int] = lambda job: job.agents * job.arms
     """The size of one trial's working arrays, by which trials are divided among workers."""
     predict: Callable[[Job], Prediction] | None = None
     """For ``meshbandit check``, which waits about a second."""
     usual: Mapping[str, PolicySettings] = field(default_factory=dict)
     """The specs that ``meshbandit check`` predicts even when they were not chosen."""
-    rehearse: Callable[[PolicySettings, SimulatedGraph, float, int, int], object] | None = None
-    """Given the settings, graph, λ₂, arms and horizon, it may refuse them before a run starts."""
+    follows_drift: bool = False
+    has_live_rule: bool = False
+    """Live, the policy explores or stops by another rule than with a horizon."""
 
-    settings: tuple[str, ...] = ()
-    """The fields of ``PolicySettings`` that it reads. Each is also a flag."""
-    setting_needs: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    """Settings that count only while another has a certain value."""
+
+@dataclass(frozen=True)
+class Parameters:
+    """What a user can set."""
+
+    flags: tuple[str, ...] = ()
+    """The fields of ``PolicySettings`` that the policy reads."""
+    conditions: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Flags that count only while another has a certain value."""
     options: type | None = None
     """A Struct or dataclass of the settings that are its alone. They go in brackets only."""
     takes_any_option: bool = False
     """It is handed whatever is in the brackets, as text."""
 
-    needs_mixing: bool = False
-    """It averages with mixing weights, which not every directed graph has."""
-    needs_consensus_error: Callable[[PolicySettings], bool] = lambda settings: False
-    """It uses the weights' consensus error, which is costly to find on a large graph."""
-    needs_edges: bool = False
-    """Every agent must be told the whole graph."""
-    needs_undirected: bool = False
-    needs_bounded_rewards: Callable[[PolicySettings], bool] = lambda settings: True
-    """Its intervals or its indices would be wrong for Gaussian rewards."""
-    needs_alike_sites: bool = False
-    """It learns from the first site alone."""
 
-    serves_live: bool = False
-    """It can learn with no horizon, from choices whose rewards come late."""
-    has_live_rule: bool = False
-    """Live, it explores or stops by another rule than with a horizon."""
-    takes_weights: bool = False
-    """Sites may count unequally."""
-    can_be_private: bool = False
-    """All that it sends of a site's rewards are sums, and it masks them if its host has masks."""
-    follows_drift: bool = False
-    """Its simulator heeds ``Job.drift``."""
-    keeps_evidence: bool = False
-    """It carries its evidence into a new epoch and past a change of arms. Others start over."""
+@dataclass(frozen=True)
+class Needs:
+    """What a policy asks of the graph and the rewards."""
+
+    mixing: bool = False
+    """It averages with mixing weights, which not every directed graph has."""
+    consensus_error: Callable[[PolicySettings], bool] = lambda settings: False
+    """That of the weights, which is costly to find on a large graph."""
+    edges: bool = False
+    """Every agent must be told the whole graph."""
+    undirected: bool = False
+    bounded_rewards: Callable[[PolicySettings], bool] = lambda settings: True
+    """Its intervals or its indices would be wrong for Gaussian rewards."""
+    alike_sites: bool = False
+    """It learns from the first site alone."""
+    rehearse: Callable[[PolicySettings, SimulatedGraph, float, int, int], object] | None = None
+    """Given the settings, graph, λ₂, arms and horizon, it may refuse them before a run starts."""
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """Where a policy can be used, beyond a table with equal sites."""
+
+    serve_live: bool = False
+    """With no horizon, from choices whose rewards come late."""
+    weigh_sites: bool = False
+    be_private: bool = False
+    """All that it sends of a site's rewards are sums up the tree."""
+    keep_evidence: bool = False
+    """Its live learner is a ``LastingLearner``."""
     whole_log_words: Callable[[int, int], int] | None = None
     """If it takes the draw ``whole``: the 64-bit words in a message, for so many sites and arms."""
 
+
+@dataclass(frozen=True)
+class Claims:
+    """What is said of a policy beside its results."""
+
+    remark: str = ""
+    """Follows its spec wherever a result is shown, for what no reader should miss."""
     aims_to_decide: Callable[[PolicySettings], bool] = lambda settings: True
     """Whether a user should be warned of a horizon that is too short for a certificate."""
     has_paper_bounds: Callable[[PolicySettings], bool] = lambda settings: False
@@ -96,10 +106,28 @@ class Description:
     )
     """Warnings that belong with a result, given its estimates and the run's horizon."""
 
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """A policy's parts. The defaults claim and ask for the least."""
+
+    name: str
+    learner: Callable[[Host, Any], Learner] | None
+    """Runs it at one site, given a table's ``Replay`` or else its own sampler. None for a
+    yardstick that has no mesh."""
+    sampler: Callable[[SamplerHost, ExperimentConfig, bytes], Sampler] = _plan_filler
+    """Picks the arms of live choices. The secret, for draws that nobody may predict, is this
+    site's and this experiment's alone, or a visitor's arms in two would go together."""
+    simulator: Simulator
+    parameters: Parameters = Parameters()
+    needs: Needs = Needs()
+    can: Abilities = Abilities()
+    claims: Claims = Claims()
+
     @property
     def exposure(self) -> str | None:
         """What its messages give away, for wherever the rewards are at the sites."""
-        if self.can_be_private:
+        if self.can.be_private:
             return None
         return (
             f"{self.name} tells a site's neighbours of every round, from which they can work out"

@@ -18,7 +18,7 @@ def built_in() -> Mapping[str, Description]:
     for module in iter_modules(package.__path__, f"{package.__name__}."):
         if module.ispkg:
             found += getattr(import_module(module.name), "DESCRIPTIONS", ())
-    return {each.name: each for each in sorted(found, key=lambda each: not each.serves_live)}
+    return {each.name: each for each in sorted(found, key=lambda each: not each.can.serve_live)}
 
 
 def describe_built_in(settings: PolicySettings) -> Description:

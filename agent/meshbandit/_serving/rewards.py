@@ -139,8 +139,13 @@ class Rewards:
 
     def totals(
         self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
+    ) -> Moments:
+        """Of each cell's next rewards, however many they are."""
+        return Moments.of(counts, *self._sums_and_squares(cells, start, counts, random))
+
+    def _sums_and_squares(
+        self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
     ) -> tuple[Floats, Floats]:
-        """The sum and the sum of squares of each cell's next rewards, however many they are."""
         if self.can_run_out:
             return self._unused_totals(cells, start, counts)
         if self.draw == "bernoulli":

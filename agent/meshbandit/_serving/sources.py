@@ -88,7 +88,7 @@ class Replay(Source):
         random = generator(self._seed, Purpose.BATCH, 0, self._site, int(self._used.sum()))
         totals = self._rewards.totals(self._cells, self._used, counts, random)
         self._used = self._used + counts
-        return Moments.of(counts, *totals)
+        return totals
 
     def strata(self) -> Moments:
         """The site's log, where that is to be counted whole."""
@@ -105,8 +105,8 @@ class Replay(Source):
             return LeftOut()
         self._settle()
         random = generator(self._seed, Purpose.BATCH)
-        sums, _ = self._rewards.totals(self._cells, 0 * self._used, self._used, random)
-        return LeftOut.known("unread", self._rewards.means - sums / np.maximum(self._used, 1))
+        used = self._rewards.totals(self._cells, 0 * self._used, self._used, random)
+        return LeftOut.known("unread", self._rewards.means - used.means(default=0.0))
 
     def spare(self) -> Integers:
         return np.zeros_like(self._used)

@@ -8,7 +8,6 @@ from meshbandit._stats.randomness import Purpose, Streams, generator, streams, u
 from meshbandit._stats.shuffling import shuffled
 from meshbandit._stats.special import relative_entropy, wright_omega
 from meshbandit._stats.strata import pack_strata, stratified_means, unpack_strata
-from meshbandit._stats.summed import Summed
 
 __all__ = [
     "LEFT_OUT_COLUMNS",
@@ -21,7 +20,6 @@ __all__ = [
     "Moments",
     "Purpose",
     "Streams",
-    "Summed",
     "betting",
     "confidence",
     "generator",

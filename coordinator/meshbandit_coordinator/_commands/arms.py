@@ -4,7 +4,7 @@ from meshbandit._base import InputError, checked_name, limits, position_of, sugg
 from meshbandit._mesh.messages import AddArm, Done, RetireArm
 from meshbandit._policies import built_in
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
-from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._membership import MeshExperiment
 
 
 def add(context: CommandContext, command: AddArm) -> Steps[Done]:
@@ -46,13 +46,13 @@ def retire(context: CommandContext, command: RetireArm) -> Steps[Done]:
     return Done(f"the arm {name} of experiment {config.name} is retired", is_new, unreached)
 
 
-def _changeable(context: CommandContext, name: str | None) -> Experiment:
+def _changeable(context: CommandContext, name: str | None) -> MeshExperiment:
     experiment = context.experiment(name)
     config = experiment.config
     if config.state != "running":
         raise InputError(f"experiment {config.name} has ended, so its arms cannot change")
     if not experiment.keeps_evidence:
-        able = " or ".join(each.name for each in built_in().values() if each.keeps_evidence)
+        able = " or ".join(each.name for each in built_in().values() if each.can.keep_evidence)
         raise InputError(
             f"experiment {config.name} uses {config.policy.name}, whose arms cannot change while it"
             f" runs. Start another experiment, with --policy {able} if its arms may change"

@@ -5,12 +5,12 @@ from typing import Any
 from meshbandit._base import RunError
 from meshbandit._results import Answer, Counts, Coverage, from_json
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
-from meshbandit_coordinator._membership import AgentRecord, Experiment, LateCounts, Outcome
+from meshbandit_coordinator._membership import AgentRecord, LateCounts, MeshExperiment, Outcome
 
 _ASK_AGAIN_SECONDS = 3.0
 
 
-def conclude(context: CommandContext, experiment: Experiment) -> Steps[None]:
+def conclude(context: CommandContext, experiment: MeshExperiment) -> Steps[None]:
     """Gather a closing experiment's final counts, write its result, and only then forget them."""
     poll = yield from context.poll()
     if experiment.record.chosen_arm is None:  # A stored ending may have left the arm open.
@@ -28,7 +28,7 @@ def conclude(context: CommandContext, experiment: Experiment) -> Steps[None]:
         raise
 
 
-def fetch_late_counts(context: CommandContext, experiment: Experiment) -> Steps[None]:
+def fetch_late_counts(context: CommandContext, experiment: MeshExperiment) -> Steps[None]:
     """Ask each agent that missed the end for its counts, once it has been heard from again."""
     agents = context.session.agents
     while (late := experiment.record.late) is not None:
@@ -40,7 +40,7 @@ def fetch_late_counts(context: CommandContext, experiment: Experiment) -> Steps[
         yield from context.pause(_ASK_AGAIN_SECONDS)
 
 
-def add_late_counts(context: CommandContext, experiment: Experiment) -> None:
+def add_late_counts(context: CommandContext, experiment: MeshExperiment) -> None:
     """Write the result again if an awaited agent has handed in its counts, or never will."""
     late, serve = experiment.record.late, experiment.config.serve
     if late is None or serve is None:
@@ -55,7 +55,7 @@ def add_late_counts(context: CommandContext, experiment: Experiment) -> None:
 
 
 def _owing(
-    context: CommandContext, experiment: Experiment, identities: list[bytes]
+    context: CommandContext, experiment: MeshExperiment, identities: list[bytes]
 ) -> list[AgentRecord]:
     """Those of some agents that still serve a site, and have not handed in final counts."""
     admitted, sites = context.session.agents.admissions.agents, context.mesh.record.sites
@@ -71,7 +71,7 @@ def _owing(
 
 def _write_and_end(
     context: CommandContext,
-    experiment: Experiment,
+    experiment: MeshExperiment,
     serve: int,
     lacking: dict[str, str],
     late: LateCounts,
@@ -81,7 +81,7 @@ def _write_and_end(
     context.mesh.revise()
 
 
-def overview(experiment: Experiment, summary: dict[str, Any]) -> dict[str, Any]:
+def overview(experiment: MeshExperiment, summary: dict[str, Any]) -> dict[str, Any]:
     """An experiment's row of ``experiment list``."""
     answer, counts = from_json(summary, Answer), from_json(summary, Counts)
     served: int | None = sum(each.served for each in (counts.rewards or {}).values())

@@ -20,7 +20,7 @@ from meshbandit._mesh.messages import (
 )
 from meshbandit_coordinator._commands.endings import add_late_counts, overview
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
-from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._membership import MeshExperiment
 
 
 def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
@@ -113,7 +113,7 @@ def end(context: CommandContext, command: EndExperiment) -> Steps[Collected]:
     return collected
 
 
-def _arm_by_evidence(experiment: Experiment) -> int:
+def _arm_by_evidence(experiment: MeshExperiment) -> int:
     """A leader that is not certified may lead by luck, so only the operator can choose that."""
     config, certified = experiment.config, experiment.certified_arm()
     usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
@@ -126,7 +126,7 @@ def _arm_by_evidence(experiment: Experiment) -> int:
     return usable[0] if certified is None else certified
 
 
-def _arm_to_serve(experiment: Experiment, name: str) -> int:
+def _arm_to_serve(experiment: MeshExperiment, name: str) -> int:
     config = experiment.config
     if (arm := position_of(name, config.arms)) is None:
         advice = suggestion(name, config.arms)

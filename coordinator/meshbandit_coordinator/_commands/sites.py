@@ -3,7 +3,7 @@
 from meshbandit._base import InputError, checked_name, limits, listing, suggestion
 from meshbandit._mesh.messages import AddSite, Done, RemoveSite
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
-from meshbandit_coordinator._membership import Mesh, SiteRecord
+from meshbandit_coordinator._membership import MemberRecord, Mesh
 
 _HANDOVER_SECONDS = 20.0  # For a site that is being removed, to hand in its last totals.
 
@@ -48,7 +48,7 @@ def _invite(context: CommandContext, name: str, neighbours: list[int] | None) ->
     site = mesh.number_of(name)
     if site is None and len(sites) >= limits.SOCKET_AGENTS:
         raise InputError(f"this mesh has had {limits.SOCKET_AGENTS:,} sites, which is the limit")
-    entry = SiteRecord(name, "invited", has_moved=True, is_open=True, neighbours=neighbours)
+    entry = MemberRecord(name, "invited", has_moved=True, is_open=True, neighbours=neighbours)
     site = mesh.invite(entry)
     if (former := context.session.agents.admissions.by_site.get(site)) is not None:
         context.session.agents.admissions.dismiss(former)

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 from meshbandit._base import InputError, RunError, position_of, suggestion
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._mesh.messages import Collected
-from meshbandit_coordinator._membership import Experiment, Mesh, Outcome, Records
+from meshbandit_coordinator._membership import Mesh, MeshExperiment, Outcome, Records
 from meshbandit_coordinator._session import PATIENT_POLL_SECONDS, Session, StatusPoll
 
 _T = TypeVar("_T")
@@ -23,19 +23,19 @@ _MOST_POLLS = 3  # A change can lead to further ones, such as a site's return.
 class ResultStore(Protocol):
     """Where results are kept. ``lacking`` says, by site, why its counts may be incomplete."""
 
-    def summarise(self, experiment: Experiment) -> dict[str, Any]:
+    def summarise(self, experiment: MeshExperiment) -> dict[str, Any]:
         """An experiment's summary, which is not written."""
 
     def write(
         self,
         mesh: Mesh,
-        experiment: Experiment | None,
+        experiment: MeshExperiment | None,
         outcome: Outcome | None,
         lacking: dict[str, str],
     ) -> Collected:
         """Write an experiment's result, or that of a mesh with no default one. Raises RunError."""
 
-    def read(self, experiment: Experiment) -> Collected:
+    def read(self, experiment: MeshExperiment) -> Collected:
         """The result of an experiment that has ended. Raises RunError."""
 
 
@@ -97,13 +97,13 @@ class CommandContext:
         if agents.rollback is not None:
             raise RunError(agents.rollback)
 
-    def find_experiment(self, name: str) -> Experiment | None:
+    def find_experiment(self, name: str) -> MeshExperiment | None:
         """Under any Unicode form of its name."""
         names = list(self.mesh.experiments)
         place = position_of(name, names)
         return None if place is None else self.mesh.experiments[names[place]]
 
-    def experiment(self, name: str | None) -> Experiment:
+    def experiment(self, name: str | None) -> MeshExperiment:
         name, known = DEFAULT_EXPERIMENT if name is None else name, self.mesh.experiments
         if (found := self.find_experiment(name)) is None:
             advice = (

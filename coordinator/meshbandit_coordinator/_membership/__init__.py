@@ -2,7 +2,7 @@
 
 from meshbandit_coordinator._membership.admissions import Admissions
 from meshbandit_coordinator._membership.assignments import consensus_error, graph_facts, table_piece
-from meshbandit_coordinator._membership.experiment import Experiment
+from meshbandit_coordinator._membership.experiment import MeshExperiment
 from meshbandit_coordinator._membership.fingerprints import fingerprint, folder_for
 from meshbandit_coordinator._membership.mesh import Mesh
 from meshbandit_coordinator._membership.opening import open_records
@@ -10,21 +10,21 @@ from meshbandit_coordinator._membership.records import (
     AgentRecord,
     Edge,
     LateCounts,
+    MemberRecord,
     Outcome,
     Records,
-    SiteRecord,
 )
 
 __all__ = [
     "Admissions",
     "AgentRecord",
     "Edge",
-    "Experiment",
     "LateCounts",
+    "MemberRecord",
     "Mesh",
+    "MeshExperiment",
     "Outcome",
     "Records",
-    "SiteRecord",
     "consensus_error",
     "fingerprint",
     "folder_for",

@@ -14,7 +14,7 @@ from meshbandit_coordinator._scenario import Problem
 
 def consensus_error(mixing: Mixing, policy: PolicySettings) -> float:
     """c, for the settings that use it. It is costly on a large graph."""
-    return mixing.consensus_error if find_policy(policy).needs_consensus_error(policy) else 0.0
+    return mixing.consensus_error if find_policy(policy).needs.consensus_error(policy) else 0.0
 
 
 def graph_facts(problem: Problem, policy: PolicySettings, graph: Graph) -> dict[str, float | None]:
@@ -32,10 +32,10 @@ def lay_out(
     """Each member's assignment, by site. ``graph`` numbers the members by their rank."""
     members = np.array(epoch.members)
     description = find_policy(policy)
-    mixing = _mixing(problem, policy, graph) if description.needs_mixing else None
+    mixing = _mixing(problem, policy, graph) if description.needs.mixing else None
     report_to, verdict_from = graph.trees()
     senders, receivers = graph.arcs.T
-    edges = [(a, b) for a, b in graph.edges.tolist()] if description.needs_edges else []
+    edges = [(a, b) for a, b in graph.edges.tolist()] if description.needs.edges else []
     assignments = {}
     for rank, site in enumerate(epoch.members):
         heard = senders[receivers == rank]

@@ -20,7 +20,7 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         draw=problem.draw,
         may_evict=mesh.on_loss == "evict",
         weights=problem.weights.name,
-        paces=problem.weights.as_list(),
+        relative_weights=problem.weights.as_list(),
     )
 
 

@@ -30,7 +30,7 @@ _REMEMBERED_EPOCHS = 100  # Of a live experiment, which may see any number.
 _MOST_HALVINGS = 100  # Of an epoch's share of the error. After 1,075 it would be rounded to zero.
 
 
-class Experiment:
+class MeshExperiment:
     """Begins an experiment's epochs, and keeps what its result is made from."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Experiment:
     @property
     def keeps_evidence(self) -> bool:
         """Whether it goes on where it was in a new epoch, or starts over."""
-        return self.config.horizon is None and find_policy(self.config.policy).keeps_evidence
+        return self.config.horizon is None and find_policy(self.config.policy).can.keep_evidence
 
     @property
     def problem(self) -> Problem:

@@ -13,8 +13,8 @@ from meshbandit._base import InputError, position_of
 from meshbandit._config import DEFAULT_EXPERIMENT, MeshConfig
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.configs import experiment_config, first_experiment
-from meshbandit_coordinator._membership.experiment import Experiment
-from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, Records, SiteRecord
+from meshbandit_coordinator._membership.experiment import MeshExperiment
+from meshbandit_coordinator._membership.records import Edge, ExperimentRecord, MemberRecord, Records
 from meshbandit_coordinator._membership.resuming import as_begun
 from meshbandit_coordinator._membership.topology import MeshGraphs
 from meshbandit_coordinator._scenario import Problem, experiment_problem, with_other_defaults
@@ -35,11 +35,11 @@ class Mesh:
                 experiment.reconfigure(may_evict=may_evict)
                 self.revise()
 
-    def _load(self, record: ExperimentRecord) -> Experiment:
+    def _load(self, record: ExperimentRecord) -> MeshExperiment:
         problem = self.problem
         if record.settings is not None and (record.config.state != "ended" or record.late):
             problem = experiment_problem(problem, record.settings, record.config)
-        return Experiment(record, problem, self.topology, self._records)
+        return MeshExperiment(record, problem, self.topology, self._records)
 
     def name_of(self, site: int) -> str:
         return self.record.sites[site].name
@@ -47,13 +47,13 @@ class Mesh:
     def number_of(self, name: str) -> int | None:
         return position_of(name, (site.name for site in self.record.sites))
 
-    def unended(self) -> list[Experiment]:
+    def unended(self) -> list[MeshExperiment]:
         return [each for each in self.experiments.values() if each.config.state != "ended"]
 
-    def running(self) -> list[Experiment]:
+    def running(self) -> list[MeshExperiment]:
         return [each for each in self.experiments.values() if each.config.state == "running"]
 
-    def awaiting_counts(self) -> list[Experiment]:
+    def awaiting_counts(self) -> list[MeshExperiment]:
         """The ended experiments whose results may yet get a site's late counts."""
         return [each for each in self.experiments.values() if each.record.late is not None]
 
@@ -166,7 +166,7 @@ class Mesh:
         number = 0 if name == DEFAULT_EXPERIMENT else max(numbers, default=0) + 1
         config = experiment_config(problem, number, name)
         record = ExperimentRecord(config, now, settings, len(config.arms))
-        experiment = Experiment(record, problem, self.topology, self._records)
+        experiment = MeshExperiment(record, problem, self.topology, self._records)
         if mesh.has_started:
             experiment.begin(*experiment.next_epoch(self.present(), mesh.edges, mesh.cuts, None))
         else:
@@ -175,7 +175,7 @@ class Mesh:
         self._records.save(record)
         self.revise()
 
-    def invite(self, entry: SiteRecord) -> int:
+    def invite(self, entry: MemberRecord) -> int:
         """Make room for a site, new or removed before, and give its number."""
         sites, site = self.record.sites, self.number_of(entry.name)
         site, before = len(sites) if site is None else site, list(sites)

@@ -11,7 +11,7 @@ from meshbandit_coordinator._membership.fingerprints import (
     has_fingerprint,
     with_earlier_defaults,
 )
-from meshbandit_coordinator._membership.records import MeshRecord, Records, SiteRecord
+from meshbandit_coordinator._membership.records import MemberRecord, MeshRecord, Records
 from meshbandit_coordinator._membership.resuming import (
     another_scenario,
     as_begun,
@@ -25,7 +25,7 @@ def open_records(stored: Stored, problem: Problem, new_run: str, now: float) -> 
     """``new_run`` is the id of the run, if the journal holds none."""
     records = _completed(stored, problem) if lacks_scenario(stored.parts) else Records.read(stored)
     if records.mesh is None:
-        sites = [SiteRecord(name) for name in problem.sites]
+        sites = [MemberRecord(name) for name in problem.sites]
         records.mesh = MeshRecord(new_run, fingerprint(problem), now, sites)
         records.experiments = [first_experiment(problem, now)] if problem.arms else []
         records.save_all()

@@ -20,7 +20,7 @@ class Outcome(Struct, frozen=True):
     bad_input: bool = False
 
 
-class SiteRecord(Struct):
+class MemberRecord(Struct):
     """A site's membership. Its number is its place in the mesh's list, which only grows."""
 
     name: str
@@ -38,7 +38,7 @@ class MeshRecord(Struct):
     run: str
     fingerprint: bytes
     started_at: float
-    sites: list[SiteRecord]
+    sites: list[MemberRecord]
     folder: str = ""
     revision: int = 1  # Goes up with every change that agents must follow.
     has_started: bool = False  # All the first sites have joined.

@@ -10,7 +10,7 @@ from meshbandit._base import RunError
 from meshbandit._base.system import now
 from meshbandit._mesh.messages import Collected
 from meshbandit._results import as_json
-from meshbandit_coordinator._membership import Experiment, Mesh, Outcome
+from meshbandit_coordinator._membership import Mesh, MeshExperiment, Outcome
 from meshbandit_coordinator._results.folder import write_result, write_summary
 from meshbandit_coordinator._results.schema import RunStatus, Summary
 from meshbandit_coordinator._results.summary import summarise
@@ -24,20 +24,20 @@ class ResultFolders:
     def __init__(self, folder: Path, on_result: Callable[[Path], object]) -> None:
         self._folder, self._on_result = folder.resolve(), on_result
 
-    def _folder_of(self, experiment: Experiment | None) -> Path:
+    def _folder_of(self, experiment: MeshExperiment | None) -> Path:
         if experiment is None or experiment.config.number == 0:
             return self._folder
         # A name is the user's text, so only its plain characters go into a path.
         plain = re.sub(r"[^A-Za-z0-9_-]+", "_", experiment.config.name)[:_NAME_CHARACTERS]
         return self._folder / "experiments" / f"{experiment.config.number}-{plain}"
 
-    def summarise(self, experiment: Experiment) -> dict[str, Any]:
+    def summarise(self, experiment: MeshExperiment) -> dict[str, Any]:
         return summarise(experiment, None, {}, now())[0]
 
     def write(
         self,
         mesh: Mesh,
-        experiment: Experiment | None,
+        experiment: MeshExperiment | None,
         outcome: Outcome | None,
         lacking: dict[str, str],
     ) -> Collected:
@@ -66,7 +66,7 @@ class ResultFolders:
         self._on_result(folder)
         return Collected(str(folder), summary)
 
-    def read(self, experiment: Experiment) -> Collected:
+    def read(self, experiment: MeshExperiment) -> Collected:
         folder = self._folder_of(experiment)
         try:
             return Collected(str(folder), json.loads((folder / "summary.json").read_bytes()))

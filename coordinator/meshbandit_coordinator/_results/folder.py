@@ -146,7 +146,7 @@ def write_summary(folder: Path, summary: dict[str, Any]) -> None:
 
 
 def _instance(problem: Problem) -> Instance:
-    scale, paces = problem.scale, problem.weights.paces
+    scale, relative_weights = problem.scale, problem.weights.relative_weights
     table = None if problem.is_private else problem.table
     drifted = scale.from_unit(problem.global_means).tolist() if problem.drift_spec else None
     return Instance(
@@ -155,7 +155,7 @@ def _instance(problem: Problem) -> Instance:
         arms=list(problem.arms),
         **scale.facts(),
         weights=problem.weights.name,
-        paces=None if paces is None else paces.tolist(),
+        paces=None if relative_weights is None else relative_weights.tolist(),
         directed=problem.graph.directed,
         edges=problem.graph.edges.tolist(),
         means=None if table is None else scale.from_unit(table.means).tolist(),

@@ -7,7 +7,7 @@ from meshbandit._config import Draw
 from meshbandit._mesh.messages import Estimates, Findings
 from meshbandit._results import Basis
 from meshbandit._serving import is_once
-from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._membership import MeshExperiment
 from meshbandit_coordinator._scenario import LogSize, Problem, certificate_about, ran_out_in_words
 
 
@@ -24,7 +24,7 @@ def basis_of(problem: Problem, draw: Draw, *, has_files_at_sites: bool = False) 
 
 
 def basis_of_run(
-    experiment: Experiment, view: Estimates | None, findings: Findings | None
+    experiment: MeshExperiment, view: Estimates | None, findings: Findings | None
 ) -> tuple[Basis, list[str]]:
     """With the warnings that go with it."""
     problem, reports = experiment.problem, experiment.reports
@@ -51,12 +51,16 @@ def basis_of_run(
     return replace(basis, ran_out=True, more_rows_needed=more_rows), [warning]
 
 
-def _log_at_the_sites(experiment: Experiment, view: Estimates | None) -> LogSize | None:
+def _log_at_the_sites(experiment: MeshExperiment, view: Estimates | None) -> LogSize | None:
     """Agents report only how many rows they hold, so the run's estimates stand for the means."""
-    problem, paces = experiment.problem, experiment.problem.weights.paces
+    problem, relative_weights = experiment.problem, experiment.problem.weights.relative_weights
     sizes = {site: each.logged for site, each in experiment.reports.items() if each.logged}
     if not sizes or view is None:
         return None
     means = np.array([mean or 0.0 for mean in view.means]).clip(0, 1)
-    own_paces = None if paces is None or not paces[[*sizes]].any() else paces[[*sizes]]
-    return LogSize(problem.arms, means, np.array([*sizes.values()]), None, own_paces)
+    own_weights = (
+        None
+        if relative_weights is None or not relative_weights[[*sizes]].any()
+        else relative_weights[[*sizes]]
+    )
+    return LogSize(problem.arms, means, np.array([*sizes.values()]), None, own_weights)

@@ -1,12 +1,12 @@
 """What a private experiment's summary says of its privacy, and of what that has cost."""
 
 from meshbandit._base import counted
-from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._membership import MeshExperiment
 from meshbandit_coordinator._results.schema import Privacy
 from meshbandit_coordinator._scenario import privacy_facts
 
 
-def privacy_of(experiment: Experiment) -> tuple[Privacy | None, list[str]]:
+def privacy_of(experiment: MeshExperiment) -> tuple[Privacy | None, list[str]]:
     """With the warnings that go with it."""
     if not experiment.config.private:
         return None, []

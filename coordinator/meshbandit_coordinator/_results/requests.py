@@ -15,13 +15,13 @@ from meshbandit._results import (
     site_means,
     site_requests,
 )
-from meshbandit_coordinator._membership import Experiment
+from meshbandit_coordinator._membership import MeshExperiment
 
 _UNEVEN = 4  # Traffic is very uneven when the mean site has this many times the quietest one's.
 _ENOUGH_REQUESTS = 100  # At the mean site, before that says anything.
 
 
-def findings_of(experiment: Experiment) -> Findings | None:
+def findings_of(experiment: MeshExperiment) -> Findings | None:
     """The newest. None unless the policy draws arms at random."""
     current = experiment.current_reports()
     if not any(each.site_findings or each.findings or each.served for each in current):
@@ -31,7 +31,7 @@ def findings_of(experiment: Experiment) -> Findings | None:
     )
 
 
-def coverage_of(experiment: Experiment, setup: Setup, findings: Findings) -> Coverage:
+def coverage_of(experiment: MeshExperiment, setup: Setup, findings: Findings) -> Coverage:
     history = [] if findings is NO_FINDINGS else share_history(setup, findings)
     if experiment.config.private:
         # How many of a site's requests were counted can depend on its rewards, so none tells.
@@ -56,7 +56,7 @@ def coverage_of(experiment: Experiment, setup: Setup, findings: Findings) -> Cov
     )
 
 
-def request_warnings(experiment: Experiment) -> list[str]:
+def request_warnings(experiment: MeshExperiment) -> list[str]:
     """Where many requests had no say in the answer."""
     config, reports = experiment.config, list(experiment.reports.values())
     warnings = [
@@ -74,7 +74,7 @@ def request_warnings(experiment: Experiment) -> list[str]:
     return warnings
 
 
-def _site_requests(experiment: Experiment) -> dict[str, SiteRequests]:
+def _site_requests(experiment: MeshExperiment) -> dict[str, SiteRequests]:
     """By site, over all the agents that it has had, and as of each one's last report."""
     counts: dict[int, Counter[str]] = {}
     counted_elsewhere = Counter[
@@ -91,7 +91,7 @@ def _site_requests(experiment: Experiment) -> dict[str, SiteRequests]:
     return {experiment.problem.sites[site]: SiteRequests(**each) for site, each in counts.items()}
 
 
-def every_report(experiment: Experiment) -> list[tuple[int, Report]]:
+def every_report(experiment: MeshExperiment) -> list[tuple[int, Report]]:
     """Each with its site. A site has several if its agent was replaced."""
     former = [(site, report) for site, report in experiment.record.former_reports if report]
     return sorted([*experiment.reports.items(), *former], key=lambda pair: pair[0])

@@ -21,7 +21,7 @@ from meshbandit._results import (
 )
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats
-from meshbandit_coordinator._membership import Experiment, Outcome, graph_facts
+from meshbandit_coordinator._membership import MeshExperiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (
     ELIMINATION_COLUMNS,
     REGRET_COLUMNS,
@@ -49,7 +49,7 @@ from meshbandit_coordinator._scenario import Problem
 
 
 def summarise(
-    experiment: Experiment, outcome: Outcome | None, lacking: dict[str, str], now: float
+    experiment: MeshExperiment, outcome: Outcome | None, lacking: dict[str, str], now: float
 ) -> tuple[dict[str, Any], list[CsvFile]]:
     """A ``Summary`` as JSON data, and the CSV files.
 
@@ -75,7 +75,7 @@ def summarise(
     by_site = [(setup.sites[site], each.rewards) for site, each in reports if each.rewards]
     counts = add_counts((each for _, each in by_site), len(setup.arms)) if by_site else None
     alarms = reward_alarms(
-        config, by_site, view, weighs_by_traffic=find_policy(policy).takes_weights
+        config, by_site, view, weighs_by_traffic=find_policy(policy).can.weigh_sites
     )
     curves = {
         site: _regret(experiment, report)
@@ -159,7 +159,7 @@ def _sheets(
     ]
 
 
-def _epochs(experiment: Experiment, last_bound: float | None) -> list[EpochSummary]:
+def _epochs(experiment: MeshExperiment, last_bound: float | None) -> list[EpochSummary]:
     sites, epochs = experiment.problem.sites, experiment.record.epochs
     return [
         EpochSummary(
@@ -174,7 +174,7 @@ def _epochs(experiment: Experiment, last_bound: float | None) -> list[EpochSumma
     ]
 
 
-def _estimates(experiment: Experiment) -> tuple[Estimates | None, list[str]]:
+def _estimates(experiment: MeshExperiment) -> tuple[Estimates | None, list[str]]:
     """A live policy that has just started over has no estimate yet, so the last one is given."""
     estimates, earlier = experiment.estimates(), experiment.record.earlier_estimates
     if estimates is not None or earlier is None or experiment.config.horizon is not None:
@@ -193,10 +193,10 @@ def _warnings(problem: Problem, view: Estimates | None, lacking: dict[str, str])
     if lacking and problem.table is None:
         causes = listing(f"{site} ({why})" for site, why in lacking.items())
         warnings.append(f"the counts may lack choices and rewards of {causes}")
-    return warnings + find_policy(policy).caveats(policy, view, problem.horizon)
+    return warnings + find_policy(policy).claims.caveats(policy, view, problem.horizon)
 
 
-def _regret(experiment: Experiment, report: Report) -> dict[int, float]:
+def _regret(experiment: MeshExperiment, report: Report) -> dict[int, float]:
     """Pseudo-regret by slot. Each epoch's pulls are held against the means of its own sites."""
     problem, epochs = experiment.problem, experiment.record.epochs
     assert problem.table is not None

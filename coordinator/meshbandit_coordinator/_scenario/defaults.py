@@ -46,12 +46,12 @@ def with_defaults(scenario: Scenario, use: Use, scale: Scale, stored: Settings) 
     if use.has_rewards_at_sites:
         usual["clip"] = None
     if use.is_live:
-        usual["on_loss"] = "evict" if policy.keeps_evidence else "wait"
+        usual["on_loss"] = "evict" if policy.can.keep_evidence else "wait"
     if use in (Use.SERVED, Use.MEASURED_LIVE):  # An application may join a mesh that measures.
         usual["sticky_for"] = None
     if use is Use.SERVED:
         usual |= {"reward_window": _DAY_SECONDS, "default_reward": _silence(scale)}
-        if "min_duration" in policy.settings and "min_duration" not in in_brackets:
+        if "min_duration" in policy.parameters.flags and "min_duration" not in in_brackets:
             usual["min_duration"] = 7 * _DAY_SECONDS
     defaults = {name: known.get(name, value) for name, value in usual.items()}
     return Scenario.of(given, defaults | {"policy": specs, "replay": replay}, scenario.format)
@@ -63,7 +63,7 @@ def with_privacy(
     """With a horizon, rewards that are at the sites are masked wherever that can be done."""
     if use not in (Use.LOGS_AT_SITES, Use.MEASURED):
         return scenario
-    is_possible = policy.can_be_private and allows_privacy(graph)
+    is_possible = policy.can.be_private and allows_privacy(graph)
     return scenario.with_defaults(private=_known(scenario, stored).get("private", is_possible))
 
 
@@ -74,7 +74,7 @@ def _known(scenario: Scenario, stored: Settings) -> Settings:
 def settings_in(config: ExperimentConfig) -> dict[str, Any]:
     """The settings that an experiment runs with, as a user would give them."""
     policy, scale = config.policy, config.scale
-    usual = {} if policy.is_custom else find_policy(policy).usual
+    usual = {} if policy.is_custom else find_policy(policy).simulator.usual
     specs = [spec for spec, each in usual.items() if each.goal == policy.goal]
     again = "in-order" if config.draw == "in-order" else "sample"
     return {
@@ -108,9 +108,9 @@ def _suits(spec: str, scenario: Scenario, use: Use) -> bool:
     # Live traffic sets its own weights, so only the other policies can weigh sites equally.
     insists_on_equal = use.is_live and scenario.given.get("weights") == "equal"
     return (
-        given <= set(policy.settings)
-        and (policy.takes_weights or scenario.experiment.weights == "equal")
-        and not (policy.takes_weights and insists_on_equal)
+        given <= set(policy.parameters.flags)
+        and (policy.can.weigh_sites or scenario.experiment.weights == "equal")
+        and not (policy.can.weigh_sites and insists_on_equal)
     )
 
 

@@ -31,15 +31,15 @@ class LogSize:
     means: Floats  # The arms' global ones.
     sizes: Integers  # By site and arm.
     variances: Floats | None  # By site and arm. Where unknown, the largest possible is taken.
-    paces: Floats | None  # The sites' weights, if they are not equal.
+    relative_weights: Floats | None  # The sites' weights, if they are not equal.
 
     @classmethod
     def of(cls, problem: Problem) -> "LogSize | None":
         """None unless the scenario itself names a log or counts."""
-        table, paces = problem.table, problem.weights.paces
+        table, relative_weights = problem.table, problem.weights.relative_weights
         if table is None or not problem.is_logged:
             return None
-        return cls(table.arms, problem.global_means, table.sizes, table.variances, paces)
+        return cls(table.arms, problem.global_means, table.sizes, table.variances, relative_weights)
 
     def closest_rival(self, tolerance: float) -> tuple[int, float]:
         """The arm that is hardest to tell from the best, and by what factor the log must grow."""
@@ -48,7 +48,7 @@ class LogSize:
         if self.variances is not None:
             unbiased = self.variances * sizes / np.maximum(sizes - 1, 1)
             variances = np.where(sizes > 1, unbiased, variances)
-        weights = np.ones(len(sizes)) if self.paces is None else self.paces
+        weights = np.ones(len(sizes)) if self.relative_weights is None else self.relative_weights
         by_row = (weights / weights.sum())[:, None] ** 2 / sizes
         # The second term allows for rare rewards that a small log has not shown at all.
         errors = (variances * by_row).sum(axis=0) + 2 * by_row.sum(axis=0) ** 2

@@ -35,8 +35,8 @@ def read_policies(scenario: Scenario, scale: Scale) -> dict[str, PolicySettings]
         policies[spec] = PolicySettings(name, options=options, sigma=sigma, **values)
     if unused:
         name = min(unused)
-        users = [each for each in built_in().values() if name in each.settings]
-        other, needed = users[0].setting_needs.get(name, ("", ""))
+        users = [each for each in built_in().values() if name in each.parameters.flags]
+        other, needed = users[0].parameters.conditions.get(name, ("", ""))
         need = f" with {flag(other)} {needed}" if other else ""
         raise InputError(
             f"{flag(name)} is a setting of {listing(each.name for each in users)}{need}, and is not"
@@ -78,11 +78,11 @@ def split_spec(spec: str, option: str) -> tuple[str, dict[str, str]]:
 
 def _options(spec: str, description: Description, own: dict[str, str]) -> dict[str, str]:
     """Those of the settings in brackets that are the policy's alone, checked but still as text."""
-    options = {key: text for key, text in own.items() if key not in description.settings}
-    declared = description.options
-    known = (*description.settings, *(signature(declared).parameters if declared else ()))
+    options = {key: text for key, text in own.items() if key not in description.parameters.flags}
+    declared = description.parameters.options
+    known = (*description.parameters.flags, *(signature(declared).parameters if declared else ()))
     for key in options:
-        if key not in known and not description.takes_any_option:
+        if key not in known and not description.parameters.takes_any_option:
             advice = suggestion(key, known) if known else "it has none"
             raise InputError(
                 f"--policy {spec}: {description.name} has no setting {key!r}; {advice}"
@@ -98,10 +98,10 @@ def _options(spec: str, description: Description, own: dict[str, str]) -> dict[s
 def _with_flags(
     spec: str, description: Description, own: dict[str, str], flags: Settings
 ) -> dict[str, Any]:
-    values = {key: flags[key] for key in description.settings if flags[key] is not None}
+    values = {key: flags[key] for key in description.parameters.flags if flags[key] is not None}
     for key, text in own.items():
         values[key] = SETTINGS[key].convert(text, f"--policy {spec}: {key}")
-    for key, (other, needed) in description.setting_needs.items():
+    for key, (other, needed) in description.parameters.conditions.items():
         if key in values and values.get(other, flags[other]) != needed:
             if key in own:
                 raise InputError(f"--policy {spec}: {key} is used only with {other}={needed}")

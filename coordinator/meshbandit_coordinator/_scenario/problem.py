@@ -95,7 +95,9 @@ class Problem:
     def counts_whole(self, policy: PolicySettings) -> bool:
         """Whether the policy sums all of a log at once, in place of choosing among its rows."""
         is_once = self.use in (Use.LOG, Use.LOGS_AT_SITES) and self.scenario.mesh.replay == "once"
-        return is_once and not self.plays_rows and find_policy(policy).whole_log_words is not None
+        return (
+            is_once and not self.plays_rows and find_policy(policy).can.whole_log_words is not None
+        )
 
     @property
     def strata(self) -> list[tuple[str, ...]]:
@@ -136,8 +138,12 @@ class Problem:
     @property
     def rates(self) -> Floats:
         """Each site's requests in one slot of a simulation, before any drift."""
-        paces = self.weights.paces
-        return simulated_traffic(self.scenario, len(self.sites)) if paces is None else paces
+        relative_weights = self.weights.relative_weights
+        return (
+            simulated_traffic(self.scenario, len(self.sites))
+            if relative_weights is None
+            else relative_weights
+        )
 
     @cached_property
     def drift(self) -> Drift | None:
@@ -167,7 +173,7 @@ class Problem:
                 f"{len(self.sites):,} sites are more than the {limits.SOCKET_AGENTS:,} agents of"
                 " a run over sockets; use simulate"
             )
-        words = find_policy(policy).whole_log_words if self.counts_whole(policy) else None
+        words = find_policy(policy).can.whole_log_words if self.counts_whole(policy) else None
         if words and 8 * words(len(self.sites), len(self.arms)) > limits.MESH_MESSAGE_BYTES * 0.99:
             raise InputError(
                 f"the sums of {len(self.sites):,} sites and {len(self.arms):,} arms do not fit in"
@@ -298,20 +304,20 @@ def _check_sizes(problem: Problem) -> None:
 
 def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
     description, table = find_policy(policy), problem.table
-    if problem.use.is_live and not description.serves_live:
-        able = " or ".join(name for name, each in built_in().items() if each.serves_live)
+    if problem.use.is_live and not description.can.serve_live:
+        able = " or ".join(name for name, each in built_in().items() if each.can.serve_live)
         raise InputError(f"--policy {label} cannot serve live choices; use {able}")
-    if problem.is_private and not description.can_be_private:
-        able = " or ".join(name for name, each in built_in().items() if each.can_be_private)
+    if problem.is_private and not description.can.be_private:
+        able = " or ".join(name for name, each in built_in().items() if each.can.be_private)
         raise InputError(
             f"--policy {label} cannot be --private, because masks hide only sums over all sites;"
             f" use {able}, on a graph such as --topology ring:4"
         )
-    if policy.sigma is not None and description.needs_bounded_rewards(policy):
+    if policy.sigma is not None and description.needs.bounded_rewards(policy):
         able = listing(
             name
             for name, each in built_in().items()
-            if not each.needs_bounded_rewards(PolicySettings(name))
+            if not each.needs.bounded_rewards(PolicySettings(name))
         )
         own = (
             "its class does not set takes_gaussian_rewards"
@@ -321,28 +327,28 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
         raise InputError(
             f"--policy {label} needs bounded rewards, and --noise gaussian has no bounds; {own}"
         )
-    if description.needs_undirected and problem.graph.directed:
+    if description.needs.undirected and problem.graph.directed:
         raise InputError(f"--policy {label} needs an undirected graph")
-    if description.needs_alike_sites and table and np.ptp(table.means, axis=0).max() > 1e-9:
+    if description.needs.alike_sites and table and np.ptp(table.means, axis=0).max() > 1e-9:
         log.warning(
             "%s is meant for sites that are alike: it learns from the first site alone", policy.name
         )
     if policy.watch and table and problem.counts_whole(policy):
         raise InputError("--watch needs rewards that keep coming; for a log, give --replay sample")
     drift = problem.drift_spec
-    if drift and not description.follows_drift:
+    if drift and not description.simulator.follows_drift:
         raise InputError(f"--policy {label} cannot be simulated with --drift")
-    if drift and drift.moves_traffic and not description.takes_weights:
+    if drift and drift.moves_traffic and not description.can.weigh_sites:
         raise InputError(f"--policy {label} cannot be simulated with traffic that drifts")
     if policy.min_duration and not (problem.use.is_live or (drift and drift.day)):
         raise InputError(
             "--min-duration needs a clock: a live run, or in simulate the day of --drift daily"
         )
-    lambda2 = problem.mixing(policy).lambda2 if description.needs_mixing else 0.0
-    if description.rehearse:
+    lambda2 = problem.mixing(policy).lambda2 if description.needs.mixing else 0.0
+    if description.needs.rehearse:
         arms, horizon = len(problem.arms), problem.scenario.mesh.horizon
         try:
-            description.rehearse(policy, problem.graph, lambda2, arms, horizon)
+            description.needs.rehearse(policy, problem.graph, lambda2, arms, horizon)
         except Exception as error:  # It may be a user's code, which may raise anything.
             cause = error if isinstance(error, InputError) else blame(error)
             raise InputError(f"--policy {label}: {cause}") from error

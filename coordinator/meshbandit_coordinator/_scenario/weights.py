@@ -22,22 +22,26 @@ _NAMED = ("equal", "traffic")
 class Weights:
     """``name`` is equal, traffic, or a file's name.
 
-    ``paces`` has each site's requests for one of the busiest site's. It is None when all sites
-    count alike, and where only the sites know their traffic.
+    ``relative_weights`` has each site's weight over the largest. It is None when all sites count
+    alike, and where only the sites know their traffic.
     """
 
     name: str = "equal"
-    paces: Floats | None = None
+    relative_weights: Floats | None = None
 
     def as_list(self) -> list[float]:
-        """As agents are told them. Empty where ``paces`` is None."""
-        return [] if self.paces is None else list(self.paces.tolist())
+        """As agents are told them. Empty where ``relative_weights`` is None."""
+        return [] if self.relative_weights is None else list(self.relative_weights.tolist())
 
     def mean(self, by_site: Floats, sites: Sequence[int] | None = None) -> Floats:
         """The weighted mean over the first axis, or over some sites of it."""
         chosen = slice(None) if sites is None else list(sites)
-        paces = None if self.paces is None or not self.paces[chosen].any() else self.paces[chosen]
-        mean: Floats = np.average(by_site[chosen], axis=0, weights=paces)
+        relative_weights = (
+            None
+            if self.relative_weights is None or not self.relative_weights[chosen].any()
+            else self.relative_weights[chosen]
+        )
+        mean: Floats = np.average(by_site[chosen], axis=0, weights=relative_weights)
         return mean
 
 
@@ -91,11 +95,11 @@ def read_site_weights(
 
 def _name(scenario: Scenario, policies: Mapping[str, PolicySettings], cause: str | None) -> str:
     """``cause`` names what makes requests arrive by themselves. Then they are the only weights."""
-    weighing = [label for label, each in policies.items() if find_policy(each).takes_weights]
+    weighing = [label for label, each in policies.items() if find_policy(each).can.weigh_sites]
     others = [label for label in policies if label not in weighing]
     name = scenario.experiment.weights
     if name != "equal" and others:
-        able = " or ".join(name for name, each in built_in().items() if each.takes_weights)
+        able = " or ".join(name for name, each in built_in().items() if each.can.weigh_sites)
         raise InputError(
             f"--weights {name} needs --policy {able}; {listing(others)} weighs sites equally"
         )

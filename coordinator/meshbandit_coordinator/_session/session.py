@@ -10,11 +10,11 @@ from meshbandit._serving import is_once
 from meshbandit._storage import Notice
 from meshbandit_coordinator._membership import (
     AgentRecord,
-    Experiment,
+    MemberRecord,
     Mesh,
+    MeshExperiment,
     Outcome,
     Records,
-    SiteRecord,
 )
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._session.agents import PATIENT_POLL_SECONDS, POLL_SECONDS, Agents
@@ -307,7 +307,7 @@ class Session:
         self.phase, self.outcome, self.record.outcome = RunPhase.ENDED, outcome, outcome
         self._records.save(self.record)
 
-    def lacking(self, experiment: Experiment, answered: set[int]) -> dict[str, str]:
+    def lacking(self, experiment: MeshExperiment, answered: set[int]) -> dict[str, str]:
         """By name, the sites whose counts a result may lack in part, and why."""
         lacking, agents = {}, self.agents.admissions.by_site
         is_closed = experiment.config.state != "running"
@@ -349,7 +349,7 @@ class Session:
         return Released(self.record.run, self.outcome.status, self.outcome.reason)
 
 
-def _why_lacking(site: SiteRecord, agent: AgentRecord | None) -> str:
+def _why_lacking(site: MemberRecord, agent: AgentRecord | None) -> str:
     if site.membership in ("invited", "removed"):
         return "it was removed before it had handed them in"
     if agent is None:

@@ -80,7 +80,7 @@ def _measure(case: PaperCase) -> tuple[PaperCase, Measurement]:
     regret, simulated = result.regret, result.simulated
     assert regret is not None and simulated is not None and result.graph.lambda2 is not None
     lambda2, policy = result.graph.lambda2, problem.policies[case.spec]
-    has_bounds = describe_built_in(policy).has_paper_bounds(policy)
+    has_bounds = describe_built_in(policy).claims.has_paper_bounds(policy)
     terms: dict[str, Any] = {
         "agents": case.agents,
         "horizon": case.horizon,

@@ -109,6 +109,6 @@ def _upper_bounds(saved: SavedResult, gaps: Floats, size: dict[str, int]) -> Bou
 def _is_covered(saved: SavedResult, result: Result) -> bool:
     policy, conditions = saved.instance.policies[result.policy], saved.conditions
     description = built_in().get(policy.name)  # A report never imports a user's policy.
-    is_papers = description is not None and description.has_paper_bounds(policy)
+    is_papers = description is not None and description.claims.has_paper_bounds(policy)
     is_slowed = conditions.delay or conditions.link_delay or conditions.link_loss
     return is_papers and not is_slowed and conditions.traffic == 1

@@ -13,7 +13,7 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
     assert table is not None
     draw = problem.draw_for(policy)
     table = table.played(draw)
-    mixing = problem.mixing(policy) if find_policy(policy).needs_mixing else None
+    mixing = problem.mixing(policy) if find_policy(policy).needs.mixing else None
     _ = problem.graph.centre  # Cached now, so that no worker has to find it again.
     return Job(
         policy=policy,

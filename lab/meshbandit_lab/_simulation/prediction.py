@@ -13,7 +13,7 @@ from meshbandit._policies import Job, Prediction, built_in
 from meshbandit._results import Question, as_json
 from meshbandit._serving import Rewards, is_once
 from meshbandit._site.runtime import find_policy
-from meshbandit._stats import Floats, Integers
+from meshbandit._stats import Floats, Integers, Moments
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._scenario import Problem, doubts_about_log, privacy_facts
 from meshbandit_lab._simulation.jobs import job_of
@@ -52,10 +52,11 @@ class _StandIns(Rewards):
 
     def totals(
         self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        wins, spreads = super().totals(cells, start, counts, random)[0], self.spreads[cells]
+    ) -> Moments:
+        wins, spreads = super().totals(cells, start, counts, random).sums, self.spreads[cells]
         low = self.values[cells] * (1 - spreads)
-        return counts * low + wins * spreads, counts * low**2 + wins * spreads * (2 * low + spreads)
+        squares = counts * low**2 + wins * spreads * (2 * low + spreads)
+        return Moments.of(counts, counts * low + wins * spreads, squares)
 
 
 def describe(problem: Problem) -> dict[str, Any]:
@@ -110,16 +111,16 @@ def _usual_policies(problem: Problem) -> dict[str, PolicySettings]:
     policies = dict(problem.policies)
     sigma = problem.first_policy.sigma
     for description in built_in().values():
-        for label, usual in description.usual.items():
+        for label, usual in description.simulator.usual.items():
             policy = msgspec.structs.replace(usual, sigma=sigma)
-            if sigma is not None and description.needs_bounded_rewards(policy):
+            if sigma is not None and description.needs.bounded_rewards(policy):
                 continue
-            if problem.is_private and not description.can_be_private:
+            if problem.is_private and not description.can.be_private:
                 continue
             is_new = label not in policies and policy not in policies.values()
             can_mix = graph_facts(problem, policy, problem.graph)["lambda2"] is not None
-            can_weigh = description.takes_weights or problem.weights.name == "equal"
-            if is_new and can_weigh and (can_mix or not description.needs_mixing):
+            can_weigh = description.can.weigh_sites or problem.weights.name == "equal"
+            if is_new and can_weigh and (can_mix or not description.needs.mixing):
                 policies[label] = policy
     return {label: each for label, each in policies.items() if label not in problem.policies}
 
@@ -128,7 +129,7 @@ def _predictions(problem: Problem, others: dict[str, PolicySettings]) -> dict[st
     """For the chosen policies that can be predicted, and then for the others."""
     forecasts = {}
     for label, policy in (problem.policies | others).items():
-        if predict := find_policy(policy).predict:
+        if predict := find_policy(policy).simulator.predict:
             forecast = _of_counting if problem.counts_whole(policy) else _of_playing
             forecasts[label] = forecast(problem, label, job_of(problem, policy), predict)
     return forecasts
@@ -167,7 +168,7 @@ def _warnings(problem: Problem, predictions: dict[str, _Forecast]) -> list[str]:
         if label not in predictions:
             warnings.append(f"there is no prediction for {label}; simulate measures it")
             continue
-        if not find_policy(policy).aims_to_decide(policy) or problem.counts_whole(policy):
+        if not find_policy(policy).claims.aims_to_decide(policy) or problem.counts_whole(policy):
             continue
         slots = predictions[label].decided_at
         if slots is not None and is_once(problem.draw):
@@ -217,7 +218,8 @@ def _recommend(problem: Problem, predictions: dict[str, _Forecast]) -> str:
         able = [
             label
             for label, policy in (problem.policies | _usual_policies(problem)).items()
-            if "tolerance" in (each := find_policy(policy)).settings and each.aims_to_decide(policy)
+            if "tolerance" in (each := find_policy(policy)).parameters.flags
+            and each.claims.aims_to_decide(policy)
         ]
         remedy = f"; give --policy '{able[0]}' a --tolerance" if able else ""
         return f"{advice} No policy can part the best arms{remedy}."

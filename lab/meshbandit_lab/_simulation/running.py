@@ -42,9 +42,11 @@ def check_simulable(problem: Problem, workers: int | None, scheduler: str | None
         raise InputError("--workers must be 1 or more, and is not used with --scheduler")
     for name, is_set in (("delay", settings.delay > 0), ("traffic", settings.traffic > 1)):
         for label, policy in policies.items():
-            if is_set and not find_policy(policy).serves_live:
+            if is_set and not find_policy(policy).can.serve_live:
                 raise InputError(f"{flag(name)} models live use, which {label} does not have")
-    if settings.rule and not any(find_policy(each).has_live_rule for each in policies.values()):
+    if settings.rule and not any(
+        find_policy(each).simulator.has_live_rule for each in policies.values()
+    ):
         raise InputError(f"--rule is not used by {listing(policies)}, which learn alike either way")
     sites, arms = len(problem.sites), len(problem.arms)
     kept = (

@@ -54,7 +54,7 @@ def run_trials(
 
 def run_chunk(job: Job, find: FindPolicy, trials: range) -> dict[int, Trial]:
     try:
-        return dict(zip(trials, find().simulate(job, trials), strict=True))
+        return dict(zip(trials, find().simulator.run(job, trials), strict=True))
     except Exception as error:
         if job.policy.is_custom and not isinstance(error, MeshbanditError):
             raise blame(error) from error
@@ -62,7 +62,7 @@ def run_chunk(job: Job, find: FindPolicy, trials: range) -> dict[int, Trial]:
 
 
 def _cells(job: Job) -> int:
-    return find_policy(job.policy).trial_cells(job)
+    return find_policy(job.policy).simulator.trial_cells(job)
 
 
 def _chunks(orders: list[Order], workers: int) -> list[Chunk]:

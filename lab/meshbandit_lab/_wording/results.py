@@ -12,7 +12,11 @@ def policy_title(spec: str) -> str:
     ('dis-ucb (reconstruction)', 'drrb[radius=tight]')
     """
     description = built_in().get(spec.partition("[")[0].strip())
-    return f"{spec} ({description.remark})" if description and description.remark else spec
+    return (
+        f"{spec} ({description.claims.remark})"
+        if description and description.claims.remark
+        else spec
+    )
 
 
 def wording_of(summary: Summary) -> Wording | None:

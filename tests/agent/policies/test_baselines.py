@@ -29,7 +29,7 @@ class Batch:
     def __init__(self, policy, **settings):
         problem = problem_of(policy=[policy], **settings)
         job = job_of(problem, problem.policies[policy])
-        make = find_policy(job.policy).simulate.keywords["make"]
+        make = find_policy(job.policy).simulator.run.keywords["make"]
         self.policy = make(batch_context(job, np.arange(1)), job.policy, 0.0, 1.0)
         self.weights = job.mixing.matrix.toarray()
         self.neighbours = [

@@ -27,7 +27,8 @@ def test_single_rewards_and_totals_are_normal():
     rewards, cells = Rewards("gaussian", np.array([0.3]), np.arange(2), 2.0), np.zeros(5_000, int)
     single = rewards.single(cells, streams(0, Purpose.REWARD, [0]), np.arange(5_000))
     assert kstest(single, "norm", (0.3, 2)).pvalue > 0.01
-    sums, squares = rewards.totals(cells, cells, cells + 7, np.random.default_rng(0))
+    drawn = rewards.totals(cells, cells, cells + 7, np.random.default_rng(0))
+    sums, squares = drawn.sums, drawn.squares
     assert kstest(sums, "norm", (2.1, 2 * sqrt(7))).pvalue > 0.01
     assert kstest((squares - sums**2 / 7) / 4, "chi2", (6,)).pvalue > 0.01
 

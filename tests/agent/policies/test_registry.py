@@ -21,6 +21,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from meshbandit._policies import Parameters
 from meshbandit._policies.lockstep import Policy, describe_lockstep
 
 
@@ -46,7 +47,7 @@ class Stubborn(Policy):
 
 
 described = describe_lockstep("stubborn", lambda context, *_: Stubborn(context))
-DESCRIPTIONS = (replace(described, options=Options),)
+DESCRIPTIONS = (replace(described, parameters=Parameters(options=Options)),)
 """
 
 

@@ -133,7 +133,7 @@ def test_graphs_that_were_misread():
 def test_a_file_of_weights_may_list_the_sites_that_are_skipped(tmp_path):
     (tmp_path / "w.csv").write_text("site,weight\nUS,4\nDE,1\nAD,1\n")
     found = problem(f"--counts long-tail-sites.csv --missing skip-sites --weights {tmp_path}/w.csv")
-    assert found.weights.paces.tolist() == [1, 0.25]
+    assert found.weights.relative_weights.tolist() == [1, 0.25]
 
 
 def test_a_retailers_running_totals(shared_data):

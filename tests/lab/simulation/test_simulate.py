@@ -197,7 +197,8 @@ def test_a_batchs_totals_are_distributed_like_single_rewards(draw, values, count
         np.zeros(3_000, int),
     )
     single = rewards.single(cells[:1], streams(0, Purpose.REWARD, [0]), np.arange(200_000))
-    sums, squares = rewards.totals(cells, cells, cells + count, np.random.default_rng(0))
+    drawn = rewards.totals(cells, cells, cells + count, np.random.default_rng(0))
+    sums, squares = drawn.sums, drawn.squares
     assert single.mean() == pytest.approx(np.mean(values), abs=0.005)
     assert (sums.mean() / count, squares.mean() / count) == pytest.approx(
         (single.mean(), (single**2).mean()), abs=0.006

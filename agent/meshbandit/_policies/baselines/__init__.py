@@ -5,27 +5,30 @@ from dataclasses import replace
 from meshbandit._policies import Description
 from meshbandit._policies.baselines.central import CentralOptions, simulate_central
 from meshbandit._policies.baselines.policies import DisUcb, Dpe2, GossipUcb
+from meshbandit._policies.description import Claims, Needs, Parameters, Simulator
 from meshbandit._policies.lockstep import Policy, describe_lockstep
 
 __all__ = ["DESCRIPTIONS"]
 
 
-def _baseline(name: str, kind: type[Policy]) -> Description:
+def _baseline(
+    name: str, kind: type[Policy], *, edges: bool = False, alike_sites: bool = False
+) -> Description:
     described = describe_lockstep(name, lambda context, *_: kind(context))
-    return replace(described, needs_undirected=True)
+    needs = Needs(mixing=True, undirected=True, edges=edges, alike_sites=alike_sites)
+    return replace(described, needs=needs)
 
 
 DESCRIPTIONS = (
-    replace(_baseline("gossip-ucb", GossipUcb), needs_edges=True),
+    _baseline("gossip-ucb", GossipUcb, edges=True),
     # Dis_UCB's own paper was not available.
-    replace(_baseline("dis-ucb", DisUcb), remark="reconstruction"),
-    replace(_baseline("dpe2", Dpe2), needs_alike_sites=True),
+    replace(_baseline("dis-ucb", DisUcb), claims=Claims(remark="reconstruction")),
+    _baseline("dpe2", Dpe2, alike_sites=True),
     Description(
         name="central",
         learner=None,
-        simulate=simulate_central,
-        trial_cells=lambda job: max(64, job.agents) * job.arms,
-        options=CentralOptions,
-        needs_bounded_rewards=lambda settings: settings.options.get("sampler") == "coins",
+        simulator=Simulator(simulate_central, lambda job: max(64, job.agents) * job.arms),
+        parameters=Parameters(options=CentralOptions),
+        needs=Needs(bounded_rewards=lambda settings: settings.options.get("sampler") == "coins"),
     ),
 )

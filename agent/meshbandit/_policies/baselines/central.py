@@ -107,9 +107,9 @@ class _SiteRewards:
         start = self._by_site(made[arms], turns)
         counts = self._by_site((made + more)[arms], turns) - start
         cells = self._cells[arms].ravel()
-        sums, squares = self._rewards[trial].totals(cells, start.ravel(), counts.ravel(), random)
-        self._sums[trial, arms] += sums.reshape(counts.shape)
-        self._squares[trial, arms] += squares.reshape(counts.shape).sum(axis=-1)
+        drawn = self._rewards[trial].totals(cells, start.ravel(), counts.ravel(), random)
+        self._sums[trial, arms] += drawn.sums.reshape(counts.shape)
+        self._squares[trial, arms] += drawn.squares.reshape(counts.shape).sum(axis=-1)
 
     def means(self, pulls: Integers) -> Floats:
         return self._moments(pulls)[0]

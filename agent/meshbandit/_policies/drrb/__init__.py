@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from meshbandit._config import PolicySettings
+from meshbandit._policies.description import Abilities, Claims, Description, Needs, Parameters
 from meshbandit._policies.drrb.learner import DrrbLearner
 from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
 from meshbandit._policies.drrb.prediction import predict
@@ -10,22 +11,33 @@ from meshbandit._policies.lockstep import describe_lockstep
 
 __all__ = ["DESCRIPTIONS", "NO_LABEL", "Drrb"]
 
+_USUAL = {
+    "drrb": PolicySettings("drrb"),
+    "drrb[radius=tight]": PolicySettings("drrb", radius="tight"),
+}
+
+
+def _is_as_in_the_paper(settings: PolicySettings) -> bool:
+    return settings.radius == "paper" and settings.delta is None and settings.sigma is None
+
+
 DESCRIPTIONS = (
-    replace(
-        describe_lockstep("drrb", make_drrb),
+    Description(
+        name="drrb",
         learner=DrrbLearner,
-        predict=predict,
-        usual={
-            "drrb": PolicySettings("drrb"),
-            "drrb[radius=tight]": PolicySettings("drrb", radius="tight"),
-        },
-        settings=("delta", "radius", "mixing", "perron_beta", "q"),
-        setting_needs={"q": ("radius", "paper"), "perron_beta": ("mixing", "perron")},
-        needs_consensus_error=lambda settings: settings.radius == "tight" or settings.q is not None,
-        needs_bounded_rewards=lambda settings: settings.radius == "tight",
-        serves_live=True,
-        has_paper_bounds=lambda settings: (
-            settings.radius == "paper" and settings.delta is None and settings.sigma is None
+        simulator=replace(
+            describe_lockstep("drrb", make_drrb).simulator, predict=predict, usual=_USUAL
         ),
+        parameters=Parameters(
+            ("delta", "radius", "mixing", "perron_beta", "q"),
+            conditions={"q": ("radius", "paper"), "perron_beta": ("mixing", "perron")},
+        ),
+        needs=Needs(
+            mixing=True,
+            consensus_error=lambda settings: settings.radius == "tight" or settings.q is not None,
+            bounded_rewards=lambda settings: settings.radius == "tight",
+        ),
+        can=Abilities(serve_live=True),
+        claims=Claims(has_paper_bounds=_is_as_in_the_paper),
     ),
 )

@@ -8,6 +8,7 @@ import numpy as np
 from meshbandit._base import InputError
 from meshbandit._config import PolicySettings
 from meshbandit._policies import Description, Job, SimulatedGraph, Trial, read_options
+from meshbandit._policies.description import Needs, Parameters, Simulator
 from meshbandit._policies.lockstep.contexts import whole_mesh
 from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, Policy
@@ -21,8 +22,8 @@ def describe_lockstep(name: str, make: MakePolicy, *, is_checked: bool = False) 
     return Description(
         name=name,
         learner=partial(LockstepLearner, make=make, is_checked=is_checked),
-        simulate=partial(simulate_lockstep, make=make, is_checked=is_checked),
-        needs_mixing=True,
+        simulator=Simulator(partial(simulate_lockstep, make=make, is_checked=is_checked)),
+        needs=Needs(mixing=True),
     )
 
 
@@ -44,14 +45,19 @@ def describe_plugin(name: str, kind: type[Policy]) -> Description:
     batched = describe_lockstep(name, make, is_checked=True)
 
     def simulate_apart(job: Job, trials: range) -> list[Trial]:
-        return [batched.simulate(job, range(trial, trial + 1))[0] for trial in trials]
+        return [batched.simulator.run(job, range(trial, trial + 1))[0] for trial in trials]
 
-    apart = replace(batched, simulate=simulate_apart, trial_cells=lambda job: _LONE_TRIAL_CELLS)
+    apart = Simulator(simulate_apart, lambda job: _LONE_TRIAL_CELLS)
     return replace(
-        batched if vars(kind).get("batches_trials") else apart,
-        needs_bounded_rewards=lambda settings: not kind.takes_gaussian_rewards,
-        rehearse=rehearse,
-        options=kind.settings_type,
-        takes_any_option=kind.settings_type is None,
-        needs_edges=True,
+        batched,
+        simulator=batched.simulator if vars(kind).get("batches_trials") else apart,
+        parameters=Parameters(
+            options=kind.settings_type, takes_any_option=kind.settings_type is None
+        ),
+        needs=Needs(
+            mixing=True,
+            edges=True,
+            bounded_rewards=lambda settings: not kind.takes_gaussian_rewards,
+            rehearse=rehearse,
+        ),
     )

@@ -21,11 +21,12 @@ from typing import Any
 
 from meshbandit._config import ExperimentConfig, PolicySettings
 from meshbandit._policies import Description, Job, Prediction, Trial
+from meshbandit._policies.description import Abilities, Parameters, Simulator
 from meshbandit._policies.learning import Host, Learner
 from meshbandit._policies.split.evidence import (
     Allocation,
     Evidence,
-    Gap,
+    PairGap,
     PeriodTime,
     PeriodTotals,
     Rules,
@@ -45,7 +46,7 @@ __all__ = [
     "DESCRIPTIONS",
     "Allocation",
     "Evidence",
-    "Gap",
+    "PairGap",
     "PeriodTime",
     "PeriodTotals",
     "Rules",
@@ -84,15 +85,19 @@ DESCRIPTIONS = (
         name="split",
         learner=_learner,
         sampler=_sampler,
-        simulate=_simulate,
-        predict=_predict,
-        usual={"split": PolicySettings("split")},
-        settings=("delta", "tolerance", "period", "min_duration", "watch"),
-        serves_live=True,
-        takes_weights=True,
-        can_be_private=True,
-        follows_drift=True,
-        keeps_evidence=True,
-        whole_log_words=part_length,
+        simulator=Simulator(
+            _simulate,
+            predict=_predict,
+            usual={"split": PolicySettings("split")},
+            follows_drift=True,
+        ),
+        parameters=Parameters(("delta", "tolerance", "period", "min_duration", "watch")),
+        can=Abilities(
+            serve_live=True,
+            weigh_sites=True,
+            be_private=True,
+            keep_evidence=True,
+            whole_log_words=part_length,
+        ),
     ),
 )

@@ -40,5 +40,7 @@ def _variances(job: Job) -> tuple[Floats, Floats]:
     cells = np.arange(job.agents * job.arms)
     random = generator(job.seed, Purpose.BATCH)
     drawn = job.rewards.totals(cells, 0 * cells, np.full_like(cells, _PROBES), random)
-    means, squares = (each.reshape(job.agents, job.arms) / _PROBES for each in drawn)
+    means, squares = (
+        each.reshape(job.agents, job.arms) / _PROBES for each in (drawn.sums, drawn.squares)
+    )
     return np.maximum(squares - means**2, 0), (means - job.means) ** 2

@@ -155,7 +155,7 @@ class _Traffic:
             rewards = replace(rewards, values=means, offsets=np.arange(len(means) + 1))
         own = cells % self.pulls.size
         drawn = rewards.totals(cells, self.pulls.ravel()[own], by_step.ravel()[cells], self._random)
-        added = (np.bincount(own, each, self.pulls.size) for each in drawn)
+        added = (np.bincount(own, each, self.pulls.size) for each in (drawn.sums, drawn.squares))
         return Moments.of(by_step.sum(axis=0), *(each.reshape(self.pulls.shape) for each in added))
 
     def _book(self, steps: Integers, ends: Integers, by_step: Integers) -> None:

@@ -3,6 +3,7 @@
 from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import Description
+from meshbandit._policies.description import Abilities, Claims, Parameters, Simulator
 from meshbandit._policies.tally.learner import TallyLearner
 from meshbandit._policies.tally.prediction import predict
 from meshbandit._policies.tally.simulator import simulate_tally
@@ -19,21 +20,18 @@ def _caveats(
     return []
 
 
+_USUAL = {
+    "tally": PolicySettings("tally"),
+    "tally[goal=decide]": PolicySettings("tally", goal="decide"),
+}
+
 DESCRIPTIONS = (
     Description(
         name="tally",
         learner=TallyLearner,
-        simulate=simulate_tally,
-        predict=predict,
-        usual={
-            "tally": PolicySettings("tally"),
-            "tally[goal=decide]": PolicySettings("tally", goal="decide"),
-        },
-        settings=("delta", "goal", "tolerance", "interval"),
-        serves_live=True,
-        has_live_rule=True,
-        can_be_private=True,
-        aims_to_decide=lambda settings: settings.goal == "decide",
-        caveats=_caveats,
+        simulator=Simulator(simulate_tally, predict=predict, usual=_USUAL, has_live_rule=True),
+        parameters=Parameters(("delta", "goal", "tolerance", "interval")),
+        can=Abilities(serve_live=True, be_private=True),
+        claims=Claims(aims_to_decide=lambda settings: settings.goal == "decide", caveats=_caveats),
     ),
 )

@@ -104,7 +104,7 @@ class _Samples:
         for trial in np.flatnonzero(trials).tolist():
             start, counts = self._counts[trial, 0][arms], plan[trial][arms]
             drawn = self._rewards[trial].totals(cells, start, counts, self._generators[trial])
-            totals[0, trial].flat, totals[1, trial].flat = drawn
+            totals[0, trial].flat, totals[1, trial].flat = drawn.sums, drawn.squares
         taken = (plan * trials[:, None])[:, None]
         batch = Moments.of(taken, *totals)
         deviations = deviations_from_mean(batch, self._seen)

@@ -30,7 +30,7 @@ def can_succeed(mesh: MeshConfig, known: MeshConfig | None) -> bool:
 def _is_sound(config: ExperimentConfig, mesh: MeshConfig) -> bool:
     return (
         (config.horizon is None) == mesh.is_live
-        and len(config.paces) in (0, len(mesh.sites))
+        and len(config.relative_weights) in (0, len(mesh.sites))
         and len(set(config.retired)) == len(config.retired) < len(config.arms)
     )
 

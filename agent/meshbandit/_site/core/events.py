@@ -11,7 +11,7 @@ COORDINATOR = -1
 """The destination of a message that is for no neighbour."""
 
 
-class Received(Struct):
+class PacketsReceived(Struct):
     """Packets have come, each from the site whose key its link has. With none, work goes on."""
 
     packets: list[tuple[int, bytes]]
@@ -52,7 +52,7 @@ class Stopping(Struct):
     reason: str | None
 
 
-Event = Received | Ticked | Directed | Reconnected | Moved | Served | Stopping
+Event = PacketsReceived | Ticked | Directed | Reconnected | Moved | Served | Stopping
 
 
 class SiteEffects(Effects, kw_only=True):
@@ -60,5 +60,7 @@ class SiteEffects(Effects, kw_only=True):
 
     contacts: dict[int, Contact] | None = None  # Whom to be connected to, if that has changed.
     trace: list[dict[str, Any]] | None = None
-    has_more: bool = False  # Work is left over: send ``Received`` soon, even with no packets.
+    has_more: bool = (
+        False  # Work is left over: send ``PacketsReceived`` soon, even with no packets.
+    )
     released: Released | None = None  # The run has just ended, so the journal must be cleared.

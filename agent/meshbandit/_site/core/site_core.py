@@ -114,14 +114,14 @@ class SiteCore:
         if type(event) is events.Served:
             return self._after_serving(event.experiments)
         was_released = self.released is not None
-        if type(event) is not events.Received:
+        if type(event) is not events.PacketsReceived:
             self._take(event, now)
         elif self.experiments is not None:
             for heartbeat in self.experiments.receive(event.packets, now):
                 self._hear(heartbeat)
         effects = self._settle(now)
         # While learning goes on, a word to the coordinator can wait for the next tick.
-        is_busy = type(event) is events.Received and (effects.messages or effects.has_more)
+        is_busy = type(event) is events.PacketsReceived and (effects.messages or effects.has_more)
         if not was_released and (self.released is not None or not is_busy):
             self._add_status(effects, event, now)
         return effects

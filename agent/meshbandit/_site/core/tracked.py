@@ -79,7 +79,7 @@ class TrackedExperiment(Experiment):
 
     def alarms(self, site: str | None) -> list[Alarm]:
         """What this site's own choices and rewards give cause to warn of."""
-        by_traffic = self._resources.find_policy(self.config.policy).takes_weights
+        by_traffic = self._resources.find_policy(self.config.policy).can.weigh_sites
         counts = [(site or "this site", self.tracker.counts)]
         return reward_alarms(self.config, counts, self.estimates(), weighs_by_traffic=by_traffic)
 

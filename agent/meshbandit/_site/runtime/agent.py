@@ -330,7 +330,7 @@ class Agent:
 
     def _take_packets(self) -> bool:
         packets = [] if self.core.record.site is None else self._sockets.receive()
-        has_more = self._step(events.Received(packets))
+        has_more = self._step(events.PacketsReceived(packets))
         host = self.core.first_host
         if packets and host is not None and not has_more and self._may_block:
             return self._stay_on_socket(host.learner)
@@ -352,7 +352,7 @@ class Agent:
         while not learner.finished and (channels := learner.awaited()):
             awaited, has_waited = set(map(_site_of, channels)), True
             packets, now = self._sockets.receive(awaited), clock()
-            if self._step(events.Received(packets), now) or awaited or now > until:
+            if self._step(events.PacketsReceived(packets), now) or awaited or now > until:
                 break
         return has_waited
 

@@ -9,6 +9,7 @@ from meshbandit._storage.migrations.values import (
     numbers_in,
     read,
     rewritten,
+    with_relative_weights,
     write,
 )
 
@@ -25,7 +26,10 @@ _NEW_NAMES = {
 
 def convert(parts: dict[str, bytes], stored: Stored, changes: Changes) -> None:
     """Changes the parts in place, and adds the rows that differ to ``changes``."""
-    site = read(parts["site"]) if "site" in parts else {}
+    if "site" not in parts:
+        return
+    site = rewritten(read(parts["site"]), with_relative_weights)
+    parts["site"] = write(site)
     for experiment in (site.get("mesh") or {}).get("experiments", ()):
         number = experiment.get("number", 0)
         if f"{number}/progress" in parts:

@@ -3,8 +3,19 @@
 from meshbandit._storage.changes import Changes, Stored
 from meshbandit._storage.migrations import agent_1, agent_2
 from meshbandit._storage.migrations.coordinator import convert_coordinator
-from meshbandit._storage.migrations.values import read, rewritten, with_imputed, write
+from meshbandit._storage.migrations.values import (
+    Record,
+    read,
+    rewritten,
+    with_imputed,
+    with_relative_weights,
+    write,
+)
 from meshbandit._storage.schema import resuming
+
+
+def _renewed(record: Record) -> Record:
+    return with_relative_weights(with_imputed(record))
 
 
 @resuming()
@@ -16,7 +27,7 @@ def convert(stored: Stored, stored_format: int, role: str, now: float) -> Change
             parts = agent_1.convert(parts, changes, now)
         agent_2.convert(parts, stored, changes)
     elif role == "coordinator":
-        parts = {name: write(rewritten(read(body), with_imputed)) for name, body in parts.items()}
+        parts = {name: write(rewritten(read(body), _renewed)) for name, body in parts.items()}
         parts = convert_coordinator(parts)
     changes.parts = parts
     changes.removed_parts = [name for name in stored.parts if name not in parts]

@@ -43,3 +43,8 @@ def only(record: Record, *names: str) -> Record:
 def with_imputed(record: Record) -> Record:
     """Counts of rewards in format 1, where every default reward was the worst value."""
     return {"imputed": record["defaulted"], **record} if "defaulted" in record else record
+
+
+def with_relative_weights(record: Record) -> Record:
+    """An experiment's settings in format 2."""
+    return {"relative_weights" if name == "paces" else name: each for name, each in record.items()}

@@ -1,6 +1,6 @@
 """Split's test: from each period's totals to dropped arms, a winner and the next shares."""
 
-from meshbandit._policies.split.evidence.comparison import Gap
+from meshbandit._policies.split.evidence.comparison import PairGap
 from meshbandit._policies.split.evidence.contest import Rules
 from meshbandit._policies.split.evidence.evidence import Evidence
 from meshbandit._policies.split.evidence.exits import Exit
@@ -20,7 +20,7 @@ __all__ = [
     "Allocation",
     "Evidence",
     "Exit",
-    "Gap",
+    "PairGap",
     "PeriodTime",
     "PeriodTotals",
     "Rules",

@@ -36,17 +36,17 @@ def bets_for(field: int) -> betting.Bets:
     return betting.Bets(BET_SIZES, (field * BET_SIZES < 1) / (1 + distances**2) ** 2)
 
 
-class Gap(msgspec.Struct, frozen=True, array_like=True):
+class PairGap(msgspec.Struct, frozen=True, array_like=True):
     """How far one arm is behind another, as a mean over requests, with its interval."""
 
     mean: Difference = 0.0
     low: Difference = -1.0
     high: Difference = 1.0
 
-    def __add__(self, other: "Gap") -> "Gap":
+    def __add__(self, other: "PairGap") -> "PairGap":
         """If this is how far b is behind a, and ``other`` is a behind c, the sum is b behind c."""
         sums = (self.mean + other.mean, self.low + other.low, self.high + other.high)
-        return Gap(*(min(max(value, -1.0), 1.0) for value in sums))
+        return PairGap(*(min(max(value, -1.0), 1.0) for value in sums))
 
 
 class Comparison(msgspec.Struct, frozen=True, kw_only=True):
@@ -206,14 +206,14 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             and 0 <= self.seconds <= 1e13
         )
 
-    def gaps(self, ahead: int, behind: list[int]) -> list[Gap]:
+    def gaps(self, ahead: int, behind: list[int]) -> list[PairGap]:
         """How far some rows are behind another. A low end passes 0 when ``beats`` says so."""
         if not self.requests:
-            return [Gap()] * len(behind)
+            return [PairGap()] * len(behind)
         rows = self._rows
         costs = rows[ahead, _COSTS] + rows[behind, _COSTS]
         margin = bets_for(self.field).margin(costs, self.threshold)
         margin = margin + self.slack + self.imbalance
         lead = rows[ahead, _SCORE] - rows[behind, _SCORE]
         ends = np.stack([lead, lead - margin, lead + margin], axis=-1) / self.requests
-        return [Gap(*values) for values in np.clip(ends, -1, 1).tolist()]
+        return [PairGap(*values) for values in np.clip(ends, -1, 1).tolist()]

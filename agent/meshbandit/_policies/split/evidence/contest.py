@@ -13,7 +13,7 @@ import numpy as np
 from meshbandit._base import Count, Hold, Moment, limits
 from meshbandit._mesh.messages import Compared
 from meshbandit._policies.split.evidence.bench import Bench, with_bench
-from meshbandit._policies.split.evidence.comparison import Comparison, Gap
+from meshbandit._policies.split.evidence.comparison import Comparison, PairGap
 from meshbandit._policies.split.evidence.estimates import (
     Standings,
     contest_shares,
@@ -139,7 +139,7 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             shares[self.winner] = 1 - shares.sum()
         return Allocation(pack(shares), self.stage, self.winner is not None)
 
-    def gaps(self) -> dict[int, Gap]:
+    def gaps(self) -> dict[int, PairGap]:
         """How far each other arm is behind the leader. Retired arms are left out.
 
         A dropped arm's gap stays as it was. If another arm leads by now, the gap of the arm that
@@ -199,8 +199,8 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         spent = min(each.spent(minimum) for each in self.comparisons if not each.is_repeat)
         return spent if spent < minimum * NEARLY else None
 
-    def _gaps_behind(self, ahead: int, behind: set[int]) -> dict[int, Gap]:
-        gaps: dict[int, Gap] = {}
+    def _gaps_behind(self, ahead: int, behind: set[int]) -> dict[int, PairGap]:
+        gaps: dict[int, PairGap] = {}
         for comparison, own, rows in self._pairs_with(ahead, behind):
             arms = [comparison.arms[row] for row in rows]
             gaps.update(zip(arms, comparison.gaps(own, rows), strict=True))

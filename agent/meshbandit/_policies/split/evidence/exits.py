@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from meshbandit._base import Count
 from meshbandit._mesh.messages import Compared
-from meshbandit._policies.split.evidence.comparison import Gap
+from meshbandit._policies.split.evidence.comparison import PairGap
 
 
 class Exit(msgspec.Struct, frozen=True, array_like=True):
@@ -18,16 +18,16 @@ class Exit(msgspec.Struct, frozen=True, array_like=True):
 
     periods: Count
     requests: Count
-    behind: dict[Count, Gap]
+    behind: dict[Count, PairGap]
     compared: Compared | None = None
 
 
-def defeats(dropped: Mapping[int, Exit]) -> Iterator[tuple[int, int, Gap]]:
+def defeats(dropped: Mapping[int, Exit]) -> Iterator[tuple[int, int, PairGap]]:
     """Each dropped arm, the arm that beat it, and their gap. An arm comes after what beat it.
 
     Arms that beat each other in a circle would be left out, but only damaged evidence has any.
     """
-    losers: dict[int, list[tuple[int, Gap]]] = {}
+    losers: dict[int, list[tuple[int, PairGap]]] = {}
     for arm, exit in dropped.items():
         for ahead, gap in list(exit.behind.items())[:1]:
             losers.setdefault(ahead, []).append((arm, gap))

@@ -73,8 +73,10 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         super().__init__(host)
         self.source = source
         config, assignment, arms = host.config, host.assignment, len(host.config.arms)
-        self._rate = host.pull_counter.rate = config.paces[assignment.site] if config.paces else 1
-        self._total_rate = sum(config.paces) or assignment.agents
+        self._rate = host.pull_counter.rate = (
+            config.relative_weights[assignment.site] if config.relative_weights else 1
+        )
+        self._total_rate = sum(config.relative_weights) or assignment.agents
         self._last_slot = host.pull_counter.horizon - assignment.start_slot
         evidence = Evidence.begin(arms, rules_of(config.policy, assignment.error_share))
         self.run = RunState(evidence, History(), [0], Moments.zeros(arms))

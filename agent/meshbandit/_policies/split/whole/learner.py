@@ -54,7 +54,7 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
     def own_part(self) -> PartialSum:
         config, site = self.host.config, self.host.tree.site
         by_name = None if config.weights == "traffic" else 1.0
-        weight = config.paces[site] if config.paces else by_name
+        weight = config.relative_weights[site] if config.relative_weights else by_name
         return (as_words(site_part(site, self._sites, self._log, weight)),)
 
     def judge(self, totals: LogTotals, *blocks: Integers) -> LogAnswer:
