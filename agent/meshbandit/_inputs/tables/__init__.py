@@ -5,12 +5,9 @@ from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._inputs.tables.readers import read_counts, read_means, read_rewards, read_weights
 from meshbandit._inputs.tables.table import RewardTable, Strata
 
-Table = RewardTable
-
 __all__ = [
     "RewardTable",
     "Strata",
-    "Table",
     "TableOptions",
     "as_number",
     "read_counts",
