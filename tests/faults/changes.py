@@ -18,7 +18,7 @@ PRIVATE_SHARE = 0.2
 PRIVATE_MESHES = ((4, "complete"), (4, "complete"), (4, "ring:2"), (3, "directed-ring"))
 FAULTS = (
     *(mishaps.crash, mishaps.cut_off_the_root) * 3,
-    *(mishaps.partition, mishaps.pause, mishaps.change_sides),
+    *(mishaps.partition, mishaps.pause, mishaps.change_sides, mishaps.flap, mishaps.cut),
     *(mishaps.destroy_one_of_many, mishaps.lose_journal),
 )
 CHANGES = (

@@ -9,6 +9,7 @@ import numpy as np
 from faults.private_invariants import LeakWatcher
 from meshbandit._base import limits
 from meshbandit._mesh.messages import Assigned, Released, unpack_reply
+from meshbandit._mesh.routes.seals import Seals
 from meshbandit._policies.learning.progress import StoredProgress
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._policies.split.horizon import HorizonLearner
@@ -18,6 +19,13 @@ from meshbandit._site.core.replayed import ReplayedExperiment
 from meshbandit._storage import read_schema
 
 _read_directive = lru_cache(64)(unpack_reply)  # Most are repeats.
+
+
+def unsealed(source, relayed):
+    """What a site has sent by a relay. Both ends have the same key for it."""
+    record, ends = source.core.record, (relayed["source"], relayed["target"])
+    key = source.core.experiments.router.key_of(relayed["target"])
+    return Seals(record.secret, record.mesh.run).open(*ends, key, relayed["sealed"])
 
 
 class Watcher:
@@ -76,6 +84,10 @@ class Watcher:
         fields = msgpack.unpackb(data, strict_map_key=False)
         _, _, epoch, _, sequence, acknowledged, body, *rest = fields
         number = rest[0] if rest else 0
+        if body is not None and body["type"] == "relayed" and body["source"] == site.number:
+            self.packet_sent(site, body["target"], unsealed(site, body))
+        if body is not None and body["type"] in ("relayed", "adverts", "link-check"):
+            return
         if body is not None and body["type"] == "heartbeat":
             for number, (epoch, consumed, sent, *_) in body["channels"].items():
                 self._check_stored(site, receiver, number, epoch, sent, consumed)

@@ -1,5 +1,9 @@
 """The faults that a schedule can pick. Each strikes at once, and most heal by themselves."""
 
+from math import inf
+
+import networkx as nx
+
 from faults.world import HUB
 from meshbandit._storage import Stored
 
@@ -57,11 +61,33 @@ def destroy(world, site=None):
         world.counts["lost sites"] += 1
 
 
-def cut(world):
-    """One link goes for good."""
-    a, b = world.random.choice(world.problem.graph.edges.tolist())
-    world.blocked |= {(a, b), (b, a)}
-    world.counts["cut links"] += 1
+def cut(world, seconds=inf):
+    """One link fails, in one direction or both, unless no way around it would be left."""
+    random, graph = world.random, working_links(world)
+    spare = sorted(edge for edge in graph.edges if nx.has_path(_without(graph, edge), *edge))
+    if spare:
+        a, b = random.sample(random.choice(spare), 2)
+        pairs = {(a, b)} if random.random() < 0.3 else {(a, b), (b, a)}
+        world.cut_links |= pairs
+        world.counts["cut links"] += 1
+        if seconds < inf:
+            world.after(seconds, world.cut_links.difference_update, pairs)
+
+
+def flap(world):
+    """Links fail and heal, each for a short time or a long one."""
+    for _ in range(4):
+        world.after(world.random.uniform(0, 3), cut, world, world.random.uniform(0.2, 3))
+
+
+def working_links(world):
+    graph = nx.Graph({s.number: list(getattr(s, "contacts", ())) for s in world.sites})
+    graph.remove_edges_from(world.cut_links)
+    return graph
+
+
+def _without(graph, edge):
+    return nx.restricted_view(graph, [], [edge])
 
 
 def fill_disk(world):

@@ -105,8 +105,8 @@ def run_schedule(seed):
 
 def storm(world, may_destroy):
     random = world.random
-    faults = (mishaps.crash,) * 3 + (mishaps.partition, mishaps.pause)
-    faults += (mishaps.destroy, mishaps.cut) * may_destroy
+    faults = (mishaps.crash,) * 3 + (mishaps.partition, mishaps.pause, mishaps.cut, mishaps.flap)
+    faults += (mishaps.destroy,) * may_destroy
     mishaps.spoil_network(world)
     for _ in range(random.randint(1, 8)):
         world.after(0.5 + random.random() * STORM_SECONDS / 2, random.choice(faults), world)

@@ -23,7 +23,15 @@ def test_schedules_keep_every_invariant_and_end():
         except Exception as error:
             error.add_note(f"replay with: make faults ARGS='1 {seed} --only fixed'")
             raise
-    for kind in ("crashes", "partitions", "pauses", "duplicates", "new epochs", "lost sites"):
+    for kind in (
+        "crashes",
+        "partitions",
+        "pauses",
+        "duplicates",
+        "new epochs",
+        "lost sites",
+        "cut links",
+    ):
         assert totals[kind] >= 3, f"the schedules hardly exercise {kind}"
 
 

@@ -5,6 +5,7 @@ The processes run the real cores, and carry out their effects with the code that
 
 import heapq
 from collections import Counter, defaultdict
+from hashlib import sha256
 from itertools import count
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from meshbandit._mesh.messages import (
     pack,
     unpack_reply,
 )
+from meshbandit._mesh.transport import KeyPair
 from meshbandit._site.core import COORDINATOR, SiteCore, SiteRecord, events, read_record
 from meshbandit._site.runtime import AgentOptions
 from meshbandit._storage import Stored, carry_out
@@ -152,10 +154,11 @@ class Site(Process):
         feed = "live" if world.problem.scenario.mesh.live else "coordinator"
         feed = "file" if self.rewards_file else feed
         earlier = read_record(self.disk, self.name, feed, "disk")
-        self.key = earlier.secret if earlier else next(world.ports).to_bytes(32)
+        secret = earlier.secret if earlier else sha256(b"%d" % next(world.ports)).digest()
+        self.key = earlier.contact.key if earlier else KeyPair.of(secret).public
         incarnation = earlier.contact.incarnation + 1 if earlier else 0
         contact = Contact(self.key, self.address, incarnation, VERSION, world.now)
-        record = earlier or SiteRecord(self.key, contact, feed, self.name)
+        record = earlier or SiteRecord(secret, contact, feed, self.name)
         record.contact, self.contacts = contact, {}
         options = AgentOptions(join="hub", token="", feed=feed, site=self.name, state="disk")
         options = replace(options, rewards=self.rewards_file)
@@ -275,6 +278,7 @@ class World:
         self.jitter_seconds = 0.01
         self.may_move = False
         self.blocked = set()  # Pairs of sender and receiver.
+        self.cut_links = set()  # Likewise, for links that fail while the graph stays connected.
         self.counts = Counter()
         self.listeners = {}  # By address, the process that has had it.
         self.routes = {}  # By identity, the process that last spoke to the coordinator.
@@ -315,8 +319,8 @@ class World:
 
     def send(self, sender, receiver, data, route):
         """``route`` is an address, or names a connection to the coordinator."""
-        random = self.random
-        if (sender.number, receiver.number) in self.blocked or random.random() < self.loss:
+        random, pair = self.random, (sender.number, receiver.number)
+        if pair in self.blocked or pair in self.cut_links or random.random() < self.loss:
             self.counts["lost messages"] += 1
             return
         copies = 1 + (random.random() < self.duplication)

@@ -23,6 +23,7 @@ from meshbandit._results.building import (
 from meshbandit._results.combining import combine
 from meshbandit._results.counts import Counts, add_counts, counts_of
 from meshbandit._results.flat import Flat, as_json, from_json, json_keys, json_struct
+from meshbandit._results.sites import SiteOverview, site_overview
 from meshbandit._results.status import ExperimentStatus, LiveStatus, NeighbourStatus, OwnEvidence
 from meshbandit._results.wording import Wording, interval, number
 
@@ -43,6 +44,7 @@ __all__ = [
     "OwnEvidence",
     "Question",
     "Setup",
+    "SiteOverview",
     "SiteRequests",
     "Wording",
     "add_counts",
@@ -61,5 +63,6 @@ __all__ = [
     "reward_alarms",
     "share_history",
     "site_means",
+    "site_overview",
     "site_requests",
 ]

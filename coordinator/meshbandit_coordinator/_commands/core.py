@@ -16,6 +16,7 @@ from meshbandit._mesh.messages import (
     Done,
     EndExperiment,
     ListExperiments,
+    ListSites,
     OtherProtocolError,
     Receipt,
     Refused,
@@ -49,6 +50,7 @@ _HANDLERS: dict[type, Callable[[CommandContext, Any], Steps[Done | Collected]]] 
     ListExperiments: experiments.list_all,
     AddArm: arms.add,
     RetireArm: arms.retire,
+    ListSites: sites.list_all,
     AddSite: sites.add,
     RemoveSite: sites.remove,
 }

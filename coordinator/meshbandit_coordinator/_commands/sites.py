@@ -1,11 +1,28 @@
 """The commands that add sites to a mesh, take them back, and remove them."""
 
+import msgspec
+from msgspec.structs import replace
+
 from meshbandit._base import InputError, checked_name, limits, listing, suggestion
-from meshbandit._mesh.messages import AddSite, Done, RemoveSite
+from meshbandit._mesh.messages import AddSite, Done, ListSites, RemoveSite
+from meshbandit._results import site_overview
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import MemberRecord, Mesh
 
 _HANDOVER_SECONDS = 20.0  # For a site that is being removed, to hand in its last totals.
+
+
+def list_all(context: CommandContext, command: ListSites) -> Steps[Done]:
+    poll = yield from context.poll()
+    mesh, states, rows = context.mesh, context.session.agents.site_states, {}
+    for site, entry in enumerate(mesh.record.sites):
+        heard = states.get(site) if site in poll.answered else None
+        overview = site_overview(heard, mesh.config.sites)
+        if entry.membership != "member":
+            overview = replace(overview, state=entry.membership)
+        links = sorted(mesh.neighbours.get(site, ())) if mesh.record.has_started else []
+        rows[entry.name] = msgspec.to_builtins(overview) | {"links": [*map(mesh.name_of, links)]}
+    return Done("", unreached=context.unreached(poll.answered), sites=rows)
 
 
 def add(context: CommandContext, command: AddSite) -> Steps[Done]:

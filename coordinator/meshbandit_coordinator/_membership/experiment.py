@@ -76,10 +76,10 @@ class MeshExperiment:
         self._records.save(self.record)
 
     def next_epoch(
-        self, members: list[int], edges: list[Edge] | None, cuts: list[Edge], reason: str | None
+        self, members: list[int], edges: list[Edge] | None, reason: str | None
     ) -> tuple[Epoch, dict[int, Assignment]]:
         """An epoch on these sites and links, not yet begun. Raises InputError if it cannot be."""
-        epoch = Epoch(0, members, list(cuts), edges, reason=reason)
+        epoch = Epoch(0, members, edges=edges, reason=reason)
         self.check_graph(self._graph_of(epoch), "the graph")
         if self.record.epochs:
             last = self.record.epochs[-1]

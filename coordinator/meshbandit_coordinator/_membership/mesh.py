@@ -99,7 +99,7 @@ class Mesh:
         """Of each site that takes part. A link runs both ways, also on a directed edge."""
         record, present = self.record, self.present()
         neighbours: dict[int, set[int]] = {site: set() for site in present}
-        for a, b in self.topology.links(present, record.edges, record.cuts):
+        for a, b in self.topology.links(present, record.edges):
             neighbours[a].add(b)
             neighbours[b].add(a)
         return neighbours
@@ -124,14 +124,13 @@ class Mesh:
 
     def start(self) -> None:
         """All the first sites have agents."""
-        self.rewire(self.present(), self.record.edges, [], None)
+        self.rewire(self.present(), self.record.edges, None)
         self.record.has_started = True
 
     def rewire(
         self,
         members: list[int],
         edges: list[Edge] | None,
-        cuts: list[Edge],
         reason: str | None,
         *,
         renews: bool = False,
@@ -142,8 +141,8 @@ class Mesh:
         An experiment that would lose its evidence keeps its epoch for as long as it can: unless
         ``renews``, until it loses a site or a link, or lacks a site that it ``must_include``.
         """
-        self.topology.among(members, edges, cuts).require_connected("what is left of the graph")
-        links = self.topology.links(members, edges, cuts)
+        self.topology.among(members, edges).require_connected("what is left of the graph")
+        links = self.topology.links(members, edges)
         moves = []
         for experiment in self.running():
             if experiment.record.epochs and not renews:
@@ -154,10 +153,10 @@ class Mesh:
                 is_whole &= last.absent_epoch == experiment.absent_epoch(members)
                 if is_whole or (is_intact and not experiment.keeps_evidence):
                     continue
-            moves.append((experiment, experiment.next_epoch(members, edges, cuts, reason)))
+            moves.append((experiment, experiment.next_epoch(members, edges, reason)))
         for experiment, move in moves:
             experiment.begin(*move)
-        self.record.edges, self.record.cuts = edges, cuts
+        self.record.edges = edges
         self.revise()
 
     def start_experiment(self, name: str, settings: dict[str, Any], now: float) -> None:
@@ -168,7 +167,7 @@ class Mesh:
         record = ExperimentRecord(config, now, settings, len(config.arms))
         experiment = MeshExperiment(record, problem, self.topology, self._records)
         if mesh.has_started:
-            experiment.begin(*experiment.next_epoch(self.present(), mesh.edges, mesh.cuts, None))
+            experiment.begin(*experiment.next_epoch(self.present(), mesh.edges, None))
         else:
             experiment.check_graph(self.problem.graph, "the graph")
         self.experiments[name] = experiment
@@ -182,9 +181,7 @@ class Mesh:
         sites[site : site + 1] = [entry]
         try:
             members, edges = sorted([*self.present(), site]), self.topology.edges_with(site)
-            self._check_graph(
-                self.topology.among(members, edges, []), f"the graph with {entry.name}"
-            )
+            self._check_graph(self.topology.among(members, edges), f"the graph with {entry.name}")
         except InputError:
             sites[:] = before
             raise
@@ -194,7 +191,7 @@ class Mesh:
     def add_site(self, site: int) -> None:
         """An invited site's agent has come."""
         members, name = sorted([*self.present(), site]), self.name_of(site)
-        self.rewire(members, self.topology.edges_with(site), [], f"{name} was added", renews=True)
+        self.rewire(members, self.topology.edges_with(site), f"{name} was added", renews=True)
         self.record.sites[site].membership = "member"
 
     def take_back(
@@ -207,37 +204,34 @@ class Mesh:
         """
         record, entry = self.record, self.record.sites[site]
         members, edges = sorted({*self.present(), site}), record.edges
-        cuts = [cut for cut in record.cuts if site not in cut]
-        if not self._would_do(self.topology.among(members, edges, cuts)):
+        if not self._would_do(self.topology.among(members, edges)):
             if entry.is_awaited:
-                edges, cuts = self.topology.edges_with(site), []
+                edges = self.topology.edges_with(site)
             elif waiting:
-                cuts = [cut for cut in cuts if set(cut).isdisjoint(waiting)]
-                members = sorted({*members, *self._linked_to(site, {*members, *waiting}, cuts)})
+                members = sorted({*members, *self._linked_to(site, {*members, *waiting})})
         returning = {site} | set(members).difference(self.present())
         awaited = [each for each in returning if record.sites[each].is_awaited]
-        self.rewire(members, edges, cuts, reason, renews=renews, must_include=awaited)
+        self.rewire(members, edges, reason, renews=renews, must_include=awaited)
         for each in returning:
             entry = record.sites[each]
             entry.membership, entry.reason, entry.is_awaited = "member", None, False
 
-    def _linked_to(self, site: int, among: set[int], cuts: list[Edge]) -> list[int]:
+    def _linked_to(self, site: int, among: set[int]) -> list[int]:
         """Those of some sites that can reach this one, and that it can reach."""
         sites = sorted(among)
-        parts = self.topology.among(sites, self.record.edges, cuts).parts()
+        parts = self.topology.among(sites, self.record.edges).parts()
         return next([sites[rank] for rank in part] for part in parts if sites.index(site) in part)
 
-    def check_removal(self, site: int) -> tuple[list[int], list[Edge] | None, list[Edge]]:
-        """The members, edges and cuts that would be left."""
+    def check_removal(self, site: int) -> tuple[list[int], list[Edge] | None]:
+        """The members and edges that would be left."""
         name, members = self.name_of(site), [each for each in self.present() if each != site]
         if not members:
             raise InputError(f"{name} is the last site that takes part; end the mesh with stop")
         edges = self.topology.edges_without(site)
-        cuts = [] if self.topology.is_generated else self.record.cuts
-        graph = self.topology.among(members, edges, cuts)
+        graph = self.topology.among(members, edges)
         graph.require_connected(f"without {name}, the graph")
         self._check_graph(graph, f"the graph that {name} would leave")
-        return members, edges, cuts
+        return members, edges
 
     def _check_graph(self, graph: Graph, what: str) -> None:
         graph.require_connected(what)
@@ -254,10 +248,10 @@ class Mesh:
     def remove_site(self, site: int) -> None:
         entry = self.record.sites[site]
         if entry.membership != "invited":
-            members, edges, cuts = self.check_removal(site)
+            members, edges = self.check_removal(site)
         else:  # It has no links yet.
-            members, edges, cuts = self.present(), self.record.edges, self.record.cuts
+            members, edges = self.present(), self.record.edges
         for experiment in self.unended():
             experiment.forget(site)
-        self.rewire(members, edges, cuts, f"{entry.name} was removed")
+        self.rewire(members, edges, f"{entry.name} was removed")
         entry.membership, entry.is_open, entry.is_awaited = "removed", False, False

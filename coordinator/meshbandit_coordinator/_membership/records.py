@@ -43,7 +43,6 @@ class MeshRecord(Struct):
     revision: int = 1  # Goes up with every change that agents must follow.
     has_started: bool = False  # All the first sites have joined.
     edges: list[Edge] | None = None  # None while the graph is the scenario's.
-    cuts: list[Edge] = []  # Links that were found to be down.
     ending: Outcome | None = None  # Set while the agents' last counts are gathered.
     outcome: Outcome | None = None
 
@@ -64,7 +63,7 @@ class Epoch(Struct):
 
     number: int
     members: list[int]
-    cuts: list[Edge] = []
+    cuts: list[Edge] = []  # Edges that it lacked. Only an epoch of a converted journal has any.
     edges: list[Edge] | None = None  # The mesh's at the time. Kept for the latest epoch only.
     start_slot: int = 0
     reason: str | None = None

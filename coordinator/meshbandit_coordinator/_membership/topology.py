@@ -26,7 +26,7 @@ class MeshGraphs:
         return Graph.from_pairs(names, graph.edges if edges is None else edges, graph.directed)
 
     def among(
-        self, members: Collection[int], edges: list[Edge] | None, cuts: Collection[Edge]
+        self, members: Collection[int], edges: list[Edge] | None, cuts: Collection[Edge] = ()
     ) -> Graph:
         """The graph on some sites alone, which it numbers by their rank among them."""
         whole = self.whole(edges)
@@ -34,7 +34,7 @@ class MeshGraphs:
         return whole.without(absent, cuts) if absent or cuts else whole
 
     def links(
-        self, members: list[int], edges: list[Edge] | None, cuts: Collection[Edge]
+        self, members: list[int], edges: list[Edge] | None, cuts: Collection[Edge] = ()
     ) -> set[Edge]:
         """The edges of ``among``, between the sites' own numbers."""
         return _numbered(self.among(members, edges, cuts), members)

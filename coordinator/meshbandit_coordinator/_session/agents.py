@@ -11,6 +11,7 @@ from meshbandit._mesh.messages import (
     Assigned,
     Contact,
     Directive,
+    SiteState,
     Status,
     StatusRequest,
     Waiting,
@@ -40,6 +41,7 @@ class Agents:
         self.messages: list[tuple[bytes, bytes]] = []  # Since the last event's effects.
         self.notices: list[Notice] = []
         self.rollback: str | None = None  # Set if an agent knows of changes that the journal lacks.
+        self.site_states: dict[int, SiteState] = {}  # The latest that each site has sent.
         self._polls: list[StatusPoll] = []
         self._revisions: dict[bytes, int] = {}  # The latest that each agent is known to follow.
         self._sightings: defaultdict[int, Sightings] = defaultdict(Sightings)
@@ -116,7 +118,8 @@ class Agents:
             )
             raise PeerError(self.rollback)
         experiments = {each.config.number: each for each in mesh.experiments.values()}
-        fits = all(site < len(mesh.record.sites) for site in status.silent)
+        named = [*status.silent, *status.site_state.links_down]
+        fits = all(site < len(mesh.record.sites) for site in named)
         for number, report in status.reports.items():
             experiment = experiments.get(number)
             if experiment is None:
@@ -144,6 +147,7 @@ class Agents:
                 for neighbour in mesh.neighbours.get(site, ()):
                     self.tell(self.at(neighbour))
         if site is not None and status.run == mesh.record.run:
+            self.site_states[site] = status.site_state
             self._hear_reports(site, status)
             is_removed = mesh.record.sites[site].membership == "removed"
             if is_removed and not (status.request or mesh.has_final_counts_of(site)):
@@ -203,6 +207,7 @@ class Agents:
         assigned.acknowledged = bool(assignments) and self.is_done(site)
         if status is None or status.revision != revision:
             assigned.mesh = mesh.config_for(agent.identity)
+            assigned.keys = self._keys() if mesh.config.is_live else b""
         if status is not None:
             assigned.twin = self._sightings[site].twin_of(status.contact)
         if table is not None and (status is None or not status.placed):
@@ -211,6 +216,13 @@ class Agents:
                 table.played(self._mesh.problem.draw), site, start
             )
         return assigned
+
+    def _keys(self) -> bytes:
+        agents, members = self.admissions.by_site, self._mesh.neighbours
+        return b"".join(
+            agents[site].contact.key if site in members and site in agents else bytes(32)
+            for site in range(len(self._mesh.record.sites))
+        )
 
     def tick(self, now: float) -> None:
         """Announce a new revision, repeat it to those who lack it, and go on with the polls."""

@@ -1,4 +1,4 @@
-"""Finds out which sites or links have been lost, from what the agents say they cannot hear."""
+"""Finds out which sites have been lost, from what the agents say they cannot reach."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ _SECOND_LOOK_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Loss:
-    """Sites that are lost or, if none is, links that are."""
+    """Sites that are lost."""
 
     sites: set[int]
-    cuts: set[Edge]
     reason: str
+    is_partition: bool = False  # They answer the coordinator, but no route joins them to the rest.
 
 
 class LossDetector:
@@ -33,7 +33,7 @@ class LossDetector:
         self.start_afresh(now)
 
     def start_afresh(self, now: float) -> None:
-        self.silent: dict[int, list[int]] = {}  # By site, the neighbours that it cannot hear.
+        self.silent: dict[int, list[int]] = {}  # By site, the neighbours that no route reaches.
         self._doubted: set[Edge] = set()
         self._poll: StatusPoll | None = None
         self._calm_at, self._neighbours = now, self._mesh.neighbours
@@ -73,15 +73,15 @@ class LossDetector:
         answered = poll.answered - gone.keys()
         absent = members - answered
         complaints = {(site, other) for site in answered for other in self.silent.get(site, ())}
-        cuts = {(min(pair), max(pair)) for pair in complaints if pair[1] in answered}
+        apart = {(min(pair), max(pair)) for pair in complaints if pair[1] in answered}
         is_last_missing = answered <= done and bool(absent - done)
-        # A link is cut only if a second poll finds the same: its ends may just be meeting.
-        is_cut, self.silent, self._doubted = bool(cuts) and cuts <= self._doubted, {}, cuts
+        # A second poll must find the same, since two sites may just be meeting.
+        is_sure, self.silent, self._doubted = bool(apart) and apart <= self._doubted, {}, apart
         if absent and (complaints or is_last_missing or gone.keys() - done):
-            return Loss(absent, set(), self._describe_sites(absent, gone))
-        if is_cut:
-            return Loss(set(), cuts, self._describe_cuts(cuts))
-        if cuts:
+            return Loss(absent, self._describe_sites(absent, gone))
+        if is_sure and (stranded := self._stranded(apart)):
+            return Loss(stranded, self._describe_partition(stranded), is_partition=True)
+        if apart and not is_sure:
             self._poll = agents.poll(now + _SECOND_LOOK_SECONDS, self._poll_seconds, answered)
         return None
 
@@ -92,7 +92,16 @@ class LossDetector:
             causes.append(f"{listing(silent)} fell silent for over {self._patience_seconds:g} s")
         return "; ".join(causes)
 
-    def _describe_cuts(self, cuts: set[Edge]) -> str:
-        name_of = self._mesh.name_of
-        pairs = listing(f"{name_of(a)} and {name_of(b)}" for a, b in sorted(cuts))
-        return f"the link between {pairs} was down for over {self._patience_seconds:g} s"
+    def _stranded(self, apart: set[Edge]) -> set[int]:
+        """The sites outside the largest part that working links hold together."""
+        import networkx as nx  # It is slow to load.
+
+        graph = nx.Graph({site: list(others) for site, others in self._neighbours.items()})
+        graph.remove_edges_from(apart)
+        for site, state in self._agents.site_states.items():
+            graph.remove_edges_from((site, other) for other in state.links_down)
+        return set(graph) - set(max(nx.connected_components(graph), key=len))
+
+    def _describe_partition(self, stranded: set[int]) -> str:
+        names = listing(map(self._mesh.name_of, sorted(stranded)))
+        return f"no route reached {names} for over {self._patience_seconds:g} s"

@@ -33,8 +33,10 @@ class SiteChanges:
         survivors = [site for site in mesh.present() if site not in loss.sites]
         if not survivors:
             raise InputError(loss.reason)
-        cuts, reason = [*record.cuts, *sorted(loss.cuts)], loss.reason
-        largest = mesh.topology.among(survivors, record.edges, cuts).parts()[-1]
+        reason = loss.reason
+        if loss.is_partition and not (keeps_largest_part and len(survivors) > len(loss.sites)):
+            raise InputError(f"{reason}, so the graph is not connected")
+        largest = mesh.topology.among(survivors, record.edges).parts()[-1]
         stranded = set(survivors) - {survivors[rank] for rank in largest}
         if stranded and keeps_largest_part and len(largest) > len(stranded):
             survivors = [site for site in survivors if site not in stranded]
@@ -42,13 +44,13 @@ class SiteChanges:
         evicted = set(mesh.present()) - set(survivors)
         epochs = {each: len(each.record.epochs) for each in mesh.running()}
         try:
-            mesh.rewire(survivors, record.edges, cuts, reason)
+            mesh.rewire(survivors, record.edges, reason)
         except InputError as error:
             raise InputError(f"{reason}, and {error}") from None
         for site in evicted:
             entry = record.sites[site]
             entry.membership, entry.reason, entry.has_moved = "evicted", reason, True
-            if loss.cuts:
+            if loss.is_partition:
                 self._not_before[site] = (
                     now + _PATIENCES_BEFORE_RETRY * mesh.config.patience_seconds
                 )

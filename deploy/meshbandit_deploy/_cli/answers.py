@@ -20,14 +20,20 @@ def show_collected(collected: Collected, *, as_json: bool) -> int:
 
 
 def show_done(done: Done, *, as_json: bool) -> None:
-    is_change = done.experiments is None
+    is_change = done.experiments is None and done.sites is None
     _name_unreached(done.unreached, "; each follows when it can be reached" if is_change else "")
     for warning in done.warnings:
         log.warning("%s", warning)
     if as_json:
         fields = msgspec.structs.asdict(done)
-        unused = ["experiments"] if is_change else ["message", "changed"]
-        print(json.dumps({name: fields[name] for name in fields if name not in unused}, indent=2))
+        unused = () if is_change else ("message", "changed")
+        used = {
+            name: each for name, each in fields.items() if each is not None and name not in unused
+        }
+        print(json.dumps(used, indent=2))
+    elif done.sites is not None:
+        columns = ("site", "state", "release", "choices", "links", "links down")
+        show_table(columns, [_site_row(name, each) for name, each in done.sites.items()])
     elif done.experiments is None:
         print(done.message if done.changed else f"{done.message} (nothing had to change)")
     elif done.experiments:
@@ -47,6 +53,11 @@ def _row(experiment: dict[str, Any]) -> tuple[str, ...]:
         number(experiment["requests"]),
         number(experiment["served"]),
     )
+
+
+def _site_row(name: str, site: dict[str, Any]) -> tuple[str, ...]:
+    links, down = listing(site["links"], 6), listing(site["links_down"])
+    return name, site["state"], site["release"] or "", number(site["choices"]), links, down
 
 
 def _name_unreached(sites: list[str], consequence: str) -> None:

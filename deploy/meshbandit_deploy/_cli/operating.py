@@ -12,6 +12,7 @@ from meshbandit._mesh.messages import (
     Collect,
     EndExperiment,
     ListExperiments,
+    ListSites,
     RemoveSite,
     RetireArm,
     StartExperiment,
@@ -30,7 +31,9 @@ experiment_app = new_app(
     help="Start, end and list a live mesh's experiments.", no_args_is_help=True
 )
 arm_app = new_app(help="Add and retire the arms of a running experiment.", no_args_is_help=True)
-site_app = new_app(help="Add and remove a live mesh's sites.", no_args_is_help=True)
+site_app = new_app(
+    help="List a mesh's sites, and add and remove a live one's.", no_args_is_help=True
+)
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -111,6 +114,13 @@ def add_arm(name: Name, experiment: Experiment = None) -> AddArm:
 def retire_arm(name: Name, experiment: Experiment = None) -> RetireArm:
     """Stop serving an arm, for good. The evidence so far is kept."""
     return RetireArm(name, experiment)
+
+
+@site_app.command("list")
+@sent
+def list_sites() -> ListSites:
+    """Show each site's state, release, links and traffic."""
+    return ListSites()
 
 
 @site_app.command("add")

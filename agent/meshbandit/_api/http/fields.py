@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from meshbandit._api.http.errors import Code, RequestError
 from meshbandit._api.http.page import ExperimentProgress
 from meshbandit._base import limits, listing
-from meshbandit._results import LiveStatus, NeighbourStatus, json_struct
+from meshbandit._results import LiveStatus, NeighbourStatus, SiteOverview, json_struct
 
 # These bounds are only described here. The agent checks them, as it does for Python's callers.
 KeyText = Annotated[
@@ -71,6 +71,7 @@ EXPERIMENTS = msgspec.defstruct(
     [
         ("site", str | None),
         ("neighbours", dict[str, NeighbourStatus]),
+        ("sites", dict[str, SiteOverview]),
         ("warnings", Annotated[list[str], Meta(description="Those that no experiment has.")]),
         ("experiments", GenericAlias(list, _STATUS_WITH_PROGRESS)),
     ],

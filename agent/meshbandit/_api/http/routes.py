@@ -79,6 +79,7 @@ class Routes:
             {
                 "site": site["site"],
                 "neighbours": site["neighbours"],
+                "sites": self._joined().sites(),
                 # Each experiment's status has the site's own warnings, if there is any.
                 "warnings": [] if statuses else site["warnings"],
                 "experiments": [{**each, "progress": self.progress.of(each)} for each in statuses],

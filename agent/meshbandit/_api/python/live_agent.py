@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 from weakref import WeakSet
 
+import msgspec
 from msgspec import Struct
 
 from meshbandit._base import (
@@ -196,6 +197,16 @@ class LiveAgent:
             is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
             found = run.find(experiment) if is_meant else None
             return live_status(run.agent.core, found, run.agent.failure, now())
+
+    def sites(self) -> dict[str, dict[str, Any]]:
+        """Each site's state, release, traffic and links that are down, as JSON data.
+
+        It never waits. Each call asks the other sites, and a later one has their answers.
+        """
+        agent = self._run.agent
+        with agent.lock:
+            overviews: dict[str, dict[str, Any]] = msgspec.to_builtins(agent.core.sites(now()))
+        return overviews
 
     def _refusal(self, agent: Agent) -> RunError:
         if self._is_closed:

@@ -39,6 +39,10 @@ class ListExperiments(Command, tag="ListExperiments"):
     """Ask for each experiment's state, leader and requests."""
 
 
+class ListSites(Command, tag="ListSites"):
+    """Ask for each site's state, release, links and traffic."""
+
+
 class AddArm(Command, tag="AddArm"):
     """Give a running experiment a further arm."""
 
@@ -90,6 +94,7 @@ class Done(Struct, tag="Done"):
     unreached: list[str] = []
     warnings: list[str] = []
     experiments: list[dict[str, Any]] | None = None  # In answer to ``ListExperiments``.
+    sites: dict[str, Any] | None = None  # In answer to ``ListSites``: a ``SiteOverview`` by name.
 
 
 AnyCommand = (
@@ -97,6 +102,7 @@ AnyCommand = (
     | StartExperiment
     | EndExperiment
     | ListExperiments
+    | ListSites
     | AddArm
     | RetireArm
     | AddSite

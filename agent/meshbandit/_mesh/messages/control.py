@@ -8,6 +8,7 @@ from meshbandit._base import Count
 from meshbandit._config import Feed, MeshConfig
 from meshbandit._mesh.messages.places import Assignment, Contact
 from meshbandit._mesh.messages.reports import Report
+from meshbandit._mesh.messages.routing import SiteState
 from meshbandit._mesh.messages.wire import Key, Text
 
 CHUNK_BYTES = 4 * 2**20
@@ -31,6 +32,7 @@ class Status(Struct, tag="Status"):
     data_bytes: Count = 0  # How much of its site's table has arrived.
     request: Count = 0  # The status request that this answers.
     silent: list[Count] = []  # The neighbours that it needs and has not heard for too long.
+    site_state: SiteState = SiteState()
     reports: dict[Count, Report] = {}  # By experiment.
     failures: dict[Count, Text] = {}  # Why an experiment cannot go on at this site.
     lost_writes: Count = 0  # How many writes its journal has ever lost.
@@ -63,6 +65,8 @@ class Assigned(Struct, tag="Assigned"):
     assignments: dict[Count, Assignment]  # For each experiment that the site takes part in.
     contacts: dict[Count, Contact]  # Of its neighbours.
     mesh: MeshConfig | None = None  # Left out when the agent is known to have this revision.
+    # With ``mesh``, if it is live: 32 bytes for each site, the public key of one that takes part.
+    keys: bytes = b""
     membership: Membership = "member"
     twin: Contact | None = None  # Another process that has spoken for this site.
     data_offset: Count = 0

@@ -8,6 +8,7 @@ from msgspec import Struct
 from meshbandit._base import Count, Hold, PeerError
 from meshbandit._mesh.messages.control import Released
 from meshbandit._mesh.messages.places import Contact
+from meshbandit._mesh.messages.routing import RoutingBody
 from meshbandit._mesh.messages.wire import (
     MALFORMED,
     VERSION,
@@ -55,7 +56,7 @@ class Heartbeat(Body, tag="heartbeat"):
 
 
 _ENVELOPES = msgspec.msgpack.Decoder(Envelope)
-UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | None)
+UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | RoutingBody | None)
 
 
 def open_envelope(data: bytes, run: str, sender: int) -> Envelope:

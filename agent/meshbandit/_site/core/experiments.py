@@ -14,9 +14,11 @@ from meshbandit._mesh.messages import (
     Heartbeat,
     Membership,
     Released,
+    SiteState,
     open_envelope,
     read_body,
 )
+from meshbandit._mesh.routes import Packet, Router
 from meshbandit._policies.learning import LearnerHost, refusal
 from meshbandit._serving.choices import ChoiceTracker
 from meshbandit._site.core.experiment import Experiment
@@ -42,6 +44,7 @@ class Experiments:
         self.by_name: dict[str, TrackedExperiment] = {}
         self.unended: list[Experiment] = []
         self.links = PeerLinks(mesh.run, mesh.patience_seconds, now)
+        self.router = Router(self.links, resources.secret, mesh.patience_seconds, now)
         self.is_behind = False  # A neighbour is in an epoch that this site has not been told of.
         self._touched: dict[Experiment, None] = {}  # A set that keeps its order.
         self.reconfigure(mesh, membership, now)
@@ -72,9 +75,13 @@ class Experiments:
         self.tracked[config.number] = self.by_name[config.name] = experiment
         return experiment
 
+    def connect(self, site: int, contacts: dict[int, Contact], now: float) -> None:
+        self.links.connect(site, contacts, now)
+        self.router.link_states.connect(contacts, now)
+
     def assign(self, assigned: Assigned, now: float) -> None:
         """Connect to the neighbours, and begin any new epochs."""
-        self.links.connect(assigned.site, assigned.contacts, now)
+        self.connect(assigned.site, assigned.contacts, now)
         self.is_behind = False
         for experiment in self.unended:
             assignment = assigned.assignments.get(experiment.config.number)
@@ -84,24 +91,38 @@ class Experiments:
 
     def receive(self, packets: list[tuple[int, bytes]], now: float) -> list[Heartbeat]:
         """Take packets, and give back the heartbeats among them. A bad one changes nothing."""
-        heartbeats, neighbours, run = [], self.links.neighbours, self.mesh.run
+        heartbeats: list[Heartbeat] = []
         for sender, data in packets:
-            if sender not in neighbours:
-                continue
-            try:
-                envelope = open_envelope(data, run, sender)
-                if not envelope.sequence and (body := read_body(envelope, UNNUMBERED)) is not None:
-                    self._hear(sender, body, now)
-                    heartbeats.append(body)
-                elif host := self._host(envelope.experiment, envelope.epoch, sender):
+            if relayed := self._receive(sender, data, heartbeats, now, is_direct=True):
+                self._receive(*relayed, heartbeats, now, is_direct=False)
+        return heartbeats
+
+    def _receive(
+        self, sender: int, data: bytes, heartbeats: list[Heartbeat], now: float, *, is_direct: bool
+    ) -> Packet | None:
+        """Gives the packet inside one that was relayed to this site."""
+        if (neighbour := self.links.neighbours.get(sender)) is None:
+            return None
+        try:
+            envelope = open_envelope(data, self.mesh.run, sender)
+            if is_direct:
+                self.router.link_states.hear(sender, now)
+            body = None if envelope.sequence else read_body(envelope, UNNUMBERED)
+            if body is None:
+                if host := self._host(envelope.experiment, envelope.epoch, sender):
                     self._touched[self.by_number[envelope.experiment]] = None
                     host.channel_set.receive(host.channels[sender], envelope)
-                    neighbours[sender].heard_at = now
-            except StaleJournalError as error:
-                self.by_number[envelope.experiment].fail(error)
-            except PeerError as error:
-                self._refuse(sender, str(error))
-        return heartbeats
+                    neighbour.heard_at = now
+            elif isinstance(body, Heartbeat):
+                self._hear(sender, body, now)
+                heartbeats.append(body)
+            elif is_direct:
+                return self.router.hear(sender, body, now)
+        except StaleJournalError as error:
+            self.by_number[envelope.experiment].fail(error)
+        except PeerError as error:
+            self._refuse(sender, str(error))
+        return None
 
     def _host(self, number: int, epoch: int, sender: int) -> LearnerHost | None:
         """The host that has a channel to a neighbour, in this experiment and epoch."""
@@ -173,12 +194,30 @@ class Experiments:
             self._ended.rotate()
             self._ended[0].tick(now)
             self._touched[self._ended[0]] = None
-        self.links.tick(now, is_watching=self.is_watching, ungreeted=ungreeted)
+        is_watching = self.is_watching
+        self.links.tick(now, is_watching=is_watching, ungreeted=ungreeted)
+        self.router.tick(now, self.site_state, is_watching=is_watching)
+
+    def site_state(self) -> SiteState:
+        phases, resources = {each.phase for each in self.unended}, self._resources
+        is_private = resources.requires_privacy or any(e.private for e in self.mesh.experiments)
+        is_open = resources.serves_choices and not is_private
+        return SiteState(
+            "leaving"
+            if Phase.LEAVING in phases
+            else "failed"
+            if Phase.FAILED in phases
+            else "running",
+            resources.release,
+            sum(each.tracker.serial for each in self.tracked.values()) if is_open else None,
+            sorted(self.router.link_states.down),
+        )
 
     @property
     def is_watching(self) -> bool:
         """Whether a quiet neighbour matters. After a run with a horizon, neighbours just leave."""
-        return self.mesh.is_live or any(each.is_learning for each in self.unended)
+        is_needed = self.mesh.is_live or self.router.is_troubled
+        return is_needed or any(each.is_learning for each in self.unended)
 
     def touch(self, experiment: Experiment) -> None:
         self._touched[experiment] = None
@@ -209,7 +248,7 @@ class Experiments:
         }
 
     def silent(self, now: float, seconds: float) -> list[int]:
-        """The neighbours that have not been heard for that long, and that learning needs."""
+        """The neighbours that learning needs, and that no route has reached for that long."""
         quiet = self.links.silent(now, seconds)
         learning = [each for each in self.unended if each.is_learning] if quiet else []
         return [site for site in quiet if any(site in each.channels for each in learning)]

@@ -22,6 +22,7 @@ class SiteRecord(Schema):
     site: int | None = None  # Its number, once it has been placed.
     membership: Membership = "member"
     contacts: dict[int, Contact] = msgspec.field(default_factory=dict)
+    keys: bytes = b""  # Of all sites, as in ``Assigned``.
     acknowledged: bool = False  # The coordinator has stored its report of having finished.
     lost_writes: int = 0
 

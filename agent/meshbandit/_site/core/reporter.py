@@ -63,6 +63,7 @@ class Reporter:
         status.leaving = leaving and self._as_told(leaving)
         if experiments is not None:
             status.silent = experiments.silent(now, experiments.mesh.patience_seconds)
+            status.site_state = experiments.site_state()
             status.failures = {
                 each.config.number: self._as_told(each.failure)
                 for each in experiments

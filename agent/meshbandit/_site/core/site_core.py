@@ -21,6 +21,7 @@ from meshbandit._mesh.messages import (
 )
 from meshbandit._policies import Description, describe_built_in
 from meshbandit._policies.learning import LearnerHost, Observations
+from meshbandit._results import SiteOverview
 from meshbandit._site.core import directives, events, records
 from meshbandit._site.core.events import COORDINATOR, Event, SiteEffects
 from meshbandit._site.core.experiments import Experiments
@@ -28,6 +29,7 @@ from meshbandit._site.core.public_reports import RELEASED
 from meshbandit._site.core.records import SiteRecord
 from meshbandit._site.core.reporter import Reporter
 from meshbandit._site.core.resources import SiteResources, Supply
+from meshbandit._site.core.survey import Survey
 from meshbandit._storage import Changes, Notice, Stored, resuming
 
 TICK_SECONDS = 0.1
@@ -46,6 +48,7 @@ class SiteCore:
         stored: Stored | None,
         now: float,
         *,
+        release: str = "",
         traces: bool = False,
         requires_privacy: bool = False,
         find_policy: Callable[[PolicySettings], Description] = describe_built_in,
@@ -54,12 +57,14 @@ class SiteCore:
         self.record, self._is_journalled, self._traces = record, stored is not None, traces
         self.reporter = Reporter(identity, record, now)
         self.experiments: Experiments | None = None  # Once it knows the configuration.
+        self._survey = Survey()
         self.joined = 0  # How many agents the coordinator has admitted, once this is one.
         self.released: Released | None = None
         self.refusal: str | None = None  # Why the coordinator will not have this agent.
         stored = stored or Stored()
         self._resources = SiteResources(
             secret=record.secret,
+            release=release,
             serves_choices=record.feed == "live",
             requires_privacy=requires_privacy,
             supply=supply,
@@ -85,7 +90,7 @@ class SiteCore:
         if record.mesh is not None:
             experiments = self._configure(record.mesh, now)
             if record.site is not None:
-                experiments.links.connect(record.site, record.contacts, now)
+                experiments.connect(record.site, record.contacts, now)
 
     @property
     def is_admitted(self) -> bool:
@@ -109,6 +114,11 @@ class SiteCore:
         """That of the default experiment, which is the only one in a run with a horizon."""
         experiment = self.experiments.by_number.get(0) if self.experiments else None
         return experiment.host if experiment else None
+
+    def sites(self, now: float) -> dict[str, SiteOverview]:
+        """How each site of the mesh is doing."""
+        assert self.experiments is not None
+        return self._survey.look(self.experiments, self.record.site, now)
 
     def handle(self, event: Event, now: float) -> SiteEffects:
         if type(event) is events.Served:
@@ -247,6 +257,7 @@ class SiteCore:
         if record.site is None or assigned.revision > record.revision:
             record.site, record.revision = assigned.site, assigned.revision
             record.mesh, record.membership = assigned.mesh or experiments.mesh, assigned.membership
+            record.keys = assigned.keys or record.keys
             record.acknowledged, self._is_record_unsaved = False, True
             self._configure(record.mesh, now)
         experiments.assign(assigned, now)
@@ -292,6 +303,9 @@ class SiteCore:
             if links.owes_heartbeats:
                 ending = self.news_of_the_end
                 effects.messages += experiments.heartbeats(self.record.contact, ending)
+            router = experiments.router
+            router.keys, router.incarnation = self.record.keys, self.record.contact.incarnation
+            effects.messages = router.route(effects.messages, now)
             if links.contacts is not self._connected and self.record.site is not None:
                 effects.contacts = self._connected = self.record.contacts = links.contacts
                 self._is_record_unsaved = True

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from operator import attrgetter
 
+from meshbandit import __version__
 from meshbandit._base import MeshbanditError, RunError, blame
 from meshbandit._base.system import ProcessResources, Throttle
 from meshbandit._base.system import now as clock
@@ -138,6 +139,7 @@ class Agent:
             options.supply,
             stored,
             clock(),
+            release=__version__,
             traces=options.trace,
             requires_privacy=options.private,
             find_policy=find_policy,
@@ -332,7 +334,9 @@ class Agent:
         packets = [] if self.core.record.site is None else self._sockets.receive()
         has_more = self._step(events.PacketsReceived(packets))
         host = self.core.first_host
-        if packets and host is not None and not has_more and self._may_block:
+        # With a link down, what is awaited may come from any neighbour, and others await a relay.
+        is_troubled = self.core.experiments and self.core.experiments.router.is_troubled
+        if packets and host is not None and not (has_more or is_troubled) and self._may_block:
             return self._stay_on_socket(host.learner)
         return has_more
 

@@ -77,7 +77,11 @@ class LinkWatch:
             text = f"{mesh.sites[site]} has been silent for {seconds:.0f} s"
             self._throttle.warn((site, "silent"), text)
         quiet_seconds = max(3.0, _REDIAL_PINGS * links.ping_seconds)
-        quiet = links.silent(now, quiet_seconds)
+        link_states = experiments.router.link_states
+        for site in link_states.down.difference(links.silent(now, quiet_seconds)):
+            text = f"the link to {mesh.sites[site]} is down; going around it where that is possible"
+            self._throttle.warn((site, "down"), text)
+        quiet = sorted({*links.silent(now, quiet_seconds), *link_states.down})
         for site in quiet:
             self._sockets.redial(site, now, quiet_seconds)
         for site in self._sockets.stuck():  # As after dialling while this site was evicted.

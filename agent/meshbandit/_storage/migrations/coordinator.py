@@ -66,7 +66,6 @@ def _mesh(run: Record, names: Sequence[str]) -> Record:
         "sites": sites,
         "revision": len(epochs) + 1,  # Agents take an epoch of format 1 for a revision.
         "has_started": bool(epochs),
-        "cuts": epochs[-1]["cuts"] if epochs else [],
     }
 
 

@@ -15,6 +15,8 @@ from meshbandit._storage.schema import resuming
 
 
 def _renewed(record: Record) -> Record:
+    if "fingerprint" in record:  # The agents now route around the links that were cut.
+        record.pop("cuts", None)
     return with_relative_weights(with_imputed(record))
 
 

@@ -137,9 +137,16 @@ function neighbour([name, link]) {
   return element("li", "silent", `${name}: silent for ${duration(link.silent_seconds)}`);
 }
 
-function show({ site, neighbours, warnings, experiments }) {
+function siteRow([name, { state, release, choices, links_down: down }]) {
+  const texts = [state, release, choices === null ? "" : count(choices), down.join(", ")];
+  const isTroubled = down.length > 0 || state === "failed" || state === "unreachable";
+  return element("tr", isTroubled ? "silent" : "", element("th", "", name), ...texts.map((text) => element("td", "", text || "–")));
+}
+
+function show({ site, sites, neighbours, warnings, experiments }) {
   document.title = byId("title").textContent = `meshbandit at ${site ?? "a site yet to be named"}`;
   byId("neighbours").replaceChildren(...Object.entries(neighbours).map(neighbour));
+  byId("sites").replaceChildren(...Object.entries(sites).map(siteRow));
   byId("warnings").replaceChildren(...items(warnings));
   byId("empty").hidden = experiments.length > 0;
   const runningFirst = [...experiments].sort((a, b) => (b.status === "running") - (a.status === "running"));

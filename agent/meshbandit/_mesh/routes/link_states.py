@@ -1,0 +1,58 @@
+"""Which of a site's own links work, in both directions."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from meshbandit._mesh.messages import LinkCheck
+
+_PAUSE_SECONDS = 2.0  # A longer gap between ticks means that this process itself stood still.
+
+
+@dataclass
+class _Link:
+    heard_at: float  # On the link itself, and not by way of a relay.
+    is_heard_there: bool = True  # As far as the other end has said.
+    checked_at: float = 0.0
+
+
+class LinkStates:
+    """A link is down when either end has had nothing on it for ``down_seconds``."""
+
+    def __init__(self, down_seconds: float, check_seconds: float, now: float) -> None:
+        self._down_seconds, self._check_seconds, self._ticked_at = down_seconds, check_seconds, now
+        self._links: dict[int, _Link] = {}
+        self.down: set[int] = set()
+
+    def connect(self, neighbours: Collection[int], now: float) -> None:
+        self._links = {site: self._links.get(site) or _Link(now) for site in neighbours}
+        self.down &= self._links.keys()
+
+    @property
+    def up(self) -> list[int]:
+        return [site for site in self._links if site not in self.down]
+
+    def hear(self, site: int, now: float) -> None:
+        self._links[site].heard_at = now
+
+    def hear_check(self, site: int, check: LinkCheck) -> LinkCheck | None:
+        """Gives the answer, if one is wanted."""
+        self._links[site].is_heard_there = check.hears
+        (self.down.discard if check.hears else self.down.add)(site)
+        return LinkCheck(hears=True, ask=False) if check.ask else None
+
+    def tick(self, now: float, *, is_watching: bool) -> list[tuple[int, LinkCheck]]:
+        """The checks that are due. A site that is not watching expects to hear nothing."""
+        gap, self._ticked_at = now - self._ticked_at, now
+        checks = []
+        for site, link in self._links.items():
+            if gap > _PAUSE_SECONDS or not is_watching:
+                link.heard_at = min(now, link.heard_at + gap)
+            hears = now - link.heard_at < self._down_seconds
+            if hears and link.is_heard_there:
+                self.down.discard(site)
+                continue
+            self.down.add(site)
+            if now - link.checked_at >= self._check_seconds:
+                link.checked_at = now
+                checks.append((site, LinkCheck(hears, ask=True)))
+        return checks
