@@ -1,10 +1,13 @@
 """The fields of every record that a journal can hold, messages in an outbox among them."""
 
+import importlib
+import pkgutil
+
 import msgspec
 from msgspec import inspect
 
+from meshbandit import _policies
 from meshbandit._mesh.messages import Body, Report
-from meshbandit._policies import built_in
 from meshbandit._policies.learning import History
 from meshbandit._policies.split.live.open_periods import SamplerEvent, SamplerState
 from meshbandit._serving import PlanFiller
@@ -21,7 +24,8 @@ ROOTS = (
 
 def shapes():
     """A line for each kind of record: its tag, and its stored fields."""
-    built_in()
+    for module in pkgutil.walk_packages(_policies.__path__, f"{_policies.__name__}."):
+        importlib.import_module(module.name)  # Most are otherwise loaded on first use.
     own = [each for each in vars(keys).values() if isinstance(each, msgspec.StructMeta)]
     roots = [*ROOTS, *own, *_descendants(Schema), *_descendants(Body)]
     found = {}

@@ -38,6 +38,8 @@ class Agents:
     def __init__(self, mesh: Mesh, records: Records, now: float) -> None:
         self._mesh, self._records = mesh, records
         self.admissions = Admissions(mesh, records.agents)
+        if mesh.record.has_started and not self.admissions.by_site.keys() >= set(mesh.present()):
+            raise ValueError("a site that takes part has no agent")
         self.messages: list[tuple[bytes, bytes]] = []  # Since the last event's effects.
         self.notices: list[Notice] = []
         self.rollback: str | None = None  # Set if an agent knows of changes that the journal lacks.

@@ -9,7 +9,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from meshbandit._storage.migrations.scenarios import convert_scenario, earlier_defaults
-from meshbandit._storage.migrations.values import Record, only, read, write
+from meshbandit._storage.migrations.values import (
+    Record,
+    only,
+    read,
+    rewritten,
+    with_imputed,
+    with_relative_weights,
+    write,
+)
 
 _TUNING = ("name", "delta", "radius", "mixing", "perron_beta", "q")
 _ADDED_IN_FORMAT_2 = {"period": 600.0, "min_duration": 0.0, "watch": 0.0, "sigma": None}
@@ -17,10 +25,17 @@ _ADDED_IN_FORMAT_2 = {"period": 600.0, "min_duration": 0.0, "watch": 0.0, "sigma
 
 def convert_coordinator(parts: Mapping[str, bytes]) -> dict[str, bytes]:
     """The parts of an earlier journal, as far as they can be converted without the scenario."""
+    records = {name: rewritten(read(body), _renewed) for name, body in parts.items()}
     return {
-        name: write(_experiment(read(body))) if name.startswith("experiment ") else body
-        for name, body in parts.items()
+        name: write(_experiment(record) if name.startswith("experiment ") else record)
+        for name, record in records.items()
     }
+
+
+def _renewed(record: Record) -> Record:
+    if "fingerprint" in record:  # The agents now route around the links that were cut.
+        record.pop("cuts", None)
+    return with_relative_weights(with_imputed(record))
 
 
 def _experiment(record: Record) -> Record:

@@ -9,7 +9,7 @@ import pytest
 from support import DATA, TOKEN, eventually, free_port, hub, options_for, run_mesh
 
 from meshbandit import InputError, RunError
-from meshbandit._site.core import experiment as experiment_module
+from meshbandit._site.core import replayed
 from meshbandit._site.runtime import Agent, AgentOptions, serve
 from meshbandit_coordinator._membership import assignments as assignments_module
 from meshbandit_lab import simulate
@@ -117,9 +117,9 @@ async def test_data_at_the_sites_gives_the_same_eliminations_and_no_regret(tmp_p
 async def test_an_agent_is_given_only_its_own_rows_even_in_many_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(assignments_module, "CHUNK_BYTES", 24)
     given = {}
-    real = experiment_module.Replay
+    real = replayed.Replay
     monkeypatch.setattr(
-        experiment_module,
+        replayed,
         "Replay",
         lambda rewards, seed, site: real(given.setdefault(site, rewards), seed, site),
     )
