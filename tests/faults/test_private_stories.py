@@ -183,7 +183,7 @@ def values_under_one_mask_after_a_rollback():
     world.wait(1)
     leaf.crash()
     leaf.disk, world.watcher.restarted = backup, lambda site: None
-    world.blocked.add((world.root().number, leaf.number))
+    world.blocked.update((site.number, leaf.number) for site in world.sites)
     world.revive(leaf)
     world.wait(12)
     world.blocked.clear()

@@ -35,10 +35,15 @@ def shapes():
 
 
 def _descendants(base):
-    """Of the product alone. Heartbeats and the like are never stored."""
+    """Of the product alone.
+
+    Heartbeats and the like are never stored, and `wire` makes a type for any policy that is run.
+    """
     for kind in base.__subclasses__():
         module = kind.__module__
-        if module.startswith("meshbandit") and not module.endswith((".envelope", ".routing")):
+        if module.startswith("meshbandit") and not module.endswith(
+            (".envelope", ".routing", ".wire")
+        ):
             yield kind
             yield from _descendants(kind)
 

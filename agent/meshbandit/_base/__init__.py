@@ -1,4 +1,4 @@
-"""What every other folder needs: errors, limits and the scale of rewards. It loads no numpy."""
+"""What every other folder needs: errors, limits and the rule for names. It loads no numpy."""
 
 from meshbandit._base import limits
 from meshbandit._base.errors import (

@@ -1,4 +1,4 @@
-"""Array types, seeded randomness and confidence sequences."""
+"""The moments of rewards, tests by betting, confidence sequences and seeded randomness."""
 
 from meshbandit._stats import betting, confidence
 from meshbandit._stats.arrays import Flags, Floats, Integers

@@ -1,4 +1,4 @@
-"""What a journal holds, as values. Nothing here touches a disk."""
+"""What a journal holds, as values. Only the folder ``disk`` touches a file."""
 
 from meshbandit._storage.changes import Changes, Stored, attributes, dumps, loads
 from meshbandit._storage.effects import Effects, Notice, carry_out

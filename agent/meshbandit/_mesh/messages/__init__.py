@@ -1,4 +1,4 @@
-"""The messages between neighbours and with the coordinator, and the settings that they carry."""
+"""The messages between neighbours and with the coordinator."""
 
 from meshbandit._mesh.messages.codec import (
     Reply,

@@ -1,4 +1,4 @@
-"""Hosts a policy's learner for one experiment at one site, and puts its findings into words."""
+"""Hosts a policy's learner for one experiment at one site, and stores and reports it."""
 
 from meshbandit._policies.learning.history import History
 from meshbandit._policies.learning.host import LearnerHost, Observations, refusal
