@@ -51,7 +51,7 @@ def _choose(world, site, experiment, reward_of, requests):
     tracker, config, rewards = experiment.tracker, experiment.config, {}
     is_counted = not tracker.closed
     for _ in range(requests):
-        chosen = tracker.choose(world.now)
+        chosen = tracker.choose(site.now)
         arm = chosen.pick.arm
         assert arm not in config.retired, "a retired arm was served"
         assert config.serve in (None, arm), "an ended experiment did not serve its arm"

@@ -20,6 +20,7 @@ FAULTS = (
     *(mishaps.crash, mishaps.cut_off_the_root) * 3,
     *(mishaps.partition, mishaps.pause, mishaps.change_sides, mishaps.flap, mishaps.cut),
     *(mishaps.destroy_one_of_many, mishaps.lose_journal),
+    *(mishaps.step_clock, mishaps.restart_with_wrong_clock, mishaps.restart_with_wrong_clock),
 )
 CHANGES = (
     *(commands.add_arm, commands.retire_arm, commands.add_site, commands.remove_site) * 3,

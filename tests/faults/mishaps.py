@@ -8,6 +8,7 @@ from faults.world import HUB
 from meshbandit._storage import Stored
 
 LONGEST_SECONDS = 6
+CLOCK_ERRORS = (0, 3, -3, 9 * 3_600, -9 * 3_600, 40 * 86_400, -8 * 86_400)
 
 
 def spoil_network(world):
@@ -26,6 +27,22 @@ def crash(world, process=None):
     process = process or world.random.choice(world.processes)
     process.is_doomed = process.is_up
     world.after(world.random.uniform(0.3, LONGEST_SECONDS), world.revive, process)
+
+
+def step_clock(world, process=None):
+    """A host's clock is set ahead, back or right, while its process runs."""
+    process = process or world.random.choice(world.processes)
+    process.clock_error = world.random.choice(CLOCK_ERRORS)
+    world.counts["wrong clocks"] += bool(process.clock_error)
+
+
+def restart_with_wrong_clock(world):
+    """Often the clock is set again soon after."""
+    process = world.random.choice(world.processes)
+    crash(world, process)
+    step_clock(world, process)
+    if world.random.random() < 0.5:
+        world.after(world.random.uniform(1, 2 * LONGEST_SECONDS), step_clock, world, process)
 
 
 def pause(world):

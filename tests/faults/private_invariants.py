@@ -56,6 +56,6 @@ def _has_plain_totals(body):
 
 def _check_window(site, tracker, period):
     own = tracker.sampler.periods.get(period)
-    assert own is None or site.world.now >= own.closed_at + tracker.window_seconds, (
+    assert own is None or site.now >= own.closed_at + tracker.window_seconds, (
         "a period was reported before its window had passed"
     )

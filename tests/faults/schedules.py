@@ -106,6 +106,7 @@ def run_schedule(seed):
 def storm(world, may_destroy):
     random = world.random
     faults = (mishaps.crash,) * 3 + (mishaps.partition, mishaps.pause, mishaps.cut, mishaps.flap)
+    faults += (mishaps.step_clock, mishaps.restart_with_wrong_clock)
     faults += (mishaps.destroy,) * may_destroy
     mishaps.spoil_network(world)
     for _ in range(random.randint(1, 8)):

@@ -55,7 +55,7 @@ class Shop(LiveWorld):
         found = site.experiment(experiment)
         arms = found.config.arms
         allowed = among and [arms.index(arm) for arm in among]
-        chosen = found.tracker.choose(self.now, key, allowed, found.estimates)
+        chosen = found.tracker.choose(site.now, key, allowed, found.estimates)
         return found.tracker.id_of(chosen), arms[chosen.pick.arm]
 
     def store(self, site):
@@ -66,7 +66,7 @@ class Shop(LiveWorld):
 
     def status(self, site=None, experiment="default"):
         site = site or self.sites[0]
-        return live_status(site.core, site.experiment(experiment), None, self.now)
+        return live_status(site.core, site.experiment(experiment), None, site.now)
 
     def command(self, command):
         self.tick_seconds = 0.5

@@ -48,6 +48,7 @@ class Audit:
         self.versions = {}  # All that were confirmed anywhere, by epoch and serial.
         self.discarded = set()  # By a private experiment: epochs, and periods that they dropped.
         self.last_masked, self._seen = (-1, 0), {}
+        self._began = world.now
 
     def look_at(self, site, experiment):
         learner, sampler, agent = experiment.host.learner, experiment.tracker.sampler, site.key
@@ -79,7 +80,14 @@ class Audit:
             version = versions["confirmed"]
             self._seen[agent] = version.age
             self._check_version(version)
+            self._check_time(version.state)
             self._check_own_count(agent, version.state, sampler.findings().counted)
+
+    def _check_time(self, state):
+        """Each restart may gain a tenth of a second."""
+        passed = self.world.now - self._began + 0.1 * self.world.counts["crashes"] + 1e-3
+        assert state.evidence.seconds <= (state.counted_until or 0) + 1e-3
+        assert (state.counted_until or 0) <= passed, "the mesh has counted more time than passed"
 
     def _note_period(self, period, agent, record):
         others = self.served[period]

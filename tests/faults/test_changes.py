@@ -10,6 +10,7 @@ from faults.commands import remove_site, retire_arm
 from meshbandit._policies.split.live.handover import Handovers
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._serving import ChoiceTracker
+from meshbandit._site.core import SiteClock
 from meshbandit._site.core.experiment import Experiment
 from meshbandit_coordinator._session import Session
 from meshbandit_coordinator._session.sites import SiteChanges
@@ -28,6 +29,7 @@ def test_schedules_keep_every_invariant_and_the_mesh_moves_again():
     for kind in (
         *(f"commands {name}" for name in ("AddArm", "RetireArm", "AddSite", "RemoveSite")),
         *("kills of the coordinator in a command", "roots cut off", "new epochs", "certificates"),
+        "wrong clocks",
         *("verdicts replayed across a change of arms", "results that name a lacking site"),
     ):
         assert totals[kind], f"the schedules have no {kind}"
@@ -68,6 +70,10 @@ def takes_rewards_after_its_last_report(monkeypatch):
     monkeypatch.setattr(Experiment, "close", close)
 
 
+def believes_the_time_of_day(monkeypatch):
+    monkeypatch.setattr(SiteClock, "read", lambda self, steady, time_of_day: time_of_day)
+
+
 def names_no_lacking_site(monkeypatch):
     monkeypatch.setattr(Session, "lacking", lambda self, experiment, answered: {})
 
@@ -84,6 +90,7 @@ def never_takes_a_site_back(monkeypatch):
         (reports_what_it_inherits_twice, remove_site, "counted twice"),
         (takes_rewards_after_its_last_report, remove_site, "are missing|in silence"),
         (names_no_lacking_site, remove_site, "are missing|in silence|do not add up"),
+        (believes_the_time_of_day, retire_arm, "more time than passed|no progress"),
         (never_takes_a_site_back, retire_arm, "no progress"),
     ],
 )

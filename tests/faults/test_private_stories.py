@@ -42,7 +42,7 @@ def private_world(sites=4, topology="complete", policy="split", **settings):
 def serve(site, reward=0.5, requests=3):
     """With None, the rewards never come."""
     tracker = site.experiment().tracker
-    chosen = [tracker.choose(site.world.now) for _ in range(requests)]
+    chosen = [tracker.choose(site.now) for _ in range(requests)]
     for each in chosen if reward is not None else ():
         tracker.reward(each.serial, reward)
     site.handle(events.Served((0,)))
@@ -64,7 +64,7 @@ def busy_world(*shape, **settings):
 
 
 def status(site, name="default"):
-    return live_status(site.core, site.experiment(name), None, site.world.now)
+    return live_status(site.core, site.experiment(name), None, site.now)
 
 
 def summary(world):

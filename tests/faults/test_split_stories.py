@@ -36,7 +36,7 @@ def serve(world, site):
     world.after(0.5, serve, world, site)
     if world.has_traffic and site.is_up and (experiment := site.experiment()):
         for _ in range(world.requests):
-            chosen = experiment.tracker.choose(world.now)
+            chosen = experiment.tracker.choose(site.now)
             arm = experiment.config.arms[chosen.pick.arm]
             assert chosen.pick.arm not in experiment.config.retired
             experiment.tracker.reward(
@@ -46,7 +46,7 @@ def serve(world, site):
 
 
 def status(site):
-    return live_status(site.core, site.experiment(), None, site.world.now)
+    return live_status(site.core, site.experiment(), None, site.now)
 
 
 def sampler_of(site):
@@ -108,13 +108,13 @@ def test_open_periods_are_summed_again_after_a_restart_and_an_eviction():
     centre = world.root()
     # A choice with no reward keeps the root's own period open, so its reporters' sums pile up.
     centre.experiment().tracker.windows.seconds = 12
-    centre.experiment().tracker.choose(world.now)
+    centre.experiment().tracker.choose(centre.now)
     world.wait_for(lambda: len(centre.learner().summing.partial_sums) > 3)
     centre.crash()
     world.revive(centre)
     world.wait(3)
     centre.experiment().tracker.windows.seconds = 12
-    centre.experiment().tracker.choose(world.now)
+    centre.experiment().tracker.choose(centre.now)
     world.wait_for(lambda: len(centre.learner().summing.partial_sums) > 3)
     world.command(AddSite("new"))
     serve(world, world.add_site(4, "new"))
@@ -183,7 +183,7 @@ def test_a_removed_sites_whole_periods_count_later_through_a_neighbour():
     world = busy_world(on_loss="wait", reward_window=15)
     world.wait(2)
     leaver, slow = (site for site in world.sites if site is not world.root())
-    slow.experiment().tracker.choose(world.now)  # With no reward, it keeps a period open.
+    slow.experiment().tracker.choose(slow.now)  # With no reward, it keeps a period open.
     world.wait(5)
     before = status(leaver)["requests_here"]
     world.command(RemoveSite(leaver.name))
@@ -309,7 +309,7 @@ def test_a_step_stores_no_more_when_many_periods_are_open_and_their_number_is_bo
     monkeypatch.setattr(limits, "OPEN_PERIODS", 120)
     world = busy_world(requests=1, sites=2, on_loss="wait", period=0.5, reward_window=1e6)
     centre, sizes = world.root(), []
-    centre.experiment().tracker.choose(world.now)
+    centre.experiment().tracker.choose(centre.now)
     store = centre.store
 
     def measured(changes):

@@ -22,7 +22,7 @@ from meshbandit._mesh.messages import (
     unpack_reply,
 )
 from meshbandit._mesh.transport import KeyPair
-from meshbandit._site.core import COORDINATOR, SiteCore, SiteRecord, events, read_record
+from meshbandit._site.core import COORDINATOR, SiteClock, SiteCore, SiteRecord, events, read_record
 from meshbandit._site.runtime import AgentOptions
 from meshbandit._storage import Stored, carry_out
 from meshbandit_coordinator._commands import CoordinatorCore, Incoming
@@ -46,6 +46,8 @@ class CrashError(Exception):
 class Process:
     """A disk and a network for one core. A crash can come before any write or send."""
 
+    clock_error = _error_at_start = 0.0  # By how much its host's time of day is ahead.
+
     def __init__(self, world, number):
         self.world, self.number = world, number
         self.disk = Stored()
@@ -56,6 +58,11 @@ class Process:
     @property
     def is_awake(self):
         return self.is_up and self.paused_until <= self.world.now
+
+    @property
+    def _steady(self):
+        """A process's own clock begins at the time of day, and is never stepped."""
+        return self.world.now + self._error_at_start
 
     def commit(self, effects):
         """Whether the process lived to tell its caller."""
@@ -109,9 +116,9 @@ class Hub(Process):
     ends_when_finished = True
 
     def start(self):
-        world = self.world
-        records = open_records(self.disk, world.problem, "run", world.now)
-        self.core = CoordinatorCore(world.problem, records, world.results, world.now)
+        world, self._error_at_start = self.world, self.clock_error
+        records = open_records(self.disk, world.problem, "run", self._steady)
+        self.core = CoordinatorCore(world.problem, records, world.results, self._steady)
         self.session = self.core.session
         self.session.ends_when_finished, self.is_up = self.ends_when_finished, True
         self.step()
@@ -122,7 +129,7 @@ class Hub(Process):
     def step(self, requests=()):
         world = self.world
         has_connections = any(site.is_up for site in world.sites)
-        self.commit(self.core.handle(list(requests), world.now, has_connections=has_connections))
+        self.commit(self.core.handle(list(requests), self._steady, has_connections=has_connections))
 
     def send(self, route, data):
         self.may_crash()
@@ -148,6 +155,8 @@ class Site(Process):
 
     def start(self):
         world = self.world
+        self._error_at_start = self.clock_error
+        self.clock = SiteClock(self.disk, self._steady)
         if not self.port or (world.may_move and world.random.random() < 0.5):
             self.port = next(world.ports)
         world.listeners[self.address] = self
@@ -157,15 +166,20 @@ class Site(Process):
         secret = earlier.secret if earlier else sha256(b"%d" % next(world.ports)).digest()
         self.key = earlier.contact.key if earlier else KeyPair.of(secret).public
         incarnation = earlier.contact.incarnation + 1 if earlier else 0
-        contact = Contact(self.key, self.address, incarnation, VERSION, world.now)
+        contact = Contact(self.key, self.address, incarnation, VERSION, self.clock.stamp(self.now))
         record = earlier or SiteRecord(secret, contact, feed, self.name)
         record.contact, self.contacts = contact, {}
         options = AgentOptions(join="hub", token="", feed=feed, site=self.name, state="disk")
         options = replace(options, rewards=self.rewards_file)
-        self.core = SiteCore(record, self.key, options.supply, self.disk, world.now)
+        self.core = SiteCore(record, self.key, options.supply, self.disk, self.clock)
         self.is_up = True
         world.watcher.restarted(self)
         self.step()
+
+    @property
+    def now(self):
+        """By the site's clock, which reads its host's two as the runtime does."""
+        return self.clock.read(self._steady, self.world.now + self.clock_error)
 
     @property
     def address(self):
@@ -201,7 +215,7 @@ class Site(Process):
     def handle(self, event):
         """Whether the process lived through the event."""
         try:
-            effects = self.core.handle(event, self.world.now)
+            effects = self.core.handle(event, self.now)
         except MeshbanditError as error:
             self.error, self.is_up, self.has_ended = error, False, True
             return False
@@ -270,7 +284,7 @@ class World:
     has_traffic = True  # Whether the applications are still making choices.
     stays = False  # Whether agents stay up after the end, as they do inside an application.
 
-    def __init__(self, problem, random, watcher, tick_seconds=0.25, now=1_000.0):
+    def __init__(self, problem, random, watcher, tick_seconds=0.25, now=1_000_000.0):
         self.problem, self.random, self.watcher = problem, random, watcher
         self.tick_seconds = tick_seconds
         self.now = now

@@ -26,7 +26,7 @@ from meshbandit._mesh.messages import (
     RetireArm,
     StartExperiment,
 )
-from meshbandit._site.core import SiteCore, SiteRecord, read_record
+from meshbandit._site.core import SiteClock, SiteCore, SiteRecord, read_record
 from meshbandit._site.runtime import AgentOptions
 from meshbandit._storage import Stored
 from meshbandit_coordinator._commands import CoordinatorCore
@@ -169,7 +169,7 @@ def start_agent(site, disk, now):
     fresh = SiteRecord(site.key, Contact(site.key, site.address, 0, VERSION), feed, site.name)
     record = read_record(disk, site.name, feed, "disk") or fresh
     options = AgentOptions(join="hub", token="", feed=feed, site=site.name, state="disk")
-    return SiteCore(record, site.key, options.supply, disk, now)
+    return SiteCore(record, site.key, options.supply, disk, SiteClock(None, now))
 
 
 def start_coordinator(hub, disk, now):

@@ -53,6 +53,6 @@ def eventful_mesh(listen):
 def choice_for_the_key(world):
     site = world.sites[0]
     tracker = site.experiment().tracker
-    chosen = tracker.choose(world.now, KEY)
+    chosen = tracker.choose(site.now, KEY)
     assert site.handle(events.Served((0,)))
     return [tracker.id_of(chosen), chosen.pick.arm]

@@ -5,7 +5,6 @@ kill_meshes.py writes the samples, and says what each folder holds.
 
 import json
 import shutil
-import time
 from collections import Counter
 from contextlib import closing
 
@@ -70,10 +69,8 @@ def test_a_mesh_resumes_whole(name, start, tmp_path):
         return shown("north")[experiment]["requests"] > evidence[experiment]
 
     evidence = {experiment: each["requests"] for experiment, each in shown("north").items()}
-    for experiment, before in seen["shown"]["north"].items():
-        # A private period waits out its window, which on a clock that is behind has yet to begin.
-        if experiment != "masked" or time.time() > before["progress"]["now"]:
-            until(lambda experiment=experiment: learns(experiment))
+    for experiment in evidence:
+        until(lambda experiment=experiment: learns(experiment))
     until(lambda: all((tmp_path / site / "agent.pin").exists() for site in ports))
     until(
         lambda: not json.loads(cli("collect", "--join", url, "--json").stdout)["incomplete_sites"]

@@ -14,7 +14,7 @@ from meshbandit._base.errors import (
     listing,
     suggestion,
 )
-from meshbandit._base.fields import Count, Moment, Slot, Total, Unit
+from meshbandit._base.fields import Count, Moment, Skew, Slot, Total, Unit
 from meshbandit._base.hold import Hold, LeftOutCause
 from meshbandit._base.names import canonical, checked_name, position_of, quoted
 from meshbandit._base.times import parse_time, time_text
@@ -29,6 +29,7 @@ __all__ = [
     "OutOfRangeError",
     "PeerError",
     "RunError",
+    "Skew",
     "Slot",
     "Total",
     "Unit",

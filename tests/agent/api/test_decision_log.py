@@ -175,3 +175,18 @@ async def test_the_example_gets_the_meshs_figures_from_the_files_alone(tmp_path,
             counts["rewarded"],
             counts["missing"],
         )
+
+
+async def test_a_line_has_the_time_of_day_though_the_clock_is_stepped(tmp_path, monkeypatch):
+    log, times = tmp_path / "log", [4e9, 1e6, 2e9]
+    async with (
+        live_hub(tmp_path, ["north"]) as coordinator,
+        join(coordinator, "north", decision_log=log) as agent,
+    ):
+        choices = []
+        for time in times:
+            monkeypatch.setattr("meshbandit._site.runtime.agent.time_of_day", lambda t=time: t)
+            choices.append(agent.choose())
+        assert all(agent.reward(choice.id, 1) for choice in choices)
+        await eventually(lambda: len(lines_in(log)) == len(times))
+    assert [line["time"] for line in lines_in(log)] == pytest.approx(times, abs=1e-3, rel=0)

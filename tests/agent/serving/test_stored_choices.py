@@ -51,20 +51,6 @@ def test_every_reward_lands_in_one_counter(monkeypatch):
     assert (counts.served[0], counts.imputed[0], counts.counted[0]) == (5, 1, 2)
 
 
-@pytest.mark.parametrize("idle_seconds", [0, 0.9, 37])
-@pytest.mark.parametrize("down_seconds", [0, 20, 1_000, -50])
-def test_a_restart_lengthens_a_window_by_about_the_downtime_and_no_more(idle_seconds, down_seconds):
-    site = Site(window_seconds=100, now=1_000)
-    site.choose(1_000)
-    for tenth in range(int(10 * idle_seconds) + 1):
-        site.tick(1_000 + tenth / 10)
-    site.restart(1_000 + idle_seconds + down_seconds)
-    site.tick(1_100 + down_seconds - 3.1)
-    assert site.tracker.pending == 1
-    site.tick(1_100 + max(down_seconds, 0))
-    assert site.tracker.pending == 0
-
-
 def test_a_closed_tracker_answers_but_its_counts_are_final(frequent_snapshots):
     site = Site(window_seconds=10, default_reward=0)
     ids = [site.tracker.id_of(site.choose(0, f"key-{number}")) for number in range(60)]
@@ -136,7 +122,7 @@ def test_a_site_that_crashes_answers_as_one_that_has_all_in_memory(seed, frequen
         assert step(site.tracker, logs[0], kind, number) == step(model, logs[1], kind, number)
         site.store()
         if kind == "choose" and draw.random() < 0.1:
-            site.restart(site.tracker._state.alive_at)
+            site.restart(now)
         assert (site.tracker.counts, site.tracker.pending) == (model.counts, model.pending)
     assert site.tracker.sampler.settled == model.sampler.settled
     assert logs[0] == logs[1] and len(logs[0]) == model.serial - model.pending > 200

@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any
 
 from meshbandit._base import InputError, RunError, blame
-from meshbandit._base.system import Throttle, now
+from meshbandit._base.system import Throttle
 from meshbandit._mesh.messages import RewardCounts
 from meshbandit._mesh.transport import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE
 from meshbandit._serving import ChoiceTracker, Chosen
@@ -63,7 +63,7 @@ class Measurer:
                 await wanted.wait()
                 continue
             config = experiment.config
-            chosen = tracker.choose(now())
+            chosen = tracker.choose(agent.now())
             site = host.mesh.sites[host.assignment.site]
             try:
                 await self._measure(tracker, chosen, (site, config.arms[chosen.pick.arm]))

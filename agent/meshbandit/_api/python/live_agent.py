@@ -19,7 +19,6 @@ from meshbandit._base import (
     position_of,
     suggestion,
 )
-from meshbandit._base.system import now
 from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig
 from meshbandit._serving import experiment_of
 from meshbandit._site.core import TrackedExperiment, live_status
@@ -117,10 +116,10 @@ class LiveAgent:
             found = run.find(experiment)
             tracker, config = found.tracker, found.config
             if key is None and among is None:
-                chosen, is_repeat = tracker.choose(now()), False
+                chosen, is_repeat = tracker.choose(agent.now()), False
             else:
                 allowed, serial = _arm_numbers(among, config), tracker.serial
-                chosen = tracker.choose(now(), key, allowed, found.estimates)
+                chosen = tracker.choose(agent.now(), key, allowed, found.estimates)
                 is_repeat = chosen.serial < serial
             id = tracker.id_of(chosen)
             if run.is_stored and (not is_repeat or tracker.has_changes):
@@ -196,7 +195,7 @@ class LiveAgent:
         with run.agent.lock:
             is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
             found = run.find(experiment) if is_meant else None
-            return live_status(run.agent.core, found, run.agent.failure, now())
+            return live_status(run.agent.core, found, run.agent.failure, run.agent.now())
 
     def sites(self) -> dict[str, dict[str, Any]]:
         """Each site's state, release, traffic and links that are down, as JSON data.
@@ -205,7 +204,9 @@ class LiveAgent:
         """
         agent = self._run.agent
         with agent.lock:
-            overviews: dict[str, dict[str, Any]] = msgspec.to_builtins(agent.core.sites(now()))
+            overviews: dict[str, dict[str, Any]] = msgspec.to_builtins(
+                agent.core.sites(agent.now())
+            )
         return overviews
 
     def _refusal(self, agent: Agent) -> RunError:

@@ -1,6 +1,6 @@
 """The clock, the log, syncs and the process's limits. Only code that does I/O may use them."""
 
-from meshbandit._base.system.clock import now
+from meshbandit._base.system.clock import now, time_of_day
 from meshbandit._base.system.disk import (
     for_owner_only,
     make_folder,
@@ -32,6 +32,7 @@ __all__ = [
     "state_home",
     "sync_file",
     "sync_path",
+    "time_of_day",
     "whole_file",
     "write_private",
 ]

@@ -64,7 +64,6 @@ class Findings(Struct, frozen=True):
     standing: Standing
     requests_to_decision: Count | None
     reopenings: Count = 0
-    counted_until: Moment | None = None
     history: list[Standing] = []
     discarded_periods: Count = 0  # Of a private experiment, when its sites or links changed.
     compared: dict[Count, Compared] = {}  # For each arm that has a gap.

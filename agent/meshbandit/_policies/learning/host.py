@@ -47,14 +47,17 @@ class LearnerHost:
         make_learner: Callable[[Host], Learner],
         observations: Observations,
         now: float,
+        stamp: Callable[[float], float],
     ) -> None:
         self.mesh, self.config, self.secret = mesh, config, secret
         self.now, self.ticked_at = now, 0.0
         self.pull_counter = PullCounter(len(config.arms), config.horizon)
         self.message_counts = MessageCounts()
         self._make_learner, self._observations = make_learner, observations
-        self._linked_at: float | None = None
+        self._stamp = stamp
+        self._linked_at: float | None = None  # A time of day, as is the next.
         self._exchanged_at: float | None = None
+        self._stepped_at: float | None = None
         self._names = PartNames.of(config.number)
         self._stored_checkpoints = 0
         self._learner_parts: set[str] = set()
@@ -96,10 +99,17 @@ class LearnerHost:
         self._start_learner()
         self._abandoned_parts, self._learner_parts = self._learner_parts, set()
 
+    def time_of_day(self) -> float:
+        return max(0.0, self._stamp(self.now))
+
+    def evidence_time(self) -> float | None:
+        """When the newest evidence is from, by the site's clock."""
+        return self.learner.evidence_time(self._stepped_at)
+
     def note_greeting(self) -> None:
         """Learning is timed from the moment at which all neighbours have been heard."""
         if self._linked_at is None and not self.channel_set.ungreeted:
-            self._linked_at = self.now
+            self._linked_at = self.time_of_day()
 
     def advance(self) -> bool:
         """Let the learner go as far as it can. True asks to be called again soon."""
@@ -114,7 +124,7 @@ class LearnerHost:
                 return False
             self.has_changed = True
             if learner.steps != steps:
-                self._exchanged_at = self.now
+                self._exchanged_at, self._stepped_at = self.time_of_day(), self.now
         return True
 
     def _exchange_keys(self, masks: Masks) -> None:
@@ -243,6 +253,7 @@ class LearnerHost:
                 self._exchanged_at,
                 None if self.masks is None else self.masks.state,
                 self.objection,
+                self._stepped_at,
             )
         )
         if snapshot.seldom is not None:
@@ -279,6 +290,7 @@ class LearnerHost:
         self.pull_counter.restore(progress.pulls, marks)
         self.message_counts, self.objection = progress.counts, progress.objection
         self._linked_at, self._exchanged_at = progress.linked_at, progress.exchanged_at
+        self._stepped_at = progress.stepped_at
         return progress.samples
 
 

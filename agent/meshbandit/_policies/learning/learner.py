@@ -31,10 +31,13 @@ class Host(Protocol):
     pull_counter: PullCounter
     message_counts: MessageCounts
     channels: dict[int, Channel]
-    now: float  # Seconds since 1970.
+    now: float  # By the site's clock, which suits durations and means nothing at another site.
     ticked_at: float  # The latest tick. Only a tick settles the choices whose windows have passed.
     secret: bytes  # Known to this site alone, and different in each experiment.
     tree: Tree  # Any masks are ready before the learner first moves.
+
+    def time_of_day(self) -> float:
+        """Seconds since 1970. They may be wrong, and may jump, so they only label records."""
 
     def post(self, channels: list[Channel], body: Body) -> None:
         """Queue one message for each of these neighbours. That is one send."""
@@ -88,6 +91,10 @@ class Learner(ABC):
     @abstractmethod
     def restore(self, snapshot: Snapshot) -> None:
         """Go on from the last of each part that ``snapshot`` gave."""
+
+    def evidence_time(self, stepped_at: float | None) -> float | None:
+        """When its newest evidence is from, by the site's clock, given when it last took a step."""
+        return stepped_at
 
     def add_to_report(self, report: Report) -> None:  # noqa: B027
         """Fill in whatever the policy reports beyond its estimates."""

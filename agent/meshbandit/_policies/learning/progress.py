@@ -30,6 +30,7 @@ class StoredProgress(Schema):
     exchanged_at: float | None
     masks: MaskState | None = None
     objection: Hold | None = None
+    stepped_at: float | None = None  # By the site's clock. The other two are times of day.
 
 
 class PartNames(NamedTuple):

@@ -64,14 +64,12 @@ def findings_of(
     evidence: Evidence,
     history: History,
     slot: int | None = None,
-    counted_until: float | None = None,
     discarded_periods: int = 0,
 ) -> Findings:
     return Findings(
         standing_of(evidence, slot),
         evidence.requests_to_decision,
         evidence.reopenings,
-        counted_until,
         history.standings,
         discarded_periods,
         evidence.compared(),

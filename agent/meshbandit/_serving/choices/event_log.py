@@ -17,15 +17,24 @@ _ITEMS_PER_CHOICE = 2  # A choice takes about as long to write as this many item
 _encode = msgspec.msgpack.Encoder().encode
 
 
+def _events(stored: Stored, experiment: int) -> list[records.Event]:
+    batches = stored.logs.get(experiment, [])
+    return [each for batch in batches for each in read_schema(batch, list[records.Event])]
+
+
+def last_choice_time(stored: Stored) -> float:
+    """Of the choices that are in no snapshot yet, in any experiment."""
+    events = (each for experiment in stored.logs for each in _events(stored, experiment))
+    return max((each.time for each in events if isinstance(each, records.Chosen)), default=0.0)
+
+
 class EventLog:
     """Gathers events until the next transaction. Making one reads what is stored into ``state``.
 
     ``stored`` is None at a site that keeps no journal. There, events are dropped as they come.
     """
 
-    def __init__(
-        self, sampler: Sampler, tag: str, experiment: int, stored: Stored | None, now: float
-    ) -> None:
+    def __init__(self, sampler: Sampler, tag: str, experiment: int, stored: Stored | None) -> None:
         self._is_kept, stored = stored is not None, stored or Stored()
         self.events: deque[records.Event] = deque(maxlen=None if self._is_kept else 0)
         self._experiment, self._key = experiment, experiment.to_bytes(4) + b"s"
@@ -36,8 +45,7 @@ class EventLog:
             if body is None
             else read_schema(body, ChoiceSnapshot)
         )
-        batches = stored.logs.get(experiment, [])
-        events = [each for batch in batches for each in read_schema(batch, list[records.Event])]
+        events = _events(stored, experiment)
         self.state = ChoiceState(sampler, snapshot, stored.rows, tag, experiment, self._is_kept)
         for event in events:
             self.state.apply(event)

@@ -22,7 +22,7 @@ class Chosen(Record, tag=0):
 
     serial: int
     pick: Pick
-    time: float
+    time: float  # By the site's clock.
     is_tracked: bool  # It waits for a reward. Past a limit it does not.
     is_free: bool = True  # The policy picked it, and not the request's ``among`` or earlier key.
     key: str | None = None
@@ -31,6 +31,7 @@ class Chosen(Record, tag=0):
     # other: this one of the key's own pick, or the key's own of what the key was last shown.
     own: Pick | None = None
     shown: "Chosen | None" = None
+    skew: float = 0.0  # What turns ``time`` into the time of day.
 
 
 class Rewarded(Record, tag=1):
@@ -88,18 +89,10 @@ class Closed(Record, tag=7):
 
 
 class Started(Record, tag=8):
-    """The agent started. Windows that are open grow by the time that it was down."""
+    """The agent started."""
 
     nonce: str
-    time: float
-    down_seconds: float
     keeps_log: bool
-
-
-class Alive(Record, tag=9):
-    """The agent was running at this time, though it made no choice."""
-
-    time: float
 
 
 class Ignored(Record, tag=10):
@@ -170,7 +163,6 @@ Event = (
     | ArmsChanged
     | Closed
     | Started
-    | Alive
     | Ignored
     | GaveUp
     | Abandoned

@@ -52,7 +52,6 @@ class Start(Record):
 
     first_serial: int
     nonce: str  # As in its ids: EXPERIMENT-NONCE-. Ids of experiment 0 may lack both.
-    down_seconds: float  # In all, before this start.
 
 
 class Starts:
@@ -66,21 +65,14 @@ class Starts:
         self._latest_serial = self.all[-1].first_serial
         self._latest_prefix = self._tag + self.all[-1].nonce
 
-    def add(self, first_serial: int, nonce: str, down_seconds: float) -> None:
-        total = self.all[-1].down_seconds + down_seconds
+    def add(self, first_serial: int, nonce: str) -> None:
         if self.all[-1].first_serial == first_serial:
             self.all.pop()  # It made no choice.
-        self.all.append(Start(first_serial, nonce, total))
+        self.all.append(Start(first_serial, nonce))
         self._note_latest()
 
     def forget_before(self, serial: int) -> None:
         del self.all[: max(0, bisect_right(self.all, serial, key=_first_serial) - 1)]
-
-    def down_since(self, serial: int) -> float:
-        """How long the agent has been down since it made this choice."""
-        if serial >= self._latest_serial:
-            return 0.0
-        return self.all[-1].down_seconds - self._of(serial).down_seconds
 
     def id_of(self, chosen: Chosen) -> str:
         """Text that no other choice gets."""

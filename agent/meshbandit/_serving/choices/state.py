@@ -30,8 +30,7 @@ class ChoiceSnapshot(Schema):
     serial: int = 0
     retired: list[int] = []  # noqa: RUF012
     closed: records.Closed | None = None
-    starts: list[Start] = msgspec.field(default_factory=lambda: [Start(0, "", 0.0)])
-    alive_at: float | None = None
+    starts: list[Start] = msgspec.field(default_factory=lambda: [Start(0, "")])
     expired_below: int = 0
     given_up_below: int = 0
     waiting: WaitingState = msgspec.field(default_factory=WaitingState)
@@ -60,7 +59,6 @@ class ChoiceState:
         self.serial = snapshot.serial  # Of the next choice.
         self.closed = snapshot.closed
         self.starts = Starts(tag, snapshot.starts)
-        self.alive_at = snapshot.alive_at  # When the agent was last known to be running.
         self.expired_below = snapshot.expired_below  # The windows of these choices have passed.
         self.given_up_below = snapshot.given_up_below
         table = RowTable(rows, experiment, b"c", list[Chosen])
@@ -103,7 +101,6 @@ class ChoiceState:
             retired=sorted(self.sampler.retired),
             closed=self.closed,
             starts=self.starts.all,
-            alive_at=self.alive_at,
             expired_below=self.expired_below,
             given_up_below=self.given_up_below,
             waiting=self.waiting.state,
@@ -119,7 +116,7 @@ class ChoiceState:
         serial, pick = chosen.serial, chosen.pick
         if serial >= self.history.end:
             self.history.begin_stretch(serial, self.settled_below())
-        self.serial, self.alive_at = serial + 1, chosen.time
+        self.serial = serial + 1
         self.counts.served[pick.arm] += 1
         if chosen.sticks and chosen.key is not None:
             self.keys.put(chosen.key, chosen)
@@ -247,11 +244,8 @@ class ChoiceState:
             self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 
     def on_started(self, event: records.Started) -> None:
-        self.starts.add(self.serial, event.nonce, event.down_seconds)
-        self.alive_at, self.outbox.state.is_on = event.time, event.keeps_log
-
-    def on_alive(self, event: records.Alive) -> None:
-        self.alive_at = event.time
+        self.starts.add(self.serial, event.nonce)
+        self.outbox.state.is_on = event.keeps_log
 
     def on_gave_up(self, event: records.GaveUp) -> None:
         self.given_up_below = self.serial
@@ -272,7 +266,6 @@ class ChoiceState:
         records.ArmsChanged: on_arms_changed,
         records.Closed: on_closed,
         records.Started: on_started,
-        records.Alive: on_alive,
         records.GaveUp: on_gave_up,
         records.ChangesFound: on_changes_found,
         records.MismatchFound: lambda self, event: self.counts.mismatched.append(event.arm),

@@ -47,6 +47,7 @@ class ChoiceTracker:
     ) -> None:
         self.tag, self.number, self.window_seconds = tag, number, window_seconds
         self.sticky_seconds = sticky_seconds
+        self.stamp: Callable[[float], float] = float  # Gives the time of day of a choice.
         self._scale, self._clip, self._default_value = scale, clip, default_reward
         self._nonce, self._keeps_log = f"{number}-{nonce}-", keeps_log
         self._is_journalled, self._choices_after_close = journalled, 0
@@ -64,12 +65,13 @@ class ChoiceTracker:
             self._start(stored, now)
 
     def _start(self, stored: Stored | None, now: float) -> None:
-        log = self._log = EventLog(self.sampler, self.tag, self.number, stored, now)
+        log = self._log = EventLog(self.sampler, self.tag, self.number, stored)
         self._state, self._checker = log.state, Checker(log)
         self._intake = Intake(log, self._scale, self._clip)
         self.id_of = log.state.starts.id_of
         self.windows = Windows(log, self.window_seconds, self._default_value, self.sticky_seconds)
-        log.record(records.Started(self._nonce, now, self.windows.resume(now), self._keeps_log))
+        self.windows.resume(now)
+        log.record(records.Started(self._nonce, self._keeps_log))
 
     @property
     def has_changes(self) -> bool:
@@ -161,6 +163,7 @@ class ChoiceTracker:
                 self._checker.share_test.add(pick.arm, sampler.shares)
         # Half of the limit is kept for choices that count.
         chosen = Chosen(state.serial, pick, now, pick.counted or room > 0.5, is_free, key, sticks)
+        chosen.skew = self.stamp(now) - now
         if own is not None:
             chosen.own = own.pick
         self._log.events.append(chosen)

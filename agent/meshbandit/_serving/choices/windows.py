@@ -13,7 +13,7 @@ _EXPIRIES_WITH_A_CHOICE = 4
 
 
 class Windows:
-    """A choice waits for ``seconds``, and longer by any time for which the agent was down.
+    """A choice waits for ``seconds`` of the site's clock, which stands while the agent is down.
 
     ``default_value`` is what a missing reward counts as, in the user's units.
     """
@@ -28,26 +28,17 @@ class Windows:
         self._log, self._state, self._sampler = log, log.state, log.state.sampler
         self.seconds, self._sticky_seconds = seconds, sticky_seconds
         self._default_value = default_value
-        # With no choice to show it, this is how often the journal learns that the agent is up.
-        self._heartbeat_seconds = min(max(seconds / 50, 0.25), 30.0)
         self._renewed_at = -inf
         self._serial_at_tick = self._state.serial
         self.next_deadline = inf  # No window ends before it, as far as ``expire`` has seen.
 
-    def resume(self, now: float) -> float:
-        """The agent has started. By how many seconds the open windows must grow."""
-        alive_at = self._state.alive_at
-        gap = 0.0 if alive_at is None else now - alive_at
-        # A clock that was set back gives a negative gap, which keeps windows from growing.
+    def resume(self, now: float) -> None:
+        """The agent has started."""
         if self._sampler.renews_windows:
             self._renewed_at = now
-            return min(gap, 0.0)
-        # The agent may have run for a heartbeat after its last sign of life.
-        return min(gap, max(0.0, gap - 1.5 * self._heartbeat_seconds))
 
     def deadline(self, chosen: Chosen) -> float:
-        began = chosen.time + self._state.starts.down_since(chosen.serial)
-        return max(began, self._renewed_at) + self.seconds
+        return max(chosen.time, self._renewed_at) + self.seconds
 
     @property
     def key_seconds(self) -> float:
@@ -63,9 +54,6 @@ class Windows:
         self._serial_at_tick = state.serial
         if state.waiting.count:
             is_behind = self._expire_some(now, most)
-            is_timed = self.seconds < inf and not (state.closed or self._sampler.renews_windows)
-            if is_timed and now - (state.alive_at or 0.0) >= self._heartbeat_seconds:
-                self._log.record(records.Alive(now))
         if state.keys:
             before = inf if state.closed else now - self.key_seconds
             is_behind |= state.keys.forget(before, state.settled_below())

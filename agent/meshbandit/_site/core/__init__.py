@@ -1,6 +1,7 @@
 """One site, without I/O: an event goes in, and what to store, send and log comes out."""
 
 from meshbandit._site.core import events
+from meshbandit._site.core.clock import SiteClock
 from meshbandit._site.core.events import COORDINATOR, Event, Served
 from meshbandit._site.core.experiment import Experiment
 from meshbandit._site.core.live_status import live_status
@@ -18,6 +19,7 @@ __all__ = [
     "Experiment",
     "Phase",
     "Served",
+    "SiteClock",
     "SiteCore",
     "SiteRecord",
     "TrackedExperiment",

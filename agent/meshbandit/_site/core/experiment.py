@@ -160,6 +160,7 @@ class Experiment(ABC):
             lambda host: make_learner(host, samples),
             resources.observations,
             now,
+            resources.stamp,
         )
         self._enter(Phase.LEARNING)
         return self.host

@@ -94,7 +94,7 @@ def _experiment_status(
         min(1.0, host.assignment.earlier_error + bound) if host and bound else None,
         [report.slot] * (host.assignment.agents if host else 0),
     )
-    newest = report.findings.counted_until if report.findings else report.exchanged_at
+    newest = host.evidence_time() if host else None
     counts, own_evidence = tracker.counts, None
     if own := report.site_findings:
         own_evidence = OwnEvidence(

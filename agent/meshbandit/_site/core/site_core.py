@@ -23,6 +23,7 @@ from meshbandit._policies import Description, describe_built_in
 from meshbandit._policies.learning import LearnerHost, Observations
 from meshbandit._results import SiteOverview
 from meshbandit._site.core import directives, events, records
+from meshbandit._site.core.clock import SiteClock
 from meshbandit._site.core.events import COORDINATOR, Event, SiteEffects
 from meshbandit._site.core.experiments import Experiments
 from meshbandit._site.core.public_reports import RELEASED
@@ -46,14 +47,15 @@ class SiteCore:
         identity: bytes,
         supply: Supply,
         stored: Stored | None,
-        now: float,
+        clock: SiteClock,
         *,
         release: str = "",
         traces: bool = False,
         requires_privacy: bool = False,
         find_policy: Callable[[PolicySettings], Description] = describe_built_in,
     ) -> None:
-        """``stored`` is None for an agent that keeps no journal."""
+        """``stored`` is None for an agent that keeps no journal. Every ``now`` is by ``clock``."""
+        self.clock, now = clock, clock.started_at
         self.record, self._is_journalled, self._traces = record, stored is not None, traces
         self.reporter = Reporter(identity, record, now)
         self.experiments: Experiments | None = None  # Once it knows the configuration.
@@ -69,6 +71,7 @@ class SiteCore:
             requires_privacy=requires_privacy,
             supply=supply,
             find_policy=find_policy,
+            stamp=clock.stamp,
             stored=stored,
             table=bytearray(stored.parts.get(records.TABLE_PART, b"")),
             observations=Observations(),
@@ -161,6 +164,7 @@ class SiteCore:
             if tracker.sampler.is_ready and experiment.is_learning:
                 self.experiments.touch(experiment)
                 effects.has_more = True
+        self.clock.add_changes(changes)
         return effects
 
     def _hear(self, heartbeat: Heartbeat) -> None:
@@ -313,6 +317,8 @@ class SiteCore:
             changes.parts[records.SITE_PART] = encode(self.record)
             changes.parts |= self._unsaved
             self._is_record_unsaved, self._unsaved = False, {}
+        if changes is not None:
+            self.clock.add_time(changes, now, is_live=bool(experiments and experiments.tracked))
         observations = self._resources.observations
         if observations.notices:
             effects.notices, observations.notices = observations.notices, []

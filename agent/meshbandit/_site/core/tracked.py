@@ -29,7 +29,7 @@ class TrackedExperiment(Experiment):
         now: float,
         tracker: ChoiceTracker,
     ) -> None:
-        self.tracker = tracker
+        self.tracker, tracker.stamp = tracker, resources.stamp
         self._has_overdue = False  # More choices or keys have expired than one step lets go of.
         self._obsolete_parts: list[str] = []
         self._checked_activity: tuple[int, ...] | None = None

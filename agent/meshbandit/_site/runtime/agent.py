@@ -10,8 +10,8 @@ from operator import attrgetter
 
 from meshbandit import __version__
 from meshbandit._base import MeshbanditError, RunError, blame
-from meshbandit._base.system import ProcessResources, Throttle
-from meshbandit._base.system import now as clock
+from meshbandit._base.system import ProcessResources, Throttle, time_of_day
+from meshbandit._base.system import now as steady
 from meshbandit._config import MeshConfig
 from meshbandit._mesh.messages import (
     VERSION,
@@ -37,6 +37,7 @@ from meshbandit._site.core import (
     STOPPED,
     TICK_SECONDS,
     Event,
+    SiteClock,
     SiteCore,
     SiteRecord,
     events,
@@ -128,17 +129,19 @@ class Agent:
             advertised, route_target = await listen(listener, options, self._coordinator, earlier)
             address = str(advertised)
         incarnation = earlier.contact.incarnation + 1 if earlier else 0
-        contact = Contact(keys.public, address, incarnation, VERSION, started_at=clock())
+        contact = Contact(keys.public, address, incarnation, VERSION, started_at=time_of_day())
         record = earlier or SiteRecord(keys.secret, contact, options.feed)
         record.contact, record.feed = contact, options.feed
         record.name = options.site or record.name
         identity = keys.derive(b"identity")
+        self._clock = SiteClock(stored, steady())
+        self.now()  # The core dates some records as it starts.
         self.core = SiteCore(
             record,
             identity,
             options.supply,
             stored,
-            clock(),
+            self._clock,
             release=__version__,
             traces=options.trace,
             requires_privacy=options.private,
@@ -154,7 +157,7 @@ class Agent:
             guarded=self._guarded,
         )
         resources.callback(self._auditor.close)
-        self._tick_interval = TickInterval(self.core, clock())
+        self._tick_interval = TickInterval(self.core, self.now())
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
         self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
         route = b"a" + identity
@@ -180,13 +183,17 @@ class Agent:
                 with suppress(Exception):  # A broken policy must not hide the first error.
                     self._step(events.Stopping(reason if is_final else None))
                     is_for_good = self._journal is None or self.core.record.membership == "removed"
-                    self._auditor.finish(clock(), is_for_good=is_for_good)
+                    self._auditor.finish(self.now(), is_for_good=is_for_good)
             self._is_running = False
             self._resources.close()
             if self.other_run is not None:  # Its handle is in use until the next agent is admitted.
                 self.failure = RunError("it has left its run for the coordinator's new one")
         if self.ended.done() and not self.ended.cancelled():
             self.ended.exception()  # Whoever cares has seen it; asyncio need not log it.
+
+    def now(self) -> float:
+        """The site's time. Records that are made next get the time of day as it is now."""
+        return self._clock.read(steady(), time_of_day())
 
     def commit(self, *experiments: int) -> None:
         """Store live choices and rewards before their callers hear. Any thread, lock held."""
@@ -273,7 +280,7 @@ class Agent:
 
     def _send_now(self, destination: int, data: bytes) -> None:
         if destination == COORDINATOR:
-            self._uplink.send(data, clock())
+            self._uplink.send(data, steady())
         else:
             self._sockets.send(destination, data)
 
@@ -282,7 +289,7 @@ class Agent:
 
     def _step(self, event: Event, now: float | None = None) -> bool:
         """The one path that every event takes. True if the core has work left over."""
-        now = clock() if now is None else now
+        now = self.now() if now is None else now
         effects = self.core.handle(event, now)
         if self.core.experiments is not None and self.core.experiments.mesh is not self._mesh:
             self._set_syncing()
@@ -352,10 +359,10 @@ class Agent:
         A turn of the loop for each message would cost more than the whole algorithm. The loop
         gets its turn well within a tick. True if there may be more to read.
         """
-        until, has_waited = clock() + TICK_SECONDS / 2, False
+        until, has_waited = self.now() + TICK_SECONDS / 2, False
         while not learner.finished and (channels := learner.awaited()):
             awaited, has_waited = set(map(_site_of, channels)), True
-            packets, now = self._sockets.receive(awaited), clock()
+            packets, now = self._sockets.receive(awaited), self.now()
             if self._step(events.PacketsReceived(packets), now) or awaited or now > until:
                 break
         return has_waited
@@ -382,11 +389,11 @@ class Agent:
             self.ended.set_result(Released(run, "complete", None, superseded=True))
 
     def _tick(self) -> None:
-        self._timer = self._loop.call_later(self._tick_interval.seconds(clock()), self._tick)
+        self._timer = self._loop.call_later(self._tick_interval.seconds(self.now()), self._tick)
         self._guarded(self._on_tick)
 
     def _on_tick(self) -> bool:
-        core, now = self.core, clock()
+        core, now = self.core, self.now()
         has_more = self._step(events.Ticked())
         self._auditor.tick(now)
         if now >= self._sync_at:

@@ -162,7 +162,7 @@ def _decision(line: Line, author: Author) -> Decision:
     return Decision(
         id=line.id,
         key=chosen.key,
-        time=round(chosen.time, 6),
+        time=round(chosen.time + chosen.skew, 6),
         site=author.site,
         experiment=config.name,
         epoch=pick.epoch,

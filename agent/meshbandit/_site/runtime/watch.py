@@ -3,7 +3,6 @@
 from math import inf
 
 from meshbandit._base.system import Throttle, log
-from meshbandit._base.system import now as clock
 from meshbandit._mesh.links import PeerLinks
 from meshbandit._mesh.messages import Contact
 from meshbandit._mesh.transport import Endpoint, PeerSockets, facing, parse
@@ -64,7 +63,7 @@ class LinkWatch:
         """``route_target`` is set if the agent's address is the one on its route to that host."""
         self._core, self._sockets, self._throttle = core, sockets, throttle
         self._route_target = route_target
-        self._drops = _Drops(clock() if core.record.contact.incarnation else -inf)
+        self._drops = _Drops(core.clock.started_at if core.record.contact.incarnation else -inf)
 
     def tick(self, now: float) -> str | None:
         """Gives the agent's new address, if it has one."""

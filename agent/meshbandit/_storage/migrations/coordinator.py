@@ -35,6 +35,8 @@ def convert_coordinator(parts: Mapping[str, bytes]) -> dict[str, bytes]:
 def _renewed(record: Record) -> Record:
     if "fingerprint" in record:  # The agents now route around the links that were cut.
         record.pop("cuts", None)
+    if "standing" in record:  # The findings of a report.
+        record.pop("counted_until", None)
     return with_relative_weights(with_imputed(record))
 
 

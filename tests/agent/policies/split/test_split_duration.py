@@ -39,7 +39,7 @@ def test_only_real_traffic_spends_the_minimum(hourly, days):
     assert days_spent(hourly) == pytest.approx(days, abs=0.13)
 
 
-def test_a_clock_that_jumps_spends_none_of_it():
+def test_a_period_in_which_the_mesh_stalled_spends_little_of_it():
     evidence = Evidence.begin(2, RULES)
     allocation, totals = traffic.serve(
         evidence, np.array([0.1, 0.9]), 500, np.random.default_rng(0)

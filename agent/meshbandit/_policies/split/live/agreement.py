@@ -183,4 +183,5 @@ def merged(parts: list[Inventory]) -> Inventory:
         covering(span for part in parts for span in part.spans),
         claims,
         max((part.last_masked for part in parts if part.last_masked is not None), default=None),
+        max(part.time for part in parts),
     )

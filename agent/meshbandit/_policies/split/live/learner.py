@@ -14,6 +14,7 @@ from meshbandit._policies.split.findings import estimates_of, findings_of, rules
 from meshbandit._policies.split.live import outlook
 from meshbandit._policies.split.live.agreement import Agreement, AgreementState, merged
 from meshbandit._policies.split.live.handover import Handovers, HandoverState
+from meshbandit._policies.split.live.mesh_clock import MeshClock
 from meshbandit._policies.split.live.messages import (
     LIVE_MESSAGES,
     Confirmation,
@@ -43,6 +44,7 @@ class LiveState(Schema):
     plan: PeriodPlan | None
     told: dict[int, Period]
     has_lost_evidence: bool
+    clock: MeshClock
 
 
 class LiveLearner(LastingLearner):
@@ -57,7 +59,8 @@ class LiveLearner(LastingLearner):
         self.agreement, self.summing = Agreement(self._tree), Summing(self._tree)
         self.handovers = Handovers(self._tree, self.sampler)
         self.reporting = Reporting(host, self.sampler, self.handovers)
-        self._root = Root(host, self.agreement, sampler)
+        self._clock = MeshClock()
+        self._root = Root(host, self.agreement, sampler, self._clock)
         self.plan: PeriodPlan | None = None  # This epoch's latest.
         self._told: dict[int, Period] = {}  # The latest plan that each listener has been sent.
         self._has_lost_evidence = self._lacks_evidence = False
@@ -89,7 +92,8 @@ class LiveLearner(LastingLearner):
         """
         if not (self.handovers.state.is_leaving or self.host.config.private):
             self.handovers.state.is_leaving = True
-            self.sampler.close(self.host.now)
+            now = self.host.now
+            self.sampler.close(now, self._clock.time(now), self.host.time_of_day())
             if (state := self.agreement.confirmed) is not None:
                 self.reporting.discard_open_periods(state.evidence)
 
@@ -160,6 +164,7 @@ class LiveLearner(LastingLearner):
             self.reporting.spans(),
             self.handovers.claims(),
             self.reporting.state.last_masked,
+            self._clock.time(self.host.now),
         )
         inventory = merged([own, *reporters])
         if self._tree.is_root and not self._root.may_begin(inventory):
@@ -189,6 +194,7 @@ class LiveLearner(LastingLearner):
     def _follow(self, plan: PeriodPlan) -> None:
         assert self.agreement.confirmed is not None
         self.plan = plan
+        self._clock.set(plan.began, self.host.now)
         if not self.handovers.state.is_leaving:
             self.sampler.open(plan, self.agreement.confirmed.evidence.means(), self.host.now)
 
@@ -249,12 +255,15 @@ class LiveLearner(LastingLearner):
     def view(self) -> Estimates | None:
         return self._view
 
+    def evidence_time(self, stepped_at: float | None) -> float | None:
+        state = self.agreement.confirmed
+        until = None if state is None else state.counted_until
+        return None if until is None else self._clock.site_time(until)
+
     def add_to_report(self, report: Report) -> None:
         state = self.agreement.confirmed
         if state is not None and self._shown is not None:
-            report.findings = findings_of(
-                self._shown, self._history, None, state.counted_until, state.discarded_periods
-            )
+            report.findings = findings_of(self._shown, self._history, None, state.discarded_periods)
         report.site_findings = replace(
             self.sampler.findings(),
             passed_over=self.reporting.state.passed_over,
@@ -288,11 +297,12 @@ class LiveLearner(LastingLearner):
         state = LiveState(
             self.agreement.state,
             self.summing.state,
-            self.reporting.snapshot(),
+            self.reporting.state,
             self.handovers.state,
             self.plan,
             self._told,
             self._has_lost_evidence,
+            self._clock,
         )
         is_new, self._stored_history = self._history is not self._stored_history, self._history
         parts = {name: data for each in self._stored_dicts for name, data in each.changes().items()}
@@ -303,7 +313,7 @@ class LiveLearner(LastingLearner):
             each.restore(snapshot.parts)
         state = read_schema(snapshot.often, LiveState)
         self.agreement.state, self.summing.state = state.agreement, state.summing
-        self.reporting.restore(state.reporting)
+        self.reporting.state, self._clock.offset = state.reporting, state.clock.offset
         self.handovers.state = state.handover
         self.plan, self._told = state.plan, state.told
         self._has_lost_evidence = state.has_lost_evidence

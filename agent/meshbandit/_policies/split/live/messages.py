@@ -1,13 +1,14 @@
 """What neighbours say to each other in live split. Journals hold these too: names are the format.
 
 No message is about one request, and their number grows only with periods, sites and epochs.
+Their times are those of the ``MeshClock``.
 """
 
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from meshbandit._base import Count, Moment
+from meshbandit._base import Count, Moment, Skew
 from meshbandit._mesh.messages import Body
 from meshbandit._mesh.tree import PartialSum, add_sums
 from meshbandit._policies.split.evidence import Allocation, Evidence
@@ -22,6 +23,7 @@ class PeriodHeader(Struct, frozen=True, forbid_unknown_fields=True):
     allocation: Allocation
     began: Moment
     ended: Moment
+    skews: tuple[Skew, Skew] = (0.0, 0.0)  # What turns each into the time of day.
 
 
 class Subtotal(Body, tag="period-totals"):
@@ -105,6 +107,7 @@ class Inventory(Body, tag="inventory"):
     spans: list[Span]
     claims: dict[Count, Claim]
     last_masked: Period | None = None  # The latest that any of those sites has put into a sum.
+    time: Moment = 0.0  # The latest that any of them has.
 
 
 class Proposal(Body, tag="proposal"):
@@ -137,6 +140,7 @@ class PeriodPlan(Body, tag="plan"):
     period: Period
     allocation: Allocation
     began: Moment
+    skew: Skew = 0.0  # What turns that into the root's time of day.
 
 
 class Handover(Body, tag="handover"):

@@ -18,7 +18,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
 
     period: Period
     allocation: Allocation
-    began: float  # By the root's clock, as is ``ended``.
+    began: float  # By the mesh's clock, as is ``ended``.
     guesses: list[float]
     rewards: Moments
     waiting: int = 0
@@ -26,6 +26,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
     closed_at: float | None = None  # By this site's clock.
     left_out: LeftOut = field(default_factory=LeftOut)
     is_sealed: bool = False  # It has been reported, so its totals must stay as they are.
+    skews: tuple[float, float] = (0.0, 0.0)  # What turns ``began`` and ``ended`` into times of day.
 
     @property
     def requests(self) -> int:
@@ -36,7 +37,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
         """Once it is closed and no choice is waiting."""
         assert self.ended is not None and not self.waiting
         totals = site_totals(self.allocation.shares, np.array(self.guesses), self.rewards)
-        header = PeriodHeader(self.allocation, self.began, self.ended)
+        header = PeriodHeader(self.allocation, self.began, self.ended, self.skews)
         return Subtotal(self.period, header, replace(totals, left_out=self.left_out).as_sum())
 
     def record(self) -> PeriodRecord:
@@ -53,12 +54,15 @@ class PeriodOpened(Struct, tag=0, array_like=True):
     began: float
     guesses: list[float]
     now: float
+    skew: float = 0.0
 
 
 class PeriodClosed(Struct, tag=1, array_like=True):
     """The current period was closed with no successor."""
 
     now: float
+    ended: float
+    skew: float
 
 
 class PeriodReleased(Struct, tag=2, array_like=True):

@@ -34,10 +34,7 @@ class ReportingState(Struct, forbid_unknown_fields=True):
 
     reported: ReportedRange | None = None
     passed_over: int = 0  # Requests in periods that the mesh counted without this site.
-    # The rest is for private experiments.
-    last_masked: Period | None = None  # The latest that this site has put into a sum.
-    stored_at: float | None = None
-    outages: list[tuple[float, float]] = []  # From the last write before a restart, to the restart.
+    last_masked: Period | None = None  # The latest that this site has put into a masked sum.
 
 
 class Reporting:
@@ -63,8 +60,7 @@ class Reporting:
         is_held = self._host.config.private or self._host.config.may_evict
         if not (is_held and isfinite(window)):  # Measurements have no window.
             return True
-        outages = sum(end - start for start, end in self.state.outages if end > own.closed_at)
-        return self._host.ticked_at >= own.closed_at + window + outages
+        return self._host.ticked_at >= own.closed_at + window
 
     def discard_open_periods(self, evidence: Evidence) -> None:
         """For a site that leaves: forget every period from the first that is not yet due.
@@ -76,22 +72,6 @@ class Reporting:
             dropwhile(lambda each: periods[each].is_sealed or self.is_due(each), periods)
         ):
             self._sampler.release(period, False, evidence)
-
-    def snapshot(self) -> ReportingState:
-        self.state.stored_at = self._host.now if self._host.config.private else None
-        return self.state
-
-    def restore(self, state: ReportingState) -> None:
-        """Time for which the agent was down lengthens the window of choices that were waiting.
-
-        A private site waits at least as much longer whether or not any were.
-        """
-        self.state, now = state, self._host.now
-        if state.stored_at is not None:
-            closings = (each.closed_at for each in self._sampler.periods.values())
-            oldest = min((time for time in closings if time is not None), default=now)
-            outages = [*state.outages, (min(state.stored_at, now), now)]
-            state.outages = [(start, end) for start, end in outages if end > oldest]
 
     def totals(self, period: Period) -> list[Subtotal]:
         """All that this site adds to a period."""

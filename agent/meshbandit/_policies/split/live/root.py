@@ -7,6 +7,7 @@ from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Allocation, Evidence, PeriodTime, PeriodTotals
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.live.agreement import Agreement
+from meshbandit._policies.split.live.mesh_clock import MeshClock
 from meshbandit._policies.split.live.messages import (
     RANGES_KEPT,
     CountedRange,
@@ -24,13 +25,17 @@ SHORTEST_PERIOD_SECONDS = 0.2
 PERIOD_SHARE_OF_AGE = 0.05
 QUIET_AFTER_SECONDS = 2.0
 QUIET_PERIOD_SECONDS = 10.0
+_LATEST_TIME_OF_DAY = 1e12
 
 
 class Root:
     """Counting goes on in a draft while a proposal is under way. The draft is proposed next."""
 
-    def __init__(self, host: Host, agreement: Agreement, sampler: PeriodSampler) -> None:
+    def __init__(
+        self, host: Host, agreement: Agreement, sampler: PeriodSampler, clock: MeshClock
+    ) -> None:
         self._host, self._agreement, self._sampler = host, agreement, sampler
+        self._clock = clock
         # At most one, by its epoch.
         self.drafts: StoredDict[int, SharedState] = StoredDict("draft", int, SharedState)
         self._checked: tuple[PeriodPlan | None, Evidence | None] = None, None
@@ -47,9 +52,10 @@ class Root:
         host, config = self._host, self._host.config
         if inventory.newest is None:
             evidence = Evidence.begin(len(config.arms), rules_of(config.policy))
-            state = SharedState(evidence.with_arms(evidence.arms, config.retired), host.now)
+            state = SharedState(evidence.with_arms(evidence.arms, config.retired), inventory.time)
         else:
             state = inventory.newest.state
+        self._clock.set(max(inventory.time, state.counted_until or state.started_at), host.now)
         delegates = {site: claim.holder for site, claim in inventory.claims.items()}
         order = PeriodOrder(host.assignment.epoch, inventory.spans, delegates)
         order = order.without_up_to(state.last_period)
@@ -74,14 +80,14 @@ class Root:
         if state is None or not self._agreement.is_established:
             return None
         shortest = QUIET_PERIOD_SECONDS if self._is_quiet(state) else SHORTEST_PERIOD_SECONDS
-        limits = shortest, host.config.policy.period
+        limits, time = (shortest, host.config.policy.period), self._clock.time(host.now)
         if (
             plan is None
             or self._is_outdated(plan, state.evidence)
-            or (has_room and is_over(plan, state.started_at, *limits, host.now))
+            or (has_room and is_over(plan, state.started_at, *limits, time))
         ):
             period = Period(host.assignment.epoch, 0 if plan is None else plan.period.number + 1)
-            return PeriodPlan(period, state.evidence.allocation(), host.now)
+            return PeriodPlan(period, state.evidence.allocation(), time, host.time_of_day() - time)
         return None
 
     def _is_quiet(self, state: SharedState) -> bool:
@@ -122,13 +128,17 @@ def past_period(state: SharedState, epoch: int, period: Period) -> SharedState:
 def with_totals(
     state: SharedState, header: PeriodHeader, totals: PeriodTotals, longest_seconds: float
 ) -> SharedState:
-    """A period counts for at most so long, so a clock that jumps spends no minimum duration."""
+    """A period counts for at most so long, so a mesh that stalls spends no minimum duration."""
     # The periods of a root that was cut off overlap in time with those of the others.
     began = max(header.began, state.counted_until or 0.0)
     ended = max(header.ended, began)
     has_traffic_begun = state.evidence.requests or totals.requests
     seconds = min(ended - began, longest_seconds) if has_traffic_begun else 0.0
-    evidence = state.evidence.count(header.allocation, totals, PeriodTime(seconds, began, ended))
+    since, until = (
+        min(max(time + skew, 0.0), _LATEST_TIME_OF_DAY)
+        for time, skew in zip((began, ended), header.skews, strict=True)
+    )
+    evidence = state.evidence.count(header.allocation, totals, PeriodTime(seconds, since, until))
     return replace(state, evidence=evidence, counted_until=ended)
 
 
@@ -171,5 +181,4 @@ def is_over(
 ) -> bool:
     """Young experiments have short periods, so that a clear answer comes soon."""
     seconds = max(PERIOD_SHARE_OF_AGE * (plan.began - started_at), shortest_seconds)
-    # A clock that was set back ends the period too, or it might last for as long as the step.
-    return abs(now - plan.began) >= min(seconds, longest_seconds)
+    return now - plan.began >= min(seconds, longest_seconds)

@@ -104,7 +104,9 @@ class PeriodSampler(Sampler):
         if default is not None:
             seen += Moments.of(1, default, default**2) * np.array(state.unsettled)
         guesses = guess(seen.resized(arms), resized(mesh_means, arms, np.nan))
-        self.change(PeriodOpened(plan.period, plan.allocation, plan.began, guesses.tolist(), now))
+        self.change(
+            PeriodOpened(plan.period, plan.allocation, plan.began, guesses.tolist(), now, plan.skew)
+        )
 
     def expect(self, allocation: Allocation, winner: int | None) -> None:
         """Hear what the evidence says now. It has no bearing on requests that count."""
@@ -120,9 +122,9 @@ class PeriodSampler(Sampler):
             waiting=sum(period.requests for period in self.periods.values()),
         )
 
-    def close(self, now: float) -> None:
+    def close(self, now: float, ended: float, time_of_day: float) -> None:
         if self.current is not None:
-            self.change(PeriodClosed(now))
+            self.change(PeriodClosed(now, ended, time_of_day - ended))
 
     def release(self, period: Period, was_counted: bool, evidence: Evidence) -> None:
         """Forget a period that the confirmed evidence has gone past."""
@@ -157,12 +159,18 @@ class PeriodSampler(Sampler):
             period.is_sealed, state.unreported = True, LeftOut()
             return
         if self.current is not None:
-            self.current.ended = event.began if isinstance(event, PeriodOpened) else event.now
+            self.current.ended = event.began if isinstance(event, PeriodOpened) else event.ended
+            self.current.skews = self.current.skews[0], event.skew
             self.current.closed_at, self.current = event.now, None
         if isinstance(event, PeriodOpened):
             nothing = Moments.zeros(len(event.guesses))
             self.current = self.periods[event.period] = OpenPeriod(
-                event.period, event.allocation, event.began, event.guesses, nothing
+                event.period,
+                event.allocation,
+                event.began,
+                event.guesses,
+                nothing,
+                skews=(event.skew, event.skew),
             )
         self._prepare()
 
