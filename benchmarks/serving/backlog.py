@@ -14,7 +14,6 @@ from unittest.mock import patch
 from meshbandit._api.command import main
 from meshbandit._api.http import Sidecar
 from meshbandit._api.python import LiveAgent
-from meshbandit._base.system import now
 from meshbandit._site.runtime import Agent
 
 PER_SECOND = 1_000
@@ -39,9 +38,12 @@ class _FilledSidecar(Sidecar):
         live = LiveAgent(agent)
         while live.status()["epoch"] is None:
             await asyncio.sleep(0.1)
+        assert agent.core.experiments is not None
+        now, tracker = agent.now, agent.core.experiments.tracked[0].tracker
+        choose = tracker.choose
         numbers, began = count(), now() - WINDOW_SECONDS
         made_at = began
-        with patch(f"{LiveAgent.__module__}.now", lambda: made_at):
+        with patch.object(tracker, "choose", lambda _, *details: choose(made_at, *details)):
             while made_at < now():
                 with live.batch():
                     for _ in range(PER_SECOND):

@@ -124,7 +124,7 @@ class Audit:
             [state.epoch_that_counted(period) for period in self._periods(None, before.last_period)]
             for state in (before, after)
         ]
-        is_begun_again = after.started_at != before.started_at
+        is_begun_again = not after.evidence.revision and after.evidence != before.evidence
         is_older = after.evidence.revision < before.evidence.revision
         if counted_by[0] != counted_by[1] or is_older or is_begun_again:
             assert all(map(self._is_forgotten, self.members[older.epoch])), (
