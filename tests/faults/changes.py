@@ -19,7 +19,7 @@ PRIVATE_MESHES = ((4, "complete"), (4, "complete"), (4, "ring:2"), (3, "directed
 FAULTS = (
     *(mishaps.crash, mishaps.cut_off_the_root) * 3,
     *(mishaps.partition, mishaps.pause, mishaps.change_sides, mishaps.flap, mishaps.cut),
-    *(mishaps.destroy_one_of_many, mishaps.lose_journal),
+    *(mishaps.destroy_one_of_many, mishaps.lose_journal, mishaps.restore_coordinator),
     *(mishaps.step_clock, mishaps.restart_with_wrong_clock, mishaps.restart_with_wrong_clock),
 )
 CHANGES = (

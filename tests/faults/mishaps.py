@@ -5,6 +5,7 @@ from math import inf
 import networkx as nx
 
 from faults.world import HUB
+from meshbandit._site.core import events
 from meshbandit._storage import Stored
 
 LONGEST_SECONDS = 6
@@ -134,6 +135,26 @@ def empty_disk(world, site):
     site.is_up, site.has_ended, site.disk, site.may_be_refused = False, False, Stored(), True
     world.after(1, world.keep_restarting, site)
     world.counts["lost journals"] += 1
+
+
+def restore_coordinator(world):
+    """A little later it starts from a backup of its present journal, or with none at all."""
+    backup = world.hub.disk.in_memory() if world.random.random() < 0.6 else Stored()
+
+    def restore():
+        if world.is_stormy:
+            restart_coordinator(world, backup)
+
+    world.after(world.random.uniform(0, LONGEST_SECONDS), restore)
+
+
+def restart_coordinator(world, disk):
+    world.counts["restored coordinators" if disk.parts else "lost coordinators"] += 1
+    world.hub.disk, world.watcher.expects_refusals = disk, True
+    world.hub.start()
+    for site in world.sites:
+        if site.is_up:
+            site.handle(events.Reconnected())
 
 
 def cut_off_the_root(world, tries=15):

@@ -113,13 +113,18 @@ class Results:
 
 
 class Hub(Process):
-    ends_when_finished = True
+    ends_when_finished, secret, starts = True, bytes(32), 0
+
+    @property
+    def session(self):
+        return self.core.session
 
     def start(self):
         world, self._error_at_start = self.world, self.clock_error
-        records = open_records(self.disk, world.problem, "run", self._steady)
-        self.core = CoordinatorCore(world.problem, records, world.results, self._steady)
-        self.session = self.core.session
+        problem, now = world.problem, self._steady
+        records = open_records(self.disk, problem, f"run{self.starts or ''}", now)
+        self.core = CoordinatorCore(problem, records, world.results, self.secret, now)
+        self.starts += 1
         self.session.ends_when_finished, self.is_up = self.ends_when_finished, True
         self.step()
 

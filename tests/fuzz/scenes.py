@@ -175,7 +175,7 @@ def start_agent(site, disk, now):
 def start_coordinator(hub, disk, now):
     problem = hub.world.problem
     records = open_records(disk, problem, "run", now)
-    return CoordinatorCore(problem, records, hub.world.results, now)
+    return CoordinatorCore(problem, records, hub.world.results, hub.secret, now)
 
 
 def numbered(number, body):

@@ -22,7 +22,7 @@ from meshbandit._config.experiment import (
     ExperimentConfig,
     ExperimentSettings,
 )
-from meshbandit._config.mesh import MeshConfig
+from meshbandit._config.mesh import MeshConfig, Revision, has_passed, revision_in
 from meshbandit._config.policy import PolicySettings, PolicyTuning
 from meshbandit._config.scale import Scale
 from meshbandit._config.tables import TEXT_SETTINGS, TableSettings
@@ -42,6 +42,7 @@ __all__ = [
     "MeshConfig",
     "PolicySettings",
     "PolicyTuning",
+    "Revision",
     "Scale",
     "Setting",
     "SiteSettings",
@@ -50,7 +51,9 @@ __all__ = [
     "feed_of",
     "flag",
     "from_values",
+    "has_passed",
     "require_companions",
+    "revision_in",
     "settings_of",
     "values_of",
 ]

@@ -8,7 +8,7 @@ from meshbandit_coordinator._membership import MeshExperiment
 
 
 def add(context: CommandContext, command: AddArm) -> Steps[Done]:
-    yield from context.require_changeable()
+    yield from context.require_changeable(needs_all_sites=True)
     experiment, name = _changeable(context, command.experiment), command.name
     config = experiment.config
     name = checked_name(name, "arm")

@@ -32,7 +32,7 @@ from meshbandit._mesh.messages import (
 from meshbandit._storage import Effects, Notice, resuming
 from meshbandit_coordinator._commands import arms, endings, experiments, sites
 from meshbandit_coordinator._commands.tasks import CommandContext, ResultStore, Steps
-from meshbandit_coordinator._membership import Outcome, Records
+from meshbandit_coordinator._membership import Backups, Outcome, Records, newer_records
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._session import RunPhase, Session
 
@@ -71,7 +71,7 @@ class _PendingCommand:
     command: AnyCommand
     route: bytes
     heard_at: float
-    steps: Steps[Done | Collected] | None = None  # None for `stop`, which waits for the end.
+    steps: Steps[Done | Collected] | None = None
     answer: Done | Collected | Refused | None = None
 
 
@@ -79,10 +79,11 @@ class CoordinatorCore:
     """Runs the session, the commands, and the writing of results."""
 
     def __init__(
-        self, problem: Problem, records: Records, results: ResultStore, now: float
+        self, problem: Problem, records: Records, results: ResultStore, secret: bytes, now: float
     ) -> None:
+        self._problem, self._backups = problem, Backups(secret)
         with resuming():
-            self.session = Session(problem, records, now)
+            self.session = Session(problem, records, self._backups, now)
         self.result: Collected | None = None  # The last, once the run has ended and it is written.
         self.write_failure: RunError | None = None  # Why it could not be.
         self._context = CommandContext(self.session, records, results, now)
@@ -93,6 +94,7 @@ class CoordinatorCore:
         self._received_at: dict[int, float] = {}
         self._follow_ups: dict[object, Steps[None]] = {}
         self._write_at = now
+        self._lacking: set[str] = set()  # The sites that the last results name as incomplete.
 
     @property
     def is_awaited(self) -> bool:
@@ -103,31 +105,15 @@ class CoordinatorCore:
         self, requests: list[Incoming], now: float, *, has_connections: bool = True
     ) -> Effects:
         """Take any requests. Call it often, also with none."""
-        session, agents, self._context.now = self.session, self.session.agents, now
-        if session.phase is RunPhase.ENDED and now >= self._write_at:
+        self._context.now = now
+        if self.session.phase is RunPhase.ENDED and now >= self._write_at:
             self._conclude(now)  # The outcome was stored by an earlier call.
-        for route, data, is_operator in requests:
+        for request in requests:
             try:
-                request = unpack_request(data)
-                if isinstance(request, WhichRun):
-                    self._name_the_run(route)
-                elif isinstance(request, Status):
-                    if self._could_move_here(request):
-                        self._name_the_run(route)  # With this, it can switch to the right state.
-                    session.hear(request, now)
-                elif is_operator:
-                    self._take(request, route, now)
-                else:
-                    refusal = Refused(_NEEDS_OPERATOR, bad_input=True)
-                    agents.messages.append((route, pack(refusal)))
+                self._receive(request, now)
             except PeerError as error:
-                site = agents.name_at(route)
-                if isinstance(error, OtherProtocolError):
-                    agents.hear_other_protocol(route, error.version)
-                sender = f" from {site}" if site else ""
-                text = f"refused a request{sender}: {error}"
-                agents.notices.append(Notice(text, ("request", site)))
-                agents.messages.append((route, pack(Refused(str(error), bad_input=False))))
+                self._refuse(request.route, error)
+        session, agents = self.session, self.session.agents
         if not session.is_ending:
             self._resume_follow_ups()
             self._resume_commands()
@@ -137,6 +123,68 @@ class CoordinatorCore:
         effects = Effects(changes=changes, messages=agents.messages, notices=agents.notices)
         agents.messages, agents.notices = [], []
         return effects
+
+    def _receive(self, incoming: Incoming, now: float) -> None:
+        request, route = unpack_request(incoming.data), incoming.route
+        if isinstance(request, WhichRun):
+            self._adopt(request.backup, now)
+            self._name_the_run(route)
+        elif isinstance(request, Status):
+            if request.run != self.session.record.run or self.session.is_behind(request):
+                self._adopt(request.backup, now)
+            if self._could_move_here(request):
+                self._name_the_run(route)  # With this, it can switch to the right state.
+            self.session.hear(request, now)
+        elif incoming.is_operator:
+            self._take(request, route, now)
+        else:
+            refusal = Refused(_NEEDS_OPERATOR, bad_input=True)
+            self.session.agents.messages.append((route, pack(refusal)))
+
+    def _refuse(self, route: bytes, error: PeerError) -> None:
+        agents = self.session.agents
+        site = agents.name_at(route)
+        if isinstance(error, OtherProtocolError):
+            agents.hear_other_protocol(route, error.version)
+        sender = f" from {site}" if site else ""
+        agents.notices.append(Notice(f"refused a request{sender}: {error}", ("request", site)))
+        agents.messages.append((route, pack(Refused(str(error), bad_input=False))))
+
+    def _adopt(self, sealed: bytes | None, now: float) -> None:
+        """Take the mesh back from an agent, if the coordinator's own journal is old or gone."""
+        old, records = self.session, self._context.records
+        backup = (
+            sealed and not (old.ends_when_finished or old.is_ending) and self._backups.open(sealed)
+        )
+        newer = newer_records(backup, records, self._problem, now) if backup else None
+        if newer is None:
+            return
+        records.replace_by(newer)
+        new = self.session = self._context.session = Session(
+            self._problem, records, self._backups, now
+        )
+        new.ends_when_finished = False
+        new.agents.notices = [
+            *old.agents.notices,
+            Notice(f"took run {new.record.run} back from its agents, with all its changes"),
+        ]
+        self._follow_ups.clear()
+        for pending in self._pending.values():
+            if pending.answer is None:
+                pending.steps = self._begin(pending.command)
+
+    def _begin(self, command: AnyCommand) -> Steps[Done | Collected]:
+        if isinstance(command, Collect) and command.stop:
+            return self._stop()
+        return _HANDLERS[type(command)](self._context, command)
+
+    def _stop(self) -> Steps[Collected]:
+        """``_conclude`` gives the answer."""
+        if not self.session.ends_when_finished:
+            yield from self._context.catch_up()
+        self.session.end(Outcome("complete"), self._context.now)
+        while True:
+            yield
 
     def _could_move_here(self, status: Status) -> bool:
         """Whether an agent holds another run. If this one lacks its site, it had better stay."""
@@ -165,11 +213,8 @@ class CoordinatorCore:
             pending = self._pending[command.number] = _PendingCommand(command, route, now)
             if self.result is not None:
                 pending.answer = self._last_answer(command, self.result)
-            elif isinstance(command, Collect) and command.stop:
-                self.session.end(Outcome("complete"), now)
-                self._write_at = now
             else:
-                pending.steps = _HANDLERS[type(command)](self._context, command)
+                pending.steps, self._write_at = self._begin(command), now
         pending.heard_at = now
         self._send(pending, Working())
         if pending.answer is not None:
@@ -185,7 +230,7 @@ class CoordinatorCore:
     def _resume_commands(self) -> None:
         for pending in self._pending.values():
             try:
-                if pending.steps is not None:
+                if pending.steps is not None and not self.session.is_ending:
                     next(pending.steps)
             except StopIteration as finished:
                 self._answer(pending, finished.value)
@@ -231,7 +276,7 @@ class CoordinatorCore:
             elif pending.answer is None:
                 self._answer(pending, Refused(text, bad_input=False))
         if self.result is not None and session.record.outcome is not None:
-            session.release()
+            session.release(self._lacking)
 
     def _write_results(self) -> Collected:
         session, mesh, results = self.session, self.session.mesh, self._context.results
@@ -239,14 +284,21 @@ class CoordinatorCore:
         default = mesh.experiments.get(DEFAULT_EXPERIMENT)
         for experiment in mesh.awaiting_counts():
             endings.add_late_counts(self._context, experiment)
+        lacking = {each: session.lacking(each, answered) for each in mesh.unended()}
         written = {
-            each: results.write(mesh, each, session.outcome, session.lacking(each, answered))
-            for each in mesh.unended()
+            each: results.write(mesh, each, session.outcome, lacking[each]) for each in lacking
         }
-        if default is None:
-            result = results.write(mesh, None, session.outcome, {})
-        else:
-            result = written.get(default) or results.read(default)
+        late = (each.record.late for each in mesh.experiments.values())
+        self._lacking = set().union(
+            *lacking.values(), *(each.incomplete_sites for each in late if each)
+        )
+        result = written.get(default) if default else None
+        if default is not None and result is None:
+            try:
+                result = results.read(default)
+            except RunError as error:  # No wait would bring it back.
+                session.agents.notices.append(Notice(str(error)))
+        result = result or results.write(mesh, None, session.outcome, {})
         result.unreached = self._context.unreached(answered) if session.last_poll else []
         return result
 

@@ -24,7 +24,7 @@ from meshbandit_coordinator._membership import MeshExperiment
 
 
 def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
-    yield from context.require_changeable()
+    yield from context.require_changeable(needs_all_sites=True)
     yield from context.wait_for_removal()
     mesh, name = context.mesh, checked_name(command.name, "experiment")
     known = context.find_experiment(name)

@@ -8,7 +8,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from meshbandit._base import InputError, RunError, position_of, suggestion
+from meshbandit._base import InputError, RunError, listing, position_of, suggestion
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._mesh.messages import Collected
 from meshbandit_coordinator._membership import Mesh, MeshExperiment, Outcome, Records
@@ -85,17 +85,28 @@ class CommandContext:
         while self.session.sites.is_removing:
             yield
 
-    def require_changeable(self) -> Steps[None]:
-        """Only a live mesh can change."""
+    def require_changeable(self, *, needs_all_sites: bool = False) -> Steps[None]:
+        """Only a live mesh can change.
+
+        A change that gives a name its number ``needs_all_sites``, or it might give one twice.
+        """
         if self.session.ends_when_finished:
             raise InputError(
                 "only a mesh that `meshbandit coordinator --live` began can be changed"
             )
-        agents = self.session.agents
-        if not agents.has_heard_any:  # Only an agent can show that the journal was rolled back.
-            yield from self.poll()
-        if agents.rollback is not None:
-            raise RunError(agents.rollback)
+        unheard = yield from self.catch_up()
+        if unheard and needs_all_sites:
+            raise RunError(
+                f"{listing(map(self.mesh.name_of, unheard))} may hold a change that the coordinator"
+                " lacks, and has not answered it since it started. Try again when that site is back"
+                " or has been evicted, or go on without it by `meshbandit site remove`"
+            )
+
+    def catch_up(self) -> Steps[list[int]]:
+        """Give each site the chance to show that the journal is old, and name those that cannot."""
+        if unheard := self.session.agents.unheard():
+            yield from self.poll(set(unheard))
+        return self.session.agents.unheard()
 
     def find_experiment(self, name: str) -> MeshExperiment | None:
         """Under any Unicode form of its name."""

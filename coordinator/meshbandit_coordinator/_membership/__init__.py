@@ -2,10 +2,11 @@
 
 from meshbandit_coordinator._membership.admissions import Admissions
 from meshbandit_coordinator._membership.assignments import consensus_error, graph_facts, table_piece
+from meshbandit_coordinator._membership.backups import Backups
 from meshbandit_coordinator._membership.experiment import MeshExperiment
 from meshbandit_coordinator._membership.fingerprints import fingerprint, folder_for
 from meshbandit_coordinator._membership.mesh import Mesh
-from meshbandit_coordinator._membership.opening import open_records
+from meshbandit_coordinator._membership.opening import newer_records, open_records
 from meshbandit_coordinator._membership.records import (
     AgentRecord,
     Edge,
@@ -18,6 +19,7 @@ from meshbandit_coordinator._membership.records import (
 __all__ = [
     "Admissions",
     "AgentRecord",
+    "Backups",
     "Edge",
     "LateCounts",
     "MemberRecord",
@@ -29,6 +31,7 @@ __all__ = [
     "fingerprint",
     "folder_for",
     "graph_facts",
+    "newer_records",
     "open_records",
     "table_piece",
 ]

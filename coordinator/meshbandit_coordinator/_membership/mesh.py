@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, position_of
-from meshbandit._config import DEFAULT_EXPERIMENT, MeshConfig
+from meshbandit._config import DEFAULT_EXPERIMENT, MeshConfig, Revision
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.configs import experiment_config, first_experiment
 from meshbandit_coordinator._membership.experiment import MeshExperiment
@@ -74,6 +74,7 @@ class Mesh:
             run=record.run,
             sites=[site.name for site in record.sites],
             revision=record.revision,
+            history=record.history,
             is_live=settings.live,
             patience_seconds=settings.patience,
             trace=settings.trace,
@@ -106,7 +107,10 @@ class Mesh:
 
     def revise(self) -> None:
         """Store a change, under a revision that agents will be brought up to."""
-        self.record.revision += 1
+        record, author = self.record, self._records.author
+        record.revision += 1
+        if record.revision_at(record.revision).author != author:
+            record.history = [*record.history, Revision(record.revision, author)]
         self._records.save(self.record)
         for cached in ("config", "neighbours"):
             vars(self).pop(cached, None)

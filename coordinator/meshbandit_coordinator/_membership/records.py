@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from meshbandit._config import ExperimentConfig, Feed
+from meshbandit._config import ExperimentConfig, Feed, Revision, has_passed, revision_in
 from meshbandit._mesh.messages import Contact, Ending, Estimates, Membership, Report, encode
 from meshbandit._storage import Changes, Stored, read_part
 
@@ -41,10 +41,18 @@ class MeshRecord(Struct):
     sites: list[MemberRecord]
     folder: str = ""
     revision: int = 1  # Goes up with every change that agents must follow.
+    history: list[Revision] = []  # The first revision that each of its coordinators made.
+    followed_revision: int = 0  # The latest that some agent is known to follow.
     has_started: bool = False  # All the first sites have joined.
     edges: list[Edge] | None = None  # None while the graph is the scenario's.
     ending: Outcome | None = None  # Set while the agents' last counts are gathered.
     outcome: Outcome | None = None
+
+    def revision_at(self, number: int) -> Revision:
+        return revision_in(self.history, number)
+
+    def has_passed(self, revision: Revision) -> bool:
+        return has_passed(self.history, self.revision, revision)
 
 
 class AgentRecord(Struct):
@@ -106,6 +114,9 @@ class Records:
     experiments: list[ExperimentRecord] = field(default_factory=list)
     reports: dict[int, dict[int, Report]] = field(default_factory=dict)  # By experiment and site.
     ended_runs: list[str] = field(default_factory=list)
+    author: str = ""  # Of the revisions that this process makes. It is not stored.
+    is_adopted: bool = False  # This process has taken them from an agent.
+    part_names: set[str] = field(default_factory=set)  # Those of the mesh that are stored.
     unsaved: dict[str, Struct | None] = field(default_factory=dict)  # None deletes a part.
 
     @classmethod
@@ -124,8 +135,18 @@ class Records:
                     reports[int(site)] = read_part(stored, name, Report)
                 case ["ended"]:
                     records.ended_runs = read_part(stored, name, list[str])
+        records.part_names = stored.parts.keys() - {"ended", "key"}
         records.experiments.sort(key=lambda each: each.config.number)
         return records
+
+    def replace_by(self, other: "Records") -> None:
+        """Take another journal's mesh in place of this one's, in one write."""
+        assert self.mesh is not None and other.mesh is not None
+        other.mesh.folder, self.is_adopted = self.mesh.folder, True
+        self.mesh, self.agents = other.mesh, other.agents
+        self.experiments, self.reports = other.experiments, other.reports
+        self.unsaved = dict.fromkeys(self.part_names)
+        self.save_all()
 
     def save_all(self) -> None:
         assert self.mesh is not None
@@ -157,5 +178,6 @@ class Records:
         changes = Changes()
         for name, part in self.unsaved.items():
             changes.put(name, None if part is None else encode(part))
+            (self.part_names.discard if part is None else self.part_names.add)(name)
         self.unsaved.clear()
         return changes

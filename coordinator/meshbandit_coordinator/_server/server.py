@@ -49,7 +49,6 @@ class Coordinator:
     has the join token is an operator.
     """
 
-    session: Session
     address: Endpoint
     key: bytes  # The public one.
     folder: Path
@@ -92,9 +91,9 @@ class Coordinator:
             record.folder = str(self.folder.resolve())
             self._records.save(record)
             results = ResultFolders(self.folder, self._complete_result)
-            self._core = CoordinatorCore(problem, self._records, results, clock())
-            self.session = self._core.session
-            keys, changes = self._choose_keys(stored), self._records.changes()
+            keys = self._choose_keys(stored)
+            self._core = CoordinatorCore(problem, self._records, results, keys.secret, clock())
+            changes = self._records.changes()
             if self._operator_token is not None:
                 changes.parts[_KEY_PART] = keys.secret
             self.store(changes)
@@ -108,6 +107,11 @@ class Coordinator:
 
     async def __aexit__(self, *details: object) -> None:
         self._resources.close()
+
+    @property
+    def session(self) -> Session:
+        """It is replaced when the mesh is taken back from its agents."""
+        return self._core.session
 
     def _open_journal(self, resources: ExitStack) -> Stored:
         settings = self._problem.scenario.mesh
@@ -124,8 +128,7 @@ class Coordinator:
         resources.callback(self._journal.close)
         if lost := self._journal.stored.lost_writes:
             log.warning(
-                "the journal has lost its last %s writes, to a damaged log or a restored backup."
-                " Any change to the mesh that was in them is gone",
+                "the journal has lost its last %s writes, to a damaged log or a restored backup",
                 f"{lost:,}",
             )
         return self._journal.stored
@@ -178,19 +181,20 @@ class Coordinator:
 
     async def serve(self) -> dict[str, Any]:
         """Run to the end, write the result, let the agents go, and return the summary."""
-        core, session = self._core, self.session
+        core = self._core
         while core.result is None:
             await self._step()
             if core.write_failure is not None and self._is_interrupted:
                 raise core.write_failure
-        if session.phase is RunPhase.RELEASING:
+        if (session := self.session).phase is RunPhase.RELEASING:
             deadline = clock() + _RELEASE_SECONDS + len(session.record.sites) / 50
             while core.is_awaited and clock() < deadline:
                 await self._step()
             if self._journal is not None:
                 ended = [*self._records.ended_runs, session.record.run][-_REMEMBERED_RUNS:]
                 self._journal.clear({"ended": encode(ended)})
-            if self._default_folder is not None:
+            # An agent that missed the end must not bring the run back to the next coordinator.
+            if self._default_folder is not None and not session.unreleased():
                 shutil.rmtree(self._default_folder, ignore_errors=True)
         return core.result.summary
 

@@ -21,6 +21,7 @@ from meshbandit._storage import Notice
 from meshbandit_coordinator._membership import (
     Admissions,
     AgentRecord,
+    Backups,
     Mesh,
     Records,
     table_piece,
@@ -35,14 +36,14 @@ _REMIND_SECONDS = 3.0
 class Agents:
     """Keeps every agent at the mesh's latest revision, and takes in their statuses."""
 
-    def __init__(self, mesh: Mesh, records: Records, now: float) -> None:
-        self._mesh, self._records = mesh, records
+    def __init__(self, mesh: Mesh, records: Records, backups: Backups, now: float) -> None:
+        self._mesh, self._records, self._backups = mesh, records, backups
+        self._sealed = 0, b""  # A revision, and its backup.
         self.admissions = Admissions(mesh, records.agents)
         if mesh.record.has_started and not self.admissions.by_site.keys() >= set(mesh.present()):
             raise ValueError("a site that takes part has no agent")
         self.messages: list[tuple[bytes, bytes]] = []  # Since the last event's effects.
         self.notices: list[Notice] = []
-        self.rollback: str | None = None  # Set if an agent knows of changes that the journal lacks.
         self.site_states: dict[int, SiteState] = {}  # The latest that each site has sent.
         self._polls: list[StatusPoll] = []
         self._revisions: dict[bytes, int] = {}  # The latest that each agent is known to follow.
@@ -104,21 +105,17 @@ class Agents:
     def is_polling(self) -> bool:
         return bool(self._polls)
 
-    @property
-    def has_heard_any(self) -> bool:
-        """Whether an agent has spoken since this process started."""
-        return bool(self._revisions)
+    def unheard(self) -> list[int]:
+        """The sites that take part, and have not spoken since this process started.
+
+        Any of them may hold a change that a restored journal lacks.
+        """
+        present = self._mesh.present() if self._mesh.record.has_started else []
+        return [site for site in present if self.at(site).identity not in self._revisions]
 
     def check(self, status: Status) -> None:
         """Raises PeerError for a status that cannot be true."""
         mesh = self._mesh
-        if status.revision > mesh.record.revision and status.identity in self.admissions.agents:
-            # Any further change would reuse the number of one that agents already follow.
-            self.rollback = (
-                "the coordinator's journal is older than the mesh, which has changed since. Start"
-                " the coordinator with a newer copy of its --state; until then nothing can change"
-            )
-            raise PeerError(self.rollback)
         experiments = {each.config.number: each for each in mesh.experiments.values()}
         named = [*status.silent, *status.site_state.links_down]
         fits = all(site < len(mesh.record.sites) for site in named)
@@ -141,6 +138,9 @@ class Agents:
         if status.contact.incarnation < agent.contact.incarnation:
             return False
         self._revisions[agent.identity] = status.revision
+        if status.run == mesh.record.run and status.revision > mesh.record.followed_revision:
+            mesh.record.followed_revision = status.revision
+            self._records.save(mesh.record)
         if (status.contact, status.lost_writes) != (agent.contact, agent.lost_writes):
             agent.contact, agent.gone = status.contact, None
             agent.feed, agent.lost_writes = status.feed, status.lost_writes
@@ -191,7 +191,14 @@ class Agents:
                 self.send(status or agent, self._assigned(agent, agent.site, status))
         else:
             joined = 0 if mesh.record.has_started else len(self.admissions.agents)
-            self.send(status or agent, Waiting(mesh.config, joined))
+            self.send(status or agent, Waiting(mesh.config, joined, self._backup()))
+
+    def _backup(self) -> bytes:
+        mesh = self._mesh
+        if mesh.config.is_live and self._sealed[0] != mesh.record.revision:
+            agents = self.admissions.by_site.values() if mesh.record.has_started else ()
+            self._sealed = mesh.record.revision, self._backups.seal(mesh, agents)
+        return self._sealed[1]
 
     def _assigned(self, agent: AgentRecord, site: int, status: Status | None) -> Assigned:
         mesh, table = self._mesh, self._mesh.problem.table
@@ -210,6 +217,8 @@ class Agents:
         if status is None or status.revision != revision:
             assigned.mesh = mesh.config_for(agent.identity)
             assigned.keys = self._keys() if mesh.config.is_live else b""
+        if assigned.mesh or (status and status.backup not in (None, self._backup())):
+            assigned.backup = self._backup()
         if status is not None:
             assigned.twin = self._sightings[site].twin_of(status.contact)
         if table is not None and (status is None or not status.placed):

@@ -60,7 +60,7 @@ class LossDetector:
         # An agent that dies after its last exchange is missed by no neighbour, only here.
         is_overdue = now - self._calm_at > self._patience_seconds
         has_cause = has_left or is_overdue or any(self.silent.values())
-        return bool(busy) and has_cause and agents.rollback is None
+        return bool(busy) and has_cause
 
     def _conclude(self, poll: StatusPoll, now: float) -> Loss | None:
         """An agent that is only out of the coordinator's reach harms nobody.

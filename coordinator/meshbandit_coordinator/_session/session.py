@@ -4,12 +4,13 @@ from collections.abc import Collection
 from enum import Enum
 
 from meshbandit._base import InputError, counted, listing
-from meshbandit._config import DEFAULT_EXPERIMENT
+from meshbandit._config import DEFAULT_EXPERIMENT, Revision
 from meshbandit._mesh.messages import VERSION, Refused, Released, Status, Waiting
 from meshbandit._serving import is_once
 from meshbandit._storage import Notice
 from meshbandit_coordinator._membership import (
     AgentRecord,
+    Backups,
     MemberRecord,
     Mesh,
     MeshExperiment,
@@ -26,6 +27,11 @@ _RELEASE_SECONDS = 0.5
 _LEAST_ABSENCE_SECONDS = 15.0
 _JOIN_SECONDS = 300.0
 _LOOK_SECONDS = 1.0
+_OTHER_HISTORY = (
+    "it follows a change that the coordinator's journal lacks, and that cannot be taken over: other"
+    " sites follow a different one, or it was made under another operator's token. Start the"
+    " coordinator with that token, or add the site again with an empty folder"
+)
 
 
 class RunPhase(Enum):
@@ -41,11 +47,11 @@ class RunPhase(Enum):
 class Session:
     """Admits agents, acts on losses, and ends the run."""
 
-    def __init__(self, problem: Problem, records: Records, now: float) -> None:
+    def __init__(self, problem: Problem, records: Records, backups: Backups, now: float) -> None:
         self._records = records
         self.mesh = Mesh(problem, records)
         self.record = self.mesh.record
-        self.agents = Agents(self.mesh, records, now)
+        self.agents = Agents(self.mesh, records, backups, now)
         self.sites = SiteChanges(self.mesh, self.agents, records)
         self._losses = LossDetector(self.mesh, self.agents, now)
         scenario = self.problem.scenario
@@ -61,6 +67,7 @@ class Session:
         self.phase = RunPhase.RUNNING if self.record.has_started else RunPhase.JOINING
         self.outcome = self.record.outcome  # Set from ENDING on. Only a final one is journalled.
         self.last_poll: StatusPoll | None = None
+        self._lacking: list[int] = []
         self._opened_at = self._release_at = self._connected_at = now
         if self.record.outcome is not None:
             self.phase = RunPhase.ENDED
@@ -80,18 +87,32 @@ class Session:
         present = self.mesh.present() if self.record.has_started else []
         return {site: self.agents.at(site) for site in present}
 
+    def is_behind(self, status: Status) -> bool:
+        """Whether an agent follows a change of this run that the coordinator knows nothing of."""
+        revision = Revision(status.revision, status.author)
+        return status.run == self.record.run and not self.record.has_passed(revision)
+
     def hear(self, status: Status, now: float) -> None:
         """Raises PeerError, having changed nothing, for a status that cannot be true."""
         agents, run = self.agents, self.record.run
+        agent = agents.admissions.agents.get(status.identity)
+        if self.is_behind(status):
+            if status.backup is None and agent is not None:
+                agents.tell(agent)  # It will not fit, and so the agent offers its backup.
+            else:
+                self._answer(status, Refused(_OTHER_HISTORY, bad_input=False))
+                text = f"refused the agent of {status.site or 'a site'}: {_OTHER_HISTORY}"
+                agents.notices.append(Notice(text, ("history", agent and agent.site)))
+            return
         if status.run == run:
             agents.check(status)
-        agent = agents.admissions.agents.get(status.identity)
         if status.run is not None and status.run in self._records.ended_runs:
             self._answer(status, Released(status.run, "complete", None, superseded=True))
         elif status.run not in (None, run):
             reason = (
                 f"--state holds run {status.run}, but the coordinator has run {run}. Start the"
-                " coordinator with that run's --state, or give this agent an empty folder"
+                " coordinator with that run's settings and operator's token, or give this agent an"
+                " empty folder"
             )
             self._answer(status, Refused(reason, bad_input=True))
         elif agent is not None and (eviction := self._eviction(agent)):
@@ -322,15 +343,19 @@ class Session:
             if not is_complete:
                 lacking[entry.name] = _why_lacking(entry, agent)
             elif agent is not None and agent.lost_writes:
-                lacking[entry.name] = f"its journal lost {counted(agent.lost_writes, 'write')}"
+                lacking[entry.name] = (
+                    f"its journal lost at least {counted(agent.lost_writes, 'write')}"
+                )
         for site, report in experiment.record.former_reports:
             if report is None or not report.is_final:
                 lacking.setdefault(self.mesh.name_of(site), "an agent there lost its journal")
         return lacking
 
-    def release(self) -> None:
+    def release(self, lacking: Collection[str]) -> None:
         """Let the agents go, once the result is written. Ticks repeat it until they have left."""
         self.phase = RunPhase.RELEASING
+        sites = enumerate(self.record.sites)
+        self._lacking = [number for number, site in sites if site.name in lacking]
 
     def unreleased(self) -> list[AgentRecord]:
         """The agents that have yet to say goodbye."""
@@ -346,7 +371,9 @@ class Session:
         assert self.outcome is not None
         if self.outcome.bad_input:
             return Refused(self.outcome.reason or "", bad_input=True, is_final=True)
-        return Released(self.record.run, self.outcome.status, self.outcome.reason)
+        return Released(
+            self.record.run, self.outcome.status, self.outcome.reason, lacking=self._lacking
+        )
 
 
 def _why_lacking(site: MemberRecord, agent: AgentRecord | None) -> str:

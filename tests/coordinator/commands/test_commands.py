@@ -345,20 +345,6 @@ def test_the_coordinator_stays_until_the_answer_to_stop_has_arrived():
     assert mesh.operator.answers[-1][1].summary["status"] == "complete"
 
 
-@pytest.mark.parametrize("has_changed", [False, True])
-def test_a_coordinator_from_a_backup_changes_the_mesh_only_if_it_has_missed_nothing(has_changed):
-    mesh = Mesh()
-    backup, mesh.watcher.expects_refusals = mesh.hub.disk.in_memory(), has_changed
-    mesh.command(RetireArm("c") if has_changed else Collect())
-    mesh.hub.disk = backup
-    mesh.hub.start()
-    answer = mesh.command(AddArm("d"))
-    assert isinstance(answer, Refused) == has_changed
-    assert not has_changed or "older than the mesh" in answer.reason
-    for site in mesh.sites:
-        assert site.is_up and ("d" in site.experiment().config.arms) != has_changed
-
-
 def test_a_clock_that_was_set_back_gives_no_negative_seconds():
     mesh = Mesh()
     mesh.hub.session.mesh.experiments["default"].record.started_at += 3_600

@@ -28,6 +28,9 @@ class Status(Struct, tag="Status"):
     run: Text | None = None  # Set once the agent holds state of a run.
     ready: bool = False  # It has read the configuration, and can meet it.
     revision: Count = 0  # Of the configuration that it follows.
+    author: Text = ""  # Of that revision.
+    # What it keeps for the coordinator. None once that is known to have heard of this agent.
+    backup: bytes | None = None
     placed: bool = False  # It has been given its place, and any table.
     data_bytes: Count = 0  # How much of its site's table has arrived.
     request: Count = 0  # The status request that this answers.
@@ -42,6 +45,8 @@ class Status(Struct, tag="Status"):
 class WhichRun(Struct, tag="WhichRun"):
     """Asked by an agent that has yet to choose its state folder."""
 
+    backup: bytes = b""  # Of the run that it last took part in.
+
 
 class CurrentRun(Struct, tag="CurrentRun"):
     """The answer to ``WhichRun``. An agent that holds another run is sent it too."""
@@ -55,6 +60,7 @@ class Waiting(Struct, tag="Waiting"):
 
     mesh: MeshConfig
     joined: Count  # How many agents have been admitted, or 0 if this one has not.
+    backup: bytes = b""  # As in ``Assigned``.
 
 
 class Assigned(Struct, tag="Assigned"):
@@ -67,6 +73,9 @@ class Assigned(Struct, tag="Assigned"):
     mesh: MeshConfig | None = None  # Left out when the agent is known to have this revision.
     # With ``mesh``, if it is live: 32 bytes for each site, the public key of one that takes part.
     keys: bytes = b""
+    backup: bytes = (
+        b""  # The coordinator's journal at this revision, sealed, for the agent to keep.
+    )
     membership: Membership = "member"
     twin: Contact | None = None  # Another process that has spoken for this site.
     data_offset: Count = 0
@@ -96,6 +105,7 @@ class Released(Struct, tag="Released"):
     status: Ending
     reason: str | None
     superseded: bool = False  # The agent should forget that run, and join afresh.
+    lacking: list[Count] | None = None  # The sites whose counts a result lacks. None if unknown.
 
 
 Directive = Waiting | Assigned | StatusRequest | Refused | Released

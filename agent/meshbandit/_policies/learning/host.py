@@ -33,6 +33,7 @@ class Observations(msgspec.Struct):
 
     notices: list[Notice] = []
     trace: list[dict[str, Any]] | None = None  # The messages sent, if they are being traced.
+    is_journal_stale: bool = False  # A neighbour has shown that it lacks some writes.
 
 
 class LearnerHost:

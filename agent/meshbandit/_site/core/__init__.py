@@ -7,11 +7,12 @@ from meshbandit._site.core.experiment import Experiment
 from meshbandit._site.core.live_status import live_status
 from meshbandit._site.core.phases import Phase
 from meshbandit._site.core.public_reports import STOPPED
-from meshbandit._site.core.records import SiteRecord, read_record
+from meshbandit._site.core.records import BACKUP_PART, SiteRecord, read_record
 from meshbandit._site.core.site_core import TICK_SECONDS, SiteCore
 from meshbandit._site.core.tracked import TrackedExperiment
 
 __all__ = [
+    "BACKUP_PART",
     "COORDINATOR",
     "STOPPED",
     "TICK_SECONDS",

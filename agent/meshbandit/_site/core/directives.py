@@ -5,7 +5,7 @@ they report is a neighbour, so a message that fails here is dropped before it ch
 """
 
 from meshbandit._base import limits, position_of
-from meshbandit._config import ExperimentConfig, MeshConfig
+from meshbandit._config import ExperimentConfig, MeshConfig, has_passed, revision_in
 from meshbandit._mesh.messages import Assigned, Assignment
 from meshbandit._site.core.records import SiteRecord
 
@@ -22,6 +22,7 @@ def can_succeed(mesh: MeshConfig, known: MeshConfig | None) -> bool:
         return True
     return (
         mesh.is_live == known.is_live
+        and has_passed(mesh.history, mesh.revision, revision_in(known.history, known.revision))
         and mesh.sites[: len(known.sites)] == known.sites
         and all(_continues(later.get(each.number), each) for each in known.experiments)
     )

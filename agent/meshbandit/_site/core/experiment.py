@@ -185,6 +185,7 @@ class Experiment(ABC):
     def fail(self, error: Exception) -> None:
         """An agent that serves an application goes on doing so. Any other ends with the error."""
         if isinstance(error, StaleJournalError):
+            self._resources.observations.is_journal_stale = True
             error = RunError(
                 f"the journal is older than the run: {self.mesh.sites[error.site]} {error.symptom}."
                 " That follows a power cut without --durable, a damaged log or a restored backup"

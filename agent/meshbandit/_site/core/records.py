@@ -7,7 +7,7 @@ from meshbandit._config import Feed, MeshConfig
 from meshbandit._mesh.messages import Assignment, Contact, Membership
 from meshbandit._storage import Schema, Stored, read_part, resuming
 
-SITE_PART, TABLE_PART = "site", "data"
+SITE_PART, TABLE_PART, BACKUP_PART = "site", "data", "backup"
 
 
 class SiteRecord(Schema):

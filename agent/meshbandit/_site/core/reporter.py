@@ -1,5 +1,6 @@
 """Decides when a site speaks to the coordinator, and what it says."""
 
+from meshbandit._config import revision_in
 from meshbandit._mesh.messages import Report, Status
 from meshbandit._site.core.experiments import Experiments
 from meshbandit._site.core.public_reports import public_reason
@@ -17,6 +18,7 @@ class Reporter:
         self._identity, self._record = identity, record
         self.answered_at = now  # When the coordinator last spoke, or the wait for it began.
         self.is_registered = False  # The coordinator is known to have this agent's contact.
+        self.backup = b""  # It is offered to a coordinator that may need it.
         self.withholds_errors = False  # The site, or an experiment of the mesh, is private.
         self._request = 0  # A status request that has yet to be answered.
         self._is_owed = False
@@ -61,7 +63,9 @@ class Reporter:
         status.revision, status.lost_writes = record.revision, record.lost_writes
         status.data_bytes, status.request = table_bytes, self._request
         status.leaving = leaving and self._as_told(leaving)
+        status.backup = None if self.is_registered else self.backup
         if experiments is not None:
+            status.author = revision_in(experiments.mesh.history, record.revision).author
             status.silent = experiments.silent(now, experiments.mesh.patience_seconds)
             status.site_state = experiments.site_state()
             status.failures = {

@@ -64,6 +64,7 @@ class SiteCore:
         self.released: Released | None = None
         self.refusal: str | None = None  # Why the coordinator will not have this agent.
         stored = stored or Stored()
+        self.reporter.backup = stored.parts.get(records.BACKUP_PART, b"")
         self._resources = SiteResources(
             secret=record.secret,
             release=release,
@@ -201,17 +202,18 @@ class SiteCore:
                     self._wait(directive, now)
                 else:
                     self._warn(_MISFIT, "misfit")
-            case Assigned() if self.experiments and directive.revision >= self.record.revision:
+            case Assigned() if self.experiments:
+                self.reporter.is_registered = False  # Unless it fits, its sender may be behind.
+                if directive.revision < self.record.revision:
+                    return
                 if directives.fits(directive, self.experiments.mesh, self.record):
                     self._take_place(directive, now)
                 else:
                     self._warn(_MISFIT, "misfit")
 
     def _be_refused(self, refused: Refused) -> None:
-        """An agent that has been at work in a live mesh goes on serving its application."""
-        neighbours = self.experiments.links.neighbours.values() if self.experiments else ()
-        is_at_work = self.joined > 0 or any(each.has_greeted for each in neighbours)
-        if not (is_at_work and self._resources.serves_choices and not refused.is_final):
+        """An agent that was admitted to a live mesh goes on serving its application."""
+        if not (self.is_admitted and self._resources.serves_choices and not refused.is_final):
             raise (InputError if refused.bad_input else RunError)(refused.reason)
         self.refusal = f"the coordinator refuses this agent: {refused.reason}"
         self._warn(self.refusal, "refused")
@@ -232,6 +234,13 @@ class SiteCore:
             # other is free to join a coordinator that starts afresh, until it has its place.
             if self.is_admitted and record.feed == "live" and record.mesh != mesh:
                 record.mesh, self._is_record_unsaved = mesh, True
+            if record.mesh is not None:
+                self._keep(waiting.backup)
+
+    def _keep(self, backup: bytes) -> None:
+        if backup and backup != self.reporter.backup:
+            self.reporter.backup = self._unsaved[records.BACKUP_PART] = backup
+            self._is_record_unsaved = True
 
     def _configure(self, mesh: MeshConfig, now: float) -> Experiments:
         observations = self._resources.observations
@@ -265,6 +274,7 @@ class SiteCore:
             record.acknowledged, self._is_record_unsaved = False, True
             self._configure(record.mesh, now)
         experiments.assign(assigned, now)
+        self._keep(assigned.backup)
         self.reporter.is_registered = True
         if assigned.mesh is not None:  # The coordinator does not know that this site follows it.
             self.reporter.speak_now(now)
@@ -294,6 +304,13 @@ class SiteCore:
         released, mesh = self.released, self.record.mesh
         return released if mesh and mesh.is_live and released and not released.superseded else None
 
+    @property
+    def has_unreported_counts(self) -> bool:
+        """Whether the run has ended, and this site has served choices that a result may lack."""
+        released, tracked = self.released, self.experiments.tracked if self.experiments else {}
+        is_lacking = released and (released.lacking is None or self.record.site in released.lacking)
+        return bool(is_lacking) and any(each.tracker.serial for each in tracked.values())
+
     def _warn(self, text: str, kind: str | None = None) -> None:
         self._resources.observations.notices.append(Notice(text, kind))
 
@@ -313,13 +330,15 @@ class SiteCore:
             if links.contacts is not self._connected and self.record.site is not None:
                 effects.contacts = self._connected = self.record.contacts = links.contacts
                 self._is_record_unsaved = True
+        observations = self._resources.observations
+        if observations.is_journal_stale and not self.record.lost_writes:
+            self.record.lost_writes, self._is_record_unsaved = 1, True  # So results name this site.
         if self._is_record_unsaved and changes is not None:
             changes.parts[records.SITE_PART] = encode(self.record)
             changes.parts |= self._unsaved
             self._is_record_unsaved, self._unsaved = False, {}
         if changes is not None:
             self.clock.add_time(changes, now, is_live=bool(experiments and experiments.tracked))
-        observations = self._resources.observations
         if observations.notices:
             effects.notices, observations.notices = observations.notices, []
         if observations.trace:

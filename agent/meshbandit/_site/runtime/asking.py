@@ -14,9 +14,11 @@ QUIET_COORDINATOR_SECONDS = 10.0
 _REPEAT_SECONDS = 0.25
 
 
-async def ask_for_run(options: AgentOptions, pin: Pin, seconds: float) -> CurrentRun:
+async def ask_for_run(
+    options: AgentOptions, pin: Pin, seconds: float, backup: bytes = b""
+) -> CurrentRun:
     """Raises if there is no answer in that time, for which 0 means for ever."""
-    coordinator, question = parse(options.join, "--join", DEFAULT_PORT), pack(WhichRun())
+    coordinator, question = parse(options.join, "--join", DEFAULT_PORT), pack(WhichRun(backup))
     answer: asyncio.Future[CurrentRun] = asyncio.get_running_loop().create_future()
 
     def on_event(event: Reply | MeshbanditError | None) -> None:

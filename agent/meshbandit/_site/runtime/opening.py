@@ -1,18 +1,20 @@
 """Opens an agent in the state folder that its flags name, or else in the default one."""
 
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, MeshbanditError
 from meshbandit._base.system import log
 from meshbandit._mesh.transport import Pin
+from meshbandit._site.core import BACKUP_PART
 from meshbandit._site.runtime.agent import Agent
 from meshbandit._site.runtime.asking import ask_for_run
 from meshbandit._site.runtime.default_folders import DefaultFolders
 from meshbandit._site.runtime.options import AgentOptions
-from meshbandit._storage.disk import JournalBusyError
+from meshbandit._storage.disk import Journal, JournalBusyError
 
 _BRIEF_SECONDS = 1.5  # The wait for a coordinator, if the agent could resume without one.
 
@@ -44,12 +46,20 @@ async def _find_live_run(options: AgentOptions, folders: DefaultFolders, pin: Pi
     last_run = folders.last_run()
     try:
         seconds = options.join_timeout if last_run is None else _BRIEF_SECONDS
-        current = await ask_for_run(options, pin, seconds)
+        current = await ask_for_run(options, pin, seconds, _backup_in(folders.noted()))
     except MeshbanditError:
         if last_run is None:
             raise
         return last_run
     return current.run if current.is_live else None
+
+
+def _backup_in(folders: Iterable[Path]) -> bytes:
+    """With it, a coordinator that has lost its journal can go on with this site's run."""
+    for folder in folders:
+        with suppress(MeshbanditError), closing(Journal(folder, "agent")) as journal:
+            return journal.stored.parts.get(BACKUP_PART, b"")
+    return b""
 
 
 async def _open_by_default(
