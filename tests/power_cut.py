@@ -12,7 +12,7 @@ class Disk:
 
     def __init__(self, monkeypatch):
         self.syncs = []  # Each one's path and thread.
-        self.flowing, self.error = threading.Event(), None
+        self.flowing, self.error, self.hangs = threading.Event(), None, 0
         self.flowing.set()
         self._contents, self._names = {}, {}
         monkeypatch.setattr(os, "fsync", self._sync)
@@ -26,7 +26,9 @@ class Disk:
         # SQLite syncs the database itself, so that is taken as it is whenever its log is synced.
         paths = {path, Path(str(path).removesuffix("-wal"))}
         contents = {each: each.read_bytes() for each in paths if each.exists()}
-        self.flowing.wait(_LONGEST_HANG_SECONDS)
+        if not self.flowing.is_set():
+            self.hangs += 1
+            self.flowing.wait(_LONGEST_HANG_SECONDS)
         if self.error is not None:
             raise self.error
         self._contents |= contents

@@ -155,10 +155,10 @@ def test_the_private_variant(commands, tmp_path):
     assert summary["private"]["colluders"] == 2
 
     (trace,) = (tmp_path / "lima").glob("trace-*.jsonl")
-    sent = [each for each in map(json.loads, trace.read_text().splitlines()) if "words" in each]
+    sent = [each for each in map(json.loads, trace.read_text().splitlines()) if each.get("sum")]
     assert sent
     # Without its mask, each would be small or 0, but for a few that hold the bits of a float.
-    assert all(number > 2**32 for each in sent for number in each["words"])
+    assert all(number > 2**32 for each in sent for block in each["sum"] for number in block)
     check_against_the_pooled_rows(summary, tmp_path)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from meshbandit._base import InputError
 from meshbandit._config import PolicySettings
 from meshbandit._inputs.tables import RewardTable
-from meshbandit._mesh.messages import CHUNK_BYTES, Assignment
+from meshbandit._mesh.messages import Assignment
 from meshbandit._site.runtime import find_policy
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._membership.records import Epoch
@@ -64,7 +64,7 @@ def lay_out(
     return assignments
 
 
-def table_piece(table: RewardTable, site: int, start: int) -> tuple[bytes, int]:
+def table_piece(table: RewardTable, site: int, start: int, size: int) -> tuple[bytes, int]:
     """A site's rows travel as the offsets of its cells, then their values.
 
     Gives the next piece from byte ``start`` on, and the size of the whole.
@@ -74,7 +74,7 @@ def table_piece(table: RewardTable, site: int, start: int) -> tuple[bytes, int]:
     head = (offsets - offsets[0]).astype("<i8").tobytes()
     values = table.values[offsets[0] : offsets[-1]].astype("<f8", copy=False).data.cast("B")
     at = max(start - len(head), 0)
-    return head[start:] + values[at : at + CHUNK_BYTES], len(head) + len(values)
+    return head[start:] + values[at : at + size], len(head) + len(values)
 
 
 def _mixing(problem: Problem, policy: PolicySettings, graph: Graph) -> Mixing:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from meshbandit._base import PeerError
 from meshbandit._mesh.links import Sightings
 from meshbandit._mesh.messages import (
+    LEAST_PIECE_BYTES,
     VERSION,
     Assigned,
     Contact,
@@ -223,8 +224,9 @@ class Agents:
             assigned.twin = self._sightings[site].twin_of(status.contact)
         if table is not None and (status is None or not status.placed):
             start = assigned.data_offset = status.data_bytes if status else 0
+            size = status.piece_bytes if status else LEAST_PIECE_BYTES
             assigned.data, assigned.data_size = table_piece(
-                table.played(self._mesh.problem.draw), site, start
+                table.played(self._mesh.problem.draw), site, start, size
             )
         return assigned
 

@@ -67,6 +67,8 @@ class Session:
         self.phase = RunPhase.RUNNING if self.record.has_started else RunPhase.JOINING
         self.outcome = self.record.outcome  # Set from ENDING on. Only a final one is journalled.
         self.last_poll: StatusPoll | None = None
+        self._table_bytes: dict[int, int] = {}  # By site, how much of its table has arrived.
+        self._table_due_at = 0.0  # Until then, a site may be silent because it lacks its table.
         self._lacking: list[int] = []
         self._opened_at = self._release_at = self._connected_at = now
         if self.record.outcome is not None:
@@ -181,6 +183,9 @@ class Session:
                 self.lose(site, status.leaving, now)
             elif self.phase is RunPhase.RUNNING:
                 self._note_silence(site, status)
+                if not status.placed and status.data_bytes > self._table_bytes.get(site, 0):
+                    self._table_bytes[site] = status.data_bytes
+                    self._table_due_at = now + self.mesh.config.patience_seconds
                 self.sites.hear_from(site, status, now)
         if status.leaving is None:
             agents.tell(agent, status)
@@ -277,7 +282,7 @@ class Session:
             self.end(Outcome("complete"), now)
         elif self.on_loss == "wait" or self.sites.is_removing:
             return
-        elif self.agents.is_being_upgraded:
+        elif self.agents.is_being_upgraded or now < self._table_due_at:
             self._losses.start_afresh(now)
         elif self._are_all_gone(now):
             names = listing(map(mesh.name_of, members))

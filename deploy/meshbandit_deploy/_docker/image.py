@@ -98,5 +98,6 @@ def _build(engine: Any, name: str, files: dict[str, bytes]) -> None:
             output.clear()
         elif line and not line.startswith("--->"):
             output.append(line)
-        if "error" in event:
-            raise RunError("\n".join([f"cannot build the image: {event['error']}", *output]))
+        if "errorDetail" in event:
+            cause = event["errorDetail"].get("message")
+            raise RunError("\n".join([f"cannot build the image: {cause}", *output]))

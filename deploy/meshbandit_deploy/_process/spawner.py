@@ -140,7 +140,7 @@ def _share_cores(site: int, sites: int) -> None:
     queues all of a round's messages before that thread takes its turn.
     """
     if sys.platform == "linux" and sites >= 4 * len(cores := sorted(os.sched_getaffinity(0))):
-        with suppress(PermissionError):  # Some sandboxes forbid both, and it is only about speed.
+        with suppress(OSError):  # musl and some sandboxes lack these, and it is only about speed.
             os.sched_setaffinity(0, {cores[site * len(cores) // sites]})
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 

@@ -24,7 +24,8 @@ from meshbandit._mesh.messages.commands import (
     Working,
 )
 from meshbandit._mesh.messages.control import (
-    CHUNK_BYTES,
+    LEAST_PIECE_BYTES,
+    MOST_PIECE_BYTES,
     Assigned,
     CurrentRun,
     Directive,
@@ -80,8 +81,9 @@ from meshbandit._mesh.messages.wire import (
 )
 
 __all__ = [
-    "CHUNK_BYTES",
     "COUNT_COLUMNS",
+    "LEAST_PIECE_BYTES",
+    "MOST_PIECE_BYTES",
     "UNNUMBERED",
     "VERSION",
     "AddArm",

@@ -11,7 +11,10 @@ from meshbandit._mesh.messages.reports import Report
 from meshbandit._mesh.messages.routing import SiteState
 from meshbandit._mesh.messages.wire import Key, Text
 
-CHUNK_BYTES = 4 * 2**20
+LEAST_PIECE_BYTES, MOST_PIECE_BYTES = (
+    2**12,
+    2**22,
+)  # Of a table. The least takes 0.3 s at 100 kbit/s.
 
 Ending = Literal["complete", "failed", "interrupted"]
 Membership = Literal["member", "evicted", "leaving", "removed"]
@@ -33,6 +36,9 @@ class Status(Struct, tag="Status"):
     backup: bytes | None = None
     placed: bool = False  # It has been given its place, and any table.
     data_bytes: Count = 0  # How much of its site's table has arrived.
+    piece_bytes: Annotated[int, Meta(ge=8, le=MOST_PIECE_BYTES)] = (
+        LEAST_PIECE_BYTES  # To send next.
+    )
     request: Count = 0  # The status request that this answers.
     silent: list[Count] = []  # The neighbours that it needs and has not heard for too long.
     site_state: SiteState = SiteState()

@@ -1,13 +1,14 @@
 """Decides when a site speaks to the coordinator, and what it says."""
 
 from meshbandit._config import revision_in
-from meshbandit._mesh.messages import Report, Status
+from meshbandit._mesh.messages import LEAST_PIECE_BYTES, MOST_PIECE_BYTES, Report, Status
 from meshbandit._site.core.experiments import Experiments
 from meshbandit._site.core.public_reports import public_reason
 from meshbandit._site.core.records import SiteRecord
 
 _RETRY_SECONDS = 1.0
 _QUIET_PINGS = 3
+_PIECE_SECONDS = 0.5  # A piece of a table must come well before the request for it is repeated.
 _TEXT_CHARACTERS = 10_000
 
 
@@ -24,10 +25,18 @@ class Reporter:
         self._is_owed = False
         self._due_at = now  # The earliest time for the next status.
         self._had_finished = False
+        self._piece_bytes, self._piece_at = LEAST_PIECE_BYTES, now
 
     def speak_now(self, now: float, request: int = 0) -> None:
         self._is_owed, self._due_at = True, now
         self._request = max(self._request, request)
+
+    def ask_for_next_piece(self, now: float) -> None:
+        """Pieces of a table grow or shrink to suit the link."""
+        is_quick, self._piece_at = now - self._piece_at < _PIECE_SECONDS, now
+        size = 2 * self._piece_bytes if is_quick else self._piece_bytes // 2
+        self._piece_bytes = min(max(size, LEAST_PIECE_BYTES), MOST_PIECE_BYTES)
+        self.speak_now(now)
 
     def is_due(self, experiments: Experiments | None, now: float) -> bool:
         has_finished = experiments is not None and experiments.have_finished
@@ -62,6 +71,7 @@ class Reporter:
         status.ready, status.placed = experiments is not None, record.site is not None
         status.revision, status.lost_writes = record.revision, record.lost_writes
         status.data_bytes, status.request = table_bytes, self._request
+        status.piece_bytes = self._piece_bytes
         status.leaving = leaving and self._as_told(leaving)
         status.backup = None if self.is_registered else self.backup
         if experiments is not None:

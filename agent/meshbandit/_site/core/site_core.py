@@ -263,7 +263,7 @@ class SiteCore:
         if record.site is None:
             if assigned.data_offset == len(table) and assigned.data:
                 table += assigned.data
-                self.reporter.speak_now(now)
+                self.reporter.ask_for_next_piece(now)
             if len(table) < assigned.data_size:
                 return
             self._unsaved[records.TABLE_PART] = bytes(table)

@@ -1,8 +1,9 @@
 """Live processes with no --state: a restart resumes, and two meshes never share a folder."""
 
 import asyncio
+import json
 import stat
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
 from live_support import ARMS, call, command, join, live_hub
@@ -62,19 +63,53 @@ async def test_a_restart_before_the_other_sites_have_joined_loses_nothing(mesh, 
             assert agent.reward(first.id, 1)
 
 
-@pytest.mark.parametrize("difference", ["port", "token", "only the run"])
+@pytest.mark.parametrize("difference", ["port", "token", "scenario"])
 async def test_another_mesh_gets_another_folder_and_the_first_is_kept(mesh, difference):
     async with mesh() as first, placed(join(first, "north")) as agent:
         choice = agent.choose("visitor")
     token = "another token" if difference == "token" else TOKEN
-    port = {"port": free_port()} if difference == "port" else {}
+    other = {"port": {"port": free_port()}, "scenario": {"seed": 1}}.get(difference, {})
     async with (
-        mesh("second", token=token, **port) as second,
+        mesh("second", token=token, **other) as second,
         placed(meshbandit.join(second.url, site="north", token=token)) as agent,
     ):
         assert agent.status()["choices"] == 0
     async with mesh() as first, join(first, "north") as agent:
         assert agent.choose("visitor") == choice
+
+
+@pytest.mark.parametrize("stays_up", [True, False])
+async def test_a_coordinator_that_has_lost_its_journal_goes_on_with_the_run(mesh, stays_up):
+    async with AsyncExitStack() as stack:
+        async with mesh() as first:
+            agent = await stack.enter_async_context(placed(join(first, "north")))
+            choice = agent.choose("visitor")
+            assert agent.reward(choice.id, 1)
+        if not stays_up:
+            await stack.aclose()
+        async with mesh("empty") as second:
+            if not stays_up:
+                agent = await stack.enter_async_context(join(second, "north"))
+            await eventually(lambda: second.session.record.run == first.session.record.run)
+            assert agent.choose("visitor").arm == choice.arm
+            summary = await command(second, stop=True)
+            assert summary["rewards"][choice.arm]["rewarded"] == 1
+
+
+async def test_a_site_that_missed_the_end_leaves_its_counts_in_a_file(mesh, state_home):
+    async with mesh() as first:
+        async with placed(join(first, "north")) as agent:
+            agent.choose()
+        first.session.lose(0, "it is down", 0)
+        await command(first, stop=True)
+        await first.summary
+    (folder,) = folders(state_home)
+    async with mesh() as second, AsyncExitStack() as stack:
+        with suppress(RunError):
+            await stack.enter_async_context(join(second, "north", state=folder))
+        await eventually(lambda: list(folder.glob("unreported-*.json")))
+    (file,) = folder.glob("unreported-*.json")
+    assert json.loads(file.read_text())["default"]["choices"] == 1
 
 
 async def test_with_another_token_and_no_coordinator_nothing_is_resumed(mesh):
@@ -90,7 +125,7 @@ async def test_an_agent_that_resumed_alone_moves_to_the_run_that_it_is_told_of(m
         agent.choose()
     async with join(first, "north") as agent:
         assert agent.status()["choices"] == 1
-        async with mesh("second") as second:
+        async with mesh("second", seed=1) as second:
             await eventually(lambda: second.session.record.has_started)
             await eventually(lambda: agent.status()["choices"] == 0)
             choice = agent.choose("visitor")
@@ -122,7 +157,7 @@ async def test_between_two_runs_nothing_is_acknowledged(mesh, monkeypatch):
             agent = await stack.enter_async_context(placed(join(first, "north")))
             choice = agent.choose()
         monkeypatch.setattr(Agent, "__aenter__", look_and_open)
-        async with mesh("second"):
+        async with mesh("second", seed=1):
             await eventually(looked.is_set)
 
 

@@ -178,9 +178,9 @@ async def test_after_any_cut_the_decision_log_has_each_kept_reward_once(
         disk.syncs.clear()
         ids = []
         for turn in range(8):
-            syncs = len(disk.syncs)
+            hangs = disk.hangs
             disk.flowing.clear()
-            while len(disk.syncs) == syncs or len(ids) % 40:
+            while disk.hangs == hangs or len(ids) % 40:
                 ids.append(agent.choose().id)
                 assert agent.reward(ids[-1], 1)
                 await asyncio.sleep(0.001)

@@ -9,9 +9,9 @@ import pytest
 from support import DATA, TOKEN, eventually, free_port, hub, options_for, run_mesh
 
 from meshbandit import InputError, RunError
-from meshbandit._site.core import replayed
+from meshbandit._site.core import replayed, reporter
 from meshbandit._site.runtime import Agent, AgentOptions, serve
-from meshbandit_coordinator._membership import assignments as assignments_module
+from meshbandit_coordinator._session import agents
 from meshbandit_lab import simulate
 
 THREE = {
@@ -115,7 +115,8 @@ async def test_data_at_the_sites_gives_the_same_eliminations_and_no_regret(tmp_p
 
 
 async def test_an_agent_is_given_only_its_own_rows_even_in_many_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(assignments_module, "CHUNK_BYTES", 24)
+    for module in (agents, reporter):
+        monkeypatch.setattr(module, "LEAST_PIECE_BYTES", 8)
     given = {}
     real = replayed.Replay
     monkeypatch.setattr(
