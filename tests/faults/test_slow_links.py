@@ -30,7 +30,8 @@ def test_no_piece_takes_too_long_and_the_run_waits(log, bits_a_second, most_piec
 
     def send_slowly(sender, receiver, data, route):
         if (sender.number, receiver.number) != (HUB, 0):
-            return send(sender, receiver, data, route)
+            send(sender, receiver, data, route)
+            return
         free_at[0] = max(free_at[0], world.now) + 8 * len(data) / bits_a_second
         if len(data) > 4_000:
             waits.append(free_at[0] - world.now)
