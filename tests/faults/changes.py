@@ -34,6 +34,7 @@ def run_schedule(seed):
     world = new_world(Random(seed))
     storm(world)
     commands.repair(world)
+    mishaps.mend_needed_links(world)
     check_progress(world)
     world.wait_for(lambda: not world.mesh.awaiting_counts(), "late counts never came")
     if world.random.random() < 0.4:

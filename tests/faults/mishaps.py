@@ -98,6 +98,18 @@ def flap(world):
         world.after(world.random.uniform(0, 3), cut, world, world.random.uniform(0.2, 3))
 
 
+def mend_needed_links(world):
+    """A link that failed for good may since have lost its way around, with a site that went."""
+    mesh = world.mesh
+    sites = [
+        number for number, site in enumerate(mesh.record.sites) if site.membership != "removed"
+    ]
+    graph = nx.Graph(mesh.topology.edges()).subgraph(sites).copy()
+    graph.remove_edges_from(world.cut_links)
+    if len(graph) and not nx.is_connected(graph):
+        world.cut_links.clear()
+
+
 def working_links(world):
     graph = nx.Graph({s.number: list(getattr(s, "contacts", ())) for s in world.sites})
     graph.remove_edges_from(world.cut_links)

@@ -190,7 +190,10 @@ class CoordinatorCore:
         """Whether an agent holds another run. If this one lacks its site, it had better stay."""
         mesh = self.session.mesh
         has_site = status.site is None or mesh.number_of(status.site) is not None
-        return has_site and status.run not in (None, mesh.record.run, *self._ended_runs)
+        holds_another = status.run not in (None, mesh.record.run, *self._ended_runs)
+        return (
+            has_site and holds_another and status.backup is not None
+        )  # Else it offers that first.
 
     def _name_the_run(self, route: bytes) -> None:
         config = self.session.mesh.config

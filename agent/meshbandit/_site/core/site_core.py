@@ -215,6 +215,7 @@ class SiteCore:
         """An agent that was admitted to a live mesh goes on serving its application."""
         if not (self.is_admitted and self._resources.serves_choices and not refused.is_final):
             raise (InputError if refused.bad_input else RunError)(refused.reason)
+        self.reporter.is_registered = False
         self.refusal = f"the coordinator refuses this agent: {refused.reason}"
         self._warn(self.refusal, "refused")
 

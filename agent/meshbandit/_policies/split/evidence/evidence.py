@@ -1,6 +1,6 @@
 """All that a split experiment has learned, as one immutable value. Nothing here is random.
 
-It goes down the tree with each plan, so any site can carry on as the root.
+Every site holds a copy, so any site can carry on as the root.
 """
 
 from collections.abc import Collection
