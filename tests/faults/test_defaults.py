@@ -347,5 +347,9 @@ class TestPoliciesThatPlan:
 
         shop = self.hurried(policy, sites="xyz", private=is_private, reward_window=1)
         shop.open(visit, per_hour=30 * HOUR)
-        shop.wait(70)
+        for _ in range(3):  # drrb's rounds grow, so how soon it hears of the excess varies.
+            shop.wait(70)
+            assert not shop.result()["decided"]
+            if all(shop.status(site)["held"] for site in shop.sites):
+                break
         assert_held(shop, "values outside --range")

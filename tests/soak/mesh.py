@@ -14,12 +14,14 @@ DEADLINE_SECONDS = 300  # Only a failing soak ever waits this long.
 # Keys and choices expire early in the soak, so that what an agent stores can level off.
 SERVING = "--reward-window", WINDOW_SECONDS, "--default-reward", 0, "--sticky-for", "90s"
 SPLIT = "--policy", "split", "--period", 10, "--min-duration", 0
+SETTINGS = "--topology", "ring:2", "--on-loss", "wait", *SPLIT, *SERVING
 
 
 class Mesh:
     """`processes` has those that should be running, by their hosts' names."""
 
-    def __init__(self, folder, network):
+    def __init__(self, folder, network, sites=SITES, settings=SETTINGS):
+        self.sites, self._settings = sites, settings
         self.folder, self._network, self.processes = folder, network, {}
         network.add_host("coordinator")
         self._join = "--join", f"tcp://{network.addresses['coordinator']}"
@@ -27,7 +29,7 @@ class Mesh:
         self._operator[1].write_text("an operator's token for the soak")
 
     async def start(self):
-        for name in ("coordinator", *SITES):
+        for name in ("coordinator", *self.sites):
             self.launch(name)
         await self.command("experiment", "list")
 
@@ -35,9 +37,8 @@ class Mesh:
         if name not in self._network.addresses:
             self._network.add_host(name)
         if name == "coordinator":
-            words = "coordinator", "--live", "--sites", ",".join(SITES), "--topology", "ring:2"
-            words += "--arm-names", "a,b,c", *SPLIT, *SERVING, "--out", "result", "--no-report"
-            words += "--on-loss", "wait", *self._operator
+            words = "coordinator", "--live", "--sites", ",".join(self.sites), *self._settings
+            words += "--arm-names", "a,b,c", "--out", "result", "--no-report", *self._operator
         else:
             words = "agent", *self._join, "--site", name, "--http", f"0.0.0.0:{HTTP_PORT}"
             words += "--decision-log", "decisions"

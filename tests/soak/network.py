@@ -35,5 +35,15 @@ class Network:
         }}; }}"""
         output_of("nft", "-f", "-", input=rules)
 
+    def cut_links(self, pairs):
+        """Silently drop every packet between the two hosts of each pair, and no others."""
+        ends = [[self.addresses[name] for name in pair] for pair in pairs]
+        drops = [f"ip saddr {a} ip daddr {b} drop" for each in ends for a, b in (each, each[::-1])]
+        chain = "\n".join(["type filter hook forward priority 0", *drops])
+        rules = (
+            f"table ip links\nflush table ip links\ntable ip links {{ chain cut {{\n{chain}\n}}; }}"
+        )
+        output_of("nft", "-f", "-", input=rules)
+
     def heal(self):
         output_of("nft", "delete", "table", "ip", "partition")

@@ -7,7 +7,7 @@ from itertools import count
 
 import aiohttp
 
-from soak.mesh import DEADLINE_SECONDS, HTTP_TOKEN, SITES
+from soak.mesh import DEADLINE_SECONDS, HTTP_TOKEN
 
 VISITS_PER_SECOND = 5  # To each experiment at each site.
 UNREPORTED = 0.2  # The share of visits that get no reward, and so expire.
@@ -33,7 +33,7 @@ class Traffic:
 
     def __init__(self, mesh, random):
         self._mesh, self._random, self._keys = mesh, random, count()
-        self.sites, self.experiments = set(SITES), {"default"}
+        self.sites, self.experiments = set(mesh.sites), {"default"}
         self.visits, self.retries, self._under_way = [], 0, {}
 
     async def __aenter__(self):

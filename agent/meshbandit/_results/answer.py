@@ -101,7 +101,7 @@ class Answer(Flat, frozen=True, kw_only=True):
     policy: str
     question: Question
     candidates: Annotated[list[str], doc("Arms that may still be the best.")]
-    eliminated: Annotated[dict[str, int], doc("The slot at which each other arm left.")]
+    eliminated: Annotated[dict[str, int], doc("When each other arm left: a slot, or requests.")]
     retired: Annotated[list[str], doc("Arms that are no longer served.")]
     serving: Annotated[str | None, doc("The arm that is served once the experiment has ended.")]
     estimates: Annotated[dict[str, Estimate], doc("By arm, over all sites.")]

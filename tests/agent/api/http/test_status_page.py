@@ -59,7 +59,8 @@ async def test_the_page_follows_a_run(tmp_path, page):
             await eventually(play)
             await expect(page.locator(".answer")).to_have_text(f"The best arm is {MARKUP}")
             await expect(page.locator("#neighbours")).to_have_text("<b>south</b>: connected")
-        await expect(page.locator("tbody th")).to_have_text(arms)
+        await expect(page.locator("#experiments tbody th")).to_have_text(arms)
+        await expect(page.locator("#sites th")).to_have_text(["north", "<b>south</b>"])
         await expect(page.locator("section .warnings")).to_contain_text(
             "slow may look better than it is"
         )
@@ -90,8 +91,8 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
         slow = {"policy": ["split"], "period": 0.2, "min_duration": 3_600}
         await start_experiment(served, MARKUP, arm_names=["constructor", "new"], **slow)
         await start_experiment(served, "quick", arm_names=["x", "y"], policy=["split"])
-        await expect(page.locator("h2")).to_have_text([MARKUP, "quick"])
-        first, second = await page.locator("section").all()
+        await expect(page.locator("#experiments h2")).to_have_text([MARKUP, "quick"])
+        first, second = await page.locator("#experiments section").all()
 
         await play_until_shown(
             second.get_by_text("It was certified after"), "quick", {"x": 0, "y": 1}
