@@ -145,5 +145,7 @@ def check_results(world):
         world.counts["new epochs"] += summary["epochs"][-1]["epoch"]
         world.counts["certificates"] += summary["decided"]
         world.counts["results that name a lacking site"] += bool(summary["incomplete_sites"])
+    agents = world.hub.session.agents.admissions.agents.values()
+    assert not any(each.was_rolled_back for each in agents), "a sound journal passed for an old one"
     for site in world.sites:
         assert site.error is None or site.may_be_refused, site.error

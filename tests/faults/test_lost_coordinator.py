@@ -160,14 +160,19 @@ def test_a_stop_ends_though_the_result_of_an_ended_experiment_is_gone(monkeypatc
     world.wait_for(lambda: all(site.core.released for site in world.sites))
 
 
-def test_a_result_names_a_site_that_was_restored_from_a_backup():
-    world = busy_mesh(on_loss="wait")
+@pytest.mark.parametrize("is_restored", [True, False])
+@pytest.mark.parametrize("seconds_down", [0, 10])
+def test_a_result_names_a_site_just_if_it_was_restored_from_a_backup(seconds_down, is_restored):
+    """After a long absence it has been evicted, and so has no channel that could show it."""
+    world = busy_mesh(period=30, reward_window=30)
     site = world.sites[1]
     backup = site.disk.in_memory()
-    world.wait(10)
+    world.wait(40)
+    site.is_up = False
+    world.wait(seconds_down)
     world.watcher.expects_refusals = True
     world.watcher.stored = world.watcher.restarted = lambda site: None
-    site.disk = backup
+    site.disk = backup if is_restored else site.disk
     site.start()
-    world.wait_for(lambda: site.core.record.lost_writes)
-    assert "s1" in world.command(Collect()).summary["incomplete_sites"]
+    world.wait(10)
+    assert list(world.command(Collect()).summary["incomplete_sites"]) == ["s1"] * is_restored

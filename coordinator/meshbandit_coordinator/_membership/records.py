@@ -64,6 +64,8 @@ class AgentRecord(Struct):
     feed: Feed | None = None
     gone: str | None = None  # Why it will not be back.
     lost_writes: int = 0
+    stored_time: float = 0.0  # The latest that a neighbour has heard from its present process.
+    was_rolled_back: bool = False  # A later process began before that time.
 
 
 class Epoch(Struct):

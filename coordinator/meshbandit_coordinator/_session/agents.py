@@ -143,6 +143,9 @@ class Agents:
             mesh.record.followed_revision = status.revision
             self._records.save(mesh.record)
         if (status.contact, status.lost_writes) != (agent.contact, agent.lost_writes):
+            if status.contact.started_at != agent.contact.started_at:
+                agent.was_rolled_back |= status.resumed_at < agent.stored_time
+                agent.stored_time = 0.0
             agent.contact, agent.gone = status.contact, None
             agent.feed, agent.lost_writes = status.feed, status.lost_writes
             if site is not None and mesh.record.has_started:
@@ -152,6 +155,7 @@ class Agents:
         if site is not None and status.run == mesh.record.run:
             self.site_states[site] = status.site_state
             self._hear_reports(site, status)
+            self._hear_of_neighbours(status)
             is_removed = mesh.record.sites[site].membership == "removed"
             if is_removed and not (status.request or mesh.has_final_counts_of(site)):
                 self.send(agent, StatusRequest(1))  # It was out of reach when it was removed.
@@ -159,6 +163,13 @@ class Agents:
             for poll in self._polls:
                 poll.hear(site, status)
         return True
+
+    def _hear_of_neighbours(self, status: Status) -> None:
+        for site, (started_at, stored_time) in status.last_heard.items():
+            other = self.admissions.by_site.get(site)
+            if other and other.contact.started_at == started_at and stored_time > other.stored_time:
+                other.stored_time = stored_time
+                self._records.save(other)
 
     def _hear_reports(self, site: int, status: Status) -> None:
         for experiment in self._mesh.experiments.values():

@@ -347,6 +347,8 @@ class Session:
                 is_complete = site in answered and not is_closed
             if not is_complete:
                 lacking[entry.name] = _why_lacking(entry, agent)
+            elif agent is not None and agent.was_rolled_back:
+                lacking[entry.name] = "its agent was restarted from an older copy of its journal"
             elif agent is not None and agent.lost_writes:
                 lacking[entry.name] = (
                     f"its journal lost at least {counted(agent.lost_writes, 'write')}"

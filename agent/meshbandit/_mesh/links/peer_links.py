@@ -24,6 +24,7 @@ class Neighbour:
     has_greeted: bool = False  # A heartbeat has come since this process started.
     owes_heartbeat: bool = True
     asks: bool = True  # The next heartbeat asks for an answer.
+    last_heard: tuple[float, float] = 0.0, 0.0  # As in a ``Status``.
     sightings: Sightings = field(default_factory=Sightings)
 
 
@@ -60,6 +61,7 @@ class PeerLinks:
         known = neighbour.contact
         contact = replace(heartbeat.contact, key=known.key)
         neighbour.sightings.note(contact)
+        neighbour.last_heard = contact.started_at, heartbeat.stored_time
         # Answers go to whichever process spoke last, so that twins both hear of each other.
         if contact.incarnation > known.incarnation or contact.started_at != known.started_at:
             neighbour.contact, neighbour.owes_heartbeat = contact, True
@@ -103,6 +105,7 @@ class PeerLinks:
         own: Contact,
         states_for: Callable[[int], dict[int, ChannelState]],
         released: Released | None,
+        stored_time: float,
     ) -> list[tuple[int, bytes]]:
         """The heartbeats that are due, each with the states of the channels to its receiver."""
         packets, self.owes_heartbeats = [], False
@@ -111,7 +114,8 @@ class PeerLinks:
                 continue
             neighbour.owes_heartbeat, states = False, states_for(site)
             twin = neighbour.sightings.twin_of(neighbour.contact)
-            beat = Heartbeat(neighbour.asks and released is None, own, states, twin, released)
+            asks = neighbour.asks and released is None
+            beat = Heartbeat(asks, own, states, twin, released, stored_time)
             packets.append((site, self.pack(0, 0, 0, 0, beat)))
         return packets
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from meshbandit._base import Count
+from meshbandit._base import Count, Moment
 from meshbandit._config import Feed, MeshConfig
 from meshbandit._mesh.messages.places import Assignment, Contact
 from meshbandit._mesh.messages.reports import Report
@@ -41,6 +41,9 @@ class Status(Struct, tag="Status"):
     )
     request: Count = 0  # The status request that this answers.
     silent: list[Count] = []  # The neighbours that it needs and has not heard for too long.
+    # For each quiet neighbour: the ``started_at`` of its process, and its last ``stored_time``.
+    last_heard: dict[Count, tuple[Moment, Moment]] = {}
+    resumed_at: Moment = 0.0  # The time on the site's clock at which this process began.
     site_state: SiteState = SiteState()
     reports: dict[Count, Report] = {}  # By experiment.
     failures: dict[Count, Text] = {}  # Why an experiment cannot go on at this site.

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from meshbandit._base import Count, Hold, PeerError
+from meshbandit._base import Count, Hold, Moment, PeerError
 from meshbandit._mesh.messages.control import Released
 from meshbandit._mesh.messages.places import Contact
 from meshbandit._mesh.messages.routing import RoutingBody
@@ -53,6 +53,7 @@ class Heartbeat(Body, tag="heartbeat"):
     channels: dict[Count, ChannelState]  # By experiment.
     twin: Contact | None = None  # Another process that has spoken for the receiver's site.
     released: Released | None = None  # For a neighbour that missed the end of the run.
+    stored_time: Moment = 0.0  # On the sender's clock. No restart can go back before it.
 
 
 _ENVELOPES = msgspec.msgpack.Decoder(Envelope)

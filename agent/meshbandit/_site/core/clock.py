@@ -27,6 +27,11 @@ class SiteClock:
             self.started_at = self._recorded + _SLACK_SECONDS
         self._offset, self._to_time_of_day = self.started_at - steady, 0.0
 
+    @property
+    def stored_time(self) -> float:
+        """A restart goes on from no earlier than this, unless the journal has been rolled back."""
+        return max(self._stored, 0.0)
+
     def read(self, steady: float, time_of_day: float) -> float:
         """The site's time."""
         now = steady + self._offset

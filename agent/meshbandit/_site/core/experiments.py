@@ -237,8 +237,10 @@ class Experiments:
                 host.channel_set.add_packets(packets, self.links, host.message_counts)
         return bool(self._touched)
 
-    def heartbeats(self, own: Contact, released: Released | None) -> list[tuple[int, bytes]]:
-        return self.links.heartbeats(own, self._states_for, released)
+    def heartbeats(
+        self, own: Contact, released: Released | None, stored_time: float
+    ) -> list[tuple[int, bytes]]:
+        return self.links.heartbeats(own, self._states_for, released, stored_time)
 
     def _states_for(self, site: int) -> dict[int, ChannelState]:
         return {

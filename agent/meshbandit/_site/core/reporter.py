@@ -16,7 +16,7 @@ class Reporter:
     """While learning goes well, an agent tells the coordinator nothing."""
 
     def __init__(self, identity: bytes, record: SiteRecord, now: float) -> None:
-        self._identity, self._record = identity, record
+        self._identity, self._record, self._resumed_at = identity, record, now
         self.answered_at = now  # When the coordinator last spoke, or the wait for it began.
         self.is_registered = False  # The coordinator is known to have this agent's contact.
         self.backup = b""  # It is offered to a coordinator that may need it.
@@ -59,8 +59,7 @@ class Reporter:
         if self._had_finished and not (record.acknowledged and experiments.mesh.is_live):
             return True
         # A quiet neighbour may have a new address, or this site may have been evicted.
-        links = experiments.links
-        return bool(links.silent(now, _QUIET_PINGS * links.ping_seconds))
+        return bool(_quiet(experiments, now))
 
     def status(
         self, experiments: Experiments | None, table_bytes: int, now: float, leaving: str | None
@@ -71,12 +70,16 @@ class Reporter:
         status.ready, status.placed = experiments is not None, record.site is not None
         status.revision, status.lost_writes = record.revision, record.lost_writes
         status.data_bytes, status.request = table_bytes, self._request
-        status.piece_bytes = self._piece_bytes
+        status.piece_bytes, status.resumed_at = self._piece_bytes, self._resumed_at
         status.leaving = leaving and self._as_told(leaving)
         status.backup = None if self.is_registered else self.backup
         if experiments is not None:
             status.author = revision_in(experiments.mesh.history, record.revision).author
             status.silent = experiments.silent(now, experiments.mesh.patience_seconds)
+            status.last_heard = {
+                site: experiments.links.neighbours[site].last_heard
+                for site in _quiet(experiments, now)
+            }
             status.site_state = experiments.site_state()
             status.failures = {
                 each.config.number: self._as_told(each.failure)
@@ -91,6 +94,10 @@ class Reporter:
 
     def _as_told(self, reason: str) -> str:
         return public_reason(reason) if self.withholds_errors else reason[:_TEXT_CHARACTERS]
+
+
+def _quiet(experiments: Experiments, now: float) -> list[int]:
+    return experiments.links.silent(now, _QUIET_PINGS * experiments.links.ping_seconds)
 
 
 def _reports(experiments: Experiments) -> dict[int, Report]:

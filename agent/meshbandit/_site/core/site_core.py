@@ -324,7 +324,9 @@ class SiteCore:
             effects.has_more = experiments.settle(now, changes, effects.messages)
             if links.owes_heartbeats:
                 ending = self.news_of_the_end
-                effects.messages += experiments.heartbeats(self.record.contact, ending)
+                effects.messages += experiments.heartbeats(
+                    self.record.contact, ending, self.clock.stored_time
+                )
             router = experiments.router
             router.keys, router.incarnation = self.record.keys, self.record.contact.incarnation
             effects.messages = router.route(effects.messages, now)
