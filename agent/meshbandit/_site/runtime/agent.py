@@ -1,18 +1,16 @@
 """The runtime of one agent: it connects the site's core to sockets, a timer and a disk."""
 
 import asyncio
-import json
 import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from operator import attrgetter
-from pathlib import Path
 
 from meshbandit import __version__
 from meshbandit._base import MeshbanditError, RunError, blame
-from meshbandit._base.system import ProcessResources, Throttle, time_of_day, write_private
+from meshbandit._base.system import ProcessResources, Throttle, time_of_day
 from meshbandit._base.system import now as steady
 from meshbandit._config import MeshConfig
 from meshbandit._mesh.messages import (
@@ -43,7 +41,6 @@ from meshbandit._site.core import (
     SiteCore,
     SiteRecord,
     events,
-    live_status,
     read_record,
 )
 from meshbandit._site.runtime.asking import QUIET_COORDINATOR_SECONDS, no_coordinator
@@ -55,6 +52,7 @@ from meshbandit._site.runtime.options import AgentOptions
 from meshbandit._site.runtime.plugins import find_policy
 from meshbandit._site.runtime.tick_interval import TickInterval
 from meshbandit._site.runtime.trace import TraceFile
+from meshbandit._site.runtime.unreported import keep_unreported_counts
 from meshbandit._site.runtime.watch import LinkWatch
 from meshbandit._storage import Changes, Notice, Stored, carry_out
 from meshbandit._storage.disk import GroupSync, Journal, Syncing
@@ -313,26 +311,12 @@ class Agent:
         """Write out the decision log, and clear the journal so that nothing is ever resumed."""
         self._auditor.finish(now, is_for_good=True)
         if self._journal is not None:
-            has_kept_counts = self._keep_unreported_counts(now)
+            has_kept_counts = keep_unreported_counts(self.core, self.options.state or None, now)
             self._journal.clear()
             self._journal = None
             self._pin.erase()
             if not has_kept_counts:
                 self.on_forgotten()
-
-    def _keep_unreported_counts(self, now: float) -> bool:
-        """A site whose counts may be in no result leaves them in a file."""
-        core, folder = self.core, self.options.state
-        if not (folder and core.experiments and core.has_unreported_counts):
-            return False
-        statuses = {
-            each.config.name: live_status(core, each, None, now)
-            for each in core.experiments.tracked.values()
-        }
-        path = Path(folder) / f"unreported-{core.experiments.mesh.run}.json"
-        write_private(path, json.dumps(statuses, indent=2) + "\n")
-        self._throttle.warn("unreported", f"a result may lack this site's last counts: see {path}")
-        return True
 
     def _guarded(self, work: Callable[[], bool | None]) -> None:
         """Do some work on the core, which says if more is left. An error ends the agent."""
