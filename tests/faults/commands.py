@@ -97,6 +97,7 @@ def repair(world):
     That takes two turns, because the one may have to come before the other.
     """
     world.wait_for_answers()
+    world.wait_for(lambda: len(world.mesh.record.sites) >= len(world.sites), "a site is forgotten")
     gone = [site for site in world.sites if site.has_ended and site.error is None]
     for site in sorted(world.sites, key=lambda site: site in gone) * 2:
         if world.mesh.record.sites[site.number].membership == "removed":
