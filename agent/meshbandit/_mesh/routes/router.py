@@ -99,6 +99,8 @@ class Router:
             key = self.key_of(source)
             data = key and self._seals.open(source, own, key, relayed.sealed)
             return (source, data) if data else None
+        if source == own:  # It has gone round while the routes were changing.
+            return None
         if relayed.hops_left and (next_hop := self._next_hop(relayed.target, now)) is not None:
             self._post(next_hop, replace(relayed, hops_left=relayed.hops_left - 1))
         return None
