@@ -2,6 +2,7 @@
 
 from faults import mishaps
 from faults.application import run_application
+from meshbandit._config import revision_in
 from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
@@ -97,7 +98,8 @@ def repair(world):
     That takes two turns, because the one may have to come before the other.
     """
     world.wait_for_answers()
-    world.wait_for(lambda: len(world.mesh.record.sites) >= len(world.sites), "a site is forgotten")
+    if world.counts["restored coordinators"] or world.counts["lost coordinators"]:
+        _repair_after_restore(world)
     gone = [site for site in world.sites if site.has_ended and site.error is None]
     for site in sorted(world.sites, key=lambda site: site in gone) * 2:
         if world.mesh.record.sites[site.number].membership == "removed":
@@ -107,6 +109,25 @@ def repair(world):
             mishaps.empty_disk(world, site)
         if site not in gone and _needs_permission(world, site):
             world.command(AddSite(site.name))
+
+
+def _repair_after_restore(world):
+    """A change that reached no site is made again. One that the mesh went on without is undone."""
+
+    def on_other_history():
+        placed = [site for site in world.sites if site.is_up and site.core.record.mesh]
+        return [site for site in placed if not follows_coordinator(site.core.record.mesh)]
+
+    def follows_coordinator(mesh):
+        record, revision = world.mesh.record, revision_in(mesh.history, mesh.revision)
+        return mesh.run == record.run and record.has_passed(revision)
+
+    world.wait(5)  # What the earlier coordinator sent may still be on its way.
+    world.wait_for(lambda: all(each.core.refusal for each in on_other_history()), "no takeover")
+    for site in on_other_history():
+        mishaps.empty_disk(world, site)
+    for site in world.sites[len(world.mesh.record.sites) :]:
+        world.command(AddSite(site.name))
 
 
 def _needs_permission(world, site):
