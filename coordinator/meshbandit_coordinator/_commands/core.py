@@ -153,9 +153,9 @@ class CoordinatorCore:
     def _adopt(self, sealed: bytes | None, now: float) -> None:
         """Take the mesh back from an agent, if the coordinator's own journal is old or gone."""
         old, records = self.session, self._context.records
-        backup = (
-            sealed and not (old.ends_when_finished or old.is_ending) and self._backups.open(sealed)
-        )
+        if not sealed or old.ends_when_finished or old.is_ending:
+            return
+        backup = self._backups.open(sealed)
         newer = newer_records(backup, records, self._problem, now) if backup else None
         if newer is None:
             return
@@ -191,9 +191,8 @@ class CoordinatorCore:
         mesh = self.session.mesh
         has_site = status.site is None or mesh.number_of(status.site) is not None
         holds_another = status.run not in (None, mesh.record.run, *self._ended_runs)
-        return (
-            has_site and holds_another and status.backup is not None
-        )  # Else it offers that first.
+        has_offered_backup = status.backup is not None
+        return has_site and holds_another and has_offered_backup
 
     def _name_the_run(self, route: bytes) -> None:
         config = self.session.mesh.config

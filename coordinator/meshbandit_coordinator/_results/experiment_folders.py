@@ -59,12 +59,25 @@ class ResultFolders:
             )
             write_summary(folder, summary)
             return Collected(str(folder), summary)
+        if lacking and (final := self._better_final_result(experiment, lacking)):
+            return final
         summary, sheets = summarise(experiment, outcome, lacking, now())
         if others and folder == self._folder:
             summary["experiments"] = others
         write_result(folder, experiment.problem, summary, sheets)
         self._on_result(folder)
         return Collected(str(folder), summary)
+
+    def _better_final_result(
+        self, experiment: MeshExperiment, lacking: dict[str, str]
+    ) -> Collected | None:
+        """A restored coordinator may not know of an end, after which the sites keep no counts."""
+        try:
+            written = self.read(experiment)
+        except RunError:
+            return None
+        lacks_more = lacking.keys() - set(written.summary.get("incomplete_sites", ()))
+        return written if written.summary.get("status") == "complete" and lacks_more else None
 
     def read(self, experiment: MeshExperiment) -> Collected:
         folder = self._folder_of(experiment)

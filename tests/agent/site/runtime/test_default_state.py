@@ -2,16 +2,18 @@
 
 import asyncio
 import json
+import shutil
 import stat
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
-from live_support import ARMS, call, command, join, live_hub
+from live_support import ARMS, call, command, join, live_hub, send
 from support import TOKEN, cli, eventually, free_port, hub, options_for, until
 
 import meshbandit
 from meshbandit import InputError, RunError
 from meshbandit._api.process import Measurer
+from meshbandit._mesh.messages import EndExperiment
 from meshbandit._site.runtime import Agent, serve
 
 LIVE = {"policy": ["split"], "reward_window": 3_600, "min_duration": "0", "on_loss": "wait"}
@@ -94,6 +96,20 @@ async def test_a_coordinator_that_has_lost_its_journal_goes_on_with_the_run(mesh
             assert agent.choose("visitor").arm == choice.arm
             summary = await command(second, stop=True)
             assert summary["rewards"][choice.arm]["rewarded"] == 1
+
+
+async def test_a_restored_coordinator_that_hears_no_site_keeps_a_final_result(mesh, tmp_path):
+    async with AsyncExitStack() as stack:
+        async with mesh() as first:
+            agent = await stack.enter_async_context(placed(join(first, "north")))
+            assert agent.reward(agent.choose().id, 1)
+        shutil.copytree(tmp_path / "first", tmp_path / "backup")
+        async with mesh() as first:
+            final = (await send(first, EndExperiment("default", ARMS[0]))).summary
+    async with mesh("backup") as restored:
+        restored.session.lose(0, "it is down", 0)
+        assert await command(restored, stop=True) == final
+    assert sum(each["rewarded"] for each in final["rewards"].values()) == 1
 
 
 async def test_a_site_that_missed_the_end_leaves_its_counts_in_a_file(mesh, state_home):
