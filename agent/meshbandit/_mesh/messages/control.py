@@ -43,7 +43,9 @@ class Status(Struct, tag="Status"):
     silent: list[Count] = []  # The neighbours that it needs and has not heard for too long.
     # For each quiet neighbour: the ``started_at`` of its process, and its last ``stored_time``.
     last_heard: dict[Count, tuple[Moment, Moment]] = {}
-    resumed_at: Moment = 0.0  # The time on the site's clock at which this process began.
+    resumed_at: Moment = (
+        0.0  # The time on the site's clock at which this process began, rounded down.
+    )
     site_state: SiteState = SiteState()
     reports: dict[Count, Report] = {}  # By experiment.
     failures: dict[Count, Text] = {}  # Why an experiment cannot go on at this site.

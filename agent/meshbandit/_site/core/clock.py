@@ -7,7 +7,12 @@ from meshbandit._storage import Changes, Stored, dumps, read_part, resuming
 
 _PART = "clock"
 _SLACK_SECONDS = 0.1  # No time in a journal is further ahead of its clock. A restart takes longer.
-_HEARTBEAT_SECONDS = 5.0
+_STEP_SECONDS = 5.0
+
+
+def last_step(now: float) -> float:
+    """A live site's journal has reached this time, whenever its rewards came. So it may be told."""
+    return now - now % _STEP_SECONDS
 
 
 class SiteClock:
@@ -27,11 +32,6 @@ class SiteClock:
             self.started_at = self._recorded + _SLACK_SECONDS
         self._offset, self._to_time_of_day = self.started_at - steady, 0.0
 
-    @property
-    def stored_time(self) -> float:
-        """A restart goes on from no earlier than this, unless the journal has been rolled back."""
-        return max(self._stored, 0.0)
-
     def read(self, steady: float, time_of_day: float) -> float:
         """The site's time."""
         now = steady + self._offset
@@ -49,7 +49,7 @@ class SiteClock:
 
         Choices' outcomes are in no part, so they have no bearing on when a report is due.
         """
-        if changes.parts or (is_live and now >= self._stored + _HEARTBEAT_SECONDS):
+        if changes.parts or (is_live and self._stored < last_step(now)):
             self._recorded = now
             self._store(changes)
         else:

@@ -2,6 +2,7 @@
 
 from meshbandit._config import revision_in
 from meshbandit._mesh.messages import LEAST_PIECE_BYTES, MOST_PIECE_BYTES, Report, Status
+from meshbandit._site.core.clock import last_step
 from meshbandit._site.core.experiments import Experiments
 from meshbandit._site.core.public_reports import public_reason
 from meshbandit._site.core.records import SiteRecord
@@ -16,7 +17,7 @@ class Reporter:
     """While learning goes well, an agent tells the coordinator nothing."""
 
     def __init__(self, identity: bytes, record: SiteRecord, now: float) -> None:
-        self._identity, self._record, self._resumed_at = identity, record, now
+        self._identity, self._record, self._resumed_at = identity, record, last_step(now)
         self.answered_at = now  # When the coordinator last spoke, or the wait for it began.
         self.is_registered = False  # The coordinator is known to have this agent's contact.
         self.backup = b""  # It is offered to a coordinator that may need it.

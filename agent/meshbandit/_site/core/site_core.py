@@ -23,7 +23,7 @@ from meshbandit._policies import Description, describe_built_in
 from meshbandit._policies.learning import LearnerHost, Observations
 from meshbandit._results import SiteOverview
 from meshbandit._site.core import directives, events, records
-from meshbandit._site.core.clock import SiteClock
+from meshbandit._site.core.clock import SiteClock, last_step
 from meshbandit._site.core.events import COORDINATOR, Event, SiteEffects
 from meshbandit._site.core.experiments import Experiments
 from meshbandit._site.core.public_reports import RELEASED
@@ -319,13 +319,14 @@ class SiteCore:
         """Learn as far as possible, and gather all that the event has led to."""
         changes = Changes() if self._is_journalled and self.released is None else None
         effects, experiments = SiteEffects(changes=changes), self.experiments
+        is_live = bool(experiments and experiments.tracked)
         if experiments is not None and self.is_admitted:
             links = experiments.links
             effects.has_more = experiments.settle(now, changes, effects.messages)
             if links.owes_heartbeats:
                 ending = self.news_of_the_end
                 effects.messages += experiments.heartbeats(
-                    self.record.contact, ending, self.clock.stored_time
+                    self.record.contact, ending, last_step(now) if is_live else 0.0
                 )
             router = experiments.router
             router.keys, router.incarnation = self.record.keys, self.record.contact.incarnation
@@ -341,7 +342,7 @@ class SiteCore:
             changes.parts |= self._unsaved
             self._is_record_unsaved, self._unsaved = False, {}
         if changes is not None:
-            self.clock.add_time(changes, now, is_live=bool(experiments and experiments.tracked))
+            self.clock.add_time(changes, now, is_live=is_live)
         if observations.notices:
             effects.notices, observations.notices = observations.notices, []
         if observations.trace:
