@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from meshbandit._mesh.links.twins import Sightings
 from meshbandit._mesh.messages import VERSION, ChannelState, Contact, Heartbeat, Released, encode
 
-_PAUSE_SECONDS = 2.0  # A longer gap between ticks means that this process itself stood still.
+PAUSE_SECONDS = 2.0  # A longer gap between ticks means that this process itself stood still.
 
 
 @dataclass
@@ -81,7 +81,7 @@ class PeerLinks:
         """Ask quiet neighbours to speak, which tells one that is gone from one that waits."""
         gap, self._ticked_at = now - self._ticked_at, now
         for site, neighbour in self.neighbours.items():
-            if gap > _PAUSE_SECONDS:
+            if gap > PAUSE_SECONDS:
                 neighbour.heard_at = min(now, neighbour.heard_at + gap)
             is_quiet = is_watching and now - neighbour.heard_at >= self.ping_seconds
             is_unknown = site in ungreeted or not neighbour.has_greeted

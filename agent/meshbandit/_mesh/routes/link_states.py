@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from meshbandit._mesh.links import PAUSE_SECONDS
 from meshbandit._mesh.messages import LinkCheck
-
-_PAUSE_SECONDS = 2.0  # A longer gap between ticks means that this process itself stood still.
 
 
 @dataclass
@@ -45,7 +44,7 @@ class LinkStates:
         gap, self._ticked_at = now - self._ticked_at, now
         checks = []
         for site, link in self._links.items():
-            if gap > _PAUSE_SECONDS or not is_watching:
+            if gap > PAUSE_SECONDS or not is_watching:
                 link.heard_at = min(now, link.heard_at + gap)
             hears = now - link.heard_at < self._down_seconds
             if hears and link.is_heard_there:

@@ -23,9 +23,7 @@ class SiteResources:
     requires_privacy: bool  # It takes no part in an experiment that is not private.
     supply: Supply
     find_policy: Callable[[PolicySettings], Description]
-    stamp: Callable[
-        [float], float
-    ]  # The time of day, for a record made at this time of the site's.
+    stamp: Callable[[float], float]  # Turns the site's time into the time of day, for a record.
     stored: Stored
     table: bytearray  # As the coordinator sent it: the offsets of its cells, then their values.
     observations: Observations
