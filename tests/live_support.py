@@ -13,7 +13,7 @@ from meshbandit._api.http import Sidecar
 from meshbandit._mesh.messages import Collect
 from meshbandit._mesh.transport import Credentials, parse
 from meshbandit._site.runtime import serve
-from meshbandit_coordinator._server import send_command
+from meshbandit_coordinator._client import send_command
 
 # Green is best on average (0.8, against 0.4 and 0.37), though only one site prefers it.
 MEANS = {

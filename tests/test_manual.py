@@ -11,7 +11,7 @@ from support import ROOT, run_mesh
 import meshbandit
 import meshbandit.policies
 import meshbandit_lab
-from meshbandit_deploy._cli.commands import app
+from meshbandit_deploy._cli import app_for
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *DOCS.glob("*.md"), *ROOT.glob("examples/*/README.md")]
@@ -47,7 +47,9 @@ def test_the_settings_page_is_what_its_script_writes():
 
 def test_the_reference_lists_every_command():
     cells = re.findall(r"^\| (`.*?`) \|", prose(DOCS / "reference.md"), re.MULTILINE)
-    assert set(typer.main.get_command(app).commands) <= set(re.findall(r"\w+", " ".join(cells)))
+    assert set(typer.main.get_command(app_for([])).commands) <= set(
+        re.findall(r"\w+", " ".join(cells))
+    )
 
 
 def test_every_flag_that_the_manual_names_exists():
@@ -55,7 +57,7 @@ def test_every_flag_that_the_manual_names_exists():
         own = {each for param in command.params for each in param.opts + param.secondary_opts}
         return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
 
-    known = flags_of(typer.main.get_command(app)) | FLAGS_OF_OTHER_PROGRAMS
+    known = flags_of(typer.main.get_command(app_for([]))) | FLAGS_OF_OTHER_PROGRAMS
     for page in PAGES:
         assert set(re.findall(r"`(--[a-z-]+)", prose(page))) <= known, page.name
 

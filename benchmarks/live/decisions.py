@@ -15,8 +15,9 @@ from benchmarks.live.application import MEANS, SITES, TOKEN, decide, joined
 from benchmarks.measuring import Figure, interleaved, ratios
 from meshbandit._mesh.messages import StartExperiment
 from meshbandit._mesh.transport import Credentials, Endpoint
+from meshbandit_coordinator._client import send_command
 from meshbandit_coordinator._scenario import load_problem
-from meshbandit_coordinator._server import Coordinator, send_command
+from meshbandit_coordinator._server import Coordinator
 from meshbandit_coordinator._settings import load_scenario
 
 

@@ -12,6 +12,7 @@ from meshbandit._base.errors import (
     blame,
     counted,
     listing,
+    number,
     suggestion,
 )
 from meshbandit._base.fields import Count, Moment, Skew, Slot, Total, Unit
@@ -41,6 +42,7 @@ __all__ = [
     "counted",
     "limits",
     "listing",
+    "number",
     "parse_time",
     "position_of",
     "quoted",

@@ -62,6 +62,17 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
+def number(value: float | None) -> str:
+    """Four significant digits, and all of them for a count.
+
+    >>> number(0.123456), number(12345.6), number(None)
+    ('0.1235', '12,346', '')
+    """
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them."""
     choices = list(known)

@@ -1,5 +1,6 @@
 """What a site or a mesh has found: one typed ``Answer``, how it is built, and how it is worded."""
 
+from meshbandit._base import number
 from meshbandit._results.alarms import Alarm, arms_by_kind, equal_weights_warning, reward_alarms
 from meshbandit._results.answer import (
     Answer,
@@ -25,7 +26,7 @@ from meshbandit._results.counts import Counts, add_counts, counts_of
 from meshbandit._results.flat import Flat, as_json, from_json, json_keys, json_struct
 from meshbandit._results.sites import SiteOverview, site_overview
 from meshbandit._results.status import ExperimentStatus, LiveStatus, NeighbourStatus, OwnEvidence
-from meshbandit._results.wording import Wording, interval, number
+from meshbandit._results.wording import Wording, interval
 
 __all__ = [
     "NO_FINDINGS",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from meshbandit._base import counted, listing
+from meshbandit._base import counted, listing, number
 from meshbandit._results.answer import (
     LIVE,
     Answer,
@@ -49,17 +49,6 @@ _UNEVEN = (
     "The arms' numbers of visitors differ beyond chance. If the split was meant to be even, rows"
     " may be missing, which would bias this answer."
 )
-
-
-def number(value: float | None) -> str:
-    """Four significant digits, and all of them for a count.
-
-    >>> number(0.123456), number(12345.6), number(None)
-    ('0.1235', '12,346', '')
-    """
-    if value is None:
-        return ""
-    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
 
 
 def interval(ends: Estimate | Gap | None) -> str:

@@ -8,11 +8,11 @@ from pathlib import Path
 import msgspec
 
 from meshbandit._base import InputError
-from meshbandit._base.system import log, make_state_folder, state_home, write_private
-from meshbandit._mesh.transport import Endpoint, find_operator_token
+from meshbandit._base.system import log, make_state_folder, write_private
+from meshbandit._mesh.transport import Endpoint
+from meshbandit_coordinator._client import kept_operator_token, operator_token_path
 from meshbandit_coordinator._scenario import Problem
 
-_TOKEN_FILE = "operator-token"
 _OTHERWISE = "give --operator-token-file"
 
 
@@ -30,7 +30,7 @@ class Defaults:
 
     def operator_token(self) -> str:
         """It is made at the first start. Of two coordinators that start at once, one makes it."""
-        path = state_home() / _TOKEN_FILE
+        path = operator_token_path()
         while (token := kept_operator_token()) is None:
             make_state_folder(otherwise=_OTHERWISE)
             try:
@@ -39,9 +39,3 @@ class Defaults:
                 raise InputError(f"cannot write {path} ({error.strerror}); {_OTHERWISE}") from error
         log.info("the operator's token is in %s", path)
         return token
-
-
-def kept_operator_token() -> str | None:
-    """The one that a coordinator has made for this user, if any has."""
-    path = state_home() / _TOKEN_FILE
-    return find_operator_token(path) if os.path.lexists(path) else None

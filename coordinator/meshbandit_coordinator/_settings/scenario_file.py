@@ -85,11 +85,11 @@ def _line_of(key: str, text: str) -> str:
 
 def _anchored(name: str, value: Any, folder: Path) -> Any:
     """A setting with any path in it taken as relative to ``folder``."""
-    from meshbandit_coordinator._graphs import is_generated  # It loads numpy.
+    is_file = name == "weights" and value not in ("equal", "traffic")
+    if name == "topology":
+        from meshbandit_coordinator._graphs import is_generated  # It loads numpy.
 
-    is_file = (name == "topology" and not is_generated(value)) or (
-        name == "weights" and value not in ("equal", "traffic")
-    )
+        is_file = not is_generated(value)
     if (name in _PATHS and value) or is_file:
         return str(folder / Path(value).expanduser())
     if name == "policy":

@@ -1,5 +1,5 @@
 """The ``meshbandit`` command."""
 
-from meshbandit_deploy._cli.commands import main
+from meshbandit_deploy._cli.entry import app_for, main
 
-__all__ = ["main"]
+__all__ = ["app_for", "main"]

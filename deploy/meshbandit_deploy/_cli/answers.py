@@ -6,15 +6,16 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._base import listing
+from meshbandit._base import listing, number
 from meshbandit._base.system import log
 from meshbandit._mesh.messages import Collected, Done
-from meshbandit._results import number
-from meshbandit_deploy._hosting import finish, show_table
+from meshbandit_deploy._tables import show_table
 
 
 def show_collected(collected: Collected, *, as_json: bool) -> int:
     """Gives the exit code."""
+    from meshbandit_deploy._terminal import finish
+
     _name_unreached(collected.unreached, "")
     return finish(collected.summary, Path(collected.folder), as_json=as_json)
 

@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs when it runs, so that help is instant."""
+"""The commands that start work. Each imports what it needs when it runs, so help is instant."""
 
 import os
 import signal
@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from meshbandit._api.command import Version, agent, new_app, run_app
+from meshbandit._api.command import agent, new_app
 from meshbandit._base import InputError
 from meshbandit._base.system import log
-from meshbandit_deploy._cli import operating
 from meshbandit_deploy._cli.flags import with_settings
 from meshbandit_deploy._cli.options import (
     Advertise,
@@ -28,15 +27,7 @@ from meshbandit_deploy._cli.options import (
 if TYPE_CHECKING:
     from meshbandit_coordinator._scenario import Problem
 
-app = new_app(
-    help="Find the option that is best on average over many sites, with no central server.",
-    no_args_is_help=True,
-)
-
-
-@app.callback()
-def _common(version: Version = False) -> None:
-    pass
+app = new_app()
 
 
 def _use_one_blas_thread() -> None:
@@ -86,7 +77,7 @@ def run(
         from meshbandit_deploy._local import run_locally
 
         summary, folder = run_locally(load, report=not no_report)
-    from meshbandit_deploy._hosting import finish
+    from meshbandit_deploy._terminal import finish
 
     raise typer.Exit(finish(summary, folder, as_json=json))
 
@@ -108,7 +99,8 @@ def coordinator(
     """Admit agents that are started by hand, give each its place, and collect the results."""
     from meshbandit._mesh.transport import find_operator_token, find_token, token_mark
     from meshbandit_coordinator._server import Defaults
-    from meshbandit_deploy._hosting import coordinate, finish, stopped_by
+    from meshbandit_deploy._hosting import coordinate, stopped_by
+    from meshbandit_deploy._terminal import finish
 
     problem, token = _problem(scenario, settings), find_token(token_file=token_file)
     summary, folder = coordinate(
@@ -134,7 +126,7 @@ app.command()(agent)
 def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) -> None:
     """Validate the inputs, describe the graph, and predict what each policy would cost."""
     _use_one_blas_thread()
-    from meshbandit_deploy._hosting import show_check
+    from meshbandit_deploy._terminal import show_check
     from meshbandit_lab._simulation import describe
 
     show_check(describe(_problem(scenario, settings, quiet=True)), as_json=json)
@@ -152,7 +144,7 @@ def simulate(
 ) -> None:
     """Run many trials of one or more policies, without sockets."""
     from meshbandit_deploy._cli.simulating import simulate_and_save
-    from meshbandit_deploy._hosting import finish
+    from meshbandit_deploy._terminal import finish
 
     summary, folder = simulate_and_save(
         _problem(scenario, settings, is_simulated=True), workers, scheduler, report=not no_report
@@ -207,10 +199,3 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result 
     from meshbandit_lab._report import write_report
 
     print(write_report(folder))
-
-
-operating.add_commands(app)
-
-
-def main() -> None:
-    run_app(app, "meshbandit")

@@ -35,16 +35,27 @@ site_app = new_app(
     help="List a mesh's sites, and add and remove a live one's.", no_args_is_help=True
 )
 
-
-def add_commands(app: typer.Typer) -> None:
-    app.command()(collect)
-    app.command()(stop)
-    app.command()(key)
-    app.add_typer(experiment_app, name="experiment")
-    app.add_typer(arm_app, name="arm")
-    app.add_typer(site_app, name="site")
+app = new_app()
+app.add_typer(experiment_app, name="experiment")
+app.add_typer(arm_app, name="arm")
+app.add_typer(site_app, name="site")
 
 
+@app.command()
+@sent
+def collect(experiment: Experiment = None) -> Collect:
+    """Have a coordinator write an experiment's results so far."""
+    return Collect(experiment=experiment)
+
+
+@app.command()
+@sent
+def stop() -> Collect:
+    """Have a coordinator write all its results, and end the mesh as complete."""
+    return Collect(stop=True)
+
+
+@app.command()
 def key(operator_token_file: OperatorTokenFile = None) -> None:
     """Print the public key that follows from the operator's token, for --coordinator-key."""
     from meshbandit._mesh.transport import (
@@ -52,24 +63,12 @@ def key(operator_token_file: OperatorTokenFile = None) -> None:
         find_operator_token,
         operator_keys,
     )
-    from meshbandit_coordinator._server import kept_operator_token
+    from meshbandit_coordinator._client import kept_operator_token
 
     token = find_operator_token(operator_token_file) or kept_operator_token()
     if token is None:
         raise InputError(f"give --operator-token-file, or set {OPERATOR_TOKEN_VARIABLE}")
     print(operator_keys(token).coordinator.public.hex())
-
-
-@sent
-def collect(experiment: Experiment = None) -> Collect:
-    """Have a coordinator write an experiment's results so far."""
-    return Collect(experiment=experiment)
-
-
-@sent
-def stop() -> Collect:
-    """Have a coordinator write all its results, and end the mesh as complete."""
-    return Collect(stop=True)
 
 
 @experiment_app.command("start")

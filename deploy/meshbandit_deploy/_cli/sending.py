@@ -54,7 +54,7 @@ def _send(
         find_token,
         parse,
     )
-    from meshbandit_coordinator._server import kept_operator_token, send_command
+    from meshbandit_coordinator._client import kept_operator_token, send_command
     from meshbandit_deploy._cli.answers import show_collected, show_done
 
     hub, seconds = parse(join, "--join", DEFAULT_PORT), parse_time(timeout, "--timeout")

@@ -20,7 +20,6 @@ from meshbandit_deploy._compose.handshake import Announcement, ComposeHandshake
 from meshbandit_deploy._hosting import (
     WrittenSummary,
     add_report,
-    finish,
     host,
     progress_bar,
     require_files_to_coordinate,
@@ -28,6 +27,7 @@ from meshbandit_deploy._hosting import (
     warn_of_neighbour_table,
 )
 from meshbandit_deploy._process import STOP_SIGNALS
+from meshbandit_deploy._terminal import finish
 
 _REFUSED = {
     "out": "results go to ./runs",

@@ -15,7 +15,6 @@ from meshbandit_deploy._hosting.hosting import (
     stopped_by,
 )
 from meshbandit_deploy._hosting.restarts import Death, Restarts
-from meshbandit_deploy._hosting.terminal import finish, show_check, show_table
 from meshbandit_lab._wording import Show, progress_bar
 
 __all__ = [
@@ -25,15 +24,12 @@ __all__ = [
     "WrittenSummary",
     "add_report",
     "coordinate",
-    "finish",
     "host",
     "progress_bar",
     "require_files_to_coordinate",
     "require_room_for",
-    "show_check",
     "show_joining",
     "show_session",
-    "show_table",
     "stopped_by",
     "warn_of_neighbour_table",
 ]

@@ -28,7 +28,7 @@ import meshbandit
 from meshbandit import InputError, RunError, UnknownChoiceError
 from meshbandit._mesh.messages import Collect
 from meshbandit._mesh.transport import Credentials, Endpoint
-from meshbandit_coordinator._server import send_command
+from meshbandit_coordinator._client import send_command
 
 POLICIES = ["tally", "tally[tolerance=0.2]", "tally[goal=decide]", "drrb", "drrb[radius=tight]"]
 

@@ -20,7 +20,7 @@ from meshbandit._base import limits
 from meshbandit._mesh.messages import EndExperiment, StartExperiment
 from meshbandit._mesh.transport import PeerSockets, Uplink
 from meshbandit._storage.disk import Journal
-from meshbandit_deploy._hosting.terminal import finish
+from meshbandit_deploy._terminal import finish
 
 
 async def test_a_key_keeps_its_choice_across_a_restart_and_takes_its_reward(tmp_path):

@@ -11,7 +11,7 @@ from report_support import means_file, simulated
 from support import DATA, eventually, run_mesh
 
 from meshbandit._mesh.messages import RetireArm
-from meshbandit_deploy._hosting.terminal import finish
+from meshbandit_deploy._terminal import finish
 from meshbandit_lab._report import write_report
 
 ARMS = ["<b>wallet</b>", "short-form"]

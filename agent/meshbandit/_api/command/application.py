@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import meshbandit
+from meshbandit._api.command.conversion import convert_plainly
 from meshbandit._base import InputError, MeshbanditError
 from meshbandit._base.system import log, prepare_output
 
@@ -34,7 +35,7 @@ def run_app(app: typer.Typer, name: str) -> None:
     prepare_output()
     atexit.register(gc.freeze)  # Spares Python's last collections, which go through every module.
     command = typer.main.get_command(app)
-    _show_switches_bare(command)
+    _adjust(command)
     _warn_of_repeats(command, sys.argv[1:])
     try:
         command(prog_name=name)
@@ -62,10 +63,15 @@ def _warn_of_repeats(command: Any, words: list[str]) -> None:
         _warn_of_repeats(command.commands[rest[0]], rest[1:])
 
 
+def _adjust(command: Any) -> None:
+    convert_plainly(command)
+    _show_switches_bare(command)
+    for subcommand in getattr(command, "commands", {}).values():
+        _adjust(subcommand)
+
+
 def _show_switches_bare(command: Any) -> None:
     """typer would show ``<bool>`` beside a switch, as though it took a value."""
     for parameter in command.get_params(typer.Context(command)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
-    for subcommand in getattr(command, "commands", {}).values():
-        _show_switches_bare(subcommand)

@@ -13,7 +13,8 @@ import meshbandit
 from meshbandit import InputError
 from meshbandit._mesh.messages import AddArm, Collect, ListExperiments, RemoveSite
 from meshbandit._mesh.transport import Credentials, operator_keys, token_mark
-from meshbandit_coordinator._server import Defaults, kept_operator_token
+from meshbandit_coordinator._client import kept_operator_token
+from meshbandit_coordinator._server import Defaults
 
 LIVE = {"policy": ["split"], "reward_window": 3_600, "min_duration": "0", "on_loss": "wait"}
 NOT_PINNED = "does not have the key that this agent pinned"

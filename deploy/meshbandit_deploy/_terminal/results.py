@@ -1,20 +1,17 @@
-"""What the commands show. Names are passed as Text, so they are never read as markup."""
+"""What the commands show of a result or a check."""
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from meshbandit._base import RunError, counted
 from meshbandit._base.system import log
 from meshbandit._results import Question, Wording, from_json, number
 from meshbandit_coordinator._results import Result, Summary, read_summary
+from meshbandit_deploy._tables import show_table
 from meshbandit_lab._wording import certificates_note, policy_title, wording_of
 
 _EXIT_CODES = {"failed": 1, "interrupted": 130}
@@ -171,16 +168,3 @@ def _show_facts(facts: dict[str, Any]) -> None:
 
 def _roughly(count: int | None) -> str:
     return "never" if count is None else f"{float(f'{count:.2g}'):,.0f}"
-
-
-def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    first, *others = headers
-    columns = [
-        Column(first, overflow="fold"),
-        *(Column(name, justify="right", overflow="fold") for name in others),
-    ]
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    console = Console(width=None if sys.stdout.isatty() else 400)
-    console.print("", table, "", sep="", highlight=False)

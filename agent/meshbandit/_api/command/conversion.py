@@ -1,0 +1,36 @@
+"""Hands a command its text, paths and switches without typer's conversion.
+
+typer converts with pydantic, which takes as long to load as all else that an operator's command
+needs. Settings arrive as text and are checked by their declaration, so few flags need it.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+_PLAIN = {kind: kind for kind in (str, Path, bool)} | {
+    kind | None: kind for kind in (str, Path, bool)
+}
+
+
+def convert_plainly(command: Any) -> None:
+    """For the parameters of one command, which typer has built from annotated arguments."""
+    arguments = inspect.signature(command.callback).parameters if command.callback else {}
+    for parameter in command.params:
+        if parameter.callback is None:
+            kind = next(iter(get_args(arguments[parameter.name].annotation)), None)
+            parameter.process_value = partial(
+                _converted, _PLAIN.get(kind), parameter.required, parameter.process_value
+            )
+
+
+def _converted(
+    kind: type | None, is_required: bool, by_typer: Callable[..., Any], context: Any, value: Any
+) -> Any:
+    if value is None and not is_required:
+        return None
+    if kind is not None and isinstance(value, bool if kind is bool else str):
+        return kind(value)
+    return by_typer(context, value)
