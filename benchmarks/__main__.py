@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import (
+    commands,
     delay,
     growth,
     live,
@@ -28,6 +29,7 @@ _Benchmark = Callable[[Path], Iterable[object]]
 
 _USUAL: dict[str, _Benchmark] = {
     "rounds": rounds.measure,
+    "commands": commands.measure,
     "scale": scale.measure,
     "growth": growth.measure,
     "simulation": simulation.measure,

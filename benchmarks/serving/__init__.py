@@ -1,5 +1,6 @@
 """The HTTP sidecar against an aiohttp server that does nothing: its CPU, its delays, its idling."""
 
 from benchmarks.serving.figures import cost, idle, latency
+from benchmarks.serving.processes import AGENT, OPERATOR_TOKEN, sidecars
 
-__all__ = ["cost", "idle", "latency"]
+__all__ = ["AGENT", "OPERATOR_TOKEN", "cost", "idle", "latency", "sidecars"]

@@ -17,9 +17,10 @@ from benchmarks.measuring import COMMAND
 
 AGENT = (sys.executable, "-m", "meshbandit._api.command")
 ARMS = ",".join(f"arm-{arm}" for arm in range(10))
+OPERATOR_TOKEN = "an operator's token for the benchmark"
 _ENVIRONMENT = {
     "MESHBANDIT_TOKEN": "a token for the benchmark",
-    "MESHBANDIT_OPERATOR_TOKEN": "an operator's token for the benchmark",
+    "MESHBANDIT_OPERATOR_TOKEN": OPERATOR_TOKEN,
     "MESHBANDIT_HTTP_TOKEN": "",
 }
 _START_SECONDS = 600

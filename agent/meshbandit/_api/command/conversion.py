@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-_PLAIN = {kind: kind for kind in (str, Path, bool)} | {
+_PLAIN: dict[Any, type] = {kind: kind for kind in (str, Path, bool)} | {
     kind | None: kind for kind in (str, Path, bool)
 }
 
