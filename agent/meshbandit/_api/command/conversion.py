@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+import typer
+
 _PLAIN: dict[Any, type] = {kind: kind for kind in (str, Path, bool)} | {
     kind | None: kind for kind in (str, Path, bool)
 }
@@ -18,18 +20,19 @@ _PLAIN: dict[Any, type] = {kind: kind for kind in (str, Path, bool)} | {
 def convert_plainly(command: Any) -> None:
     """For the parameters of one command, which typer has built from annotated arguments."""
     arguments = inspect.signature(command.callback).parameters if command.callback else {}
-    for parameter in command.params:
-        if parameter.callback is None:
-            kind = next(iter(get_args(arguments[parameter.name].annotation)), None)
-            parameter.process_value = partial(
-                _converted, _PLAIN.get(kind), parameter.required, parameter.process_value
-            )
+    annotations = {name: get_args(each.annotation) for name, each in arguments.items()}
+    for parameter in command.get_params(typer.Context(command)):
+        kind, *_ = annotations.get(parameter.name) or [None]
+        plain = None if parameter.callback else _PLAIN.get(kind)
+        parameter.process_value = partial(
+            _converted, plain, parameter.required, parameter.process_value
+        )
 
 
 def _converted(
     kind: type | None, is_required: bool, by_typer: Callable[..., Any], context: Any, value: Any
 ) -> Any:
-    if value is None and not is_required:
+    if value is None and not is_required:  # The flag was not given.
         return None
     if kind is not None and isinstance(value, bool if kind is bool else str):
         return kind(value)
