@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import rel_entr
 
 from meshbandit._base import InputError
 from meshbandit._stats import Floats
@@ -196,6 +195,8 @@ def _pooled_means(best: float, others: Floats, difficulty: float) -> Floats:
 
 def _divergence(mean: Floats | float, other: Floats | float) -> Floats:
     """Kullback and Leibler's, between two coins."""
+    from scipy.special import rel_entr  # It is slow to load, and the report does without it.
+
     return np.asarray(rel_entr(mean, other) + rel_entr(1 - mean, 1 - other))
 
 

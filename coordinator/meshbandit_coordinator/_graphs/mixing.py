@@ -22,6 +22,7 @@ _ITERATION_WORK = 10**10
 _STEP_WORK = 20_000  # What one step of a loop costs, however small its arrays are.
 
 _DENSE_SITES = 1_024
+_SMALL_SITES = 32  # Up to here, dense products cost less than loading scipy.
 _BALANCE = 1e-12  # How far from 1 a row or column of W may sum.
 _ROUNDING = 1e-14  # Added to λ₂, so that rounding cannot leave it too small.
 _LEAST_GAP = 1e-12
@@ -42,6 +43,9 @@ class Mixing:
         weights = np.zeros(len(self.diagonal))
         weights[senders[own]], weights[site] = self.on_arcs[own], self.diagonal[site]
         return weights
+
+    def dense(self) -> Floats:
+        return np.array([*map(self.row, range(len(self.diagonal)))])
 
     @cached_property
     def matrix(self) -> csr_array:
@@ -67,14 +71,14 @@ class Mixing:
         An estimate from n samples a site is within c/n of the average of all samples. Terms are
         summed as far as the work allows, and the rest are bounded by ½√N·λ₂ᵐ/(1 − λ₂).
         """
-        count = self.matrix.shape[0]
+        count = len(self.diagonal)
         rows = 1 if self.graph.circulant else count
         block = max(1, 2**17 // count)  # This many rows at a time stay in the processor's cache.
         whole_tail = math.sqrt(count) / (2 * (1 - self.lambda2))
         needed = math.log(_NEGLIGIBLE_TAIL / whole_tail) / math.log(max(self.lambda2, _ROUNDING))
-        work = rows * (self.matrix.nnz + 3 * count) + math.ceil(rows / block) * _STEP_WORK
+        work = rows * (len(self.on_arcs) + 4 * count) + math.ceil(rows / block) * _STEP_WORK
         terms = min(math.ceil(needed), _CONSENSUS_WORK // work)
-        transposed = self.matrix.T.tocsr()
+        transposed = self.dense().T if count <= _SMALL_SITES else self.matrix.T.tocsr()
         largest = 0.0
         for first in range(0, rows if terms else 0, block):
             deviations = np.eye(count, min(block, rows - first), -first) - 1 / count
@@ -159,7 +163,7 @@ def _deviation_norm(mixing: Mixing) -> float:
         return float(np.abs(np.fft.fft(mixing.row(0) - 1 / count)).max())
     if count > _DENSE_SITES:
         return _lanczos_norm(mixing.matrix)
-    deviation = np.array([*map(mixing.row, range(count))]) - 1 / count
+    deviation = mixing.dense() - 1 / count
     if graph.directed:
         return float(np.linalg.norm(deviation, 2))
     return float(np.abs(np.linalg.eigvalsh(deviation)).max())

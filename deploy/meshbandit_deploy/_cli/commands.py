@@ -1,5 +1,6 @@
 """The commands that start work. Each imports what it needs when it runs, so help is instant."""
 
+import gc
 import os
 import signal
 from functools import partial
@@ -30,9 +31,10 @@ if TYPE_CHECKING:
 app = new_app()
 
 
-def _use_one_blas_thread() -> None:
-    """Call it before numpy is imported. OpenBLAS's idle threads spin, in every process."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+def _prepare_short_job() -> None:
+    """Call it before numpy is imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, in every process.
+    gc.set_threshold(100_000)  # Imports make no garbage, and would be searched for it many times.
 
 
 def _problem(
@@ -65,7 +67,7 @@ def run(
     **settings: Any,
 ) -> None:
     """Start a coordinator and one agent per site on this machine, and find the best arm."""
-    _use_one_blas_thread()
+    _prepare_short_job()
     if image is not None and not docker:
         raise InputError("--image is used only with --docker")
     load = partial(_problem, scenario, settings)
@@ -125,7 +127,7 @@ app.command()(agent)
 @with_settings()
 def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) -> None:
     """Validate the inputs, describe the graph, and predict what each policy would cost."""
-    _use_one_blas_thread()
+    _prepare_short_job()
     from meshbandit_deploy._terminal import show_check
     from meshbandit_lab._simulation import describe
 

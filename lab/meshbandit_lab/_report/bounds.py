@@ -9,6 +9,7 @@ import numpy as np
 from meshbandit._policies import built_in
 from meshbandit._stats import Floats
 from meshbandit_coordinator._results import Result
+from meshbandit_lab import bounds
 from meshbandit_lab._report.saved import SavedResult
 from meshbandit_lab._wording import policy_title
 
@@ -43,8 +44,6 @@ def bound_table(saved: SavedResult) -> BoundTable:
         return BoundTable(notes=["The bounds are for a run that has reached its horizon."])
     if saved.instance.weights != "equal" or saved.conditions.drift:
         return BoundTable(notes=["The bounds are for equal weights and means that do not change."])
-    from meshbandit_lab import bounds  # It loads scipy, which most reports do not need.
-
     overall = saved.global_means
     gaps, width = np.clip(overall.max() - overall, 0, 1), saved.scale.width
     size = {"agents": len(saved.members), "horizon": horizon}
@@ -69,8 +68,6 @@ def bound_table(saved: SavedResult) -> BoundTable:
 
 def _upper_bounds(saved: SavedResult, gaps: Floats, size: dict[str, int]) -> BoundTable:
     """For the policy that the theorems are about, or failing that for drrb on the same graph."""
-    from meshbandit_lab import bounds
-
     covered = [each for each in saved.results if _is_covered(saved, each)]
     result = (covered or saved.results)[0]
     lambda2, width = result.graph.lambda2, saved.scale.width

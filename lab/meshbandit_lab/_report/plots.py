@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from meshbandit_coordinator._results import result_file
 
-if TYPE_CHECKING:  # matplotlib is slow to load, and many reports have no chart.
+if TYPE_CHECKING:  # matplotlib is slow to load, and the report needs none of it.
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -32,8 +30,6 @@ _STYLE = {
     "axes.titlesize": 11,
     "grid.color": "#e8ebee",
     "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "meshbandit",  # The same result gives the same page.
     "text.parse_math": False,
     "xtick.color": "#5b6672",
     "ytick.color": "#5b6672",
@@ -116,15 +112,6 @@ def draw_band(
     axes.plot(x, mean, color=colour, linestyle=dashes, label=label, marker=marker, markersize=4)
     low, high = np.maximum(np.subtract(mean, sd), 0), np.add(mean, sd)
     axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
-
-
-def inline_svg(figure: Figure) -> Markup:
-    """A figure for a page. It must hold no text of a user's, because that is not escaped."""
-    text = io.StringIO()
-    blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    figure.savefig(text, format="svg", metadata=blank)
-    svg = text.getvalue()
-    return Markup(svg[svg.index("<svg") :])
 
 
 def save_png(figure: Figure, path: Path) -> None:

@@ -1,12 +1,13 @@
 """The report's part on split: how far each arm is behind, and the shares of requests over time."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from markupsafe import Markup
 
 from meshbandit._results import Answer, Coverage, Gap
-from meshbandit_lab._report.plots import chart_style, inline_svg, pen, short_number
+from meshbandit_lab._report.charts import Axis, Panel
+from meshbandit_lab._report.plots import pen
 
 _NAMED_ARMS = 6  # The chart shows the rest as one.
 _REST_COLOUR = "#c4cad1"
@@ -29,7 +30,7 @@ class GapTable:
 class ShareChart:
     """The drawing, and what its legend needs."""
 
-    svg: Markup
+    panel: Panel
     colours: dict[str, str]  # By arm.
     others: int  # The arms that are drawn together, in ``others_colour``.
     others_colour: str = _REST_COLOUR
@@ -57,16 +58,13 @@ def share_chart(answer: Answer | None, coverage: Coverage | None) -> ShareChart 
     order = np.lexsort((-given, [arm != answer.best_arm for arm in arms]))
     named, others = order[:_NAMED_ARMS], order[_NAMED_ARMS:]
     colours = {arms[arm]: pen(place)[0] for place, arm in enumerate(named)}
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
-
-    with chart_style():
-        figure = Figure(figsize=(10, 2.8))
-        axes = figure.subplots()
-        figure.subplots_adjust(left=0.08, right=0.985, bottom=0.18, top=0.96)
-        layers = [*shares[:, named].T, shares[:, others].sum(axis=1)]
-        axes.stackplot(requests, layers, colors=[*colours.values(), _REST_COLOUR], step="post")
-        axes.set(xlabel="requests counted", ylabel="share", xlim=(0, requests[-1]), ylim=(0, 1))
-        axes.xaxis.set_major_formatter(short_number)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        return ShareChart(inline_svg(figure), colours, len(others))
+    panel = Panel(
+        Axis("requests counted", 0, requests[-1], 900),
+        Axis("share", 0, 1, 220, label="{:.0%}".format),
+    )
+    layers = np.array([np.zeros(len(shares)), *shares[:, named].T, shares[:, others].sum(axis=1)])
+    # A share holds until the next one, so each makes a step.
+    ends, tops = requests.repeat(2)[1:], layers.cumsum(axis=0).repeat(2, axis=1)[:, :-1]
+    for (low, high), colour in zip(pairwise(tops), [*colours.values(), _REST_COLOUR], strict=True):
+        panel.add_area(ends, low, high, colour)
+    return ShareChart(panel, colours, len(others))

@@ -12,7 +12,6 @@ from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
 import cloudpickle
-import joblib
 
 from meshbandit._base import InputError, MeshbanditError, RunError, blame
 from meshbandit._config import PolicySettings
@@ -101,6 +100,8 @@ def _portable(policy: PolicySettings) -> FindPolicy:
 
 
 def _locally(orders: list[Order], workers: int | None) -> Finished:
+    import joblib  # It is slow to load, and `check` has no workers.
+
     if workers is None:
         cells = sum(len(numbers) * _cells(job) for job, numbers in orders)
         workers = min(joblib.cpu_count(), ceil(cells / _WORTH_A_PROCESS_CELLS))
