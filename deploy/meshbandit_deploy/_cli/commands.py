@@ -3,6 +3,8 @@
 import gc
 import os
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,10 +33,14 @@ if TYPE_CHECKING:
 app = new_app()
 
 
-def _prepare_short_job() -> None:
-    """Call it before numpy is imported."""
+@contextmanager
+def _importing() -> Iterator[None]:
+    """For the imports of a command that may be over in a moment, with numpy among them."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, in every process.
-    gc.set_threshold(100_000)  # Imports make no garbage, and would be searched for it many times.
+    gc.disable()  # Modules are no garbage, and would be searched for some again and again.
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def _problem(
@@ -67,16 +73,17 @@ def run(
     **settings: Any,
 ) -> None:
     """Start a coordinator and one agent per site on this machine, and find the best arm."""
-    _prepare_short_job()
     if image is not None and not docker:
         raise InputError("--image is used only with --docker")
     load = partial(_problem, scenario, settings)
     if docker:
-        from meshbandit_deploy._docker import run_in_docker
+        with _importing():
+            from meshbandit_deploy._docker import run_in_docker
 
         summary, folder = run_in_docker(load(), image=image, report=not no_report)
     else:
-        from meshbandit_deploy._local import run_locally
+        with _importing():
+            from meshbandit_deploy._local import run_locally
 
         summary, folder = run_locally(load, report=not no_report)
     from meshbandit_deploy._terminal import finish
@@ -127,9 +134,9 @@ app.command()(agent)
 @with_settings()
 def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) -> None:
     """Validate the inputs, describe the graph, and predict what each policy would cost."""
-    _prepare_short_job()
-    from meshbandit_deploy._terminal import show_check
-    from meshbandit_lab._simulation import describe
+    with _importing():
+        from meshbandit_deploy._terminal import show_check
+        from meshbandit_lab._simulation import describe
 
     show_check(describe(_problem(scenario, settings, quiet=True)), as_json=json)
 

@@ -1,5 +1,5 @@
 """``meshbandit run``: a whole mesh as processes on this machine."""
 
-from meshbandit_deploy._local.launch import run_locally
+from meshbandit_deploy._local.run import run_locally
 
 __all__ = ["run_locally"]

@@ -4,8 +4,8 @@ import asyncio
 import os
 import secrets
 import signal
-import subprocess
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing
 
 import msgspec
 
@@ -25,12 +25,18 @@ from meshbandit_deploy._hosting import (
     require_room_for,
     show_joining,
 )
+from meshbandit_deploy._local.launch import Spawner
 from meshbandit_deploy._process import Event, Launch
 
 
-def run_with_spawner(
-    problem: Problem, process: "subprocess.Popen[bytes]", events: int, *, report: bool
-) -> WrittenSummary:
+def run_locally(load: Callable[[], Problem], *, report: bool) -> WrittenSummary:
+    with closing(Spawner(secrets.token_hex(16))) as spawner:
+        problem = load()
+        _require_runnable(problem)
+        return asyncio.run(_run(problem, spawner, report))
+
+
+def _require_runnable(problem: Problem) -> None:
     problem.only_policy()
     if not measurers(problem.scenario.mesh) and problem.table is None:
         raise InputError(
@@ -38,65 +44,49 @@ def run_with_spawner(
             " choices or data at the sites, use the commands coordinator and agent"
         )
     require_room_for(problem.graph)
-    return asyncio.run(_run(problem, process, events, report))
 
 
-async def _run(
-    problem: Problem, process: "subprocess.Popen[bytes]", events: int, report: bool
-) -> WrittenSummary:
-    token = secrets.token_hex(16)
-    async with Coordinator(problem, token, Endpoint("127.0.0.1", 0)) as coordinator:
+async def _run(problem: Problem, spawner: Spawner, report: bool) -> WrittenSummary:
+    async with Coordinator(problem, spawner.token, Endpoint("127.0.0.1", 0)) as coordinator:
         coordinator.session.ends_when_finished = True
         with progress_bar() as show:
-            _ProcessSupervisor(coordinator, process, events, show).launch(token)
+            _ProcessSupervisor(coordinator, spawner, show).launch()
             try:
                 return await host(coordinator, report=report)
             finally:
-                asyncio.get_running_loop().remove_reader(events)
+                asyncio.get_running_loop().remove_reader(spawner.events)
 
 
 class _ProcessSupervisor:
     """Shows the agents' progress, and restarts or gives up those that die."""
 
-    def __init__(
-        self, coordinator: Coordinator, process: "subprocess.Popen[bytes]", events: int, show: Show
-    ) -> None:
-        self._coordinator, self._process, self._events, self._show = (
-            coordinator,
-            process,
-            events,
-            show,
-        )
+    def __init__(self, coordinator: Coordinator, spawner: Spawner, show: Show) -> None:
+        self._coordinator, self._spawner, self._show = coordinator, spawner, show
         self._session = coordinator.session
         self._errors: dict[int, Event] = {}
         self._restarts = Restarts(coordinator)
         self._unread = b""
 
-    def launch(self, token: str) -> None:
+    def launch(self) -> None:
         coordinator, problem = self._coordinator, self._session.problem
         policy = problem.only_policy()[1]
         launch = Launch(
             join=str(coordinator.address),
-            token=token,
+            token=self._spawner.token,
             sites=list(problem.sites),
             settings=problem.scenario.mesh,
             is_private=problem.is_private,
             policy=policy.name if policy.is_custom else None,
             folder=str(coordinator.folder),
         )
-        self._command(msgspec.json.encode(launch))
+        self._spawner.command(msgspec.json.encode(launch))
         for site in self._session.members() or range(len(problem.sites)):
-            self._command(b"%d" % site)
-        asyncio.get_running_loop().add_reader(self._events, self._read)
+            self._spawner.command(b"%d" % site)
+        asyncio.get_running_loop().add_reader(self._spawner.events, self._read)
         coordinator.on_tick = self._tick
 
-    def _command(self, line: bytes) -> None:
-        assert self._process.stdin is not None
-        with suppress(BrokenPipeError):  # The next tick finds that it has died.
-            os.write(self._process.stdin.fileno(), line + b"\n")
-
     def _tick(self) -> None:
-        if self._process.poll() is not None:
+        if self._spawner.exit_code() is not None:
             self._coordinator.stop(Outcome("failed", "the process that starts the agents has died"))
         if not show_joining(self._coordinator, self._show):
             horizon = self._session.problem.horizon
@@ -106,9 +96,9 @@ class _ProcessSupervisor:
             )
 
     def _read(self) -> None:
-        data = os.read(self._events, 2**16)
+        data = os.read(self._spawner.events, 2**16)
         if not data:
-            asyncio.get_running_loop().remove_reader(self._events)
+            asyncio.get_running_loop().remove_reader(self._spawner.events)
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             event = msgspec.json.decode(line, type=Event)
@@ -126,4 +116,4 @@ class _ProcessSupervisor:
             end = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
             death = Death(site, f"its agent process {end}", is_crash=True)
         if self._restarts.should_restart(death):
-            self._command(b"%d" % site)
+            self._spawner.command(b"%d" % site)

@@ -1,6 +1,6 @@
 """Starts and supervises agent processes. It loads no graph library, as agents fork from it."""
 
-from meshbandit_deploy._process.spawner import Event, Launch
+from meshbandit_deploy._process.spawner import Event, Launch, load_for_agents, spawn_agents
 from meshbandit_deploy._process.supervisor import IMAGE_USER, STOP_SIGNALS, exit_code_of, supervise
 
 __all__ = [
@@ -9,5 +9,7 @@ __all__ = [
     "Event",
     "Launch",
     "exit_code_of",
+    "load_for_agents",
+    "spawn_agents",
     "supervise",
 ]

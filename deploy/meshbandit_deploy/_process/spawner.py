@@ -1,10 +1,10 @@
-"""The parent of a local run's agents: it imports once, and forks a process for each.
+"""The parent of a local run's agents: it is forked from the launcher, and forks one for each.
 
 Forked agents share the memory of numpy and zmq and start in milliseconds. Unlike the fork server of
 multiprocessing, this one takes its children with it when the launcher dies, however that happens.
 
 Standard input has the launch, then a site's number for each agent to start, one to a line. Events
-go to the pipe named on the command line, which the agents share: a short line is written whole.
+go to a pipe, which the agents share: a short line is written whole.
 """
 
 import asyncio
@@ -21,7 +21,7 @@ import msgspec
 
 from meshbandit._api.process import measurers, serve_until_signal
 from meshbandit._base import InputError, MeshbanditError, blame
-from meshbandit._base.system import prepare_output, raise_open_files_limit
+from meshbandit._base.system import raise_open_files_limit
 from meshbandit._mesh.masking import load_cryptography
 from meshbandit._mesh.transport import token_keys
 from meshbandit._policies import built_in
@@ -50,13 +50,17 @@ class Event(msgspec.Struct, omit_defaults=True):
     exit_code: int | None = None  # Negative for a signal.
 
 
-def main(events: int) -> None:
-    prepare_output()
-    raise_open_files_limit()
-    built_in()  # Loaded before the launch is known, and shared by all agents.
+def load_for_agents(token: str) -> None:
+    """Load what is otherwise loaded on first use, or every process would have its own copy."""
     import numpy.random  # noqa: F401
 
-    os.set_inheritable(events, False)
+    built_in()
+    token_keys(token)
+
+
+def spawn_agents(events: int) -> None:
+    """Serve standard input until it ends."""
+    raise_open_files_limit()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -86,9 +90,7 @@ def main(events: int) -> None:
 
 
 def _prepare(line: bytes) -> Launch:
-    """Load here whatever is loaded on first use, or every agent would have its own copy."""
     launch = msgspec.json.decode(line, type=Launch)
-    token_keys(launch.token)
     if launch.is_private:
         load_cryptography()
     gc.freeze()  # A collection would write to every object, and so copy the shared pages.

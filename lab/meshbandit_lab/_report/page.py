@@ -32,6 +32,7 @@ def write_report(folder: Path) -> Path:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
+        optimized=False,  # It is rendered once, so folding constants costs more than it saves.
     )
     templates.filters.update(number=number, interval=interval, policy_title=policy_title)
     arms = ranking(saved)

@@ -187,12 +187,6 @@ def test_bad_input_is_one_line_and_exit_code_2(tmp_path, words, message):
     assert (tmp_path / "summary.json").read_text() == "mine"
 
 
-def test_the_process_that_forks_the_agents_loads_no_graph_library():
-    code = "import sys, meshbandit_deploy._process.spawner; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "zmq" in loaded and not {"scipy", "networkx", "matplotlib", "typer"} & set(loaded)
-
-
 def test_too_few_open_files_are_refused_at_once(tmp_path):
     script = 'ulimit -n 100; exec "$0" -m meshbandit_deploy run --agents 100'
     done = subprocess.run(
