@@ -17,6 +17,12 @@ DOT_FILE_BYTES = 256 * 2**10  # Its parser is slow.
 NAME_CHARACTERS = 200
 KEY_CHARACTERS = 256
 
+METRICS = 12  # Of one experiment, guardrails included.
+COVARIATES = 8
+SEGMENTS = 32  # Values, of all attributes together.
+PAIR_TOTALS = 4_096  # Metrics and segments, times the arms squared. They must fit in one message.
+EVENT_IDS = 1_000  # Events with an id, of one visitor in one experiment.
+
 MESH_MESSAGE_BYTES = 2 * 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20
 HTTP_BODY_BYTES = 65_600  # An OpenFeature context of 64 KiB, and the JSON around it.

@@ -22,6 +22,7 @@ from meshbandit._config.experiment import (
     ExperimentConfig,
     ExperimentSettings,
 )
+from meshbandit._config.launch import REWARD, Combine, Launch, Margin, Metric, Segment
 from meshbandit._config.mesh import MeshConfig, Revision, has_passed, revision_in
 from meshbandit._config.policy import PolicySettings, PolicyTuning
 from meshbandit._config.scale import Scale
@@ -32,18 +33,24 @@ __all__ = [
     "DEFAULT_EXPERIMENT",
     "DEFAULT_STICKY_SECONDS",
     "EVERY",
+    "REWARD",
     "SOCKETS",
     "TEXT_SETTINGS",
     "AgentFlags",
+    "Combine",
     "Draw",
     "ExperimentConfig",
     "ExperimentSettings",
     "Feed",
+    "Launch",
+    "Margin",
     "MeshConfig",
+    "Metric",
     "PolicySettings",
     "PolicyTuning",
     "Revision",
     "Scale",
+    "Segment",
     "Setting",
     "SiteSettings",
     "TableSettings",

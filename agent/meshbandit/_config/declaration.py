@@ -22,7 +22,7 @@ SOCKETS = ("run", "coordinator")
 
 # In the order in which help shows them.
 _HEADINGS = (
-    *("Joining", "Sites and arms", "Rewards", "Run"),
+    *("Joining", "Sites and arms", "Rewards", "Metrics", "Run"),
     *("Policy", "Live", "Recovery", "Simulation"),
 )
 

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from meshbandit._base import Count, limits
 from meshbandit._config.declaration import SOCKETS, about
+from meshbandit._config.launch import Launch
 from meshbandit._config.policy import PolicySettings, PolicyTuning
 from meshbandit._config.scale import Scale
 
@@ -22,6 +23,7 @@ Draw = Literal[
 ]
 
 _HAS_RANGE = ("means", "rewards", "arm_names")
+_HAS_VISITORS = ("rewards", "counts", "arm_names")
 
 
 # fmt: off
@@ -70,6 +72,26 @@ class ExperimentSettings(ExperimentTerms, frozen=True, kw_only=True):
         "Rewards", "HOW", "How much each site counts: equal, traffic (each request or logged row"
         " counts once), or a file of site,weight. Any but equal chooses the policy split.",
         )] = "equal"
+    control: Annotated[str, about(
+        "Metrics", "ARM", "The arm that you have today. Each other arm gets its difference and"
+        " lift over it.", needs=_HAS_VISITORS, is_usual=True)] | None = None
+    metric: Annotated[list[str], about(
+        "Metrics", "SPEC", "A number for each visitor, made from events or a log's column:"
+        " 'revenue[event=purchase,range=0:1000]'. The brackets also take combine, minimize,"
+        " threshold and window. Repeat it: the first decides, and the others are reported.",
+        needs=_HAS_VISITORS, is_usual=True, min_length=1)] | None = None
+    guardrail: Annotated[list[str], about(
+        "Metrics", "SPEC", "A metric on which no arm may be worse than the control by a margin:"
+        " 'errors[minimize,margin=0.005,window=10m]', or margin=2%. May be repeated.",
+        needs=_HAS_VISITORS, is_usual=True, min_length=1)] | None = None
+    covariates: Annotated[list[str], about(
+        "Metrics", "NAME,...", "Numbers in a request's context, or columns, that are known before"
+        " the arm is drawn and predict a metric. They save visitors.",
+        needs=_HAS_VISITORS, min_length=1)] | None = None
+    segment: Annotated[list[str], about(
+        "Metrics", "NAME=VALUES", "Look for exceptions among the values of this attribute of the"
+        " context, or column: device=phone,desktop. May be repeated.",
+        needs=_HAS_VISITORS, min_length=1)] | None = None
     policy: Annotated[list[str], about(
         "Policy", "SPEC", "drrb, tally, split, gossip-ucb, dis-ucb, dpe2, central or MODULE:CLASS,"
         " with any settings in brackets: 'drrb[radius=tight]'. Repeat it to compare. Without it,"
@@ -99,7 +121,15 @@ class ExperimentConfig(ExperimentTerms, frozen=True):
     # While it is closing, sites make their counts final. It has ended once its result is written.
     state: Literal["running", "closing", "ended"] = "running"
     serve: Count | None = None  # The arm that is served after the end.
+    # But for these segments and sites, as in "device=phone" and "site=lima". The first fit holds.
+    serve_instead: dict[str, Count] = {}
+    launch: Launch | None = None  # None if there is only a reward, and no control.
+
+    @property
+    def control(self) -> int | None:
+        return None if self.launch is None else self.launch.control
 
     def __post_init__(self) -> None:
-        if any(arm >= len(self.arms) for arm in (*self.retired, self.serve or 0)):
+        named = *self.retired, *self.serve_instead.values(), self.serve or 0, self.control or 0
+        if max(named) >= len(self.arms):
             raise ValueError("it names an arm that it does not have")

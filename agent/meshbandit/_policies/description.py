@@ -87,6 +87,8 @@ class Abilities:
     """All that it sends of a site's rewards are sums up the tree."""
     keep_evidence: bool = False
     """Its live learner is a ``LastingLearner``."""
+    decide_launches: bool = False
+    """It takes a control, metrics, guardrails, covariates and segments."""
     whole_log_words: Callable[[int, int], int] | None = None
     """If it takes the draw ``whole``: the 64-bit words in a message, for so many sites and arms."""
 

@@ -4,10 +4,14 @@ from meshbandit._base import number
 from meshbandit._results.alarms import Alarm, arms_by_kind, equal_weights_warning, reward_alarms
 from meshbandit._results.answer import (
     Answer,
+    ArmOnMetric,
     Basis,
     Coverage,
+    Dates,
+    Decision,
     Estimate,
     Gap,
+    MetricAnswer,
     Question,
     SiteRequests,
     doc,
@@ -15,7 +19,6 @@ from meshbandit._results.answer import (
 from meshbandit._results.building import (
     NO_FINDINGS,
     Learned,
-    Setup,
     answer_of,
     share_history,
     site_means,
@@ -24,6 +27,7 @@ from meshbandit._results.building import (
 from meshbandit._results.combining import combine
 from meshbandit._results.counts import Counts, add_counts, counts_of
 from meshbandit._results.flat import Flat, as_json, from_json, json_keys, json_struct
+from meshbandit._results.setup import Setup
 from meshbandit._results.sites import SiteOverview, site_overview
 from meshbandit._results.status import ExperimentStatus, LiveStatus, NeighbourStatus, OwnEvidence
 from meshbandit._results.wording import Wording, interval
@@ -32,15 +36,19 @@ __all__ = [
     "NO_FINDINGS",
     "Alarm",
     "Answer",
+    "ArmOnMetric",
     "Basis",
     "Counts",
     "Coverage",
+    "Dates",
+    "Decision",
     "Estimate",
     "ExperimentStatus",
     "Flat",
     "Gap",
     "Learned",
     "LiveStatus",
+    "MetricAnswer",
     "NeighbourStatus",
     "OwnEvidence",
     "Question",

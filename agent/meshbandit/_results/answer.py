@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from meshbandit._config import Scale
+from meshbandit._config import Combine, Scale
 from meshbandit._results.flat import Flat
 
 
@@ -89,6 +89,52 @@ class SharesAndGaps(Flat, frozen=True, kw_only=True):
     reopenings: Annotated[int, doc("How often --watch has opened the contest again. For split.")]
 
 
+class Dates(Struct, frozen=True):
+    """The UTC times between which the requests behind a live answer came."""
+
+    since: str | None = msgspec.field(name="from")
+    until: str | None = msgspec.field(name="to")
+
+
+class ArmOnMetric(Struct, frozen=True):
+    """One arm on one metric, in that metric's units. What is not known is null."""
+
+    mean: float | None = None
+    difference: Annotated[Estimate | None, doc("Its mean less the control's.")] = None
+    lift: Annotated[Estimate | None, doc("That over the control's mean: 0.1 is 10% more.")] = None
+    requests: Annotated[int | None, doc("Those over which it was compared.")] = None
+    beyond_range: Annotated[float, doc("What its mean lacks because values were clipped.")] = 0.0
+
+
+class MetricAnswer(Struct, frozen=True, kw_only=True):
+    """One number for each visitor, and how each arm does on it."""
+
+    role: Literal["decides", "guardrail", "reported"]
+    event: Annotated[str, doc("What feeds it. In a log, a column.")]
+    combine: Combine
+    range: Annotated[list[float], Meta(min_length=2, max_length=2), doc("That of its means.")]
+    minimize: bool
+    threshold: float | None
+    threshold_side: str | None
+    window: Annotated[float | None, doc("In seconds, if it is not the reward window.")]
+    margin: Annotated[float | None, doc("A guardrail's: the harm that is never shipped.")]
+    margin_is_relative: Annotated[bool, doc("Whether that is a share of the control's mean.")]
+    arms: dict[str, ArmOnMetric]
+
+
+class Decision(Flat, frozen=True, kw_only=True):
+    """What it takes to launch an arm: its lifts, its guardrails, and where it is not the best."""
+
+    control: Annotated[str | None, doc("The arm that lifts are measured against.")]
+    metrics: Annotated[dict[str, MetricAnswer], doc("By name. The first decides.")]
+    safe: Annotated[list[str], doc("Arms shown to be within the margin of every guardrail.")]
+    harmful: Annotated[dict[str, str], doc("By arm, the guardrail that has stopped it.")]
+    exceptions: Annotated[
+        dict[str, str], doc("By segment or site, an arm that is shown to beat the leader there.")
+    ]
+    serving_instead: Annotated[dict[str, str], doc("The exceptions that are served after the end.")]
+
+
 class Answer(Flat, frozen=True, kw_only=True):
     """Which arm is best, in what sense, and how sure that is."""
 
@@ -107,6 +153,8 @@ class Answer(Flat, frozen=True, kw_only=True):
     estimates: Annotated[dict[str, Estimate], doc("By arm, over all sites.")]
     requests: Annotated[int, doc("Requests of all sites that are in the evidence.")]
     requests_to_decision: int | None
+    dates: Dates | None
+    decision: Decision
     comparison: SharesAndGaps | None = None
 
     def gaps(self) -> dict[str, Gap]:

@@ -1,16 +1,17 @@
 """Builds an ``Answer`` from what learners report, which is by number and on the scale 0 to 1."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
-from meshbandit._config import ExperimentConfig, PolicySettings, Scale
+from meshbandit._config import Scale
 from meshbandit._mesh.messages import Estimates, Findings, SiteFindings, Standing
 from meshbandit._results.answer import (
     Answer,
     ComparedOver,
+    Dates,
     Estimate,
     Gap,
     PastShares,
@@ -19,37 +20,12 @@ from meshbandit._results.answer import (
     SiteRequests,
 )
 from meshbandit._results.holds import held
+from meshbandit._results.launches import decision_of
+from meshbandit._results.setup import Setup
 
+_NO_SITES: Mapping[str, SiteFindings] = MappingProxyType({})
 NO_FINDINGS = Findings(Standing(0, 0, [], {}), None)
 """Those of a policy that draws arms at random, before it has counted a request."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """An experiment's names, units and settings."""
-
-    label: str  # The policy, as the user wrote it.
-    policy: PolicySettings
-    arms: Sequence[str]
-    sites: Sequence[str]
-    scale: Scale
-    weights: str
-    retired: Collection[int] = ()
-    serving: int | None = None
-    strata: Sequence[Sequence[str]] = ()  # Each site's names for them, where known.
-
-    @classmethod
-    def of(cls, config: ExperimentConfig, sites: Sequence[str]) -> "Setup":
-        return cls(
-            label=config.policy.name,
-            policy=config.policy,
-            arms=config.arms,
-            sites=sites,
-            scale=config.scale,
-            weights=config.weights,
-            retired=config.retired,
-            serving=config.serve,
-        )
 
 
 class Learned(NamedTuple):
@@ -77,10 +53,13 @@ class Learned(NamedTuple):
         return cls(view, None, error_bound, to_decision or sum(slots), to_decision)
 
 
-def answer_of(setup: Setup, learned: Learned) -> Answer:
+def answer_of(
+    setup: Setup, learned: Learned, sites: Mapping[str, SiteFindings | None] = _NO_SITES
+) -> Answer:
     """A retired arm is neither a candidate nor eliminated.
 
     If it leads, because the view is from a site that had not heard of that, no arm is best.
+    ``sites`` has, by name, the findings of the sites whose exceptions it is to show.
     """
     arms, findings = setup.arms, learned.findings
     view = learned.view and learned.view.with_arms(len(arms))
@@ -88,11 +67,12 @@ def answer_of(setup: Setup, learned: Learned) -> Answer:
     left_at = view.left_at if view else [0] * len(arms)
     in_play = [arm for arm in range(len(arms)) if arm not in setup.retired]
     eliminated = sorted((arm for arm in in_play if left_at[arm]), key=left_at.__getitem__)
+    estimates = {name: _estimate(setup.scale, view, arm) for arm, name in enumerate(arms)}
     return Answer(
         best_arm=arms[verdict.leader] if verdict else None,
         decided=bool(verdict and verdict.decided_at is not None),
         decided_at=verdict.decided_at if verdict else None,
-        held=held(view, setup.policy, arms, setup.sites, setup.strata),
+        held=held(setup, view),
         error_bound=None if learned.error_bound is None else float(learned.error_bound),
         tolerance=setup.policy.tolerance * setup.scale.width,
         policy=setup.label,
@@ -101,7 +81,9 @@ def answer_of(setup: Setup, learned: Learned) -> Answer:
         eliminated={arms[arm]: left_at[arm] for arm in eliminated},
         retired=[arms[arm] for arm in setup.retired],
         serving=None if setup.serving is None else arms[setup.serving],
-        estimates={name: _estimate(setup.scale, view, arm) for arm, name in enumerate(arms)},
+        estimates=estimates,
+        decision=decision_of(setup, view, estimates, sites),
+        dates=Dates(*map(_date, view.dates)) if view and view.dates else None,
         requests=learned.requests,
         requests_to_decision=learned.requests_to_decision,
         comparison=None if findings is None else _comparison(setup, findings),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from meshbandit._mesh.messages import Estimates
 
@@ -22,4 +23,4 @@ def combine(views: Sequence[Estimates]) -> Estimates | None:
         low, high = np.mean([(view.low, view.high) for view in views], axis=0).tolist()  # type: ignore[arg-type]
         leader = int(np.where(np.array(first.left_at) == 0, means, -np.inf).argmax())
     averaged = [mean if count else None for mean, count in zip(means.tolist(), counts, strict=True)]
-    return Estimates(leader, first.decided_at, averaged, low, high, first.left_at, first.holds)
+    return replace(first, leader=leader, means=averaged, low=low, high=high)

@@ -1,10 +1,8 @@
 """Says why no arm is being dropped or certified, and what to do about it."""
 
-from collections.abc import Sequence
-
 from meshbandit._base import Hold, counted, time_text
-from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates
+from meshbandit._results.setup import Setup
 
 # What was left out, and the way to have it counted.
 _LEFT_OUT = {
@@ -28,29 +26,16 @@ _LEFT_OUT = {
 }
 
 
-def held(
-    view: Estimates | None,
-    policy: PolicySettings,
-    arms: Sequence[str],
-    sites: Sequence[str],
-    strata: Sequence[Sequence[str]] = (),
-) -> list[str]:
-    """The ``held`` of a status or a result. ``strata`` has each site's names, where known."""
-    waits = (Hold("minimum"),) if policy.min_duration else ()
-    return [
-        _sentence(hold, policy, arms, sites, strata)
-        for hold in (waits if view is None else view.holds)
-    ]
+def held(setup: Setup, view: Estimates | None) -> list[str]:
+    """The ``held`` of a status or a result."""
+    waits = (Hold("minimum"),) if setup.policy.min_duration else ()
+    return [_sentence(setup, hold) for hold in (waits if view is None else view.holds)]
 
 
-def _sentence(
-    hold: Hold,
-    policy: PolicySettings,
-    arms: Sequence[str],
-    sites: Sequence[str],
-    strata: Sequence[Sequence[str]],
-) -> str:
+def _sentence(setup: Setup, hold: Hold) -> str:
     """A private experiment names neither the site nor the arms of one site's objection."""
+    policy, arms, sites, strata = setup.policy, setup.arms, setup.sites, setup.strata
+    metric = setup.metrics[min(hold.metric, len(setup.metrics) - 1)]
     arm = "an arm" if hold.arm is None else arms[hold.arm]
     rival = "another" if hold.rival is None else arms[hold.rival]
     place = "" if hold.site is None or hold.site >= len(sites) else f" at {sites[hold.site]}"
@@ -62,6 +47,14 @@ def _sentence(
             )
         case "alone":
             return f"{arm} is the only arm that is not retired, so there is nothing to compare"
+        case "unproven":
+            return f"{arm} is not yet shown to be within the margin of the guardrail {metric.name}"
+        case "clipped":
+            return (
+                f"{arm} is within the margin of the guardrail {metric.name} only because values"
+                f" outside its range {metric.scale} were clipped. If this lasts, start again with a"
+                " wider range"
+            )
         case "thin":
             site = hold.site or 0
             names = strata[site] if site < len(strata) else ()

@@ -5,13 +5,17 @@ from meshbandit._stats.arrays import Flags, Floats, Integers
 from meshbandit._stats.left_out import LEFT_OUT_COLUMNS, BothScores, LeftOut, LeftOutRows
 from meshbandit._stats.moments import Moments, resized
 from meshbandit._stats.randomness import Purpose, Streams, generator, streams, uniform
+from meshbandit._stats.regression import Fit, Regression
+from meshbandit._stats.residuals import KNOTS, Residuals
 from meshbandit._stats.shuffling import shuffled
 from meshbandit._stats.special import relative_entropy, wright_omega
 from meshbandit._stats.strata import pack_strata, stratified_means, unpack_strata
 
 __all__ = [
+    "KNOTS",
     "LEFT_OUT_COLUMNS",
     "BothScores",
+    "Fit",
     "Flags",
     "Floats",
     "Integers",
@@ -19,6 +23,8 @@ __all__ = [
     "LeftOutRows",
     "Moments",
     "Purpose",
+    "Regression",
+    "Residuals",
     "Streams",
     "betting",
     "confidence",

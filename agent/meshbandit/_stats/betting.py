@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meshbandit._stats.arrays import Floats
+from meshbandit._stats.residuals import KNOTS
 
 _NEWTON_STEPS = 5
+_KNOT_SQUARES = np.where(KNOTS, KNOTS**2, 1)
 
 
 def psi(stakes: Floats) -> Floats:
@@ -63,6 +65,19 @@ class Bets:
         prices = psi(self.sizes * np.asarray(scale)[..., None])
         is_lost = np.isinf(prices)
         return np.where(is_lost, np.inf, np.where(is_lost, 0, prices) * squares[..., None])
+
+    def exact_costs(self, squares: Floats, scale: Floats) -> Floats:
+        """What each bet pays on an arm as the winner, and as the loser, on an axis before the bets.
+
+        ``squares`` is by knot, as in ``Residuals``. The same bets are lost as in ``costs``.
+        """
+        stakes = self.sizes * scale[..., None]
+        is_lost = stakes >= 1
+        stakes = np.where(is_lost, 0, stakes)[..., None]
+        entered = stakes * KNOTS
+        prices = np.where(KNOTS, (entered - np.log1p(entered)) / _KNOT_SQUARES, stakes**2 / 2)
+        sides = np.stack([squares, squares[..., ::-1]], axis=-2)
+        return np.where(is_lost[..., None, :], np.inf, sides @ prices.swapaxes(-1, -2))
 
     def log_wealth(self, advantage: Floats, costs: Floats) -> Floats:
         """The log of the wealth over all bets. It rejects at level δ when it reaches ln(1/δ)."""

@@ -51,10 +51,14 @@ class LeftOut(Struct, omit_defaults=True, forbid_unknown_fields=True):
             rows[arm] = np.add(rows.get(arm, 0.0), row).tolist()
         return LeftOut(rows, self.untracked + other.untracked)
 
-    def add(self, arm: int, cause: LeftOutCause, amount: float) -> None:
+    def add(self, arm: int, cause: LeftOutCause, amount: float, instead_of: float = 0.0) -> None:
+        """``instead_of`` is what had been added for the same visitor before."""
         row = self.rows.setdefault(arm, [0.0] * LEFT_OUT_COLUMNS)
-        row[CAUSES.index(cause)] += amount
-        row[_MISSING_SQUARES if cause == "missing" else _SQUARES] += amount * amount
+        row[CAUSES.index(cause)] += amount - instead_of
+        row[_MISSING_SQUARES if cause == "missing" else _SQUARES] += amount**2 - instead_of**2
+
+    def amounts(self, cause: LeftOutCause, arms: int) -> Floats:
+        return self.table(arms)[:, CAUSES.index(cause)]
 
     def table(self, arms: int) -> Floats:
         """A row for each of the first so many arms."""

@@ -17,6 +17,7 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         horizon=problem.horizon,
         seed=mesh.seed,
         scale=problem.scale,
+        launch=problem.launch,
         draw=problem.draw,
         may_evict=mesh.on_loss == "evict",
         weights=problem.weights.name,

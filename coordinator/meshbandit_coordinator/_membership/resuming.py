@@ -47,7 +47,8 @@ def require_same_settings(problem: Problem, stored: ExperimentConfig) -> None:
 
 def _derived(config: ExperimentConfig) -> tuple[object, ...]:
     """What may differ though no one flag does: by a file, a spec's brackets or a default."""
-    return config.policy, config.scale, config.draw, config.relative_weights, config.private
+    measured = config.scale, config.launch, config.draw
+    return config.policy, *measured, config.relative_weights, config.private
 
 
 def another_scenario(problem: Problem) -> InputError:

@@ -62,13 +62,16 @@ def summarise(
         weights=config.weights,
         retired=config.retired,
         serving=record.chosen_arm if outcome else None,
+        serving_instead=config.serve_instead,
     )
     reports, current = every_report(experiment), experiment.current_reports()
     (view, view_warnings), findings = _estimates(experiment), findings_of(experiment)
     bound = next((each.error_bound for each in experiment.newest_reports()), None)
     total_bound = None if bound is None else min(1.0, record.epochs[-1].earlier_error + bound)
     answer = answer_of(
-        setup, Learned.of(view, findings, total_bound, [each.slot for each in current])
+        setup,
+        Learned.of(view, findings, total_bound, [each.slot for each in current]),
+        {setup.sites[site]: each.site_findings for site, each in reports},
     )
     basis, log_warnings = basis_of_run(experiment, view, findings)
     privacy, privacy_warnings = privacy_of(experiment)
@@ -134,6 +137,7 @@ def setup_of(problem: Problem, label: str) -> Setup:
         scale=problem.scale,
         weights=problem.weights.name,
         strata=problem.strata,
+        launch=problem.launch,
     )
 
 

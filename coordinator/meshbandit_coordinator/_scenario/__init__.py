@@ -2,6 +2,7 @@
 
 from meshbandit_coordinator._scenario.defaults import settings_in
 from meshbandit_coordinator._scenario.experiments import experiment_problem
+from meshbandit_coordinator._scenario.launches import require_room
 from meshbandit_coordinator._scenario.log_size import (
     LogSize,
     against_whole_log,
@@ -23,6 +24,7 @@ __all__ = [
     "privacy_facts",
     "ran_out_in_words",
     "require_private_graph",
+    "require_room",
     "settings_in",
     "with_other_defaults",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 
 from meshbandit._config import (
     ExperimentConfig,
+    Launch,
     PolicySettings,
     PolicyTuning,
     Scale,
@@ -20,6 +21,7 @@ from meshbandit._serving import is_once
 from meshbandit._site.runtime import find_policy
 from meshbandit._storage.migrations import earlier_defaults
 from meshbandit_coordinator._graphs import Graph
+from meshbandit_coordinator._scenario.launches import LAUNCH_SETTINGS, names_in
 from meshbandit_coordinator._scenario.policy_specs import split_spec
 from meshbandit_coordinator._scenario.privacy import allows_privacy
 from meshbandit_coordinator._scenario.use import Use
@@ -50,7 +52,9 @@ def with_defaults(scenario: Scenario, use: Use, scale: Scale, stored: Settings) 
     if use in (Use.SERVED, Use.MEASURED_LIVE):  # An application may join a mesh that measures.
         usual["sticky_for"] = None
     if use is Use.SERVED:
-        usual |= {"reward_window": _DAY_SECONDS, "default_reward": _silence(scale)}
+        usual["reward_window"] = _DAY_SECONDS
+        if "metric" not in given:
+            usual["default_reward"] = _silence(scale)
         if "min_duration" in policy.parameters.flags and "min_duration" not in in_brackets:
             usual["min_duration"] = 7 * _DAY_SECONDS
     defaults = {name: known.get(name, value) for name, value in usual.items()}
@@ -86,11 +90,14 @@ def settings_in(config: ExperimentConfig) -> dict[str, Any]:
         "tolerance": policy.tolerance * scale.width,
         "replay": "once" if is_once(config.draw) else again,
         "on_loss": "evict" if config.may_evict else "wait",
+        **names_in(config.launch or Launch.of_reward(scale), config.arms),
     }
 
 
 def _default_policy(scenario: Scenario, use: Use, replay: str | None) -> str:
     """The first that suits the use, and has all the settings that were given."""
+    if scenario.given.keys() & set(LAUNCH_SETTINGS):
+        return "split"
     if use is Use.MEASURED:
         specs = [_DECIDING_TALLY, "split", "drrb"]
     elif use.is_live or replay == "once":

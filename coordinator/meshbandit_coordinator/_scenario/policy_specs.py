@@ -1,6 +1,7 @@
 """Turns specs such as ``drrb[radius=tight]``, and the flags beside them, into settings."""
 
 import re
+from collections.abc import Collection
 from inspect import signature
 from typing import Any
 
@@ -60,14 +61,15 @@ def _unit_sigma(scenario: Scenario, scale: Scale) -> float | None:
     return sigma
 
 
-def split_spec(spec: str, option: str) -> tuple[str, dict[str, str]]:
-    """The name in ``NAME[SETTING=VALUE,...]``, and the settings as text."""
+def split_spec(
+    spec: str, option: str, switches: Collection[str] = ()
+) -> tuple[str, dict[str, str]]:
+    """The name in ``NAME[SETTING=VALUE,...]``, and the settings as text. Switches stand alone."""
     match = _SPEC.fullmatch(spec)
-    pairs = (
-        [each.partition("=") for each in (match[2] or "").split(",") if each.strip()]
-        if match
-        else []
-    )
+    items = [each.strip() for each in (match[2] or "").split(",")] if match else []
+    pairs = [
+        (f"{each}=true" if each in switches else each).partition("=") for each in items if each
+    ]
     if match is None or not all(equals for _, equals, _ in pairs):
         raise InputError(f"{option} {spec}: write it as NAME or NAME[SETTING=VALUE,...]")
     own = {key.strip().replace("-", "_"): value.strip() for key, _, value in pairs}

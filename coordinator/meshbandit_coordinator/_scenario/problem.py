@@ -14,6 +14,7 @@ from meshbandit._base import InputError, blame, canonical, checked_name, limits,
 from meshbandit._base.system import log
 from meshbandit._config import (
     Draw,
+    Launch,
     PolicySettings,
     Scale,
 )
@@ -28,6 +29,7 @@ from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.defaults import with_defaults, with_privacy
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._scenario.files import read_graph, read_table, with_room_for_log
+from meshbandit_coordinator._scenario.launches import read_launch, require_fit, with_control
 from meshbandit_coordinator._scenario.policy_specs import read_policies
 from meshbandit_coordinator._scenario.privacy import require_private_graph, who_sees_what
 from meshbandit_coordinator._scenario.use import Use, require_one_use
@@ -49,6 +51,7 @@ class Problem:
     drift_spec: DriftSpec | None = None
     readings: tuple[Reading, ...] = ()  # How the table and the graph were read from their files.
     weights: Weights = field(default_factory=Weights)
+    launch: Launch | None = None
     plays_rows: bool = False  # It resumes a run that took its log row by row, and so goes on.
     _mixings: dict[object, Mixing] = field(default_factory=dict)
 
@@ -199,7 +202,8 @@ def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Probl
     """For an experiment on a running mesh, whose graph is checked when each epoch begins."""
     require_one_use(scenario)
     use, mesh, experiment = Use.of(scenario), scenario.mesh, scenario.experiment
-    scale = Scale.parse(scenario.given.get("range"), experiment.minimize, experiment.threshold)
+    launch = read_launch(scenario)
+    scale = launch.metrics[0].scale
     scale.require_default(experiment.default_reward)
     scenario = with_defaults(scenario, use, scale, stored)
     policies = read_policies(scenario, scale)  # Before the table, which may take long to read.
@@ -214,6 +218,7 @@ def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Probl
         drift = DriftSpec(scenario.simulation.drift, table, scale, mesh.horizon)
     readings = tuple(filter(None, (table.reading if table else None, graph_reading)))
     problem = Problem(scenario, use, scale, graph, arms, table, policies, drift, readings)
+    problem = replace(problem, launch=with_control(launch, scenario, arms))
     problem = _with_weights(_with_defaults_from_files(problem, stored))
     for reading in readings:
         for warning in reading.warnings:
@@ -313,6 +318,17 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
             f"--policy {label} cannot be --private, because masks hide only sums over all sites;"
             f" use {able}, on a graph such as --topology ring:4"
         )
+    if problem.launch is not None:
+        if not description.can.decide_launches:
+            able = " or ".join(
+                name for name, each in built_in().items() if each.can.decide_launches
+            )
+            raise InputError(
+                f"--policy {label} compares arms on one reward, with no control, metrics,"
+                f" guardrails, covariates or segments; use --policy {able}"
+            )
+        counts_whole = problem.counts_whole(policy)
+        require_fit(problem.launch, problem.scenario, problem.use, counts_whole=counts_whole)
     if policy.sigma is not None and description.needs.bounded_rewards(policy):
         able = listing(
             name

@@ -98,6 +98,11 @@ OTHERS = {
     "reward_window": (5, {}),
     "default_reward": ("skip", {}),
     "sticky_for": (5, {}),
+    "control": ("a", {}),
+    "metric": ("orders", {}),
+    "guardrail": ("errors[minimize,margin=0.1]", {"control": "a"}),
+    "covariates": ("age", {}),
+    "segment": ("device=phone", {}),
 }
 
 

@@ -6,7 +6,8 @@ from support import cli
 
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, SETTINGS, flag
 
-USUAL = ["--arm-names", "--range", "--minimize", "--tolerance", "--min-duration", "--reward-window"]
+USUAL = ["--arm-names", "--range", "--minimize", "--control", "--metric", "--guardrail"]
+USUAL += ["--tolerance", "--min-duration", "--reward-window"]
 INNER_WORKINGS = {"--radius", "--mixing", "--perron-beta", "--q", "--interval"}
 
 

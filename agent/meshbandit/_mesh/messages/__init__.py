@@ -23,6 +23,7 @@ from meshbandit._mesh.messages.commands import (
     StartExperiment,
     Working,
 )
+from meshbandit._mesh.messages.contrasts import WIDEST_MARGIN, Contrast, LaunchFindings
 from meshbandit._mesh.messages.control import (
     LEAST_PIECE_BYTES,
     MOST_PIECE_BYTES,
@@ -86,6 +87,7 @@ __all__ = [
     "MOST_PIECE_BYTES",
     "UNNUMBERED",
     "VERSION",
+    "WIDEST_MARGIN",
     "AddArm",
     "AddSite",
     "Advert",
@@ -100,6 +102,7 @@ __all__ = [
     "Collected",
     "Compared",
     "Contact",
+    "Contrast",
     "CurrentRun",
     "Directive",
     "Done",
@@ -111,6 +114,7 @@ __all__ = [
     "Heartbeat",
     "IgnoredRewards",
     "Key",
+    "LaunchFindings",
     "LinkCheck",
     "ListExperiments",
     "ListSites",

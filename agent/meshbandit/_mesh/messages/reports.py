@@ -82,6 +82,7 @@ class SiteFindings(Struct, frozen=True):
     waiting: Count = 0  # In periods that the mesh has not counted yet.
     passed_over: Count = 0  # In periods that the mesh counted without this site.
     counted_for: dict[Count, Count] = {}  # Of sites that handed their totals to this one.
+    exception: Count | None = None  # An arm that is shown to beat the leader at this site.
 
 
 class Report(Struct):
@@ -124,6 +125,7 @@ class Report(Struct):
             and (view is None or view.fits(arms))
             and (self.findings is None or self.findings.fits(arms))
             and (self.site_findings is None or len(self.site_findings.means) <= arms)
+            and (self.site_findings is None or (self.site_findings.exception or 0) < arms)
             and len(self.served or ()) <= arms
             and (self.ran_out or 0) < arms
             and {len(self.logged), len(self.logged_means)} <= {0, arms}

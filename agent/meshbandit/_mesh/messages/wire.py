@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from meshbandit._base import Count, Hold, PeerError, Slot, Unit
+from meshbandit._base import Count, Hold, Moment, PeerError, Slot, Unit
+from meshbandit._mesh.messages.contrasts import LaunchFindings
 
 VERSION = 3
 """The version of the protocol. Processes of different versions refuse each other's messages."""
@@ -34,6 +35,8 @@ class Estimates(Struct, forbid_unknown_fields=True):
     high: list[Unit] | None
     left_at: list[Slot]  # 0 for a candidate.
     holds: Annotated[tuple[Hold, ...], Meta(max_length=8)] = ()
+    launch: LaunchFindings | None = None
+    dates: tuple[Moment, Moment] | None = None  # When live, between which the requests came.
 
     def fits(self, arms: int) -> bool:
         lists = (self.means, self.low, self.high, self.left_at)
@@ -41,6 +44,7 @@ class Estimates(Struct, forbid_unknown_fields=True):
             self.leader < arms
             and all(each is None or len(each) == arms for each in lists)
             and all(hold.fits(arms) for hold in self.holds)
+            and (self.launch is None or self.launch.fits(arms))
         )
 
     def disputed(self, hold: Hold) -> "Estimates":
@@ -55,7 +59,9 @@ class Estimates(Struct, forbid_unknown_fields=True):
             return self
         low, high = self.low and self.low + [0.0] * added, self.high and self.high + [1.0] * added
         means, left_at = self.means + [None] * added, self.left_at + [0] * added
-        return Estimates(self.leader, None, means, low, high, left_at, self.holds)
+        return msgspec.structs.replace(
+            self, decided_at=None, means=means, low=low, high=high, left_at=left_at
+        )
 
 
 def round_type(fields: Mapping[str, tuple[float, float]]) -> type[Body]:

@@ -97,6 +97,7 @@ DESCRIPTIONS = (
             weigh_sites=True,
             be_private=True,
             keep_evidence=True,
+            decide_launches=True,
             whole_log_words=part_length,
         ),
     ),

@@ -1,15 +1,15 @@
 """What split's evidence says, in the forms in which results are reported."""
 
 from collections.abc import Callable
-from math import isnan
+from math import isnan, log
 
 import msgspec
 
-from meshbandit._config import PolicySettings
-from meshbandit._mesh.messages import Estimates, Findings, Standing
+from meshbandit._config import Launch, PolicySettings
+from meshbandit._mesh.messages import Estimates, Findings, LaunchFindings, Standing
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.learning import History, readable
-from meshbandit._policies.split.evidence import Allocation, Evidence, Rules
+from meshbandit._policies.split.evidence import EXACT_ARMS, Allocation, Evidence, Rules
 
 
 def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
@@ -21,7 +21,14 @@ def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
     )
 
 
-def estimates_of(evidence: Evidence, slot_after: Callable[[int], int] | None = None) -> Estimates:
+def served_rules(settings: PolicySettings, arms: int, launch: Launch | None) -> Rules:
+    """Those of a live experiment that begins now."""
+    return msgspec.structs.replace(rules_of(settings), is_exact=arms <= EXACT_ARMS, launch=launch)
+
+
+def estimates_of(
+    evidence: Evidence, slot_after: Callable[[int], int] | None = None, sites: int = 1
+) -> Estimates:
     """The leader and the means. Split has intervals for the gaps between arms, and not for means.
 
     ``slot_after`` gives the slot at which a number of periods had ended. A live run has no slots,
@@ -34,6 +41,8 @@ def estimates_of(evidence: Evidence, slot_after: Callable[[int], int] | None = N
     left_at = [0] * evidence.arms
     for arm, exit in evidence.dropped.items():
         left_at[arm] = when(exit.periods, exit.requests)
+    for arm, stop in evidence.harmful.items():
+        left_at[arm] = max(stop.requests, 1)
     for arm in evidence.retired:
         left_at[arm] = 1
     decided_at = when(evidence.periods_to_decision or 0, evidence.requests_to_decision or 0)
@@ -45,6 +54,25 @@ def estimates_of(evidence: Evidence, slot_after: Callable[[int], int] | None = N
         high=None,
         left_at=left_at,
         holds=evidence.holds(),
+        launch=_launch_findings(evidence, sites),
+        dates=evidence.dates,
+    )
+
+
+def _launch_findings(evidence: Evidence, sites: int) -> LaunchFindings | None:
+    """Lifts have the threshold of a drop without guardrails, so they agree with the verdict."""
+    rules, measures = evidence.rules, evidence.measures
+    if rules.launch is None or measures is None:
+        return None
+    base = evidence.leader if rules.launch.control is None else rules.launch.control
+    threshold, places = log(max(evidence.arms - 1, 1) / rules.delta), sites + len(measures.segments)
+    exceptions = enumerate(evidence.exception(each, places) for each in measures.segments)
+    return LaunchFindings(
+        base,
+        [each.contrasts(base, threshold) for each in measures.metrics],
+        [arm for arm in evidence.present if arm not in evidence.unproven and rules.guardrails],
+        {arm: stop.metric for arm, stop in evidence.harmful.items()},
+        {segment: arm for segment, arm in exceptions if arm is not None},
     )
 
 

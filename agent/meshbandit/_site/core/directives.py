@@ -47,7 +47,8 @@ def _continues(later: ExperimentConfig | None, earlier: ExperimentConfig) -> boo
 def _fixed_settings(config: ExperimentConfig) -> tuple[object, ...]:
     """Those without which what a site has stored would mean something else."""
     policy = config.policy
-    return policy.name, policy.sigma, config.draw, config.scale, config.horizon, config.private
+    measured = config.draw, config.scale, config.launch
+    return policy.name, policy.sigma, *measured, config.horizon, config.private
 
 
 def fits(assigned: Assigned, known: MeshConfig, record: SiteRecord) -> bool:

@@ -104,7 +104,7 @@ def _experiment_status(
         experiment=config.name,
         epoch=host.assignment.epoch if host else None,
         rounds=host.message_counts.rounds if host else 0,
-        answer=answer_of(setup, learned),
+        answer=answer_of(setup, learned, {setup.sites[host.assignment.site]: own} if host else {}),
         evidence_age_seconds=round(max(0.0, now - (newest or experiment.started_at)), 1),
         waiting_for_sites=waiting[0],
         waiting_for=waiting[1],

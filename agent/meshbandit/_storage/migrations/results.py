@@ -18,7 +18,18 @@ _RESULT = {
     "counted_whole": False,
     "sizes_differ": False,
 }
-_ANSWER: Document = {"held": [], "retired": [], "serving": None}
+_ANSWER: Document = {
+    "held": [],
+    "retired": [],
+    "serving": None,
+    "dates": None,
+    "control": None,
+    "metrics": {},
+    "safe": [],
+    "harmful": {},
+    "exceptions": {},
+    "serving_instead": {},
+}
 _RUN: Document = {
     "experiment": "default",
     "ignored_rewards": None,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchmarks.split import errors, traffic
 from meshbandit._policies.split import imbalance, served
-from meshbandit._policies.split.evidence.comparison import BET_SIZES, bets_for
+from meshbandit._policies.split.evidence.bets import bets_for
 from meshbandit._policies.split.evidence.contest import Rules
 from meshbandit._policies.split.evidence.evidence import Evidence
 from meshbandit._policies.split.evidence.packing import pack
@@ -45,7 +45,7 @@ def test_no_request_raises_the_expected_wealth_of_any_bet():
             costs = bets.costs(totals.squares, 1 / shares)
             excess = (totals.scores - means) @ [1, -1, 0]
             chance = shares[arm] * (means[arm] if reward else 1 - means[arm])
-            wealth += chance * np.exp(BET_SIZES * excess - costs[0] - costs[1])
+            wealth += chance * np.exp(bets_for(2).sizes * excess - costs[0] - costs[1])
         assert (wealth <= 1 + 1e-12).all()
 
 
@@ -58,12 +58,12 @@ def test_an_arm_is_dropped_just_when_its_interval_clears_zero(arms):
         return Evidence.begin(arms, RULES).count(Allocation(pack(shares), stage=1), totals)
 
     def log_wealth(lead):
-        stakes = BET_SIZES * arms
+        stakes = bets_for(2).sizes * arms
         kept = stakes < 1
         costs = 2 * 300 * (-np.log(1 - stakes[kept]) - stakes[kept])
         parts = np.exp(bets_for(arms).log_parts)
         assert parts.sum() == pytest.approx(1)
-        return log(parts[kept] @ np.exp(BET_SIZES[kept] * lead - costs))
+        return log(parts[kept] @ np.exp(bets_for(2).sizes[kept] * lead - costs))
 
     least = next(lead for lead in range(5_000) if log_wealth(lead) >= log((arms - 1) / 0.05))
     assert (1 in after(least).dropped, 1 in after(least - 1).dropped) == (True, False)

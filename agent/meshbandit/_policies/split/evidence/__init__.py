@@ -1,9 +1,10 @@
 """Split's test: from each period's totals to dropped arms, a winner and the next shares."""
 
+from meshbandit._policies.split.evidence.bets import EXACT_ARMS
 from meshbandit._policies.split.evidence.comparison import PairGap
-from meshbandit._policies.split.evidence.contest import Rules
 from meshbandit._policies.split.evidence.evidence import Evidence
 from meshbandit._policies.split.evidence.exits import Exit
+from meshbandit._policies.split.evidence.pairs import PairTotals
 from meshbandit._policies.split.evidence.period import (
     PRIOR_SAMPLES,
     Allocation,
@@ -14,13 +15,16 @@ from meshbandit._policies.split.evidence.period import (
     period_layouts,
     site_totals,
 )
+from meshbandit._policies.split.evidence.rules import Rules
 
 __all__ = [
+    "EXACT_ARMS",
     "PRIOR_SAMPLES",
     "Allocation",
     "Evidence",
     "Exit",
     "PairGap",
+    "PairTotals",
     "PeriodTime",
     "PeriodTotals",
     "Rules",

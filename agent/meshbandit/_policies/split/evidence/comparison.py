@@ -1,8 +1,6 @@
 """Running totals of some arms over the same periods, and the test of one arm against another."""
 
 from collections.abc import Collection
-from functools import lru_cache
-from math import sqrt
 from typing import Annotated
 
 import msgspec
@@ -11,29 +9,17 @@ from msgspec.structs import replace
 
 from meshbandit._base import Count, Moment, limits
 from meshbandit._mesh.messages import Compared
+from meshbandit._policies.split.evidence.bets import bets_for
 from meshbandit._policies.split.evidence.duration import Traffic
 from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.evidence.period import Allocation, PeriodTime, PeriodTotals
 from meshbandit._stats import Flags, Floats, Integers, betting
 
-# Stored costs have a column for each bet, so a change to the bets is a change of format.
-BET_SIZES = 0.4 * 2.0 ** -np.arange(16)
 _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
+_AS_WINNER, _AS_LOSER = 0, -1
 _HUGE = 1e100  # No honest total comes near it, and NaN fails every comparison with it.
-_COLUMNS = 2 + len(BET_SIZES)
 
 Difference = Annotated[float, msgspec.Meta(ge=-1, le=1)]
-
-
-@lru_cache(maxsize=64)
-def bets_for(field: int) -> betting.Bets:
-    """The bets of a comparison that begins with this many arms.
-
-    Most of the stake is on those that win in runs of a thousand to a hundred million requests.
-    None is on those that the first shares would lose at once.
-    """
-    distances = np.log(BET_SIZES * sqrt(field) / 0.05) / 2.5
-    return betting.Bets(BET_SIZES, (field * BET_SIZES < 1) / (1 + distances**2) ** 2)
 
 
 class PairGap(msgspec.Struct, frozen=True, array_like=True):
@@ -57,7 +43,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     whose ``pairs_threshold`` is None only repeats an older one on later periods.
 
     ``table`` has a row for each arm. It holds the arm's score, its noise Σ requests/share, to which
-    the score's variance is proportional, and its cost for each bet. Methods take rows, not arms.
+    the score's variance is proportional, and its cost for each bet. Exact costs come
+    twice, as the winner and as the loser. Methods take rows, not arms.
     """
 
     stage: Count
@@ -75,9 +62,10 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     since: Moment | None = None
     until: Moment | None = None
     traffic: Traffic | None = None  # Kept only under a minimum duration.
+    is_exact: bool = False
 
     def __post_init__(self) -> None:
-        if len(self.table) != len(self.arms) * _COLUMNS * FLOAT_BYTES:
+        if len(self.table) != len(self.arms) * _columns(self.is_exact) * FLOAT_BYTES:
             raise ValueError("a comparison must have one row for each of its arms")
 
     @classmethod
@@ -88,6 +76,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         others: Collection[int],
         threshold: float,
         *,
+        is_exact: bool = False,
         is_repeat: bool = False,
     ) -> "Comparison":
         arms = (*entrants, *others)
@@ -98,7 +87,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             field=len(arms),
             threshold=threshold,
             pairs_threshold=None if is_repeat else threshold,
-            table=pack(np.zeros((len(arms), _COLUMNS))),
+            table=pack(np.zeros((len(arms), _columns(is_exact)))),
+            is_exact=is_exact,
         )
 
     @property
@@ -116,12 +106,21 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def variances(self) -> Floats:
         """Of the scores, from the smallest bet's cost. One more square keeps them above zero."""
-        observed = 2 * self._rows[:, -1] / BET_SIZES[-1] ** 2
+        observed = 2 * self._rows[:, -1] / self._bets.sizes[-1] ** 2
         return np.asarray(observed + (self.noise / self.requests) ** 2)
 
     @property
     def _rows(self) -> Floats:
-        return unpack(self.table).reshape(-1, _COLUMNS)
+        return unpack(self.table).reshape(-1, _columns(self.is_exact))
+
+    @property
+    def _bets(self) -> betting.Bets:
+        return bets_for(self.field, self.is_exact)
+
+    @property
+    def _costs(self) -> Floats:
+        """By side, row and bet."""
+        return self._rows[:, _COSTS].reshape(len(self.arms), -1, len(self._bets)).swapaxes(0, 1)
 
     def count(
         self,
@@ -144,7 +143,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         if totals.requests:
             rows[:, _SCORE] += totals.scores[arms]
             rows[:, _NOISE] += totals.requests / shares
-            rows[:, _COSTS] += bets_for(self.field).costs(totals.squares[arms], 1 / shares)
+            costs = totals.costs(self._bets, arms, shares, 1 + self.is_exact)
+            rows[:, _COSTS] += costs.reshape(len(arms), -1)
         # The requests of consecutive periods are out of balance by at most that at their two ends.
         # So the imbalance before this period counts only if the period before it was left out.
         seam = 0.0 if self.imbalance else earlier_imbalance
@@ -190,8 +190,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         rows, others = self._rows, np.arange(len(self.arms))
         allowance = tolerance * self.requests - self.slack - self.imbalance
         advantage = rows[challengers, None, _SCORE] - rows[:, _SCORE] + allowance
-        costs = rows[challengers, None, _COSTS] + rows[:, _COSTS]
-        wealth = bets_for(self.field).log_wealth(advantage, costs)
+        costs = self._costs[_AS_WINNER, challengers, None] + self._costs[_AS_LOSER]
+        wealth = self._bets.log_wealth(advantage, costs)
         is_tested = np.minimum(challengers[:, None], others) < self.entrants
         result: Flags = is_tested & (challengers[:, None] != others) & (wealth >= self.threshold)
         return result
@@ -210,10 +210,13 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         """How far some rows are behind another. A low end passes 0 when ``beats`` says so."""
         if not self.requests:
             return [PairGap()] * len(behind)
-        rows = self._rows
-        costs = rows[ahead, _COSTS] + rows[behind, _COSTS]
-        margin = bets_for(self.field).margin(costs, self.threshold)
-        margin = margin + self.slack + self.imbalance
+        rows, costs = self._rows, self._costs
+        margins = self._bets.margin(costs[:, [ahead]] + costs[::-1, behind], self.threshold)
+        below, above = margins[[_AS_WINNER, _AS_LOSER]] + self.slack + self.imbalance
         lead = rows[ahead, _SCORE] - rows[behind, _SCORE]
-        ends = np.stack([lead, lead - margin, lead + margin], axis=-1) / self.requests
+        ends = np.stack([lead, lead - below, lead + above], axis=-1) / self.requests
         return [PairGap(*values) for values in np.clip(ends, -1, 1).tolist()]
+
+
+def _columns(is_exact: bool) -> int:
+    return 2 + (1 + is_exact) * len(bets_for(2, is_exact))

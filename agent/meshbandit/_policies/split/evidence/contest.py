@@ -5,7 +5,7 @@ Arms have permanent numbers: an added arm takes the next one, and a retired arm 
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated
+from math import log
 
 import msgspec
 import numpy as np
@@ -21,29 +21,24 @@ from meshbandit._policies.split.evidence.estimates import (
     leader_of,
 )
 from meshbandit._policies.split.evidence.exits import Exit, defeats
+from meshbandit._policies.split.evidence.measures import Measures, Stop
 from meshbandit._policies.split.evidence.packing import pack
+from meshbandit._policies.split.evidence.pairs import PairTotals
 from meshbandit._policies.split.evidence.period import Allocation
+from meshbandit._policies.split.evidence.rules import Rules
 from meshbandit._policies.split.evidence.watch import Watch
 from meshbandit._stats import Floats, LeftOut
 
 NEARLY = 1 - 1e-9  # Seconds are added up in floating point.
 
-_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-
-
-class Rules(msgspec.Struct, frozen=True, kw_only=True):
-    """The experiment's settings. ``tolerance`` is a share of the range of rewards."""
-
-    delta: _Share
-    tolerance: float = 0.0
-    min_duration: float = 0.0  # In seconds.
-    watch: _Share = 0.0
+# While a candidate is not yet safe, the control gets at least this part of that one's share.
+CONTROL_PART = 0.75
 
 
 class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """The state of the contest between the arms.
 
-    An arm is a candidate, dropped or retired. ``winner`` is the certified arm, if there is one.
+    An arm is a candidate, dropped, harmful or retired. ``winner`` is the certified arm, if any.
     ``revision`` grows with every change, so the larger of two is the newer. ``stage`` grows when
     new totals begin, and tells the periods that were planned for them from those that were not.
     """
@@ -72,11 +67,26 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     tried_on: dict[Count, Count] = {}  # By arm, the requests that ``left_out`` is about.
     dispute: Hold | None = None  # What that has against the leader.
     disputed_until: Moment = 0.0  # The dispute stands at least until ``seconds`` gets here.
+    dates: tuple[Moment, Moment] | None = None  # Of the requests up to any certificate, when live.
+    measures: Measures | None = None  # If the rules have a launch.
+    harmful: dict[Count, Stop] = {}
+
+    @property
+    def present(self) -> list[int]:
+        """The arms that may still be served."""
+        out = {*self.retired, *self.harmful}
+        return [arm for arm in range(self.arms) if arm not in out]
 
     @property
     def candidates(self) -> list[int]:
-        out = {*self.dropped, *self.retired}
-        return [arm for arm in range(self.arms) if arm not in out]
+        return [arm for arm in self.present if arm not in self.dropped]
+
+    @cached_property
+    def unproven(self) -> dict[int, Hold]:
+        """The arms that are not shown to be safe. They drop no other, and are not certified."""
+        if self.measures is None or not self.rules.guardrails:
+            return {}
+        return self.measures.doubts(self.rules, self.present)
 
     @property
     def leader(self) -> int:
@@ -98,7 +108,7 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """Whether the parts agree about the arms. Evidence from another process may not."""
         if self.arms > limits.ARMS:
             return False
-        field, present = set(self.candidates), set(range(self.arms)) - set(self.retired)
+        field, present = set(self.candidates), set(self.present)
         settled = self.settled.items()
         entrants = [
             arm
@@ -115,12 +125,20 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             and self.winner in {None, *field}
             and (self.watch is None or present.issuperset(self.watch.rivals))
             and all(each.is_sound() for each in self.comparisons)
-            and len(present) + len(self.retired) == self.arms
+            and len(set(self.retired)) == len(self.retired)
+            and max(*self.retired, *self.harmful, 0, 0) < self.arms
+            and self._has_sound_measures()
             and all(arm in field and [*exit.behind] == [self.winner] for arm, exit in settled)
             and (self.bench is None or self.bench.fits(self.arms))
             and (self.dispute is None or self.dispute.fits(self.arms))
             and max(self.tried_on, default=0) < self.arms
         )
+
+    def _has_sound_measures(self) -> bool:
+        launch, measures = self.rules.launch, self.measures
+        if launch is None or measures is None:
+            return launch is None and measures is None
+        return self.rules.delta > 0 and measures.fits(self.arms, launch)
 
     def require_sound(self) -> None:
         """For a message that holds evidence. A decoder refuses it on the ValueError."""
@@ -132,12 +150,35 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.winner is None:
             shares = contest_shares(self._standings, self.candidates)
             shares = with_bench(shares, self.bench.arms) if self.bench else shares
+            shares = self._with_control(shares)
         else:
             shares = np.zeros(self.arms)
             if self.watch and self.watch.rivals:
                 shares[list(self.watch.rivals)] = self.rules.watch / len(self.watch.rivals)
             shares[self.winner] = 1 - shares.sum()
-        return Allocation(pack(shares), self.stage, self.winner is not None)
+        return Allocation(pack(shares), self.stage, self.winner is not None, self.rules.is_exact)
+
+    def _with_control(self, shares: Floats) -> Floats:
+        """Guardrails compare with the control, so it is served even if it has been dropped."""
+        launch = self.rules.launch
+        if launch is None or launch.control not in self.present or not self.unproven:
+            return shares
+        needed = CONTROL_PART * shares[list(self.unproven)].max()
+        shares[launch.control] = max(shares[launch.control], needed)
+        return shares / float(shares.sum())
+
+    def exception(self, totals: PairTotals, places: int) -> int | None:
+        """An arm that is shown to beat the leader in one of so many segments and sites."""
+        if self._spent is not None or not self.rules.delta:
+            return None
+        threshold = log(max(self.arms * (self.arms - 1), 1) * places / self.rules.delta)
+        usable = set(self.present) - {self.leader, *self.unproven}
+        leads = {
+            arm: low
+            for arm, contrast in totals.contrasts(self.leader, threshold).items()
+            if arm in usable and (low := contrast.difference[1]) > 0
+        }
+        return max(leads, key=leads.__getitem__, default=None)
 
     def gaps(self) -> dict[int, PairGap]:
         """How far each other arm is behind the leader. Retired arms are left out.
@@ -171,7 +212,7 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.arms - len(self.retired) == 1:
             return (Hold("alone", self.leader),)
         holds = [] if self._spent is None else [Hold("minimum", seconds=self._spent)]
-        return (*holds, self.dispute) if self.dispute else (*holds,)
+        return (*holds, *filter(None, (self.unproven.get(self.leader), self.dispute)))
 
     def means(self) -> Floats:
         """Each arm's mean reward, or NaN if it is retired or has no period counted yet.

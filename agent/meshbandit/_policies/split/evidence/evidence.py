@@ -13,13 +13,15 @@ from msgspec.structs import replace
 from meshbandit._base import Hold, InputError, limits
 from meshbandit._policies.split.evidence.bench import Bench
 from meshbandit._policies.split.evidence.comparison import Comparison
-from meshbandit._policies.split.evidence.contest import NEARLY, Contest, Rules
+from meshbandit._policies.split.evidence.contest import NEARLY, Contest
 from meshbandit._policies.split.evidence.exits import Exit, after_retiring
+from meshbandit._policies.split.evidence.measures import Measures, Stop
 from meshbandit._policies.split.evidence.period import NO_TIME, Allocation, PeriodTime, PeriodTotals
+from meshbandit._policies.split.evidence.rules import Rules
 from meshbandit._policies.split.evidence.watch import Watch
 from meshbandit._stats import BothScores, Flags, Integers
 
-CHALLENGERS = 2  # The arms with the highest scores, which are tested against all the others.
+CHALLENGERS = 2  # The safe arms with the highest scores, which are tested against all the others.
 MANY_ARMS = 16  # From here on, comparisons are repeated as the field narrows.
 REPEAT_ERROR = 0.5  # The part of δ that those repeats share.
 
@@ -33,19 +35,20 @@ class Evidence(Contest, frozen=True, kw_only=True):
 
     @classmethod
     def begin(cls, arms: int, rules: Rules) -> "Evidence":
-        return cls(rules=rules, arms=arms)._open_contest()
+        measures = None if rules.launch is None else Measures.begin(arms, rules.launch)
+        return cls(rules=rules, arms=arms, measures=measures)._open_contest()
 
     def count(
         self, allocation: Allocation, totals: PeriodTotals, time: PeriodTime = NO_TIME
     ) -> "Evidence":
-        """Add the whole mesh's totals of a period, and act on them.
+        """Add the whole mesh's totals of the deciding metric in a period, and act on them.
 
         Periods must be counted in the order in which they were planned, each with the allocation
         that it was served under, however much the evidence has changed since.
         """
         minimum = self.rules.min_duration
         counted = replace(
-            self,
+            self._measured(allocation, totals, time),
             revision=self.revision + 1,
             periods=self.periods + 1,
             requests=self.requests + totals.requests,
@@ -72,14 +75,46 @@ class Evidence(Contest, frozen=True, kw_only=True):
             return replace(counted, reopenings=self.reopenings + 1)._open_contest()
         return replace(counted, watch=watch)
 
+    def count_metric(self, metric: int, allocation: Allocation, totals: PeriodTotals) -> "Evidence":
+        """As ``count``, for any other metric. Each has its periods counted in its own time."""
+        assert self.measures is not None
+        measures = self.measures.count(metric, allocation, totals)
+        counted = replace(self, revision=self.revision + 1, measures=measures)
+        if metric not in self.rules.guardrails or not totals.requests:
+            return counted
+        if harmful := measures.harmful(self.rules, metric, self.present):
+            stop = Stop(metric, self.requests)
+            counted = replace(counted, harmful=self.harmful | dict.fromkeys(harmful, stop))
+            counted = counted._after_change(self.arms, set(harmful))
+        return counted._drop_beaten()._certify() if counted.winner is None else counted
+
+    def _measured(
+        self, allocation: Allocation, totals: PeriodTotals, time: PeriodTime
+    ) -> "Evidence":
+        """A certificate fixes the dates and the deciding metric's lifts, as it does the gaps."""
+        measures, dates = self.measures, self.dates
+        if self.winner is None and totals.requests:
+            measures = measures and measures.count(0, allocation, totals)
+            if time.began is not None and time.ended is not None:
+                dates = dates[0] if dates else self.comparisons[0].since or time.began, time.ended
+        measures = measures and measures.count_segments(allocation, totals)
+        return replace(self, measures=measures, dates=dates)
+
     def with_arms(self, arms: int, retired: Collection[int]) -> "Evidence":
         """Catch up with a list of ``arms`` arms, some of them retired. It is safe to repeat."""
         arms = max(arms, self.arms)
         leaving = set(retired) - set(self.retired)
         if arms == self.arms and not leaving:
             return self
-        if not leaving <= set(range(arms)) or len(leaving) + len(self.retired) == arms:
+        if not leaving <= set(range(arms)) or len({*leaving, *self.retired, *self.harmful}) == arms:
             raise InputError("only an arm of the experiment can be retired, and not its last one")
+        all_retired = (*self.retired, *sorted(leaving))
+        changed = replace(self, revision=self.revision + 1, retired=all_retired)
+        changed = changed._after_change(arms, leaving)
+        return changed._certify() if changed.winner is None else changed
+
+    def _after_change(self, arms: int, leaving: set[int]) -> "Evidence":
+        """Let any new arms enter, and those that only a leaving arm had beaten."""
         dropped = self.dropped
         for arm in sorted(leaving):
             dropped = after_retiring(dropped, arm)
@@ -87,20 +122,16 @@ class Evidence(Contest, frozen=True, kw_only=True):
         entrants += [arm for arm in range(self.arms, arms) if arm not in leaving]
         changed = replace(
             self._without(leaving),
-            revision=self.revision + 1,
             arms=arms,
             bench=None,
             dropped={arm: exit for arm, exit in dropped.items() if exit.behind},
-            retired=(*self.retired, *sorted(leaving)),
             watch=self.watch and self.watch.without(leaving),
             settled={arm: exit for arm, exit in self.settled.items() if arm not in leaving},
             dispute=None,
         )
         if entrants or self.winner in leaving:
             changed = changed._undecided()
-        if entrants:
-            changed = changed._enter(sorted(entrants))
-        return changed._certify() if changed.winner is None else changed
+        return changed._enter(sorted(entrants)) if entrants else changed
 
     @cached_property
     def _both_scores(self) -> BothScores | None:
@@ -154,7 +185,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
         beaten = {
             comparison.arms[row]
             for comparison in self.comparisons
-            for row in np.flatnonzero(comparison.beats(_challengers(comparison)).any(axis=0))
+            for row in np.flatnonzero(comparison.beats(self._challengers(comparison)).any(axis=0))
         }
         spared = set(both.overtakers(self.leader).tolist()) if both else set()
         return replace(self, bench=bench.revised(field, beaten, spared))
@@ -163,10 +194,9 @@ class Evidence(Contest, frozen=True, kw_only=True):
         """Start from nothing, with every arm that is not retired."""
         fresh = replace(self._undecided(), dropped={})
         field = fresh.candidates
-        rivals, delta = max(len(field) - 1, 1), self.rules.delta
         repeats = int(log(len(field) / 2, 4) + 1e-9) if len(field) >= MANY_ARMS else 0
-        threshold = log(rivals / (delta * (1 - REPEAT_ERROR) if repeats else delta))
-        first = Comparison.begin(fresh.stage, field, (), threshold)
+        threshold = self.rules.drop_threshold(len(field), 1 - REPEAT_ERROR if repeats else 1.0)
+        first = Comparison.begin(fresh.stage, field, (), threshold, is_exact=self.rules.is_exact)
         return replace(fresh, comparisons=(first,), repeats_left=repeats)._certify()
 
     def _repeat_if_narrowed(self) -> "Evidence":
@@ -176,9 +206,10 @@ class Evidence(Contest, frozen=True, kw_only=True):
         field = self.comparisons[0].arms
         if not 2 <= len(field) <= 2 * 4 ** (self.repeats_left - 1):
             return self
-        error = self.rules.delta * REPEAT_ERROR * 2.0**-self.repeats_left
-        threshold = log((len(field) - 1) / error)
-        repeat = Comparison.begin(self.stage + 1, field, (), threshold, is_repeat=True)
+        threshold = self.rules.drop_threshold(len(field), REPEAT_ERROR * 2.0**-self.repeats_left)
+        repeat = Comparison.begin(
+            self.stage + 1, field, (), threshold, is_exact=self.rules.is_exact, is_repeat=True
+        )
         return replace(
             self,
             stage=self.stage + 1,
@@ -197,8 +228,10 @@ class Evidence(Contest, frozen=True, kw_only=True):
         others = sorted(set(field) - set(entrants))
         pairs = max(len(entrants) * (len(entrants) - 1 + 2 * len(others)), 1)
         entries = self.entries + len(entrants)
-        threshold = log(pairs / (self.rules.delta * (1 / (self.entries + 1) - 1 / (entries + 1))))
-        entry = Comparison.begin(self.stage, entrants, others, threshold)
+        error = self.rules.error_of_each_kind * (1 / (self.entries + 1) - 1 / (entries + 1))
+        entry = Comparison.begin(
+            self.stage, entrants, others, log(pairs / error), is_exact=self.rules.is_exact
+        )
         comparisons.append(entry)
         return replace(
             self, comparisons=(*comparisons,), entries=entries, repeats_left=0, bench=None
@@ -214,7 +247,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
         return evidence
 
     def _drop_beaten_in(self, comparison: Comparison) -> "Evidence":
-        challengers = _challengers(comparison)
+        challengers = self._challengers(comparison)
         beats = comparison.beats(challengers)
         if not beats.any():
             return self
@@ -253,6 +286,8 @@ class Evidence(Contest, frozen=True, kw_only=True):
         if len(self.retired) == self.arms - 1 or (len(field) > 1 and not tolerance):
             return self
         leader, dispute = self.leader, self.dispute
+        if leader in self.unproven:
+            return self
         settled: dict[int, Exit] = {}
         for comparison in self._mature():
             if leader in comparison.arms:
@@ -262,7 +297,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
                 settled, dispute = won | settled, dispute or doubt
         if len(settled) < len(field) - 1:
             return self if dispute is self.dispute else replace(self, dispute=dispute)
-        rivals = sorted(set(range(self.arms)) - {leader, *self.retired})
+        rivals = [arm for arm in self.present if arm != leader]
         is_watched = self.rules.watch > 0 and rivals
         return replace(
             self,
@@ -299,6 +334,8 @@ class Evidence(Contest, frozen=True, kw_only=True):
         minimum = self.rules.min_duration
         return [c for c in self.comparisons if c.requests and c.spent(minimum) >= minimum * NEARLY]
 
-
-def _challengers(comparison: Comparison) -> Integers:
-    return np.argsort(-comparison.scores, kind="stable")[:CHALLENGERS]
+    def _challengers(self, comparison: Comparison) -> Integers:
+        rows = np.argsort(-comparison.scores, kind="stable")
+        if self.unproven:
+            rows = rows[~np.isin(np.array(comparison.arms)[rows], list(self.unproven))]
+        return rows[:CHALLENGERS]

@@ -4,6 +4,7 @@ Rewards are in [0, 1], and larger is better. Arms are on the last axis of every 
 simulator puts the sites on an axis before it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from meshbandit._mesh.masking import FixedPoint
 from meshbandit._mesh.tree import BlockLayout, PartialSum
 from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, unpack
-from meshbandit._stats import Floats, Integers, LeftOut, Moments
+from meshbandit._stats import KNOTS, Floats, Integers, LeftOut, Moments, Residuals, betting, resized
 
 PRIOR_SAMPLES = 10  # How many of a site's own rewards the mesh's mean is worth in its guess.
 _HUGE = 1e30
@@ -24,12 +25,14 @@ class Allocation(msgspec.Struct, frozen=True):
     """How a period divides its requests among the arms. It is kept until the period is counted.
 
     ``stage`` is that of the evidence which set the shares. Totals that were begun at a later stage
-    leave the period out. ``is_decided`` says that the evidence had a winner then.
+    leave the period out. ``is_decided`` says that the evidence had a winner then, and
+    ``is_exact`` that it takes squares by the size of the residual.
     """
 
     packed_shares: bytes = msgspec.field(name="shares")
     stage: int = 0
     is_decided: bool = msgspec.field(default=False, name="decided")
+    is_exact: bool = msgspec.field(default=False, name="exact")
 
     def __post_init__(self) -> None:
         if len(self.packed_shares) % FLOAT_BYTES or not (
@@ -49,7 +52,8 @@ class PeriodTotals:
 
     An arm's score is a doubly robust estimate of what it would have earned on all of the requests.
     ``slack`` bounds what rounding in these totals may have added to a difference of scores.
-    ``imbalance`` is for runs with weights: see the function of that name.
+    ``imbalance`` is for runs with weights: see the function of that name. ``by_size`` has the
+    squares by knot, as in ``Residuals``, where that is known.
     """
 
     requests: int
@@ -58,27 +62,76 @@ class PeriodTotals:
     slack: float = 0.0
     imbalance: float = 0.0
     left_out: LeftOut = field(default_factory=LeftOut)
-
-    def as_sum(self) -> PartialSum:
-        """The requests and the imbalance, then each arm's score and squares. Then the left-out."""
-        pairs = np.column_stack(([self.requests, *self.scores], [self.imbalance, *self.squares]))
-        return pairs.ravel().tolist(), self.left_out.numbers()
+    by_size: Floats | None = None
+    segments: tuple["PeriodTotals", ...] = ()  # The same, for the requests of each.
 
     @classmethod
-    def of_sum(cls, numbers: Floats, left_out: Floats, slack: float = 0.0) -> "PeriodTotals":
-        (requests, imbalance), (scores, squares) = (
-            numbers[:2].tolist(),
-            numbers[2:].reshape(-1, 2).T,
+    def of(cls, shares: Floats, guesses: Floats, residuals: Residuals) -> "PeriodTotals":
+        """With n requests, guess g, shifts s and share π, a score is n·g + Σs + Σ(r − g − s)/π."""
+        requests, by_size = residuals.requests, residuals.squares
+        scores = requests * guesses + residuals.shift + residuals.sums / np.where(shares, shares, 1)
+        return cls(requests, scores, by_size.sum(axis=1), by_size=by_size)
+
+    def costs(self, bets: betting.Bets, arms: Integers, shares: Floats, sides: int) -> Floats:
+        """By arm, side and bet. The first side is an arm's as the winner, and the last as loser."""
+        if self.by_size is not None and sides == 2:
+            return bets.exact_costs(self.by_size[arms], 1 / shares)
+        return bets.costs(self.squares[arms], 1 / shares)[:, None].repeat(sides, axis=1)
+
+    def as_sum(self) -> PartialSum:
+        """Blocks of the totals, of what was left out, and of each segment's totals."""
+        segments = (each._block() for each in self.segments)
+        return self._block(), self.left_out.numbers(), *segments
+
+    def _block(self) -> list[float]:
+        """A row with the requests and the imbalance, then each arm's score and squares."""
+        squares = self.squares[:, None] if self.by_size is None else self.by_size
+        head = resized(np.array([self.requests, self.imbalance]), 1 + squares.shape[1])
+        return [*head.tolist(), *np.column_stack((self.scores, squares)).ravel().tolist()]
+
+    @classmethod
+    def of_sum(
+        cls,
+        numbers: Floats,
+        left_out: Floats,
+        slack: float = 0.0,
+        segments: Sequence[Floats] = (),
+        *,
+        is_exact: bool = False,
+    ) -> "PeriodTotals":
+        rows = numbers.reshape(-1, _row_length(is_exact))
+        (requests, imbalance), scores, squares = rows[0, :2].tolist(), rows[1:, 0], rows[1:, 1:]
+        return cls(
+            round(requests),
+            scores,
+            squares.sum(axis=1),
+            slack,
+            imbalance,
+            LeftOut.of_numbers(left_out),
+            squares if is_exact else None,
+            tuple(cls.of_sum(each, np.zeros(0), slack, is_exact=is_exact) for each in segments),
         )
-        return cls(round(requests), scores, squares, slack, imbalance, LeftOut.of_numbers(left_out))
 
 
-def period_layouts(arms: int, fixed: FixedPoint, most_requests: float = 2**53) -> list[BlockLayout]:
+def period_layouts(
+    arms: int,
+    fixed: FixedPoint,
+    most_requests: float = 2**53,
+    *,
+    is_exact: bool = False,
+    segments: int = 0,
+) -> list[BlockLayout]:
     """Of ``as_sum``. Squares and the imbalance are rounded up, which only weakens the evidence."""
-    low, high = np.tile([-_HUGE, 0], arms + 1), np.full(2 * arms + 2, _HUGE)
+    is_square = np.tile(np.arange(_row_length(is_exact)) > 0, arms + 1)
+    low, high = np.where(is_square, 0, -_HUGE), np.full(len(is_square), _HUGE)
     low[0], high[0] = 0, most_requests
-    totals = BlockLayout(len(low), fixed, low, high, np.tile([False, True], arms + 1))
-    return [totals, BlockLayout.of_left_out(arms, FixedPoint(fixed.sites, _LEFT_OUT_FRACTION_BITS))]
+    totals = BlockLayout(len(low), fixed, low, high, is_square)
+    left_out = BlockLayout.of_left_out(arms, FixedPoint(fixed.sites, _LEFT_OUT_FRACTION_BITS))
+    return [totals, left_out, *[totals] * segments]
+
+
+def _row_length(is_exact: bool) -> int:
+    return 1 + len(KNOTS) if is_exact else 2
 
 
 class PeriodTime(NamedTuple):
@@ -92,17 +145,17 @@ class PeriodTime(NamedTuple):
 NO_TIME = PeriodTime()
 
 
-def guess(seen: Moments, mesh_means: Floats) -> Floats:
+def guess(seen: Moments, mesh_means: Floats, at_first: float = 0.5) -> Floats:
     """A site's guess at each arm's mean, from its rewards so far and ``Evidence.means``.
 
     It is a control variate: any guess is valid if it is fixed before the period begins, and a good
-    one narrows the intervals.
+    one narrows the intervals. ``at_first`` stands in until the mesh has a mean.
 
     >>> guess(Moments.of([0, 90], [0, 18], [0, 18]), np.array([0.4, 0.3])).round(2).tolist()
     [0.31, 0.2]
     """
     counts, sums, known = seen.counts, seen.sums, ~np.isnan(mesh_means)
-    expected = np.where(known, mesh_means, mesh_means[known].mean() if known.any() else 0.5)
+    expected = np.where(known, mesh_means, mesh_means[known].mean() if known.any() else at_first)
     # A site that does better than the mesh on the arms it has tried is likely to on the rest.
     samples = counts.sum(axis=-1, keepdims=True) + PRIOR_SAMPLES
     prior = expected + (sums - counts * expected).sum(axis=-1, keepdims=True) / samples
