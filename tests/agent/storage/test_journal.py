@@ -103,7 +103,7 @@ async def test_an_agent_sends_nothing_that_it_could_not_store_and_can_resume(tmp
             stored = agent.core.first_host.channels[
                 agent.core.first_host.assignment.neighbours[0]
             ].sent
-            agent._journal._database.execute("PRAGMA query_only = ON")
+            agent._files.journal._database.execute("PRAGMA query_only = ON")
             with pytest.raises(RunError, match="cannot write the journal"):
                 await agent.ended
         assert other.core.first_host.message_counts.rounds <= stored

@@ -2,11 +2,10 @@
 
 from meshbandit._mesh.links.channel import Channel
 from meshbandit._mesh.links.channel_set import ChannelSet, StaleJournalError
-from meshbandit._mesh.links.peer_links import PAUSE_SECONDS, PeerLinks
+from meshbandit._mesh.links.peer_links import PeerLinks
 from meshbandit._mesh.links.twins import Sightings, answer_twin
 
 __all__ = [
-    "PAUSE_SECONDS",
     "Channel",
     "ChannelSet",
     "PeerLinks",

@@ -11,8 +11,6 @@ from msgspec.structs import replace
 from meshbandit._mesh.links.twins import Sightings
 from meshbandit._mesh.messages import VERSION, ChannelState, Contact, Heartbeat, Released, encode
 
-PAUSE_SECONDS = 2.0  # A longer gap between ticks means that this process itself stood still.
-
 
 @dataclass
 class Neighbour:
@@ -31,14 +29,13 @@ class Neighbour:
 class PeerLinks:
     """Keeps the neighbours' contacts, exchanges heartbeats, and wraps messages for each of them."""
 
-    def __init__(self, run: str, patience_seconds: float, now: float) -> None:
+    def __init__(self, run: str, patience_seconds: float) -> None:
         self.run = run
         self.site = 0  # This site's own number, which comes with its first neighbours.
         self.ping_seconds = min(1.0, patience_seconds / 6)
         self.neighbours: dict[int, Neighbour] = {}
         self.contacts: dict[int, Contact] = {}  # Replaced, never changed, so `is` shows a change.
         self.owes_heartbeats = False
-        self._ticked_at = now
 
     def connect(self, own_site: int, contacts: dict[int, Contact], now: float) -> None:
         """Have exactly these neighbours, as the coordinator or the journal names them."""
@@ -77,12 +74,14 @@ class PeerLinks:
         for neighbour in filter(None, map(self.neighbours.get, sites)):  # One may have left.
             neighbour.owes_heartbeat = neighbour.asks = self.owes_heartbeats = True
 
+    def excuse(self, seconds: float, now: float) -> None:
+        """Do not count the last ``seconds`` as any neighbour's silence."""
+        for neighbour in self.neighbours.values():
+            neighbour.heard_at = min(now, neighbour.heard_at + seconds)
+
     def tick(self, now: float, *, is_watching: bool, ungreeted: set[int]) -> None:
         """Ask quiet neighbours to speak, which tells one that is gone from one that waits."""
-        gap, self._ticked_at = now - self._ticked_at, now
         for site, neighbour in self.neighbours.items():
-            if gap > PAUSE_SECONDS:
-                neighbour.heard_at = min(now, neighbour.heard_at + gap)
             is_quiet = is_watching and now - neighbour.heard_at >= self.ping_seconds
             is_unknown = site in ungreeted or not neighbour.has_greeted
             if (is_quiet or is_unknown) and now - neighbour.asked_at >= self.ping_seconds:

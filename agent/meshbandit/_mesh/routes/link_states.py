@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from meshbandit._mesh.links import PAUSE_SECONDS
 from meshbandit._mesh.messages import LinkCheck
 
 
@@ -17,8 +16,8 @@ class _Link:
 class LinkStates:
     """A link is down when either end has had nothing on it for ``down_seconds``."""
 
-    def __init__(self, down_seconds: float, check_seconds: float, now: float) -> None:
-        self._down_seconds, self._check_seconds, self._ticked_at = down_seconds, check_seconds, now
+    def __init__(self, down_seconds: float, check_seconds: float) -> None:
+        self._down_seconds, self._check_seconds = down_seconds, check_seconds
         self._links: dict[int, _Link] = {}
         self.down: set[int] = set()
 
@@ -39,13 +38,15 @@ class LinkStates:
         (self.down.discard if check.hears else self.down.add)(site)
         return LinkCheck(hears=True, ask=False) if check.ask else None
 
-    def tick(self, now: float, *, is_watching: bool) -> list[tuple[int, LinkCheck]]:
-        """The checks that are due. A site that is not watching expects to hear nothing."""
-        gap, self._ticked_at = now - self._ticked_at, now
+    def excuse(self, seconds: float, now: float) -> None:
+        """Do not count the last ``seconds`` as silence on any link."""
+        for link in self._links.values():
+            link.heard_at = min(now, link.heard_at + seconds)
+
+    def tick(self, now: float) -> list[tuple[int, LinkCheck]]:
+        """The checks that are due."""
         checks = []
         for site, link in self._links.items():
-            if gap > PAUSE_SECONDS or not is_watching:
-                link.heard_at = min(now, link.heard_at + gap)
             hears = now - link.heard_at < self._down_seconds
             if hears and link.is_heard_there:
                 self.down.discard(site)

@@ -23,14 +23,12 @@ _KEY_BYTES = 32
 class Router:
     """It queues no packet: what has no way on is dropped, and the channels send it again."""
 
-    def __init__(
-        self, links: PeerLinks, secret: bytes, patience_seconds: float, now: float
-    ) -> None:
+    def __init__(self, links: PeerLinks, secret: bytes, patience_seconds: float) -> None:
         # A link is given up, and a way around it found, well before its far end would be blamed.
         down_seconds = min(patience_seconds / 2, _MOST_DOWN_SECONDS)
         self.advert_seconds = down_seconds / 3
         self._links, self._seals = links, Seals(secret, links.run)
-        self.link_states = LinkStates(down_seconds, links.ping_seconds, now)
+        self.link_states = LinkStates(down_seconds, links.ping_seconds)
         self.table = RouteTable(_ADVERTS_IN_A_LIFETIME * self.advert_seconds)
         self.keys = b""  # Of all sites, as the coordinator gave them.
         self.incarnation = 0
@@ -52,9 +50,9 @@ class Router:
         """Have every site advertise, and so say how it is doing."""
         self._seeks = None
 
-    def tick(self, now: float, own_state: Callable[[], SiteState], *, is_watching: bool) -> None:
+    def tick(self, now: float, own_state: Callable[[], SiteState]) -> None:
         states = self.link_states
-        for site, check in states.tick(now, is_watching=is_watching):
+        for site, check in states.tick(now):
             self._post(site, check)
         down = sorted(states.down)
         self.is_troubled = bool(down) or now < self.table.trouble_until

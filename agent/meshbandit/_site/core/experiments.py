@@ -29,6 +29,7 @@ from meshbandit._site.core.tracked import TrackedExperiment
 from meshbandit._storage import Changes
 
 _ENDED_IN_A_TICK = 8
+_PAUSE_SECONDS = 2.0  # A longer gap between ticks means that this process itself stood still.
 
 
 class Experiments:
@@ -43,8 +44,9 @@ class Experiments:
         self.tracked: dict[int, TrackedExperiment] = {}
         self.by_name: dict[str, TrackedExperiment] = {}
         self.unended: list[Experiment] = []
-        self.links = PeerLinks(mesh.run, mesh.patience_seconds, now)
-        self.router = Router(self.links, resources.secret, mesh.patience_seconds, now)
+        self.links = PeerLinks(mesh.run, mesh.patience_seconds)
+        self.router = Router(self.links, resources.secret, mesh.patience_seconds)
+        self._ticked_at = now
         self.is_behind = False  # A neighbour is in an epoch that this site has not been told of.
         self._touched: dict[Experiment, None] = {}  # A set that keeps its order.
         self.reconfigure(mesh, membership, now)
@@ -195,8 +197,13 @@ class Experiments:
             self._ended[0].tick(now)
             self._touched[self._ended[0]] = None
         is_watching = self.is_watching
+        gap, self._ticked_at = now - self._ticked_at, now
+        if gap > _PAUSE_SECONDS:
+            self.links.excuse(gap, now)
+        if gap > _PAUSE_SECONDS or not is_watching:  # Then it expects to hear nothing.
+            self.router.link_states.excuse(gap, now)
         self.links.tick(now, is_watching=is_watching, ungreeted=ungreeted)
-        self.router.tick(now, self.site_state, is_watching=is_watching)
+        self.router.tick(now, self.site_state)
 
     def site_state(self) -> SiteState:
         phases, resources = {each.phase for each in self.unended}, self._resources

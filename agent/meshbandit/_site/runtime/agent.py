@@ -25,15 +25,11 @@ from meshbandit._mesh.messages import (
 from meshbandit._mesh.transport import (
     DEFAULT_PORT,
     KeyPair,
-    PeerSockets,
     Pin,
-    Uplink,
-    new_context,
     parse,
 )
 from meshbandit._policies.learning import Learner
 from meshbandit._site.core import (
-    COORDINATOR,
     STOPPED,
     TICK_SECONDS,
     Event,
@@ -41,24 +37,21 @@ from meshbandit._site.core import (
     SiteCore,
     SiteRecord,
     events,
-    read_record,
 )
 from meshbandit._site.runtime.asking import QUIET_COORDINATOR_SECONDS, no_coordinator
 from meshbandit._site.runtime.auditor import Auditor
-from meshbandit._site.runtime.decision_log import DecisionLog
+from meshbandit._site.runtime.connections import Connections
 from meshbandit._site.runtime.durability import SYNC_SECONDS, SyncedCall, syncing_of
-from meshbandit._site.runtime.listening import listen
+from meshbandit._site.runtime.files import AgentFiles
 from meshbandit._site.runtime.options import AgentOptions
 from meshbandit._site.runtime.plugins import find_policy
 from meshbandit._site.runtime.tick_interval import TickInterval
 from meshbandit._site.runtime.trace import TraceFile
-from meshbandit._site.runtime.unreported import keep_unreported_counts
 from meshbandit._site.runtime.watch import LinkWatch
-from meshbandit._storage import Changes, Notice, Stored, carry_out
-from meshbandit._storage.disk import GroupSync, Journal, Syncing
+from meshbandit._storage import Changes, Notice, carry_out
+from meshbandit._storage.disk import GroupSync, Syncing
 
 _site_of = attrgetter("site")
-_GOODBYE_MS = 500
 
 
 class Agent:
@@ -85,13 +78,10 @@ class Agent:
         self.failure: MeshbanditError | None = None
         self._throttle = Throttle(f"{options.site}: " if options.site else "")
         self._resources = ProcessResources()
-        self._journal: Journal | None = None
-        self._decision_log: DecisionLog | None = None
         self._is_sidecar, self._sync_at = False, 0.0
         self._mesh: MeshConfig | None = None  # The one for which syncing was last set.
         self._is_running = self._is_scheduled = False
         self._uncommitted: set[int] | None = None  # The experiments of an open batch.
-        self._farewell_ms = 0  # How long the last packets to neighbours may take to leave.
 
     async def __aenter__(self) -> "Agent":
         try:
@@ -105,30 +95,14 @@ class Agent:
         return self
 
     async def _open(self) -> None:
-        options, resources, stored = self.options, self._resources, None
-        if options.decision_log is not None:
-            self._decision_log = DecisionLog(options.decision_log)
-        if options.state:
-            self._journal = Journal(options.state, "agent")
-            resources.callback(self._journal.close)
-            stored = self._journal.stored
-        earlier = read_record(stored or Stored(), options.site, options.feed, options.state)
-        if options.state:
-            if earlier is not None and earlier.mesh is not None:
-                self._pin.read(options.state)
-            self._pin.keep_in(options.state)
+        options, resources = self.options, self._resources
+        self._files = AgentFiles(options, self._pin, self._fail_from_any_thread, resources)
+        stored, earlier = self._files.stored, self._files.earlier
         keys = KeyPair.of(earlier.secret if earlier else secrets.token_bytes(32))
-        context = new_context()
-        resources.callback(context.term)
-        self._sockets = PeerSockets(
-            context, keys, self._read, self._throttle, listens=not options.outbound_only
+        connections = self._connections = Connections(
+            options, self._coordinator, keys, self._read, self._throttle, resources
         )
-        resources.callback(lambda: self._sockets.close(self._farewell_ms))
-        address = route_target = None
-        if self._sockets.listener is not None:
-            listener = self._sockets.listener
-            advertised, route_target = await listen(listener, options, self._coordinator, earlier)
-            address = str(advertised)
+        address = await connections.listen(earlier)
         incarnation = earlier.contact.incarnation + 1 if earlier else 0
         contact = Contact(keys.public, address, incarnation, VERSION, started_at=time_of_day())
         record = earlier or SiteRecord(keys.secret, contact, options.feed)
@@ -151,22 +125,20 @@ class Agent:
         self._set_syncing()
         self._auditor = Auditor(
             self.core,
-            self._decision_log,
+            self._files.decision_log,
             self._throttle,
             store=self.store,
-            sync=self._sync,
+            sync=self._files.sync,
             guarded=self._guarded,
         )
         resources.callback(self._auditor.close)
         self._tick_interval = TickInterval(self.core, self.now())
         self._trace = resources.enter_context(closing(TraceFile(options.out)))
-        self._watch = LinkWatch(self.core, self._sockets, self._throttle, route_target)
-        route = b"a" + identity
-        self._uplink = Uplink(
-            context, self._coordinator, options.credentials, route, self._on_uplink, self._pin
+        self._watch = LinkWatch(
+            self.core, connections.peers, self._throttle, connections.route_target
         )
-        resources.callback(self._uplink.close, _GOODBYE_MS)
-        self._syncs = resources.enter_context(closing(GroupSync(self._journal, self.fail)))
+        connections.dial_coordinator(identity, self._pin, self._on_uplink)
+        self._syncs = resources.enter_context(closing(GroupSync(self._files.journal, self.fail)))
         self._is_running = True
         self._timer = self._loop.call_soon(self._tick)
         resources.callback(lambda: self._timer.cancel())
@@ -179,11 +151,13 @@ class Agent:
             reason = str(cause) if isinstance(cause, MeshbanditError) else STOPPED
             # With a journal this agent may be back, so the coordinator is not told that it left.
             # After a failure it holds what may not have been stored, so then it says nothing.
-            is_final = self._journal is None or self.core.record.site is None
+            is_final = self._files.journal is None or self.core.record.site is None
             if is_final or self.failure is None:
                 with suppress(Exception):  # A broken policy must not hide the first error.
                     self._step(events.Stopping(reason if is_final else None))
-                    is_for_good = self._journal is None or self.core.record.membership == "removed"
+                    is_for_good = (
+                        self._files.journal is None or self.core.record.membership == "removed"
+                    )
                     self._auditor.finish(self.now(), is_for_good=is_for_good)
             self._is_running = False
             self._resources.close()
@@ -226,25 +200,13 @@ class Agent:
         experiments = self.core.experiments
         mesh = self._mesh = None if experiments is None else experiments.mesh
         syncing = syncing_of(self.options, mesh, is_sidecar=self._is_sidecar)
-        if self._decision_log is not None:
-            self._decision_log.durable = syncing is not Syncing.NEVER
-        if self._journal is not None:
-            self._journal.syncing = syncing
-        elif mesh is not None and mesh.durable and self.core.released is None:
+        self._files.set_syncing(syncing)
+        if self._files.journal is None and mesh and mesh.durable and self.core.released is None:
             self._throttle.warn("durable", "the run is durable, but this agent has no --state")
         if syncing is not Syncing.BEFORE_ANSWERS or self._is_sidecar:
             self.call_guard = self.lock
         elif self.call_guard is self.lock:
-            self.call_guard = SyncedCall(self.lock, self._sync)
-
-    def _sync(self) -> None:
-        """Wait for the disk on this thread, which may be any."""
-        try:
-            if (journal := self._journal) is not None:
-                journal.sync()
-        except RunError as error:
-            self._fail_from_any_thread(error)
-            raise
+            self.call_guard = SyncedCall(self.lock, self._files.sync)
 
     def _fail_from_any_thread(self, error: RunError) -> None:
         if self.failure is None:
@@ -271,19 +233,16 @@ class Agent:
             self.ended.set_exception(self.failure)
 
     def store(self, changes: Changes) -> None:
-        if self._journal is not None:
-            self._journal.save(changes)
+        if (journal := self._files.journal) is not None:
+            journal.save(changes)
 
     def send(self, destination: int, data: bytes) -> None:
-        if self._syncs.is_behind and self._may_block:
-            self._sync()  # It may wait on its socket next, where it would not hear of a sync.
-        self._syncs.then(partial(self._send_now, destination, data))
-
-    def _send_now(self, destination: int, data: bytes) -> None:
-        if destination == COORDINATOR:
-            self._uplink.send(data, steady())
-        else:
-            self._sockets.send(destination, data)
+        if not self._syncs.is_behind:
+            self._connections.send(destination, data)
+            return
+        if self._connections.may_block:
+            self._files.sync()  # It may wait on its socket next, where it would not hear of a sync.
+        self._syncs.then(partial(self._connections.send, destination, data))
 
     def warn(self, notice: Notice) -> None:
         self._throttle.warn(notice.kind, notice.text)
@@ -295,28 +254,19 @@ class Agent:
         if self.core.experiments is not None and self.core.experiments.mesh is not self._mesh:
             self._set_syncing()
         if effects.contacts is not None:
-            self._sockets.update(effects.contacts, now)
+            self._connections.peers.update(effects.contacts, now)
             self._loop.call_soon(self._read)  # What came before the neighbours were known.
         if effects.released is not None:
-            self._forget_the_run(now)
+            self._auditor.finish(now, is_for_good=True)
+            if self._files.forget(self.core, now):
+                self.on_forgotten()
         carry_out(effects, self)
         if effects.trace:
             self._trace.write(self.core.record.site, effects.trace)
         if effects.released is not None and not self.ended.done():
-            self._farewell_ms = _GOODBYE_MS if self.core.news_of_the_end else 0
+            self._connections.has_farewell = self.core.news_of_the_end is not None
             self.ended.set_result(effects.released)
         return effects.has_more
-
-    def _forget_the_run(self, now: float) -> None:
-        """Write out the decision log, and clear the journal so that nothing is ever resumed."""
-        self._auditor.finish(now, is_for_good=True)
-        if self._journal is not None:
-            has_kept_counts = keep_unreported_counts(self.core, self.options.state or None, now)
-            self._journal.clear()
-            self._journal = None
-            self._pin.erase()
-            if not has_kept_counts:
-                self.on_forgotten()
 
     def _guarded(self, work: Callable[[], bool | None]) -> None:
         """Do some work on the core, which says if more is left. An error ends the agent."""
@@ -341,20 +291,15 @@ class Agent:
         self._guarded(self._take_packets)
 
     def _take_packets(self) -> bool:
-        packets = [] if self.core.record.site is None else self._sockets.receive()
+        packets = [] if self.core.record.site is None else self._connections.peers.receive()
         has_more = self._step(events.PacketsReceived(packets))
         host = self.core.first_host
         # With a link down, what is awaited may come from any neighbour, and others await a relay.
         is_troubled = self.core.experiments and self.core.experiments.router.is_troubled
-        if packets and host is not None and not (has_more or is_troubled) and self._may_block:
+        may_stay = self._connections.may_block and not (has_more or is_troubled)
+        if packets and host is not None and may_stay:
             return self._stay_on_socket(host.learner)
         return has_more
-
-    @property
-    def _may_block(self) -> bool:
-        """Only a run from a table has nothing to do but wait for its neighbours."""
-        is_table = self.options.feed in ("coordinator", "file")
-        return is_table and self.options.owns_loop and self._sockets.listener is not None
 
     def _stay_on_socket(self, learner: Learner) -> bool:
         """While messages keep coming, wait for them on the socket, and not in the event loop.
@@ -365,7 +310,7 @@ class Agent:
         until, has_waited = self.now() + TICK_SECONDS / 2, False
         while not learner.finished and (channels := learner.awaited()):
             awaited, has_waited = set(map(_site_of, channels)), True
-            packets, now = self._sockets.receive(awaited), self.now()
+            packets, now = self._connections.peers.receive(awaited), self.now()
             if self._step(events.PacketsReceived(packets), now) or awaited or now > until:
                 break
         return has_waited

@@ -191,7 +191,7 @@ async def test_a_reward_that_cannot_be_stored_is_not_acknowledged(tmp_path):
     async with alone(tmp_path, state=tmp_path / "state") as (served, client):
         (agent,) = served.agents
         _, choice = await ask(client, "POST", "/choose")
-        refuse_writes(agent._journal)
+        refuse_writes(agent._files.journal)
         status, body = await ask(client, "POST", "/reward", json={**choice, "value": 1})
         assert (status, body["code"]) == (503, "failed") and "cannot write" in body["error"]
         await eventually(agent.ended.done)
@@ -211,12 +211,12 @@ async def test_requests_that_come_together_share_a_write_and_its_failure(tmp_pat
         (agent,), port = served.agents, int(served.url.rpartition(":")[2])
         connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(12)]
         await eventually(lambda: served.server.open_connections == 12)
-        writes = agent._journal.last_write
+        writes = agent._files.journal.last_write
         *choices, refused = await together("/choose", [{}] * 11 + [{"experiment": "other"}])
         assert len({choice["id"] for choice in choices}) == 11
         assert refused["code"] == "unknown_experiment"
-        assert 1 <= agent._journal.last_write - writes <= 4
-        refuse_writes(agent._journal)
+        assert 1 <= agent._files.journal.last_write - writes <= 4
+        refuse_writes(agent._files.journal)
         receipts = await together(
             "/reward", [{**each, "value": 1} for each in [*choices, choices[0]]]
         )

@@ -82,7 +82,7 @@ async def test_an_application_is_synced_soon_without_waiting_for_it(disk, tmp_pa
             disk.syncs.clear()
             assert agent.reward(agent.choose().id, 1)
             assert threading.current_thread() not in [thread for _, thread in disk.syncs]
-            await eventually(lambda: not agent._run.agent._journal.needs_sync)
+            await eventually(lambda: not agent._run.agent._files.journal.needs_sync)
             disk.cut(state, tmp_path / "cut")
         async with join(hub, "north", state=tmp_path / "cut") as agent:
             assert rewarded(agent) == 1
@@ -142,10 +142,10 @@ async def test_an_agent_sends_nothing_before_it_is_synced(disk, tmp_path, monkey
         north.choose()
         adding = asyncio.create_task(send(hub, AddArm("black")))
         await eventually(lambda: "black" in north.status()["rewards"])
-        assert sent[agent._sockets] == sent[agent._uplink] == 0
+        assert sent[agent._connections.peers] == sent[agent._connections.uplink] == 0
         disk.flowing.set()
         await adding
-        await eventually(lambda: sent[agent._uplink])
+        await eventually(lambda: sent[agent._connections.uplink])
 
 
 async def test_a_cut_takes_no_change_that_a_live_coordinator_has_confirmed(disk, tmp_path):

@@ -233,7 +233,7 @@ async def test_dropped_connections_lose_nothing(tmp_path):
 
         async def keep_hanging_up(agent):
             node = await eventually(lambda: agent.core.first_host)
-            real = agent._sockets.send
+            real = agent._connections.peers.send
 
             def send(site, data):
                 if (
@@ -241,11 +241,11 @@ async def test_dropped_connections_lose_nothing(tmp_path):
                     and node.message_counts.rounds not in dropped
                 ):
                     dropped.add(node.message_counts.rounds)
-                    agent._sockets.redial(site, float("inf"), 0)
+                    agent._connections.peers.redial(site, float("inf"), 0)
                 else:
                     real(site, data)
 
-            agent._sockets.send, dropped = send, set()
+            agent._connections.peers.send, dropped = send, set()
 
         await asyncio.gather(
             *(

@@ -57,11 +57,11 @@ async def held_mesh(folder):
         Agent(options_for(coordinator, "south")) as south,
         Agent(options_for(coordinator, "middle")) as middle,
     ):
-        middle._sockets.send = lambda site, data: None
+        middle._connections.peers.send = lambda site, data: None
         await eventually(lambda: all(agent.core.first_host for agent in (north, middle, south)))
         yield coordinator, north, middle, south
         assert north.core.first_host.message_counts.rounds == 0
-        del middle._sockets.send
+        del middle._connections.peers.send
         middle.core.first_host.channels[0].resend_due = middle.core.first_host.channels[
             2
         ].resend_due = True
@@ -184,7 +184,7 @@ async def test_only_a_neighbours_key_opens_a_link(tmp_path, dial, caplog, who):
             "a holder of the token": token_keys(TOKEN)[1],
             "plaintext": None,
         }[who]
-        contact, listener = north.core.record.contact, north._sockets.listener
+        contact, listener = north.core.record.contact, north._connections.peers.listener
         if keys is None:
             # libzmq's own client may hang up on seeing CURVE, before it has named its mechanism.
             with socket.create_connection(parse(contact.address, "")) as plain:

@@ -103,7 +103,7 @@ async def test_a_removed_site_is_shut_out_by_its_neighbours_and_goes_on_answerin
         assert agents["west"].choose().arm in ARMS
         for site in SITES[:2]:
             await eventually(lambda site=site: is_linked(agents[site]))
-            assert len(agents[site]._run.agent._sockets.listener._holders) == 1
+            assert len(agents[site]._run.agent._connections.peers.listener._holders) == 1
 
 
 async def test_a_key_stops_working_on_a_connection_that_it_has_open():

@@ -17,7 +17,7 @@ from meshbandit._site.runtime.watch import _Drops
 
 @pytest.mark.parametrize(("incarnation", "is_unexplained"), [(0, True), (1, False)])
 def test_a_restart_before_the_first_look_explains_a_broken_connection(incarnation, is_unexplained):
-    drops, links = _Drops(-inf), PeerLinks("run", 10, 0)
+    drops, links = _Drops(-inf), PeerLinks("run", 10)
     links.connect(0, {1: Contact(bytes(32), "tcp://127.0.0.1:1", incarnation)}, 0)
     assert not drops.is_unexplained(1, links, 0.1)
     links.neighbours[1].heard_at = 2
