@@ -20,7 +20,7 @@ RUNS = {
     "gossip": ("gossip-ucb", 5),
     "dis": ("dis-ucb", 5),
     "dpe2": ("dpe2", 5),
-    "live": ("tally", 8),
+    "live": ("tally", 7),
     "split": ("split", 5),
     "private": ("tally[goal=decide]", 3),
 }

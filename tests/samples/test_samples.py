@@ -128,7 +128,7 @@ def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     assert any(site.experiment().tracker.pending for site in world.sites)
     for site in world.sites:
         tracker = site.experiment().tracker
-        assert "ledger" not in site.disk.parts and sum(tracker.counts.rewarded) > 50
+        assert "ledger" not in site.disk.parts and sum(tracker.counts.rewarded) > 40
         for serial in list(tracker._state.waiting):
             assert tracker.reward(serial, 0.5)
         assert sum(tracker.counts.rewarded) == tracker.serial

@@ -2,6 +2,7 @@
 
 from meshbandit._stats import betting, confidence
 from meshbandit._stats.arrays import Flags, Floats, Integers
+from meshbandit._stats.challengers import challengers
 from meshbandit._stats.left_out import LEFT_OUT_COLUMNS, BothScores, LeftOut, LeftOutRows
 from meshbandit._stats.moments import Moments, resized
 from meshbandit._stats.randomness import Purpose, Streams, generator, streams, uniform
@@ -27,6 +28,7 @@ __all__ = [
     "Residuals",
     "Streams",
     "betting",
+    "challengers",
     "confidence",
     "generator",
     "pack_strata",

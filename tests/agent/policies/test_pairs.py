@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from support import DATA, ROOT, run_mesh
 
 from meshbandit._config.policy import PolicySettings
@@ -76,6 +77,33 @@ def test_one_of_two_equal_arms_is_dropped_within_its_half_of_delta(goal, chances
     dropped = (planner.left_at > 0).mean(axis=0)
     assert dropped.max() <= 0.2
     assert dropped.max() > 0  # Errors do happen at this δ, so the count above can see them.
+
+
+def test_duels_drop_a_given_one_of_many_equal_arms_within_delta():
+    trials, random = 300, np.random.default_rng(0)
+    planner = Planner(2, 8, PolicySettings("tally", goal="decide", delta=0.4), shape=(trials,))
+    seen, means = Moments.zeros(2, trials, 8), np.array([0.1, 0.7])[:, None, None]
+    for batch in range(1, 50):
+        plan = planner.plan
+        drawn = random.binomial(plan, means).astype(float)
+        deviations = deviations_from_mean(rewards := Moments.of(plan, drawn, drawn), seen)
+        planner.absorb(drawn.sum(axis=0), deviations.sum(axis=0), np.zeros_like(plan), batch)
+        seen += rewards
+    assert 0.02 < (planner.left_at > 0).mean() <= 0.4
+
+
+def test_a_planner_that_was_stored_without_duels_goes_on_testing_pairs():
+    def slots(is_older):
+        planner = Planner(2, 6, PolicySettings("tally", goal="decide"))
+        while not planner.is_over:
+            if planner.counts[0] >= 20 and is_older:
+                planner.restore(replace(planner.snapshot(), duels=None))
+            sums = 2 * planner.plan * np.array([0.4] * 5 + [0.5])
+            planner.absorb(sums, planner.plan / 2, np.zeros(6, int), int(planner.counts.sum()))
+        assert planner.leader == 5 and (planner.snapshot().duels is None) == is_older
+        return planner.decided_at
+
+    assert 1.1 < slots(is_older=True) / slots(is_older=False) < 1.5
 
 
 def test_stakes_that_do_not_cancel_the_common_level_win_nothing():

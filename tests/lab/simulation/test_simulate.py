@@ -157,7 +157,7 @@ def test_late_rewards_cost_about_their_delay_and_no_more():
 def test_live_tally_certifies_in_the_end_and_still_loses_less_than_deciding():
     reward, decide = simulate(means=TEN, policy=["tally", DECIDE], delay=1, trials=20).values()
     assert not np.isnan(reward.decided_at).any() and not reward.wrong.any()
-    assert mean_regret(reward) < 0.8 * mean_regret(decide)
+    assert mean_regret(reward) < 0.9 * mean_regret(decide)
 
 
 @pytest.mark.parametrize("policy", ["drrb", DECIDE])

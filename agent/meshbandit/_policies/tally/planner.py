@@ -13,7 +13,7 @@ from meshbandit._config import PolicySettings
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.tally.pairs import PairTest
-from meshbandit._policies.tally.stored import StoredPlanner, Test
+from meshbandit._policies.tally.stored import Duels, StoredPlanner, Test
 from meshbandit._stats import (
     BothScores,
     Flags,
@@ -21,6 +21,7 @@ from meshbandit._stats import (
     Integers,
     LeftOut,
     Moments,
+    challengers,
     confidence,
     relative_entropy,
     wright_omega,
@@ -43,7 +44,7 @@ class Planner:
     ...     sums = 2 * planner.plan * np.array([0.2, 0.8])
     ...     planner.absorb(sums, np.zeros(2), np.zeros(2, int), int(planner.counts.sum()))
     >>> int(planner.leader), planner.counts.tolist()
-    (1, [5, 5])
+    (1, [6, 6])
     """
 
     def __init__(
@@ -73,6 +74,10 @@ class Planner:
         self.plan: Integers = self.counts + first_plan(arms)
         self.sums: Floats = np.zeros(self.counts.shape)
         self.deviations: Floats = np.zeros_like(self.sums)
+        nothing = Moments.zeros(*self.counts.shape)
+        # A duel does not show which arm is the better one, and a tolerance needs that.
+        has_duels = self.keeps_counts_equal and not settings.tolerance
+        self._duels = Duels(nothing, nothing) if has_duels else None
         self.low: Floats = np.zeros_like(self.sums)
         self.high: Floats = np.ones_like(self.sums)
         self.left_at: Integers = np.zeros_like(self.counts)
@@ -101,13 +106,14 @@ class Planner:
             left_at=self.left_at,
             leader=self.leader,
             decided_at=self.decided_at,
+            duels=self._duels,
         )
 
     def restore(self, state: StoredPlanner) -> None:
         self.counts, self.plan = state.counts, state.plan
         self.sums, self.deviations = state.sums, state.deviations
         self.low, self.high, self.left_at = state.low, state.high, state.left_at
-        self.leader, self.decided_at = state.leader, state.decided_at
+        self.leader, self.decided_at, self._duels = state.leader, state.decided_at, state.duels
 
     def absorb(
         self,
@@ -123,6 +129,7 @@ class Planner:
         rewards are unseen so far, so a later plan may use them as if they were new. ``left_out``
         is the sum of the sites' averages. Only a lone run has any.
         """
+        self._add_to_duels(sums, deviations)
         self.counts = self.counts + self.plan
         self.sums = self.sums + sums
         self.deviations = self.deviations + deviations
@@ -142,6 +149,19 @@ class Planner:
         in_play = candidates if self.stops else self.high >= self.low.max(axis=-1, keepdims=True)
         wanted = np.maximum(wanted, self._usable(spare, in_play) * in_play)
         self.plan = np.where(self.is_over[..., None], 0, wanted)
+
+    def _add_to_duels(self, sums: Floats, deviations: Floats) -> None:
+        """Challengers go by the earlier batches, so the first batch has none."""
+        if self._duels is None:
+            return
+        is_compared = (self.plan > 0) & (self.counts > 0)
+        chosen = challengers(np.where(is_compared, self.means, -np.inf))
+        own = Moments.of(self.plan * float(self.agents), sums, deviations)
+        theirs = Moments(
+            own.counts, *(np.take_along_axis(x, chosen, -1) for x in (sums, deviations))
+        )
+        times = is_compared.astype(np.float64)
+        self._duels = Duels(self._duels.own + own * times, self._duels.challengers + theirs * times)
 
     def _usable(self, spare: Integers, candidates: Flags) -> Integers:
         """How many of the spare pulls the next plan takes."""
@@ -203,7 +223,10 @@ class Planner:
         self._is_stuck = is_clear and not self._is_live
 
     def _beaten_by(self, arm: Integers, among: Flags, allowance: float) -> Flags:
-        """The arms whose means are shown to lie below that arm's mean plus the allowance."""
+        """The arms whose means are shown to lie below that arm's mean plus the allowance.
+
+        In duels, it is those that seem to, and are shown to lie below some arm's.
+        """
 
         def of_arm(values: Floats) -> Floats:
             chosen = np.take_along_axis(values, np.expand_dims(arm, -1), axis=-1)
@@ -212,10 +235,14 @@ class Planner:
         if self._pair_test is None:
             return among & (self.high < of_arm(self.low) + allowance)
         beaten = among & (self.means < of_arm(self.means) + allowance)  # Only these can be.
-        totals = self.counts.astype(np.float64) * self.agents, self.sums, self.deviations
-        high = Moments(*(of_arm(each)[beaten] for each in totals))
-        wealth = self._pair_test.log_wealth(high, Moments(*totals)[beaten], allowance)
-        beaten[beaten] = wealth >= log(self.counts.shape[-1] / self.error)
+        if (duels := self._duels) is None:
+            totals = self.counts.astype(np.float64) * self.agents, self.sums, self.deviations
+            high = Moments(*(of_arm(each)[beaten] for each in totals))
+            low, tests = Moments(*totals)[beaten], self.counts.shape[-1]
+        else:
+            beaten &= duels.own.counts > 0
+            high, low, tests = duels.challengers[beaten], duels.own[beaten], 1
+        beaten[beaten] = self._pair_test.log_wealth(high, low, allowance) >= log(tests / self.error)
         return beaten
 
     def _explore(self, total: Floats, candidates: Flags) -> Integers:

@@ -22,6 +22,13 @@ class BatchPhase(Enum):
     GATHERING = "gathering"  # The reporters' totals are awaited, and then the verdict.
 
 
+class Duels(Schema):
+    """By arm: its own totals, and its challengers' in the same batches. Squares are deviations."""
+
+    own: Moments
+    challengers: Moments
+
+
 class StoredPlanner(Schema):
     """The root's evidence and conclusions."""
 
@@ -34,6 +41,7 @@ class StoredPlanner(Schema):
     left_at: Integers
     leader: Integers
     decided_at: Integers
+    duels: Duels | None = None  # None where only pairs are tested.
 
 
 class StoredBatch(Schema):
