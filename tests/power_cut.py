@@ -7,6 +7,16 @@ from pathlib import Path
 _LONGEST_HANG_SECONDS = 60  # So that a test which fails while syncs hang still ends.
 
 
+def _path_of(descriptor):
+    """A file that was opened without a name shows none in /proc, even once it has one."""
+    link = Path(f"/proc/self/fd/{descriptor}")
+    shown, number = link.readlink(), link.stat().st_ino
+    if shown.name.startswith("#"):
+        with os.scandir(shown.parent) as entries:
+            return next((Path(each) for each in entries if each.inode() == number), shown)
+    return shown
+
+
 class Disk:
     """Notes what each sync of this process makes safe. While `flowing` is clear, syncs hang."""
 
@@ -18,7 +28,7 @@ class Disk:
         monkeypatch.setattr(os, "fsync", self._sync)
 
     def _sync(self, descriptor):
-        path = Path(f"/proc/self/fd/{descriptor}").readlink()
+        path = _path_of(descriptor)
         self.syncs.append((path, threading.current_thread()))
         if path.is_dir():
             self._names[path] = {each.name for each in path.iterdir()}

@@ -6,9 +6,10 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TextIO
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 def sync_file(descriptor: int) -> None:
@@ -47,19 +48,31 @@ def whole_file(
     """
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        with open(
-            draft, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=mode)
-        ) as file:
+        descriptor = _open_draft(draft, mode)
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="") as file:
             yield file
             file.flush()
             if syncs:
-                sync_file(file.fileno())
-        with suppress(FileExistsError):
-            (os.replace if replaces else os.link)(draft, path)
+                sync_file(descriptor)
+            if not draft.exists():
+                # Without a ``src_dir_fd``, which is not used, Python would link the link itself.
+                os.link(f"{_OPEN_FILES}/{descriptor}", draft, src_dir_fd=descriptor)
+            with suppress(FileExistsError):
+                (os.replace if replaces else os.link)(draft, path)
+            if syncs:
+                sync_file(descriptor)  # Its count of names has changed.
     finally:
         draft.unlink(missing_ok=True)
     if syncs:
         sync_path(path.parent)
+
+
+def _open_draft(draft: Path, mode: int) -> int:
+    """Where the file system allows it, a draft has no name yet, so a kill leaves nothing."""
+    if sys.platform == "linux" and _OPEN_FILES.is_dir():
+        with suppress(OSError):
+            return os.open(draft.parent, os.O_WRONLY | os.O_TMPFILE, mode)
+    return os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
 
 
 def write_private(path: Path, text: str, *, replaces: bool = True) -> None:
