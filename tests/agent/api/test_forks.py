@@ -9,14 +9,14 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 from live_support import join, live_hub
-from support import DEADLINE_SECONDS, TOKEN, environment
+from support import DEADLINE_SECONDS, TOKEN, environment, free_port
 
 APPLICATION = """
 import asyncio, os, sys
 import meshbandit
 
-how, child_does, url, token, state = sys.argv[1:]
-options = {"site": "north", "token": token, "state": state, "durable": True}
+how, child_does, url, token, state, bind = sys.argv[1:]
+options = {"site": "north", "token": token, "state": state, "durable": True, "bind": bind}
 
 def work(agent):
     for number in range(100):
@@ -46,12 +46,12 @@ each_way = pytest.mark.parametrize("how", ["join", "join_sync"])
 
 
 @asynccontextmanager
-async def crashed_application(how, child_does, coordinator, state):
+async def crashed_application(how, child_does, coordinator, state, bind="tcp://127.0.0.1"):
     """A child that stays does so until the block ends."""
     words = sys.executable, "-W", "ignore", "-c", APPLICATION, how, child_does
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(
-        [*words, coordinator.url, TOKEN, state],
+        [*words, coordinator.url, TOKEN, state, bind],
         env=environment(),
         text=True,
         process_group=0,
@@ -77,12 +77,12 @@ async def test_a_child_that_exits_loses_none_of_its_parents_choices(tmp_path, ho
 
 
 @each_way
-async def test_a_child_that_outlives_its_parent_does_not_hold_the_state_folder(tmp_path, how):
-    state = tmp_path / "state"
+async def test_a_child_that_outlives_its_parent_holds_neither_its_state_nor_its_port(tmp_path, how):
+    state, bind = tmp_path / "state", f"tcp://127.0.0.1:{free_port()}"
     async with (
         live_hub(tmp_path, ["north"]) as coordinator,
-        crashed_application(how, "stay", coordinator, state) as process,
+        crashed_application(how, "stay", coordinator, state, bind) as process,
     ):
         assert process.stdout.readline() == "forked\n"
-        async with join(coordinator, "north", state=state) as north:
+        async with join(coordinator, "north", state=state, bind=bind) as north:
             assert north.status()["choices"] == 101

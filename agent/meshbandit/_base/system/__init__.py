@@ -9,7 +9,7 @@ from meshbandit._base.system.disk import (
     whole_file,
     write_private,
 )
-from meshbandit._base.system.forks import ProcessResources, not_inherited
+from meshbandit._base.system.forks import ProcessResources, not_inherited, port_not_inherited
 from meshbandit._base.system.log import Throttle, log
 from meshbandit._base.system.open_files import raise_open_files_limit
 from meshbandit._base.system.output import prepare_output
@@ -27,6 +27,7 @@ __all__ = [
     "make_state_folder",
     "not_inherited",
     "now",
+    "port_not_inherited",
     "prepare_output",
     "raise_open_files_limit",
     "state_home",

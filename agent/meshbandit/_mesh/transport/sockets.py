@@ -10,7 +10,7 @@ import os
 import secrets
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import zmq
 from zmq.backend import Frame as RawFrame
@@ -18,7 +18,7 @@ from zmq.backend import Socket as RawSocket
 from zmq.utils.monitor import parse_monitor_message
 
 from meshbandit._base import InputError, limits
-from meshbandit._base.system import Throttle
+from meshbandit._base.system import Throttle, port_not_inherited
 from meshbandit._mesh.transport.addresses import Endpoint, parse, resolve
 from meshbandit._mesh.transport.keys import KeyPair
 
@@ -123,6 +123,7 @@ class Listener(_Watched):
         events = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED
         self._monitor = _Watched(socket.get_monitor_socket(events), self._read_monitor)
         self.accepted = self.dropped = 0
+        self._ports = ExitStack()
         super().__init__(socket, on_input)
 
     async def bind(self, endpoint: Endpoint) -> Endpoint:
@@ -137,7 +138,9 @@ class Listener(_Watched):
                 f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}"
             ) from None
         self.look_again()
-        return Endpoint(endpoint.host, parse(self.socket.get_string(zmq.LAST_ENDPOINT), "").port)
+        bound = parse(self.socket.get_string(zmq.LAST_ENDPOINT), "")
+        self._ports.enter_context(port_not_inherited(*bound))
+        return Endpoint(endpoint.host, bound.port)
 
     def bind_locally(self) -> str:
         """Listen on a new Unix socket, and give its address. On Linux that needs no file."""
@@ -220,6 +223,7 @@ class Listener(_Watched):
         self._monitor.close()
         super().close(linger_ms)
         self._gate.close()
+        self._ports.close()
 
 
 class Dialler(_Watched):
