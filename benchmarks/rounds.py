@@ -57,9 +57,7 @@ def measure(folder: Path) -> Iterator[Figure | str]:
         yield "DISROPT was not measured: it needs Open MPI's mpirun"
     rates = interleaved(_REPEATS, cases)
     yield from (Figure(f"{name}, rounds a second", values) for name, values in rates.items())
-    yield Figure(
-        f"drrb / floor, {size} bytes", ratios(rates["drrb"], rates["floor"]), at_least=0.58
-    )
+    yield Figure(f"drrb / floor, {size} bytes", ratios(rates["drrb"], rates["floor"]), at_least=0.6)
     yield Figure("drrb / pinned floor", ratios(rates["drrb"], rates["pinned floor"]))
     yield Figure("journal / none", ratios(rates["drrb with --state"], rates["drrb"]), at_least=0.7)
     yield Figure("durable / none", ratios(rates["drrb with --durable"], rates["drrb"]))
