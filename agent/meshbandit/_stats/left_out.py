@@ -80,6 +80,16 @@ class LeftOut(Struct, omit_defaults=True, forbid_unknown_fields=True):
         table[:, CAUSES.index(cause)] = amounts
         return cls.of_table(table)
 
+    @classmethod
+    def of_excess(cls, arms: int, drawn: Integers, amounts: Floats, times: Floats) -> "LeftOut":
+        """As after ``add`` for what the range took off each of many requests."""
+        if not amounts.any():
+            return cls()
+        table = np.zeros((arms, LEFT_OUT_COLUMNS))
+        table[:, CAUSES.index("range")] = np.bincount(drawn, times * amounts, arms)
+        table[:, _SQUARES] = np.bincount(drawn, times * amounts**2, arms)
+        return cls.of_table(table)
+
     def numbers(self) -> list[float]:
         """For a sum over sites: the untracked requests, then the rows. Empty if it is all zero."""
         arms = max(self.rows, default=-1) + 1

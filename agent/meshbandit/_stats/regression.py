@@ -70,12 +70,15 @@ class Regression(Struct, forbid_unknown_fields=True):
             for second in range(first + 1):
                 products[first, second] += times * one * row[second]  # type: ignore[call-overload]
 
-    def add_many(self, fit: Fit, covariates: Floats, rewards: Floats) -> None:
-        """As ``see`` and ``add`` for each row."""
-        for recent, values in zip(self.recent, covariates[-_RECENT:].T, strict=True):
+    def see_many(self, covariates: Floats) -> None:
+        """As ``see`` for each row."""
+        for recent, values in zip(self.recent, covariates.T, strict=True):
             recent[:] = [*recent, *values[~np.isnan(values)].tolist()][-_RECENT:]
-        rows = np.column_stack((np.ones(len(rewards)), fit.features_of_many(covariates), rewards))
-        self.products += np.tril(rows.T @ rows)
+
+    def add_many(self, features: Floats, rewards: Floats, times: Floats) -> None:
+        """As ``add`` for each row."""
+        rows = np.column_stack((np.ones(len(rewards)), features, rewards))
+        self.products += np.tril((rows.T * times) @ rows)
 
     def fade(self) -> None:
         self.products *= min(1.0, _MEMORY / max(self.products[0, 0], 1.0))
