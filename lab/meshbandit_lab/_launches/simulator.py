@@ -14,7 +14,15 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._config import Metric
-from meshbandit._policies.split import Allocation, Evidence, PeriodTime, PeriodTotals, Rules, draw_arms, guess
+from meshbandit._policies.split import (
+    Allocation,
+    Evidence,
+    PeriodTime,
+    PeriodTotals,
+    Rules,
+    draw_arms,
+    guess,
+)
 from meshbandit._stats import Floats, Integers, LeftOut, Moments, Regression, Residuals
 from meshbandit_lab._launches.visitors import Visitors
 
@@ -100,7 +108,9 @@ class _Sites:
     def __init__(self, metric: Metric, visitors: Visitors) -> None:
         sites, covariates = int(visitors.sites.max()) + 1, len(visitors.covariates)
         self.metric, self._seen = metric, Moments.zeros(sites, visitors.arms)
-        self._regressions = [Regression.begin(covariates) for _ in range(sites if covariates else 0)]
+        self._regressions = [
+            Regression.begin(covariates) for _ in range(sites if covariates else 0)
+        ]
 
     def serve(
         self,

@@ -75,14 +75,15 @@ class Visitors:
         """Kinds, the arms that they got, and how often. Many requests take no longer than few."""
         if requests < len(self.chances):
             arms = draw_arms(shares, random.random(requests))
-            return self.sample(requests, random), arms, np.ones(requests)
+            return self._sample(requests, random), arms, np.ones(requests)
         served = np.flatnonzero(shares)
         times = random.multinomial(requests, (shares[served, None] * self.chances).ravel())
         rows, kinds = np.divmod(cells := np.flatnonzero(times), len(self.chances))
         return kinds, served[rows], times[cells].astype(float)
 
-    def sample(self, size: int, random: np.random.Generator) -> Integers:
-        return self._edges.searchsorted(self._edges[-1] * random.random(size), side="right")
+    def _sample(self, size: int, random: np.random.Generator) -> Integers:
+        places = self._edges[-1] * random.random(size)
+        return np.asarray(self._edges.searchsorted(places, side="right"))
 
     @cached_property
     def _edges(self) -> Floats:

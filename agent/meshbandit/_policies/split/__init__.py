@@ -34,6 +34,7 @@ from meshbandit._policies.split.evidence import (
     guess,
     site_totals,
 )
+from meshbandit._policies.split.findings import estimates_of, served_rules
 from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
 from meshbandit._policies.split.live import LiveLearner, PeriodSampler
 from meshbandit._policies.split.prediction import predict
@@ -51,10 +52,12 @@ __all__ = [
     "PeriodTotals",
     "Rules",
     "draw_arms",
+    "estimates_of",
     "guess",
     "imbalance",
     "period_end",
     "served",
+    "served_rules",
     "site_totals",
 ]
 

@@ -5,11 +5,11 @@ from math import isnan, log
 
 import msgspec
 
-from meshbandit._config import Launch, PolicySettings
+from meshbandit._config import Launch, PolicySettings, Scale
 from meshbandit._mesh.messages import Estimates, Findings, LaunchFindings, Standing
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit._policies.learning import History, readable
-from meshbandit._policies.split.evidence import EXACT_ARMS, Allocation, Evidence, Rules
+from meshbandit._policies.split.evidence import EXACT_ARMS, Allocation, Evidence, Rules, is_amount
 
 
 def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
@@ -21,9 +21,14 @@ def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
     )
 
 
-def served_rules(settings: PolicySettings, arms: int, launch: Launch | None) -> Rules:
-    """Those of a live experiment that begins now."""
-    return msgspec.structs.replace(rules_of(settings), is_exact=arms <= EXACT_ARMS, launch=launch)
+def served_rules(
+    settings: PolicySettings, arms: int, launch: Launch | None, scale: Scale | None = None
+) -> Rules:
+    """Those of a live experiment that begins now. ``scale`` is its reward's, with no launch."""
+    scale = launch.metrics[0].scale if launch else scale or Scale()
+    return msgspec.structs.replace(
+        rules_of(settings), is_exact=arms <= EXACT_ARMS, is_amount=is_amount(scale), launch=launch
+    )
 
 
 def estimates_of(
@@ -69,7 +74,10 @@ def _launch_findings(evidence: Evidence, sites: int) -> LaunchFindings | None:
     exceptions = enumerate(evidence.exception(each, places) for each in measures.segments)
     return LaunchFindings(
         base,
-        [each.contrasts(base, threshold) for each in measures.metrics],
+        [
+            each.contrasts(base, threshold, is_amount=is_amount(metric.scale))
+            for each, metric in zip(measures.metrics, rules.launch.metrics, strict=True)
+        ],
         [arm for arm in evidence.present if arm not in evidence.unproven and rules.guardrails],
         {arm: stop.metric for arm, stop in evidence.harmful.items()},
         {segment: arm for segment, arm in exceptions if arm is not None},

@@ -1,6 +1,6 @@
 """Split's test: from each period's totals to dropped arms, a winner and the next shares."""
 
-from meshbandit._policies.split.evidence.bets import EXACT_ARMS
+from meshbandit._policies.split.evidence.bets import EXACT_ARMS, is_amount
 from meshbandit._policies.split.evidence.comparison import PairGap
 from meshbandit._policies.split.evidence.evidence import Evidence
 from meshbandit._policies.split.evidence.exits import Exit
@@ -30,6 +30,7 @@ __all__ = [
     "Rules",
     "draw_arms",
     "guess",
+    "is_amount",
     "period_layouts",
     "site_totals",
 ]

@@ -13,6 +13,7 @@ from meshbandit._policies.split.evidence.bets import bets_for
 from meshbandit._policies.split.evidence.duration import Traffic
 from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.evidence.period import Allocation, PeriodTime, PeriodTotals
+from meshbandit._policies.split.evidence.rules import Rules
 from meshbandit._stats import Flags, Floats, Integers, betting
 
 _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
@@ -63,6 +64,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     until: Moment | None = None
     traffic: Traffic | None = None  # Kept only under a minimum duration.
     is_exact: bool = False
+    is_amount: bool = False
 
     def __post_init__(self) -> None:
         if len(self.table) != len(self.arms) * _columns(self.is_exact) * FLOAT_BYTES:
@@ -75,8 +77,8 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         entrants: Collection[int],
         others: Collection[int],
         threshold: float,
+        rules: Rules,
         *,
-        is_exact: bool = False,
         is_repeat: bool = False,
     ) -> "Comparison":
         arms = (*entrants, *others)
@@ -87,8 +89,9 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             field=len(arms),
             threshold=threshold,
             pairs_threshold=None if is_repeat else threshold,
-            table=pack(np.zeros((len(arms), _columns(is_exact)))),
-            is_exact=is_exact,
+            table=pack(np.zeros((len(arms), _columns(rules.is_exact)))),
+            is_exact=rules.is_exact,
+            is_amount=rules.is_amount,
         )
 
     @property
@@ -115,7 +118,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def _bets(self) -> betting.Bets:
-        return bets_for(self.field, self.is_exact)
+        return bets_for(self.field, self.is_exact, self.is_amount)
 
     @property
     def _costs(self) -> Floats:
@@ -182,15 +185,17 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             table=pack(self._rows[kept]),
         )
 
-    def beats(self, challengers: Integers, tolerance: float = 0.0) -> Flags:
+    def beats(self, challengers: Integers, tolerance: float = 0.0, share: float = 1.0) -> Flags:
         """For each challenger and each row, whether the challenger is shown to be the better.
 
-        With a tolerance it need only be shown to be less than that much worse.
+        With a tolerance it need only be shown to be less than that much worse. Only those bets
+        are used that a period with this ``share`` would not lose.
         """
         rows, others = self._rows, np.arange(len(self.arms))
         allowance = tolerance * self.requests - self.slack - self.imbalance
         advantage = rows[challengers, None, _SCORE] - rows[:, _SCORE] + allowance
         costs = self._costs[_AS_WINNER, challengers, None] + self._costs[_AS_LOSER]
+        costs[..., self._bets.sizes >= share] = np.inf
         wealth = self._bets.log_wealth(advantage, costs)
         is_tested = np.minimum(challengers[:, None], others) < self.entrants
         result: Flags = is_tested & (challengers[:, None] != others) & (wealth >= self.threshold)

@@ -25,7 +25,7 @@ from meshbandit._policies.split.evidence.measures import Measures, Stop
 from meshbandit._policies.split.evidence.packing import pack
 from meshbandit._policies.split.evidence.pairs import PairTotals
 from meshbandit._policies.split.evidence.period import Allocation
-from meshbandit._policies.split.evidence.rules import Rules
+from meshbandit._policies.split.evidence.rules import Rules, part_of_error
 from meshbandit._policies.split.evidence.watch import Watch
 from meshbandit._stats import Floats, LeftOut
 
@@ -100,9 +100,13 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """A bound on the chance that any certificate so far was wrong.
 
         Each contest risks δ for its best arm, and for each arm that retirements may make the best.
+        With guardrails, an added arm can make any pair of the first arms matter.
         """
         protected = (1 + self.reopenings) * (1 + len(self.retired))
-        return min(self.rules.delta * (protected + self.entries / (self.entries + 1)), 1.0)
+        bound = self.rules.delta * (protected + self.entries / (self.entries + 1))
+        if self.measures and self.rules.guardrails and self.arms > self.measures.metrics[0].field:
+            bound += self.rules.error_of_each_kind
+        return min(bound, 1.0)
 
     def is_sound(self) -> bool:
         """Whether the parts agree about the arms. Evidence from another process may not."""
@@ -171,11 +175,19 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         """An arm that is shown to beat the leader in one of so many segments and sites."""
         if self._spent is not None or not self.rules.delta:
             return None
-        threshold = log(max(self.arms * (self.arms - 1), 1) * places / self.rules.delta)
-        usable = set(self.present) - {self.leader, *self.unproven}
+        leader = self.leader
+
+        def threshold(arm: int) -> float:
+            """An ordered pair belongs to the later of its arms."""
+            later, field = max(arm, leader), totals.field
+            pairs = field * (field - 1) if later < field else 2 * later
+            return log(max(pairs, 1) * places / (self.rules.delta * part_of_error(later, field, 1)))
+
+        usable = set(self.present) - {leader, *self.unproven}
+        contrasts = totals.contrasts(leader, threshold, is_amount=self.rules.is_amount)
         leads = {
             arm: low
-            for arm, contrast in totals.contrasts(self.leader, threshold).items()
+            for arm, contrast in contrasts.items()
             if arm in usable and (low := contrast.difference[1]) > 0
         }
         return max(leads, key=leads.__getitem__, default=None)

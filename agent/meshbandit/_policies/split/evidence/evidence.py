@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import Hold, InputError, limits
-from meshbandit._policies.split.evidence.bench import Bench
+from meshbandit._policies.split.evidence.bench import SHARE, Bench
 from meshbandit._policies.split.evidence.comparison import Comparison
 from meshbandit._policies.split.evidence.contest import NEARLY, Contest
 from meshbandit._policies.split.evidence.exits import Exit, after_retiring
@@ -93,11 +93,10 @@ class Evidence(Contest, frozen=True, kw_only=True):
     ) -> "Evidence":
         """A certificate fixes the dates and the deciding metric's lifts, as it does the gaps."""
         measures, dates = self.measures, self.dates
-        if self.winner is None and totals.requests:
-            measures = measures and measures.count(0, allocation, totals)
-            if time.began is not None and time.ended is not None:
-                dates = dates[0] if dates else self.comparisons[0].since or time.began, time.ended
-        measures = measures and measures.count_segments(allocation, totals)
+        is_fixed = self.winner is not None
+        if not is_fixed and totals.requests and time.began is not None and time.ended is not None:
+            dates = dates[0] if dates else self.comparisons[0].since or time.began, time.ended
+        measures = measures and measures.count_deciding(allocation, totals, is_fixed=is_fixed)
         return replace(self, measures=measures, dates=dates)
 
     def with_arms(self, arms: int, retired: Collection[int]) -> "Evidence":
@@ -182,10 +181,12 @@ class Evidence(Contest, frozen=True, kw_only=True):
         field, both = self.candidates, self._both_scores
         bench = self.bench or Bench.begin(self.arms)
         bench = bench.count(allocation, totals, field, seconds / self.rules.min_duration)
+        # The bench loses an arm its large bets, so the smaller ones must be enough to drop it.
+        share = SHARE / max(len(field) - 1, 1)
         beaten = {
-            comparison.arms[row]
-            for comparison in self.comparisons
-            for row in np.flatnonzero(comparison.beats(self._challengers(comparison)).any(axis=0))
+            each.arms[row]
+            for each in self.comparisons
+            for row in np.flatnonzero(each.beats(self._challengers(each), share=share).any(axis=0))
         }
         spared = set(both.overtakers(self.leader).tolist()) if both else set()
         return replace(self, bench=bench.revised(field, beaten, spared))
@@ -196,7 +197,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
         field = fresh.candidates
         repeats = int(log(len(field) / 2, 4) + 1e-9) if len(field) >= MANY_ARMS else 0
         threshold = self.rules.drop_threshold(len(field), 1 - REPEAT_ERROR if repeats else 1.0)
-        first = Comparison.begin(fresh.stage, field, (), threshold, is_exact=self.rules.is_exact)
+        first = Comparison.begin(fresh.stage, field, (), threshold, self.rules)
         return replace(fresh, comparisons=(first,), repeats_left=repeats)._certify()
 
     def _repeat_if_narrowed(self) -> "Evidence":
@@ -207,9 +208,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
         if not 2 <= len(field) <= 2 * 4 ** (self.repeats_left - 1):
             return self
         threshold = self.rules.drop_threshold(len(field), REPEAT_ERROR * 2.0**-self.repeats_left)
-        repeat = Comparison.begin(
-            self.stage + 1, field, (), threshold, is_exact=self.rules.is_exact, is_repeat=True
-        )
+        repeat = Comparison.begin(self.stage + 1, field, (), threshold, self.rules, is_repeat=True)
         return replace(
             self,
             stage=self.stage + 1,
@@ -229,9 +228,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
         pairs = max(len(entrants) * (len(entrants) - 1 + 2 * len(others)), 1)
         entries = self.entries + len(entrants)
         error = self.rules.error_of_each_kind * (1 / (self.entries + 1) - 1 / (entries + 1))
-        entry = Comparison.begin(
-            self.stage, entrants, others, log(pairs / error), is_exact=self.rules.is_exact
-        )
+        entry = Comparison.begin(self.stage, entrants, others, log(pairs / error), self.rules)
         comparisons.append(entry)
         return replace(
             self, comparisons=(*comparisons,), entries=entries, repeats_left=0, bench=None
@@ -320,6 +317,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
             watch=None,
             settled={},
             bench=None,
+            measures=self.measures and self.measures.resumed(),
         )
 
     def _without(self, gone: Collection[int]) -> "Evidence":

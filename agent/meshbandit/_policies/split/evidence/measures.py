@@ -1,6 +1,6 @@
 """The totals of every metric and segment of a launch, and what they show of its guardrails."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from math import log
 
 import msgspec
@@ -8,67 +8,92 @@ from msgspec.structs import replace
 
 from meshbandit._base import Count, Hold
 from meshbandit._config import Launch
+from meshbandit._mesh.messages import Contrast
+from meshbandit._policies.split.evidence.bets import is_amount
 from meshbandit._policies.split.evidence.pairs import PairTotals
 from meshbandit._policies.split.evidence.period import Allocation, PeriodTotals
-from meshbandit._policies.split.evidence.rules import Rules
+from meshbandit._policies.split.evidence.rules import Rules, part_of_error
 
 
 class Measures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Segments are of the deciding metric."""
+    """Segments are of the deciding metric.
+
+    So is ``set_aside``, which has the periods that were still open at a certificate. They must
+    count if that is withdrawn, as a guardrail may have had a say in it after it had seen them.
+    """
 
     metrics: tuple[PairTotals, ...]
     segments: tuple[PairTotals, ...]
+    set_aside: PairTotals
 
     @classmethod
     def begin(cls, arms: int, launch: Launch) -> "Measures":
         empty = PairTotals(arms)
-        return cls((empty,) * len(launch.metrics), (empty,) * len(launch.segments))
+        return cls((empty,) * len(launch.metrics), (empty,) * len(launch.segments), empty)
 
     def fits(self, arms: int, launch: Launch) -> bool:
         sizes = len(launch.metrics), len(launch.segments)
         return (
             (len(self.metrics), len(self.segments)) == sizes
             and (launch.control or 0) < arms
-            and all(each.fits(arms) for each in (*self.metrics, *self.segments))
+            and all(each.fits(arms) for each in (*self.metrics, *self.segments, self.set_aside))
         )
 
     def count(self, metric: int, allocation: Allocation, totals: PeriodTotals) -> "Measures":
         counted = self.metrics[metric].count(allocation, totals)
         return replace(self, metrics=(*self.metrics[:metric], counted, *self.metrics[metric + 1 :]))
 
-    def count_segments(self, allocation: Allocation, totals: PeriodTotals) -> "Measures":
+    def count_deciding(
+        self, allocation: Allocation, totals: PeriodTotals, *, is_fixed: bool
+    ) -> "Measures":
         pairs = zip(self.segments, totals.segments, strict=True)
-        return replace(self, segments=tuple(each.count(allocation, own) for each, own in pairs))
+        counted = replace(self, segments=tuple(each.count(allocation, own) for each, own in pairs))
+        if is_fixed:
+            return replace(counted, set_aside=self.set_aside.count(allocation, totals))
+        return counted.count(0, allocation, totals)
 
-    def doubts(self, rules: Rules, arms: Iterable[int]) -> dict[int, Hold]:
+    def resumed(self) -> "Measures":
+        """With no certificate."""
+        deciding, *others = self.metrics
+        metrics = (deciding + self.set_aside, *others)
+        return replace(self, metrics=metrics, set_aside=PairTotals(deciding.field))
+
+    def doubts(self, rules: Rules, arms: Collection[int]) -> dict[int, Hold]:
         """For each of these arms that is not shown to be safe, the first guardrail that says so."""
-        launch, doubts, arms = rules.launch, dict[int, Hold](), list(arms)
-        assert launch is not None and launch.control is not None
+        launch, doubts = rules.launch, dict[int, Hold]()
+        assert launch is not None
+        first_part = 1 / max(self.metrics[0].field - 1, 1)
         for place in launch.guardrails:
-            totals, guardrail = self.metrics[place], launch.metrics[place]
-            for part, group in _by_part_of_error(arms, totals.field, 1 / max(totals.field - 1, 1)):
-                contrasts = totals.contrasts(launch.control, -log(rules.error_of_each_kind * part))
-                for arm in group - {launch.control, *doubts}:
-                    if arm not in contrasts or not contrasts[arm].is_within(guardrail):
-                        doubts[arm] = Hold("unproven", arm, metric=place)
-                    elif contrasts[arm].hides_harm(guardrail):
-                        doubts[arm] = Hold("clipped", arm, metric=place)
+            guardrail = launch.metrics[place]
+            contrasts = self._harms(launch, place, rules.error_of_each_kind, first_part)
+            for arm in set(arms) - {launch.control, *doubts}:
+                if arm not in contrasts or not contrasts[arm].is_within(guardrail):
+                    doubts[arm] = Hold("unproven", arm, metric=place)
+                elif contrasts[arm].hides_harm(guardrail):
+                    doubts[arm] = Hold("clipped", arm, metric=place)
         return doubts
 
-    def harmful(self, rules: Rules, place: int, arms: Iterable[int]) -> list[int]:
+    def harmful(self, rules: Rules, place: int, arms: Collection[int]) -> list[int]:
         """Those of the arms that one guardrail shows to be harmful."""
-        launch, totals, found = rules.launch, self.metrics[place], []
-        assert launch is not None and launch.control is not None
-        for part, group in _by_part_of_error(arms, totals.field, 1.0):
-            error = rules.error_of_each_kind * part / len(launch.guardrails)
-            found += [
-                arm
-                for arm, contrast in totals.contrasts(launch.control, -log(error)).items()
-                if arm in group
-                and contrast.is_harmful(launch.metrics[place])
-                and arm != launch.control
-            ]
-        return found
+        launch = rules.launch
+        assert launch is not None
+        error = rules.error_of_each_kind / len(launch.guardrails)
+        return [
+            arm
+            for arm, contrast in self._harms(launch, place, error, 1.0).items()
+            if arm in arms and arm != launch.control and contrast.is_harmful(launch.metrics[place])
+        ]
+
+    def _harms(
+        self, launch: Launch, place: int, error: float, first_part: float
+    ) -> dict[int, Contrast]:
+        assert launch.control is not None
+        totals = self.metrics[place]
+        return totals.contrasts(
+            launch.control,
+            lambda arm: -log(error * part_of_error(arm, totals.field, first_part)),
+            is_amount=is_amount(launch.metrics[place].scale),
+        )
 
 
 class Stop(msgspec.Struct, frozen=True, array_like=True):
@@ -76,14 +101,3 @@ class Stop(msgspec.Struct, frozen=True, array_like=True):
 
     metric: Count
     requests: Count
-
-
-def _by_part_of_error(
-    arms: Iterable[int], first_arms: int, first_part: float
-) -> list[tuple[float, set[int]]]:
-    """The j-th arm that was added has 1/(j(j + 1)) of the error, as in the contest."""
-    groups: dict[float, set[int]] = {}
-    for arm in arms:
-        added = arm - first_arms + 1
-        groups.setdefault(first_part if added < 1 else 1 / (added * (added + 1)), set()).add(arm)
-    return list(groups.items())

@@ -3,6 +3,7 @@
 The contest forgets an arm when it drops it. Lifts, guardrails and exceptions still need that arm.
 """
 
+from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
@@ -46,13 +47,20 @@ class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         rows[:, _REQUESTS], rows[:, _SLACK] = totals.requests, totals.slack
         rows[:, _SCORE], rows[:, _EXCESS] = totals.scores[arms], excess
         rows[:, _COSTS:] = costs.reshape(len(arms), -1)
-        key = tuple(arms.tolist())
-        if key in self.tables:
-            rows += self._rows(key)
-        return replace(self, tables=self.tables | {key: pack(rows)})
+        return self + PairTotals(self.field, {tuple(arms.tolist()): pack(rows)})
 
-    def contrasts(self, base: int, threshold: float) -> dict[int, Contrast]:
-        """For each arm that was served with the base. ``threshold`` is ln(1/error) for one end."""
+    def __add__(self, other: "PairTotals") -> "PairTotals":
+        shared = self.tables.keys() & other.tables.keys()
+        sums = {key: pack(self._rows(key) + other._rows(key)) for key in shared}
+        return replace(self, tables=self.tables | other.tables | sums)
+
+    def contrasts(
+        self, base: int, threshold: float | Callable[[int], float], *, is_amount: bool = False
+    ) -> dict[int, Contrast]:
+        """For each arm that was served with the base.
+
+        ``threshold`` is ln(1/error) for one end, and may depend on the arm.
+        """
         keys = [key for key in self.tables if base in key]
         if not keys:
             return {}
@@ -61,9 +69,11 @@ class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             own[[*key]] += (rows := self._rows(key))
             bases[[*key]] += rows[key.index(base)]
         arms = np.flatnonzero(own[:, _REQUESTS])
-        own, bases, bets = own[arms], bases[arms], bets_for(self.field, is_exact=True)
+        own, bases, bets = own[arms], bases[arms], bets_for(self.field, True, is_amount)
+        levels = [threshold(arm) if callable(threshold) else threshold for arm in arms.tolist()]
         costs, base_costs = (each[:, _COSTS:].reshape(-1, 2, len(bets)) for each in (own, bases))
-        margins = bets.margin(costs + base_costs[:, ::-1], threshold) + own[:, [_SLACK]]
+        margins = bets.margin(costs + base_costs[:, ::-1], np.array(levels)[:, None])
+        margins += own[:, [_SLACK]]
         sums = own[:, _SCORE], bases[:, _SCORE], *margins.T, own[:, _EXCESS], bases[:, _EXCESS]
         means = np.column_stack(sums) / own[:, [_REQUESTS]]
         means[:, 2:4] = means[:, 2:4].clip(0, WIDEST_MARGIN)

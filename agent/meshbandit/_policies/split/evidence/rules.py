@@ -18,6 +18,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     min_duration: float = 0.0  # In seconds.
     watch: _Share = 0.0
     is_exact: bool = False  # Each request pays its exact cost, and not that of the worst residual.
+    is_amount: bool = False  # The deciding metric is no rate, which moves the stake to larger bets.
     launch: Launch | None = None
 
     @property
@@ -37,3 +38,9 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
         """
         pairs = arms * arms // 4 if self.guardrails else arms - 1
         return log(max(pairs, 1) / (self.error_of_each_kind * part))
+
+
+def part_of_error(arm: int, field: int, first_part: float) -> float:
+    """``first_part`` for one of the first ``field`` arms, and 1/(j(j + 1)) for the j-th added."""
+    added = arm - field + 1
+    return first_part if added < 1 else 1 / (added * (added + 1))
