@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from meshbandit._config import ExperimentConfig, PolicySettings
+from meshbandit._config import ExperimentConfig, Launch, PolicySettings
 from meshbandit._mesh.messages import Estimates
 from meshbandit._policies.job import Job, SimulatedGraph, Trial
 from meshbandit._policies.learning import Host, Learner
@@ -89,7 +89,7 @@ class Abilities:
     """Its live learner is a ``LastingLearner``."""
     decide_launches: bool = False
     """It takes a control, metrics, guardrails, covariates and segments."""
-    whole_log_words: Callable[[int, int], int] | None = None
+    whole_log_words: Callable[[int, int, Launch | None], int] | None = None
     """If it takes the draw ``whole``: the 64-bit words in a message, for so many sites and arms."""
 
 

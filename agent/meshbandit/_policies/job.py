@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from meshbandit._config import PolicySettings
+from meshbandit._config import Launch, PolicySettings
 from meshbandit._mesh.messages import Estimates, Findings, SiteFindings
 from meshbandit._policies.drift import Drift
 from meshbandit._serving import Rewards, checkpoints
@@ -65,6 +65,7 @@ class Job:
     link_loss: float = 0.0  # The chance that one transmission is lost.
     link_delay: int | None = None  # The slots that a hop takes. None leaves it to the policy.
     rule: Literal["horizon", "live"] | None = None  # None: live if rewards or sites are slow.
+    launch: Launch | None = None  # Only for a log that is counted whole.
 
     @property
     def agents(self) -> int:

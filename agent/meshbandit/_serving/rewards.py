@@ -13,10 +13,10 @@ from meshbandit._stats import (
     Floats,
     Integers,
     Moments,
+    SiteLog,
     Streams,
     shuffled,
     uniform,
-    unpack_strata,
 )
 
 _EXACT_BETA_DRAWS = 1_024
@@ -38,7 +38,7 @@ class Rewards:
     """The values of some cells, a cell being one arm at one site, and how to play them.
 
     Cell c holds ``values[offsets[c]:offsets[c + 1]]``: its mean, or its logged rewards, or for
-    the draw ``counts-once`` its successes and its trials, or for ``whole`` its packed strata.
+    the draw ``counts-once`` its successes and its trials, or for ``whole`` a packed row.
     """
 
     draw: Draw
@@ -69,14 +69,11 @@ class Rewards:
         if offsets[0] or offsets[-1] != len(values) or (offsets[1:] <= offsets[:-1]).any():
             return False
         if self.draw == "whole":
-            visitors = values[::3]
-            return bool(
-                (self._rows == self._rows[0]).all()
-                and self._rows[0] % 3 == 0
-                and values.min() >= 0
-                and values.max() <= 2**53
-                and (np.maximum(np.maximum(values[1::3], values[2::3]), 1) <= visitors).all()
-            )
+            try:
+                self.summed(np.arange(len(self._rows)))
+            except ValueError:
+                return False
+            return bool((self._rows == self._rows[0]).all())
         if self.draw != "counts-once":
             return bool(values.min() >= 0 and values.max() <= 1)
         return bool(
@@ -103,10 +100,10 @@ class Rewards:
         means: Floats = np.add.reduceat(self.values, self.offsets[:-1]) / self.sizes
         return means
 
-    def summed(self, cells: Integers) -> Moments:
+    def summed(self, cells: Integers) -> SiteLog:
         """For the draw ``whole``, the log of the site that has these cells."""
         packed = self.values[self.offsets[cells[0]] : self.offsets[cells[-1] + 1]]
-        return unpack_strata(packed.reshape(len(cells), -1))
+        return SiteLog.unpack(packed.reshape(len(cells), -1))
 
     def lacks(self, cells: Integers, counts: Integers) -> Flags:
         """Whether each cell runs out before it has given this many rewards in all."""

@@ -13,6 +13,7 @@ from meshbandit._stats import (
     LeftOut,
     Moments,
     Purpose,
+    SiteLog,
     generator,
     streams,
 )
@@ -90,7 +91,7 @@ class Replay(Source):
         self._used = self._used + counts
         return totals
 
-    def strata(self) -> Moments:
+    def whole_log(self) -> SiteLog:
         """The site's log, where that is to be counted whole."""
         return self._rewards.summed(self._cells)
 

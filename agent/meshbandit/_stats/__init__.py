@@ -10,10 +10,11 @@ from meshbandit._stats.regression import Fit, Regression
 from meshbandit._stats.residuals import KNOTS, Residuals
 from meshbandit._stats.shuffling import shuffled
 from meshbandit._stats.special import relative_entropy, wright_omega
-from meshbandit._stats.strata import pack_strata, stratified_means, unpack_strata
+from meshbandit._stats.strata import LARGEST_EXCESS, SiteLog, stratified_means
 
 __all__ = [
     "KNOTS",
+    "LARGEST_EXCESS",
     "LEFT_OUT_COLUMNS",
     "BothScores",
     "Fit",
@@ -26,18 +27,17 @@ __all__ = [
     "Purpose",
     "Regression",
     "Residuals",
+    "SiteLog",
     "Streams",
     "betting",
     "challengers",
     "confidence",
     "generator",
-    "pack_strata",
     "relative_entropy",
     "resized",
     "shuffled",
     "stratified_means",
     "streams",
     "uniform",
-    "unpack_strata",
     "wright_omega",
 ]

@@ -26,6 +26,7 @@ class Purpose(IntEnum):
     INSTANCE = 5
     CENTRAL = 6
     LINK = 7
+    TIE = 8
 
 
 def streams(seed: int, purpose: Purpose, *coordinates: ArrayLike) -> Streams:

@@ -63,4 +63,6 @@ def _log_at_the_sites(experiment: MeshExperiment, view: Estimates | None) -> Log
         if relative_weights is None or not relative_weights[[*sizes]].any()
         else relative_weights[[*sizes]]
     )
-    return LogSize(problem.arms, means, np.array([*sizes.values()]), None, own_weights)
+    return LogSize(
+        problem.arms, means, np.array([*sizes.values()]), None, own_weights, problem.launch
+    )

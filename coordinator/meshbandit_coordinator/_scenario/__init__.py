@@ -8,6 +8,7 @@ from meshbandit_coordinator._scenario.log_size import (
     against_whole_log,
     certificate_about,
     doubts_about_log,
+    harmful_in,
     ran_out_in_words,
 )
 from meshbandit_coordinator._scenario.privacy import privacy_facts, require_private_graph
@@ -20,6 +21,7 @@ __all__ = [
     "certificate_about",
     "doubts_about_log",
     "experiment_problem",
+    "harmful_in",
     "load_problem",
     "privacy_facts",
     "ran_out_in_words",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from meshbandit._base import InputError
-from meshbandit._config import Scale
+from meshbandit._config import Launch
 from meshbandit._inputs.files import Reading
 from meshbandit._inputs.tables import (
     RewardTable,
@@ -20,9 +20,11 @@ from meshbandit_coordinator._settings import SETTINGS, MeshSettings, Scenario
 _LONGEST_DEFAULT_HORIZON = 10**9
 
 
-def read_table(scenario: Scenario, scale: Scale) -> RewardTable | None:
-    mesh = scenario.mesh
+def read_table(scenario: Scenario, launch: Launch) -> RewardTable | None:
+    mesh, scale = scenario.mesh, launch.metrics[0].scale
     options = replace(TableOptions.of(mesh), clip=bool(scenario.experiment.clip))
+    if launch != Launch.of_reward(scale):
+        options = replace(options, launch=launch)
     if mesh.means is not None:
         return read_means(Path(mesh.means), scale, options)
     if mesh.counts is not None:

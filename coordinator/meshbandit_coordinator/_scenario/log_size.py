@@ -4,14 +4,16 @@ A run that draws a log's rows again and again can certify any difference between
 means, however small the log. So the log is also put to an ordinary test of significance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from meshbandit._base import Hold
+from meshbandit._config import Launch
 from meshbandit._mesh.messages import Estimates, Findings
 from meshbandit._serving import is_once
 from meshbandit._stats import Floats, Integers
@@ -32,6 +34,7 @@ class LogSize:
     sizes: Integers  # By site and arm.
     variances: Floats | None  # By site and arm. Where unknown, the largest possible is taken.
     relative_weights: Floats | None  # The sites' weights, if they are not equal.
+    launch: Launch | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> "LogSize | None":
@@ -39,9 +42,15 @@ class LogSize:
         table, relative_weights = problem.table, problem.weights.relative_weights
         if table is None or not problem.is_logged:
             return None
-        return cls(table.arms, problem.global_means, table.sizes, table.variances, relative_weights)
+        means, sizes = problem.global_means, table.sizes
+        return cls(table.arms, means, sizes, table.variances, relative_weights, problem.launch)
 
-    def closest_rival(self, tolerance: float) -> tuple[int, float]:
+    def leader(self, harmful: Sequence[int] = ()) -> int:
+        means = self.means.copy()
+        means[list(harmful)] = -np.inf
+        return int(means.argmax())
+
+    def closest_rival(self, tolerance: float, harmful: Sequence[int] = ()) -> tuple[int, float]:
         """The arm that is hardest to tell from the best, and by what factor the log must grow."""
         means, sizes = self.means, self.sizes
         variances = np.broadcast_to(means * (1 - means), sizes.shape)
@@ -52,10 +61,10 @@ class LogSize:
         by_row = (weights / weights.sum())[:, None] ** 2 / sizes
         # The second term allows for rare rewards that a small log has not shown at all.
         errors = (variances * by_row).sum(axis=0) + 2 * by_row.sum(axis=0) ** 2
-        leader, level = int(means.argmax()), SIGNIFICANCE / (len(means) * (len(means) - 1))
+        leader, level = self.leader(harmful), SIGNIFICANCE / (len(means) * (len(means) - 1))
         leads = np.maximum(means[leader] - means + tolerance, 1e-100)
         growth = NormalDist().inv_cdf(level) ** 2 * (errors + errors[leader]) / leads**2
-        growth[leader] = 0
+        growth[[leader, *harmful]] = 0
         return int(growth.argmax()), float(growth.max())
 
     def doubts(self, tolerance: float) -> list[str]:
@@ -63,7 +72,7 @@ class LogSize:
         rival, growth = self.closest_rival(tolerance)
         if growth <= 1:
             return []
-        leader = self.arms[int(self.means.argmax())]
+        leader = self.arms[self.leader()]
         more = (
             f"At this gap, that takes about {_roughly(self.sizes.sum() * (growth - 1)):,} more rows"
             if growth < _TIED
@@ -83,15 +92,35 @@ class LogSize:
         The run's intervals would narrow with the root of the number of rows. The first ones are
         cut off by the range, or there are none, so the test of significance gives a floor.
         """
-        rival, growth = self.closest_rival(tolerance)
+        rival, growth = self.closest_rival(tolerance, harmful_in(view))
         if growth >= _TIED:
             return None
-        leader = int(self.means.argmax())
+        leader = self.leader(harmful_in(view))
         lead = self.means[leader] - self.means[rival] + tolerance
         by_intervals = (_half_width(view, findings, (leader, rival)) / lead) ** 2
         by_test = 0.0 if is_whole else _PRICE_OF_PEEKING * growth  # One look costs nothing extra.
-        growth = max(by_intervals, by_test, _LEAST_GROWTH)
+        growth = max(by_intervals, by_test, _LEAST_GROWTH, *self._to_settle_guardrails(view))
         return _roughly(self.sizes.sum() * (growth - 1))
+
+    def _to_settle_guardrails(self, view: Estimates | None) -> Iterator[float]:
+        """For each arm that one holds back, the growth at which it is shown safe or harmful."""
+        if view is None or view.launch is None or self.launch is None:
+            return
+        for hold in view.holds:
+            if hold.cause == "unproven" and hold.arm is not None:
+                guardrail = self.launch.metrics[hold.metric]
+                now = view.launch.contrasts[hold.metric][hold.arm]
+                for growth in np.geomspace(1, _TIED, 400).tolist():
+                    then = replace(
+                        now, below=now.below / growth**0.5, above=now.above / growth**0.5
+                    )
+                    if then.is_within(guardrail) or then.is_harmful(guardrail):
+                        yield growth
+                        break
+
+
+def harmful_in(view: Estimates | None) -> list[int]:
+    return [*view.launch.harmful] if view and view.launch else []
 
 
 def _half_width(view: Estimates | None, findings: Findings | None, pair: Sequence[int]) -> float:

@@ -177,7 +177,8 @@ class Problem:
                 " a run over sockets; use simulate"
             )
         words = find_policy(policy).can.whole_log_words if self.counts_whole(policy) else None
-        if words and 8 * words(len(self.sites), len(self.arms)) > limits.MESH_MESSAGE_BYTES * 0.99:
+        size = 8 * words(len(self.sites), len(self.arms), self.launch) if words else 0
+        if size > limits.MESH_MESSAGE_BYTES * 0.99:
             raise InputError(
                 f"the sums of {len(self.sites):,} sites and {len(self.arms):,} arms do not fit in"
                 " one message; use simulate --replay once --policy split, which counts the same"
@@ -207,7 +208,7 @@ def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Probl
     scale.require_default(experiment.default_reward)
     scenario = with_defaults(scenario, use, scale, stored)
     policies = read_policies(scenario, scale)  # Before the table, which may take long to read.
-    table = read_table(scenario, scale)
+    table = read_table(scenario, launch)
     sites = table.sites if table else _names(mesh.sites, "--sites", "site", limits.SIMULATED_AGENTS)
     graph, graph_reading = read_graph(mesh, sites or None)
     if table is None and use is Use.MEANS:

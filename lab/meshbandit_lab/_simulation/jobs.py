@@ -30,4 +30,5 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
         link_loss=simulation.link_loss,
         link_delay=simulation.link_delay,
         rule=simulation.rule,
+        launch=problem.launch,
     )

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from meshbandit._base import listing
 from meshbandit._config import PolicySettings
 from meshbandit._inputs.tables import RewardTable
 from meshbandit._policies import Job, Prediction, built_in
@@ -15,7 +16,7 @@ from meshbandit._serving import Rewards, is_once
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats, Integers, Moments
 from meshbandit_coordinator._membership import graph_facts
-from meshbandit_coordinator._scenario import Problem, doubts_about_log, privacy_facts
+from meshbandit_coordinator._scenario import Problem, doubts_about_log, harmful_in, privacy_facts
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
@@ -97,7 +98,7 @@ def describe(problem: Problem) -> dict[str, Any]:
         }
         if facts["counted_whole"]:  # No other policy gets as much from a finished log.
             predictions = _predictions(problem, {})
-            facts["recommendation"] = _verdict(problem, next(iter(predictions.values())))
+            facts["recommendation"] = _verdict(problem)
         else:
             predictions = _predictions(problem, _usual_policies(problem))
             facts["recommendation"] = _recommend(problem, predictions)
@@ -200,10 +201,17 @@ def _shortage(problem: Problem, label: str, slots: int) -> list[str]:
     ]
 
 
-def _verdict(problem: Problem, forecast: _Forecast) -> str:
-    if forecast.decided_at is None:
-        return "The whole log certifies no arm. A run says what holds it back."
-    return f"The whole log certifies {problem.arms[int(problem.global_means.argmax())]}."
+def _verdict(problem: Problem) -> str:
+    """With guardrails, the arm that is certified need not have the best mean."""
+    policy = problem.first_policy
+    (trial,) = find_policy(policy).simulator.run(job_of(problem, policy), range(1))
+    if (view := trial.view) is None or view.decided_at is None:
+        text = "The whole log certifies no arm. A run says what holds it back."
+    else:
+        text = f"The whole log certifies {problem.arms[view.leader]}."
+    if harmful := [problem.arms[arm] for arm in harmful_in(view)]:
+        text += f" A guardrail rules out {listing(harmful)}."
+    return text
 
 
 def _recommend(problem: Problem, predictions: dict[str, _Forecast]) -> str:

@@ -43,6 +43,7 @@ from meshbandit_coordinator._scenario import (
     LogSize,
     Problem,
     against_whole_log,
+    harmful_in,
     ran_out_in_words,
 )
 
@@ -126,9 +127,11 @@ class Simulation:
 
     @property
     def wrong(self) -> Flags:
-        """The trials that certified an arm worse than the best by more than the tolerance."""
+        """The trials that certified an arm that trails a harmless one beyond the tolerance."""
         tolerance = self._problem.policies[self.policy].tolerance
-        wrong: Flags = self._problem.gaps[self.best_arm] > tolerance + _TIE
+        gaps = self._problem.gaps
+        least = [np.delete(gaps, harmful_in(trial.view)).min() for trial in self._trials]
+        wrong: Flags = gaps[self.best_arm] - least > tolerance + _TIE
         return wrong & ~np.isnan(self.decided_at)
 
     @property
@@ -229,7 +232,9 @@ class Simulation:
             result,
             status="complete",
             answer=answer_of(
-                setup, Learned(trial.view, trial.findings, trial.error_bound, *requests)
+                setup,
+                Learned(trial.view, trial.findings, trial.error_bound, *requests),
+                dict(zip(self.sites, trial.site_findings, strict=False)),
             ),
             coverage=coverage,
             pulls={

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from meshbandit._base import InputError, counted, limits, listing, quoted
-from meshbandit._inputs.files import batches
+from meshbandit._inputs.files import Labels, batches
 from meshbandit._inputs.tables.grouping import grouped
 from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._inputs.tables.selection import BLANK
 from meshbandit._inputs.tables.table import Strata
-from meshbandit._stats import Flags, Floats, Integers, Moments
+from meshbandit._stats import Flags, Floats, Integers, Moments, SiteLog
 
 _NAMED_CELLS = 50
 
@@ -105,16 +105,26 @@ class RowCells:
 
     @classmethod
     def of(
-        cls, data: DataRows, columns: Sequence[int], is_pooled: Flags | None = None
+        cls,
+        data: DataRows,
+        columns: Sequence[int],
+        is_pooled: Flags | None = None,
+        cut_into: Integers | None = None,
     ) -> "RowCells":
-        """The sites that are pooled have one stratum each, as all have if there are no columns."""
+        """The sites that are pooled have one stratum each, as all have if there are no columns.
+
+        ``cut_into`` has each row's part by the covariates.
+        """
         names, sites, stratum_of = (
             [""] * len(data.sites),
             np.arange(len(data.sites)),
             data.site_of,
         )
-        if columns:
-            labels = [data.labels(column) for column in columns]
+        titles, labels = [*map(data.layout.name, columns)], [*map(data.labels, columns)]
+        if cut_into is not None:
+            titles.append("+".join(data.options.covariates))
+            labels.append(Labels([f"part {at + 1}" for at in range(cut_into.max() + 1)], cut_into))
+        if labels:
             is_pooled = np.zeros(len(sites), bool) if is_pooled is None else is_pooled
             keys = (np.where(is_pooled[data.site_of], 0, each.of_rows) for each in labels)
             stratum_of, first_rows = grouped(data.site_of, *keys)
@@ -122,8 +132,8 @@ class RowCells:
                 raise data.refusal(f"more than {limits.TABLE_ROWS:,} cells in strata, the limit")
             sites = data.site_of[first_rows]
             parts = [
-                [f"{data.layout.name(column)}={texts[at] or BLANK}" for at in of_rows[first_rows]]
-                for column, (texts, of_rows) in zip(columns, labels, strict=True)
+                [f"{title}={texts[at] or BLANK}" for at in of_rows[first_rows]]
+                for title, (texts, of_rows) in zip(titles, labels, strict=True)
             ]
             rows = zip(is_pooled[sites], zip(*parts, strict=True), strict=True)
             names = ["" if is_whole else ", ".join(each) for is_whole, each in rows]
@@ -161,13 +171,37 @@ class RowCells:
         order = np.argsort(self.sites, kind="stable")
         return np.split(order, np.cumsum(np.bincount(self.sites))[:-1])
 
-    def strata(self, moments: Moments) -> tuple[Strata, ...]:
+    def moments(self, values: Floats, rows: Flags | None = None) -> Moments:
+        """By stratum and arm, of all rows or of some."""
+        if rows is not None:
+            return replace(self, cell_of=self.cell_of[rows]).moments(values[rows])
+        return Moments.of(self.add_up(), self.add_up(values), self.add_up(values**2))
+
+    def shared(self, moments: Moments) -> list[Integers]:
         """Each site's strata that have visitors of every arm."""
         is_complete = moments.counts.min(axis=1) > 0
-        return tuple(
-            Strata(tuple(self.names[at] for at in own), moments[own])
-            for own in (each[is_complete[each]] for each in self.by_site())
-        )
+        return [own[is_complete[own]] for own in self.by_site()]
+
+    def of_segments(self, segments: Sequence[Moments]) -> list[tuple[Moments, ...]]:
+        """By site, each segment's moments in the strata where it has every arm."""
+        by_segment = [[each[own] for own in self.shared(each)] for each in segments]
+        return [tuple(each[site] for each in by_segment) for site in range(self.sites.max() + 1)]
+
+    def strata(
+        self,
+        metrics: Sequence[Moments],
+        segments: Sequence[tuple[Moments, ...]],
+        excess: Floats | None = None,
+    ) -> tuple[Strata, ...]:
+        """By site. ``excess`` has sums by metric, side, stratum and arm."""
+        strata = []
+        for own, its_segments in zip(self.shared(metrics[0]), segments, strict=True):
+            means, counts = np.zeros((len(metrics), 2, self.arms)), metrics[0].counts[own]
+            if excess is not None:
+                means = np.average(excess[:, :, own] / counts, 2, counts.sum(axis=1))
+            log = SiteLog(tuple(each[own] for each in metrics), means, its_segments)
+            strata.append(Strata(tuple(self.names[at] for at in own), log))
+        return tuple(strata)
 
 
 def sites_without_strata(data: DataRows, columns: Sequence[int], visitors: Floats | None) -> Flags:

@@ -28,6 +28,7 @@ from meshbandit._inputs.tables.grouping import (
 )
 from meshbandit._inputs.tables.overlaps import FALLING_SHARE, refuse_overlaps, refuse_running_totals
 from meshbandit._inputs.tables.scanning import DataRows
+from meshbandit._inputs.tables.segments import rows_of_segments, segment_columns
 from meshbandit._inputs.tables.table import RewardTable
 from meshbandit._stats import Floats, Integers, Moments, stratified_means
 
@@ -44,7 +45,7 @@ def table_of_counts(data: DataRows, scale: Scale) -> RewardTable:
     order = [data.column(options.cumulative, "--cumulative")] if options.cumulative else []
     distinguishing = _distinguishing_columns(data, order)
     named = [data.column(name, "--strata") for name in options.strata]
-    refuse_twins(data, [*distinguishing, *named])
+    refuse_twins(data, [*distinguishing, *named, *segment_columns(data)])
     if order:
         data = _as_steps(
             data, order[0], [column for column in distinguishing if column not in order]
@@ -65,13 +66,29 @@ def table_of_counts(data: DataRows, scale: Scale) -> RewardTable:
     cells, successes, trials = _add_up(data, columns, are_steps=bool(order))
     note_incomplete_strata(data, cells, trials)
     sums = trials - successes if scale.minimize else successes
-    strata = cells.strata(Moments.of(trials, sums, sums))
+    moments = Moments.of(trials, sums, sums)
+    strata = cells.strata([moments], cells.of_segments(_segments(data, cells, moments)))
 
     sites, arms = note_names(data)
     rates = np.ravel([stratified_means(site.moments) for site in strata])
     sizes = np.array([site.moments.counts.sum(axis=0) for site in strata], np.int64)
     offsets, skipped = np.arange(sizes.size + 1), tuple(sorted(set(as_read) - set(sites)))
     return RewardTable(sites, arms, rates, offsets, 0 * sizes, sizes, data.reading, strata, skipped)
+
+
+def _segments(data: DataRows, cells: RowCells, moments: Moments) -> list[Moments]:
+    """A segment is made of whole strata, since late successes may have moved between rows."""
+    found, sizes = [], np.bincount(cells.stratum_of)
+    for segment, rows in zip(data.options.segments, rows_of_segments(data, "row"), strict=True):
+        shares = np.bincount(cells.stratum_of, rows) / sizes
+        if (shares % 1).any():
+            raise data.refusal(
+                f"the counts of the segment {segment} are added up with others. Name "
+                f"{quoted(segment.attribute)} in --strata; with running totals or late successes, "
+                "look at one segment at a time with --where"
+            )
+        found.append(moments * shares[:, None])
+    return found
 
 
 def _refuse_impossible_rows(data: DataRows) -> None:

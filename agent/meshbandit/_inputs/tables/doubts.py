@@ -192,7 +192,7 @@ def _numbers_only(cells: list[str]) -> list[float]:
 def refuse_counts_as_rewards(data: DataRows, scale: Scale) -> None:
     """Rows of counts, read as rewards, would compare the arms' traffic and not their rates."""
     layout, options = data.layout, data.options
-    is_outside = not options.clip and bool((data.values > scale.high).any())
+    is_outside = not (options.clip or options.metrics) and bool((data.values > scale.high).any())
     if trials := _trials_column(layout, options, any_name=is_outside):
         raise InputError(
             f"{data.sheet.path}, {data.sheet.place(layout.header[0])}: each row would count as "

@@ -32,6 +32,9 @@ class Groups(NamedTuple):
         """By group, for each column of `values`."""
         return np.column_stack([np.bincount(self.of_rows, column) for column in values.T])
 
+    def means(self, values: Floats) -> Floats:
+        return np.bincount(self.of_rows, values) / self.sizes()
+
 
 def grouped(*keys: Integers) -> Groups:
     """
@@ -77,7 +80,7 @@ def ranks(labels: Labels) -> Integers | None:
     return np.argsort(order)[labels.of_rows]
 
 
-def differ_beyond_chance(counts: Floats) -> bool:
+def differ_beyond_chance(counts: Floats, deviations: float = _BEYOND_CHANCE) -> bool:
     """Whether the rows of a table of counts are in different proportions, by a χ² test.
 
     >>> differ_beyond_chance(np.array([[900, 100], [500, 500]]))
@@ -93,4 +96,4 @@ def differ_beyond_chance(counts: Floats) -> bool:
         (((counts - expected) ** 2 / expected).sum() / freedom) ** (1 / 3),
         2 / 9 / freedom,
     )
-    return bool(root > 1 - variance + _BEYOND_CHANCE * math.sqrt(variance))
+    return bool(root > 1 - variance + deviations * math.sqrt(variance))

@@ -4,6 +4,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 
@@ -79,6 +82,21 @@ def is_reward(text: str) -> bool:
     return text.lower() in _TRUTH or as_number(_without_currency(text)[0]) is not None
 
 
+def range_around(scale: Scale, least: float, most: float) -> str:
+    """A round range that holds this one and these values.
+
+    >>> range_around(Scale(0, 1), -59.9, 499)
+    '-60:500'
+    """
+    low, high = (
+        float(Context(1, rounding).create_decimal(str(value)))
+        for value, rounding in ((least, ROUND_FLOOR), (most, ROUND_CEILING))
+    )
+    return str(
+        Scale(low if least < scale.low else scale.low, high if most > scale.high else scale.high)
+    )
+
+
 class NumberReader:
     """Reads the numbers of one file. Their values hold only once `finish` has passed.
 
@@ -99,6 +117,7 @@ class NumberReader:
         self._outliers = 0
         self._first_outlier = (0, "")
         self._least, self._most = math.inf, -math.inf
+        self._is_loose = False
 
     def read(self, columns: Mapping[str, Column], lines: Integers) -> Floats:
         """The values by row and column, with NaN for each that is missing."""
@@ -119,11 +138,33 @@ class NumberReader:
             self._check_range(values, cells, lines, name)
         return np.array(numbers).T if len(numbers) > 1 else numbers[0][:, None]
 
+    def read_events(self, name: str, cells: Column, lines: Integers, scale: Scale) -> Floats:
+        """A metric's column, with its own unit. Its range is for visitors, and is not checked."""
+        own = copy(self)  # It shares the marks and the doubts, which are the whole file's.
+        own._scale, own._currency = scale, ""
+        own._options = replace(self._options, missing="skip")
+        return own.read({name: cells}, lines)
+
+    def read_loosely(self, cells: Column, lines: Integers) -> Floats:
+        """For a column of which only the order matters. What is no number is NaN."""
+        own = copy(self)
+        own._scale, own._currency, own._is_loose = Scale(0, 100), "", True
+        own._marks, own._doubts = set(), {}
+        return own.read({"": cells}, lines)[:, 0]
+
     def _read_distinct(self, cells: Column, lines: Integers, column: str) -> Floats:
         labels = cells.labels
         firsts = zip(labels.texts, lines[labels.first_rows()].tolist(), strict=True)
-        values = np.array([self._read_spelled(text, line, column) for text, line in firsts])
+        values = np.array([self._read_cell(text, line, column) for text, line in firsts])
         return values[labels.of_rows]
+
+    def _read_cell(self, text: str, line: int, column: str) -> float:
+        try:
+            return self._read_spelled(text, line, column)
+        except InputError:
+            if self._is_loose:
+                return math.nan
+            raise
 
     def _check_range(self, values: Floats, texts: Column, lines: Integers, column: str) -> None:
         if self._scale is None:
@@ -147,7 +188,7 @@ class NumberReader:
                     f"{mark!r} may mark decimals or thousands; give --decimal '{mark}' for "
                     f"decimals, or --decimal '{_OTHER_MARK[mark]}' for {text.replace(mark, '')}"
                 )
-        if self._outliers and not self._options.clip:
+        if self._scale and self._outliers and not self._options.clip:
             others = (
                 f" ({self._outliers:,} values are, from {self._least:.12g} to {self._most:.12g})"
                 if self._outliers > 1
@@ -155,7 +196,9 @@ class NumberReader:
             )
             raise InputError(
                 f"{self._first_outlier[1]} is outside the range {self._scale}{others}; give the "
-                "rewards' own range with --range LOW:HIGH, or move outliers to its ends with --clip"
+                "rewards' own range with --range LOW:HIGH, such as "
+                f"{range_around(self._scale, self._least, self._most)}, or move outliers to its "
+                "ends with --clip"
             )
 
     def _cell(self, text: str, line: int, column: str) -> str:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from meshbandit._base import canonical, limits, quoted
-from meshbandit._config import TableSettings
+from meshbandit._config import Launch, Metric, Segment, TableSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """Each field is the flag of the same name."""
+    """Each field but the last is the flag of the same name."""
 
     columns: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
@@ -27,6 +27,7 @@ class TableOptions:
     sheet: str | None = None
     encoding: str = "utf-8"
     clip: bool = False
+    launch: Launch | None = None
 
     @classmethod
     def of(cls, settings: TableSettings) -> "TableOptions":
@@ -37,10 +38,24 @@ class TableOptions:
         return cls(**given)
 
     @property
+    def metrics(self) -> list[Metric]:
+        """Those that were declared, and so name their own columns."""
+        return [each for each in self.launch.metrics if not each.is_reward] if self.launch else []
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return self.launch.covariates if self.launch else ()
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        return self.launch.segments if self.launch else ()
+
+    @property
     def other_columns(self) -> list[str]:
         """The columns that flags name, beside those of sites, arms and rewards."""
         filters = [each.partition("=")[0] for each in self.where]
-        return [*filters, *self.strata, *filter(None, (self.unit, self.cumulative))]
+        attributes = self.launch.attributes if self.launch else []
+        return [*filters, *self.strata, *filter(None, (self.unit, self.cumulative)), *attributes]
 
     def keeps(self, name: str) -> bool:
         return canonical(name) in map(canonical, self.keep)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from meshbandit._base import InputError, canonical, counted, listing, quoted
+from meshbandit._base import InputError, canonical, counted, listing, quoted, suggestion
 from meshbandit._config import Scale
 from meshbandit._inputs.files import InputSheet, Reading, open_sheet
 from meshbandit._inputs.tables import doubts
@@ -19,17 +19,20 @@ from meshbandit._inputs.tables.headers import (
     is_remarks,
     is_text,
     long_layout,
+    matches,
     wide_layout,
 )
 from meshbandit._inputs.tables.numbers import UNCALCULATED, is_missing, is_reward
 from meshbandit._inputs.tables.options import TableOptions, typed
 from meshbandit._inputs.tables.rewards import table_of_log, table_of_means
 from meshbandit._inputs.tables.scanning import refuse_repeated_sites, scan
+from meshbandit._inputs.tables.segments import segment_columns
 from meshbandit._inputs.tables.table import RewardTable
 from meshbandit._stats import Floats
 
 _PLAIN = TableOptions()
 _REWARD_COLUMNS = ("site", "arm", "reward")
+_KEYS_FORM = "--columns SITE,ARM, or ARM for one site, since each --metric names its own column"
 _COUNT_COLUMNS = [
     ("site", arm, successes, trials)
     for successes, trials in (("successes", "trials"), ("conversions", "visitors"))
@@ -68,8 +71,17 @@ def _refuse_flags(options: TableOptions, names: Sequence[str], kind: str) -> Non
             raise InputError(f"--{name} is not for {kind}")
 
 
+def _refuse_launch(path: Path, options: TableOptions, kind: str) -> None:
+    if names := [*(metric.name for metric in options.metrics), *options.covariates]:
+        raise InputError(
+            f"{path}: no column of {kind} feeds {listing(names)}. Metrics, guardrails and "
+            "covariates need --rewards, with a row for each visitor and a column that names the arm"
+        )
+
+
 def read_means(path: Path, scale: Scale, options: TableOptions = _PLAIN) -> RewardTable:
     """Read a wide table with one row for each site."""
+    _refuse_launch(path, options, "a table of means")
     _check_columns(options, [1], "--columns SITE: a table of means has a column for each arm")
     _refuse_flags(options, ("strata", "unit", "cumulative", "success"), "a table of means")
     with _opened(path, options) as (sheet, reading):
@@ -90,7 +102,9 @@ def read_rewards(
     With `site`, only that site's rows are kept, and a file with no site column is all its own.
     Four columns can only be those of counts.
     """
-    if len(options.columns or ()) == 4:
+    if options.launch and not options.launch.metrics[0].is_reward:
+        _check_columns(options, [1, 2], _KEYS_FORM)
+    elif len(options.columns or ()) == 4:
         return read_counts(path, scale, options, site=site)
     _check_columns(options, [1, 2, 3], "--columns SITE,ARM,REWARD")
     _refuse_flags(options, ["cumulative"], "single rewards; running totals are read with --counts")
@@ -99,9 +113,12 @@ def read_rewards(
     with _opened(path, options) as (sheet, reading):
         layout = _log_layout(sheet, scale, options, reading, site)
         if layout.arm is None:
+            _refuse_launch(path, options, "a table with a column for each arm")
             _refuse_flags(options, ["unit"], "a table with a column for each arm")
+        layout = _with_metrics(sheet, layout, options, reading)
         data = scan(sheet, layout, scale, options, reading, site)
-        doubts.refuse_twins(data, [data.column(name, "--strata") for name in options.strata])
+        strata = [data.column(name, "--strata") for name in options.strata]
+        doubts.refuse_twins(data, dict.fromkeys([*strata, *segment_columns(data)]))
         doubts.refuse_doubtful_names(data, None, None)
         if layout.arm is not None:
             doubts.refuse_counts_as_rewards(data, scale)
@@ -113,6 +130,7 @@ def read_counts(
 ) -> RewardTable:
     """Read successes and trials. The rows of one site, stratum and arm are added up."""
     form = "--columns SITE,ARM,SUCCESSES,TRIALS"
+    _refuse_launch(path, options, "a table of counts")
     _check_columns(options, [3, 4], form)
     _refuse_flags(options, ("unit", "success"), "counts, but for --rewards with a row for each")
     if (scale.low, scale.high, scale.threshold) != (0, 1, None):
@@ -234,6 +252,14 @@ def _needed(
 def _log_layout(
     sheet: InputSheet, scale: Scale, options: TableOptions, reading: Reading, site: str | None
 ) -> Layout:
+    if options.launch and not options.launch.metrics[0].is_reward:
+        keys = options.columns or _REWARD_COLUMNS[:2]
+        if layout := _long(sheet, [keys], 0, options, site):
+            _note_columns(reading, layout, ())
+            return layout
+        raise absent_columns(
+            sheet, _needed(keys, 0, options, site), f"name yours with {_KEYS_FORM}"
+        )
     columns = options.columns or _REWARD_COLUMNS
     if len(columns) == 1:
         return _wide(sheet, scale, options, reading, site)
@@ -254,6 +280,32 @@ def _log_layout(
         if texts:
             advice += f" and {options.adding('ignore', texts)}"
     raise absent_columns(sheet, _needed(columns, 1, options, site), advice)
+
+
+def _with_metrics(
+    sheet: InputSheet, layout: Layout, options: TableOptions, reading: Reading
+) -> Layout:
+    """With one more column of values for each declared metric. Several may share a column."""
+    columns = []
+    for metric in options.metrics:
+        found = matches(metric.event, layout.header[1])
+        place = f"{sheet.path}, {sheet.place(layout.header[0])}"
+        if not found:
+            raise InputError(
+                f"{place}: no column feeds the metric {metric.name}, as none is called "
+                f"{metric.event!r}; {suggestion(metric.event, filter(None, layout.header[1]))}. "
+                "Name its column with event=COLUMN in its brackets"
+            )
+        if len(found) > 1:
+            raise InputError(f"{place}: {len(found)} columns are called {metric.event!r}")
+        if found[0] in layout.keys:
+            raise InputError(
+                f"{place}: the column {metric.event!r} of the metric {metric.name} is taken for "
+                f"that of the sites or arms; give {_KEYS_FORM}"
+            )
+        reading.columns[f"metric {metric.name}"] = layout.title(found[0])
+        columns += found
+    return replace(layout, values=[*layout.values, *columns])
 
 
 def _note_columns(reading: Reading, layout: Layout, value_roles: Sequence[str]) -> None:

@@ -4,49 +4,72 @@ from dataclasses import replace
 
 import numpy as np
 
-from meshbandit._base import counted
-from meshbandit._config import Scale
+from meshbandit._config import Launch, Scale
 from meshbandit._inputs.tables.cells import (
     RowCells,
     note_incomplete_strata,
     note_names,
     with_every_arm,
     with_shared_strata,
-    without_missing,
 )
+from meshbandit._inputs.tables.covariates import parts_by_covariates
+from meshbandit._inputs.tables.metrics import by_visitor, with_every_value
 from meshbandit._inputs.tables.scanning import DataRows
+from meshbandit._inputs.tables.segments import rows_of_segments
 from meshbandit._inputs.tables.table import RewardTable, Strata
-from meshbandit._inputs.tables.visitors import by_visitor, refuse_repeated_ids, refuse_reversal
-from meshbandit._stats import Moments
+from meshbandit._inputs.tables.visitors import refuse_repeated_ids, refuse_reversal, visitors_in
+from meshbandit._stats import Moments, SiteLog
 
 
 def table_of_means(data: DataRows, scale: Scale) -> RewardTable:
     long = data.as_long()
     # The empty cells are all named at once, as arms that a site lacks.
-    long = _in_unit_range(with_every_arm(long.only(~np.isnan(long.values[:, 0]))), scale)
-    return _table(long, data)
+    long = with_every_arm(long.only(~np.isnan(long.values[:, 0])))
+    data.numbers.finish()
+    return _table(by_visitor(long, Launch.of_reward(scale).metrics, None), data, 1)
 
 
 def table_of_log(data: DataRows, scale: Scale) -> RewardTable:
-    columns = [data.column(name, "--strata") for name in data.options.strata]
+    options, visitors = data.options, None
+    metrics = (options.launch or Launch.of_reward(scale)).metrics
+    columns = [data.column(name, "--strata") for name in options.strata]
     data.note_use("strata", columns)
-    long = _in_unit_range(with_every_arm(without_missing(data.as_long(), "reward")), scale)
-    if data.options.unit is not None:
-        long = with_every_arm(by_visitor(long, data.column(data.options.unit, "--unit")))
+    long = with_every_arm(with_every_value(data.as_long(), metrics))
+    data.numbers.finish()
+    if options.unit is not None:
+        long, visitors = visitors_in(long, data.column(options.unit, "--unit"))
+    long = by_visitor(long, metrics, visitors)
+    if visitors is not None:
+        long = with_every_arm(long)
     elif data.layout.arm is not None:
         refuse_repeated_ids(long)
     if not columns:
         refuse_reversal(long)
-        table = _table(long, data)
-        return replace(table, strata=_one_stratum_each(table))
+    if columns or options.launch:
+        return _stratified(with_shared_strata(long, columns, None), data, columns, len(metrics))
+    table = _table(long, data, 1)
+    return replace(table, strata=_one_stratum_each(table))
 
-    long = with_shared_strata(long, columns, None)
-    cells, rewards = RowCells.of(long, columns), long.values[:, 0]
-    visitors = cells.add_up()
+
+def _stratified(long: DataRows, as_read: DataRows, columns: list[int], metrics: int) -> RewardTable:
+    """Segments are compared within the strata that were named, as finer ones would be too thin."""
+    cells = RowCells.of(long, columns)
+    segments = cells.of_segments(
+        [cells.moments(long.values[:, 0], rows) for rows in rows_of_segments(long, "visitor")]
+    )
+    if covariates := [long.column(name, "--covariates") for name in long.options.covariates]:
+        long.note_use("covariates", covariates)
+        parts = parts_by_covariates(long, covariates, cells)
+        long = long.only(parts >= 0)
+        cells = RowCells.of(long, columns, cut_into=parts[parts >= 0])
+    visitors, (values, clipped) = cells.add_up(), np.split(long.values.T, [metrics])
     note_incomplete_strata(long, cells, visitors)
-    strata = cells.strata(Moments.of(visitors, cells.add_up(rewards), cells.add_up(rewards**2)))
+    excess = [[cells.add_up((side * each).clip(0)) for side in (1, -1)] for each in clipped]
+    strata = cells.strata(
+        [*map(cells.moments, values)], segments, np.array(excess) if excess else None
+    )
     is_compared = visitors.min(axis=1)[cells.stratum_of] > 0
-    return replace(_table(long.only(is_compared), data), strata=strata)
+    return replace(_table(long.only(is_compared), as_read, metrics), strata=strata)
 
 
 def _one_stratum_each(table: RewardTable) -> tuple[Strata, ...]:
@@ -55,30 +78,19 @@ def _one_stratum_each(table: RewardTable) -> tuple[Strata, ...]:
         offsets = table.offsets[site * arms : (site + 1) * arms + 1]
         values, starts = table.values[offsets[0] : offsets[-1]], offsets[:-1] - offsets[0]
         sums, squares = np.add.reduceat(values, starts), np.add.reduceat(values**2, starts)
-        strata.append(Strata(("",), Moments.of([sizes], [sums], [squares])))
+        strata.append(Strata(("",), SiteLog.of(Moments.of([sizes], [sums], [squares]))))
     return tuple(strata)
 
 
-def _in_unit_range(data: DataRows, scale: Scale) -> DataRows:
-    """With the rewards in [0, 1]. If some were clipped, a second column has a 1 for each."""
-    data.numbers.finish()
-    values = data.values
-    is_outside = (values < scale.low) | (values > scale.high)
-    if not is_outside.any():
-        return data if scale == Scale() else replace(data, values=scale.to_unit(values))
-    data.reading.warn(f"moved {counted(int(is_outside.sum()), 'value')} into the range {scale}")
-    clipped = scale.to_unit(np.clip(values, scale.low, scale.high))
-    return replace(data, values=np.hstack((clipped, is_outside)))
-
-
-def _table(long: DataRows, as_read: DataRows) -> RewardTable:
+def _table(long: DataRows, as_read: DataRows, metrics: int) -> RewardTable:
+    """Of the deciding metric."""
     sites, arms = note_names(long)
     cells = RowCells.of(long, [])
     sizes = cells.add_up()
     values = cells.in_order(long.values[:, 0], sizes)
     clipped = np.zeros(sizes.shape, np.int64)
-    if long.values.shape[1] > 1:
-        clipped = cells.add_up(np.ceil(long.values[:, 1])).astype(np.int64)
+    if long.values.shape[1] > metrics:
+        clipped = cells.add_up(1.0 * (long.values[:, metrics] != 0)).astype(np.int64)
     offsets = np.concatenate(([0], np.cumsum(sizes)))
     skipped = tuple(sorted(set(as_read.sites.names) - set(sites)))
     return RewardTable(sites, arms, values, offsets, clipped, None, long.reading, (), skipped)

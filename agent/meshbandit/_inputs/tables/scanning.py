@@ -50,6 +50,7 @@ class DataRows:
     site_of: Integers  # By row. It may have only 8 bits, as may the next.
     arm_of: Integers  # By row. Empty for a wide table, whose arms are its columns of values.
     values: Floats  # By row and column of values. NaN where one is missing.
+    is_part: bool  # Whether these are one site's rows, which may lack what other sites have.
 
     def take(self, rows: Integers) -> "DataRows":
         return replace(
@@ -129,14 +130,49 @@ def scan(
         arms = _checked(sheet, PlacedNames("arm", [*map(layout.name, layout.values)], places))
 
     numbers = NumberReader(sheet, layout.delimiter, scale, options)
-    if options.success is None:
-        values = numbers.read({header[at]: rows.columns[at] for at in layout.values}, rows.lines)
-    else:
-        values = _successes(sheet, layout, rows, options.success, is_part=site is not None)
+    values = _values(sheet, layout, rows, numbers, options, is_part=site is not None)
     rest = Block(rows.lines, {column: rows.columns[column] for column in others})
     return DataRows(
-        sheet, layout, options, reading, numbers, sites, arms, rest, site_of, arm_of, values
+        sheet,
+        layout,
+        options,
+        reading,
+        numbers,
+        sites,
+        arms,
+        rest,
+        site_of,
+        arm_of,
+        values,
+        site is not None,
     )
+
+
+def _values(
+    sheet: InputSheet,
+    layout: Layout,
+    rows: Block,
+    numbers: NumberReader,
+    options: TableOptions,
+    *,
+    is_part: bool,
+) -> Floats:
+    """The columns of declared metrics come last. --success is about the one that decides."""
+    rewards = layout.values[: len(layout.values) - len(options.metrics)]
+    events = list(zip(layout.values[len(rewards) :], options.metrics, strict=True))
+    blocks = []
+    if options.success is not None:
+        words = replace(layout, values=rewards or [events.pop(0)[0]])
+        blocks.append(_successes(sheet, words, rows, options.success, is_part=is_part))
+    elif rewards:
+        blocks.append(
+            numbers.read({layout.name(at): rows.columns[at] for at in rewards}, rows.lines)
+        )
+    for at, metric in events:
+        blocks.append(
+            numbers.read_events(layout.name(at), rows.columns[at], rows.lines, metric.scale)
+        )
+    return np.hstack(blocks) if blocks[1:] else blocks[0]
 
 
 def _other_columns(layout: Layout, options: TableOptions, *, are_counts: bool) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from meshbandit._config import Draw
 from meshbandit._inputs.files import Reading
-from meshbandit._stats import Floats, Integers, Moments, pack_strata, stratified_means
+from meshbandit._stats import Floats, Integers, Moments, SiteLog, stratified_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +15,12 @@ class Strata:
     """One site's rewards in [0, 1], added up by stratum and arm. No cell is empty."""
 
     names: tuple[str, ...]  # Such as "day=3, device=phone", or "" for the whole site.
-    moments: Moments
+    log: SiteLog
+
+    @property
+    def moments(self) -> Moments:
+        """Those of the deciding metric."""
+        return self.log.metrics[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +53,7 @@ class RewardTable:
     def played(self, draw: Draw) -> "RewardTable":
         """With the values that the draw needs. Counts that are used once need both numbers."""
         if draw == "whole":
-            cells = [cell for site in self.strata for cell in pack_strata(site.moments)]
+            cells = [cell for site in self.strata for cell in site.log.pack()]
             return replace(
                 self, values=np.concatenate(cells), offsets=np.cumsum([0, *map(len, cells)])
             )

@@ -1,13 +1,12 @@
 """Whether the rows of a log can be taken as separate visitors, and making them so with --unit."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from meshbandit._base import counted, quoted
 from meshbandit._inputs.files import Labels
 from meshbandit._inputs.tables.cells import RowCells
 from meshbandit._inputs.tables.grouping import (
+    Groups,
     are_dates,
     are_numbers,
     differ_beyond_chance,
@@ -24,8 +23,8 @@ _STRAY_SHARE = 0.05  # Real logs have a few visitors who were shown two arms.
 _MOST_PERIODS = 1_000
 
 
-def by_visitor(data: DataRows, column: int) -> DataRows:
-    """A row for each value of the column at each site: its first, with the mean of its rewards."""
+def visitors_in(data: DataRows, column: int) -> tuple[DataRows, Groups]:
+    """The rows that belong to a visitor, which is a value of the column at a site, and to which."""
     data.note_use("visitor", [column])
     labels, title = data.labels(column), data.layout.title(column)
     visitors = grouped(data.site_of, labels.of_rows)
@@ -45,8 +44,9 @@ def by_visitor(data: DataRows, column: int) -> DataRows:
         rows = counted(int(visitors.sizes()[is_left_out].sum()), "row")
         data.reading.skipped.append(f"{rows} of visitors with no name or with several arms")
         data.reading.warn(f"left out {data.reading.skipped[-1]}")
-    means = visitors.sums(data.values) / visitors.sizes()[:, None]
-    return replace(data.take(visitors.first_rows), values=means).only(~is_left_out)
+        is_kept = ~is_left_out[visitors.of_rows]
+        return data.only(is_kept), grouped(visitors.of_rows[is_kept])
+    return data, visitors
 
 
 def refuse_repeated_ids(data: DataRows) -> None:

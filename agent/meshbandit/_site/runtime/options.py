@@ -96,7 +96,7 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
 
     def _read(self, path: Path, config: ExperimentConfig) -> Rewards:
         read = read_rewards if self.counts is None else read_counts
-        options = replace(TableOptions.of(self), clip=bool(config.clip))
+        options = replace(TableOptions.of(self), clip=bool(config.clip), launch=config.launch)
         table = read(path, config.scale, options, site=self.site)
         assert table.reading is not None
         log.info("%s", table.reading)

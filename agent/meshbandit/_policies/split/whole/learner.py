@@ -1,13 +1,15 @@
 """Counts a finished log at one site: the parts go up the tree once, and the answer comes down."""
 
+from functools import cached_property
+
 from meshbandit._base import RunError
 from meshbandit._mesh.masking import as_words
-from meshbandit._mesh.messages import Body, Checkpoint, Estimates, Report
+from meshbandit._mesh.messages import Body, Checkpoint, Estimates, Report, SiteFindings
 from meshbandit._mesh.tree import BlockLayout, PartialSum
 from meshbandit._policies.learning import Gathered, Host, RoundTotals, Snapshot, TreeLearner
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.whole.answer import LogResult, answer_from, findings_at
-from meshbandit._policies.split.whole.parts import part_length, site_part
+from meshbandit._policies.split.whole.parts import log_part, part_length
 from meshbandit._serving import Replay, Source
 from meshbandit._stats import Integers
 from meshbandit._storage import Schema, dumps, read_schema
@@ -40,13 +42,17 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
                 "the run counts finished logs, and this agent has none. Give it --rewards or"
                 " --counts, or start the coordinator with --replay sample"
             )
-        self._log = source.strata()
+        self._log = source.whole_log()
+        self._launch = launch = host.config.launch
+        sizes = (len(launch.metrics), len(launch.segments)) if launch else (1, 0)
+        if (len(self._log.metrics), len(self._log.segments)) != sizes:
+            raise RunError("the table that the coordinator has sent does not fit the run")
         self._answer: LogResult | None = None
         self._sites, self._arms = len(host.mesh.sites), len(host.config.arms)
         self._rules = rules_of(host.config.policy, host.assignment.error_share)
 
     def layouts(self) -> list[BlockLayout]:
-        return [BlockLayout(part_length(self._sites, self._arms), None)]
+        return [BlockLayout(part_length(self._sites, self._arms, self._launch), None)]
 
     def sample(self) -> None:
         """The log was added up when it was read."""
@@ -55,12 +61,14 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
         config, site = self.host.config, self.host.tree.site
         by_name = None if config.weights == "traffic" else 1.0
         weight = config.relative_weights[site] if config.relative_weights else by_name
-        return (as_words(site_part(site, self._sites, self._log, weight)),)
+        return (as_words(log_part(site, self._sites, self._log, weight, self._launch)),)
 
     def judge(self, totals: LogTotals, *blocks: Integers) -> LogAnswer:
         absent = self._sites - self.host.tree.sites
         try:
-            return LogAnswer(answer_from(blocks[0], self._sites, self._arms, self._rules, absent))
+            return LogAnswer(
+                answer_from(blocks[0], self._sites, self._arms, self._rules, self._launch, absent)
+            )
         except ValueError as error:
             raise RunError(f"the sums of the sites' logs were not counted: {error}") from None
 
@@ -74,12 +82,17 @@ class WholeLearner(TreeLearner[LogTotals, LogAnswer]):
     def view(self) -> Estimates | None:
         return self._answer.view if self._answer else None
 
+    @cached_property
+    def _own_findings(self) -> SiteFindings:
+        assert self._answer is not None
+        return findings_at(self._log, self._answer.view, self._sites, self._rules, self._launch)
+
     def add_to_report(self, report: Report) -> None:
-        visitors = self._log.counts.sum(axis=0).astype(int)
+        visitors = self._log.metrics[0].counts.sum(axis=0).astype(int)
         report.marks = [Checkpoint(self.host.tree.epoch, visitors.tolist())]
         if self._answer is not None:
             report.findings = self._answer.findings
-            report.site_findings = findings_at(self._log)
+            report.site_findings = self._own_findings
 
     def error_bound(self) -> float:
         return self._rules.delta

@@ -5,26 +5,31 @@ import numpy as np
 from meshbandit._policies import Job, Prediction, Trial
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.whole.answer import answer_from, findings_at
-from meshbandit._policies.split.whole.parts import site_part
+from meshbandit._policies.split.whole.parts import log_part
 
 
 def count_whole(job: Job) -> Trial:
     cells = np.arange(job.agents * job.arms).reshape(job.agents, job.arms)
     logs, rules = [job.rewards.summed(own) for own in cells], rules_of(job.policy)
-    parts = (site_part(site, job.agents, log, job.rates[site]) for site, log in enumerate(logs))
-    answer = answer_from(sum(parts, np.array(0)), job.agents, job.arms, rules)
+    parts = (
+        log_part(site, job.agents, log, job.rates[site], job.launch)
+        for site, log in enumerate(logs)
+    )
+    answer = answer_from(sum(parts, np.array(0)), job.agents, job.arms, rules, job.launch)
     listened_to = len(set(job.graph.trees()[1].tolist())) - 1
     return Trial(
         view=answer.view,
         error_bound=rules.delta,
         regret=np.zeros((job.agents, len(job.slots))),
-        pulls=np.array([log.counts.sum(axis=0) for log in logs]),
+        pulls=np.array([log.metrics[0].counts.sum(axis=0) for log in logs]),
         rounds=1,
         sends=job.agents - 1 + listened_to,
         messages=2 * (job.agents - 1),
         requests=answer.findings.standing.requests,
         findings=answer.findings,
-        site_findings=[findings_at(log) for log in logs],
+        site_findings=[
+            findings_at(log, answer.view, job.agents, rules, job.launch) for log in logs
+        ],
         ran_out=answer.view.decided_at is None,
     )
 

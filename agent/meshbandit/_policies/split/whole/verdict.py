@@ -1,16 +1,15 @@
 """From the sum of all sites' parts to the answer. Rewards are in [0, 1], and larger is better."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from meshbandit._policies.split.whole.bound import deviation_bound, variance_bound
+from meshbandit._policies.split.whole.margins import COST_OF_A_ROW, margin, pairs_among
 from meshbandit._policies.split.whole.parts import MeshLog, read_total
 from meshbandit._stats import Floats, Integers
 
-_VARIANCE_SHARE = 0.1  # Of δ, for the chance that a variance is greater than it seems.
-_COST_OF_A_ROW = 5  # The heaviest row adds about this many times its weight to a margin.
 _HEAVY = 5  # A cell is thin if its rows weigh this many times as much as its arm's average row.
 _SIZES_CHANCE = 0.001
 
@@ -37,72 +36,83 @@ class ThinCell:
 
 @dataclass(frozen=True, eq=False)
 class LogVerdict:
-    """With chance 1 − δ, all the gaps' intervals hold at once.
-
-    The leader is certified exactly if every gap's `low` is above minus the tolerance.
-    """
+    """With chance 1 − δ, all the gaps' intervals hold at once."""
 
     means: Floats
     visitors: Integers
     leader: int
     gaps: dict[int, Interval]  # For each other arm.
-    is_certified: bool
+    rivals: list[int]  # Those that may be better than the best safe arm by the tolerance.
+    ruled_out: set[int]
     held_back_by: tuple[ThinCell, ...]  # One a site, worst first. None if the log is just small.
     sizes_differ: bool  # Whether the arms' visitors differ by more than an even split explains.
+
+    @property
+    def is_certified(self) -> bool:
+        return not self.rivals
 
 
 def judge(
     total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0, absent: int = 0
 ) -> LogVerdict:
     """`total` is the sum of the parts of all but `absent` sites. Raises ValueError if it is not."""
-    sums = read_total(total, sites, arms, absent)
-    leader = int(sums.means.argmax())
-    margins = {arm: _margin(sums, leader, arm, delta) for arm in range(arms) if arm != leader}
-    gaps = {}
-    for arm, margin in margins.items():
-        gap = float(sums.means[leader] - sums.means[arm])
-        gaps[arm] = Interval(gap, max(gap - margin, -1.0), min(gap + margin, 1.0))
-    unbeaten = [arm for arm, gap in gaps.items() if gap.low <= -tolerance]
+    return verdict_of(read_total(total, sites, arms, absent), delta, tolerance)
+
+
+def verdict_of(
+    sums: MeshLog,
+    delta: float,
+    tolerance: float,
+    harmful: Collection[int] = (),
+    unproven: Collection[int] = (),
+) -> LogVerdict:
+    """Only a safe arm, which is neither harmful nor unproven, rules others out or is certified."""
+    chance = delta / pairs_among(len(sums.means))
+    ranked = [arm for arm in np.argsort(-sums.means, kind="stable").tolist() if arm not in harmful]
+    safest = next(arm for arm in ranked if arm not in unproven)
+    gaps, margins = _behind(sums, safest, chance)
+    ruled_out = {*harmful, *(arm for arm, gap in gaps.items() if gap.low > 0)}
+    rivals = [arm for arm in ranked if arm != safest and gaps[arm].low <= -tolerance]
     thin: tuple[ThinCell, ...] = ()
-    if unbeaten:
-        thin = _thin_cells(sums, [leader, *unbeaten], max(margins[arm] for arm in unbeaten))
+    if rivals:
+        thin = _thin_cells(sums, [safest, *rivals], max(margins[arm] for arm in rivals))
+    leader = ranked[0] if rivals else safest
+    if leader != safest:
+        gaps, _ = _behind(sums, leader, chance)
     return LogVerdict(
-        sums.means, sums.visitors, leader, gaps, not unbeaten, thin, _sizes_differ(sums.visitors)
+        sums.means,
+        sums.visitors,
+        leader,
+        gaps,
+        rivals,
+        ruled_out,
+        thin,
+        _sizes_differ(sums.visitors),
     )
 
 
-def _margin(total: MeshLog, first: int, second: int, delta: float) -> float:
-    """Half the width of the interval for the gap between two arms."""
-    arms = len(total.means)
-    chance = delta / (arms * (arms - 1) / 2)
-    steps, set_aside = zip(*(_set_aside(total, arm) for arm in (first, second)), strict=True)
-    estimate = float(total.variances[first] + total.variances[second])
-    variance = variance_bound(estimate, max(steps), _VARIANCE_SHARE * chance)
-    each_side = (1 - _VARIANCE_SHARE) * chance / 2
-    return deviation_bound(variance, max(steps), each_side) + float(sum(set_aside))
+def _behind(
+    sums: MeshLog, leader: int, chance: float
+) -> tuple[dict[int, Interval], dict[int, float]]:
+    """For each other arm its gap, and the margin of that."""
+    others = (arm for arm in range(len(sums.means)) if arm != leader)
+    margins = {arm: margin(sums, leader, arm, chance) for arm in others}
+    leads = (sums.means[leader] - sums.means).clip(-1, 1).tolist()
+    gaps = {
+        arm: Interval(leads[arm], max(leads[arm] - width, -1.0), min(leads[arm] + width, 1.0))
+        for arm, width in margins.items()
+    }
+    return gaps, margins
 
 
-def _set_aside(total: MeshLog, arm: int) -> tuple[float, float]:
-    """The greatest weight of a row, once some sites are set aside, and the weight of those sites.
-
-    A site's mean is off by at most 1, so setting it aside adds its weight to a margin. For a site
-    with very few rows that is less than its rows would add. The choice must not look at rewards.
-    """
-    order = np.argsort(-total.row_weights[:, arm], kind="stable")
-    steps = np.append(total.row_weights[order, arm], 0)
-    weights = np.append(0, np.cumsum(total.weights[order]))
-    count = (_COST_OF_A_ROW * steps + weights).argmin()
-    return float(steps[count]), float(weights[count])
-
-
-def _thin_cells(total: MeshLog, arms: list[int], margin: float) -> tuple[ThinCell, ...]:
+def _thin_cells(total: MeshLog, arms: list[int], width: float) -> tuple[ThinCell, ...]:
     """The thin cells of these arms, if they make up much of the variance or of the margin."""
     row_weights = total.row_weights[:, arms]
     heavy = np.where(row_weights * total.visitors[arms] >= _HEAVY, row_weights, 0)
     # A site adds at most a quarter of its weight times its heaviest row's to the variance.
     variances = total.weights * heavy.max(axis=1)
     is_much_of_variance = 2 * variances.sum() >= total.weights @ row_weights.max(axis=1)
-    if not is_much_of_variance and _COST_OF_A_ROW * heavy.max() < margin / 4:
+    if not is_much_of_variance and COST_OF_A_ROW * heavy.max() < width / 4:
         return ()
     cells = []
     for site in np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)].tolist():

@@ -1,0 +1,157 @@
+"""Lifts, guardrails and exceptions from a finished log, wherever it is held."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import DATA, cli, problem_of, run_mesh, summary_of
+
+from meshbandit._base import InputError
+from meshbandit_lab import simulate
+
+SITES, ARMS = ["lima", "oslo", "pune"], ["old", "fast", "fair"]
+LAUNCH = {
+    "control": "old",
+    "metric": ["revenue[event=spend,range=0:100]", "buyers[event=spend,combine=any]"],
+    "guardrail": ["errors[minimize,margin=0.04]"],
+    "segment": ["device=pc,phone,tv"],
+    "weights": "traffic",
+}
+
+
+def counted(**settings):
+    (result,) = simulate(replay="once", trials=1, workers=1, **settings).values()
+    return result.summary()
+
+
+def lifts(summary, metric):
+    arms = summary["metrics"][metric]["arms"]
+    return {arm: each["lift"]["mean"] for arm, each in arms.items() if each["lift"]}
+
+
+def means_by_pandas(rows, column):
+    """Arms are compared within each site, and a site counts as much as it has visitors."""
+    by_site = rows.pivot_table(column, "site", "arm")
+    return by_site.mul(rows.site.value_counts(normalize=True), axis=0).sum()
+
+
+def lifts_by_pandas(rows, column, control):
+    means = means_by_pandas(rows, column)
+    return pytest.approx((means.drop(control) / means[control] - 1).to_dict(), rel=1e-9)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """`fast` sells most and fails most. `fair` beats `old`, except on tv and at pune."""
+    random, size = np.random.default_rng(3), 18_000
+    site, arm = random.choice(SITES, size, p=[0.45, 0.45, 0.1]), random.choice(ARMS, size)
+    device = np.where((site == "lima") & (random.random(size) < 0.2), "tv", "pc")
+    device = np.where(random.random(size) < 0.3, "phone", device)
+    is_odd, before = (device == "tv") | (site == "pune"), random.random(size).round(3)
+    chances = np.select([arm == "fast", arm == "old", is_odd], [0.8, 0.4, 0.1], 0.65)
+    rows = pd.DataFrame({"site": site, "arm": arm, "device": device, "before": before})
+    rows["spend"] = (100 * before * (random.random(size) < chances)).round(2)
+    rows["errors"] = 1 * (random.random(size) < np.where(arm == "fast", 0.1, 0.02))
+    path = tmp_path_factory.mktemp("shop") / "shop.csv"
+    rows.to_csv(path, index=False)
+    return path, rows
+
+
+def test_the_emails_have_the_lifts_that_pandas_gives(shared_data, tmp_path):
+    path = shared_data / "customers/emails.csv"
+    metrics = "--metric", "spend[range=0:500]", "--metric", "visit", "--metric", "conversion"
+    flags = "--control", "none", "--weights", "traffic", "--no-report"
+    summary, rows = (
+        summary_of("run", "--rewards", path, *metrics, *flags, cwd=tmp_path),
+        pd.read_csv(path),
+    )
+    for metric in ("spend", "visit", "conversion"):
+        assert lifts(summary, metric) == lifts_by_pandas(rows, metric, "none")
+        assert summary["metrics"][metric]["arms"]["mens"]["lift"]["low"] > 0
+
+
+async def test_a_harmful_arm_is_stopped_and_the_best_safe_one_certified(shop, tmp_path):
+    path, rows = shop
+    summary, simulated = (
+        await run_mesh(tmp_path, rewards=path, **LAUNCH),
+        counted(rewards=path, **LAUNCH),
+    )
+    assert (summary["best_arm"], summary["decided"]) == ("fair", True)
+    assert (summary["harmful"], {*summary["safe"]}) == ({"fast": "errors"}, {"old", "fair"})
+    assert summary["exceptions"] == {"device=tv": "old", "site=pune": "old"}
+    assert lifts(summary, "revenue") == lifts_by_pandas(rows, "spend", "old")
+    assert lifts(summary, "buyers") == lifts_by_pandas(rows.assign(x=rows.spend > 0), "x", "old")
+    errors = {arm: each["mean"] for arm, each in summary["metrics"]["errors"]["arms"].items()}
+    assert errors == pytest.approx(means_by_pandas(rows, "errors").to_dict())
+    for field in ("metrics", "harmful", "exceptions", "gaps", "eliminated"):
+        assert summary[field] == simulated[field]
+    assert simulated["wrong_trials"] == 0
+
+
+@pytest.mark.parametrize("private", [False, True])
+async def test_sites_that_hold_their_rows_give_the_same_answer(shop, tmp_path, private):
+    settings, own = {**LAUNCH, "covariates": "before"}, {"rewards": shop[0], "feed": "file"}
+    names = {"sites": SITES, "arm_names": ARMS, "private": private}
+    summary = await run_mesh(tmp_path, lambda site: own, **names, **settings)
+    central = counted(rewards=shop[0], **settings)
+    for metric in ("revenue", "buyers", "errors"):
+        for arm in ("fast", "fair"):
+            ours, theirs = (each["metrics"][metric]["arms"][arm] for each in (summary, central))
+            assert ours["difference"] == pytest.approx(theirs["difference"])
+    assert (summary["best_arm"], summary["decided"]) == ("fair", True)
+    assert summary["exceptions"] == {"device=tv": "old"} | ({} if private else {"site=pune": "old"})
+
+
+def test_a_covariate_narrows_the_interval(shop):
+    def width(**more):
+        gap = counted(rewards=shop[0], **LAUNCH, **more)["gaps"]["old"]
+        return gap["high"] - gap["low"]
+
+    assert width(covariates="before") < 0.95 * width()
+
+
+def test_an_arm_that_is_not_shown_safe_is_not_certified_and_rules_out_no_other(shop):
+    summary = counted(rewards=shop[0], **LAUNCH | {"guardrail": "errors[minimize,margin=0.08]"})
+    assert summary["harmful"] == {"fast": "errors"}
+    rows = shop[1].query("arm != 'fast'")
+    path = shop[0].with_name("two.csv")
+    rows.to_csv(path, index=False)
+    summary = counted(rewards=path, **LAUNCH | {"guardrail": "errors[minimize,margin=0.003]"})
+    assert (summary["best_arm"], summary["decided"], summary["eliminated"]) == ("fair", False, {})
+    assert "fair is not yet shown to be within the margin" in summary["held"][0]
+    assert summary["more_rows_needed"] > len(rows)
+
+
+def test_harm_that_only_clipping_hides_holds_the_answer(tmp_path):
+    path, rows = tmp_path / "log.csv", ["old,0,10"] * 2_000 + ["new,1,10"] * 1_990
+    path.write_text("\n".join(["arm,reward,ms", *rows, *["new,1,5000"] * 10]))
+    guardrail = "ms[minimize,range=0:100,margin=5]"
+    summary = counted(rewards=path, control="old", guardrail=guardrail, clip=True)
+    assert not summary["decided"] and "were clipped" in summary["held"][0]
+    assert summary["metrics"]["ms"]["arms"]["new"]["beyond_range"] == pytest.approx(24.5)
+
+
+def test_check_names_the_arm_that_a_run_certifies(shop):
+    flags = (
+        "--control",
+        "old",
+        "--metric",
+        "spend[range=0:100]",
+        "--guardrail",
+        *LAUNCH["guardrail"],
+    )
+    text = cli("check", "--rewards", shop[0], *flags, "--weights", "traffic").stdout
+    assert "certifies fair. A guardrail rules out fast." in text
+
+
+def test_counts_have_lifts_and_segments(tmp_path):
+    path = tmp_path / "counts.csv"
+    rows = "pc,a,1000,10000\npc,b,1500,10000\ntv,a,300,1000\ntv,b,100,1000\n"
+    path.write_text("device,arm,successes,trials\n" + rows)
+    summary = counted(counts=path, control="a", segment="device=pc,tv")
+    assert lifts(summary, "reward") == pytest.approx({"b": 1600 / 1300 - 1})
+    assert (summary["best_arm"], summary["exceptions"]) == ("b", {"device=tv": "a"})
+
+
+def test_a_log_that_is_drawn_from_again_takes_no_control():
+    with pytest.raises(InputError, match="--replay once"):
+        problem_of(counts=DATA / "inputs/unlucky-size.csv", control="a", replay="sample")
