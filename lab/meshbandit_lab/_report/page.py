@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from meshbandit import __version__
+import meshbandit
 from meshbandit._results import interval, number
 from meshbandit_coordinator._results import result_file
 from meshbandit_lab._report.arms import arm_table, ranking
@@ -49,7 +49,7 @@ def write_report(folder: Path) -> Path:
         heat=heat_map(saved, arms),
         graph=graph_drawing(saved),
         bounds=bound_table(saved),
-        version=__version__,
+        version=meshbandit.__version__,
     )
     path = folder / "report.html"
     with result_file(path) as file:

@@ -24,16 +24,14 @@ def convert_plainly(command: Any) -> None:
     for parameter in command.get_params(typer.Context(command)):
         kind, *_ = annotations.get(parameter.name) or [None]
         plain = None if parameter.callback else _PLAIN.get(kind)
-        parameter.process_value = partial(
-            _converted, plain, parameter.required, parameter.process_value
-        )
+        parameter.process_value = partial(_converted, parameter, plain, parameter.process_value)
 
 
 def _converted(
-    kind: type | None, is_required: bool, by_typer: Callable[..., Any], context: Any, value: Any
+    parameter: Any, kind: type | None, by_typer: Callable[..., Any], context: Any, value: Any
 ) -> Any:
-    if value is None and not is_required:  # The flag was not given.
-        return None
+    if value is None and not parameter.required:  # The flag was not given.
+        return () if parameter.multiple else None
     if kind is not None and isinstance(value, bool if kind is bool else str):
         return kind(value)
     return by_typer(context, value)
