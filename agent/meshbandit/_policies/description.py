@@ -39,6 +39,8 @@ class Simulator:
     usual: Mapping[str, PolicySettings] = field(default_factory=dict)
     """The specs that ``meshbandit check`` predicts even when they were not chosen."""
     follows_drift: bool = False
+    takes_changing_graph: bool = False
+    """Its rounds go on when some links are absent."""
     has_live_rule: bool = False
     """Live, the policy explores or stops by another rule than with a horizon."""
 

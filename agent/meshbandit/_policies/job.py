@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -66,6 +66,9 @@ class Job:
     link_delay: int | None = None  # The slots that a hop takes. None leaves it to the policy.
     rule: Literal["horizon", "live"] | None = None  # None: live if rewards or sites are slow.
     launch: Launch | None = None  # Only for a log that is counted whole.
+    link_up: float = 1.0  # The chance that a link is there in a round.
+    personal: float = 0.0  # The share of a site's own means in those that its regret is held to.
+    site_means: Floats | None = None  # By site and arm. Only ``personal`` needs them.
 
     @property
     def agents(self) -> int:
@@ -79,6 +82,13 @@ class Job:
     def gaps(self) -> Floats:
         gaps: Floats = self.means.max() - self.means
         return gaps
+
+    @property
+    def site_gaps(self) -> Floats:
+        """What each site loses by one pull of each arm. Regret is made of these."""
+        if self.site_means is None:
+            return np.broadcast_to(self.gaps, (self.agents, self.arms))
+        return personal_gaps(self.site_means, self.means, self.personal)
 
     @property
     def slots(self) -> Integers:
@@ -107,6 +117,33 @@ class Job:
         return self.is_paced if self.rule is None else self.rule == "live"
 
 
+def personal_gaps(site_means: Floats, global_means: Floats, personal: float) -> Floats:
+    """How far each arm is behind each site's best, by a blend of its own and the global means."""
+    means = personal * site_means + (1 - personal) * global_means
+    gaps: Floats = means.max(axis=-1, keepdims=True) - means
+    return gaps
+
+
+class Decisions(NamedTuple):
+    """By site, the arm that it has certified and the slot at which it did, or -1 for both."""
+
+    arms: Integers
+    slots: Integers
+
+    @classmethod
+    def of(cls, views: Sequence[Estimates | None]) -> "Decisions":
+        pairs = [
+            (view.leader, view.decided_at) if view and view.decided_at is not None else (-1, -1)
+            for view in views
+        ]
+        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T)
+
+    @classmethod
+    def if_apart(cls, views: Sequence[Estimates]) -> "Decisions | None":
+        decisions = cls.of(views)
+        return decisions if views and np.ptp(decisions, axis=1).any() else None
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
     """The outcome of one simulated run."""
@@ -122,3 +159,5 @@ class Trial:
     findings: Findings | None = None
     site_findings: Sequence[SiteFindings] = ()
     ran_out: bool = False  # Learning ended because the log had no more rewards.
+    bytes: int | None = None  # Of the messages' bodies. None from a simulator that cannot tell.
+    decisions: Decisions | None = None  # Given where the view does not speak for every site.

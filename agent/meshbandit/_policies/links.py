@@ -1,17 +1,19 @@
-"""Simulated links that are slow, and that lose messages.
+"""Simulated links that are slow, that lose messages, or that come and go.
 
 Each transmission is lost with the same chance, independently. The sender notices after the time of
 a round trip, or after one slot if hops take no time, and sends the message again.
 """
 
+from collections.abc import Sequence
 from math import log
 
 import numpy as np
 
+from meshbandit._mesh.messages import Body, encode
 from meshbandit._policies.job import Job
 from meshbandit._stats import Flags, Integers, Purpose, streams, uniform
 
-_UP, _DOWN = 0, 1
+_UP, _DOWN, _PRESENCE = 0, 1, 2  # Groups of random streams.
 
 
 class _Links:
@@ -35,6 +37,22 @@ class _Links:
         return self.delay + resends * max(2 * self.delay, 1), resends
 
 
+class ChangingLinks:
+    """In each round each edge is there with the same chance, independently, for both its ways."""
+
+    def __init__(self, job: Job, trials: range) -> None:
+        arcs, is_directed = job.graph.arcs, len(job.graph.arcs) == len(job.graph.edges)
+        ends = arcs if is_directed else np.sort(arcs, axis=1)
+        edges, self._edge_of_arc = np.unique(ends @ (job.agents, 1), return_inverse=True)
+        self._streams = streams(job.seed, Purpose.LINK, np.array(trials), _PRESENCE, edges[:, None])
+        self._chance, self._round = job.link_up, 0
+
+    def next_round(self) -> Flags:
+        """By arc and trial."""
+        self._round += 1
+        return (uniform(self._streams, self._round) < self._chance)[self._edge_of_arc]
+
+
 class NeighbourLinks:
     """Rounds in which every site waits for a message from each neighbour. Usually that is free.
 
@@ -48,15 +66,19 @@ class NeighbourLinks:
         self._first_arcs = np.searchsorted(receivers, np.arange(job.agents))
         self._waited = np.zeros((len(trials), job.agents), np.int64)
         self.take_time = job.agents > 1 and bool(job.link_loss or self._links.delay)
-        self.resends = np.zeros(len(trials), np.int64)
+        self.resends, self.resent_bytes = np.zeros((2, len(trials)), np.int64)
 
-    def exchange(self, spoken: Flags | bool = True) -> Integers:
+    def exchange(self, spoken: Flags | bool = True, size: int | Integers = 0) -> Integers:
         """The slots by which one more exchange sets each trial back.
 
         ``spoken`` marks the arcs that carry a message. Nobody waits for a silent neighbour.
+        ``size`` is a message's bytes, which may be by sender and trial.
         """
         slots, resends = self._links.cross()
-        self.resends += (resends * spoken).sum(axis=1)
+        resends *= spoken
+        self.resends += resends.sum(axis=1)
+        sizes = size if isinstance(size, int) else size[self._senders].T
+        self.resent_bytes += (resends * sizes).sum(axis=1)
         before = self._waited.max(axis=1)
         arrivals = (self._waited[:, self._senders] + slots) * spoken
         heard = np.maximum.reduceat(arrivals, self._first_arcs, axis=1)
@@ -91,6 +113,12 @@ class TreeLinks:
         tree, (slots, resends) = self._trees[way], self._links[way].cross()
         self.resends += (resends * tree.has_parent).sum(axis=1) * counted
         return tree.depths(slots * tree.has_parent)
+
+
+def tree_bytes(messages: int, rounds: Sequence[tuple[Body, Body]]) -> int:
+    """The size of so many messages, given what typical rounds send up the tree and down it."""
+    sizes = [len(encode(body)) for pair in rounds for body in pair]
+    return messages * sum(sizes) // max(len(sizes), 1)
 
 
 class _Tree:

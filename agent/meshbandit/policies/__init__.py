@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from meshbandit._policies.lockstep import Context, Inbox, Outbox, Policy, Received
+    from meshbandit._policies.lockstep import Context, Inbox, Outbox, Policy, Pulls, Received
 
-__all__ = ["Context", "Inbox", "Outbox", "Policy", "Received"]
+__all__ = ["Context", "Inbox", "Outbox", "Policy", "Pulls", "Received"]
 
 
 def __getattr__(name: str) -> object:

@@ -30,6 +30,7 @@ _FILES = (
     "instance.json",
     "regret.csv",
     "eliminations.csv",
+    "decisions.csv",
     "trials.csv",
     "curves.csv",
     "sweep.csv",

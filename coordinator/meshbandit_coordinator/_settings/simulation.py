@@ -31,6 +31,13 @@ class SimulationSettings(Struct, frozen=True, kw_only=True):
     link_delay: Annotated[int, about(
         "Simulation", "SLOTS", "A hop takes this many slots. Without it, 1 for tally and 0 for the"
         " others.", ("simulate",), ge=0, le=10**9)] | None = None
+    link_up: Annotated[float, about(
+        "Simulation", "P", "The chance that a link is there in a round. A message on an absent link"
+        " is gone, and the round goes on. Not for tally and split.",
+        ("simulate",), ge=0, le=1)] = 1.0
+    personal: Annotated[float, about(
+        "Simulation", "ALPHA", "Regret is against each site's own best arm, by ALPHA times its own"
+        " means plus the rest times the global ones.", ("simulate",), ge=0, le=1)] = 0.0
     drift: Annotated[str, about(
         "Simulation", "SPEC", "Means and traffic change in time: daily[day=SLOTS], trend[] or"
         " change[at=SLOT], with by=X or traffic=F in the brackets, and arm=NAME or site=NAME to"

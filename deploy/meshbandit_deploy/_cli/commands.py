@@ -192,13 +192,14 @@ def sweep(
 def reproduce(
     out: Annotated[Path, option("--out", "Folder for the figures and their data.", "DIR")],
     quick: Annotated[bool, option("--quick", "Fewer trials and slots, for a first look.")] = False,
+    workers: Workers = None,
 ) -> None:
     """Run the paper's experiments, and draw its figures."""
     from meshbandit_deploy._hosting import progress_bar
     from meshbandit_lab._paper import reproduce
 
     with progress_bar() as show:
-        reproduce(out, quick=quick, on_progress=show)
+        reproduce(out, quick=quick, on_progress=show, workers=workers)
     print(f"The figures and their data are in {out}")
 
 

@@ -14,7 +14,8 @@ from meshbandit_deploy._hosting import WrittenSummary, add_report, progress_bar
 from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
 from meshbandit_lab._study import Results, SweepPlan, Table, sweep_folder, warnings_about
 
-_ONLY_SAVED = ("messages_se", "requests_to_decision_se")  # A terminal is too narrow for them.
+# A terminal is too narrow for these.
+_ONLY_SAVED = ("messages_se", "requests_to_decision_se", "bytes", "bytes_se")
 
 
 def simulate_and_save(

@@ -36,15 +36,23 @@ class Measurement:
     facts: dict[str, Any]  # A row of the table.
 
 
-def reproduce(out: Path, *, quick: bool, on_progress: Callable[[str, float, float], None]) -> None:
+def reproduce(
+    out: Path,
+    *,
+    quick: bool,
+    on_progress: Callable[[str, float, float], None],
+    workers: int | None = None,
+) -> None:
     """Write each figure as a PNG and a CSV, and one table of every experiment's end."""
+    if workers is not None and workers < 1:
+        raise InputError("--workers must be 1 or more")
     planned = charts(QUICK if quick else FULL)
     files = [_TABLE, *(f"{chart.name}.{kind}" for chart in planned for kind in ("png", "csv"))]
     with claimed_folder(str(out)):
         if held := [name for name in files if (out / name).exists()]:
             raise InputError(f"--out {out} already holds figures ({held[0]}); name another folder")
         cases = list(dict.fromkeys(case for chart in planned for case in chart.cases))
-        measured = _measure_all(cases, on_progress)
+        measured = _measure_all(cases, on_progress, workers)
         for done, chart in enumerate(planned):
             on_progress("drawing", done, len(planned))
             lines = _lines(chart, measured)
@@ -59,12 +67,12 @@ def reproduce(out: Path, *, quick: bool, on_progress: Callable[[str, float, floa
 
 
 def _measure_all(
-    cases: list[PaperCase], on_progress: Callable[[str, float, float], None]
+    cases: list[PaperCase], on_progress: Callable[[str, float, float], None], workers: int | None
 ) -> dict[PaperCase, Measurement]:
     """A case to a core, as one batch of all its trials. The long ones go first, to end together."""
     total, measured = sum(case.effort for case in cases), {}
     on_progress("simulating", 0, total)
-    parallel = joblib.Parallel(-1, return_as="generator_unordered", batch_size=1)
+    parallel = joblib.Parallel(workers or -1, return_as="generator_unordered", batch_size=1)
     longest_first = sorted(cases, key=lambda case: -case.effort)
     for case, measurement in parallel(joblib.delayed(_measure)(case) for case in longest_first):
         measured[case] = measurement

@@ -12,7 +12,7 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
     mesh, simulation, table = problem.scenario.mesh, problem.scenario.simulation, problem.table
     assert table is not None
     draw = problem.draw_for(policy)
-    table = table.played(draw)
+    site_means, table = table.means, table.played(draw)
     mixing = problem.mixing(policy) if find_policy(policy).needs.mixing else None
     _ = problem.graph.centre  # Cached now, so that no worker has to find it again.
     return Job(
@@ -31,4 +31,7 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
         link_delay=simulation.link_delay,
         rule=simulation.rule,
         launch=problem.launch,
+        link_up=simulation.link_up,
+        personal=simulation.personal,
+        site_means=site_means if simulation.personal else None,
     )

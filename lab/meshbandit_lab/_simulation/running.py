@@ -44,6 +44,14 @@ def check_simulable(problem: Problem, workers: int | None, scheduler: str | None
         for label, policy in policies.items():
             if is_set and not find_policy(policy).can.serve_live:
                 raise InputError(f"{flag(name)} models live use, which {label} does not have")
+    for label, policy in policies.items():
+        if settings.link_up < 1 and not find_policy(policy).simulator.takes_changing_graph:
+            raise InputError(
+                f"--link-up takes links away, and {label} needs every link of its tree in every"
+                " round; for messages that are lost and sent again, use --link-loss"
+            )
+    if settings.personal and settings.drift:
+        raise InputError("--personal needs means that do not change, so it cannot go with --drift")
     if settings.rule and not any(
         find_policy(each).simulator.has_live_rule for each in policies.values()
     ):

@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from meshbandit._policies import Trial
+from meshbandit._base import counted
+from meshbandit._policies import Decisions, Trial, personal_gaps
 from meshbandit._results import (
     Basis,
     Coverage,
@@ -48,7 +49,7 @@ from meshbandit_coordinator._scenario import (
 )
 
 _REGRETS = Regrets.__struct_fields__
-_COSTS = ("rounds", "sends", "messages")
+_COSTS = ("rounds", "sends", "messages", "bytes")
 _TRIAL_COLUMNS = (
     "policy",
     "trial",
@@ -57,10 +58,12 @@ _TRIAL_COLUMNS = (
     "decided_at",
     "wrong",
     *_REGRETS,
-    *_COSTS,
+    *("rounds", "sends", "messages"),
     "requests",
     "requests_to_decision",
+    "bytes",
 )
+_DECISION_COLUMNS = ("policy", "trial", "site", "arm", "slot", "wrong")
 _TIE = 1e-12  # Means that differ by less are equal but for rounding.
 
 
@@ -110,8 +113,53 @@ class Simulation:
 
     @property
     def decided_at(self) -> Floats:
-        """The slot of each trial's decision, or NaN."""
-        return np.array([trial.view and trial.view.decided_at for trial in self._trials], float)
+        """The slot by which every site had decided, in each trial, or NaN."""
+        slots: Floats = self.site_decided_at.max(axis=1)
+        return slots
+
+    @property
+    def site_decided_at(self) -> Floats:
+        """The slot of each site's own decision, or NaN, by trial and site."""
+        return np.where(self.site_arm < 0, np.nan, self._decisions.slots)
+
+    @property
+    def site_arm(self) -> Integers:
+        """The arm that each site certified, or -1, by trial and site."""
+        return self._decisions.arms
+
+    @cached_property
+    def site_wrong(self) -> Flags:
+        """By trial, the sites that certified an arm that trails a harmless one beyond the tolerance.
+
+        A built-in policy's certificate is about the global means, whatever regret is held to.
+        """
+        problem, policy = self._problem, self._problem.policies[self.policy]
+        gaps = np.broadcast_to(problem.gaps, (len(self.sites), len(self.arms)))
+        if policy.is_custom and self.personal:
+            assert problem.table is not None
+            gaps = personal_gaps(problem.table.means, problem.global_means, self.personal)
+        least = [
+            np.delete(gaps, harmful_in(each.view), axis=1).min(axis=1) for each in self._trials
+        ]
+        behind = gaps[np.arange(len(self.sites)), self.site_arm] - np.array(least)
+        is_worse = behind > policy.tolerance + _TIE
+        wrong: Flags = is_worse & (self.site_arm >= 0)
+        return wrong
+
+    @cached_property
+    def _decisions(self) -> Decisions:
+        """By trial and site."""
+        shape = 2, len(self.sites)
+        by_trial = [
+            np.broadcast_to(each.decisions or Decisions.of([each.view]), shape)
+            for each in self._trials
+        ]
+        return Decisions(*np.stack(by_trial, axis=1))
+
+    @property
+    def personal(self) -> float:
+        """The share of a site's own means in those that ``regret`` is held to."""
+        return self._problem.scenario.simulation.personal
 
     @property
     def requests_to_decision(self) -> Floats:
@@ -127,12 +175,8 @@ class Simulation:
 
     @property
     def wrong(self) -> Flags:
-        """The trials that certified an arm that trails a harmless one beyond the tolerance."""
-        tolerance = self._problem.policies[self.policy].tolerance
-        gaps = self._problem.gaps
-        least = [np.delete(gaps, harmful_in(trial.view)).min() for trial in self._trials]
-        wrong: Flags = gaps[self.best_arm] - least > tolerance + _TIE
-        return wrong & ~np.isnan(self.decided_at)
+        """The trials in which any site is wrong, whether or not the others have decided."""
+        return np.asarray(self.site_wrong.any(axis=1))
 
     @property
     def messages(self) -> Integers:
@@ -144,16 +188,24 @@ class Simulation:
         """By trial: the paper's communication cost."""
         return np.array([trial.sends for trial in self._trials])
 
+    @property
+    def bytes(self) -> Floats:
+        """By trial, the size of the messages' bodies, or NaN if the policy does not tell."""
+        return np.array([trial.bytes for trial in self._trials], float)
+
     def summary(self) -> dict[str, Any]:
         """This policy's entry in the output of ``meshbandit simulate --json``."""
         problem, setup, rows = self._problem, self._setup, self._rows()
         mean, regrets = _over_trials(rows, np.mean), [row["individual_mean"] for row in rows]
         bounds = [float(each.error_bound) for each in self._trials if each.error_bound is not None]
+        graph = graph_facts(problem, setup.policy, problem.graph)
+        if problem.scenario.simulation.link_up < 1:  # No one matrix mixes the estimates then.
+            graph["lambda2"] = None
         result = Result(
             policy=self.policy,
             agents=len(self.sites),
             basis=self._basis(),
-            graph=msgspec.convert(graph_facts(problem, setup.policy, problem.graph), GraphMeasures),
+            graph=msgspec.convert(graph, GraphMeasures),
             regret=mean.regret,
             communication=mean.communication,
             simulated=Trials(
@@ -178,6 +230,19 @@ class Simulation:
 
     def warnings(self) -> list[str]:
         """What to know about these trials, beyond what holds for their problem."""
+        return [*self._disagreements(), *self._shortage()]
+
+    def _disagreements(self) -> list[str]:
+        arms = self.site_arm
+        count = int(((arms >= 0) & (arms != arms.max(axis=1, keepdims=True))).any(axis=1).sum())
+        if self.personal or not count:
+            return []
+        return [
+            f"the sites of {self.policy} certified different arms in {count:,} of"
+            f" {counted(len(arms), 'trial')}"
+        ]
+
+    def _shortage(self) -> list[str]:
         if not (count := len(self._short_of_rows)):
             return []
         cause = f" for {self.policy}"
@@ -246,7 +311,7 @@ class Simulation:
     def _requests_to_decision(self, trial: Trial) -> int | None:
         if trial.findings is not None:
             return trial.findings.requests_to_decision
-        slot = trial.view.decided_at if trial.view else None
+        slot = _decided_at(trial)
         return None if slot is None else int((slot * self._problem.rates + 1e-6).astype(int).sum())
 
     def _requests(self, trial: Trial) -> int:
@@ -261,8 +326,8 @@ class Simulation:
                 "policy": as_text(self.policy),
                 "trial": number,
                 "best_arm": as_text(self.arms[trial.view.leader]) if trial.view else None,
-                "decided": bool(trial.view and trial.view.decided_at is not None),
-                "decided_at": trial.view and trial.view.decided_at,
+                "decided": _decided_at(trial) is not None,
+                "decided_at": _decided_at(trial),
                 "wrong": wrong,
                 **msgspec.structs.asdict(regrets_of(self.regret[place, :, -1])),
                 **{name: getattr(trial, name) for name in _COSTS},
@@ -287,6 +352,19 @@ class Simulation:
             for arm in np.argsort(slots, kind="stable")[: np.count_nonzero(slots > 0)].tolist():
                 yield as_text(self.policy), trial, as_text(self.arms[arm]), int(slots[arm])
 
+    def _decision_rows(self) -> Iterator[tuple[object, ...]]:
+        arms, slots = self._decisions
+        for at in map(tuple, np.argwhere(arms >= 0).tolist()):
+            site, arm = as_text(self.sites[at[1]]), as_text(self.arms[arms[at]])
+            trial, is_wrong = self.trial_numbers[at[0]], bool(self.site_wrong[at])
+            yield as_text(self.policy), trial, site, arm, int(slots[at]), is_wrong
+
+
+def _decided_at(trial: Trial) -> int | None:
+    """The slot by which every site had certified an arm."""
+    arms, slots = trial.decisions or Decisions.of([trial.view])
+    return int(slots.max()) if arms.min() >= 0 else None
+
 
 def _over_trials(rows: list[dict[str, Any]], statistic: Callable[[list[Any]], Any]) -> OverTrials:
     """The figures of a decision are taken over the trials that decided."""
@@ -304,7 +382,7 @@ def _over_trials(rows: list[dict[str, Any]], statistic: Callable[[list[Any]], An
         requests=count("requests"),
         requests_to_decision=count("requests_to_decision", decided) if decided else None,
         regret=Regrets(*map(of, _REGRETS)),
-        communication={name: count(name) for name in _COSTS},
+        communication={name: count(name) for name in _COSTS if rows[0][name] is not None},
     )
 
 
@@ -323,6 +401,11 @@ def sheets(simulations: list[Simulation]) -> list[CsvFile]:
             "eliminations.csv",
             ELIMINATION_COLUMNS,
             (row for each in simulations for row in each._elimination_rows()),
+        ),
+        CsvFile(
+            "decisions.csv",
+            _DECISION_COLUMNS,
+            (row for each in simulations for row in each._decision_rows()),
         ),
         CsvFile("trials.csv", _TRIAL_COLUMNS, trials),
     ]

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +128,11 @@ def _node_link_document(graph: Any) -> tuple[list[str], dict[str, Any]]:
     return names, {
         "directed": graph.is_directed(),
         "nodes": [{"id": name} for name in names],
-        "links": [{"source": str(a), "target": str(b)} for a, b in graph.edges()],
+        "links": [
+            {"source": str(a), "target": str(b)}
+            | ({"weight": float(weight)} if isinstance(weight, Real) else {})
+            for a, b, weight in graph.edges(data="weight")
+        ],
     }
 
 

@@ -32,13 +32,15 @@ _AXIS_LABELS = {
     "horizon": "horizon (slots)",
     "link_delay": "delay of a hop (slots)",
     "link_loss": "chance that a message is lost",
+    "link_up": "chance that a link is there",
+    "personal": "share of a site's own means",
     "regret": "regret per site",
     "requests_to_decision": "requests to a decision\n(in the trials that decided)",
 }
 
 
 def draw(
-    name: str, table: Sequence[Row], *, x: str, y: str, panels_by: Sequence[str]
+    name: str, table: Sequence[Row], *, x: str, y: str, panels_by: Sequence[str], is_personal: bool
 ) -> Iterator[tuple[str, Figure]]:
     """Figures of column ``y`` against column ``x``, with their names. None if ``y`` is empty."""
     if all(row[y] is None for row in table):
@@ -47,7 +49,10 @@ def draw(
     for row in table:
         title = ", ".join(f"{setting.replace('_', ' ')} = {row[setting]}" for setting in panels_by)
         panels.setdefault(title, []).append(row)
-    chart = _Chart(x, y, _distinct(table, x), _distinct(table, "policy"), _distinct(table, y))
+    label = _AXIS_LABELS.get(y, y)
+    if is_personal and y == "regret":
+        label = f"personalised {label}"
+    chart = _Chart(x, y, label, *(_distinct(table, column) for column in (x, "policy", y)))
     titles = list(panels)
     for page, first in enumerate(range(0, len(titles), _MOST_PANELS), start=1):
         with print_style():
@@ -66,6 +71,7 @@ class _Chart:
 
     x: str
     y: str
+    y_label: str
     x_values: list[Any]
     policies: list[str]
     y_values: list[float]
@@ -94,7 +100,7 @@ class _Chart:
             if place + columns >= len(panels):
                 axes.set_xlabel(_AXIS_LABELS.get(self.x, self.x.replace("_", " ")))
             if place % columns == 0:
-                axes.set_ylabel(_AXIS_LABELS.get(self.y, self.y))
+                axes.set_ylabel(self.y_label)
         assert first is not None
         self._scale_x(first)
         self._scale_y(first)

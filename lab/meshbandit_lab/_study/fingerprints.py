@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import re
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -24,7 +25,7 @@ class Fingerprints(NamedTuple):
     """The names that stored trials of one simulation may have."""
 
     current: str
-    earlier: str  # Given by the last release.
+    earlier: tuple[str, ...]  # Those that the last release may have given.
 
 
 def fingerprints(problem: Problem, label: str) -> Fingerprints:
@@ -37,10 +38,21 @@ def fingerprints(problem: Problem, label: str) -> Fingerprints:
         version("meshbandit"),
         settings,
         label,
-        fields if code is None else (policy.options, code),
+        fields if code is None else (policy.options, policy.mixing, policy.perron_beta, code),
     )
     current = hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:20]
-    return Fingerprints(current, earlier_sweep_fingerprint(settings, label, fields, code))
+    earlier = (settings, settings | _without_weights(given.get("topology")))
+    return Fingerprints(
+        current, tuple(earlier_sweep_fingerprint(each, label, fields, code) for each in earlier)
+    )
+
+
+def _without_weights(topology: Any) -> dict[str, str]:
+    """The digest of a networkx graph's file as release 0.2 wrote it, which had no weights."""
+    if not isinstance(topology, str) or Path(topology).name != "topology.json":
+        return {}
+    bare = re.sub(rb', "weight": [^,}]+', b"", Path(topology).read_bytes())
+    return {"topology": hashlib.sha256(bare).hexdigest()}
 
 
 def _contents(value: Any) -> Any:

@@ -18,7 +18,7 @@ _SUBFOLDER = "finished"
 class StoredTrials(msgspec.Struct, forbid_unknown_fields=True):
     """One file: some trials of one policy at one combination. The field names are a format."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     fingerprint: str
     title: str  # The policy and the combination, for people.
     records: list[TrialRecord]
@@ -30,7 +30,7 @@ class FinishedTrials:
     def __init__(self, folder: Path | None, cases: Collection[Fingerprints]) -> None:
         self._folder = None if folder is None else folder / _SUBFOLDER
         self._records: dict[str, dict[int, TrialRecord]] = {each.current: {} for each in cases}
-        renamed, inherited = {each.earlier: each.current for each in cases}, 0
+        renamed, inherited = {name: each.current for each in cases for name in each.earlier}, 0
         for path in sorted(self._folder.glob("*.json")) if self._folder else ():
             stored = _read(path)
             if stored.fingerprint in renamed:
@@ -55,7 +55,7 @@ class FinishedTrials:
         return self._records[fingerprint]
 
     def add(self, fingerprint: str, title: str, records: list[TrialRecord]) -> None:
-        stored = StoredTrials(1, fingerprint, title, records)
+        stored = StoredTrials(2, fingerprint, title, records)
         self._remember(stored)
         if self._folder is not None:
             self._folder.mkdir(exist_ok=True)

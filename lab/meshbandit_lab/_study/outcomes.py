@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from meshbandit._stats import Floats
 from meshbandit_lab._simulation import Simulation
 
 
-class TrialRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class TrialRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One trial, with its sites averaged. A sweep stores these, so the field names are a format."""
 
     trial: int
@@ -21,6 +22,10 @@ class TrialRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     decided_at: float | None
     wrong: bool
     requests_to_decision: float | None
+    # Format 1 lacks these.
+    bytes: int | None = None
+    decided_sites: int | None = None
+    wrong_sites: int | None = None
 
 
 def records_of(simulation: Simulation) -> list[TrialRecord]:
@@ -29,11 +34,18 @@ def records_of(simulation: Simulation) -> list[TrialRecord]:
         simulation.regret.mean(axis=1).tolist(),
         simulation.regret[..., -1].max(axis=1).tolist(),
         simulation.messages.tolist(),
-        [None if isnan(slot) else slot for slot in simulation.decided_at.tolist()],
+        _known(simulation.decided_at),
         simulation.wrong.tolist(),
-        [None if isnan(count) else count for count in simulation.requests_to_decision.tolist()],
+        _known(simulation.requests_to_decision),
+        _known(simulation.bytes, int),
+        (simulation.site_arm >= 0).sum(axis=1).tolist(),
+        simulation.site_wrong.sum(axis=1).tolist(),
     )
     return [TrialRecord(*fields) for fields in zip(*columns, strict=True)]
+
+
+def _known(values: Floats, kind: type = float) -> list[Any]:
+    return [None if isnan(value) else kind(value) for value in values.tolist()]
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class CaseTrials:
     policy: str
     slots: Sequence[int]  # Where regret was recorded.
     records: Sequence[TrialRecord]
+    is_personal: bool = False  # Regret is against each site's own best arm.
 
     def summary_row(self) -> dict[str, Any]:
         records = self.records
@@ -59,6 +72,7 @@ class CaseTrials:
             **_mean_and_error(
                 "requests_to_decision", [each.requests_to_decision for each in decided]
             ),
+            **_mean_and_error("bytes", [each.bytes for each in records if each.bytes is not None]),
         }
 
     def curve_rows(self) -> list[dict[str, Any]]:

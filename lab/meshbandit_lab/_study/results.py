@@ -27,7 +27,7 @@ class Results(Study, dict[str, Simulation]):
 
     def _outcomes(self) -> list[CaseTrials]:
         return [
-            CaseTrials({}, label, each.slots.tolist(), records_of(each))
+            CaseTrials({}, label, each.slots.tolist(), records_of(each), each.personal > 0)
             for label, each in self.items()
         ]
 

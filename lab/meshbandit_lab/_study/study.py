@@ -1,6 +1,7 @@
 """The tables and figures that the results of ``simulate`` and of ``sweep`` have in common."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from meshbandit_lab._study.table import Table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_AGAINST_A_SETTING = ("regret", "messages", "requests_to_decision")
+_AGAINST_A_SETTING = ("regret", "messages", "bytes", "requests_to_decision")
 
 
 class Study:
@@ -51,9 +52,11 @@ class Study:
             save_for_print(figure, Path(folder), name)
 
     def _figures(self) -> Iterator[tuple[str, "Figure"]]:
-        from meshbandit_lab._study.figures import draw  # matplotlib is slow to import.
+        from meshbandit_lab._study import figures  # matplotlib is slow to import.
 
         varied = list(self._outcomes()[0].varied)
+        is_personal = any(each.is_personal for each in self._outcomes())
+        draw = partial(figures.draw, is_personal=is_personal)
         if varied:
             table = self.table()
             for column in _AGAINST_A_SETTING:

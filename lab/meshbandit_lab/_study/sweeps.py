@@ -111,6 +111,7 @@ class SweepPlan:
                     case.policy,
                     checkpoints(case.problem.scenario.mesh.horizon),
                     [finished[case.fingerprints.current][number] for number in case.trials],
+                    case.problem.scenario.simulation.personal > 0,
                 )
                 for case in self._cases
             ]

@@ -36,7 +36,7 @@ class Batch:
             [other for other in np.flatnonzero(row) if other != site]
             for site, row in enumerate(self.weights)
         ]
-        self._exchange, self._means = Exchange(job.graph, job.mixing), problem.table.means
+        self._exchange, self._means = Exchange(job.graph, job.mixing, 1), problem.table.means
         self._random = np.random.default_rng(0)
 
     def play(self):
@@ -125,8 +125,8 @@ def test_the_dpe2_index_is_the_largest_mean_within_the_divergence():
 
     cases = [(0.0, 5), (0.3, 20), (0.7, 900)]
     exact = [brentq(excess, mean + 1e-9, 1 - 1e-12, (mean, count)) for mean, count in cases]
-    means, counts = np.array([*cases, (0, 0)]).T
-    assert _kl_index(means, counts, 9) == pytest.approx([*exact, np.inf], abs=1e-4)
+    means, counts = np.array([*cases, (0, 0), (1, 3)]).T
+    assert _kl_index(means, counts, 9) == pytest.approx([*exact, np.inf, 1], abs=1e-4)
 
 
 @pytest.mark.parametrize("policy", ["gossip-ucb", "dis-ucb", "dpe2", f"{GREEDY}[epsilon=0.3]"])

@@ -33,7 +33,7 @@ class Mesh:
         self.policy = Drrb(
             batch_context(job, np.arange(trials)), job.policy, job.consensus_error, 1.0
         )
-        self.exchange = Exchange(job.graph, job.mixing)
+        self.exchange = Exchange(job.graph, job.mixing, trials)
         self.weights = job.mixing.matrix.toarray()
 
     def play(self, rewards):

@@ -20,8 +20,9 @@ def test_a_sweep_writes_its_table_and_figures_and_warns_of_a_repeated_flag(tmp_p
     assert list(table) == [
         *("agents", "policy", "trials", "regret", "regret_se", "messages", "messages_se"),
         *("decided_trials", "wrong_trials", "requests_to_decision", "requests_to_decision_se"),
+        *("bytes", "bytes_se"),
     ]
-    for name in ("regret", "messages", "curves"):
+    for name in ("regret", "messages", "bytes", "curves"):
         vector = (tmp_path / f"o/{name}.pdf").read_bytes()
         assert vector.startswith(b"%PDF") and b"/Subtype /Image" not in vector
         assert b"/Type3" not in vector

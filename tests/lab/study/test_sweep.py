@@ -182,7 +182,7 @@ def test_reading_vary():
 def test_stored_trials_of_format_1_are_read():
     (path,) = ROOT.glob("tests/samples/sweep-1/finished/*.json")
     fingerprint = path.name.partition("-")[0]
-    records = FinishedTrials(path.parents[1], [Fingerprints(fingerprint, "")])[fingerprint]
+    records = FinishedTrials(path.parents[1], [Fingerprints(fingerprint, ())])[fingerprint]
     assert msgspec.to_builtins(list(records.values())) == json.loads(path.read_text())["records"]
     assert list(records) == [0, 1]
 

@@ -27,7 +27,9 @@ DESCRIPTIONS = (
     Description(
         name="central",
         learner=None,
-        simulator=Simulator(simulate_central, lambda job: max(64, job.agents) * job.arms),
+        simulator=Simulator(
+            simulate_central, lambda job: max(64, job.agents) * job.arms, takes_changing_graph=True
+        ),
         parameters=Parameters(options=CentralOptions),
         needs=Needs(bounded_rewards=lambda settings: settings.options.get("sampler") == "coins"),
     ),

@@ -36,6 +36,7 @@ def simulate_central(job: Job, trials: range) -> list[Trial]:
         [False] * len(trials),
     )  # The pulls that the log had rewards for.
     regret, made = [], 0
+    gaps = job.site_gaps if job.personal else job.gaps[None]
     for mark in (job.slots * job.agents).tolist():
         while made < mark:
             size = min(max(1, int(_GROWTH * made)), mark - made)
@@ -52,20 +53,21 @@ def simulate_central(job: Job, trials: range) -> list[Trial]:
                     learned[trial] += counts
                 pulls[trial] += counts
             made += size
-        regret.append((pulls * job.gaps).sum(axis=-1) / job.agents)
+        regret.append((pulls[:, None] * gaps).sum(axis=-1) / job.agents)
     return [
         Trial(
             view=Estimates(int(own.argmax()), None, means.tolist(), None, None, [0] * job.arms),
             error_bound=None,
-            regret=np.tile(curve, (job.agents, 1)),
+            regret=np.broadcast_to(curve, (job.agents, len(regret))).copy(),
             pulls=np.tile(own / job.agents, (job.agents, 1)),
             rounds=0,
             sends=0,
             messages=0,
+            bytes=0,
             ran_out=is_out,
         )
         for own, means, curve, is_out in zip(
-            pulls, sampler.means(learned), np.transpose(regret), ran_out, strict=True
+            pulls, sampler.means(learned), np.stack(regret, axis=-1), ran_out, strict=True
         )
     ]
 

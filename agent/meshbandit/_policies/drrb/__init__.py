@@ -5,8 +5,10 @@ from dataclasses import replace
 from meshbandit._config import PolicySettings
 from meshbandit._policies.description import Abilities, Claims, Description, Needs, Parameters
 from meshbandit._policies.drrb.learner import DrrbLearner
-from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
+from meshbandit._policies.drrb.policy import NO_LABEL, Drrb
 from meshbandit._policies.drrb.prediction import predict
+from meshbandit._policies.drrb.radius import DrrbOptions, is_anytime
+from meshbandit._policies.drrb.variants import make_drrb
 from meshbandit._policies.lockstep import describe_lockstep
 
 __all__ = ["DESCRIPTIONS", "NO_LABEL", "Drrb"]
@@ -18,7 +20,8 @@ _USUAL = {
 
 
 def _is_as_in_the_paper(settings: PolicySettings) -> bool:
-    return settings.radius == "paper" and settings.delta is None and settings.sigma is None
+    is_usual = settings.delta is None and settings.sigma is None and not is_anytime(settings)
+    return settings.radius == "paper" and is_usual
 
 
 DESCRIPTIONS = (
@@ -31,6 +34,7 @@ DESCRIPTIONS = (
         parameters=Parameters(
             ("delta", "radius", "mixing", "perron_beta", "q"),
             conditions={"q": ("radius", "paper"), "perron_beta": ("mixing", "perron")},
+            options=DrrbOptions,
         ),
         needs=Needs(
             mixing=True,

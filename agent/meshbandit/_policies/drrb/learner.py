@@ -3,7 +3,8 @@
 from typing import Any
 
 from meshbandit._mesh.messages import Body
-from meshbandit._policies.drrb.policy import NO_LABEL, Drrb, make_drrb
+from meshbandit._policies.drrb.policy import NO_LABEL, Drrb
+from meshbandit._policies.drrb.variants import make_drrb
 from meshbandit._policies.learning import Host
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._serving import Source

@@ -9,7 +9,7 @@ import numpy as np
 from meshbandit._config import PolicySettings
 from meshbandit._policies.drrb import ces
 from meshbandit._policies.drrb.radius import make_radius
-from meshbandit._policies.lockstep import NO_PULL, Context, Inbox, Policy
+from meshbandit._policies.lockstep import NO_PULL, Context, Inbox, Policy, body_bytes
 from meshbandit._stats import Flags, Floats, Integers
 from meshbandit._storage import Schema, read_schema
 
@@ -60,6 +60,9 @@ class Drrb(Policy):
         self.left_at: Integers = np.zeros(shape, np.int64)
         self.at_leaving: Floats = np.full((3, *shape), np.nan)  # Estimate, low and high.
         self._stored_pulls: Integers | None = None
+        self._bytes: tuple[Integers, Integers] | None = (
+            None  # A message's, without labels and with.
+        )
         self._lay_out()
 
     def plan(self) -> Integers:
@@ -67,14 +70,14 @@ class Drrb(Policy):
 
     def message(self, rewards: Floats) -> Mapping[str, Floats] | None:
         if self.samples == 0:
-            self.current, self.samples, self.slot = rewards, 1, self.slot + self.size
+            self.current, self.samples, self.slot = rewards, 1, self.slot + self.length
             return None
         estimates = self.current
         # Most rounds label nothing, which the two extremes show at a fraction of the cost.
         lowest, highest = estimates.item(estimates.argmin()), estimates.item(estimates.argmax())
         if self._radius.may_separate(lowest, highest, self.samples, self.slot):
             self._test(estimates)
-        self.slot = self.slot + self.size
+        self.slot = self.slot + self.length
         self.rewards = rewards
         if self.labels is None:
             return {"estimates": estimates}
@@ -87,7 +90,7 @@ class Drrb(Policy):
         self.current = updated if self.is_full else np.where(self.candidates, updated, self.current)
         if "labels" in inbox:
             self.labels = inbox.minimum("labels")
-            due = self.labels <= self.slot[..., None]
+            due = (self.labels <= self.slot[..., None]) & self.candidates
             if due.any():
                 self._remove(due, self.labels)
 
@@ -99,7 +102,7 @@ class Drrb(Policy):
         leader: Integers = self.columns[best]
         return leader
 
-    def intervals(self) -> tuple[Floats, Floats]:
+    def intervals(self) -> tuple[Floats, Floats] | None:
         if self.samples == 0:
             return np.zeros_like(self.current), np.ones_like(self.current)
         low, high = self._radius.interval(self.current, self.samples, self.slot)
@@ -110,6 +113,21 @@ class Drrb(Policy):
 
     def error_bound(self) -> float | None:
         return self._radius.error_bound()
+
+    def _message_bytes(self, message: Mapping[str, Floats]) -> int | Integers:
+        """A real agent has columns for its own candidates alone, and labels only if it has some."""
+        if self._bytes is None:
+            widths, places = np.unique(self.size, return_inverse=True)
+            sizes = [
+                [body_bytes(*((name, width) for name in names)) for width in widths.tolist()]
+                for names in (["estimates"], ["estimates", "labels"])
+            ]
+            by_agent = np.array(sizes)[:, places.reshape(self.size.shape)]
+            self._bytes = by_agent[0], by_agent[1]
+        plain, labelled = self._bytes
+        if self.labels is None:
+            return plain
+        return np.where((self.labels < NO_LABEL).any(axis=-1), labelled, plain)
 
     def _to_journal(self) -> tuple[StoredEstimates, StoredCandidates | None]:
         labels = None if self.labels is None else self.labels.tobytes()
@@ -155,22 +173,32 @@ class Drrb(Policy):
         *rows, column = np.nonzero(leaving)
         places = (*rows, self.columns[column])
         self.left_at[places] = np.broadcast_to(self.slot[..., None], leaving.shape)[leaving]
-        estimates = self.current[leaving]
-        interval = self._radius.interval(estimates, self.samples, self.slot)
-        for record, values in zip(self.at_leaving, (estimates, *interval), strict=True):
+        for record, values in zip(self.at_leaving, self._as_they_leave(leaving), strict=True):
             record[places] = values
         candidates = self.candidates & ~leaving
         kept = candidates.reshape(-1, candidates.shape[-1]).any(axis=0)
         self.columns = self.columns[kept]
         self.candidates = np.ascontiguousarray(candidates[..., kept])
         self.current = np.ascontiguousarray(self.current[..., kept])
-        labels = np.ascontiguousarray(np.where(due, NO_LABEL, labels)[..., kept])
+        labels = np.ascontiguousarray(self._labels_after(due, labels)[..., kept])
         self.labels = labels if (labels < NO_LABEL).any() else None
         self._lay_out()
+
+    def _as_they_leave(self, leaving: Flags) -> tuple[Floats, Floats, Floats]:
+        estimates = self.current[leaving]
+        slots = np.broadcast_to(self.slot[..., None], leaving.shape)[leaving]
+        low, high = self._radius.interval(estimates[:, None], self.samples, slots)
+        return estimates, low[:, 0], high[:, 0]
+
+    def _labels_after(self, due: Flags, labels: Floats) -> Floats:
+        """Every agent has heard of a label by the time that it is due."""
+        return np.where(due, NO_LABEL, labels)
 
     def _lay_out(self) -> None:
         """Work out what changes only with the candidates, to spare every round the cost."""
         self.size: Integers = self.candidates.sum(axis=-1)  # |S|
+        self.length = self.size  # The slots that a round takes.
+        self._bytes = None
         self.is_full = bool(self.candidates.all())
         pulled = self.candidates & np.expand_dims(self.size > 1, -1)
         self.pulls: Integers = np.where(pulled, self.columns, NO_PULL)
@@ -179,16 +207,3 @@ class Drrb(Policy):
         result: Floats = self.at_leaving[row].copy()
         result[..., self.columns] = np.where(self.candidates, values, result[..., self.columns])
         return result
-
-
-class GaussianDrrb(Drrb):
-    """DRRB on unbounded rewards, whose estimates may lie anywhere."""
-
-    fields = MappingProxyType({**Drrb.fields, "estimates": (-1e18, 1e18)})
-
-
-def make_drrb(
-    context: Context, settings: PolicySettings, consensus_error: float, share: float
-) -> Drrb:
-    kind = Drrb if settings.sigma is None else GaussianDrrb
-    return kind(context, settings, consensus_error, share)

@@ -41,7 +41,8 @@ def _samples_needed(job: Job) -> Floats:
         waiting = np.flatnonzero((needed == limits.HORIZON) & (job.gaps > 0))
         if not len(waiting):
             break
-        worse = radius.worse(job.means[waiting], top, samples, np.array(1))
+        slot = np.minimum(needed, samples).sum().astype(np.int64)
+        worse = radius.worse(job.means[waiting], top, samples, np.array(slot))
         needed[waiting[worse]] = samples + job.graph.diameter + 1
     best = job.means.argmax()
     needed[best] = np.delete(needed, best).max()

@@ -1,14 +1,26 @@
 """The two elimination tests of DRRB: the paper's radius, and the tight one."""
 
+from dataclasses import replace
 from math import log, sqrt
 
+import msgspec
 import numpy as np
 
 from meshbandit._config import PolicySettings
-from meshbandit._policies import DEFAULT_ERROR
+from meshbandit._policies import DEFAULT_ERROR, read_options
 from meshbandit._policies.drrb import ces
 from meshbandit._policies.lockstep import Context
 from meshbandit._stats import Flags, Floats, Integers, confidence
+
+
+class DrrbOptions(msgspec.Struct, forbid_unknown_fields=True):
+    """The settings that only ``drrb[...]`` has."""
+
+    anytime: bool = False  # The radius does not use the horizon, as when there is none.
+
+
+def is_anytime(settings: PolicySettings) -> bool:
+    return read_options(DrrbOptions, settings.options).anytime
 
 
 class PaperRadius:
@@ -32,11 +44,11 @@ class PaperRadius:
             self._delta = share * settings.delta / (2 * horizon * context.arms * context.agents)
         self._log_confidence = -log(self._delta)
 
-    def radius(self, samples: int, slot: Integers | int) -> float:
+    def radius(self, samples: int, slot: int) -> float:
         context = self._context
         level = self._log_confidence
         if context.horizon is None:
-            level += 2 * log(int(slot))
+            level += 2 * log(slot)
         terms = samples, context.agents, context.lambda2, self._q, level
         return (
             ces.radius(*terms) if self._sigma is None else ces.gaussian_radius(*terms, self._sigma)
@@ -44,15 +56,24 @@ class PaperRadius:
 
     def may_separate(self, lowest: float, highest: float, samples: int, slot: Integers) -> bool:
         """False if ``worse`` holds for no two estimates between these."""
-        return lowest < highest - 2 * self.radius(samples, slot)
+        earliest = int(slot.min()) if self._context.horizon is None else 0
+        return lowest < highest - 2 * self.radius(samples, earliest)
 
     def worse(self, estimates: Floats, top: Floats, samples: int, slot: Integers) -> Flags:
         """Line 8 of Algorithm 1."""
-        return estimates < top - 2 * self.radius(samples, slot)
+        return estimates < top - 2 * self._radii(samples, slot)
 
     def interval(self, estimates: Floats, samples: int, slot: Integers) -> tuple[Floats, Floats]:
-        radius = self.radius(samples, slot)
+        radius = self._radii(samples, slot)
         return np.clip(estimates - radius, 0, 1), np.clip(estimates + radius, 0, 1)
+
+    def _radii(self, samples: int, slot: Integers) -> Floats | float:
+        """With δ = 1/t², the trials of a batch differ, since they have reached different slots."""
+        if self._context.horizon is not None:
+            return self.radius(samples, 0)
+        slots, places = np.unique(slot.ravel(), return_inverse=True)
+        radii = np.array([self.radius(samples, each) for each in slots.tolist()])
+        return radii[places].reshape(*slot.shape, 1)
 
     def error_bound(self) -> float | None:
         context = self._context
@@ -112,4 +133,6 @@ def make_radius(
 ) -> PaperRadius | TightRadius:
     """``share`` is the part of the run's error that this epoch may spend."""
     kind = TightRadius if settings.radius == "tight" else PaperRadius
+    if is_anytime(settings):
+        context = replace(context, horizon=None)
     return kind(context, settings, consensus_error, share)

@@ -4,7 +4,9 @@ from meshbandit._policies.lockstep.contexts import batch_context
 from meshbandit._policies.lockstep.describing import describe_lockstep, describe_plugin
 from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.outbox import Outbox, Received
-from meshbandit._policies.lockstep.policy import NO_PULL, Context, Inbox, Policy
+from meshbandit._policies.lockstep.policy import NO_PULL, Context, Inbox, Policy, Pulls
+from meshbandit._policies.lockstep.traffic import body_bytes
+from meshbandit._policies.lockstep.views import agreed
 
 __all__ = [
     "NO_PULL",
@@ -13,8 +15,11 @@ __all__ = [
     "LockstepLearner",
     "Outbox",
     "Policy",
+    "Pulls",
     "Received",
+    "agreed",
     "batch_context",
+    "body_bytes",
     "describe_lockstep",
     "describe_plugin",
 ]

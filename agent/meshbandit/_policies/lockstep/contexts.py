@@ -1,5 +1,7 @@
 """The context of a lockstep policy that stands for all agents at once."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from meshbandit._config import PolicySettings
@@ -29,7 +31,7 @@ def whole_mesh(
         lambda2=lambda2,
         site=sites,
         degree=np.bincount(graph.arcs[:, 1], minlength=agents)[:, None],
-        edges=graph.edges,
+        edges=graph.edges.copy(),
         directed=len(graph.arcs) == len(graph.edges) > 0,
         options=policy.options,
         sigma=policy.sigma,
@@ -40,6 +42,7 @@ def whole_mesh(
 
 def batch_context(job: Job, trials: Integers) -> Context:
     assert job.mixing is not None
-    return whole_mesh(
+    context = whole_mesh(
         job.graph, job.mixing.lambda2, job.policy, job.arms, job.horizon, job.seed, trials
     )
+    return replace(context, link_up=job.link_up, personal=job.personal)

@@ -1,6 +1,6 @@
 """Makes the description of a lockstep policy, built in or a user's, from its class."""
 
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.policy import Context, MakePolicy, Policy
 from meshbandit._policies.lockstep.simulator import simulate_lockstep
 
+_MIXING_FLAGS = ("mixing", "perron_beta")
 _LONE_TRIAL_CELLS = 8_000  # A trial by itself costs about as much as a batch of this size.
 
 
@@ -22,7 +23,9 @@ def describe_lockstep(name: str, make: MakePolicy, *, is_checked: bool = False) 
     return Description(
         name=name,
         learner=partial(LockstepLearner, make=make, is_checked=is_checked),
-        simulator=Simulator(partial(simulate_lockstep, make=make, is_checked=is_checked)),
+        simulator=Simulator(
+            partial(simulate_lockstep, make=make, is_checked=is_checked), takes_changing_graph=True
+        ),
         needs=Needs(mixing=True),
     )
 
@@ -47,12 +50,20 @@ def describe_plugin(name: str, kind: type[Policy]) -> Description:
     def simulate_apart(job: Job, trials: range) -> list[Trial]:
         return [batched.simulator.run(job, range(trial, trial + 1))[0] for trial in trials]
 
-    apart = Simulator(simulate_apart, lambda job: _LONE_TRIAL_CELLS)
+    apart = replace(
+        batched.simulator, run=simulate_apart, trial_cells=lambda job: _LONE_TRIAL_CELLS
+    )
+    # A class may have a setting of its own with the name of one of these, and then keeps it.
+    own = {each.name for each in fields(kind.settings_type)} if kind.settings_type else set()
+    flags = () if own & set(_MIXING_FLAGS) else _MIXING_FLAGS
     return replace(
         batched,
         simulator=batched.simulator if vars(kind).get("batches_trials") else apart,
         parameters=Parameters(
-            options=kind.settings_type, takes_any_option=kind.settings_type is None
+            flags,
+            conditions={"perron_beta": ("mixing", "perron")} if flags else {},
+            options=kind.settings_type,
+            takes_any_option=kind.settings_type is None,
         ),
         needs=Needs(
             mixing=True,

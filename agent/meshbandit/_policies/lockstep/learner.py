@@ -12,10 +12,11 @@ from meshbandit._base import RunError, limits
 from meshbandit._mesh.links import Channel
 from meshbandit._mesh.messages import Body, Estimates, round_type
 from meshbandit._policies.learning import Host, Learner, Snapshot
-from meshbandit._policies.lockstep.checks import check_message, check_plan, checked_outbox
+from meshbandit._policies.lockstep.checks import check_plan, checked_message, checked_outbox
 from meshbandit._policies.lockstep.neighbourhood import Neighbourhood
-from meshbandit._policies.lockstep.outbox import Outbox
-from meshbandit._policies.lockstep.policy import Context, MakePolicy, policy_streams
+from meshbandit._policies.lockstep.outbox import Outbox, places_of
+from meshbandit._policies.lockstep.policy import Context, MakePolicy, Pulls, policy_streams
+from meshbandit._policies.lockstep.views import view_of
 from meshbandit._serving import Source
 from meshbandit._stats import Floats, Integers
 from meshbandit._storage import Schema, dumps, read_schema
@@ -42,6 +43,8 @@ class _StoredRound(Schema, omit_defaults=True):
     plan: list[int] | None = None  # While sampling.
     sent: Any = None  # While merging: the agent's own message.
     is_addressed: bool = False  # That was an outbox, and ``sent`` gives only its widths.
+    is_counts: bool = False  # The plan was given as ``Pulls``.
+    taken: list[float] | None = None  # What has come so far, of a plan that repeats an arm.
 
 
 class LockstepLearner(Learner):
@@ -80,11 +83,10 @@ class LockstepLearner(Learner):
         self._is_checked = is_checked
         self._in = [host.channels[site] for site in assignment.hears_from]
         self._out = [host.channels[site] for site in assignment.sends_to]
-        self._inbox = Neighbourhood(assignment.weights)
+        self._inbox = Neighbourhood(assignment.weights, context)
         self._phase = RoundPhase.PLANNING
         self._has_samples = False
-        self._plan: Integers = np.zeros(0, np.int64)
-        self._arms = self._plan  # The plan's pulls, without the places that it leaves empty.
+        self._follow(np.zeros(0, np.int64))
         self._sent, self._is_addressed = Body(), False
 
     def advance(self) -> bool:
@@ -104,23 +106,28 @@ class LockstepLearner(Learner):
         self._pull()
         return True
 
-    def _follow(self, plan: Integers) -> None:
-        self._plan, self._arms = plan, plan[plan >= 0]
+    def _follow(self, plan: Integers | Pulls) -> None:
+        self._plan = plan
+        # Its pulls without the places that it leaves empty or, from counts, each of its arms once.
+        self._arms = np.flatnonzero(plan.counts) if isinstance(plan, Pulls) else plan[plan >= 0]
+        self._distinct: list[int] = list(dict.fromkeys(self._arms.tolist()))
+        self._taken: list[float] = []
 
     def _pull(self) -> bool:
-        host, plan, arms = self.host, self._plan, self._arms
-        if not 0 < len(arms) <= self._slots_left:
-            host.pull_counter.pull_round(arms[: self._slots_left])
+        plan, counter = self._plan, self.host.pull_counter
+        size = int(plan.counts.sum()) if isinstance(plan, Pulls) else len(self._arms)
+        fits, earlier = 0 < size <= self._slots_left, len(self._taken)
+        rewards = self._rewards() if fits else None
+        if fits and rewards is None:
+            return len(self._taken) > earlier
+        if isinstance(plan, Pulls):
+            counter.pull_batch(plan.counts.astype(np.int64))
+        else:
+            counter.pull_round(self._arms if fits else self._arms[: self._slots_left])
+        if rewards is None:
             self.finished = True
             return True
-        rewards = self.source.each(arms)
-        if rewards is None:
-            return False
-        if len(arms) < len(plan):
-            given, rewards = rewards, np.zeros(len(plan))
-            rewards[plan >= 0] = given
-        host.pull_counter.pull_round(arms)
-        self._slots_left -= len(arms)
+        self._slots_left -= size
         self._has_samples = True
         message = self.policy.message(rewards.copy() if self._is_checked else rewards)
         if message is None:
@@ -133,10 +140,36 @@ class LockstepLearner(Learner):
         self._phase, self._is_addressed = RoundPhase.MERGING, isinstance(message, Outbox)
         return True
 
+    def _rewards(self) -> Floats | None:
+        """Those of the whole plan, once the source has them."""
+        plan, arms = self._plan, self._arms
+        if isinstance(plan, Pulls):
+            totals = self.source.totals(plan.counts.astype(np.int64))
+            return None if totals is None else totals.sums
+        given = self.source.each(arms) if len(self._distinct) == len(arms) else self._in_passes()
+        if given is None or len(arms) == len(plan):
+            return given
+        rewards = np.zeros(len(plan))
+        rewards[plan >= 0] = given
+        return rewards
+
+    def _in_passes(self) -> Floats | None:
+        """A source gives one sample of an arm at a time: so first each arm's first, and so on."""
+        passes = places_of(self._arms)
+        order = np.argsort(passes, kind="stable")
+        ends = np.cumsum(np.bincount(passes))
+        for end in ends[ends > len(self._taken)].tolist():
+            given = self.source.each(self._arms[order[len(self._taken) : end]])
+            if given is None:
+                return None
+            self._taken += given.tolist()
+        rewards = np.zeros(len(order))
+        rewards[order] = self._taken
+        return rewards
+
     def _send(self, message: Mapping[str, Floats]) -> None:
         if self._is_checked:
-            check_message(self.policy, message)
-            message = {name: np.asarray(values, np.float64) for name, values in message.items()}
+            message = checked_message(self.policy, message)
         self._sent = self.bodies(**{name: values.tolist() for name, values in message.items()})
         self.host.post(self._out, self._sent)
 
@@ -156,10 +189,10 @@ class LockstepLearner(Learner):
                 self.host.post([self._out[place]], body(place))
         untold = [channel for place, channel in enumerate(self._out) if not to[place]]
         if untold:
+            counts = self.host.message_counts
+            before = counts.sends, counts.messages, counts.bytes
             self.host.post(untold, self.bodies([]))  # No values: do not wait for this agent.
-            counts = self.host.message_counts  # These only keep the rounds in step.
-            counts.sends -= 1
-            counts.messages -= len(untold)
+            counts.sends, counts.messages, counts.bytes = before  # They only keep rounds in step.
             counts.acknowledgements += len(untold)
         # There is no one message of the agent's own. This one, of the least values allowed, only
         # records the fields' widths, against which the neighbours' messages are checked.
@@ -191,7 +224,7 @@ class LockstepLearner(Learner):
             channel.consume()
         self._inbox.columns = columns
         if self._is_addressed:
-            self.policy.merge(self._inbox.received(self.policy.context.senders.shape[-1]))
+            self.policy.merge(self._inbox.received())
         else:
             self.policy.merge(self._inbox)
         self._phase = RoundPhase.PLANNING
@@ -226,7 +259,7 @@ class LockstepLearner(Learner):
         return view_of(int(policy.leader()), policy.estimates(), low, high, left_at)
 
     def guidance(self) -> tuple[int | None, list[int]]:
-        return int(self.policy.leader()) if self._has_samples else None, self._arms.tolist()
+        return int(self.policy.leader()) if self._has_samples else None, self._distinct
 
     def error_bound(self) -> float | None:
         return self.policy.error_bound()
@@ -238,7 +271,9 @@ class LockstepLearner(Learner):
         often, seldom = self.policy._to_journal()
         state = _StoredRound(self._phase, self._slots_left, self._has_samples, often)
         if self._phase is RoundPhase.SAMPLING:
-            state.plan = self._plan.tolist()
+            plan = self._plan
+            state.plan = (plan.counts if isinstance(plan, Pulls) else plan).tolist()
+            state.is_counts, state.taken = isinstance(plan, Pulls), self._taken or None
         elif self._phase is RoundPhase.MERGING:
             state.sent, state.is_addressed = self._sent, self._is_addressed
         return Snapshot(dumps(state), None if seldom is None else dumps(seldom))
@@ -249,21 +284,9 @@ class LockstepLearner(Learner):
         self._phase, self._slots_left = state.phase, state.slots_left
         self._has_samples = state.has_samples
         if state.phase is RoundPhase.SAMPLING:
-            self._follow(np.array(state.plan, np.int64))
+            plan = np.array(state.plan, np.int64)
+            self._follow(Pulls(plan) if state.is_counts else plan)
+            self._taken = state.taken or []
         elif state.phase is RoundPhase.MERGING:
             self._sent = read_schema(state.sent, self.bodies)
             self._is_addressed = state.is_addressed
-
-
-def view_of(
-    leader: int, means: Floats, low: Floats | None, high: Floats | None, left_at: Integers
-) -> Estimates:
-    """A lockstep policy's view. It has decided when one arm is left."""
-    return Estimates(
-        leader=leader,
-        decided_at=int(left_at.max()) if np.count_nonzero(left_at == 0) == 1 else None,
-        means=[None if np.isnan(mean) else mean for mean in np.asarray(means, float).tolist()],
-        low=None if low is None else np.clip(low, 0.0, 1.0).tolist(),
-        high=None if high is None else np.clip(high, 0.0, 1.0).tolist(),
-        left_at=left_at.tolist(),
-    )

@@ -4,19 +4,25 @@ from operator import add
 
 import numpy as np
 
-from meshbandit._policies.lockstep.outbox import Received
-from meshbandit._stats import Floats
+from meshbandit._policies.lockstep.outbox import NOBODY, Received
+from meshbandit._policies.lockstep.policy import Context
+from meshbandit._stats import Flags, Floats
 
 
 class Neighbourhood:
     """One agent's inbox. It adds in the simulator's order, own value first, so the bits agree."""
 
-    def __init__(self, weights: list[float]) -> None:
-        self._weights = weights
+    def __init__(self, weights: list[float], context: Context) -> None:
+        self._weights, self._context = weights, context
         self.columns: dict[str, tuple[list[float] | None, ...]] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
+
+    @property
+    def heard(self) -> Flags:
+        """A real round waits for every neighbour."""
+        return np.asarray(self._context.senders != NOBODY)
 
     def mix(self, name: str) -> Floats:
         return self._sum(name, self._weights)
@@ -32,8 +38,9 @@ class Neighbourhood:
         greatest: Floats = self._rows(name).max(axis=0)
         return greatest
 
-    def received(self, places: int) -> Received:
+    def received(self) -> Received:
         """The neighbours' messages apart, for a round of outboxes. A silent one has no rows."""
+        places = self._context.senders.shape[-1]
         fields, heard, weights = {}, np.zeros(places, np.bool_), np.zeros(places)
         for name, (own, *rows) in self.columns.items():
             if own is not None:

@@ -37,7 +37,9 @@ class Received:
 
     fields: Mapping[str, Floats]
     heard: Flags  # By place, whether a message came.
-    weights: Floats  # By place, the neighbour's mixing weight. The rest of 1 is the agent's own.
+    # By place, the neighbour's mixing weight, or 0 if its link is absent in this round. The rest
+    # of 1 is the agent's own.
+    weights: Floats
 
     def __getitem__(self, name: str) -> Floats:
         return self.fields[name]

@@ -9,8 +9,10 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from meshbandit._config import PolicySettings
+from meshbandit._policies.lockstep.draws import UniformsAhead
 from meshbandit._policies.lockstep.outbox import Outbox, neighbour_table
-from meshbandit._stats import Flags, Floats, Integers, Purpose, Streams, streams, uniform
+from meshbandit._policies.lockstep.traffic import bytes_of
+from meshbandit._stats import Flags, Floats, Integers, Purpose, Streams, streams
 from meshbandit._storage import attributes, dumps, loads
 
 NO_PULL = -1
@@ -37,6 +39,10 @@ class Context:
     sigma: float | None = field(default=None, kw_only=True)  # Of Gaussian rewards, if they are.
     directed: bool = field(default=False, kw_only=True)  # An edge is then sender and receiver.
     settings: Any = field(default=None, kw_only=True)  # The options, as a ``Policy.settings_type``.
+    link_up: float = field(default=1.0, kw_only=True)  # The chance of each link in each round.
+    personal: float = field(
+        default=0.0, kw_only=True
+    )  # The share of a site's own means in its aim.
     _own: Streams | None = field(default=None, repr=False)
     _shared: Streams | None = field(default=None, repr=False)
 
@@ -56,13 +62,30 @@ class Context:
     def _table(self, pairs: Integers) -> Integers:
         both = pairs if self.directed else np.concatenate([pairs, pairs[:, ::-1]])
         rows = neighbour_table(both, self.agents)[self.site]
-        return np.broadcast_to(rows, (*self.shape, rows.shape[-1]))
+        table = np.broadcast_to(rows, (*self.shape, rows.shape[-1])).copy()  # Quicker to work with.
+        table.flags.writeable = False
+        return table
 
     def random(self, index: int, *, shared: bool = False) -> Floats:
         """Uniform draw number ``index``: each agent's own, or one that all agents see alike."""
-        stream = self._shared if shared else self._own
-        assert stream is not None
-        return np.broadcast_to(uniform(stream, index), self.shape)
+        own, common = self._draws
+        return (common if shared else own).draw(index)
+
+    @cached_property
+    def _draws(self) -> tuple[UniformsAhead, UniformsAhead]:
+        assert self._own is not None and self._shared is not None
+        return UniformsAhead(self._own, self.shape), UniformsAhead(self._shared, self.shape)
+
+
+@dataclass(frozen=True)
+class Pulls:
+    """A plan that says how often to pull each arm, which costs the same however long it is.
+
+    ``counts`` has the shape ``context.shape + (arms,)``. The arms are pulled in their order, and
+    ``Policy.message`` gets the sum of each one's rewards.
+    """
+
+    counts: Integers
 
 
 def policy_streams(seed: int, trial: Integers, site: Integers) -> tuple[Streams, Streams]:
@@ -73,11 +96,15 @@ def policy_streams(seed: int, trial: Integers, site: Integers) -> tuple[Streams,
 class Inbox(Protocol):
     """One round's messages. Each method combines an agent's own value with its neighbours'."""
 
+    @property
+    def heard(self) -> Flags:
+        """For each place of ``context.senders``, whether a message came in this round."""
+
     def __contains__(self, name: str) -> bool:
         """Whether any message has this field. The other methods pass over messages without it."""
 
     def mix(self, name: str) -> Floats:
-        """The average under the mixing weights W."""
+        """The average under the mixing weights W. An agent keeps the weight of an absent link."""
 
     def total(self, name: str) -> Floats: ...
 
@@ -113,8 +140,8 @@ class Policy(ABC):
         self.context = context
 
     @abstractmethod
-    def plan(self) -> Integers:
-        """The arms to pull this round, in order and each at most once, along the last axis.
+    def plan(self) -> Integers | Pulls:
+        """The arms to pull this round, in order along the last axis, or how often to pull each.
 
         All agents must pull equally many. -1 is no pull, and a plan without any pull ends the
         learning: the agent plays its leader from then on.
@@ -138,7 +165,7 @@ class Policy(ABC):
 
     def leader(self) -> Integers:
         """The arm that each agent holds to be best."""
-        leader: Integers = np.nan_to_num(self.estimates(), nan=-np.inf).argmax(axis=-1)
+        leader: Integers = np.fmax(self.estimates(), -np.inf).argmax(axis=-1)  # It skips NaN.
         return leader
 
     def intervals(self) -> tuple[Floats, Floats] | None:
@@ -153,6 +180,10 @@ class Policy(ABC):
         """A proved bound on the chance that the run certifies a wrong arm."""
         return None
 
+    def _message_bytes(self, message: Mapping[str, Floats]) -> int | Integers:
+        """For the simulator: the size of each agent's message, as it would be over sockets."""
+        return bytes_of(message)
+
     # The built-in policies replace these two, to store their state by a declared schema.
 
     def _to_journal(self) -> tuple[Any, Any]:
@@ -165,8 +196,3 @@ class Policy(ABC):
 
 MakePolicy = Callable[[Context, PolicySettings, float, float], Policy]
 """Given also the consensus error, and the share of the run's error that this epoch may spend."""
-
-
-def first_pulls(pulled: Flags, room: Integers) -> Flags:
-    """Those of a round's pulls that fit into ``room`` slots before the horizon."""
-    return pulled & (np.cumsum(pulled, axis=-1) <= np.expand_dims(room, -1))

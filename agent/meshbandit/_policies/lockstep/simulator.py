@@ -1,110 +1,118 @@
 """Simulates a lockstep policy: the very class that an agent runs, on (agents, trials, arms)."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from meshbandit._base import RunError
 from meshbandit._mesh.messages import Estimates
-from meshbandit._policies import Job, NeighbourLinks, Trial
-from meshbandit._policies.lockstep.checks import check_message, check_plan, checked_outbox
+from meshbandit._policies import ChangingLinks, Decisions, Job, NeighbourLinks, Trial
+from meshbandit._policies.lockstep.checks import check_plan, checked_message, checked_outbox
 from meshbandit._policies.lockstep.contexts import batch_context
 from meshbandit._policies.lockstep.exchange import Exchange
-from meshbandit._policies.lockstep.learner import view_of
 from meshbandit._policies.lockstep.outbox import Outbox, Received
-from meshbandit._policies.lockstep.policy import MakePolicy, Policy
-from meshbandit._policies.lockstep.round_clocks import PacedClock, SlotClock, Usage
+from meshbandit._policies.lockstep.policy import MakePolicy
+from meshbandit._policies.lockstep.round_clocks import PacedClock, SlotClock
+from meshbandit._policies.lockstep.traffic import Traffic, bytes_of
+from meshbandit._policies.lockstep.usage import Usage
+from meshbandit._policies.lockstep.views import agreed, view_of
 from meshbandit._results import combine
-from meshbandit._stats import Flags, Floats, Purpose, streams
+from meshbandit._stats import Flags, Floats, Integers
 
 
 def simulate_lockstep(job: Job, trials: range, make: MakePolicy, is_checked: bool) -> list[Trial]:
-    assert job.mixing is not None
-    numbers, sites = np.array(trials), np.arange(job.agents)[:, None]
-    policy = make(batch_context(job, numbers), job.policy, job.consensus_error, 1.0)
-    exchange, usage = Exchange(job.graph, job.mixing), Usage(job.agents, len(trials), job.arms)
-    links = NeighbourLinks(job, trials)
-    paced = PacedClock(job, usage, policy) if job.is_paced or links.take_time else None
-    clock = paced or SlotClock(job, usage, policy)
-    every_stream = streams(
-        job.seed, Purpose.REWARD, numbers[:, None], sites[..., None], np.arange(job.arms + 1)
-    ).ravel()
-    results: dict[int, Trial] = {}
-    rounds, broadcasts, has_samples = 0, 0, False
-    addressed_sends, addressed_messages = np.zeros((2, len(trials)), np.int64)
+    return _Batch(job, trials, make, is_checked).run()
 
-    def close(ending: Flags) -> None:
-        views, leaders = _views(policy, ending) if has_samples else {}, policy.leader()
+
+class _Batch:
+    """Some trials, played together until the last has ended."""
+
+    def __init__(self, job: Job, trials: range, make: MakePolicy, is_checked: bool) -> None:
+        assert job.mixing is not None
+        self._count, self._is_checked = len(trials), is_checked
+        context = batch_context(job, np.array(trials))
+        self._policy = policy = make(context, job.policy, job.consensus_error, 1.0)
+        self._exchange = Exchange(job.graph, job.mixing, len(trials))
+        self._usage, self._traffic = Usage(job, trials), Traffic(job.graph, len(trials))
+        self._links = NeighbourLinks(job, trials)
+        self._changes = ChangingLinks(job, trials) if job.link_up < 1 and job.agents > 1 else None
+        is_paced = job.is_paced or self._links.take_time
+        self._paced = PacedClock(job, self._usage, policy) if is_paced else None
+        self._clock = self._paced or SlotClock(job, self._usage, policy)
+        self._results: dict[int, Trial] = {}
+        self._rounds, self._has_samples = 0, False
+
+    def run(self) -> list[Trial]:
+        policy, usage, clock, followed = self._policy, self._usage, self._clock, None
+        while len(self._results) < self._count:
+            plan = policy.plan()
+            if self._is_checked:
+                check_plan(policy, plan)
+            if plan is not followed or self._is_checked:  # A user's plan may change in place.
+                usage.follow(followed := plan)
+                if not usage.is_even:
+                    name = type(policy).__name__
+                    raise RunError(f"{name}.plan must give all agents equally many pulls")
+            if (ending := clock.book_round()) is not None:
+                self._close(ending)
+                if len(self._results) == self._count:
+                    break
+            message, self._has_samples = policy.message(usage.take(clock.is_active)), True
+            if message is not None:
+                policy.merge(self._carry(message))
+        return [self._results[trial] for trial in range(self._count)]
+
+    def _carry(self, message: Mapping[str, Floats] | Outbox) -> Exchange | Received:
+        """Count and deliver a round's messages, and let pass the time that they take."""
+        policy, exchange = self._policy, self._exchange
+        inbox: Exchange | Received = exchange
+        to: Flags | None = None
+        if self._changes:
+            exchange.present = self._changes.next_round()
+            to = exchange.reachable()
+        size: int | Integers
+        if isinstance(message, Outbox):
+            fields, addressed = checked_outbox(policy, message)
+            to, size = addressed if to is None else addressed & to, bytes_of(fields)
+            inbox = exchange.deliver(fields, to)
+            is_one_send = all(values.ndim == to.ndim for values in message.fields.values())
+        else:
+            exchange.message = checked_message(policy, message) if self._is_checked else message
+            size, is_one_send = policy._message_bytes(message), True
+        if to is None:
+            self._traffic.broadcast(size)
+        else:
+            self._traffic.address(to, size, is_one_send=is_one_send)
+        self._rounds += 1
+        if self._paced and self._links.take_time:
+            wait = self._links.exchange(True if to is None else exchange.by_arc(to), size)
+            if (late := self._paced.book_wait(wait)) is not None:
+                self._close(late)
+        return inbox
+
+    def _close(self, ending: Flags) -> None:
+        policy, clock, links = self._policy, self._clock, self._links
+        leaders, means, intervals = policy.leader(), policy.estimates(), policy.intervals()
+        left_at = clock.timed(policy.eliminated())
+        totals = self._traffic.totals() + [links.resends, links.resends, links.resent_bytes]  # noqa: RUF005
+
+        def view(*at: int) -> Estimates:
+            low, high = (intervals[0][at], intervals[1][at]) if intervals else (None, None)
+            return view_of(int(leaders[at]), means[at], low, high, left_at[at])
+
         for trial in np.flatnonzero(ending).tolist():
+            views = [view(site, trial) for site in range(len(leaders)) if self._has_samples]
             regret, pulls = clock.close(trial, leaders[:, trial])
-            view, resends = clock.timed(trial, views.get(trial)), int(links.resends[trial])
-            sends = broadcasts * job.agents * (job.agents > 1) + int(addressed_sends[trial])
-            messages = broadcasts * len(job.graph.arcs) + int(addressed_messages[trial])
-            results[trial] = Trial(
-                view,
+            sends, messages, size = totals[:, trial].tolist()
+            self._results[trial] = Trial(
+                combine(agreed(views)),
                 policy.error_bound(),
                 regret,
                 pulls,
-                rounds,
-                sends + resends,
-                messages + resends,
+                self._rounds,
+                sends,
+                messages,
                 ran_out=bool(clock.ran_out[trial]),
+                bytes=size,
+                decisions=Decisions.if_apart(views),
             )
-
-    while len(results) < len(trials):
-        plan = policy.plan()
-        if plan is not usage.plan or is_checked:
-            if is_checked:
-                check_plan(policy, plan)
-            usage.follow(plan.copy() if is_checked else plan)
-            if is_checked and (usage.pulled.sum(axis=-1) != usage.size).any():
-                raise RunError(
-                    f"{type(policy).__name__}.plan must give all agents equally many pulls"
-                )
-            cells = sites[..., None] * job.arms + np.maximum(plan, 0)
-            stream = every_stream[usage.places]
-        if (ending := clock.book_round()) is not None:
-            close(ending)
-            if len(results) == len(trials):
-                break
-        rewards = job.rewards.single(cells, stream, usage.next_round())
-        message, has_samples = (
-            policy.message(rewards * usage.pulled if is_checked else rewards),
-            True,
-        )
-        if message is None:
-            continue
-        inbox: Exchange | Received = exchange
-        spoken: Flags | bool = True
-        if isinstance(message, Outbox):
-            fields, to = checked_outbox(policy, message)
-            inbox, spoken = exchange.deliver(fields, to)
-            is_one_send = all(np.ndim(values) == to.ndim for values in message.fields.values())
-            addressed_sends += (to.any(axis=-1) if is_one_send else to.sum(axis=-1)).sum(axis=0)
-            addressed_messages += to.sum(axis=(0, 2))
-        else:
-            if is_checked:
-                check_message(policy, message)
-            exchange.message = message
-            broadcasts += 1
-        rounds += 1
-        if paced and links.take_time:
-            late = paced.book_wait(links.exchange(spoken))
-            if late is not None:
-                close(late)
-        policy.merge(inbox)
-    return [results[trial] for trial in range(len(trials))]
-
-
-def _views(policy: Policy, trials: Flags) -> dict[int, Estimates | None]:
-    leaders, means, left_at = policy.leader(), policy.estimates(), policy.eliminated()
-    intervals = policy.intervals()
-
-    def view(at: tuple[int, int]) -> Estimates:
-        low: Floats | None = intervals[0][at] if intervals else None
-        return view_of(
-            int(leaders[at]), means[at], low, intervals[1][at] if intervals else None, left_at[at]
-        )
-
-    return {
-        trial: combine([view((site, trial)) for site in range(len(leaders))])
-        for trial in np.flatnonzero(trials).tolist()
-    }

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meshbandit._mesh.messages import SiteFindings
-from meshbandit._policies import Drift, Job, TreeLinks, Trial
+from meshbandit._policies import Drift, Job, TreeLinks, Trial, tree_bytes
 from meshbandit._policies.learning import History
 from meshbandit._policies.split.evidence import (
     Allocation,
@@ -22,6 +22,7 @@ from meshbandit._policies.split.evidence import (
     site_totals,
 )
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
+from meshbandit._policies.split.horizon import SlotPlan, SlotTotals
 from meshbandit._policies.split.schedule import imbalance, period_end, served
 from meshbandit._policies.split.site_means import SiteMeans
 from meshbandit._stats import Integers, Moments, Purpose, generator
@@ -47,6 +48,7 @@ def _simulate(job: Job, trial: int) -> Trial:
     links = TreeLinks(job, range(trial, trial + 1), usual_delay=0)
     waiting: deque[tuple[int, _Period]] = deque()  # With the slot at which the root has its totals.
     counted_at = [0]  # The slot at which each number of periods had been counted.
+    bodies = []
     while (
         not sites.ran_out
         and sites.slot < job.horizon
@@ -62,6 +64,7 @@ def _simulate(job: Job, trial: int) -> Trial:
             seconds = (period.end - period.start) * sites.drift.slot_seconds
             evidence = evidence.count(period.allocation, period.totals, PeriodTime(seconds))
             sites.settle(period)
+            bodies.append((SlotTotals(period.end, period.totals.as_sum()[:1]), SlotPlan(evidence)))
             counted_at.append(max(due, counted_at[-1]))
     site_findings = sites.findings(evidence.leader) if trial == 0 else ()
     sites.play_out(evidence.leader)
@@ -78,6 +81,7 @@ def _simulate(job: Job, trial: int) -> Trial:
         findings=findings_of(evidence, history, counted_at[-1]),
         site_findings=site_findings,
         ran_out=sites.ran_out,
+        bytes=tree_bytes(periods * 2 * (job.agents - 1) + int(links.resends[0]), bodies),
     )
 
 
@@ -160,7 +164,8 @@ class _Traffic:
 
     def _book(self, steps: Integers, ends: Integers, by_step: Integers) -> None:
         """Count the pulls. Within a step, regret grows evenly."""
-        losses = (by_step * self.drift.gaps[steps, None]).sum(axis=-1)
+        gaps = self._job.site_gaps if self._job.personal else self.drift.gaps[steps, None]
+        losses = (by_step * gaps).sum(axis=-1)
         lost = self._lost + np.cumsum(losses, axis=0)
         first, last = np.searchsorted(self._marks, [self.slot, ends[-1]], side="right")
         for mark in range(first, last):

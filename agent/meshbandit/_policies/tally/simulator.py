@@ -10,8 +10,9 @@ import numpy as np
 
 from meshbandit._base import limits
 from meshbandit._mesh.messages import Estimates
-from meshbandit._policies import Job, TreeLinks, Trial
+from meshbandit._policies import Job, TreeLinks, Trial, tree_bytes
 from meshbandit._policies.tally import timing
+from meshbandit._policies.tally.messages import BatchTotals, BatchVerdict
 from meshbandit._policies.tally.planner import Planner, deviations_from_mean, planner_view
 from meshbandit._serving import in_arm_order, in_turn
 from meshbandit._stats import Flags, Floats, Integers, Moments, Purpose, generator
@@ -68,6 +69,7 @@ def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Tria
             rounds * senders + resends,
             rounds * 2 * (job.agents - 1) + resends,
             ran_out=is_out,
+            bytes=_bytes(job, view, rounds * 2 * (job.agents - 1) + resends),
         )
         for view, regret, pulls, rounds, resends, is_out in zip(
             views,
@@ -79,6 +81,16 @@ def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Tria
             strict=True,
         )
     ]
+
+
+def _bytes(job: Job, view: Estimates | None, messages: int) -> int:
+    """Small counts take fewer bytes than large ones, so this is right to within a tenth or so."""
+    sums, counts = [0.0] * 2 * job.arms, [1] * job.arms
+    up, down = (
+        BatchTotals(1, (sums, []), job.horizon, counts),
+        BatchVerdict(1, job.horizon, counts, view),
+    )
+    return tree_bytes(messages, [(up, down)])
 
 
 class _Samples:
@@ -116,7 +128,7 @@ class _Sites:
     """Every site's pulls. Times are slots of the busiest site; ``made`` counts a site's own."""
 
     def __init__(self, job: Job, trials: int) -> None:
-        self._job, self._gaps = job, job.gaps
+        self._job, self._gaps = job, job.site_gaps
         self.pulls = np.zeros((trials, job.agents, job.arms), np.int64)
         self.spare = np.zeros_like(self.pulls)
         self._made = np.zeros((trials, job.agents), np.int64)
@@ -168,7 +180,9 @@ class _Sites:
         end = np.minimum(start + slots, self._most)
         while (due := (marks := self._marks[sites, self._marked]) <= end).any():
             pulls = self.pulls[due] + pulled_after(due, (marks - start)[due])
-            self.regret[due, self._marked[due]] = (pulls * self._gaps).sum(axis=-1)
+            self.regret[due, self._marked[due]] = (pulls * self._gaps[due.nonzero()[1]]).sum(
+                axis=-1
+            )
             self._marked += due
         pulled = pulled_after(slice(None), end - start)
         self.pulls += pulled

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from meshbandit._policies import Job, Prediction, Trial
+from meshbandit._mesh.masking import as_words
+from meshbandit._policies import Job, Prediction, Trial, tree_bytes
 from meshbandit._policies.split.findings import rules_of
 from meshbandit._policies.split.whole.answer import answer_from, findings_at
+from meshbandit._policies.split.whole.learner import LogAnswer, LogTotals
 from meshbandit._policies.split.whole.parts import log_part
 
 
@@ -15,7 +17,8 @@ def count_whole(job: Job) -> Trial:
         log_part(site, job.agents, log, job.rates[site], job.launch)
         for site, log in enumerate(logs)
     )
-    answer = answer_from(sum(parts, np.array(0)), job.agents, job.arms, rules, job.launch)
+    total = sum(parts, np.array(0))
+    answer = answer_from(total, job.agents, job.arms, rules, job.launch)
     listened_to = len(set(job.graph.trees()[1].tolist())) - 1
     return Trial(
         view=answer.view,
@@ -31,6 +34,9 @@ def count_whole(job: Job) -> Trial:
             findings_at(log, answer.view, job.agents, rules, job.launch) for log in logs
         ],
         ran_out=answer.view.decided_at is None,
+        bytes=tree_bytes(
+            2 * (job.agents - 1), [(LogTotals(0, (as_words(total),)), LogAnswer(answer))]
+        ),
     )
 
 
