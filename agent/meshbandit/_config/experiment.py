@@ -93,8 +93,9 @@ class ExperimentSettings(ExperimentTerms, frozen=True, kw_only=True):
         " context, or column: device=phone,desktop. May be repeated.",
         needs=_HAS_VISITORS, min_length=1)] | None = None
     policy: Annotated[list[str], about(
-        "Policy", "SPEC", "drrb, tally, split, gossip-ucb, dis-ucb, dpe2, central or MODULE:CLASS,"
-        " with any settings in brackets: 'drrb[radius=tight]'. Repeat it to compare. Without it,"
+        "Policy", "SPEC", "split, tally or drrb, with any settings in brackets:"
+        " 'drrb[radius=tight]'. With a horizon also gossip-ucb, dis-ucb, dpe2 or MODULE:CLASS, and"
+        " in a simulation central. Repeat it there to compare. Without it,"
         " split when live, with --weights, or for logs at the sites; tally[goal=decide] for"
         " measurements; and otherwise drrb, or tally if private.",
         by_use=True, min_length=1)] | None = None

@@ -17,12 +17,12 @@ class PolicyTuning(Struct, frozen=True, kw_only=True):
     radius: Annotated[Literal["paper", "tight"], about(
         "Policy", "KIND", "drrb's elimination test: paper, or tight, which decides far sooner.",
         is_rare=True)] = "paper"
-    mixing: Annotated[Literal["metropolis", "perron"], about(
-        "Policy", "KIND", "drrb's mixing weights: metropolis or perron.",
-        is_rare=True)] = "metropolis"
+    mixing: Annotated[Literal["metropolis", "perron", "given"], about(
+        "Policy", "KIND", "The mixing weights of drrb and of your own policy: metropolis, perron,"
+        " or given, which are the graph file's edge weights.", is_rare=True)] = "metropolis"
     perron_beta: Annotated[float, about(
         "Policy", "B", "The beta of Perron weights. Without it, 1/(1 + largest degree).",
-        is_rare=True, gt=0, le=1)] | None = None
+        is_rare=True, gt=0, le=1e9)] | None = None
     q: Annotated[float, about(
         "Policy", "Q", "Q in the paper's radius. Without it, the root of N; less may void the"
         " error bound.", is_rare=True, ge=0, le=1e9)] | None = None

@@ -1,4 +1,4 @@
-"""Reads graph files of every format, as far as nodes and edges. Weights are ignored."""
+"""Reads graph files of every format, as far as nodes, edges and their weights."""
 
 from meshbandit_coordinator._graph_files.formats import read_graph_file
 from meshbandit_coordinator._graph_files.graph_file import GraphFile

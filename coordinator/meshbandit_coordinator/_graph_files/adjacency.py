@@ -38,6 +38,7 @@ def read_matrix(file: GraphFile, parsed: ParsedGraph) -> None:
     names, has_row_names = _matrix_names(head)
     nodes = [(name, f"line {head[0][0]}, name {at}") for at, name in enumerate(names or (), 1)]
     rows: list[np.ndarray] = []
+    weights, entries = [], 0  # Of each row's edges, and how many those are in all.
     for index, (line, cells) in enumerate(chain(head[names is not None :], lines.rows)):
         place = f"line {line}"
         if names is None:
@@ -50,15 +51,19 @@ def read_matrix(file: GraphFile, parsed: ParsedGraph) -> None:
                 f"place is {quoted(names[index])}; rows and columns must be in the same order"
             )
         file.check_size(nodes=max(index + 1, len(cells) - has_row_names))
-        rows.append(_edges_of_row(cells[has_row_names:], f"{file.path}, {place}"))
+        numbers = _weights_of_row(cells[has_row_names:], f"{file.path}, {place}")
+        rows.append(numbers != 0)
+        weights.append(numbers[rows[-1]])
+        entries += len(weights[-1])
+        file.check_size(edges=(entries - len(rows)) // 2)
     linked = _square(file, rows, len(nodes))
+    parsed.weigh(np.argwhere(linked), np.concatenate(weights))
     np.fill_diagonal(linked, False)
     # A triangle alone is a common way to write a matrix that is symmetric.
     is_triangle = not np.tril(linked).any() or not np.triu(linked).any()
     parsed.directed |= not is_triangle and bool((linked != linked.T).any())
     for name, place in nodes:
         parsed.declare(name, place)
-    file.check_size(edges=int(np.count_nonzero(linked)) // 2)
     parsed.link_once(np.argwhere(linked))
 
 
@@ -79,14 +84,15 @@ def _is_name(cell: str) -> bool:
     return as_number(cell) is None and cell.lower() not in (*_NO_EDGE, "true")
 
 
-def _edges_of_row(cells: list[str], place: str) -> np.ndarray:
-    is_edge = {}
+def _weights_of_row(cells: list[str], place: str) -> np.ndarray:
+    """0 where there is no edge. The word ``true`` is 1."""
+    weights = {}
     for cell in dict.fromkeys(cells):
         if _is_name(cell):
             raise InputError(f"{place}: {quoted(cell)} is not a number")
         number = 0.0 if cell.lower() in _NO_EDGE else as_number(cell)
-        is_edge[cell] = number is None or 0 < abs(number) < math.inf
-    return np.fromiter(map(is_edge.__getitem__, cells), bool, len(cells))
+        weights[cell] = 1.0 if number is None else number if math.isfinite(number) else 0.0
+    return np.fromiter(map(weights.__getitem__, cells), np.float64, len(cells))
 
 
 def _square(file: GraphFile, rows: list[np.ndarray], count: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import msgspec
 
 from meshbandit._base import InputError, listing, quoted
 from meshbandit._inputs.files import cause_of, open_bytes, parse_json
+from meshbandit._inputs.tables import as_number
 from meshbandit_coordinator._graph_files.graph_file import GraphFile
 from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
@@ -122,7 +123,10 @@ def _add(graph: Any, declared: Iterable[Any], parsed: ParsedGraph) -> None:
         text = str(label) if isinstance(label, str | int | float) else ""
         parsed.declare(str(node).strip(), f"node {number}", text)
     index_of = {node: parsed.index(str(node).strip()) for node in graph}
-    for *ends, directed in graph.edges(data="directed", default=graph.is_directed()):
+    defaults = graph.graph.get("edge_default")  # GraphML's.
+    usual = _weight(defaults) if isinstance(defaults, dict) else None
+    for *ends, attributes in graph.edges(data=True):
+        directed, weight = attributes.get("directed", graph.is_directed()), _weight(attributes)
         source, target = index_of[ends[0]], index_of[ends[1]]
         one_way = directed not in (0, "0", "false", "False")
         if source is None or target is None:
@@ -133,16 +137,22 @@ def _add(graph: Any, declared: Iterable[Any], parsed: ParsedGraph) -> None:
                 "GML is the line `directed 1` before the first node"
             )
         else:
-            parsed.link(source, target, one_way=one_way)
+            parsed.link(source, target, one_way=one_way, weight=usual if weight is None else weight)
             continue
         between = " and ".join(quoted(str(end)) for end in ends)
         raise InputError(f"{parsed.file.path}, the edge between {between}: {cause}")
 
 
-def _ends(edge: object, place: str) -> dict[str, str]:
+def _weight(attributes: dict[Any, Any]) -> float | None:
+    given = (value for key, value in attributes.items() if str(key).lower() == "weight")
+    return as_number(str(next(given, "")))
+
+
+def _ends(edge: object, place: str) -> dict[str, Any]:
     if not isinstance(edge, dict) or not {"source", "target"} <= edge.keys():
         raise InputError(f'{place}: an edge needs a "source" and a "target"')
-    return {end: _json_name(edge[end], place) for end in ("source", "target")}
+    ends = {end: _json_name(edge[end], place) for end in ("source", "target")}
+    return {**ends, "weight": _weight(edge)}
 
 
 def _no_id(node: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from meshbandit._base import InputError, limits
 from meshbandit._inputs.files import whole_text
+from meshbandit._inputs.tables import as_number
 from meshbandit_coordinator._graph_files.graph_file import GraphFile
 from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 
@@ -22,7 +23,7 @@ _NAME = re.compile(r'"((?:[^"\\]|\\.)*)"|[^:]*', re.DOTALL)  # A port may follow
 def read_dot(file: GraphFile, parsed: ParsedGraph) -> None:
     """networkx's own reader of DOT would lose the edges of subgraphs, and those that run back."""
     graph = _parse(file)
-    _add(graph.obj_dict, parsed, "forward" if graph.get_type() == "digraph" else None)
+    _add(graph.obj_dict, parsed, "forward" if graph.get_type() == "digraph" else None, "")
 
 
 def _parse(file: GraphFile) -> Any:
@@ -68,17 +69,18 @@ def _as_pydot_wants(text: str) -> str:
     return _TOKEN.sub(rewritten, text)
 
 
-def _add(body: Mapping[str, Any], parsed: ParsedGraph, way: str | None) -> list[int]:
+def _add(body: Mapping[str, Any], parsed: ParsedGraph, way: str | None, weight: str) -> list[int]:
     """Add the statements of a graph or subgraph, and give the nodes that they mention.
 
-    `way` is the `dir` of an edge that has none, or None in a graph that is not directed.
+    `way` is the `dir` of an edge that has none, or None in a graph that is not directed. `weight`
+    is likewise that of an edge that has none.
     """
     groups = (each for kind in ("nodes", "edges", "subgraphs") for each in body[kind].values())
     statements = sorted((each for group in groups for each in group), key=lambda x: x["sequence"])
 
     def nodes_of(end: str | Mapping[str, Any]) -> list[int]:
         if not isinstance(end, str):
-            return _add(end, parsed, way)
+            return _add(end, parsed, way, weight)
         return [parsed.mention(_unquoted(end), f"node {len(parsed.ids) + 1}")]
 
     mentioned: list[int] = []
@@ -92,12 +94,13 @@ def _add(body: Mapping[str, Any], parsed: ParsedGraph, way: str | None) -> list[
             if edge_way == "back":
                 sources, targets = targets, sources
             parsed.file.check_size(edges=len(sources) * len(targets))
+            number = as_number(attributes.get("weight", weight))
             for source, target in product(sources, targets):
-                parsed.link(source, target, one_way=one_way)
+                parsed.link(source, target, one_way=one_way, weight=number)
         elif statement["type"] != "node":
             mentioned += nodes_of(statement)
         elif statement["name"].lower() == "edge":
-            way = way and attributes.get("dir", way)
+            way, weight = way and attributes.get("dir", way), attributes.get("weight", weight)
         elif statement["name"].lower() not in ("graph", "node"):
             mentioned += nodes_of(statement["name"])
             if "label" in attributes:

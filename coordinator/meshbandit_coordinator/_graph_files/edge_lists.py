@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from meshbandit._base import InputError, canonical, counted, limits, listing, quoted
 from meshbandit._inputs.files import Reading, Row, check_unpacked_size, column_of
+from meshbandit._inputs.tables import as_number
 from meshbandit_coordinator._graph_files import doubts
 from meshbandit_coordinator._graph_files.graph_file import GraphFile
 from meshbandit_coordinator._graph_files.lines import GraphLines
@@ -28,7 +29,8 @@ def read_edge_list(file: GraphFile, parsed: ParsedGraph) -> None:
     has_doubts = not (file.format or file.columns or doubts.warn_of_matrix(reading, head))
     skipped, columns = (_named_columns if file.columns else _find_header)(head, file, reading)
     type_column = _type_column(head[skipped - 1][1] if skipped else [], head[skipped:])
-    _note_header(reading, head[:skipped], columns, type_column)
+    weight_column = _weight_column(head, skipped, columns, file)
+    _note_header(reading, head[:skipped], columns, type_column, weight_column)
     if has_doubts and not skipped:
         doubts.warn_of_further_cells(reading, head, lines.delimiter)
     other_lines = skipped + lines.comments
@@ -42,32 +44,35 @@ def read_edge_list(file: GraphFile, parsed: ParsedGraph) -> None:
                 f"{quoted(' '.join(cells))}; a comment starts with #, an adjacency list "
                 "needs --graph-format adjacency, and --delimiter names what splits the lines"
             )
-        kind = "" if type_column is None else _cell(cells, type_column)
+        kind = _cell(cells, type_column)
         if kind.lower() not in _GEPHI_TYPES:
             raise InputError(
                 f"{file.path}, {place}: the type is {quoted(kind)}, and must be Directed or "
                 "Undirected; if the column means something else, give it another name"
             )
         ends = parsed.mention(source, place), parsed.mention(target, place)
-        parsed.link(*ends, one_way=kind.lower() == "directed")
+        weight = lines.weights.pop(line, "") or _cell(cells, weight_column)
+        parsed.link(
+            *ends, one_way=kind.lower() == "directed", weight=as_number(weight) if weight else None
+        )
     if has_doubts and head and not skipped:
         doubts.warn_of_first_line(parsed, head[0])
     if has_doubts and lines.comments:
         doubts.warn_of_names_like_comments(parsed)
 
 
-def _cell(cells: list[str], column: int) -> str:
-    return cells[column] if column < len(cells) else ""
+def _cell(cells: list[str], column: int | None) -> str:
+    return cells[column] if column is not None and column < len(cells) else ""
 
 
 def _named_columns(head: list[Row], file: GraphFile, reading: Reading) -> tuple[int, list[int]]:
     """How many rows precede the first edge, and the columns that --graph-columns names."""
     names = [canonical(name).casefold() for name in file.columns or ()]
-    if names[0] == names[1]:
-        raise InputError(f"{file.path}: --graph-columns must name two different columns")
+    if len(set(names)) < len(names):
+        raise InputError(f"{file.path}: --graph-columns must name different columns")
     if all(re.fullmatch(r"[1-9][0-9]{0,3}", name) for name in names):
         columns = [int(name) - 1 for name in names]
-        first, below = _names(head[:1], columns), _names(head[1:], columns)
+        first, below = _names(head[:1], columns[:2]), _names(head[1:], columns[:2])
         has_header = bool(below) and first.isdisjoint(below | set(file.sites))
         if has_header:
             reading.skipped.append(f"line {head[0][0]}, as a header")
@@ -133,11 +138,36 @@ def _type_column(header: list[str], rows: list[Row]) -> int | None:
     return None
 
 
+def _weight_column(
+    head: list[Row], skipped: int, columns: list[int], file: GraphFile
+) -> int | None:
+    """The one that was named, or is headed `weight`, or with no header a third one of numbers."""
+    if len(columns) > 2:
+        return columns[2]
+    if file.columns and file.columns[0].isdigit():  # This is the way to leave weights unread.
+        return None
+    if skipped:
+        header = [cell.casefold() for cell in head[skipped - 1][1]]
+        named = (at for at, cell in enumerate(header) if cell in ("weight", "weights", "w"))
+        return next((at for at in named if at not in columns), None)
+    numbers = [as_number(cell) for cell in column_of(head, 2) if cell not in ("", "{}")]
+    return 2 if numbers and None not in numbers else None
+
+
 def _note_header(
-    reading: Reading, above: list[Row], columns: list[int], type_column: int | None
+    reading: Reading,
+    above: list[Row],
+    columns: list[int],
+    type_column: int | None,
+    weight_column: int | None,
 ) -> None:
     header = above[-1][1] if above else []
-    roles = dict(zip(("source", "target", "direction"), (*columns, type_column), strict=True))
+    roles = {
+        "source": columns[0],
+        "target": columns[1],
+        "direction": type_column,
+        "weight": weight_column,
+    }
     for role, column in roles.items():
         if column is not None:
             name = _cell(header, column)

@@ -12,6 +12,7 @@ from meshbandit_coordinator._graph_files.parsed import ParsedGraph
 _DIRECTED = re.compile(r"[#%]\s*directed[\s,;]*", re.IGNORECASE)
 # A remark after the edge, or the dictionary of attributes that networkx writes there.
 _TAIL = re.compile(r"""\s#\s[^"#]*$|(?<=[\s,;])\{['"].*""")
+_WEIGHT = re.compile(r"""[{ ]['"]+weight['"]+: (?:np\.\w+\()?([-+.\de]+)""", re.IGNORECASE)
 _TUPLE = re.compile(r"\((?:[^()]|\([^()]*\))*\)")  # As networkx writes the nodes of a grid.
 _TUPLE_AS_END = re.compile(r'(?!.*")(?: *\(|[^\s,;|]+ \([^\t]*\)(?: [-\d.e]+)? *$)')
 _SHOWN_COMMENTS = 3
@@ -23,6 +24,7 @@ class GraphLines:
     def __init__(self, file: GraphFile, parsed: ParsedGraph) -> None:
         self._parsed, reading = parsed, parsed.reading
         self.comments = 0  # So far.
+        self.weights: dict[int, str] = {}  # By line, those in networkx's dictionaries.
         self._shown: list[str] = []
         text = DelimitedText(file.path, self._uncommented(file), file.delimiter)
         self.delimiter = _delimiter(text)
@@ -52,6 +54,8 @@ class GraphLines:
             if self.comments <= _SHOWN_COMMENTS:
                 self._shown.append(f"line {number} {quoted(line.strip())}")
             return ""
+        if "{" in line and (weight := _WEIGHT.search(line)):
+            self.weights[number] = weight[1]
         text = _TAIL.sub("", line) if "#" in line or "{" in line else line
         return _quote_tuples(text) if "(" in text and _TUPLE_AS_END.match(text) else text
 

@@ -7,7 +7,7 @@ what a usual run does not ask.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meshbandit._base import InputError, listing
-from meshbandit._stats import Integers
+from meshbandit._stats import Flags, Floats, Integers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -32,6 +32,10 @@ class Graph:
     sites: tuple[str, ...]
     edges: Integers  # (E, 2), sorted, unique, no loops. Directed: sender, receiver. Else a < b.
     directed: bool
+    # A file's weights, by arc and of each site's loop. NaN where it has none, and infinite where
+    # it has several that differ.
+    weights: Floats | None = None
+    loop_weights: Floats | None = None
 
     @classmethod
     def from_pairs(cls, sites: Sequence[str], pairs: ArrayLike, directed: bool = False) -> Graph:
@@ -43,6 +47,21 @@ class Graph:
         codes = np.sort(ends[:, 0] * len(sites) + ends[:, 1])
         codes = codes[np.diff(codes, prepend=-1) != 0]
         return cls(tuple(sites), np.column_stack(np.divmod(codes, len(sites))), directed)
+
+    def weighted(self, pairs: Integers, weights: Floats) -> Graph:
+        """With weights by sender and receiver. An arc that has none takes that of the way back."""
+        count = len(self.sites)
+        codes, first, places = np.unique(pairs @ (count, 1), return_index=True, return_inverse=True)
+        table = np.append(weights[first], np.nan)
+        table[places[weights != table[places]]] = np.inf
+
+        def of(wanted: Integers) -> Floats:
+            at = np.searchsorted(codes, wanted)
+            return np.where(np.append(codes, -1)[at] == wanted, table[at], np.nan)
+
+        there, back = of(self.arcs @ (count, 1)), of(self.arcs @ (1, count))
+        on_arcs = np.where(np.isnan(there), back, there)
+        return replace(self, weights=on_arcs, loop_weights=of(np.arange(count) * (count + 1)))
 
     @cached_property
     def arcs(self) -> Integers:
@@ -148,10 +167,14 @@ class Graph:
         kept = np.ones(count, dtype=bool)
         kept[list(sites)] = False
         cut_codes = [code for a, b in cuts for code in (a * count + b, b * count + a)]
-        cut = np.isin(self.edges[:, 0] * count + self.edges[:, 1], cut_codes)
-        edges = self.edges[kept[self.edges].all(axis=1) & ~cut]
+
+        def stays(pairs: Integers) -> Flags:
+            return np.asarray(kept[pairs].all(axis=1) & ~np.isin(pairs @ (count, 1), cut_codes))
+
+        edges = self.edges[stays(self.edges)]
+        weights = None if self.weights is None else self.weights[stays(self.arcs)]
         names = tuple(name for name, keep in zip(self.sites, kept, strict=True) if keep)
-        return Graph(names, (np.cumsum(kept) - 1)[edges], self.directed)
+        return Graph(names, (np.cumsum(kept) - 1)[edges], self.directed, weights)
 
     @cached_property
     def _incoming(self) -> _Neighbours:

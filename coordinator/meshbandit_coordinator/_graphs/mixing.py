@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from meshbandit._base import InputError
+from meshbandit._base import InputError, quoted
 from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs.graph import Graph
 
@@ -24,6 +24,7 @@ _STEP_WORK = 20_000  # What one step of a loop costs, however small its arrays a
 _DENSE_SITES = 1_024
 _SMALL_SITES = 32  # Up to here, dense products cost less than loading scipy.
 _BALANCE = 1e-12  # How far from 1 a row or column of W may sum.
+_PRINTED = 0.0101  # How far a weight that was rounded for print may be from what it stands for.
 _ROUNDING = 1e-14  # Added to λ₂, so that rounding cannot leave it too small.
 _LEAST_GAP = 1e-12
 _NEGLIGIBLE_TAIL = 1e-6
@@ -36,6 +37,12 @@ class Mixing:
     graph: Graph
     on_arcs: Floats  # In the order of `graph.arcs`.
     diagonal: Floats
+
+    @property
+    def is_circulant(self) -> bool:
+        """Whether every row is the first one, rotated."""
+        is_even = self.graph.weights is None or len(np.unique(self.on_arcs)) <= 1
+        return is_even and self.graph.circulant
 
     def row(self, site: int) -> Floats:
         senders, receivers = self.graph.arcs.T
@@ -72,7 +79,7 @@ class Mixing:
         summed as far as the work allows, and the rest are bounded by ½√N·λ₂ᵐ/(1 − λ₂).
         """
         count = len(self.diagonal)
-        rows = 1 if self.graph.circulant else count
+        rows = 1 if self.is_circulant else count
         block = max(1, 2**17 // count)  # This many rows at a time stay in the processor's cache.
         whole_tail = math.sqrt(count) / (2 * (1 - self.lambda2))
         needed = math.log(_NEGLIGIBLE_TAIL / whole_tail) / math.log(max(self.lambda2, _ROUNDING))
@@ -91,49 +98,95 @@ class Mixing:
 
 
 def build_mixing(
-    graph: Graph, kind: Literal["metropolis", "perron"] = "metropolis", beta: float | None = None
+    graph: Graph,
+    kind: Literal["metropolis", "perron", "given"] = "metropolis",
+    beta: float | None = None,
 ) -> Mixing:
     """Weights on the graph's arcs. `beta` is the β of Perron's I − βL (appendix B)."""
     if beta is not None and kind != "perron":
         raise InputError("--perron-beta is used only with --mixing perron")
-    if graph.directed and kind == "perron":
-        raise InputError("--mixing perron needs an undirected graph, and this one is directed")
     graph.require_connected("the graph")
-    senders, receivers = graph.arcs.T
-    degrees = np.bincount(receivers, minlength=len(graph.sites))
-    if graph.directed:
-        rows, columns = _sinkhorn(
-            Mixing(graph, np.ones(len(senders)), np.ones(len(degrees))).matrix
-        )
-        mixing = Mixing(graph, rows[receivers] * columns[senders], rows * columns)
+    if kind == "metropolis":
+        mixing, advice = _metropolis(graph), "use a graph with more links"
+    elif kind == "perron":
+        mixing, advice = _perron(graph, beta), "use a smaller --perron-beta, or --mixing metropolis"
     else:
-        if kind == "perron":
-            weights = np.full(len(senders), _perron_beta(beta, int(degrees.max())))
-        else:
-            weights = 1 / (1 + np.maximum(degrees[senders], degrees[receivers]))
-        given = np.bincount(receivers, weights, minlength=len(degrees))
-        mixing = Mixing(graph, weights, np.maximum(1.0 - given, 0.0))
+        mixing, advice = _given(graph), "leave each site some weight of its own"
     if mixing.lambda2 > 1 - _LEAST_GAP:
-        advice = (
-            f"use a --perron-beta nearer {1 / (1 + degrees.max()):.6g}, or --mixing metropolis"
-            if beta is not None
-            else "use a graph with more links"
-        )
         raise InputError(
             f"the weights do not mix: λ₂ is 1, so the estimates would never agree; {advice}"
         )
     return mixing
 
 
-def _perron_beta(beta: float | None, largest_degree: int) -> float:
+def _metropolis(graph: Graph) -> Mixing:
+    (senders, receivers), degrees = graph.arcs.T, graph.neighbour_counts
+    if not graph.directed:
+        return _keeping_the_rest(graph, 1 / (1 + np.maximum(degrees[senders], degrees[receivers])))
+    rows, columns = _sinkhorn(Mixing(graph, np.ones(len(senders)), np.ones(len(degrees))).matrix)
+    return Mixing(graph, rows[receivers] * columns[senders], rows * columns)
+
+
+def _perron(graph: Graph, beta: float | None) -> Mixing:
+    """An edge that has no weight counts as 1."""
+    weights = np.ones(len(graph.arcs)) if graph.weights is None else graph.weights
+    weights = _checked(graph, np.where(np.isnan(weights), 1.0, weights), "perron")
+    degree = float(_taken(graph, weights).max())
     if beta is None:
-        return 1 / (1 + largest_degree)
-    if not (beta > 0 and beta * largest_degree <= 1):
+        beta = 1 / (degree + (weights.max() if len(weights) else 1))
+    elif not (beta > 0 and beta * degree <= 1 + _ROUNDING):
         raise InputError(
-            f"--perron-beta {beta:g}: it must be above 0 and at most 1/{max(largest_degree, 1)}, "
-            "one over the largest number of neighbours, or some weight is negative"
+            f"--perron-beta {beta:g}: it must be above 0 and at most 1/{degree or 1:g}, one over "
+            "the largest number of neighbours or sum of edge weights, or some weight is negative"
         )
-    return beta
+    return _keeping_the_rest(graph, beta * weights)
+
+
+def _given(graph: Graph) -> Mixing:
+    if graph.weights is None:
+        raise InputError("--mixing given needs a --topology file whose edges have weights")
+    weights = _checked(graph, graph.weights, "given")
+    taken = _taken(graph, weights)
+    own = np.maximum(1 - taken, 0) if graph.loop_weights is None else graph.loop_weights
+    total = taken + np.where(np.isnan(own), np.maximum(1 - taken, 0), own)
+    if (is_off := (taken > 1 + _BALANCE) | (np.abs(total - 1) > _PRINTED)).any():
+        site = int(is_off.argmax())
+        raise InputError(
+            f"--mixing given: the weights of {quoted(graph.sites[site])} add up to "
+            f"{total[site]:.13g}, and must add up to 1; --mixing perron scales any weights"
+        )
+    return _keeping_the_rest(graph, weights)
+
+
+def _checked(graph: Graph, weights: Floats, kind: str) -> Floats:
+    """Refuse weights that cannot be those of a doubly stochastic matrix, at any scale."""
+    for is_bad, fault in (
+        (np.isnan(weights), "has no weight that is a number"),
+        (np.isinf(weights), "has several weights that differ"),
+        (weights < 0, "has a negative weight"),
+    ):
+        if is_bad.any():
+            ends = (quoted(graph.sites[site]) for site in graph.arcs[is_bad.argmax()])
+            raise InputError(f"--mixing {kind}: the edge between {' and '.join(ends)} {fault}")
+    taken = _taken(graph, weights)
+    given = np.bincount(graph.arcs[:, 0], weights, minlength=len(taken))
+    if (is_off := np.abs(given - taken) > _BALANCE * taken.max()).any():
+        site = int(is_off.argmax())
+        raise InputError(
+            f"--mixing {kind} needs a balanced graph, or the agents would estimate the wrong mean, "
+            f"but the edges into {quoted(graph.sites[site])} weigh {taken[site]:.13g} and those "
+            f"out of it {given[site]:.13g}; --mixing metropolis balances any graph"
+        )
+    return weights
+
+
+def _taken(graph: Graph, weights: Floats) -> Floats:
+    """By site, the sum of the weights of the arcs into it."""
+    return np.asarray(np.bincount(graph.arcs[:, 1], weights, len(graph.sites)), np.float64)
+
+
+def _keeping_the_rest(graph: Graph, weights: Floats) -> Mixing:
+    return Mixing(graph, weights, np.maximum(1.0 - _taken(graph, weights), 0.0))
 
 
 def _sinkhorn(pattern: csr_array) -> tuple[Floats, Floats]:
@@ -159,12 +212,12 @@ def _sinkhorn(pattern: csr_array) -> tuple[Floats, Floats]:
 
 def _deviation_norm(mixing: Mixing) -> float:
     graph, count = mixing.graph, len(mixing.diagonal)
-    if graph.circulant:  # Every row is the first one, rotated.
+    if mixing.is_circulant:
         return float(np.abs(np.fft.fft(mixing.row(0) - 1 / count)).max())
     if count > _DENSE_SITES:
         return _lanczos_norm(mixing.matrix)
     deviation = mixing.dense() - 1 / count
-    if graph.directed:
+    if graph.directed or not np.array_equal(deviation, deviation.T):
         return float(np.linalg.norm(deviation, 2))
     return float(np.abs(np.linalg.eigvalsh(deviation)).max())
 

@@ -72,6 +72,12 @@ def _from_file(parsed: ParsedGraph, sites: Sequence[str] | None) -> Graph:
         back = pairs[~one_way & (pairs[:, 0] != pairs[:, 1]), ::-1]
         pairs = np.concatenate((pairs, back))
     graph = Graph.from_pairs(sites, pairs, directed)
+    if parsed.weightless:
+        way_out = "; --graph-columns 1,2 reads no weights" if "weight" in reading.columns else ""
+        reading.warn(f"left out {counted(parsed.weightless, 'edge')} of weight 0{way_out}")
+    weighed, weights = parsed.weights
+    if len(weights):
+        graph = graph.weighted(places[weighed], weights)
     graph.require_connected(f"{parsed.file.path}: the graph")
     dropped = {"parallel edge": len(pairs) - loops - len(graph.edges), "self-loop": loops}
     if counts := [counted(count, what) for what, count in dropped.items() if count]:

@@ -21,6 +21,8 @@ def fingerprint(problem: Problem) -> bytes:
     """Journals hold it, so a change to it needs a migration."""
     facts = problem.sites, problem.arms, problem.horizon, problem.scenario.mesh.seed
     digest = hashlib.sha256(msgspec.msgpack.encode((facts, _graph(problem))))
+    if problem.graph.weights is not None and problem.first_policy.mixing != "metropolis":
+        digest.update(problem.graph.weights.astype("<f8").data)
     if problem.table is not None:
         for array in (*_arrays(problem.table), *_arrays(problem.table.played(problem.draw))):
             digest.update(array)

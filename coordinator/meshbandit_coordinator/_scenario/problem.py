@@ -78,7 +78,7 @@ class Problem:
         """With the names that are among these in their form, as a resumed run must have them."""
         graph, sites = self.graph, _spelled_as(self.sites, sites)
         if sites != self.sites:
-            graph = Graph.from_pairs(sites, graph.edges, graph.directed)
+            graph = replace(graph, sites=sites)
         return replace(self, graph=graph, arms=_spelled_as(self.arms, arms))
 
     @property

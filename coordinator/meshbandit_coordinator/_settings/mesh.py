@@ -60,8 +60,8 @@ class MeshSettings(SiteSettings, frozen=True, kw_only=True):
         "Run", "NAME", "The graph file's format, where its ending does not say: edges, adjacency,"
         " matrix, graphml, gml, json or dot.")] | None = None
     graph_columns: Annotated[list[str], about(
-        "Run", "SOURCE,TARGET", "The columns of an edge list's two ends, by name or number.",
-        min_length=2, max_length=2)] | None = None
+        "Run", "SOURCE,TARGET", "The columns of an edge list's two ends, by name or number. A"
+        " third is that of the weights.", min_length=2, max_length=3)] | None = None
     horizon: Annotated[int, about(
         "Run", "T", "Slots per agent. A live run has none.", ge=1, le=limits.HORIZON)] = 100_000
     seed: Annotated[int, about(

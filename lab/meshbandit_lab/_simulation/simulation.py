@@ -129,7 +129,7 @@ class Simulation:
 
     @cached_property
     def site_wrong(self) -> Flags:
-        """By trial, the sites that certified an arm that trails a harmless one beyond the tolerance.
+        """By trial, the sites whose certified arm trails a harmless one beyond the tolerance.
 
         A built-in policy's certificate is about the global means, whatever regret is held to.
         """

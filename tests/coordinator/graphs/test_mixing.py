@@ -120,7 +120,7 @@ def test_a_diagonal_of_zeros_is_stored():
         ("ring:2", "perron", 0.0, "above 0"),
         ("ring:2", "perron", math.nan, "above 0"),
         ("ring:2", "metropolis", 0.1, "only with --mixing perron"),
-        ("directed-ring", "perron", None, "undirected"),
+        ("ring:2", "given", None, "file whose edges have weights"),
     ],
 )
 def test_bad_weights_are_refused(spec, kind, beta, cause):

@@ -4,6 +4,7 @@ import re
 
 from support import cli
 
+from meshbandit._policies import built_in
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, SETTINGS, flag
 
 USUAL = ["--arm-names", "--range", "--minimize", "--control", "--metric", "--guardrail"]
@@ -23,6 +24,13 @@ def test_experiment_start_shows_an_experiments_settings_with_the_usual_ones_firs
     assert set(shown) == set(map(flag, EXPERIMENT_SETTINGS)) - INNER_WORKINGS
     assert {"--topology", "--horizon", "--on-loss", "--trials"}.isdisjoint(shown)
     assert set(settings_in_help("simulate")) >= INNER_WORKINGS
+
+
+def test_experiment_start_offers_only_the_policies_that_can_run_live():
+    text = cli("experiment", "start", "--help", COLUMNS="400").stdout
+    (line,) = (each for each in text.splitlines() if " --policy " in each[:16])
+    live = {name for name, each in built_in().items() if each.can.serve_live}
+    assert {name for name in (*built_in(), "MODULE:CLASS") if name in line} == live
 
 
 def test_experiment_start_still_takes_what_its_help_leaves_out():
