@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from faults.visitors import choose_for_visitors
 from meshbandit import UnknownChoiceError
 from meshbandit._site.core import events
 
@@ -11,12 +12,17 @@ class Acknowledged:
 
     def __init__(self):
         self.sure, self.unsure = Counter(), Counter()  # By the agent's key and the count's name.
+        self.has_visitors = False
+        self.deeds = set()  # The distinct events that were sent.
 
     def note(self, key, name, count, was_answered):
         (self.sure if was_answered else self.unsure)[key, name] += count
 
+    def note_deeds(self, deeds):
+        self.deeds.update(deeds)
+
     def check_against(self, counts, key):
-        for name in ("served", "rewarded"):
+        for name in ("served",) if self.has_visitors else ("served", "rewarded"):
             least, count = self.sure[key, name], sum(getattr(counts, name))
             assert count >= least, f"what was acknowledged as {name} was lost"
             assert count <= least + self.unsure[key, name], f"one was counted twice as {name}"
@@ -44,7 +50,10 @@ def run_application(world, site, reward_of, seconds, requests=1):
         if site.is_up and not (
             world.hub.ends_when_finished and site.core.experiments.have_finished
         ):
-            _choose(world, site, experiment, reward_of, requests)
+            if experiment.config.launch:
+                choose_for_visitors(world, site, experiment, requests)
+            else:
+                _choose(world, site, experiment, reward_of, requests)
 
 
 def _choose(world, site, experiment, reward_of, requests):
@@ -99,7 +108,10 @@ def check_counts(world, name, summary):
             own = bounds["served", site.name]
             assert served >= own["least"], f"{site.name}'s choices are missing"
             assert served <= own["most"], f"{site.name} has more choices than there were"
-    for kind in ("served", "rewarded") if not summary["private"] else ():
+    kinds = (
+        ("served",) if summary["control"] else ("served", "rewarded")
+    )  # Visitors have no reward.
+    for kind in () if summary["private"] else kinds:
         count = sum(each[kind] for each in (summary["rewards"] or {}).values())
         total = sum((own for (of, _), own in bounds.items() if of == kind), Counter())
         assert count >= total["least"], f"the result lacks some that were {kind}, in silence"

@@ -11,10 +11,11 @@ from faults import commands, mishaps
 from faults.application import check_counts
 from faults.live_world import LiveWorld, live_problem
 from faults.split_invariants import check_requests, is_drained
+from faults.visitors import LAUNCH, check_events
 from meshbandit._mesh.messages import Collect, Refused
 
 TOPOLOGIES = ("complete", "complete", "ring:2", "path", "star", "directed-ring")
-PRIVATE_SHARE = 0.2
+PRIVATE_SHARE, LAUNCH_SHARE = 0.2, 0.3
 PRIVATE_MESHES = ((4, "complete"), (4, "complete"), (4, "ring:2"), (3, "directed-ring"))
 FAULTS = (
     *(mishaps.crash, mishaps.cut_off_the_root) * 3,
@@ -63,6 +64,8 @@ def new_world(random):
             "min_duration": random.choice((0, 0, 0, 8)),
             "watch": random.choice((0, 0.2)),
         }
+        if random.random() < LAUNCH_SHARE:
+            settings |= LAUNCH | {"default_reward": None}
     else:
         settings |= {"policy": "tally[goal=decide]"}
     problem = live_problem(sites, **settings)
@@ -140,6 +143,7 @@ def check_results(world):
         assert summary["best_arm"] not in summary["retired"], "a retired arm leads"
         assert not summary["decided"] or summary["candidates"] == [summary["best_arm"]]
         check_counts(world, name, summary)
+        check_events(world, name, summary)
         if "site_requests" in summary:
             check_requests(world, name, summary)
         world.counts["new epochs"] += summary["epochs"][-1]["epoch"]

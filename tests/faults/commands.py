@@ -51,7 +51,7 @@ def start_experiment(world):
 
 
 def end_experiment(world):
-    order(world, EndExperiment(some_experiment(world), world.random.choice((None, "b"))))
+    order(world, EndExperiment(some_experiment(world), world.random.choice(([], ["b"]))))
 
 
 def add_arm(world):

@@ -10,6 +10,7 @@ class LeakWatcher:
 
     def __init__(self):
         self._epochs = {}  # By experiment, agent and period: the epoch in which it was reported.
+        self._reported = set()
         self._graphs = {}  # By experiment and epoch.
 
     def message_sent(self, site, number, epoch, body):
@@ -21,9 +22,13 @@ class LeakWatcher:
             is_live = experiment.mesh.is_live
             assert not (is_live and any(body["spare"])), "a site told of its spare samples"
         if body["type"] == "period-totals":
-            period = tuple(body["period"])
-            if (number, site.key, period) not in self._epochs:
-                _check_window(site, experiment.tracker, period)
+            period, book = (
+                tuple(body["period"]),
+                experiment.tracker.sampler.books[body.get("metric", 0)],
+            )
+            if (number, site.key, period, book.metric) not in self._reported:
+                self._reported.add((number, site.key, period, book.metric))
+                _check_window(site, book, period)
             first = self._epochs.setdefault((number, site.key, period), epoch)
             assert first == epoch, "a period was put into a second sum, over other sites"
 
@@ -54,8 +59,8 @@ def _has_plain_totals(body):
     return not all(isinstance(block, bytes) for block in blocks)
 
 
-def _check_window(site, tracker, period):
-    own = tracker.sampler.periods.get(period)
-    assert own is None or site.now >= own.closed_at + tracker.window_seconds, (
+def _check_window(site, book, period):
+    own = book.periods.get(period)
+    assert own is None or site.now >= own.closed_at + book.terms.window_seconds, (
         "a period was reported before its window had passed"
     )

@@ -36,9 +36,9 @@ class Shop(LiveWorld):
     def age(self):
         return self.now - self.opened_at
 
-    def open(self, visit, per_hour=150):
+    def open(self, visit, per_hour=150, context_of=lambda key: None):
         """`visit(site, key, choice)` is called for each visitor, who has a new key."""
-        self.opened_at = self.now
+        self.opened_at, self.context_of = self.now, context_of
         for site in self.sites:
             self._serve(site, visit, round(per_hour * self.slow_tick_seconds / HOUR))
 
@@ -47,16 +47,20 @@ class Shop(LiveWorld):
         for _ in range(visitors if self.has_traffic and site.is_up else 0):
             self.visitors += 1
             key = f"visitor-{self.visitors}"
-            visit(site, key, self.choose(site, key))
+            visit(site, key, self.choose(site, key, context=self.context_of(key)))
         self.store(site)
 
-    def choose(self, site, key=None, among=None, experiment="default"):
+    def choose(self, site, key=None, among=None, experiment="default", context=None):
         """The choice's id and arm."""
         found = site.experiment(experiment)
         arms = found.config.arms
         allowed = among and [arms.index(arm) for arm in among]
-        chosen = found.tracker.choose(site.now, key, allowed, found.estimates)
+        chosen = found.tracker.choose(site.now, key, allowed, found.estimates, context)
         return found.tracker.id_of(chosen), arms[chosen.pick.arm]
+
+    def track(self, site, key, event, value=1.0, id=None):
+        """Whether some experiment has counted it."""
+        return any(site.core.experiments.events.track(key, event, value, id, site.now).values())
 
     def store(self, site):
         site.handle(events.Served(tuple(site.core.experiments.by_number)))

@@ -6,12 +6,11 @@ not by the agents' own bookkeeping.
 """
 
 from collections import Counter, defaultdict
-from functools import reduce
-from operator import add
 
 import numpy as np
 
 from faults.invariants import Watcher
+from meshbandit._mesh.tree import add_sums
 from meshbandit._policies.split.evidence.period import PeriodTotals
 from meshbandit._policies.split.live import LiveLearner
 
@@ -31,17 +30,18 @@ class SplitWatcher(Watcher):
     def stored(self, site):
         for experiment in site.core.experiments or ():
             if experiment.host is not None and isinstance(experiment.host.learner, LiveLearner):
-                name = experiment.config.name
-                if name not in self.audits:
-                    self.audits[name] = Audit(site.world, self.counts)
-                self.audits[name].look_at(site, experiment)
+                for book in experiment.tracker.sampler.books:
+                    key = experiment.config.name, book.metric
+                    if key not in self.audits:
+                        self.audits[key] = Audit(site.world, self.counts, book.metric)
+                    self.audits[key].look_at(site, experiment)
 
 
 class Audit:
-    """One experiment. An agent is known by its key, which a site loses with its journal."""
+    """One metric of an experiment. An agent is known by its key, which goes with its journal."""
 
-    def __init__(self, world, counts):
-        self.world, self.counts = world, counts
+    def __init__(self, world, counts, metric):
+        self.world, self.counts, self.metric = world, counts, metric
         self.served = defaultdict(dict)  # By period and agent.
         self.members = defaultdict(set)  # By epoch, the agents that have stored a proposal in it.
         self.sites, self.leavers, self.has_forked = {}, set(), False
@@ -53,7 +53,7 @@ class Audit:
     def look_at(self, site, experiment):
         learner, sampler, agent = experiment.host.learner, experiment.tracker.sampler, site.key
         self.sites[agent] = site
-        for period, record in sampler.periods.items():
+        for period, record in sampler.books[self.metric].periods.items():
             self._note_period(period, agent, record)
         if sampler.is_counting:
             shares = sampler.current.allocation.shares
@@ -66,7 +66,7 @@ class Audit:
             for period, records in self.served.items():
                 if (
                     agent in records
-                    and period not in sampler.periods
+                    and period not in sampler.books[self.metric].periods
                     and not records[agent].is_sealed
                 ):
                     del records[agent]  # It was cut short, and so must not be counted.
@@ -81,7 +81,8 @@ class Audit:
             self._seen[agent] = version.age
             self._check_version(version)
             self._check_time(version.state)
-            self._check_own_count(agent, version.state, sampler.findings().counted)
+            if not self.metric:
+                self._check_own_count(agent, version.state, sampler.findings().counted)
 
     def _check_time(self, state):
         """Each restart may gain a tenth of a second."""
@@ -99,8 +100,8 @@ class Audit:
     def _note_discards(self, first):
         """Whatever an epoch's first version has gone past in that epoch, it has not counted."""
         if first.serial == 0:
-            for period in self._periods(None, first.state.last_period):
-                if first.state.epoch_that_counted(period) == first.epoch:
+            for period in self._periods(None, first.state.last_period(self.metric)):
+                if first.state.epoch_that_counted(period, self.metric) == first.epoch:
                     assert period <= self.last_masked, "a period was discarded for no reason"
                     self.discarded.add((first.epoch, period))
                     self.counts["masked periods discarded"] += 1
@@ -121,7 +122,10 @@ class Audit:
         """The newer state must be the older one plus what was served in the periods between."""
         before, after = older.state, newer.state
         counted_by = [
-            [state.epoch_that_counted(period) for period in self._periods(None, before.last_period)]
+            [
+                state.epoch_that_counted(period, self.metric)
+                for period in self._periods(None, before.last_period(self.metric))
+            ]
             for state in (before, after)
         ]
         is_begun_again = not after.evidence.revision and after.evidence != before.evidence
@@ -135,8 +139,13 @@ class Audit:
             return
         if self.has_forked:
             return
-        periods = self._periods(before.last_period, after.last_period)
-        parts = [self._parts(period, after.epoch_that_counted(period)) for period in periods]
+        periods = self._periods(before.last_period(self.metric), after.last_period(self.metric))
+        parts = [
+            self._parts(period, after.epoch_that_counted(period, self.metric)) for period in periods
+        ]
+        if self.metric:
+            self._check_measured(parts, before.evidence, after.evidence)
+            return
         least = sum(each.requests for own, _ in parts for each in own)
         inherited = sum(each.requests for _, handed in parts for each in handed)
         added = after.evidence.requests - before.evidence.requests
@@ -144,11 +153,34 @@ class Audit:
         assert added >= least, "a member's requests were left out"
         self.counts["periods counted"] += len(periods)
         self.counts["periods from an earlier epoch"] += sum(
-            period.epoch < after.epoch_that_counted(period) for period in periods
+            period.epoch < after.epoch_that_counted(period, self.metric) for period in periods
         )
         self.counts["requests counted through a delegate"] += added - least
-        if added == least + inherited and not before.evidence.rules.min_duration:
+        rules = before.evidence.rules
+        if added == least + inherited and not (rules.min_duration or rules.guardrails):
             self._replay(before.evidence, [own + handed for own, handed in parts], after.evidence)
+
+    def _check_measured(self, parts, before, after):
+        """A metric that does not decide has only its totals, of the periods that compared arms."""
+
+        def totals(records):
+            compared = [each for each in records if np.count_nonzero(each.allocation.shares) > 1]
+            compared = [each for each in compared if not each.allocation.is_decided]
+            scores = (each.totals().scores[each.allocation.shares > 0].sum() for each in compared)
+            return np.array([sum(each.requests for each in compared), sum(scores)])
+
+        def stored(evidence):
+            pairs = evidence.measures.metrics[self.metric]
+            tables = [pairs._rows(key) for key in pairs.tables]
+            return np.array([sum(t[0, 0] for t in tables), sum(t[:, 2].sum() for t in tables)])
+
+        least = totals(each for own, _ in parts for each in own)
+        most = least + totals(each for _, handed in parts for each in handed)
+        added = stored(after) - stored(before)
+        assert least[0] <= added[0] <= most[0], "a metric has other visitors than the members had"
+        if added[0] == most[0]:
+            assert np.allclose(added, most, atol=1e-5), "a metric has other values than there were"
+            self.counts["visitors audited on a further metric"] += round(added[0])
 
     def _replay(self, evidence, periods, expected):
         """A change of arms may have come between any two periods, so each place is tried."""
@@ -192,9 +224,9 @@ class Audit:
             return
         expected = sum(
             self.served[period][agent].requests
-            for period in self._periods(None, state.last_period)
+            for period in self._periods(None, state.last_period(self.metric))
             if agent in self.served[period]
-            and agent in self._counted_agents(period, state.epoch_that_counted(period))
+            and agent in self._counted_agents(period, state.epoch_that_counted(period, self.metric))
         )
         assert counted == expected, "a site is wrong about which of its requests were counted"
 
@@ -208,8 +240,10 @@ class Audit:
 
 def _counted(evidence, periods):
     for records in periods:
-        whole = reduce(add, (each.subtotal() for each in records))
-        totals = PeriodTotals.of_sum(*map(np.array, whole.sum))
+        numbers, left_out, *segments = map(np.array, add_sums(e.totals().as_sum() for e in records))
+        totals = PeriodTotals.of_sum(
+            numbers, left_out, 0, segments, is_exact=evidence.rules.is_exact
+        )
         evidence = evidence.count(records[0].allocation, totals)
     return evidence
 
@@ -231,7 +265,8 @@ def is_drained(site):
     """Whether a site holds no request of any split experiment that may yet be counted."""
     learners = [site.learner(each.config.name) for each in site.core.experiments or ()]
     return site.is_up and not any(
-        learner.handovers.inherited or learner.sampler.findings().waiting
+        learner.handovers.inherited
+        or any(each.requests for book in learner.sampler.books for each in book.periods.values())
         for learner in learners
         if isinstance(learner, LiveLearner)
     )
@@ -239,7 +274,7 @@ def is_drained(site):
 
 def check_requests(world, name, summary):
     """The sites' own counts add up to the evidence. One that is gone may not know its last."""
-    counts, audit = summary["site_requests"].values(), world.watcher.audits.get(name)
+    counts, audit = summary["site_requests"].values(), world.watcher.audits.get((name, 0))
     counted, waiting = (sum(each[kind] for each in counts) for kind in ("counted", "waiting"))
     assert all(each["uncounted"] >= each["passed_over"] >= 0 for each in counts)
     if audit is not None and not audit.has_forked:

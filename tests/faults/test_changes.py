@@ -29,7 +29,7 @@ def test_schedules_keep_every_invariant_and_the_mesh_moves_again():
     for kind in (
         *(f"commands {name}" for name in ("AddArm", "RetireArm", "AddSite", "RemoveSite")),
         *("kills of the coordinator in a command", "roots cut off", "new epochs", "certificates"),
-        "wrong clocks",
+        *("wrong clocks", "events repeated", "visitors audited on a further metric"),
         *("verdicts replayed across a change of arms", "results that name a lacking site"),
     ):
         assert totals[kind], f"the schedules have no {kind}"
@@ -56,7 +56,9 @@ def counts_under_shares_that_it_cannot_follow(monkeypatch):
 
 def reports_what_it_inherits_twice(monkeypatch):
     real = Handovers.totals
-    monkeypatch.setattr(Handovers, "totals", lambda self, at, sites: real(self, at, sites * 2))
+    monkeypatch.setattr(
+        Handovers, "totals", lambda self, at, sites, metric: real(self, at, sites * 2, metric)
+    )
 
 
 def takes_rewards_after_its_last_report(monkeypatch):

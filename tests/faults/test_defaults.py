@@ -208,7 +208,7 @@ def test_an_undecided_experiment_ends_only_with_an_arm_that_the_operator_names()
     refusal = shop.command(EndExperiment("default"))
     assert "undecided" in refusal.reason and "--serve" in refusal.reason
     assert shop.status()["status"] == "running"
-    assert shop.command(EndExperiment("default", "b")).summary["serving"] == "b"
+    assert shop.command(EndExperiment("default", ["b"])).summary["serving"] == "b"
 
 
 def test_a_certified_experiment_ends_with_its_winner():

@@ -154,7 +154,7 @@ def test_a_stop_ends_though_the_result_of_an_ended_experiment_is_gone(monkeypatc
         raise RunError("its result can no longer be read")
 
     world = busy_mesh()
-    world.command(EndExperiment("default", "a"))
+    world.command(EndExperiment("default", ["a"]))
     monkeypatch.setattr(world.results, "read", read)
     assert not isinstance(world.command(Collect(stop=True)), Refused)
     world.wait_for(lambda: all(site.core.released for site in world.sites))

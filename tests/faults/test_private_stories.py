@@ -274,8 +274,8 @@ def sums_again_after_an_eviction(monkeypatch):
 
 
 def reports_once_the_rewards_are_in(monkeypatch):
-    def is_due(self, period):
-        own = self._sampler.periods.get(period)
+    def is_due(self, book, period):
+        own = book.periods.get(period)
         return own is None or not own.waiting
 
     monkeypatch.setattr(Reporting, "is_due", is_due)

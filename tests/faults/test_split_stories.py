@@ -109,13 +109,13 @@ def test_open_periods_are_summed_again_after_a_restart_and_an_eviction():
     # A choice with no reward keeps the root's own period open, so its reporters' sums pile up.
     centre.experiment().tracker.windows.seconds = 12
     centre.experiment().tracker.choose(centre.now)
-    world.wait_for(lambda: len(centre.learner().summing.partial_sums) > 3)
+    world.wait_for(lambda: len(centre.learner().summings[0].partial_sums) > 3)
     centre.crash()
     world.revive(centre)
     world.wait(3)
     centre.experiment().tracker.windows.seconds = 12
     centre.experiment().tracker.choose(centre.now)
-    world.wait_for(lambda: len(centre.learner().summing.partial_sums) > 3)
+    world.wait_for(lambda: len(centre.learner().summings[0].partial_sums) > 3)
     world.command(AddSite("new"))
     serve(world, world.add_site(4, "new"))
     world.wait(15)
@@ -322,7 +322,7 @@ def test_a_step_stores_no_more_when_many_periods_are_open_and_their_number_is_bo
     assert "periods are open" in status(centre)["warnings"][0]
     assert max(sizes[-50:]) < 1.2 * max(sizes[:50]) < 3_000
     world.wait(3)
-    assert len(centre.experiment().tracker.sampler.periods) == 120
+    assert len(centre.experiment().tracker.sampler.books[0].periods) == 120
 
 
 def test_what_an_ended_experiment_keeps_is_small_however_long_it_ran():
@@ -330,7 +330,7 @@ def test_what_an_ended_experiment_keeps_is_small_however_long_it_ran():
         world = busy_world(sites=2, requests=20, reward_window=100)
         world.wait(seconds)
         world.has_traffic = False
-        world.command(EndExperiment("default", "a"))
+        world.command(EndExperiment("default", ["a"]))
         world.wait(5)
         assert all(site.experiment().host is None for site in world.sites)
         return max(stored_bytes(process.disk) for process in world.processes)

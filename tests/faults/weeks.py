@@ -12,7 +12,7 @@ import numpy as np
 
 from faults.shop import DAY, HOUR, Shop, tracker_at
 from meshbandit._policies.split.evidence import bench
-from meshbandit._stats import Moments
+from meshbandit._stats import Moments, Residuals
 
 PER_HOUR = 5_000
 # Each arm's rate at some time since a Saturday began. The second arm is the best over a week.
@@ -45,9 +45,11 @@ def _is_decided(shop):
 def _serve_at_once(sampler, requests, rates, random):
     """Adds to the open period what so many single choices and rewards would, in far less time."""
     counts = random.multinomial(requests, sampler.shares)
-    sales, state = random.binomial(counts, rates), sampler.snapshot()
-    sampler.current.rewards += Moments.of(counts, sales, sales)
-    state.seen += Moments.of(counts, sales, sales)
+    sales, period = random.binomial(counts, rates), sampler.current
+    rewards = Moments.of(counts, sales, sales)
+    period.rewards += rewards
+    period.residuals[0] += Residuals.of_binary(rewards, np.array(period.guesses))
+    sampler.books[0].state.seen += rewards
     return counts
 
 

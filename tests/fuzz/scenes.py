@@ -68,7 +68,7 @@ _COMMANDS = (
     ListExperiments(),
     RemoveSite("s2"),
     AddSite("new", ["s0"]),
-    EndExperiment("second", "b"),
+    EndExperiment("second", ["b"]),
     Collect(),
     Collect(stop=True),
 )

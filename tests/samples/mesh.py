@@ -27,7 +27,7 @@ CHANGES = (
     RetireArm("c"),
     RemoveSite("s3"),
     AddSite("invited"),
-    EndExperiment("over", "e"),
+    EndExperiment("over", ["e"]),
     ListExperiments(),
 )
 

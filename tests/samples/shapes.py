@@ -9,15 +9,15 @@ from msgspec import inspect
 from meshbandit import _policies
 from meshbandit._mesh.messages import Body, Report
 from meshbandit._policies.learning import History
-from meshbandit._policies.split.live.open_periods import SamplerEvent, SamplerState
+from meshbandit._policies.split.live.open_periods import BookState, SamplerEvent
 from meshbandit._serving import PlanFiller
-from meshbandit._serving.choices import keys, log_queue, records
+from meshbandit._serving.choices import keys, log_queue, records, visitors
 from meshbandit._storage import Schema
 from meshbandit_coordinator._membership import records as coordinators
 
 ROOTS = (
-    *(records.Event, log_queue.Item, History, Report),
-    *(PlanFiller.State, PlanFiller.Event, SamplerState, SamplerEvent),
+    *(records.Event, visitors.Activity, log_queue.Item, History, Report),
+    *(PlanFiller.State, PlanFiller.Event, BookState, SamplerEvent),
     *(coordinators.MeshRecord, coordinators.AgentRecord, coordinators.ExperimentRecord),
 )
 

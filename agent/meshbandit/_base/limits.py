@@ -22,6 +22,7 @@ COVARIATES = 8
 SEGMENTS = 32  # Values, of all attributes together.
 PAIR_TOTALS = 4_096  # Metrics and segments, times the arms squared. They must fit in one message.
 EVENT_IDS = 1_000  # Events with an id, of one visitor in one experiment.
+EVENT_VALUE = 1e100  # In size.
 
 MESH_MESSAGE_BYTES = 2 * 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20

@@ -89,6 +89,11 @@ class Launch(Struct, frozen=True):
         return not all(metric.is_reward for metric in self.metrics)
 
     @property
+    def follows_visitors(self) -> bool:
+        """Whether a site keeps more of a visitor than the choice and its one reward."""
+        return self.has_events or bool(self.covariates or self.segments)
+
+    @property
     def attributes(self) -> list[str]:
         """What is read of a request's context."""
         return list(dict.fromkeys([*self.covariates, *(each.attribute for each in self.segments)]))

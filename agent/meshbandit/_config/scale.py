@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 Number = TypeVar("Number", float, "NDArray[np.float64]")
 
 
+_FARTHEST = 1e9  # In widths of the range. No value is taken to be further out.
+
+
 class Scale(msgspec.Struct, frozen=True):
     """Maps rewards from ``low..high`` to [0, 1], where larger is always better.
 
@@ -79,6 +82,13 @@ class Scale(msgspec.Struct, frozen=True):
             is_met = value <= self.threshold if self.minimize else value >= self.threshold
             return 1.0 * is_met  # type: ignore[return-value]
         return (self.high - value if self.minimize else value - self.low) / (self.high - self.low)
+
+    def measured(self, value: float) -> float:
+        """``to_unit`` for a value that may be far outside the range."""
+        return min(max(self.to_unit(value), -_FARTHEST), _FARTHEST)
+
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
 
     def from_unit(self, unit: Number) -> Number:
         """A mean as the user sees it."""

@@ -46,7 +46,7 @@ def reward_alarms(
         alarms += _out_of_range(config, total, view.leader, means, shifts)
         alarms += _timed_out(config, total, view.leader, means)
     alarms += _flattered(config, total, view.leader if view else None, means)
-    return [*alarms, *_missing_differs(config, total)]
+    return [*_harmful(config, view), *alarms, *_missing_differs(config, total)]
 
 
 def arms_by_kind(alarms: Iterable[Alarm]) -> dict[str, list[str]]:
@@ -63,6 +63,15 @@ def equal_weights_warning(policy: str, unused: float, whose: str) -> str:
         f"{policy} weighs all sites equally, so the slowest sets the pace, and {unused:.1%} of"
         f" {whose} requests went unused. To count every request once, use --weights traffic"
     )
+
+
+def _harmful(config: ExperimentConfig, view: Estimates | None) -> Iterator[Alarm]:
+    metrics = dict(enumerate(config.launch.metrics if config.launch else ()))
+    for arm, place in view.launch.harmful.items() if view and view.launch else ():
+        if arm < len(config.arms) and place in metrics:
+            name = config.arms[arm]
+            text = f"{name} is harmful on the guardrail {metrics[place].name}, and has been stopped"
+            yield Alarm("harmful", (name,), text)
 
 
 def _changed(config: ExperimentConfig, site: str, change: RewardChange) -> Alarm:

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from meshbandit._mesh.messages import COUNT_COLUMNS, IgnoredRewards, RewardCounts
+from meshbandit._mesh.messages import COUNT_COLUMNS, EventCounts, IgnoredRewards, RewardCounts
 from meshbandit._results.answer import doc
 from meshbandit._results.flat import Flat
 
@@ -35,6 +35,10 @@ class Counts(Flat, frozen=True, kw_only=True):
 
     rewards: Annotated[dict[str, ArmCounts] | None, doc("By arm. A status has its own site's.")]
     ignored_rewards: IgnoredRewards | None
+    events: Annotated[dict[str, EventCounts] | None, doc("By name, those of its visitors.")]
+    odd_contexts: Annotated[
+        dict[str, int] | None, doc("By attribute, the visitors whose value was missing or odd.")
+    ]
 
 
 def add_counts(counts: Iterable[RewardCounts], arms: int) -> RewardCounts:
@@ -44,12 +48,17 @@ def add_counts(counts: Iterable[RewardCounts], arms: int) -> RewardCounts:
     ignored = np.sum([msgspec.structs.astuple(site.ignored) for site in sites], axis=0)
     total = RewardCounts(*columns.tolist())
     total.ignored = IgnoredRewards(*ignored.tolist())
+    for site in sites:
+        for name, events in site.events.items():
+            total.events[name] = total.events.get(name, EventCounts()) + events
+        for name, count in site.odd_contexts.items():
+            total.odd_contexts[name] = total.odd_contexts.get(name, 0) + count
     return total
 
 
 def counts_of(counts: RewardCounts | None, arms: Sequence[str]) -> Counts:
     if counts is None:
-        return Counts(rewards=None, ignored_rewards=None)
+        return Counts(rewards=None, ignored_rewards=None, events=None, odd_contexts=None)
     counts = counts.with_arms(len(arms))
     pending = counts.pending()
     rewards = {
@@ -66,4 +75,9 @@ def counts_of(counts: RewardCounts | None, arms: Sequence[str]) -> Counts:
         )
         for arm, name in enumerate(arms)
     }
-    return Counts(rewards=rewards, ignored_rewards=counts.ignored)
+    return Counts(
+        rewards=rewards,
+        ignored_rewards=counts.ignored,
+        events=counts.events,
+        odd_contexts=counts.odd_contexts,
+    )

@@ -54,6 +54,9 @@ class LiveStatus(Flat, frozen=True, kw_only=True):
     site: str | None
     experiments: Annotated[list[str], doc("All that this site answers for, ended ones too.")]
     lost_writes: Annotated[int, doc("Writes that the journal was found to have lost.")]
+    unmatched_events: Annotated[
+        dict[str, int], doc("By name, those that no experiment took since the agent started.")
+    ]
     neighbours: dict[str, NeighbourStatus]
     experiment: ExperimentStatus | None = None
     warnings: list[str]

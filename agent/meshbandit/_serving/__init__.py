@@ -1,21 +1,43 @@
 """Where a site's samples come from: tables, measurements and live choices."""
 
-from meshbandit._serving.choices import ChoiceTracker, Chosen, Line, PeriodEnded, experiment_of
+from meshbandit._serving.choices import (
+    ChoiceTracker,
+    Chosen,
+    Context,
+    Line,
+    PeriodEnded,
+    digest_of,
+    experiment_of,
+)
 from meshbandit._serving.plan_filler import PlanFiller
 from meshbandit._serving.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
 from meshbandit._serving.rewards import Rewards, is_once, is_shuffled
-from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick, Sampler, SamplerHost
+from meshbandit._serving.sampler import (
+    MetricSampler,
+    MetricTerms,
+    Outcome,
+    PeriodRecord,
+    Pick,
+    Profile,
+    Sampler,
+    SamplerHost,
+    Value,
+)
 from meshbandit._serving.sources import Replay, ReplayPosition, Source
 
 __all__ = [
     "ChoiceTracker",
     "Chosen",
+    "Context",
     "Line",
+    "MetricSampler",
+    "MetricTerms",
     "Outcome",
     "PeriodEnded",
     "PeriodRecord",
     "Pick",
     "PlanFiller",
+    "Profile",
     "PullCounter",
     "Replay",
     "ReplayPosition",
@@ -23,7 +45,9 @@ __all__ = [
     "Sampler",
     "SamplerHost",
     "Source",
+    "Value",
     "checkpoints",
+    "digest_of",
     "experiment_of",
     "in_arm_order",
     "in_turn",

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,15 @@ from meshbandit._stats import Floats
 Outcome = Literal["rewarded", "defaulted", "missing", "untracked", "unsettled"]
 """How a choice ended: with a reward, with the default one or with none after its window, at once
 because too many were waiting, or with its experiment."""
+
+
+class Profile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What is kept of a request's context. It never leaves the site."""
+
+    segments: tuple[int, ...] = ()
+    covariates: tuple[float, ...] = ()  # NaN where one is missing.
+    odd: tuple[int, ...] = ()  # The attributes whose values were of no use.
+    shifts: tuple[float, ...] = ()  # By metric, what the covariates add to every arm's guess.
 
 
 class Pick(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -26,6 +35,7 @@ class Pick(msgspec.Struct, frozen=True, array_like=True, gc=False):
     # What is left out of its reward enters the second score times this. It is 0 unless the choice
     # is counted and helps to compare arms.
     weight: float = 0.0
+    profile: Profile | None = None
 
 
 class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +53,24 @@ class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     dropped: dict[int, tuple[int, int]] = {}
     settled: dict[int, tuple[int, int]] = {}  # The same, for arms that are within the tolerance.
     compared: dict[int, int] = {}  # For both kinds, on how many of the last of those requests.
+    metric: int = 0  # The one that the guesses and the fate are about.
+    harmful: list[int] = []
+    requests_to_decision: int | None = None
+
+
+class MetricTerms(NamedTuple):
+    """How a site counts one metric."""
+
+    window_seconds: float
+    empty: float | None  # A visitor's reward before any event. None leaves the visitor out.
+
+
+class Value(NamedTuple):
+    """A visitor's reward on one metric so far, and what the evidence lacks of it."""
+
+    reward: float | None
+    excess: float = 0.0  # Beyond the range.
+    outside: float = 0.0  # From events that were late or, for one reward, further.
 
 
 @dataclass(frozen=True)
@@ -53,6 +81,7 @@ class SamplerHost:
     default_reward: float | None  # From 0 to 1.
     record: Callable[[Any], None]  # Journals one of the sampler's own events.
     log_period: Callable[[PeriodRecord], None]  # For the decision log. Never in ``apply``.
+    metrics: tuple[MetricTerms, ...] = ()  # None if each choice just waits for one reward.
 
 
 class Sampler(ABC):
@@ -156,3 +185,17 @@ class Sampler(ABC):
     @abstractmethod
     def awaited(self) -> int:
         """How many rewards the learner waits for, of choices that have been made."""
+
+
+class MetricSampler(Sampler):
+    """It also takes the metrics of its host. A visitor is then counted at once, and revised."""
+
+    @abstractmethod
+    def with_profile(self, pick: Pick, profile: Profile) -> Pick:
+        """The pick with the request's profile, whose shifts it sets without regard to the arm."""
+
+    @abstractmethod
+    def on_revised(
+        self, pick: Pick, metric: int, before: Value, after: Value, cause: LeftOutCause
+    ) -> None:
+        """An event has changed a counted visitor's value. ``cause`` is that of what is outside."""

@@ -40,12 +40,12 @@ class Moments(Struct, forbid_unknown_fields=True, eq=False, gc=False):
     def __getitem__(self, index: object) -> "Moments":
         return Moments(*(each[index] for each in (self.counts, self.sums, self.squares)))  # type: ignore[call-overload]
 
-    def add(self, arm: int, reward: float) -> None:
-        """Count one more reward, in place."""
-        self.counts[arm] += 1.0
+    def add(self, arm: int, reward: float, times: int = 1) -> None:
+        """Count one more reward in place or, with -1 for ``times``, take it back."""
+        self.counts[arm] += times
         if reward:
-            self.sums[arm] += reward
-            self.squares[arm] += reward * reward
+            self.sums[arm] += times * reward
+            self.squares[arm] += times * reward * reward
 
     @property
     def total_count(self) -> int:

@@ -5,6 +5,7 @@ from meshbandit._mesh.messages import AddArm, Done, RetireArm
 from meshbandit._policies import built_in
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import MeshExperiment
+from meshbandit_coordinator._scenario import require_room
 
 
 def add(context: CommandContext, command: AddArm) -> Steps[Done]:
@@ -16,6 +17,8 @@ def add(context: CommandContext, command: AddArm) -> Steps[Done]:
     if arm is None:
         if len(config.arms) >= limits.ARMS:
             raise InputError(f"experiment {config.name} has had {limits.ARMS:,} arms, the limit")
+        if config.launch is not None:
+            require_room(config.launch, len(config.arms) + 1)
         experiment.reconfigure(arms=[*config.arms, name])
         context.mesh.revise()
     elif arm in config.retired:
@@ -33,6 +36,8 @@ def retire(context: CommandContext, command: RetireArm) -> Steps[Done]:
     if (arm := position_of(name, config.arms)) is None:
         advice = suggestion(name, config.arms)
         raise InputError(f"experiment {config.name} has no arm {name!r:.220}; {advice}")
+    if arm == config.control:
+        raise InputError(f"{name!r} is the control of experiment {config.name}, and must stay")
     is_new = arm not in config.retired
     if is_new:
         if len(config.retired) == len(config.arms) - 1:

@@ -6,8 +6,6 @@ from meshbandit._base import (
     checked_name,
     limits,
     listing,
-    position_of,
-    suggestion,
 )
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._mesh.messages import (
@@ -19,8 +17,8 @@ from meshbandit._mesh.messages import (
     StartExperiment,
 )
 from meshbandit_coordinator._commands.endings import add_late_counts, overview
+from meshbandit_coordinator._commands.serving import arm_by_evidence, read_serving, require_harmless
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
-from meshbandit_coordinator._membership import MeshExperiment
 
 
 def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
@@ -91,10 +89,15 @@ def list_all(context: CommandContext, command: ListExperiments) -> Steps[Done]:
 def end(context: CommandContext, command: EndExperiment) -> Steps[Collected]:
     yield from context.require_changeable()
     mesh, experiment = context.mesh, context.experiment(command.name)
-    arm = None if command.serve is None else _arm_to_serve(experiment, command.serve)
-    if arm is None and experiment.config.state == "running":
+    arm, instead = read_serving(experiment.config, mesh.config.sites, command.serve)
+    if experiment.config.state == "running" and (arm is None or experiment.config.launch):
         yield from context.poll()
-        arm = _arm_by_evidence(experiment) if experiment.config.state == "running" else None
+    if arm is None and experiment.config.state == "running":
+        arm = arm_by_evidence(experiment)
+    require_harmless(experiment, {arm, *instead.values()})
+    if command.serve and instead != experiment.config.serve_instead:
+        experiment.reconfigure(serve_instead=instead)
+        mesh.revise()
     if experiment.config.state != "ended":
         experiment.record.chosen_arm = experiment.record.chosen_arm if arm is None else arm
         experiment.reconfigure(state="closing")
@@ -111,26 +114,3 @@ def end(context: CommandContext, command: EndExperiment) -> Steps[Collected]:
     collected = context.results.read(experiment)
     collected.unreached = unreached
     return collected
-
-
-def _arm_by_evidence(experiment: MeshExperiment) -> int:
-    """A leader that is not certified may lead by luck, so only the operator can choose that."""
-    config, certified = experiment.config, experiment.certified_arm()
-    usable = [arm for arm in range(len(config.arms)) if arm not in config.retired]
-    if certified is None and len(usable) > 1:
-        raise InputError(
-            f"experiment {config.name} is undecided, so say with --serve which arm to serve from"
-            f" now on: {listing(config.arms[arm] for arm in usable)}. `meshbandit collect` shows"
-            " how they stand"
-        )
-    return usable[0] if certified is None else certified
-
-
-def _arm_to_serve(experiment: MeshExperiment, name: str) -> int:
-    config = experiment.config
-    if (arm := position_of(name, config.arms)) is None:
-        advice = suggestion(name, config.arms)
-        raise InputError(f"--serve: experiment {config.name} has no arm {name!r:.220}; {advice}")
-    if arm in config.retired:
-        raise InputError(f"--serve: the arm {name!r} was retired")
-    return arm

@@ -153,6 +153,7 @@ class MeshExperiment:
     def end(self, serve: int, overview: dict[str, Any], late: LateCounts) -> None:
         """The result has been written. All that it was made from goes, once no agent is awaited."""
         record, self.assignments, self.failures = self.record, {}, {}
+        record.harmful = sorted(self.harmful_arms())
         record.overview, record.late = overview, late if late.awaited else None
         self.reconfigure(state="ended", serve=serve)
         if record.late is None:
@@ -206,6 +207,10 @@ class MeshExperiment:
             return problem.weights.mean(problem.table.means, members)
         means = [self.reports[site].logged_means for site in members if site in self.reports]
         return np.mean(means, axis=0) if len(means) == len(members) and all(means) else None
+
+    def harmful_arms(self) -> set[int]:
+        view = self.estimates() if self.record.epochs else None
+        return {*self.record.harmful, *(view.launch.harmful if view and view.launch else ())}
 
     def certified_arm(self) -> int | None:
         view = self.estimates()

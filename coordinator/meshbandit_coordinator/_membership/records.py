@@ -99,6 +99,7 @@ class ExperimentRecord(Struct):
     settings: dict[str, Any] | None = None  # From `experiment start`; None for the scenario's.
     first_arms: int = 0  # How many arms it began with.
     chosen_arm: int | None = None  # To serve after its end, if the operator named one.
+    harmful: list[int] = []  # The arms that guardrails had stopped by its end.
     epochs: list[Epoch] = []
     # The last estimates from before the policy started over, and the number of their epoch.
     earlier_estimates: tuple[int, Estimates] | None = None

@@ -105,8 +105,8 @@ def require_fit(launch: Launch, scenario: Scenario, use: Use, *, counts_whole: b
         raise InputError(f"{flag(named[-1])} is about visitors, and --pull and --exec have none")
     if "metric" in given and "default_reward" in given:
         raise InputError("--default-reward is not for a --metric, whose value is 0 with no event")
-    if launch.has_events and given.get("clip") is False:
-        raise InputError("--no-clip refuses single rewards, and a metric combines several events")
+    if launch.follows_visitors and given.get("clip") is False:
+        raise InputError(f"--no-clip cannot go with {flag(named[-1])}, whose values are clipped")
     for metric in launch.metrics:
         if not (metric.is_reward or metric.scale.low <= 0 <= metric.scale.high):
             raise InputError(

@@ -86,12 +86,17 @@ def start_experiment(name: Name, scenario: ScenarioFile = None, **settings: Any)
 def end_experiment(
     name: Name,
     serve: Annotated[
-        str | None,
-        option("--serve", "The arm to serve from now on; else the certified one.", "ARM"),
+        list[str] | None,
+        option(
+            "--serve",
+            "The arm to serve from now on; else the certified one. Repeat it for exceptions:"
+            " device=phone:classic or site=lima:classic.",
+            "ARM",
+        ),
     ] = None,
 ) -> EndExperiment:
     """Write an experiment's result. Agents go on answering for it, with one arm."""
-    return EndExperiment(name, serve)
+    return EndExperiment(name, serve or [])
 
 
 @experiment_app.command("list")

@@ -72,7 +72,7 @@ async def test_each_experiment_has_its_own_ids_keys_and_end(tmp_path):
         assert (agent.status()["pending"], agent.status("checkout")["pending"]) == (1, 0)
         assert agent.status("checkout")["sticky_for"] == 3_600
         waiting = agent.choose(experiment="checkout")
-        await send(coordinator, EndExperiment(name="checkout", serve="y"))
+        await send(coordinator, EndExperiment(name="checkout", serve=["y"]))
         await eventually(lambda: agent.status("checkout")["serving"])
         after = agent.choose("key", experiment="checkout")
         assert (after.arm, after.counted) == ("y", False)

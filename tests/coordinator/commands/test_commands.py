@@ -73,7 +73,7 @@ def unchanging(tmp_path_factory):
         RetireArm("c"),
         StartExperiment("counted", settings_of("tally")),
         StartExperiment("over", settings_of("split")),
-        EndExperiment("over", "a"),
+        EndExperiment("over", ["a"]),
     ):
         assert not isinstance(mesh.command(command), Refused)
     return mesh
@@ -94,8 +94,8 @@ def unchanging(tmp_path_factory):
         (StartExperiment("new", {**TIE, "topology": "star"}), "not a setting of one experiment"),
         (StartExperiment("new", {**TIE, "colour": "red"}), "no setting 'colour'"),
         (EndExperiment("defualt"), "did you mean 'default'"),
-        (EndExperiment("default", "z"), "no arm 'z'"),
-        (EndExperiment("default", "b"), "was retired"),
+        (EndExperiment("default", ["z"]), "no arm 'z'"),
+        (EndExperiment("default", ["b"]), "was retired"),
         (Collect(experiment="nothing"), "no experiment 'nothing'"),
         (AddArm("a"), "already has an arm"),
         (AddArm("b"), "was retired"),
@@ -141,7 +141,7 @@ def test_a_mesh_starts_with_no_experiment_and_refuses_one_past_the_limit(monkeyp
         assert mesh.command(StartExperiment(name, TIE)).unreached == []
         assert all(site.experiment(name).phase is Phase.LEARNING for site in mesh.sites)
     assert "the limit" in mesh.command(StartExperiment("third", TIE)).reason
-    mesh.command(EndExperiment("first", "b"))
+    mesh.command(EndExperiment("first", ["b"]))
     assert mesh.command(StartExperiment("third", TIE)).changed
     rows = mesh.command(ListExperiments()).experiments
     assert [(row["name"], row["state"]) for row in rows] == [
@@ -173,7 +173,7 @@ def test_an_ended_experiment_serves_its_arm_and_keeps_little_also_after_a_restar
     for name, seconds in (("short", 5), ("long", 50)):
         mesh.command(StartExperiment(name, {**settings_of("split"), **TIE}))
         mesh.wait(seconds)
-        assert mesh.command(EndExperiment(name, "e")).summary["serving"] == "e"
+        assert mesh.command(EndExperiment(name, ["e"])).summary["serving"] == "e"
         mesh.wait(5)
         sizes.append(stored_bytes(mesh.sites[0].disk))
     assert sizes[1] - sizes[0] < 2_000
@@ -190,7 +190,7 @@ def end_without(mesh, site, name):
     mesh.command(StartExperiment(name, {**settings_of("split"), **TIE}))
     mesh.wait(5)
     mesh.blocked = {(HUB, site), (site, HUB)}
-    summary = mesh.command(EndExperiment(name, "e")).summary
+    summary = mesh.command(EndExperiment(name, ["e"])).summary
     assert list(summary["incomplete_sites"]) == [SITES[site]]
     return summary
 

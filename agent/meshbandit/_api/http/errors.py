@@ -50,7 +50,7 @@ _MEANINGS = {
     Code.TIMEOUT: (408, "The body did not arrive in time."),
     Code.TOO_LARGE: (413, f"The body has more than {limits.HTTP_BODY_BYTES:,} bytes."),
     Code.OUT_OF_RANGE: (422, "The value is outside the range, and the choice still waits."),
-    Code.INVALID_FIELD: (422, "The key is empty or too long, or among names no arm to serve."),
+    Code.INVALID_FIELD: (422, "A field is empty, too long, past a limit or of no use here."),
     Code.NOT_JOINED: (503, "The agent is not in a run."),
     Code.FAILED: (503, "The agent has failed."),
 }

@@ -1,7 +1,7 @@
 """The JSON of requests and answers. Clients read these descriptions in /openapi.json."""
 
 from types import GenericAlias
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -35,6 +35,18 @@ class ChoiceRequest(Struct, forbid_unknown_fields=True):
     key: Key = None
     experiment: ExperimentName = None
     among: Among | None = None
+    context: Annotated[
+        dict[str, Any] | None, Meta(description="Covariates and segments. It stays at this site.")
+    ] = None
+
+
+class TrackRequest(Struct, forbid_unknown_fields=True):
+    """Something that a visitor did. It goes to every experiment that holds the key."""
+
+    key: Annotated[KeyText | int, Meta(description="The visitor's, as given to /choose.")]
+    event: KeyText
+    value: float = 1.0
+    id: Annotated[KeyText | int | None, Meta(description="With one, it counts only once.")] = None
 
 
 class RewardRequest(Struct, forbid_unknown_fields=True):
@@ -51,7 +63,7 @@ class RewardRequest(Struct, forbid_unknown_fields=True):
 
 
 class RewardAnswer(Struct):
-    """It is not accepted if the choice was not waiting, as for a repeat or a late reward."""
+    """It is not accepted if nothing counted it, as for a repeat or one that is late."""
 
     accepted: bool
 

@@ -55,6 +55,15 @@ OPERATIONS = (
         body=fields.RewardRequest,
     ),
     Operation(
+        "track",
+        "POST",
+        "/track",
+        "Report a visitor's event. With an id, repeating it is harmless.",
+        answer=fields.RewardAnswer,
+        errors=(*_OF_THE_AGENT, Code.INVALID_FIELD, Code.OUT_OF_RANGE),
+        body=fields.TrackRequest,
+    ),
+    Operation(
         "evaluateFlag",
         "POST",
         ONE_FLAG,

@@ -5,7 +5,7 @@ The specification is service/openapi.yaml in https://github.com/open-feature/pro
 
 import hashlib
 import json
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -36,13 +36,13 @@ _ERRORS: dict[Code, tuple[int, FlagErrorCode]] = {
 
 
 class BulkContext(Struct, rename="camel"):
-    """Any other attribute is allowed, and does not affect the choice."""
+    """Any other attribute is allowed, and may be a covariate or a segment."""
 
     targeting_key: KeyText
 
 
 class FlagContext(BulkContext):
-    """Any other attribute is allowed, and does not affect the choice."""
+    """Any other attribute is allowed, and may be a covariate or a segment."""
 
     among: Among | None = None
 
@@ -99,16 +99,19 @@ _Context = TypeVar("_Context", bound=BulkContext)
 
 
 def evaluate_one(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
-    experiment, context = _flag_of(request), _read_context(body, FlagContext)
-    choice = live.choose(context.targeting_key, experiment=experiment, among=context.among)
+    experiment, (own, context) = _flag_of(request), _read_context(body, FlagContext)
+    choice = live.choose(own.targeting_key, experiment=experiment, among=own.among, context=context)
     return json_response(_evaluation(experiment, choice))
 
 
 def evaluate_all(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     """This makes a choice for the key in every experiment, whether or not it is ever shown."""
-    key = _read_context(body, BulkContext).targeting_key
+    own, context = _read_context(body, BulkContext)
+    key = own.targeting_key
     with live.batch():
-        choices = {name: live.choose(key, experiment=name) for name in live.experiments()}
+        choices = {
+            name: live.choose(key, experiment=name, context=context) for name in live.experiments()
+        }
     flags = [_evaluation(name, choice) for name, choice in choices.items()]
     # An uncounted choice may get a new id each time, which is no change worth fetching.
     content = [each if each.metadata.counted else (each.key, each.value) for each in flags]
@@ -137,7 +140,8 @@ def _flag_of(request: web.BaseRequest) -> str:
     return request.path.removeprefix(f"{FLAGS}/").encode(errors="replace").decode()
 
 
-def _read_context(body: bytes, kind: type[_Context]) -> _Context:
+def _read_context(body: bytes, kind: type[_Context]) -> tuple[_Context, dict[str, Any]]:
+    """The attributes that have a meaning of their own here, and then all of them."""
     try:
         # msgspec would refuse the whole body for half an emoji in an attribute that goes unread.
         given = json.loads(body or b"{}")
@@ -154,7 +158,7 @@ def _read_context(body: bytes, kind: type[_Context]) -> _Context:
         raise _NoKeyError(Code.INVALID_FIELD, "the context needs a targetingKey")
     try:
         names = kind.__struct_encode_fields__
-        return msgspec.convert({name: context.get(name) for name in names}, kind)
+        return msgspec.convert({name: context.get(name) for name in names}, kind), context
     except msgspec.ValidationError as error:
         raise RequestError(Code.INVALID_FIELD, f"the context is wrong: {error}") from None
 

@@ -14,6 +14,7 @@ from meshbandit._api.http.fields import (
     HealthAnswer,
     RewardAnswer,
     RewardRequest,
+    TrackRequest,
     read_fields,
 )
 from meshbandit._api.http.group_commit import GroupCommit
@@ -45,6 +46,7 @@ class Routes:
         self.handlers: dict[str, _Handler] = {
             "choose": partial(self._stored, _choose),
             "reward": partial(self._stored, _reward),
+            "track": partial(self._stored, _track),
             "evaluateFlag": partial(self._stored, ofrep.evaluate_one),
             "evaluateFlags": partial(self._stored, ofrep.evaluate_all),
             "status": self._status,
@@ -130,7 +132,17 @@ def status_page() -> Response:
 def _choose(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     fields = read_fields(body, ChoiceRequest)
     key = None if fields.key is None else str(fields.key)
-    return json_response(live.choose(key, experiment=fields.experiment, among=fields.among))
+    return json_response(
+        live.choose(key, experiment=fields.experiment, among=fields.among, context=fields.context)
+    )
+
+
+def _track(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
+    fields = read_fields(body, TrackRequest)
+    id = None if fields.id is None else str(fields.id)
+    return json_response(
+        RewardAnswer(live.track(str(fields.key), fields.event, fields.value, id=id))
+    )
 
 
 def _reward(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:

@@ -1,7 +1,7 @@
 """What an application holds of a live agent: it asks for choices, and reports their rewards."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -12,15 +12,17 @@ from msgspec import Struct
 
 from meshbandit._base import (
     InputError,
+    OutOfRangeError,
     RunError,
     UnknownChoiceError,
     UnknownExperimentError,
+    canonical,
     limits,
     position_of,
     suggestion,
 )
 from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig
-from meshbandit._serving import experiment_of
+from meshbandit._serving import Context, experiment_of
 from meshbandit._site.core import TrackedExperiment, live_status
 from meshbandit._site.runtime import Agent
 
@@ -62,6 +64,7 @@ class JoinedRun:
         experiments = agent.core.experiments
         assert experiments is not None
         self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.tracked
+        self.events = experiments.events
         self.is_stored = bool(agent.options.state)
 
     def find(self, name: str | None) -> TrackedExperiment:
@@ -99,13 +102,17 @@ class LiveAgent:
         *,
         experiment: str | None = None,
         among: Iterable[str] | None = None,
+        context: Context | None = None,
     ) -> Choice:
         """The arm to use now. It never waits for the network.
 
         A ``key``, such as a visitor's id, gets the same choice again at this site, and counts once.
         ``among`` limits the arms. If that rules out one that is still being tried, the request gets
-        the best of the others, and is not counted.
+        the best of the others, and is not counted. ``context`` has the request's covariates and
+        segments, and stays at this site.
         """
+        if context is not None and not isinstance(context, Mapping):
+            raise InputError(f"a context must be a dict of names and values, not {context!r:.40}")
         if key is not None:
             _check_key(key)
         run = self._run
@@ -115,11 +122,11 @@ class LiveAgent:
                 raise self._refusal(agent)
             found = run.find(experiment)
             tracker, config = found.tracker, found.config
-            if key is None and among is None:
+            if key is None and among is None and context is None:
                 chosen, is_repeat = tracker.choose(agent.now()), False
             else:
                 allowed, serial = _arm_numbers(among, config), tracker.serial
-                chosen = tracker.choose(agent.now(), key, allowed, found.estimates)
+                chosen = tracker.choose(agent.now(), key, allowed, found.estimates, context)
                 is_repeat = chosen.serial < serial
             id = tracker.id_of(chosen)
             if run.is_stored and (not is_repeat or tracker.has_changes):
@@ -147,7 +154,7 @@ class LiveAgent:
                 ) from None
             tracker = found.tracker
             try:
-                return tracker.reward_id(id, value)
+                return tracker.reward_id(id, value, agent.now())
             finally:
                 if run.is_stored or tracker.sampler.is_ready:
                     agent.commit(found.config.number)
@@ -162,9 +169,31 @@ class LiveAgent:
                 raise self._refusal(agent)
             found = run.find(experiment)
             try:
-                return found.tracker.reward_key(key, value)
+                return found.tracker.reward_key(key, value, agent.now())
             finally:
                 agent.commit(found.config.number)
+
+    def track(self, key: str, event: str, value: float = 1.0, *, id: str | None = None) -> bool:
+        """Report something that a visitor did, to every experiment that holds the key.
+
+        With an ``id``, such as an order's, it counts once however often it is reported. False means
+        that no experiment counted it, as for a repeat or a visitor who is in none.
+        """
+        _check_key(key)
+        _check_key(event, "an event's name")
+        if id is not None:
+            _check_key(id, "an event's id")
+        value, run = _number(value, "an event's value"), self._run
+        if not abs(value) <= limits.EVENT_VALUE:
+            raise OutOfRangeError(f"an event's value must be a finite number, not {value!r}")
+        agent = run.agent
+        with agent.call_guard:
+            if self._is_closed or agent.failure is not None:
+                raise self._refusal(agent)
+            taken = run.events.track(key, canonical(event), value, id, agent.now())
+            if taken:
+                agent.commit(*taken)
+        return any(taken.values())
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -236,24 +265,24 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _number(value: Any) -> float:
+def _number(value: Any, what: str = "a reward") -> float:
     try:
         if isinstance(value, (str, bytes, bytearray)):
             raise TypeError
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"a reward must be a number, not {value!r:.40}") from None
+        raise InputError(f"{what} must be a number, not {value!r:.40}") from None
 
 
-def _check_key(key: object) -> None:
+def _check_key(key: object, what: str = "a key") -> None:
     if not (isinstance(key, str) and 0 < len(key) <= limits.KEY_CHARACTERS):
         raise InputError(
-            f"a key must be text of 1 to {limits.KEY_CHARACTERS} characters, not {key!r:.40}"
+            f"{what} must be text of 1 to {limits.KEY_CHARACTERS} characters, not {key!r:.40}"
         )
     try:
         key.encode()
     except UnicodeEncodeError:
-        raise InputError(f"a key must be valid Unicode, unlike {key!r:.40}") from None
+        raise InputError(f"{what} must be valid Unicode, unlike {key!r:.40}") from None
 
 
 def _arm_numbers(among: Iterable[str] | None, config: ExperimentConfig) -> list[int] | None:

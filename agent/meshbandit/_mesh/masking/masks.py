@@ -23,7 +23,8 @@ class MaskState(Schema):
 
     has_offered: bool = False
     keys: dict[int, bytes] = field(default_factory=dict)  # By neighbour.
-    last_label: tuple[int, ...] | None = None  # Of the latest sum that this site has masked.
+    # By series of sums, the label of the latest that this site has masked.
+    last_labels: dict[int, tuple[int, ...]] = field(default_factory=dict)
 
 
 def load_cryptography() -> None:
@@ -69,18 +70,18 @@ class Masks:
             raise PeerError("sent a key for masks that anyone could guess") from None
         self.state.keys[site] = body.key
 
-    def hide(self, label: tuple[int, ...], words: Words) -> bytes:
-        """This site's part of a sum. All sites give the sum the same label, and labels must rise.
+    def hide(self, label: tuple[int, ...], words: Words, series: int = 0) -> bytes:
+        """This site's part of a sum. All sites give it the same label, which rises in its series.
 
         The difference of two values under one mask is plain to see. So a caller posts the result
         in the same step, and what is sent again after a loss or a restart is those stored bytes.
         """
         from meshbandit._mesh.masking.seeds import masks_from
 
-        if self.state.last_label is not None and label <= self.state.last_label:
+        if label <= self.state.last_labels.get(series, ()):
             raise RunError("the masks of one private sum were about to be used twice")
-        self.state.last_label = label
+        self.state.last_labels[series] = label
         for site in self._neighbours:
-            masks = masks_from(self._seeds[site], label, len(words))
+            masks = masks_from(self._seeds[site], label, len(words), series)
             words = words + masks if self._site < site else words - masks
         return words.tobytes()

@@ -34,9 +34,10 @@ class EpochKey:
         return _derive(shared, "seed", *sorted((self.public, public)))
 
 
-def masks_from(seed: bytes, label: tuple[int, ...], count: int) -> Words:
+def masks_from(seed: bytes, label: tuple[int, ...], count: int, series: int = 0) -> Words:
     """The masks of the sum with this label. Asking for more of them leaves the first unchanged."""
-    stream = Cipher(ChaCha20(_derive(seed, "masks", *label), _NONCE), None).encryptor()
+    purpose = f"masks {series}" if series else "masks"
+    stream = Cipher(ChaCha20(_derive(seed, purpose, *label), _NONCE), None).encryptor()
     return np.frombuffer(stream.update(bytes(count * WORD_BYTES)), "<u8")
 
 

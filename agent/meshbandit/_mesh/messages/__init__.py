@@ -41,6 +41,7 @@ from meshbandit._mesh.messages.control import (
 )
 from meshbandit._mesh.messages.counts import (
     COUNT_COLUMNS,
+    EventCounts,
     IgnoredRewards,
     RewardChange,
     RewardCounts,
@@ -110,6 +111,7 @@ __all__ = [
     "Ending",
     "Envelope",
     "Estimates",
+    "EventCounts",
     "Findings",
     "Heartbeat",
     "IgnoredRewards",

@@ -32,7 +32,7 @@ class EndExperiment(Command, tag="EndExperiment"):
     """Write an experiment's result, and from then on serve one arm: the leader unless named."""
 
     name: Text
-    serve: Text | None = None
+    serve: list[Text] = []  # An arm, and exceptions such as device=phone:classic.
 
 
 class ListExperiments(Command, tag="ListExperiments"):

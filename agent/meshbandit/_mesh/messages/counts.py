@@ -1,5 +1,6 @@
 """What became of a site's choices and rewards, as it reports that to the coordinator."""
 
+from operator import add
 from typing import Annotated
 
 import msgspec
@@ -17,6 +18,18 @@ class IgnoredRewards(Struct):
     repeated: Count = 0
     untracked: Count = 0  # The choice was made past a limit.
     unknown: Count = 0  # The site knows no such id or key.
+
+
+class EventCounts(Struct):
+    """The events of one name that came for an experiment's visitors."""
+
+    counted: Count = 0  # Inside the window of some metric that they feed.
+    late: Count = 0
+    repeated: Count = 0  # Their id had come before.
+    total: Annotated[float, Meta(ge=-1e300, le=1e300)] = 0.0  # The sum of the counted values.
+
+    def __add__(self, other: "EventCounts") -> "EventCounts":
+        return EventCounts(*map(add, *map(msgspec.structs.astuple, (self, other))))
 
 
 class RewardChange(Struct, frozen=True):
@@ -54,6 +67,8 @@ class RewardCounts(Struct):
     ignored: IgnoredRewards = msgspec.field(default_factory=IgnoredRewards)
     changes: list[RewardChange] = []
     mismatched: list[Count] = []  # The arms that were not drawn by their shares.
+    events: dict[str, EventCounts] = {}
+    odd_contexts: dict[str, Count] = {}  # By attribute, the values that were missing or odd.
 
     def __post_init__(self) -> None:
         for name in (*COUNT_COLUMNS, "shift"):
@@ -72,6 +87,8 @@ class RewardCounts(Struct):
             ignored=msgspec.structs.replace(self.ignored),
             changes=list(self.changes),
             mismatched=list(self.mismatched),
+            events={name: msgspec.structs.replace(each) for name, each in self.events.items()},
+            odd_contexts=dict(self.odd_contexts),
         )
 
     def pending(self) -> list[int]:

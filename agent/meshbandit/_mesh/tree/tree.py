@@ -49,13 +49,17 @@ class Tree:
         return channel is None or len(channel.outbox) < limits.UNACKNOWLEDGED_MESSAGES // 2
 
     def hide(
-        self, label: tuple[int, ...], own: PartialSum, layouts: Sequence[BlockLayout]
+        self,
+        label: tuple[int, ...],
+        own: PartialSum,
+        layouts: Sequence[BlockLayout],
+        series: int = 0,
     ) -> PartialSum:
         """This site's part as it may leave the site. All sites give one sum the same label."""
         if self._masks is None:
             return own
         return tuple(
-            self._masks.hide((*label, place) if place else label, layout.words(block))
+            self._masks.hide((*label, place) if place else label, layout.words(block), series)
             for place, (block, layout) in enumerate(zip(own, layouts, strict=True))
         )
 

@@ -79,8 +79,9 @@ def _predict(job: Job) -> Prediction:
 
 
 def _sampler(host: SamplerHost, config: ExperimentConfig, secret: bytes) -> Sampler:
-    sampler = PeriodSampler if config.horizon is None else PeriodFiller
-    return sampler(host, len(config.arms), secret)
+    if config.horizon is None:
+        return PeriodSampler(host, len(config.arms), secret, config.launch)
+    return PeriodFiller(host, len(config.arms), secret)
 
 
 DESCRIPTIONS = (

@@ -4,6 +4,7 @@ from collections import deque
 
 import msgspec
 
+from meshbandit._config import Launch
 from meshbandit._serving.choices import records
 from meshbandit._serving.choices.state import ChoiceSnapshot, ChoiceState
 from meshbandit._serving.sampler import Sampler
@@ -34,7 +35,9 @@ class EventLog:
     ``stored`` is None at a site that keeps no journal. There, events are dropped as they come.
     """
 
-    def __init__(self, sampler: Sampler, tag: str, experiment: int, stored: Stored | None) -> None:
+    def __init__(
+        self, sampler: Sampler, launch: Launch, tag: str, experiment: int, stored: Stored | None
+    ) -> None:
         self._is_kept, stored = stored is not None, stored or Stored()
         self.events: deque[records.Event] = deque(maxlen=None if self._is_kept else 0)
         self._experiment, self._key = experiment, experiment.to_bytes(4) + b"s"
@@ -46,7 +49,9 @@ class EventLog:
             else read_schema(body, ChoiceSnapshot)
         )
         events = _events(stored, experiment)
-        self.state = ChoiceState(sampler, snapshot, stored.rows, tag, experiment, self._is_kept)
+        self.state = ChoiceState(
+            sampler, launch, snapshot, stored.rows, tag, experiment, self._is_kept
+        )
         for event in events:
             self.state.apply(event)
         self.work = len(events)  # Roughly how many steps a restart would replay.

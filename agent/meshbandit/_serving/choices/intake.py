@@ -9,8 +9,6 @@ from meshbandit._serving.choices.event_log import EventLog
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.sampler import Pick
 
-_FARTHEST = 1e9  # In widths of the range. No value is taken to be further out.
-
 
 class Intake:
     """Turns values in the user's units into events. It is for experiments that are not closed."""
@@ -38,7 +36,9 @@ class Intake:
             if is_late:
                 self._leave_out(credited, "late", self._gain(value))
             elif self._scale.threshold is None:  # A share of rewards is no sum to add to.
-                self._leave_out(credited, "further", self._measured(value) - self._measured(0.0))
+                self._leave_out(
+                    credited, "further", self._scale.measured(value) - self._scale.measured(0.0)
+                )
         self.check(value)
         if is_tracked:
             self._log.record(records.Ignored("late" if is_late else "repeated"))
@@ -51,7 +51,7 @@ class Intake:
         if at_least is None:
             self._replace_mean(chosen.pick, "missing", 0.0)
         else:
-            self._replace_mean(chosen.pick, "timeout", min(self._measured(at_least), 0.0))
+            self._replace_mean(chosen.pick, "timeout", min(self._scale.measured(at_least), 0.0))
 
     def check(self, value: float) -> None:
         """Raises for a value that is to be refused."""
@@ -60,7 +60,7 @@ class Intake:
             raise OutOfRangeError(f"the reward {value!r} is outside the range {scale}")
 
     def _clip_or_refuse(self, chosen: Chosen, value: float) -> records.Rewarded:
-        scale, pick, measured = self._scale, chosen.pick, self._measured(value)
+        scale, pick, measured = self._scale, chosen.pick, self._scale.measured(value)
         try:
             self.check(value)
         except OutOfRangeError:
@@ -73,16 +73,13 @@ class Intake:
             self._log.record(records.RewardRefused(pick.arm, reward, chosen.serial))
             raise
         side = -1 if (value > scale.high) == scale.minimize else 1
-        value = min(max(value, scale.low), scale.high)
+        value = scale.clip(value)
         reward = scale.to_unit(value)
         return records.Rewarded(chosen.serial, reward, value, side, measured - reward)
 
-    def _measured(self, value: float) -> float:
-        return min(max(self._scale.to_unit(value), -_FARTHEST), _FARTHEST)
-
     def _gain(self, value: float) -> float:
         """Over the default reward or, with none, over the worst, which a missing one counts as."""
-        return self._measured(value) - (self._state.sampler.host.default_reward or 0.0)
+        return self._scale.measured(value) - (self._state.sampler.host.default_reward or 0.0)
 
     def _replace_mean(self, pick: Pick, cause: LeftOutCause, reward: float) -> None:
         self._leave_out(pick, cause, reward - self._state.mean_of(pick.arm))

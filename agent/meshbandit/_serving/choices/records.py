@@ -153,6 +153,23 @@ class Returned(Record, tag=19):
     key: str
 
 
+class Tracked(Record, tag=20):
+    """An event of a visitor came. ``metrics`` are those that it feeds, and whose window is open."""
+
+    serial: int
+    pick: Pick
+    event: str
+    value: float
+    digest: bytes  # Of its id. Empty if it has none.
+    metrics: list[int]
+
+
+class Repeated(Record, tag=21):
+    """An event came again, with the same id."""
+
+    event: str
+
+
 Event = (
     Chosen
     | Rewarded
@@ -172,6 +189,8 @@ Event = (
     | Written
     | NotCounted
     | Returned
+    | Tracked
+    | Repeated
 )
 
 
@@ -182,3 +201,4 @@ class Line(Record, tag=17):
     chosen: Chosen
     value: float | None
     outcome: Outcome
+    values: list[float | None] | None = None  # By metric, if visitors are followed.

@@ -13,8 +13,6 @@ from bisect import bisect_right
 from functools import lru_cache
 from operator import attrgetter
 
-from msgspec.structs import replace
-
 from meshbandit._serving.choices.records import Chosen, Record
 from meshbandit._serving.sampler import Pick
 
@@ -32,10 +30,10 @@ def experiment_of(prefix: str) -> int:
 
 
 @lru_cache(maxsize=1_024)
-def _ending(pick: Pick) -> str:
-    if not pick.weight:
+def _ending(arm: int, weight: float, epoch: int | None, period: int | None) -> str:
+    if not weight:
         return ""
-    numbers = pick.arm, round(pick.weight * _WEIGHT_UNITS), pick.epoch, pick.period
+    numbers = arm, round(weight * _WEIGHT_UNITS), epoch, period
     return "".join(f"_{number}" for number in numbers if number is not None)
 
 
@@ -43,8 +41,8 @@ def pick_in(id: str) -> Pick | None:
     """The counted pick that an id's rewards are credited to, if the id names one."""
     if (match := _ENDING.search(id)) is None:
         return None
-    arm, weight, *period = (int(number) for number in match.groups() if number is not None)
-    return replace(Pick(arm, True, None, *period), weight=weight / _WEIGHT_UNITS)
+    epoch, period = (None if number is None else int(number) for number in match.groups()[2:])
+    return Pick(int(match[1]), True, None, epoch, period, int(match[2]) / _WEIGHT_UNITS)
 
 
 class Start(Record):
@@ -79,7 +77,8 @@ class Starts:
         serial = chosen.serial
         prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
         mark = "" if chosen.is_tracked else _UNTRACKED
-        return f"{prefix}{serial}{mark}{_ending(chosen.own or chosen.pick)}"
+        pick = chosen.own or chosen.pick
+        return f"{prefix}{serial}{mark}{_ending(pick.arm, pick.weight, pick.epoch, pick.period)}"
 
     def parse(self, id: str) -> tuple[int, bool]:
         """An id's serial number, or -1 if it is not ours, and whether the choice was tracked."""

@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from meshbandit._base import LeftOutCause
-from meshbandit._mesh.messages import RewardCounts
+from meshbandit._config import Launch
+from meshbandit._mesh.messages import EventCounts, RewardCounts
 from meshbandit._serving.checks import RewardHistory
 from meshbandit._serving.choices import records
 from meshbandit._serving.choices.counters import Counters
@@ -17,6 +18,7 @@ from meshbandit._serving.choices.log_queue import LogQueue, LogQueueState
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import Start, Starts
 from meshbandit._serving.choices.table import RowTable
+from meshbandit._serving.choices.visitors import Visitors
 from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
 from meshbandit._serving.sampler import Outcome, Pick, Sampler
 from meshbandit._storage import Changes, Rows, Schema, dumps, read_schema
@@ -37,6 +39,7 @@ class ChoiceSnapshot(Schema):
     outbox: LogQueueState = msgspec.field(default_factory=LogQueueState)
     history: RewardHistory = msgspec.field(default_factory=RewardHistory)
     refused: set[int] = set()  # noqa: RUF012
+    visitors: tuple[int, int] = (0, 0)
 
     @classmethod
     def empty(cls, arms: int) -> "ChoiceSnapshot":
@@ -49,6 +52,7 @@ class ChoiceState:
     def __init__(
         self,
         sampler: Sampler,
+        launch: Launch,
         snapshot: ChoiceSnapshot,
         rows: Rows,
         tag: str,
@@ -64,6 +68,8 @@ class ChoiceState:
         table = RowTable(rows, experiment, b"c", list[Chosen])
         self.waiting = WaitingChoices(table, snapshot.waiting)
         self.keys = StickyKeys(rows, experiment)
+        self.visitors = Visitors(launch, sampler, rows, experiment, snapshot.visitors)
+        self._is_stored = is_stored
         self.outbox = LogQueue(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
         self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
@@ -88,10 +94,14 @@ class ChoiceState:
         oldest = self.waiting.oldest()
         return self.serial if oldest is None else oldest.serial
 
+    def _oldest_known(self) -> int:
+        """No choice with a lower serial number still waits, or has a key."""
+        needed = (self.settled_below(), self.keys.first_serial())
+        return min(serial for serial in needed if serial is not None)
+
     def snapshot(self, changes: Changes) -> ChoiceSnapshot:
         """Write the tables, and give the rest of the state."""
-        needed = (self.settled_below(), self.keys.first_serial())
-        self.starts.forget_before(min(serial for serial in needed if serial is not None))
+        self.starts.forget_before(known := self._oldest_known())
         for part in (self.waiting, self.keys, self.outbox):
             part.spill(changes)
         return ChoiceSnapshot(
@@ -107,6 +117,7 @@ class ChoiceState:
             outbox=self.outbox.state,
             history=self.history,
             refused=self.refused,
+            visitors=self.visitors.spill(changes, known),
         )
 
     def apply(self, event: records.Event) -> None:
@@ -118,6 +129,9 @@ class ChoiceState:
             self.history.begin_stretch(serial, self.settled_below())
         self.serial = serial + 1
         self.counts.served[pick.arm] += 1
+        for place in pick.profile.odd if pick.profile else ():
+            name, odd = self.visitors.launch.attributes[place], self.counts.odd_contexts
+            odd[name] = odd.get(name, 0) + 1
         if chosen.sticks and chosen.key is not None:
             self.keys.put(chosen.key, chosen)
         elif chosen.own is not None and chosen.key is not None:
@@ -138,10 +152,29 @@ class ChoiceState:
         self._settle(chosen, event.reward, event.value, "rewarded")
         self.counts.rewarded[arm] += 1
         if event.clipped:
-            self.counts.clipped[arm] += 1
-            self.counts.clipped_bad[arm] += event.clipped < 0
-            self.counters.measured[arm].left_out += event.excess
+            self._count_clipped(arm, event.clipped < 0, event.excess)
             self.leave_out(chosen.pick, "range", event.excess)
+
+    def _count_clipped(self, arm: int, is_bad: bool, excess: float) -> None:
+        self.counts.clipped[arm] += 1
+        self.counts.clipped_bad[arm] += is_bad
+        self.counters.measured[arm].left_out += excess
+
+    def on_tracked(self, event: records.Tracked) -> None:
+        self.visitors.on_tracked(event)
+        counts = self._event_counts(event.event)
+        if event.metrics:
+            counts.counted, counts.total = counts.counted + 1, counts.total + event.value
+        else:
+            counts.late += 1
+        if not self._is_stored and self.visitors.has_grown:
+            self.visitors.forget(self._oldest_known())
+
+    def on_repeated(self, event: records.Repeated) -> None:
+        self._event_counts(event.event).repeated += 1
+
+    def _event_counts(self, event: str) -> EventCounts:
+        return self.counts.events.setdefault(event, EventCounts())
 
     def on_expired(self, event: records.Expired) -> None:
         if event.first == event.last:  # It need not be the oldest.
@@ -155,10 +188,23 @@ class ChoiceState:
             self.waiting.remove(chosen.serial)
             self._log(chosen, None, event.outcome)
             return
+        value = self.visitors.values(chosen.serial)[0] if self.visitors.are_followed else None
+        if value is not None:
+            self._settle_visitor(chosen, value)
+            return
         is_accounted_for = chosen.serial in self.refused or chosen.serial < self.given_up_below
         if event.reward is None and not is_accounted_for:
             self.leave_out(chosen.pick, "missing", -self.mean_of(chosen.pick.arm))
         self._settle_as_missing(chosen, event.reward, event.value, event.outcome)
+
+    def _settle_visitor(self, chosen: Chosen, value: float) -> None:
+        """The deciding metric's value stands for the reward. The sampler has had it all along."""
+        scale, arm = self.visitors.launch.metrics[0].scale, chosen.pick.arm
+        reward = scale.to_unit(clipped := scale.clip(value))
+        self._settle(chosen, reward, clipped, "rewarded")
+        self.counts.rewarded[arm] += 1
+        if excess := scale.measured(value) - reward:
+            self._count_clipped(arm, excess < 0, excess)
 
     def mean_of(self, arm: int) -> float:
         """Of the rewards at this site. Leaving a sample out is like giving it this value."""
@@ -207,7 +253,8 @@ class ChoiceState:
 
     def _log(self, chosen: Chosen, value: float | None, outcome: Outcome) -> None:
         if self.outbox.state.is_on:
-            self.outbox.add(records.Line(self.starts.id_of(chosen), chosen, value, outcome))
+            values = self.visitors.values(chosen.serial) if self.visitors.are_followed else None
+            self.outbox.add(records.Line(self.starts.id_of(chosen), chosen, value, outcome, values))
 
     def on_refused(self, event: records.RewardRefused) -> None:
         self.counts.refused[event.arm] += 1
@@ -258,6 +305,8 @@ class ChoiceState:
         Chosen: on_chosen,
         records.Rewarded: on_rewarded,
         records.Expired: on_expired,
+        records.Tracked: on_tracked,
+        records.Repeated: on_repeated,
         records.Abandoned: on_abandoned,
         records.RewardRefused: on_refused,
         records.Failed: on_failed,

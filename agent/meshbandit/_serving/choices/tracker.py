@@ -6,19 +6,28 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._base import InputError, UnknownChoiceError, limits
-from meshbandit._config import Scale
+from meshbandit._base import InputError, UnknownChoiceError, limits, listing
+from meshbandit._config import REWARD, Launch, Scale
 from meshbandit._mesh.messages import Estimates, RewardCounts
 from meshbandit._serving.checks import ShareTest
 from meshbandit._serving.choices import records
 from meshbandit._serving.choices.checker import Checker
+from meshbandit._serving.choices.contexts import Context, ContextReader
+from meshbandit._serving.choices.event_intake import EventIntake
 from meshbandit._serving.choices.event_log import EventLog
 from meshbandit._serving.choices.intake import Intake
 from meshbandit._serving.choices.log_queue import LogQueue
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import pick_in
 from meshbandit._serving.choices.windows import Windows
-from meshbandit._serving.sampler import PeriodRecord, Pick, Sampler, SamplerHost
+from meshbandit._serving.sampler import (
+    MetricSampler,
+    MetricTerms,
+    PeriodRecord,
+    Pick,
+    Sampler,
+    SamplerHost,
+)
 from meshbandit._storage import Changes, Stored, dumps
 
 
@@ -35,6 +44,7 @@ class ChoiceTracker:
         make_sampler: Callable[[SamplerHost], Sampler],
         scale: Scale,
         *,
+        launch: Launch | None = None,
         tag: str = "",
         number: int = 0,
         nonce: str = "",
@@ -45,7 +55,20 @@ class ChoiceTracker:
         keeps_log: bool = False,
         journalled: bool = False,
     ) -> None:
-        self.tag, self.number, self.window_seconds = tag, number, window_seconds
+        launch = self._launch = launch or Launch.of_reward(scale)
+        default = None if default_reward is None else scale.to_unit(default_reward)
+        terms = tuple(
+            MetricTerms(
+                metric.window or window_seconds,
+                default if metric.is_reward else metric.scale.to_unit(0.0),
+            )
+            for metric in (launch.metrics if launch.follows_visitors else ())
+        )
+        self.tag, self.number, self._needs_keys = tag, number, launch.has_events
+        self.window_seconds = max((each.window_seconds for each in terms), default=window_seconds)
+        self._contexts = ContextReader(launch) if launch.attributes else None
+        # After the end: a segment, or None for everyone, and its arm. The first that fits holds.
+        self.exceptions: list[tuple[int | None, int]] = []
         self.sticky_seconds = sticky_seconds
         self.stamp: Callable[[float], float] = float  # Gives the time of day of a choice.
         self._scale, self._clip, self._default_value = scale, clip, default_reward
@@ -53,9 +76,8 @@ class ChoiceTracker:
         self._is_journalled, self._choices_after_close = journalled, 0
         self._most_waiting = limits.STORED_CHOICES if journalled else limits.PENDING_CHOICES
         self._most_keys = limits.STORED_KEYS if journalled else limits.KEYS_IN_MEMORY
-        default = None if default_reward is None else scale.to_unit(default_reward)
         self.sampler = make_sampler(
-            SamplerHost(window_seconds, default, self._record_for_sampler, self._log_period)
+            SamplerHost(window_seconds, default, self._record_for_sampler, self._log_period, terms)
         )
         if not journalled:
             self._start(None, 0.0)
@@ -65,9 +87,10 @@ class ChoiceTracker:
             self._start(stored, now)
 
     def _start(self, stored: Stored | None, now: float) -> None:
-        log = self._log = EventLog(self.sampler, self.tag, self.number, stored)
+        log = self._log = EventLog(self.sampler, self._launch, self.tag, self.number, stored)
         self._state, self._checker = log.state, Checker(log)
         self._intake = Intake(log, self._scale, self._clip)
+        self._events = EventIntake(log, self.window_seconds)
         self.id_of = log.state.starts.id_of
         self.windows = Windows(log, self.window_seconds, self._default_value, self.sticky_seconds)
         self.windows.resume(now)
@@ -129,6 +152,7 @@ class ChoiceTracker:
         key: str | None = None,
         among: Collection[int] | None = None,
         estimates: Callable[[], Estimates | None] = lambda: None,
+        context: Context | None = None,
     ) -> Chosen:
         """A new choice, or the key's earlier one. ``estimates`` ranks the arms of ``among``."""
         state, sampler = self._state, self.sampler
@@ -137,7 +161,9 @@ class ChoiceTracker:
             if not among:
                 raise InputError("among must name at least one arm that is not retired")
         if state.closed is not None:
-            return self._choose_closed(state.closed, now, among, estimates)
+            return self._choose_closed(state.closed, now, among, estimates, context)
+        if key is None and self._needs_keys:
+            raise InputError("this experiment's metrics are fed by track, so choose needs a key")
         if now >= self.windows.next_deadline:
             self.windows.keep_up(now)
         room = 1 - state.waiting.count / self._most_waiting
@@ -156,11 +182,13 @@ class ChoiceTracker:
         if among is not None and not is_free:
             pick = sampler.uncounted(_best_of(among, estimates()))
         elif own is not None:  # A key counts once.
-            pick, is_free = self._pick_again(), False
+            pick, is_free = self._pick_again(among), False
         else:
             pick = sampler.pick(state.serial, room)
             if pick.counted and sampler.shares is not None:
                 self._checker.share_test.add(pick.arm, sampler.shares)
+            if self._contexts is not None and isinstance(sampler, MetricSampler):
+                pick = sampler.with_profile(pick, self._contexts.read(context))
         # Half of the limit is kept for choices that count.
         chosen = Chosen(state.serial, pick, now, pick.counted or room > 0.5, is_free, key, sticks)
         chosen.skew = self.stamp(now) - now
@@ -184,10 +212,12 @@ class ChoiceTracker:
             return False
         return winner is None or winner == arm or now < self.windows.deadline(earlier)
 
-    def _pick_again(self) -> Pick:
-        sampler = self.sampler
+    def _pick_again(self, among: Collection[int] | None) -> Pick:
+        sampler, control = self.sampler, self._launch.control
         if sampler.winner is not None and sampler.winner not in sampler.retired:
             return sampler.uncounted(sampler.winner)
+        if control is not None and (among is None or control in among):
+            return sampler.uncounted(control)
         return sampler.pick(self.serial, 0.0)
 
     def _choose_closed(
@@ -196,36 +226,80 @@ class ChoiceTracker:
         now: float,
         among: set[int] | None,
         estimates: Callable[[], Estimates | None],
+        context: Context | None,
     ) -> Chosen:
-        arm = closed.arm if closed.arm is not None else _safe_arm(estimates())
+        arm = _safe_arm(estimates(), self._launch.control) if closed.arm is None else closed.arm
+        if self.exceptions:
+            segments = (None, *self._contexts.read(context).segments) if self._contexts else (None,)
+            arm = next((each for segment, each in self.exceptions if segment in segments), arm)
         allowed = among or set(range(self.sampler.arms)) - self.sampler.retired
-        if arm is None or arm not in allowed:
+        if arm not in allowed:
             arm = _best_of(allowed, estimates())
         self._choices_after_close += 1
         serial = self.serial + self._choices_after_close - 1
         return Chosen(serial, self.sampler.uncounted(arm), now, is_tracked=False, is_free=False)
 
-    def reward_id(self, id: str, value: float) -> bool:
+    def reward_id(self, id: str, value: float, now: float = 0.0) -> bool:
         """``reward``, for the choice to which ``id_of`` gave this text."""
         state = self._state
         serial, is_tracked = state.starts.parse(id)
         waiting = self._waiting(serial, is_tracked)
         if waiting is not None and self.id_of(waiting) == id:
-            self._intake.take(waiting, value)
-            return True
+            return self._reward_waiting(waiting, value, now)
         # After the close, choices still get ids, but nothing is kept of them.
         is_known = 0 <= serial < state.serial or (state.closed and state.starts.has_tag(id))
         if waiting is None and is_known:
             return self._pass_over(serial, value, is_tracked, pick_in(id))
         raise self._unknown(f"made no choice with the id {id!r:.80}")
 
-    def reward_key(self, key: str, value: float) -> bool:
+    def reward_key(self, key: str, value: float, now: float = 0.0) -> bool:
         """``reward``, for the choice that the key was last shown."""
         if self.closed:
             return self.reward(self.serial, value)
         own = self._state.keys.get(key)
         if own is None:
             raise self._unknown(f"holds no choice for the key {key!r:.80} in this experiment")
+        if self._state.visitors.are_followed and own.is_tracked:
+            return self._reward_visitor(own.serial, own.pick, now - own.time, value)
+        chosen = own.shown or own
+        return self.reward(chosen.serial, value, chosen.is_tracked, own.pick)
+
+    def _reward_waiting(self, waiting: Chosen, value: float, now: float) -> bool:
+        if not self._state.visitors.are_followed:
+            self._intake.take(waiting, value)
+            return True
+        own = (waiting.own and waiting.key and self._state.keys.get(waiting.key)) or waiting
+        return self._reward_visitor(own.serial, own.pick, now - own.time, value)
+
+    def _reward_visitor(self, serial: int, pick: Pick, age: float, value: float) -> bool:
+        """Where visitors are followed, a reward is an event like any other."""
+        if REWARD not in self._events.fed_by:
+            raise InputError(
+                "this experiment has no metric that a reward feeds; call track with one of its"
+                f" events: {listing(self._events.fed_by)}"
+            )
+        self._intake.check(value)
+        is_further = self._launch.metrics[0].is_reward and self._has_reward(serial)
+        return bool(self._events.take(serial, pick, age, REWARD, value, b"")) and not is_further
+
+    def _has_reward(self, serial: int) -> bool:
+        return self._state.visitors.values(serial)[0] is not None
+
+    def holder_of(self, key: str, event: str, digest: bytes) -> Chosen | None:
+        """The key's own choice, if this event is for it. Raises if it is one too many."""
+        if event not in self._events.fed_by or self._state.closed is not None:
+            return None
+        own = self._state.keys.get(key)
+        if own is None or not own.is_tracked:
+            return None
+        self._events.require_room(own.serial, digest)
+        return own
+
+    def track(self, own: Chosen, event: str, value: float, digest: bytes, now: float) -> bool:
+        """Take an event for what ``holder_of`` gave. False for a repeat, or one that is late."""
+        is_open = self._events.take(own.serial, own.pick, now - own.time, event, value, digest)
+        if is_open is None or self._state.visitors.are_followed:
+            return bool(is_open)
         chosen = own.shown or own
         return self.reward(chosen.serial, value, chosen.is_tracked, own.pick)
 
@@ -253,6 +327,10 @@ class ChoiceTracker:
     def _pass_over(self, serial: int, value: float, is_tracked: bool, pick: Pick | None) -> bool:
         if self.closed:
             self._intake.check(value)
+        elif (
+            self._state.visitors.are_followed and pick is not None and pick.arm < self.sampler.arms
+        ):
+            self._reward_visitor(serial, pick, inf, value)
         else:
             self._intake.pass_over(serial, value, is_tracked, pick)
         return False
@@ -321,11 +399,13 @@ class ChoiceTracker:
             self._log.record(records.PeriodEnded(period))
 
 
-def _safe_arm(estimates: Estimates | None) -> int:
-    """The certified arm, or else the first that is not ruled out. A mere lead may be luck."""
-    if estimates is None:
-        return 0
-    return estimates.left_at.index(0) if estimates.decided_at is None else estimates.leader
+def _safe_arm(estimates: Estimates | None, control: int | None) -> int:
+    """The certified arm, the control, or the first that is not ruled out. A lead may be luck."""
+    if estimates is not None and estimates.decided_at is not None:
+        return estimates.leader
+    if control is not None:
+        return control
+    return 0 if estimates is None else estimates.left_at.index(0)
 
 
 def _best_of(arms: set[int], estimates: Estimates | None) -> int:

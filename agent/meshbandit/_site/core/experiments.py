@@ -21,6 +21,7 @@ from meshbandit._mesh.messages import (
 from meshbandit._mesh.routes import Packet, Router
 from meshbandit._policies.learning import LearnerHost, refusal
 from meshbandit._serving.choices import ChoiceTracker
+from meshbandit._site.core.event_routing import EventRouting
 from meshbandit._site.core.experiment import Experiment
 from meshbandit._site.core.phases import Phase
 from meshbandit._site.core.replayed import ReplayedExperiment
@@ -44,6 +45,7 @@ class Experiments:
         self.tracked: dict[int, TrackedExperiment] = {}
         self.by_name: dict[str, TrackedExperiment] = {}
         self.unended: list[Experiment] = []
+        self.events = EventRouting()
         self.links = PeerLinks(mesh.run, mesh.patience_seconds)
         self.router = Router(self.links, resources.secret, mesh.patience_seconds)
         self._ticked_at = now
@@ -66,6 +68,7 @@ class Experiments:
             experiment.reconfigure(mesh, config, membership)
             self._touched[experiment] = None
         self.unended = [each for each in self.by_number.values() if each.phase is not Phase.ENDED]
+        self.events.running = [each for each in self.unended if isinstance(each, TrackedExperiment)]
         self._ended = deque(each for each in self.by_number.values() if each.phase is Phase.ENDED)
 
     def _begin(self, config: ExperimentConfig, now: float) -> Experiment:

@@ -56,6 +56,7 @@ def live_status(
         site=core.site_name,
         experiments=list(experiments.by_name),
         lost_writes=core.record.lost_writes,
+        unmatched_events=dict(experiments.events.unmatched),
         neighbours={
             sites[site]: NeighbourStatus(
                 connected=is_linked and neighbour.has_greeted and site not in silent,

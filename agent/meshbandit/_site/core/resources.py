@@ -18,6 +18,7 @@ own rewards: None if the coordinator is to send them."""
 @dataclass(frozen=True)
 class SiteResources:
     secret: bytes
+    site: Callable[[], int | None]  # Its number, once it has been placed.
     release: str
     serves_choices: bool  # To an application, which must be answered whatever goes wrong.
     requires_privacy: bool  # It takes no part in an experiment that is not private.

@@ -67,6 +67,7 @@ class SiteCore:
         self.reporter.backup = stored.parts.get(records.BACKUP_PART, b"")
         self._resources = SiteResources(
             secret=record.secret,
+            site=lambda: record.site,
             release=release,
             serves_choices=record.feed == "live",
             requires_privacy=requires_privacy,

@@ -64,9 +64,18 @@ class TrackedExperiment(Experiment):
         if config.serve is not None:
             self._enter(Phase.ENDED)
             self.tracker.end(config.serve)
+            self.tracker.exceptions = self._exceptions_here()
             if (host := self.host) is not None:
                 self._obsolete_parts = [placement_part(config.number), *host.part_names()]
                 self._last_estimates, self.host = host.view(), None
+
+    def _exceptions_here(self) -> list[tuple[int | None, int]]:
+        config, site = self.config, self._resources.site()
+        segments = config.launch.segments if config.launch else ()
+        here: dict[str, int | None] = {str(each): place for place, each in enumerate(segments)}
+        if site is not None:
+            here[f"site={self.mesh.sites[site]}"] = None
+        return [(here[where], arm) for where, arm in config.serve_instead.items() if where in here]
 
     def close(self) -> bool:
         if is_new := super().close():
@@ -108,6 +117,8 @@ class TrackedExperiment(Experiment):
     def _guide(self) -> None:
         if self.host is not None:
             learner = self.host.learner
+            if self.config.launch is not None and (view := learner.view()) and view.launch:
+                self.tracker.set_arms(len(self.config.arms), view.launch.harmful)
             leader, ahead = learner.guidance()
             is_withdrawn = learner.finished and self.host.objection is not None
             self.tracker.sampler.guide(

@@ -18,14 +18,14 @@ import msgspec
 
 from meshbandit._base import InputError, limits
 from meshbandit._base.system import Work, make_folder, sync_file, sync_path, whole_file
-from meshbandit._config import ExperimentConfig
-from meshbandit._serving import ChoiceTracker, Line, Outcome, PeriodEnded, PeriodRecord
+from meshbandit._config import ExperimentConfig, Launch
+from meshbandit._serving import ChoiceTracker, Line, Outcome, PeriodEnded, PeriodRecord, Profile
 
 _JSON = msgspec.json.Encoder()
 _ID = re.compile(rb'^{"id":"(.*?)"', re.MULTILINE)
 
 
-class Decision(msgspec.Struct, gc=False):
+class Decision(msgspec.Struct, gc=False, omit_defaults=True):
     """One line of the log. docs/serving.md describes it."""
 
     id: str
@@ -40,6 +40,9 @@ class Decision(msgspec.Struct, gc=False):
     reward: float | None
     outcome: Outcome
     counted: bool
+    metrics: dict[str, float | None] | None = None
+    shifts: dict[str, float] | None = None
+    segments: list[str] | None = None
 
 
 class Author(NamedTuple):
@@ -125,6 +128,7 @@ class DecisionLog:
     def _write_period(self, period: PeriodRecord, author: Author) -> None:
         """The name is the period's own, so writing it twice leaves one file."""
         config = author.config
+        metric = (config.launch or Launch.of_reward(config.scale)).metrics[period.metric]
 
         def name(arm: int) -> str:  # A plan may know of an added arm before this site does.
             return config.arms[arm] if arm < len(config.arms) else f"arm {arm + 1}"
@@ -140,26 +144,32 @@ class DecisionLog:
             "experiment": config.name,
             "epoch": period.epoch,
             "period": period.period,
+            "metric": metric.name,
+            "decides": period.metric == 0,
             "counted": period.counted,
             "shares": {name(arm): share for arm, share in enumerate(period.shares)},
             "guesses": {
-                name(arm): config.scale.from_unit(guess) for arm, guess in enumerate(period.guesses)
+                name(arm): metric.scale.from_unit(guess) for arm, guess in enumerate(period.guesses)
             },
             "decided": period.decided,
             "winner": None if period.winner is None else name(period.winner),
             "dropped": exits(period.dropped),
             "settled": exits(period.settled),
             "retired": [name(arm) for arm in config.retired],
-            **config.scale.facts(),
+            "control": None if config.control is None else name(config.control),
+            "harmful": [name(arm) for arm in period.harmful],
+            "requests_to_decision": period.requests_to_decision,
+            **metric.scale.facts(),
         }
         stem = f"{author.tag}-{config.number}-{period.epoch}-{period.period:06}"
+        stem += f"-{period.metric}" if period.metric else ""
         with whole_file(self.folder / "periods" / f"{stem}.json", syncs=self.durable) as file:
             file.write(_JSON.encode(facts).decode() + "\n")
 
 
 def _decision(line: Line, author: Author) -> Decision:
     chosen, pick, config = line.chosen, line.chosen.pick, author.config
-    return Decision(
+    decision = Decision(
         id=line.id,
         key=chosen.key,
         time=round(chosen.time + chosen.skew, 6),
@@ -173,3 +183,21 @@ def _decision(line: Line, author: Author) -> Decision:
         outcome=line.outcome,
         counted=pick.counted and line.outcome in ("rewarded", "defaulted"),
     )
+    if line.values is not None and config.launch is not None:
+        _add_metrics(decision, line.values, pick.profile or Profile(), config.launch)
+    return decision
+
+
+def _add_metrics(
+    decision: Decision, values: list[float | None], profile: Profile, launch: Launch
+) -> None:
+    metrics = launch.metrics
+    decision.metrics = {
+        metric.name: decision.reward if value is None else metric.scale.clip(value)
+        for metric, value in zip(metrics, values, strict=True)
+    }
+    decision.shifts = {
+        metric.name: metric.scale.from_unit(shift) - metric.scale.from_unit(0.0)
+        for metric, shift in zip(metrics, profile.shifts or [0.0] * len(metrics), strict=True)
+    }
+    decision.segments = [str(launch.segments[place]) for place in profile.segments]

@@ -64,6 +64,7 @@ class AgentOptions(AgentFlags, frozen=True, kw_only=True):
         return ChoiceTracker(
             lambda host: make_sampler(host, config, secret + config.number.to_bytes(8)),
             config.scale,
+            launch=config.launch,
             tag=tag,
             number=config.number,
             nonce=secrets.token_hex(5),

@@ -1,7 +1,7 @@
 """Takes a journal's records through each later format in turn."""
 
 from meshbandit._storage.changes import Changes, Stored
-from meshbandit._storage.migrations import agent_1, agent_2, agent_2_clock
+from meshbandit._storage.migrations import agent_1, agent_2, agent_2_clock, agent_2_metrics
 from meshbandit._storage.migrations.coordinator import convert_coordinator
 from meshbandit._storage.schema import resuming
 
@@ -15,6 +15,7 @@ def convert(stored: Stored, stored_format: int, role: str, now: float) -> Change
             parts = agent_1.convert(parts, changes, now)
         agent_2.convert(parts, stored, changes)
         agent_2_clock.convert(parts, stored, changes, now)
+        agent_2_metrics.convert(parts, changes)
     elif role == "coordinator":
         parts = convert_coordinator(parts)
     changes.parts = parts

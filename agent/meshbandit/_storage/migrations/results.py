@@ -33,6 +33,8 @@ _ANSWER: Document = {
 _RUN: Document = {
     "experiment": "default",
     "ignored_rewards": None,
+    "events": None,
+    "odd_contexts": None,
     "alarms": {},
     "incomplete_sites": {},
     "private": None,

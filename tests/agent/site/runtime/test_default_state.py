@@ -105,7 +105,7 @@ async def test_a_restored_coordinator_that_hears_no_site_keeps_a_final_result(me
             assert agent.reward(agent.choose().id, 1)
         shutil.copytree(tmp_path / "first", tmp_path / "backup")
         async with mesh() as first:
-            final = (await send(first, EndExperiment("default", ARMS[0]))).summary
+            final = (await send(first, EndExperiment("default", [ARMS[0]]))).summary
     async with mesh("backup") as restored:
         restored.session.lose(0, "it is down", 0)
         assert await command(restored, stop=True) == final

@@ -1,9 +1,9 @@
 """Split in a live mesh, where many periods are open at once and sites and arms come and go.
 
-A period's way through the modules: the ``root`` plans it. Each site's ``sampler`` draws its arms
-and totals their rewards. ``reporting`` says when those totals may go, and ``summing`` adds them up
-the tree. The root counts the period, and ``agreement`` brings the evidence back to every site,
-which can then forget the period. The ``learner`` ties these together.
+A period's way through the modules: the ``root`` plans it. Each site's ``sampler`` draws its arms,
+and a ``book`` for each metric totals their rewards. ``reporting`` says when those may go, and
+``summing`` adds them up the tree. The root counts the period, and ``agreement`` brings the evidence
+back to every site, which can then forget the period. The ``learner`` ties these together.
 """
 
 from meshbandit._policies.split.live.learner import LiveLearner

@@ -16,7 +16,7 @@ from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.live.sampler import PeriodSampler
 from meshbandit._storage import StoredDict
 
-Key = tuple[int, Period]  # The site that served the requests, and their period.
+Key = tuple[int, Period, int]  # The site that served the requests, their period, and the metric.
 
 
 class HandoverState(Struct, forbid_unknown_fields=True):
@@ -46,26 +46,27 @@ class Handovers:
     def claims(self) -> dict[int, Claim]:
         """A member's claim to its own totals is always the newest."""
         tree, epochs = self._tree, self.state.inherited_in
-        claims = {site: Claim(epochs[site], tree.site) for site, _ in self.inherited}
+        claims = {site: Claim(epochs[site], tree.site) for site, *_ in self.inherited}
         if self.state.has_handed_over:
             claims[tree.site] = Claim(tree.epoch, tree.site)
         return claims
 
     def hear(self, handover: Handover) -> None:
-        key = handover.site, handover.totals.period
+        key = handover.site, handover.totals.period, handover.totals.metric
         if handover.site != self._tree.site:
             if key not in self.inherited:
                 self.state.last_sent = None  # A delegate that is leaving too must pass this one on.
             self.inherited.put(key, handover.totals)
             self.state.inherited_in[handover.site] = self._tree.epoch
 
-    def totals(self, period: Period, sites: list[int]) -> list[Subtotal]:
+    def totals(self, period: Period, sites: list[int], metric: int) -> list[Subtotal]:
         """What these sites served in a period, as far as they have handed it over."""
-        return [self.inherited[site, period] for site in sites if (site, period) in self.inherited]
+        keys = ((site, period, metric) for site in sites)
+        return [self.inherited[key] for key in keys if key in self.inherited]
 
     def release(self, key: Key, was_counted: bool) -> None:
-        counted_for, site = self.state.counted_for, key[0]
-        if was_counted:
+        counted_for, (site, _, metric) = self.state.counted_for, key
+        if was_counted and not metric:
             requests = round(self.inherited[key].sum[0][0])
             counted_for[site] = counted_for.get(site, 0) + requests
         self.inherited.put(key, None)
@@ -79,9 +80,9 @@ class Handovers:
         for key in self._unsent():
             if not Tree.has_room(delegate):
                 break
-            site, period = key
+            site, period, metric = key
             is_own = site == self._tree.site
-            totals = self._sampler.periods[period].subtotal() if is_own else self.inherited[key]
+            totals = self._sampler.books[metric].subtotal(period) if is_own else self.inherited[key]
             self._tree.send([delegate], Handover(site, totals))
             state.last_sent, state.last_sequence = key, delegate.sent
             state.has_handed_over = has_sent = True
@@ -97,8 +98,9 @@ class Handovers:
 
     def _unsent(self) -> Iterator[Key]:
         own = [
-            (self._tree.site, each.period)
-            for each in self._sampler.periods.values()
+            (self._tree.site, each.period, book.metric)
+            for book in self._sampler.books
+            for each in book.periods.values()
             if each.requests
         ]
         last = self.state.last_sent

@@ -13,6 +13,7 @@ from meshbandit._policies.split.evidence import Evidence
 from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
 from meshbandit._policies.split.live import outlook
 from meshbandit._policies.split.live.agreement import Agreement, AgreementState, merged
+from meshbandit._policies.split.live.book import Book
 from meshbandit._policies.split.live.handover import Handovers, HandoverState
 from meshbandit._policies.split.live.mesh_clock import MeshClock
 from meshbandit._policies.split.live.messages import (
@@ -38,7 +39,7 @@ class LiveState(Schema):
     """What changes at every step. Whatever is large has a part of the journal to itself."""
 
     agreement: AgreementState
-    summing: SummingState
+    summing: list[SummingState]  # By metric.
     reporting: ReportingState
     handover: HandoverState
     plan: PeriodPlan | None
@@ -56,7 +57,8 @@ class LiveLearner(LastingLearner):
     def __init__(self, host: Host, sampler: PeriodSampler) -> None:
         super().__init__(host)
         self.sampler, self._tree = sampler, host.tree
-        self.agreement, self.summing = Agreement(self._tree), Summing(self._tree)
+        self.agreement = Agreement(self._tree)
+        self.summings = [Summing(self._tree, book.metric, book.segments) for book in sampler.books]
         self.handovers = Handovers(self._tree, self.sampler)
         self.reporting = Reporting(host, self.sampler, self.handovers)
         self._clock = MeshClock()
@@ -71,8 +73,10 @@ class LiveLearner(LastingLearner):
     def begin_epoch(self) -> None:
         """The site goes on with its current period until the new root's first plan comes."""
         self._tree = self.host.tree
-        for part in (self.agreement, self.summing, self.handovers):
-            part.begin_epoch(self._tree)
+        self.agreement.begin_epoch(self._tree)
+        self.handovers.begin_epoch(self._tree)
+        for summing in self.summings:
+            summing.begin_epoch(self._tree)
         self._root.drafts.clear()
         self.plan, self._told, self._lacks_evidence = None, {}, False
 
@@ -80,10 +84,23 @@ class LiveLearner(LastingLearner):
         """Show the confirmed evidence in the light of the arms that this site has heard of."""
         state = self.agreement.confirmed
         shown = self._shown = outlook.as_heard(state.evidence, self.host.config) if state else None
-        has_view = shown is not None and (shown.requests > 0 or len(shown.candidates) == 1)
-        self._view = estimates_of(shown) if shown and has_view else None
+        has_view = shown is not None and (
+            shown.requests
+            or shown.harmful
+            or len(shown.candidates) == 1
+            or self._has_other_metrics(shown)
+        )
+        self._view = (
+            estimates_of(shown, sites=len(self.host.mesh.sites)) if shown and has_view else None
+        )
         if shown is not None:
             self.sampler.expect(shown.allocation(), shown.winner)
+
+    @staticmethod
+    def _has_other_metrics(evidence: Evidence) -> bool:
+        return evidence.measures is not None and any(
+            each.size for each in evidence.measures.metrics
+        )
 
     def leave(self) -> None:
         """Count no more requests, and hand the totals of whole periods to a neighbour.
@@ -106,19 +123,32 @@ class LiveLearner(LastingLearner):
         has_moved = any([self._hear(channel) for channel in host.channels.values()])  # noqa: C419
         if not agreement.state.has_sent_inventory:
             return self._send_inventory() or has_moved
-        has_moved |= agreement.acknowledge(len(host.config.arms), host.config.retired)
+        has_moved |= agreement.acknowledge(len(host.config.arms), self._retired_here())
         if self._tree.is_root and agreement.is_stored_everywhere:
             before = agreement.confirmed
             agreement.confirm()
             self._on_confirmed(before)
         if agreement.is_established:
-            has_moved |= self._report() | self.handovers.advance()
+            has_moved |= any([*map(self._report, self.sampler.books), self.handovers.advance()])
         if self._tree.is_root:
             has_moved |= self._root.propose()
             if plan := self._root.due_plan(self.plan, self._open_periods < limits.OPEN_PERIODS):
                 self._follow(plan)
                 has_moved = True
         return self._pass_plan_on() or has_moved
+
+    def _retired_here(self) -> set[int]:
+        """If the evidence that stopped a harmful arm was lost, that arm must be retired instead."""
+        state = self.agreement.stored
+        return {*self.host.config.retired, *self.sampler.retired} - {
+            *(state.evidence.harmful if state else ())
+        }
+
+    def _summing(self, metric: int) -> Summing:
+        if metric >= len(self.summings) or (state := self.agreement.stored) is None:
+            raise PeerError("sent totals of a metric that the experiment does not have")
+        self.summings[metric].is_exact = state.evidence.rules.is_exact
+        return self.summings[metric]
 
     def _hear(self, channel: Channel) -> bool:
         """Take a channel's next message, if its turn has come."""
@@ -130,7 +160,9 @@ class LiveLearner(LastingLearner):
                     return False
                 case Inventory() if not agreement.state.has_sent_inventory:
                     return False  # It is read when those of all reporters have come.
-                case Proposal():
+                case Proposal() if (
+                    body.version.state.evidence.rules.launch == self.host.config.launch
+                ):
                     agreement.hear_proposal(channel, body)
                 case _ if order is None:
                     return False  # On a directed graph, the first proposal may be a little later.
@@ -140,10 +172,11 @@ class LiveLearner(LastingLearner):
                     agreement.hear_confirmation(channel, body)
                     self._on_confirmed(before)
                 case Subtotal() if order is not None:
-                    own = self.sampler.periods.get(body.period)
-                    self.summing.hear(channel, body, order, own.allocation if own else None)
+                    summing = self._summing(body.metric)
+                    own = self.sampler.books[body.metric].periods.get(body.period)
+                    summing.hear(channel, body, order, own.allocation if own else None)
                 case Handover() if not self.host.config.private and body.totals.header:
-                    self.summing.check(body.totals)
+                    self._summing(body.totals.metric).check(body.totals)
                     self.handovers.hear(body)
                 case PeriodPlan() if channel is self._tree.upstream and self._is_next(body):
                     self._follow(body)
@@ -181,7 +214,7 @@ class LiveLearner(LastingLearner):
         self.reporting.confirm(state, order)
         if before is not None and not state.continues(before):
             self._has_lost_evidence, self._history = True, History()
-        if before is None or state.evidence.revision != before.evidence.revision:
+        if before is None or _steps(state.evidence) != _steps(before.evidence):
             self._history = self._history.after(standing_of(state.evidence))
         self.steps = state.evidence.revision
         self.host.message_counts.rounds = state.evidence.periods
@@ -213,43 +246,41 @@ class LiveLearner(LastingLearner):
             self._told.update((channel.site, plan.period) for channel in behind)
         return bool(behind)
 
-    @property
-    def _next_ended_period(self) -> Period | None:
+    def _next_ended_period(self, metric: int) -> Period | None:
         """The next period to report, unless it is still going on."""
         order, plan = self.agreement.state.order, self.plan
         if order is None or plan is None:
             return None
-        period = self.summing.next_period(order)
+        period = self.summings[metric].next_period(order)
         return period if period < plan.period else None
 
-    def _report(self) -> bool:
-        period = self._next_ended_period
+    def _report(self, book: Book) -> bool:
+        period, reporting = self._next_ended_period(book.metric), self.reporting
         if (
             period is None
-            or not self.reporting.is_due(period)
-            or self.summing.awaited(period)
+            or not reporting.is_due(book, period)
+            or (summing := self._summing(book.metric)).awaited(period)
             or not Tree.has_room(self._tree.parent)
         ):
             return False
         assert self.plan is not None
         arms = len(self.plan.allocation.shares)
-        whole = self.summing.pass_on(period, self.reporting.totals(period), arms)
+        whole = summing.pass_on(period, reporting.totals(book, period), arms)
         if self.host.config.private:
-            self.reporting.state.last_masked = period
+            reporting.state.last_masked = max(period, reporting.state.last_masked or period)
         if self._tree.is_root:
-            self._root.count(period, whole.header, self.summing.reveal(whole))
+            self._root.count(whole, summing.reveal(whole))
         return True
 
     @property
     def _open_periods(self) -> int:
-        return len(self.sampler.periods)
+        return max(len(book.periods) for book in self.sampler.books)
 
     def awaited(self) -> list[Channel]:
         if channels := self.agreement.awaited():
             return channels
-        period = self._next_ended_period
-        if period is not None:
-            return self.summing.awaited(period)
+        if (period := self._next_ended_period(0)) is not None:
+            return self.summings[0].awaited(period)
         return [] if self._tree.upstream is None else [self._tree.upstream]
 
     def view(self) -> Estimates | None:
@@ -268,7 +299,13 @@ class LiveLearner(LastingLearner):
             self.sampler.findings(),
             passed_over=self.reporting.state.passed_over,
             counted_for=dict(self.handovers.state.counted_for),
+            exception=self._exception_here(),
         )
+
+    def _exception_here(self) -> int | None:
+        shown, own = self._shown, self.sampler.books[0].state.pairs
+        places = len(self.host.mesh.sites) + self.sampler.books[0].segments
+        return None if shown is None or own is None else shown.exception(own, places)
 
     def warnings(self) -> list[str]:
         sampler = self.sampler
@@ -288,7 +325,7 @@ class LiveLearner(LastingLearner):
     def _stored_dicts(self) -> list[StoredDict[Any, Any]]:
         return [
             self.agreement.versions,
-            self.summing.partial_sums,
+            *(each.partial_sums for each in self.summings),
             self.handovers.inherited,
             self._root.drafts,
         ]
@@ -296,7 +333,7 @@ class LiveLearner(LastingLearner):
     def snapshot(self) -> Snapshot:
         state = LiveState(
             self.agreement.state,
-            self.summing.state,
+            [each.state for each in self.summings],
             self.reporting.state,
             self.handovers.state,
             self.plan,
@@ -312,7 +349,9 @@ class LiveLearner(LastingLearner):
         for each in self._stored_dicts:
             each.restore(snapshot.parts)
         state = read_schema(snapshot.often, LiveState)
-        self.agreement.state, self.summing.state = state.agreement, state.summing
+        self.agreement.state = state.agreement
+        for summing, own in zip(self.summings, state.summing, strict=True):
+            summing.state = own
         self.reporting.state, self._clock.offset = state.reporting, state.clock.offset
         self.handovers.state = state.handover
         self.plan, self._told = state.plan, state.told
@@ -320,3 +359,8 @@ class LiveLearner(LastingLearner):
         if snapshot.seldom is not None:
             self._history = self._stored_history = read_schema(snapshot.seldom, History)
         self.reconfigure()
+
+
+def _steps(evidence: Evidence) -> tuple[int, ...]:
+    """What changes with the shares and gaps, and not with every period of every other metric."""
+    return evidence.periods, evidence.arms, evidence.stage, len(evidence.candidates)

@@ -27,11 +27,12 @@ class PeriodHeader(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Subtotal(Body, tag="period-totals"):
-    """Up: one period's totals over some sites. It has no header if none of them heard of it."""
+    """Up: one metric's totals of a period over some sites. It has no header if none heard of it."""
 
     period: Period
     header: PeriodHeader | None
     sum: PartialSum
+    metric: Count = 0
 
     @property
     def arms(self) -> int:
@@ -41,14 +42,15 @@ class Subtotal(Body, tag="period-totals"):
         # A site that was cut off ended the period later than the others.
         headers = filter(None, (self.header, other.header))
         header = min(headers, key=lambda header: header.ended, default=None)
-        return Subtotal(self.period, header, add_sums((self.sum, other.sum)))
+        return Subtotal(self.period, header, add_sums((self.sum, other.sum)), self.metric)
 
 
 class CountedRange(NamedTuple):
-    """The members of an epoch counted the periods after the last range, up to this one."""
+    """The members of an epoch counted a metric's periods after its last range, up to this one."""
 
     epoch: Count
     last: Period
+    metric: Count = 0
 
 
 class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,29 +58,31 @@ class SharedState(Struct, frozen=True, forbid_unknown_fields=True):
 
     evidence: Evidence
     started_at: Moment
-    counted_until: Moment | None = None  # The end of the last period that was counted.
+    counted_until: Moment | None = None  # The end of the deciding metric's last counted period.
     counted_ranges: tuple[CountedRange, ...] = ()
     discarded_periods: Count = 0  # Only a private experiment discards any.
 
     def __post_init__(self) -> None:
         self.evidence.require_sound()
 
-    @property
-    def last_period(self) -> Period | None:
-        return self.counted_ranges[-1].last if self.counted_ranges else None
+    def ranges(self, metric: int = 0) -> list[CountedRange]:
+        return [each for each in self.counted_ranges if each.metric == metric]
 
-    def epoch_that_counted(self, period: Period) -> int | None:
-        return next((epoch for epoch, last in self.counted_ranges if period <= last), None)
+    def last_period(self, metric: int = 0) -> Period | None:
+        ranges = reversed(self.counted_ranges)
+        return next((each.last for each in ranges if each.metric == metric), None)
+
+    def epoch_that_counted(self, period: Period, metric: int = 0) -> int | None:
+        return next((each.epoch for each in self.ranges(metric) if period <= each.last), None)
 
     def continues(self, earlier: "SharedState") -> bool:
         """Whether all that was counted in an earlier state is in this one."""
-        if not earlier.counted_ranges:
-            return True
-        epoch, last = earlier.counted_ranges[-1]
-        is_forgotten = (
-            len(self.counted_ranges) == RANGES_KEPT and epoch < self.counted_ranges[0].epoch
+        latest = {each.metric: each for each in earlier.counted_ranges}
+        return all(
+            self.epoch_that_counted(last, metric) == epoch
+            or (len(ranges := self.ranges(metric)) == RANGES_KEPT and epoch < ranges[0].epoch)
+            for epoch, last, metric in latest.values()
         )
-        return is_forgotten or self.epoch_that_counted(last) == epoch
 
 
 class Version(Struct, frozen=True, forbid_unknown_fields=True):

@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct, field
 
-from meshbandit._policies.split.evidence import Allocation, site_totals
-from meshbandit._policies.split.live.messages import PeriodHeader, Subtotal
+from meshbandit._policies.split.evidence import Allocation, PairTotals, PeriodTotals, site_totals
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._policies.split.site_means import SiteMeans
-from meshbandit._serving import PeriodRecord
-from meshbandit._stats import LeftOut, Moments
+from meshbandit._stats import Fit, LeftOut, Moments, Regression, Residuals
 
 
 class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
-    """One period at this site, from its plan until the mesh has counted it or passed it over."""
+    """One metric in one period here, from its plan until it is counted or passed over."""
 
     period: Period
     allocation: Allocation
@@ -27,23 +25,27 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
     left_out: LeftOut = field(default_factory=LeftOut)
     is_sealed: bool = False  # It has been reported, so its totals must stay as they are.
     skews: tuple[float, float] = (0.0, 0.0)  # What turns ``began`` and ``ended`` into times of day.
+    residuals: list[Residuals] = []  # Under the exact cost: of all requests, then of each segment.
+    fit: Fit | None = None
 
     @property
     def requests(self) -> int:
         """Those that may yet be counted."""
         return self.rewards.total_count + self.waiting
 
-    def subtotal(self) -> Subtotal:
-        """Once it is closed and no choice is waiting."""
-        assert self.ended is not None and not self.waiting
-        totals = site_totals(self.allocation.shares, np.array(self.guesses), self.rewards)
-        header = PeriodHeader(self.allocation, self.began, self.ended, self.skews)
-        return Subtotal(self.period, header, replace(totals, left_out=self.left_out).as_sum())
+    def totals(self) -> PeriodTotals:
+        shares, guesses = self.allocation.shares, np.array(self.guesses)
+        if not self.residuals:
+            return replace(site_totals(shares, guesses, self.rewards), left_out=self.left_out)
+        totals, *segments = (PeriodTotals.of(shares, guesses, each) for each in self.residuals)
+        return replace(totals, left_out=self.left_out, segments=(*segments,))
 
-    def record(self) -> PeriodRecord:
-        """For the decision log, while it is not known whether the period was counted."""
-        shares, is_decided = self.allocation.shares.tolist(), self.allocation.is_decided
-        return PeriodRecord(*self.period, shares, self.guesses, None, is_decided)
+
+class Prediction(Struct, frozen=True, array_like=True):
+    """What a site expects of one metric, which it fixes before a period."""
+
+    guesses: list[float]
+    fit: Fit | None = None
 
 
 class PeriodOpened(Struct, tag=0, array_like=True):
@@ -52,7 +54,7 @@ class PeriodOpened(Struct, tag=0, array_like=True):
     period: Period
     allocation: Allocation
     began: float
-    guesses: list[float]
+    predictions: list[Prediction]  # By metric.
     now: float
     skew: float = 0.0
 
@@ -70,19 +72,21 @@ class PeriodReleased(Struct, tag=2, array_like=True):
 
     period: Period
     was_counted: bool
+    metric: int = 0
 
 
 class PeriodSealed(Struct, tag=3, array_like=True):
     """A period is about to be reported. It takes along what was left out of earlier ones since."""
 
     period: Period
+    metric: int = 0
 
 
 SamplerEvent = PeriodOpened | PeriodClosed | PeriodReleased | PeriodSealed
 
 
-class SamplerState(Struct, forbid_unknown_fields=True):
-    """All that the sampler stores. ``unsettled`` and ``seen`` serve only for guesses."""
+class BookState(Struct, forbid_unknown_fields=True):
+    """All that a site stores of one metric. ``unsettled`` and ``seen`` serve only for guesses."""
 
     periods: dict[Period, OpenPeriod]
     unsettled: list[int]
@@ -90,3 +94,5 @@ class SamplerState(Struct, forbid_unknown_fields=True):
     counted: int = 0  # This site's requests that are in the evidence.
     site_means: SiteMeans = field(default_factory=SiteMeans)
     unreported: LeftOut = field(default_factory=LeftOut)  # Of periods that were sealed already.
+    pairs: PairTotals | None = None  # Of this site's own counted requests.
+    regression: Regression | None = None

@@ -43,11 +43,13 @@ class PeriodOrder(Struct, frozen=True):
     """What every member reports in one epoch: the periods left from earlier ones, then its own.
 
     ``delegates`` has, for a site that has handed its totals over, the member that reports them.
+    Each metric goes through the order in its own time, after the period that it has ``counted``.
     """
 
     epoch: Count
     earlier: list[Span] = []
     delegates: dict[Count, Count] = {}
+    counted: dict[Count, Period] = {}
 
     def after(self, period: Period | None) -> Period:
         """The period that follows this one, or the very first.
@@ -75,4 +77,4 @@ class PeriodOrder(Struct, frozen=True):
             for epoch, first, last in self.earlier
             if start <= (epoch, last)
         ]
-        return PeriodOrder(self.epoch, earlier, self.delegates)
+        return PeriodOrder(self.epoch, earlier, self.delegates, self.counted)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from meshbandit._policies.learning import Host
 from meshbandit._policies.split.evidence import Allocation, Evidence, PeriodTime, PeriodTotals
-from meshbandit._policies.split.findings import rules_of
+from meshbandit._policies.split.findings import served_rules
 from meshbandit._policies.split.live.agreement import Agreement
 from meshbandit._policies.split.live.mesh_clock import MeshClock
 from meshbandit._policies.split.live.messages import (
@@ -16,6 +16,7 @@ from meshbandit._policies.split.live.messages import (
     PeriodPlan,
     ProposalReceipt,
     SharedState,
+    Subtotal,
 )
 from meshbandit._policies.split.live.periods import Period, PeriodOrder
 from meshbandit._policies.split.live.sampler import PeriodSampler
@@ -51,20 +52,30 @@ class Root:
         """Propose the newest state that any member holds, and the periods that are still open."""
         host, config = self._host, self._host.config
         if inventory.newest is None:
-            evidence = Evidence.begin(len(config.arms), rules_of(config.policy))
+            evidence = Evidence.begin(
+                len(config.arms), served_rules(config.policy, len(config.arms), config.launch)
+            )
             state = SharedState(evidence.with_arms(evidence.arms, config.retired), inventory.time)
         else:
             state = inventory.newest.state
         self._clock.set(max(inventory.time, state.counted_until or state.started_at), host.now)
         delegates = {site: claim.holder for site, claim in inventory.claims.items()}
         order = PeriodOrder(host.assignment.epoch, inventory.spans, delegates)
-        order = order.without_up_to(state.last_period)
-        self._agreement.propose(*without_masked_periods(state, order, inventory.last_masked))
+        if all(lasts := [state.last_period(metric) for metric in _metrics(state)]):
+            order = order.without_up_to(min(filter(None, lasts)))
+        state, order = without_masked_periods(state, order, inventory.last_masked)
+        counted = {each.metric: each.last for each in state.counted_ranges}
+        self._agreement.propose(state, replace(order, counted=counted))
 
-    def count(self, period: Period, header: PeriodHeader | None, totals: PeriodTotals) -> None:
+    def count(self, whole: Subtotal, totals: PeriodTotals) -> None:
         epoch, longest = self._host.assignment.epoch, 2 * self._host.config.policy.period + 1
-        state = past_period(self._draft(), epoch, period)
-        self.drafts.put(epoch, with_totals(state, header, totals, longest) if header else state)
+        state, header = past_period(self._draft(), epoch, whole.period, whole.metric), whole.header
+        if header is not None and whole.metric:
+            evidence = state.evidence.count_metric(whole.metric, header.allocation, totals)
+            state = replace(state, evidence=evidence)
+        elif header is not None:
+            state = with_totals(state, header, totals, longest)
+        self.drafts.put(epoch, state)
 
     def propose(self) -> bool:
         """Propose the draft, if there is anything new in it and the last proposal is through."""
@@ -119,10 +130,16 @@ class Root:
         return is_outdated(plan.allocation, evidence)
 
 
-def past_period(state: SharedState, epoch: int, period: Period) -> SharedState:
-    """The state once this epoch's members have dealt with the next period."""
-    earlier = tuple(each for each in state.counted_ranges if each.epoch != epoch)
-    return replace(state, counted_ranges=(*earlier[1 - RANGES_KEPT :], CountedRange(epoch, period)))
+def _metrics(state: SharedState) -> range:
+    launch = state.evidence.rules.launch
+    return range(1 if launch is None else len(launch.metrics))
+
+
+def past_period(state: SharedState, epoch: int, period: Period, metric: int) -> SharedState:
+    """The state once this epoch's members have dealt with a metric's next period."""
+    others = [each for each in state.counted_ranges if each.metric != metric]
+    earlier = [each for each in state.ranges(metric) if each.epoch != epoch][1 - RANGES_KEPT :]
+    return replace(state, counted_ranges=(*others, *earlier, CountedRange(epoch, period, metric)))
 
 
 def with_totals(
@@ -148,13 +165,16 @@ def without_masked_periods(
     """Discard the periods that some member has put into a masked sum, but that were not counted.
 
     Adding them up again over other sites would give a second total, and the difference of the two
-    would be the numbers of the site that came or went, however fresh the masks.
+    would be the numbers of the site that came or went, however fresh the masks. Two metrics may be
+    nearly the same number, so a period that was masked for one is discarded for all.
     """
-    if last_masked is None or (state.last_period is not None and last_masked <= state.last_period):
+    if last_masked is None:
         return state, order
-    rest = order.without_up_to(last_masked)
-    discarded = state.discarded_periods + order.left_over - rest.left_over
-    state = past_period(state, order.epoch, last_masked)
+    rest, open_before = order.without_up_to(last_masked), order.without_up_to(state.last_period())
+    discarded = state.discarded_periods + max(open_before.left_over - rest.left_over, 0)
+    for metric in _metrics(state):
+        if (last := state.last_period(metric)) is None or last < last_masked:
+            state = past_period(state, order.epoch, last_masked, metric)
     return replace(state, discarded_periods=discarded), rest
 
 
@@ -162,7 +182,7 @@ def with_arms(state: SharedState, receipt: ProposalReceipt) -> SharedState:
     """An arm enters when every member knows its name, and leaves when any has heard so."""
     arms = max(state.evidence.arms, receipt.arms)
     retired = {arm for arm in receipt.retired if arm < arms}.union(state.evidence.retired)
-    if len(retired) == arms:
+    if len(retired.union(state.evidence.harmful)) == arms:
         return state  # The arms that replace them have not reached every site yet.
     evidence = state.evidence.with_arms(arms, retired)
     return state if evidence is state.evidence else replace(state, evidence=evidence)

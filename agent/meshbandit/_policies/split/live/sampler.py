@@ -1,4 +1,4 @@
-"""Draws each live request's arm at random, and adds up the rewards of each open period."""
+"""Draws each live request's arm at random, and has a book for each metric add up its rewards."""
 
 from collections.abc import Collection
 from hashlib import shake_256
@@ -7,54 +7,77 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import LeftOutCause
+from meshbandit._config import Launch
 from meshbandit._mesh.messages import SiteFindings
-from meshbandit._policies.split.evidence import Allocation, Evidence, Exit, draw_arms, guess
+from meshbandit._policies.split.evidence import Allocation, Evidence, Exit, draw_arms
+from meshbandit._policies.split.live.book import Book
 from meshbandit._policies.split.live.messages import PeriodPlan
 from meshbandit._policies.split.live.open_periods import (
+    BookState,
     OpenPeriod,
     PeriodClosed,
     PeriodOpened,
     PeriodReleased,
     PeriodSealed,
     SamplerEvent,
-    SamplerState,
 )
 from meshbandit._policies.split.live.periods import Period
-from meshbandit._serving import Outcome, PeriodRecord, Pick, Sampler, SamplerHost
-from meshbandit._stats import Floats, LeftOut, Moments, resized
+from meshbandit._serving import (
+    MetricSampler,
+    MetricTerms,
+    Outcome,
+    PeriodRecord,
+    Pick,
+    Profile,
+    SamplerHost,
+    Value,
+)
+from meshbandit._stats import Floats, resized
 
 _BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
 _PLACE_IN_BLOCK = 2**_BLOCK_BITS - 1
 
 
-class PeriodSampler(Sampler):
+class PeriodSampler(MetricSampler):
     """Whether a request counts is settled before its arm is drawn, and never depends on the arm.
 
     A request counts if it comes in an open period whose shares this site can follow. Any other
     gets an arm by the shares that the site expects of the next period, or else by equal ones.
     """
 
-    State = SamplerState
+    State = list[BookState]
     Event = SamplerEvent
 
-    def __init__(self, host: SamplerHost, arms: int, secret: bytes) -> None:
+    def __init__(
+        self, host: SamplerHost, arms: int, secret: bytes, launch: Launch | None = None
+    ) -> None:
         super().__init__(host, arms)
         self._secret = secret
         self._expected: Floats = np.zeros(0)
-        self.restore(SamplerState({}, [0] * arms, Moments.zeros(arms)))
+        covariates, segments = (len(launch.covariates), len(launch.segments)) if launch else (0, 0)
+        metrics = host.metrics or (MetricTerms(host.window_seconds, host.default_reward),)
+        self.books = [
+            Book(metric, terms, arms, covariates, 0 if metric else segments)
+            for metric, terms in enumerate(metrics)
+        ]
+        self._deciding = self.books[0]
+        self._prepare()
 
-    def snapshot(self) -> SamplerState:
-        return self._state
+    def snapshot(self) -> list[BookState]:
+        return [book.state for book in self.books]
 
-    def restore(self, state: SamplerState) -> None:
-        self._state, self.periods = state, state.periods
-        latest = next(reversed(state.periods.values()), None)
-        self.current = latest if latest is not None and latest.ended is None else None
+    def restore(self, state: list[BookState]) -> None:
+        for book, own in zip(self.books, state, strict=True):
+            book.restore(own)
         self._prepare()
 
     @property
+    def current(self) -> OpenPeriod | None:
+        return self._deciding.current
+
+    @property
     def size(self) -> int:
-        return len(self.periods) * self.arms
+        return sum(book.size for book in self.books)
 
     def pick(self, serial: int, room: float) -> Pick:
         if serial >> _BLOCK_BITS != self._block_number:
@@ -65,48 +88,57 @@ class PeriodSampler(Sampler):
     def arms_in_play(self) -> Collection[int]:
         return self._picks.keys()
 
+    def with_profile(self, pick: Pick, profile: Profile) -> Pick:
+        covariates, fit = profile.covariates, self.current and self.current.fit
+        if pick.counted and fit:
+            far_out = [place for place, value in enumerate(covariates) if fit.is_odd(place, value)]
+            shifts = [book.shift(covariates) for book in self.books]
+            profile = Profile(profile.segments, covariates, (*profile.odd, *far_out), (*shifts,))
+        return replace(pick, profile=profile)
+
     def on_chosen(self, serial: int, pick: Pick, time: float) -> None:
-        assert self.current is not None
-        self.current.waiting += 1
-        self._state.unsettled[pick.arm] += 1
+        if self.host.metrics:
+            for book in self.books:
+                book.enter(pick)
+            return
+        book = self._deciding
+        assert book.current is not None
+        book.current.waiting += 1
+        book.state.unsettled[pick.arm] += 1
+
+    def on_revised(
+        self, pick: Pick, metric: int, before: Value, after: Value, cause: LeftOutCause
+    ) -> None:
+        self.books[metric].revise(pick, before, after, cause)
 
     def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
-        arm, state = pick.arm, self._state
-        state.unsettled[arm] -= 1
-        if reward is not None:
-            state.seen.add(arm, reward)
-        # A plain tuple finds its Period, and is quicker to make.
-        period = self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload]
-        if period is None:
-            return  # The mesh has gone past it without this site.
-        period.waiting -= 1
-        if reward is not None:
-            period.rewards.add(arm, reward)
+        if not self.host.metrics:
+            book = self._deciding
+            book.state.unsettled[pick.arm] -= 1
+            if (period := book.period_of(pick)) is not None:
+                period.waiting -= 1
+            book.add(period, pick, reward, 1)
 
     def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
-        """It goes up the tree with its own period or, once that has gone, with the next."""
-        period = self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload]
-        is_open = period is not None and not period.is_sealed
-        (period.left_out if is_open else self._state.unreported).add(pick.arm, cause, amount)
+        self._deciding.leave_out(pick, cause, amount)
 
     def on_untracked(self) -> None:
         if self.is_counting and self.current and not self.current.allocation.is_decided:
             self.current.left_out.untracked += 1
 
-    def seal(self, period: Period) -> None:
-        if not self.periods[period].is_sealed:
-            self.change(PeriodSealed(period))
+    def seal(self, book: Book, period: Period) -> None:
+        if not book.periods[period].is_sealed:
+            self.change(PeriodSealed(period, book.metric))
 
     def open(self, plan: PeriodPlan, mesh_means: Floats, now: float) -> None:
-        """Fix the guesses for a new period. For them, a waiting choice has the default reward."""
-        state, arms, default = self._state, len(plan.allocation.shares), self.host.default_reward
-        seen = state.seen
-        if default is not None:
-            seen += Moments.of(1, default, default**2) * np.array(state.unsettled)
-        guesses = guess(seen.resized(arms), resized(mesh_means, arms, np.nan))
-        self.change(
-            PeriodOpened(plan.period, plan.allocation, plan.began, guesses.tolist(), now, plan.skew)
-        )
+        """Fix the guesses for a new period. The mesh's means are of the deciding metric."""
+        allocation = plan.allocation
+        means = resized(mesh_means, len(allocation.shares), np.nan)
+        predictions = [
+            book.predict(means * np.nan if book.metric else means, allocation.is_exact)
+            for book in self.books
+        ]
+        self.change(PeriodOpened(plan.period, allocation, plan.began, predictions, now, plan.skew))
 
     def expect(self, allocation: Allocation, winner: int | None) -> None:
         """Hear what the evidence says now. It has no bearing on requests that count."""
@@ -115,21 +147,21 @@ class PeriodSampler(Sampler):
             self._prepare()
 
     def findings(self) -> SiteFindings:
-        state = self._state
+        state = self._deciding.state
         return SiteFindings(
             counted=state.counted,
             means=state.site_means.means(self.leader or 0, self.arms),
-            waiting=sum(period.requests for period in self.periods.values()),
+            waiting=sum(period.requests for period in state.periods.values()),
         )
 
     def close(self, now: float, ended: float, time_of_day: float) -> None:
-        if self.current is not None:
+        if any(book.current is not None for book in self.books):
             self.change(PeriodClosed(now, ended, time_of_day - ended))
 
-    def release(self, period: Period, was_counted: bool, evidence: Evidence) -> None:
+    def release(self, book: Book, period: Period, was_counted: bool, evidence: Evidence) -> None:
         """Forget a period that the confirmed evidence has gone past."""
-        record = self.periods[period].record()
-        self.change(PeriodReleased(period, was_counted))
+        record = book.record(period)
+        self.change(PeriodReleased(period, was_counted, book.metric))
 
         def exits(arms: dict[int, Exit]) -> dict[int, tuple[int, int]]:
             return {arm: (next(iter(exit.behind)), exit.requests) for arm, exit in arms.items()}
@@ -143,50 +175,34 @@ class PeriodSampler(Sampler):
                 dropped=exits(evidence.dropped),
                 settled=exits(evidence.settled),
                 compared={a: e.compared.requests for a, e in decided.items() if e.compared},
+                harmful=list(evidence.harmful),
+                requests_to_decision=evidence.requests_to_decision,
             )
         )
 
     def open_periods(self) -> list[PeriodRecord]:
-        return [period.record() for period in self.periods.values()]
+        return [book.record(period) for book in self.books for period in book.periods]
 
     def apply(self, event: SamplerEvent) -> None:
-        if isinstance(event, PeriodReleased):
-            self._on_released(event)
-            return
-        if isinstance(event, PeriodSealed):
-            state, period = self._state, self.periods[event.period]
-            period.left_out += state.unreported
-            period.is_sealed, state.unreported = True, LeftOut()
-            return
-        if self.current is not None:
-            self.current.ended = event.began if isinstance(event, PeriodOpened) else event.ended
-            self.current.skews = self.current.skews[0], event.skew
-            self.current.closed_at, self.current = event.now, None
-        if isinstance(event, PeriodOpened):
-            nothing = Moments.zeros(len(event.guesses))
-            self.current = self.periods[event.period] = OpenPeriod(
-                event.period,
-                event.allocation,
-                event.began,
-                event.guesses,
-                nothing,
-                skews=(event.skew, event.skew),
-            )
-        self._prepare()
-
-    def _on_released(self, event: PeriodReleased) -> None:
-        state, period = self._state, self.periods.pop(event.period)
-        if event.was_counted:
-            state.site_means.add(period.allocation, period.rewards)
-            state.counted += period.rewards.total_count
-        if period is self.current:
-            self.current = None
+        current = self.current
+        match event:
+            case PeriodReleased(period, was_counted, metric):
+                self.books[metric].release(period, was_counted)
+            case PeriodSealed(period, metric):
+                self.books[metric].seal(period)
+            case PeriodClosed(now, ended, skew):
+                for book in self.books:
+                    book.close(now, ended, skew)
+            case PeriodOpened():
+                for book in self.books:
+                    book.close(event.now, event.began, event.skew)
+                    book.open(event)
+        if self.current is not current:
             self._prepare()
 
     def on_arms_changed(self) -> None:
-        state = self._state
-        state.unsettled += [0] * (self.arms - len(state.unsettled))
-        state.seen = state.seen.resized(self.arms)
+        for book in self.books:
+            book.resize(self.arms)
         self._prepare()
 
     def _prepare(self) -> None:
@@ -230,5 +246,5 @@ class PeriodSampler(Sampler):
         return self.is_counting and len(self._picks) > 1
 
     def awaited(self) -> int:
-        closed = (each for each in self.periods.values() if each is not self.current)
+        closed = (each for each in self._deciding.periods.values() if each is not self.current)
         return next((each.waiting for each in closed if each.waiting), 0)

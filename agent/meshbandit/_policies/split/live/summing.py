@@ -6,7 +6,7 @@ epoch drops them, and every member reports its open periods again. In a private 
 numbers are masked, and a period that was reported once is never reported again.
 """
 
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import add
 
 from msgspec import Struct
@@ -29,10 +29,13 @@ class SummingState(Struct, forbid_unknown_fields=True):
 
 
 class Summing:
-    """The sums of this site's reporters, for the periods that it has not passed on."""
+    """One metric's sums from this site's reporters, for the periods that it has not passed on."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.partial_sums: StoredDict[Period, Subtotal] = StoredDict("sums", Period, Subtotal)
+    def __init__(self, tree: Tree, metric: int = 0, segments: int = 0) -> None:
+        self.metric, self._segments = metric, segments
+        self.is_exact = False  # As the evidence says, which a site has before it hears any sum.
+        name = f"sums-{metric}" if metric else "sums"
+        self.partial_sums: StoredDict[Period, Subtotal] = StoredDict(name, Period, Subtotal)
         self.begin_epoch(tree)
 
     def begin_epoch(self, tree: Tree) -> None:
@@ -40,7 +43,7 @@ class Summing:
         self.partial_sums.clear()
 
     def _layouts(self, arms: int) -> list[BlockLayout]:
-        return period_layouts(arms, FixedPoint(self._tree.sites))
+        return _layouts(arms, self._tree.sites, self.is_exact, self._segments)
 
     def check(self, part: Subtotal) -> None:
         self._tree.check(part.sum, self._layouts(part.arms))
@@ -49,7 +52,7 @@ class Summing:
         self, channel: Channel, part: Subtotal, order: PeriodOrder, own: Allocation | None
     ) -> None:
         """``own`` is the allocation that this site had in the period, if it had one."""
-        expected = order.after(self.state.heard.get(channel.site))
+        expected = self._after(self.state.heard.get(channel.site), order)
         if channel not in self._tree.reporters or part.period != expected:
             raise PeerError("sent a period's totals out of turn")
         earlier = self.partial_sums.get(part.period)
@@ -61,7 +64,10 @@ class Summing:
         self.state.heard[channel.site] = part.period
 
     def next_period(self, order: PeriodOrder) -> Period:
-        return order.after(self.state.passed_on)
+        return self._after(self.state.passed_on, order)
+
+    def _after(self, period: Period | None, order: PeriodOrder) -> Period:
+        return order.after(period or order.counted.get(self.metric))
 
     def awaited(self, period: Period) -> list[Channel]:
         """The reporters that have not sent this period."""
@@ -78,10 +84,11 @@ class Summing:
         ``arms`` is at least the number that the period had. A site that never heard of the period
         sends zeros for so many, or its neighbours' masks would not cancel.
         """
-        zeros = Subtotal(period, None, ([0.0] * (2 * arms + 2), []))
-        part = reduce(add, own) if own else zeros
-        hidden = self._tree.hide(period, part.sum, self._layouts(max(arms, part.arms)))
-        part = Subtotal(period, part.header, hidden)
+        layouts = self._layouts(max([arms, *(each.arms for each in own)]))
+        zeros = tuple([] if each.is_optional else [0.0] * each.size for each in layouts)
+        part = reduce(add, own) if own else Subtotal(period, None, zeros)
+        hidden = self._tree.hide(period, part.sum, layouts, self.metric)
+        part = Subtotal(period, part.header, hidden, self.metric)
         if period in self.partial_sums:
             part += self.partial_sums[period]
         self._tree.send_up(part)
@@ -91,5 +98,11 @@ class Summing:
 
     def reveal(self, whole: Subtotal) -> PeriodTotals:
         layouts = self._layouts(whole.arms)
-        numbers, left_out = self._tree.reveal(whole.sum, layouts)
-        return PeriodTotals.of_sum(numbers, left_out, self._tree.slack(layouts[0]))
+        numbers, left_out, *segments = self._tree.reveal(whole.sum, layouts)
+        slack = self._tree.slack(layouts[0])
+        return PeriodTotals.of_sum(numbers, left_out, slack, segments, is_exact=self.is_exact)
+
+
+@lru_cache(maxsize=256)
+def _layouts(arms: int, sites: int, is_exact: bool, segments: int) -> list[BlockLayout]:
+    return period_layouts(arms, FixedPoint(sites), is_exact=is_exact, segments=segments)

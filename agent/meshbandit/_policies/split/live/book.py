@@ -1,0 +1,159 @@
+"""Adds up one metric's rewards at one site, in each period that is open."""
+
+import numpy as np
+
+from meshbandit._base import LeftOutCause
+from meshbandit._policies.split.evidence import PairTotals, guess
+from meshbandit._policies.split.live.messages import PeriodHeader, Subtotal
+from meshbandit._policies.split.live.open_periods import (
+    BookState,
+    OpenPeriod,
+    PeriodOpened,
+    Prediction,
+)
+from meshbandit._policies.split.live.periods import Period
+from meshbandit._serving import MetricTerms, PeriodRecord, Pick, Profile, Value
+from meshbandit._stats import Floats, LeftOut, Moments, Regression, Residuals
+
+_NO_PROFILE = Profile()
+
+
+class Book:
+    """Only its sampler changes it, as the journal's events are applied."""
+
+    def __init__(
+        self, metric: int, terms: MetricTerms, arms: int, covariates: int, segments: int
+    ) -> None:
+        self.metric, self.terms, self.segments = metric, terms, segments
+        regression = Regression.begin(covariates) if covariates else None
+        self.restore(BookState({}, [0] * arms, Moments.zeros(arms), regression=regression))
+
+    def restore(self, state: BookState) -> None:
+        self.state, self.periods = state, state.periods
+        latest = next(reversed(state.periods.values()), None)
+        self.current = latest if latest is not None and latest.ended is None else None
+
+    def resize(self, arms: int) -> None:
+        state = self.state
+        state.unsettled += [0] * (arms - len(state.unsettled))
+        state.seen = state.seen.resized(arms)
+
+    @property
+    def size(self) -> int:
+        """Roughly how many items a snapshot holds."""
+        own = self.state.pairs.size if self.state.pairs else 0
+        return len(self.periods) * (len(self.state.unsettled) + self.segments) + own
+
+    def period_of(self, pick: Pick) -> OpenPeriod | None:
+        """None once the mesh has gone past it."""
+        # A plain tuple finds its Period, and is quicker to make.
+        return self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload, no-any-return]
+
+    def predict(self, mesh_means: Floats, is_exact: bool) -> Prediction:
+        """For the next period. A choice that waits is taken to have the default reward."""
+        state, empty, seen = self.state, self.terms.empty, self.state.seen
+        if empty is not None:
+            seen += Moments.of(1, empty, empty**2) * np.array(state.unsettled)
+        # Most visitors give nothing, so on a wide range a first guess in its middle is far off.
+        at_first = empty if is_exact and empty is not None else 0.5
+        guesses = guess(seen.resized(len(mesh_means)), mesh_means, at_first)
+        return Prediction(guesses.tolist(), state.regression.fit() if state.regression else None)
+
+    def shift(self, covariates: tuple[float, ...]) -> float:
+        """No guess may leave the range with it."""
+        period = self.current
+        if period is None or period.fit is None:
+            return 0.0
+        return min(max(period.fit.shift(covariates), -min(period.guesses)), 1 - max(period.guesses))
+
+    def open(self, event: PeriodOpened) -> None:
+        prediction, arms = event.predictions[self.metric], len(event.allocation.shares)
+        groups = 1 + self.segments if event.allocation.is_exact else 0
+        self.current = self.periods[event.period] = OpenPeriod(
+            event.period,
+            event.allocation,
+            event.began,
+            prediction.guesses,
+            Moments.zeros(arms),
+            skews=(event.skew, event.skew),
+            residuals=[Residuals.zeros(arms) for _ in range(groups)],
+            fit=prediction.fit,
+        )
+        if self.state.regression is not None:
+            self.state.regression.fade()
+
+    def close(self, now: float, ended: float, skew: float) -> None:
+        if (period := self.current) is not None:
+            period.ended, period.closed_at, period.skews = ended, now, (period.skews[0], skew)
+            self.current = None
+
+    def enter(self, pick: Pick) -> None:
+        """Count a new visitor, with the value of no event."""
+        if self.state.regression is not None and pick.profile is not None:
+            self.state.regression.see(pick.profile.covariates)
+        self.add(self.period_of(pick), pick, self.terms.empty, 1)
+
+    def revise(self, pick: Pick, before: Value, after: Value, cause: LeftOutCause) -> None:
+        period = self.period_of(pick)
+        if after.reward != before.reward and period is not None and not period.is_sealed:
+            self.add(period, pick, before.reward, -1)
+            self.add(period, pick, after.reward, 1)
+        if after.excess != before.excess:
+            self.leave_out(pick, "range", pick.weight * after.excess, pick.weight * before.excess)
+        if after.outside != before.outside:
+            self.leave_out(pick, cause, pick.weight * after.outside, pick.weight * before.outside)
+
+    def add(self, period: OpenPeriod | None, pick: Pick, reward: float | None, times: int) -> None:
+        if reward is None:
+            return
+        arm, state = pick.arm, self.state
+        state.seen.add(arm, reward, times)
+        if period is None:
+            return
+        period.rewards.add(arm, reward, times)
+        if period.residuals:
+            profile = pick.profile or _NO_PROFILE
+            shift = profile.shifts[self.metric] if profile.shifts else 0.0
+            residual = reward - period.guesses[arm] - shift
+            period.residuals[0].add(arm, residual, shift, times)
+            for segment in profile.segments if self.segments else ():
+                period.residuals[1 + segment].add(arm, residual, shift, times)
+            if state.regression is not None and period.fit is not None:
+                state.regression.add(period.fit.features(profile.covariates), reward, times)
+
+    def leave_out(
+        self, pick: Pick, cause: LeftOutCause, amount: float, instead_of: float = 0.0
+    ) -> None:
+        """It goes up the tree with its own period or, once that has gone, with the next."""
+        period = self.period_of(pick)
+        left_out = self.state.unreported if period is None or period.is_sealed else period.left_out
+        left_out.add(pick.arm, cause, amount, instead_of)
+
+    def seal(self, name: Period) -> None:
+        state, period = self.state, self.periods[name]
+        period.left_out += state.unreported
+        period.is_sealed, state.unreported = True, LeftOut()
+
+    def release(self, name: Period, was_counted: bool) -> None:
+        state, period = self.state, self.periods.pop(name)
+        if period is self.current:
+            self.current = None
+        if was_counted and not self.metric and period.rewards.total_count:
+            state.site_means.add(period.allocation, period.rewards)
+            state.counted += period.rewards.total_count
+            if period.residuals:
+                pairs = state.pairs or PairTotals(len(period.guesses))
+                state.pairs = pairs.count(period.allocation, period.totals())
+
+    def subtotal(self, name: Period) -> Subtotal:
+        """Once the period is closed and no choice is waiting."""
+        period = self.periods[name]
+        assert period.ended is not None and not period.waiting
+        header = PeriodHeader(period.allocation, period.began, period.ended, period.skews)
+        return Subtotal(name, header, period.totals().as_sum(), self.metric)
+
+    def record(self, name: Period) -> PeriodRecord:
+        """For the decision log, while it is not known whether the period was counted."""
+        period = self.periods[name]
+        shares, is_decided = period.allocation.shares.tolist(), period.allocation.is_decided
+        return PeriodRecord(*name, shares, period.guesses, None, is_decided, metric=self.metric)
