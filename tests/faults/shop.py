@@ -28,6 +28,7 @@ class Shop(LiveWorld):
 
     def __init__(self, seed=0, sites=("east", "west"), arms=("a", "b"), **settings):
         problem = problem_of(live=True, sites=list(sites), arm_names=list(arms), **settings)
+        self._ticks = set()
         super().__init__(problem, Random(seed), 0.5, Unwatched())
         self.wait(10)
         self.tick_seconds, self.opened_at, self.visitors = self.slow_tick_seconds, self.now, 0
@@ -73,11 +74,15 @@ class Shop(LiveWorld):
         return live_status(site.core, site.experiment(experiment), None, site.now)
 
     def command(self, command):
-        self.tick_seconds = 0.5
-        self.wait(self.slow_tick_seconds)
+        self.tick_seconds, self._ticks = 0.5, set()
+        self.run(self.slow_tick_seconds, lambda: len(self._ticks) == len(self.processes))
         answer = super().command(command)
         self.tick_seconds = self.slow_tick_seconds
         return answer
+
+    def _tick(self, process):
+        self._ticks.add(process)
+        super()._tick(process)
 
     def result(self, experiment=None):
         return self.command(Collect(experiment=experiment)).summary

@@ -3,7 +3,7 @@
 import pytest
 
 from faults.shop import DAY, HOUR, Shop
-from meshbandit._mesh.messages import AddArm, EndExperiment, Refused, RetireArm
+from meshbandit._mesh.messages import AddArm, EndExperiment, RetireArm
 
 REVENUE = "revenue[event=purchase,range=0:200,window=3h]"
 ERRORS = "errors[minimize,margin=0.1,window=10m]"
@@ -105,7 +105,7 @@ def test_exceptions_are_found_and_served_after_the_end():
     shop = shop_with(sites=sites, segment="device=phone,desktop", min_duration=8 * HOUR)
     shop.open(buying(shop, sales), context_of=device)
     shop.wait(6 * HOUR)
-    assert shop.result()["exceptions"] == {}, "hours are too few for an exception, too"
+    assert shop.status()["exceptions"] == {}, "hours are too few for an exception, too"
     shop.wait(8 * HOUR)
     result, (berlin, lima, *_) = shop.result(), shop.sites
     assert (result["best_arm"], result["decided"]) == ("b", True)
@@ -113,8 +113,6 @@ def test_exceptions_are_found_and_served_after_the_end():
     assert shop.status(berlin)["exceptions"] == {"device=phone": "a"}
     assert shop.status(lima)["exceptions"] == result["exceptions"]
 
-    refusal = shop.command(EndExperiment("default", ["b", "device=tablet:a"]))
-    assert isinstance(refusal, Refused) and "neither an arm" in refusal.reason
     ended = shop.command(EndExperiment("default", ["device=phone:a", "site=lima:a"])).summary
     assert (ended["serving"], ended["serving_instead"]) == ("b", result["exceptions"])
     for _ in range(2):
@@ -154,4 +152,5 @@ def test_the_control_stays_and_arms_have_a_limit():
     segments = "hour=" + ",".join(map(str, range(24)))
     shop = shop_with(*"abcdefghijkl", segment=segments)
     assert "is the control" in shop.command(RetireArm("a")).reason
+    assert "neither an arm" in shop.command(EndExperiment("default", ["b", "hour=24:a"])).reason
     assert "may have 12 arms" in shop.command(AddArm("m")).reason

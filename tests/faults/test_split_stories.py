@@ -405,7 +405,7 @@ def counts_under_the_latest_shares(monkeypatch):
 
 
 def takes_every_period_as_counted(monkeypatch):
-    monkeypatch.setattr(reporting.ReportedRange, "covers", lambda self, period, state: True)
+    monkeypatch.setattr(reporting.ReportedRange, "covers", lambda *given: True)
 
 
 ROOT_STORY = test_a_root_that_is_cut_off_as_it_counts_acts_on_nothing_and_later_returns

@@ -1,4 +1,4 @@
-"""Visitors with keys, who order, get refunds and meet errors. Events are sent until acknowledged."""
+"""Visitors with keys, who order, get refunds and meet errors. Each event is sent until it is in."""
 
 from collections import Counter
 

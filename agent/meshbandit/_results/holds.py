@@ -8,7 +8,7 @@ from meshbandit._results.setup import Setup
 _LEFT_OUT = {
     "range": ("values outside --range", "widen --range, or compare with --threshold"),
     "late": ("rewards that came after their window", "use a longer --reward-window"),
-    "further": ("further rewards of choices that had one", "report each visitor's total once"),
+    "further": ("further rewards of choices that had one", "use a --metric that adds them up"),
     "elsewhere": (
         "rewards that keys earned while `among` showed them another arm",
         "give such requests an experiment of their own",

@@ -54,8 +54,8 @@ async def test_masks_owe_nothing_to_the_seed_or_the_token_and_are_written_nowher
 ):
     used = []
 
-    def masks_from(seed, label, count, real=seeds.masks_from):
-        used.append((seed, real(seed, label, count)))
+    def masks_from(seed, *details, real=seeds.masks_from):
+        used.append((seed, real(seed, *details)))
         return used[-1][1]
 
     async def masks_of_a_run(folder):

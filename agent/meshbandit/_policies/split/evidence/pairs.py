@@ -4,6 +4,7 @@ The contest forgets an arm when it drops it. Lifts, guardrails and exceptions st
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated
 
 import msgspec
@@ -21,7 +22,7 @@ _REQUESTS, _SLACK, _SCORE, _EXCESS, _COSTS = range(5)
 _COLUMNS = _COSTS + 2 * len(bets_for(2, is_exact=True))
 
 
-class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """For each set of arms that were served together, a table with a row for each of them.
 
     >>> from meshbandit._stats import Moments
@@ -34,7 +35,11 @@ class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """
 
     field: Annotated[int, msgspec.Meta(ge=1, le=limits.ARMS)]  # The number of arms at the start.
-    tables: dict[tuple[Count, ...], bytes] = {}
+    packed: tuple[tuple[tuple[Count, ...], bytes], ...] = ()
+
+    @cached_property
+    def tables(self) -> dict[tuple[int, ...], bytes]:
+        return dict(self.packed)
 
     def count(self, allocation: Allocation, totals: PeriodTotals) -> "PairTotals":
         """Periods after a certificate are left out, as their small shares would lose the bets."""
@@ -47,12 +52,12 @@ class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         rows[:, _REQUESTS], rows[:, _SLACK] = totals.requests, totals.slack
         rows[:, _SCORE], rows[:, _EXCESS] = totals.scores[arms], excess
         rows[:, _COSTS:] = costs.reshape(len(arms), -1)
-        return self + PairTotals(self.field, {tuple(arms.tolist()): pack(rows)})
+        return self + PairTotals(self.field, ((tuple(arms.tolist()), pack(rows)),))
 
     def __add__(self, other: "PairTotals") -> "PairTotals":
         shared = self.tables.keys() & other.tables.keys()
         sums = {key: pack(self._rows(key) + other._rows(key)) for key in shared}
-        return replace(self, tables=self.tables | other.tables | sums)
+        return replace(self, packed=(*(self.tables | other.tables | sums).items(),))
 
     def contrasts(
         self, base: int, threshold: float | Callable[[int], float], *, is_amount: bool = False
