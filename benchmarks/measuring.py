@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+import venv
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -112,3 +113,11 @@ def data_folder() -> Path | None:
     """The reference data sets, which are not shipped."""
     folder = os.environ.get("MESHBANDIT_DATA")
     return Path(folder).resolve() if folder else None
+
+
+def gbstats_python(folder: Path) -> Path:
+    """gbstats 0.8.0 needs numpy 1, so it gets an environment of its own."""
+    venv.create(folder / "gbstats", with_pip=True)
+    python = folder / "gbstats" / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "gbstats==0.8.0"], check=True)
+    return python

@@ -110,5 +110,6 @@ def _usual(values: Floats) -> tuple[float, float]:
     """A covariate's centre, and the size from which a value is odd."""
     if len(values) < _FEWEST or not values.any():
         return 0.0, 0.0
-    limit = _FARTHEST * float(np.quantile(np.abs(values[values != 0]), _USUAL_PART, method="lower"))
+    sizes = np.sort(np.abs(values[values != 0]))
+    limit = _FARTHEST * float(sizes[int(_USUAL_PART * (len(sizes) - 1))])
     return float(values[np.abs(values) < limit].mean()), limit

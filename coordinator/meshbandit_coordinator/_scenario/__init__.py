@@ -1,6 +1,10 @@
 """Turns settings into a problem: its files read, and its parts checked against each other."""
 
-from meshbandit_coordinator._scenario.defaults import settings_in
+from meshbandit_coordinator._scenario.defaults import (
+    SERVED_MIN_DURATION,
+    SERVED_WINDOW,
+    settings_in,
+)
 from meshbandit_coordinator._scenario.experiments import experiment_problem
 from meshbandit_coordinator._scenario.launches import require_room
 from meshbandit_coordinator._scenario.log_size import (
@@ -15,6 +19,8 @@ from meshbandit_coordinator._scenario.privacy import privacy_facts, require_priv
 from meshbandit_coordinator._scenario.problem import Problem, load_problem, with_other_defaults
 
 __all__ = [
+    "SERVED_MIN_DURATION",
+    "SERVED_WINDOW",
     "LogSize",
     "Problem",
     "against_whole_log",

@@ -27,7 +27,8 @@ from meshbandit_coordinator._scenario.privacy import allows_privacy
 from meshbandit_coordinator._scenario.use import Use
 from meshbandit_coordinator._settings import Scenario, Settings
 
-_DAY_SECONDS = 86_400.0
+SERVED_WINDOW = 86_400.0  # In seconds, as is the next.
+SERVED_MIN_DURATION = 7 * 86_400.0
 _DECIDING_TALLY = "tally[goal=decide]"
 
 
@@ -52,11 +53,11 @@ def with_defaults(scenario: Scenario, use: Use, scale: Scale, stored: Settings) 
     if use in (Use.SERVED, Use.MEASURED_LIVE):  # An application may join a mesh that measures.
         usual["sticky_for"] = None
     if use is Use.SERVED:
-        usual["reward_window"] = _DAY_SECONDS
+        usual["reward_window"] = SERVED_WINDOW
         if "metric" not in given:
             usual["default_reward"] = _silence(scale)
         if "min_duration" in policy.parameters.flags and "min_duration" not in in_brackets:
-            usual["min_duration"] = 7 * _DAY_SECONDS
+            usual["min_duration"] = SERVED_MIN_DURATION
     defaults = {name: known.get(name, value) for name, value in usual.items()}
     return Scenario.of(given, defaults | {"policy": specs, "replay": replay}, scenario.format)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from meshbandit._api.command import agent, new_app
+from meshbandit._api.command import agent, new_app, with_flags
 from meshbandit._base import InputError
 from meshbandit._base.system import log
 from meshbandit_deploy._cli.flags import with_settings
@@ -26,6 +26,7 @@ from meshbandit_deploy._cli.options import (
     Workers,
     option,
 )
+from meshbandit_deploy._cli.plan_settings import PLAN_SETTINGS
 
 if TYPE_CHECKING:
     from meshbandit_coordinator._scenario import Problem
@@ -139,6 +140,16 @@ def check(scenario: ScenarioFile = None, json: Json = False, **settings: Any) ->
         from meshbandit_lab._simulation import describe
 
     show_check(describe(_problem(scenario, settings, quiet=True)), as_json=json)
+
+
+@app.command()
+@with_flags(PLAN_SETTINGS.values())
+def plan(json: Json = False, **settings: Any) -> None:
+    """Say how many requests and days a live experiment will need, before it starts."""
+    with _importing():
+        from meshbandit_deploy._cli.planning import plan_of, show_plan
+
+    show_plan(plan_of(settings), as_json=json)
 
 
 @app.command()

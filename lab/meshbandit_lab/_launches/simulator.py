@@ -41,6 +41,7 @@ class Experiment:
     first_period: int = 100  # In requests, as is the next.
     most_requests: int = limits.HORIZON
     growth: float = 0.05  # A period's length as a share of the run so far.
+    quick_until: int = 0  # Up to so many requests, each period is thrice the run so far.
     change: tuple[int, Visitors] | None = None  # Who comes instead, after so many requests.
 
     def requests_in(self, seconds: float) -> int:
@@ -48,13 +49,15 @@ class Experiment:
 
     def period_end(self, served: int) -> int:
         """One period ends with the minimum duration, as real ones are short by then."""
-        end = served + max(ceil(self.growth * served), 1) if served else self.first_period
+        growth = 3 if 4 * served <= self.quick_until else self.growth
+        end = served + ceil(growth * served) if served else self.first_period
         minimum = self.requests_in(self.rules.min_duration)
         return min(end, self.most_requests, minimum if served < minimum else end)
 
     def run(self, random: np.random.Generator) -> Iterator[Evidence]:
         """The evidence after each count, up to a certificate or the last request."""
         evidence, served = Evidence.begin(self.visitors.arms, self.rules), 0
+        (aside,) = random.spawn(1)  # The same visitors come with covariates as without.
         sites = [_Sites(metric, self.visitors) for metric in self.metrics]
         waiting: list[deque[_Period]] = [deque() for _ in sites]
         while served < self.most_requests:
@@ -64,7 +67,7 @@ class Experiment:
             drawn = _Drawn(visitors, *visitors.draw(end - served, allocation.shares, random))
             time = PeriodTime((end - served) * DAY_SECONDS / self.per_day)
             for place, own in enumerate(sites):
-                totals = own.serve(place, drawn, allocation.shares, evidence, random)
+                totals = own.serve(place, drawn, allocation.shares, evidence, aside)
                 due = end + self.requests_in(own.metric.window or 0)
                 waiting[place].append(_Period(due, allocation, totals, time))
             served = end

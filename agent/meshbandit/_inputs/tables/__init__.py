@@ -1,5 +1,6 @@
 """Reads users' tables: of means, of logged rewards, of counts, and of the sites' weights."""
 
+from meshbandit._inputs.tables.history import read_history
 from meshbandit._inputs.tables.numbers import as_number
 from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._inputs.tables.readers import read_counts, read_means, read_rewards, read_weights
@@ -11,6 +12,7 @@ __all__ = [
     "TableOptions",
     "as_number",
     "read_counts",
+    "read_history",
     "read_means",
     "read_rewards",
     "read_weights",
