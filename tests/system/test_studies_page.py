@@ -31,7 +31,13 @@ def test_the_commands(tmp_path):
     headline, *others = blocks("docs/studies.md", "sh")
     assert "--trials 20 --horizon 100000" in headline
     shorter = headline.replace("--trials 20 --horizon 100000", "--trials 2 --horizon 1000")
-    output = run("sh", "-ec", "".join([shorter, *others]), cwd=tmp_path)
+    script = "".join([shorter, *others]).replace("--horizon 30000 ", "--horizon 500 ")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    output = run("sh", "-ec", script, cwd=tmp_path)
+    for name in ("link-up", "personal"):
+        assert (tmp_path / name / "regret.png").exists()
+    personal = pd.read_csv(tmp_path / "personal/sweep.csv").query("personal == 1")
+    assert 10 * personal.regret.iloc[0] < personal.regret.iloc[1]
     assert "resuming after 20 trials of 60" in output
     sites, links, late = (
         pd.read_csv(tmp_path / name / "sweep.csv") for name in ("sites", "links", "late")

@@ -55,6 +55,8 @@ def test_every_policy_resends_and_still_fills_its_horizon(policy):
     assert lossy.regret[..., -1] == pytest.approx(lossy.pulls @ lossy._problem.gaps)
     rounds = lossy.summary()["communication"]["rounds"]
     assert 1.6 < lossy.messages.mean() / (6 * rounds) < 3
+    plain = only(policy=policy, horizon=300)
+    assert lossy.bytes / lossy.messages == pytest.approx(plain.bytes / plain.messages, rel=0.1)
     alone = only(**settings, trials=1)
     assert (alone.messages[0], alone.regret[0].tolist()) == (
         lossy.messages[0],

@@ -2,7 +2,6 @@
 
 import csv
 
-import joblib
 import pytest
 from matplotlib.image import imread
 from support import cli
@@ -20,9 +19,11 @@ POLICIES = ["drrb", "gossip-ucb", "dis-ucb (reconstruction)"]
 @pytest.fixture(scope="module")
 def reproduced(tmp_path_factory):
     out, progress = tmp_path_factory.mktemp("figures") / "new", []
-    with pytest.MonkeyPatch.context() as patch, joblib.parallel_config("sequential"):
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(figures_module, "QUICK", Size(trials=3, horizon=60))
-        figures_module.reproduce(out, quick=True, on_progress=lambda *step: progress.append(step))
+        figures_module.reproduce(
+            out, quick=True, workers=1, on_progress=lambda *step: progress.append(step)
+        )
     return out, progress
 
 
@@ -96,6 +97,11 @@ def test_a_folder_that_holds_figures_is_refused_before_any_work(tmp_path, name):
             tmp_path, quick=False, on_progress=lambda *_: pytest.fail("it began")
         )
     assert (tmp_path / name).read_text() == "mine"
+
+
+def test_the_command_passes_on_its_workers(tmp_path):
+    done = cli("reproduce", "--out", tmp_path, "--workers", 0)
+    assert done.returncode == 2 and "--workers must be 1 or more" in done.stderr
 
 
 def test_a_file_in_place_of_the_folder_is_bad_input(tmp_path):

@@ -131,6 +131,12 @@ async def test_the_bytes_of_a_tree_are_near_those_of_a_run(tmp_path, policy, tab
     assert each == pytest.approx(run["bytes"] / run["messages"], rel=0.1)
 
 
+def test_remark_1s_radius_errs_less_often_than_its_bound():
+    spec = "drrb[anytime=true]"
+    result = simulate(policy=spec, means=[[0.9, 0.1], [0.11, 0.9]], horizon=2_000, trials=300)[spec]
+    assert result.wrong.mean() <= result.summary()["error_bound"] < 0.1
+
+
 async def test_remark_1s_radius_needs_no_horizon_and_is_the_same_over_sockets(tmp_path):
     spec, small = "drrb[anytime=true]", {"agents": 3, "arms": 3, "gap": 0.3, "heterogeneity": 0}
     short, long = (

@@ -64,28 +64,31 @@ class _Batch:
 
     def _carry(self, message: Mapping[str, Floats] | Outbox) -> Exchange | Received:
         """Count and deliver a round's messages, and let pass the time that they take."""
-        policy, exchange = self._policy, self._exchange
+        policy, exchange, traffic = self._policy, self._exchange, self._traffic
+        present = exchange.present = self._changes.next_round() if self._changes else None
         inbox: Exchange | Received = exchange
-        to: Flags | None = None
-        if self._changes:
-            exchange.present = self._changes.next_round()
-            to = exchange.reachable()
         size: int | Integers
+        spoken: Flags | bool = True  # By trial and arc.
         if isinstance(message, Outbox):
-            fields, addressed = checked_outbox(policy, message)
-            to, size = addressed if to is None else addressed & to, bytes_of(fields)
-            inbox = exchange.deliver(fields, to)
+            fields, to = checked_outbox(policy, message)
+            to, size = to if present is None else to & exchange.reachable(), bytes_of(fields)
             is_one_send = all(values.ndim == to.ndim for values in message.fields.values())
+            traffic.address(to, size, is_one_send=is_one_send)
+            inbox, spoken = (
+                exchange.deliver(fields, to),
+                self._links.take_time and exchange.by_arc(to),
+            )
         else:
             exchange.message = checked_message(policy, message) if self._is_checked else message
-            size, is_one_send = policy._message_bytes(message), True
-        if to is None:
-            self._traffic.broadcast(size)
-        else:
-            self._traffic.address(to, size, is_one_send=is_one_send)
+            size = policy._message_bytes(message)
+            if present is None:
+                traffic.broadcast(size)
+            else:
+                traffic.broadcast_over(present, size)
+                spoken = present.T
         self._rounds += 1
         if self._paced and self._links.take_time:
-            wait = self._links.exchange(True if to is None else exchange.by_arc(to), size)
+            wait = self._links.exchange(spoken, size)
             if (late := self._paced.book_wait(wait)) is not None:
                 self._close(late)
         return inbox

@@ -27,6 +27,8 @@ class Traffic:
     def __init__(self, graph: SimulatedGraph, trials: int) -> None:
         agents = len(graph.sites)
         self._receivers = np.bincount(graph.arcs[:, 0], minlength=agents)[:, None]
+        self._by_sender = np.argsort(graph.arcs[:, 0])
+        self._first_arcs = np.cumsum(self._receivers) - self._receivers[:, 0]
         self._broadcasts = 0
         self._broadcast_bytes: int | Integers = 0  # To one receiver.
         self._sends, self._messages, self._bytes = np.zeros((3, agents, trials), np.int64)
@@ -36,9 +38,16 @@ class Traffic:
         self._broadcasts += 1
         self._broadcast_bytes = self._broadcast_bytes + size
 
-    def address(self, to: Flags, size: int | Integers, *, is_one_send: bool) -> None:
+    def address(self, to: Flags, size: int, *, is_one_send: bool) -> None:
         """``to`` is by sender, trial and place. One send tells all its receivers the same."""
-        told = to @ np.ones(to.shape[-1], np.int64)
+        self._add(np.dot(to, np.ones(to.shape[-1], np.int64)), size, is_one_send)
+
+    def broadcast_over(self, present: Flags, size: int | Integers) -> None:
+        """Every agent tells the same to all that it can reach. ``present`` is by arc and trial."""
+        told = np.add.reduceat(present[self._by_sender], self._first_arcs, dtype=np.int64)
+        self._add(told, size, is_one_send=True)
+
+    def _add(self, told: Integers, size: int | Integers, is_one_send: bool) -> None:
         self._sends += np.minimum(told, 1) if is_one_send else told
         self._messages += told
         self._bytes += told * size
