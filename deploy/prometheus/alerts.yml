@@ -26,7 +26,7 @@ groups:
       - alert: MeshbanditSlowAnswers
         expr: |
           histogram_quantile(0.99, sum by (site, le) (
-            rate(meshbandit_http_request_duration_seconds_bucket{route=~"/choose|/reward|/ofrep/.*"}[10m])
+            rate(meshbandit_http_request_duration_seconds_bucket{route=~"/choose|/reward|/track|/ofrep/.*"}[10m])
           )) > 0.1
         for: 15m
         labels: {severity: warning}
@@ -42,9 +42,9 @@ groups:
 
       - alert: MeshbanditRequestsRefused
         expr: |
-          sum by (site) (rate(meshbandit_http_errors_total{route=~"/choose|/reward|/ofrep/.*"}[30m]))
+          sum by (site) (rate(meshbandit_http_errors_total{route=~"/choose|/reward|/track|/ofrep/.*"}[30m]))
             > 0.05 * sum by (site) (
-              rate(meshbandit_http_request_duration_seconds_count{route=~"/choose|/reward|/ofrep/.*"}[30m])
+              rate(meshbandit_http_request_duration_seconds_count{route=~"/choose|/reward|/track|/ofrep/.*"}[30m])
             )
         for: 15m
         labels: {severity: warning}
@@ -78,8 +78,19 @@ groups:
         annotations:
           summary: '{{ $labels.site }} has not served {{ $labels.arm }} as often as the shares of {{ $labels.experiment }} say.'
 
+      # Every site raises this alarm, and one alert is enough.
+      - alert: MeshbanditArmHarmful
+        expr: |
+          max by (experiment, arm) (
+            meshbandit_alarm{kind="harmful"} == 1
+              and ignoring (kind, arm) meshbandit_running == 1
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: 'A guardrail of {{ $labels.experiment }} has shown {{ $labels.arm }} to be harmful, and it is no longer served.'
+
       - alert: MeshbanditEvidenceBiased
-        expr: meshbandit_alarm{kind!~"contradicted|fallen|share_mismatch|decision_log"} == 1
+        expr: meshbandit_alarm{kind!~"contradicted|fallen|share_mismatch|decision_log|harmful"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:

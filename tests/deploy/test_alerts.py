@@ -48,6 +48,7 @@ HEALTHY = {
 }
 STALLED = {"evidence_age_seconds{EXPERIMENT}": "172800"}
 LATE = {'ignored_rewards_total{reason="late",EXPERIMENT}': "+5"}
+HARMFUL = {'alarm{kind="harmful",arm="b",EXPERIMENT}': "1"}
 UNREWARDED = {
     'rewards_total{arm="a",outcome="rewarded",EXPERIMENT}': "50",
     'ignored_rewards_total{reason="late",EXPERIMENT}': "0",
@@ -114,6 +115,19 @@ CASES = [
         "ShareMismatch",
         {**SITE, "kind": "share_mismatch", "arm": "b"},
         "berlin has not served b as often as the shares of EXPERIMENT say.",
+    ),
+    (
+        HARMFUL,
+        "ArmHarmful",
+        {"arm": "b"},
+        "A guardrail of EXPERIMENT has shown b to be harmful, and it is no longer served.",
+    ),
+    ({**HARMFUL, "running{EXPERIMENT}": "0"}, None, {}, ""),
+    (
+        {'http_errors_total{route="/track",code="invalid"}': "+60"},
+        "RequestsRefused",
+        SITE,
+        "berlin refuses over 5% of requests.",
     ),
     (
         {'alarm{kind="over_limit",EXPERIMENT}': "1"},

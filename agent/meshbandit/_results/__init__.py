@@ -16,6 +16,7 @@ from meshbandit._results.answer import (
     SiteRequests,
     doc,
 )
+from meshbandit._results.briefing import Briefing, briefing_of, briefing_style, verdict_of
 from meshbandit._results.building import (
     NO_FINDINGS,
     Learned,
@@ -27,17 +28,20 @@ from meshbandit._results.building import (
 from meshbandit._results.combining import combine
 from meshbandit._results.counts import Counts, add_counts, counts_of
 from meshbandit._results.flat import Flat, as_json, from_json, json_keys, json_struct
+from meshbandit._results.lifts import Bar, LiftTable
 from meshbandit._results.setup import Setup
 from meshbandit._results.sites import SiteOverview, site_overview
 from meshbandit._results.status import ExperimentStatus, LiveStatus, NeighbourStatus, OwnEvidence
-from meshbandit._results.wording import Wording, interval
+from meshbandit._results.wording import Wording, count_cells, interval
 
 __all__ = [
     "NO_FINDINGS",
     "Alarm",
     "Answer",
     "ArmOnMetric",
+    "Bar",
     "Basis",
+    "Briefing",
     "Counts",
     "Coverage",
     "Dates",
@@ -47,6 +51,7 @@ __all__ = [
     "Flat",
     "Gap",
     "Learned",
+    "LiftTable",
     "LiveStatus",
     "MetricAnswer",
     "NeighbourStatus",
@@ -60,7 +65,10 @@ __all__ = [
     "answer_of",
     "arms_by_kind",
     "as_json",
+    "briefing_of",
+    "briefing_style",
     "combine",
+    "count_cells",
     "counts_of",
     "doc",
     "equal_weights_warning",
@@ -74,4 +82,5 @@ __all__ = [
     "site_means",
     "site_overview",
     "site_requests",
+    "verdict_of",
 ]

@@ -1,19 +1,27 @@
-"""An answer in words and as a table, the same on the terminal, the report and the status page."""
+"""An answer in words and as a table, the same on the terminal, the report and the status page.
 
+briefing.py makes of these words what a person needs who decides on a launch.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from meshbandit._base import counted, listing, number
+from meshbandit._config import DEFAULT_EXPERIMENT, REWARD
 from meshbandit._results.answer import (
     LIVE,
     Answer,
+    ArmOnMetric,
     Basis,
     ComparedOver,
     Coverage,
     Estimate,
     Gap,
+    MetricAnswer,
 )
+from meshbandit._results.counts import ArmCounts
 
 ArmState = Literal["leader", "candidate", "out"]
 
@@ -62,6 +70,28 @@ def interval(ends: Estimate | Gap | None) -> str:
     return f"{number(ends.low)} to {number(ends.high)}"
 
 
+def count_cells(rewards: Mapping[str, ArmCounts]) -> dict[str, dict[str, str]]:
+    """By arm and heading: the choices, and whatever befell any arm's that could bias the answer.
+
+    A visitor who did not buy has the default reward, and is not among those.
+    """
+    counts = {
+        arm: {
+            "served": each.served,
+            "left out": each.missing - (each.defaulted or 0),
+            "untracked": each.untracked,
+            "clipped": each.clipped,
+            "refused": each.refused,
+        }
+        for arm, each in rewards.items()
+    }
+    shown = {"served"} | {kind for each in counts.values() for kind in each if each[kind]}
+    return {
+        arm: {kind: f"{count:,}" for kind, count in each.items() if kind in shown}
+        for arm, each in counts.items()
+    }
+
+
 @dataclass(frozen=True)
 class Wording:
     """Words an answer. A status has only that, and a stored result knows the rest as well."""
@@ -73,6 +103,36 @@ class Wording:
     policy_title: str = "this policy"
     sites: int | None = None  # All that have taken part.
     remaining_sites: int | None = None  # Those of the last epoch.
+    experiment: str = DEFAULT_EXPERIMENT
+
+    @cached_property
+    def metrics(self) -> dict[str, MetricAnswer]:
+        """The first decides. A stored result may name none, and then has only its reward."""
+        answer, question = self.answer, self.answer.question
+        return answer.decision.metrics or {
+            REWARD: MetricAnswer(
+                role="decides",
+                event=REWARD,
+                combine="first",
+                range=question.range,
+                minimize=question.minimize,
+                threshold=question.threshold,
+                threshold_side=question.threshold_side,
+                window=None,
+                margin=None,
+                margin_is_relative=False,
+                arms={arm: ArmOnMetric(each.mean) for arm, each in answer.estimates.items()},
+            )
+        }
+
+    @property
+    def is_for_a_launch(self) -> bool:
+        """Whether it is of a served experiment or a whole log, and not of a played table."""
+        return self.basis.horizon is None or self.basis.counted_whole
+
+    @property
+    def guardrails(self) -> list[str]:
+        return [name for name, metric in self.metrics.items() if metric.role == "guardrail"]
 
     @property
     def analysis(self) -> Analysis:
@@ -106,18 +166,20 @@ class Wording:
         if self.answer.best_arm is None:
             sentences.append("There is no answer yet: no arm has an estimate.")
         elif self.answer.decided:
-            sentences += [
-                f"{self._claim()} ({self._scope()}).",
-                self._certificate(),
-                self._subject(),
-            ]
+            sentences.append(self.certificate())
         else:
             sentences += [self.analysis.ran_out if self.basis.ran_out else "", self._undecided()]
         if not self.answer.decided:
             sentences += [f"Held: {reason}." for reason in self.answer.held]
-        if self.basis.sizes_differ:
-            sentences.append(_UNEVEN)
-        return " ".join(filter(None, sentences))
+        return " ".join(filter(None, (*sentences, self.uneven_sizes())))
+
+    def certificate(self) -> str:
+        """What exactly a decided answer claims."""
+        claim = f"{self._claim()} ({self._scope()})."
+        return " ".join(filter(None, (claim, self._certified(), self._subject())))
+
+    def uneven_sizes(self) -> str:
+        return _UNEVEN if self.basis.sizes_differ else ""
 
     def notes(self) -> list[str]:
         """What to read beside the verdict, a paragraph each."""
@@ -155,6 +217,8 @@ class Wording:
 
     def remark(self, arm: str) -> str:
         """Why an arm is not served, if that is not for its mean."""
+        if arm in self.answer.decision.harmful:
+            return "harmful: stopped" if self.basis.is_sequential else "harmful"
         return "retired" if arm in self.answer.retired else ""
 
     def estimate(self, arm: str) -> Estimate:
@@ -215,12 +279,18 @@ class Wording:
         elif self.remaining_sites is not None and self.remaining_sites != self.sites:
             sites = f"the {counted(self.remaining_sites, 'remaining site')}"
         extreme = "lowest" if question.minimize else "highest"
-        scope = f"{extreme} {question.measure} over {sites}, sites {question.weighting}"
+        goal = next(iter(self.metrics))
+        measure = question.measure
+        if goal != REWARD:
+            measure = f"mean {goal}" if question.threshold is None else f"{measure} in {goal}"
+        scope = f"{extreme} {measure} over {sites}, sites {question.weighting}"
+        if answer.decision.harmful:
+            scope += f", without the harmful {listing(answer.decision.harmful, 4)}"
         if answer.retired:
             scope += f", without the retired {listing(answer.retired, 4)}"
         return scope
 
-    def _certificate(self) -> str:
+    def _certified(self) -> str:
         answer, analysis, bound = self.answer, self.analysis, self.answer.error_bound
         when = f"at slot {answer.decided_at:,}"
         if answer.comparison is not None and answer.requests_to_decision is not None:
@@ -269,7 +339,7 @@ class Wording:
 
     def _too_few(self) -> str:
         arms = self.unmeasured
-        if not arms or self.answer.best_arm in arms:  # Then the verdict says so.
+        if not arms or self.answer.best_arm in (None, *arms):  # Then the verdict says so.
             return ""
         return f"Too few requests have been counted to give a mean for {listing(arms, 8)}."
 
@@ -280,8 +350,10 @@ class Wording:
             known = {
                 arm: answer.question.sign * mean
                 for arm, mean in means.items()
-                if mean is not None and arm not in answer.retired
+                if mean is not None and not self.remark(arm)
             }
+            if f"site={site}" in answer.decision.exceptions:  # That one is certified.
+                continue
             if leader in known and (lead := max(known.values()) - known[leader]) > 0:
                 favourite = max(known, key=known.__getitem__)
                 losses.append((lead, f"{site} ({favourite}, by {lead:.2g})"))

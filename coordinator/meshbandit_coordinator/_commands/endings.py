@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from meshbandit._base import RunError
-from meshbandit._results import Answer, Counts, Coverage, from_json
+from meshbandit._base import RunError, listing
+from meshbandit._results import Answer, Basis, Counts, Coverage, Wording, from_json, verdict_of
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import AgentRecord, LateCounts, MeshExperiment, Outcome
 
@@ -87,7 +87,11 @@ def overview(experiment: MeshExperiment, summary: dict[str, Any]) -> dict[str, A
     served: int | None = sum(each.served for each in (counts.rewards or {}).values())
     if experiment.config.private:
         served = from_json(summary, Coverage).served_requests if answer.comparison else None
+    wording = Wording(answer, from_json(summary, Basis), status=summary["status"])
+    verdict = verdict_of(wording)[1] if wording.is_for_a_launch else wording.headline()
+    stopped = [*answer.decision.harmful]
     return {
+        "verdict": f"{verdict}; {listing(stopped, 2)} stopped as harmful" if stopped else verdict,
         "policy": answer.policy,
         "leader": answer.best_arm,
         "decided": answer.decided,

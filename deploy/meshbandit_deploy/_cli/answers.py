@@ -38,19 +38,19 @@ def show_done(done: Done, *, as_json: bool) -> None:
     elif done.experiments is None:
         print(done.message if done.changed else f"{done.message} (nothing had to change)")
     elif done.experiments:
-        columns = ("experiment", "state", "policy", "leader", "requests", "served")
+        columns = ("experiment", "verdict", "state", "policy", "requests", "served")
         show_table(columns, [_row(each) for each in done.experiments])
     else:
         print("The mesh has no experiment yet; `meshbandit experiment start` begins one.")
 
 
 def _row(experiment: dict[str, Any]) -> tuple[str, ...]:
-    state, serving, leader = experiment["state"], experiment["serving"], experiment["leader"] or ""
+    state, serving = experiment["state"], experiment["serving"]
     return (
         experiment["name"],
+        experiment["verdict"],
         state if serving is None else f"{state}, serving {serving}",
         experiment["policy"],
-        f"{leader} (certified)" if experiment["decided"] else leader,
         number(experiment["requests"]),
         number(experiment["served"]),
     )

@@ -7,12 +7,13 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._base import RunError, counted
+from meshbandit._base import RunError, counted, listing
 from meshbandit._base.system import log
 from meshbandit._results import Question, Wording, from_json, number
 from meshbandit_coordinator._results import Result, Summary, read_summary
 from meshbandit_deploy._tables import show_table
-from meshbandit_lab._wording import certificates_note, policy_title, wording_of
+from meshbandit_deploy._terminal.briefing import show_briefing
+from meshbandit_lab._wording import briefing_for, certificates_note, policy_title, wording_of
 
 _EXIT_CODES = {"failed": 1, "interrupted": 130}
 _MOST_ARMS = 30
@@ -38,7 +39,13 @@ def finish(document: dict[str, Any], folder: Path, *, as_json: bool) -> int:
 
 def _show_summary(summary: Summary, folder: Path) -> None:
     single, wording = summary.single, wording_of(summary)
-    if single and wording:
+    if single and wording and (briefing := briefing_for(summary)):
+        show_briefing(briefing)
+        if sizes := [
+            f"{arm} {size:,}" for arm in wording.ranking() if (size := single.pulls_of(arm))
+        ]:
+            print(f"{wording.analysis.unit.capitalize()}s by arm: {listing(sizes, 8)}.")
+    elif single and wording:
         _show_answer(single, wording)
     elif summary.results is not None:
         _show_trials(summary.results)
@@ -47,8 +54,6 @@ def _show_summary(summary: Summary, folder: Path) -> None:
         print(f"The results of {experiments} are in {folder}")
         return
     print(f"The result is in {folder}")
-    if wording and wording.answer.serving is not None:
-        print(f"Agents serve {wording.answer.serving} from now on.")
 
 
 def _show_answer(result: Result, wording: Wording) -> None:

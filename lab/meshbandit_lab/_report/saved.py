@@ -216,9 +216,12 @@ def _check_result(result: Result, instance: Instance) -> None:
         named = {
             answer.best_arm,
             *answer.candidates,
+            *answer.decision.harmful,
+            answer.decision.control,
             *(answer.comparison.gaps if answer.comparison else ()),
         }
         fits &= answer.estimates.keys() == arms and named <= {*arms, None}
+        fits &= answer.decision.metrics.keys() >= {*answer.decision.harmful.values()}
     if run is not None:
         fits &= run.counts.rewards is None or run.counts.rewards.keys() == arms
         fits &= all(sites.issuperset(epoch.sites) for epoch in run.epochs)

@@ -1,7 +1,8 @@
 """What the terminal and the report both say of a stored result."""
 
+from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._policies import built_in
-from meshbandit._results import Wording
+from meshbandit._results import Briefing, Wording, briefing_of
 from meshbandit_coordinator._results import Result, Summary
 
 
@@ -33,7 +34,14 @@ def wording_of(summary: Summary) -> Wording | None:
         policy_title=policy_title(result.policy),
         sites=result.agents,
         remaining_sites=len(epochs[-1].sites) if epochs else None,
+        experiment=result.run.experiment if result.run else DEFAULT_EXPERIMENT,
     )
+
+
+def briefing_for(summary: Summary) -> Briefing | None:
+    """A simulation and a table that was played have none: their reader is a researcher."""
+    wording = wording_of(summary)
+    return briefing_of(wording) if summary.of_run and wording and wording.is_for_a_launch else None
 
 
 def certificates_note(results: list[Result]) -> list[str]:

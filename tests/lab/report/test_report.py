@@ -159,11 +159,10 @@ async def test_a_live_run_with_refused_rewards(tmp_path):
                     agents["north"].reward(choice.id, -1)
         summary = await command(coordinator, stop=False)
         page = sections(tmp_path)
-    assert summary["warnings"][0] in page["answer"] and "none (live)" in page["answer"]
-    assert "green " + " ".join(map(number, summary["rewards"]["green"].values())) in page["rewards"]
-    assert "cannot be computed" in page["regret"] and "not known" in page["bounds"]
-    north = summary["pulls"]["north"]
-    assert f"north {north[summary['best_arm']] / sum(north.values()):.1%}" in page["sites"]
+    assert summary["warnings"][0] in page["answer"]
+    green = summary["rewards"]["green"]
+    assert f"green {green['served']:,} {green['refused']:,}" in page["traffic"]
+    assert "arm served refused" in page["traffic"] and page.keys() == {"answer", "traffic"}
 
 
 async def test_a_run_that_lost_a_site_is_judged_by_the_sites_that_are_left(tmp_path):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from briefing_support import hostile, saved
 from playwright.sync_api import sync_playwright
 from report_support import ODD_NAMES, odd_simulation, simulated
 from support import DEADLINE_SECONDS
@@ -35,6 +36,11 @@ INSPECT = """() => {
     favourites: all("#sites .own").length,
     intervals: boxes("#arms .wide .bar"),
     estimates: boxes("#arms .wide .dot"),
+    lifts: boxes(".lifts .interval"),
+    liftEstimates: boxes(".lifts circle"),
+    noChange: boxes(".lifts .no-change")[0],
+    liftNames: texts(".lifts tbody .arm"),
+    paper: getComputedStyle(document.body).backgroundColor,
     departures: boxes("#arms .time .bar"),
   };
 }"""
@@ -51,7 +57,9 @@ def look():
         playwright = call(lambda: sync_playwright().start())
         try:
             browser = call(playwright.chromium.launch, executable_path=find_chromium(playwright))
-            yield lambda folder, width=1100: call(inspect, browser, write_report(folder), width)
+            yield lambda folder, width=1100, scheme="light": call(
+                inspect, browser, write_report(folder), width, scheme
+            )
             call(browser.close)
         finally:
             call(playwright.stop)
@@ -66,8 +74,10 @@ def find_chromium(playwright):
     return give_up("no Chromium found: install it, or run `playwright install chromium`")
 
 
-def inspect(browser, path, width):
-    page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+def inspect(browser, path, width, scheme):
+    page = browser.new_page(
+        viewport={"width": width, "height": 900}, offline=True, color_scheme=scheme
+    )
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
@@ -103,6 +113,19 @@ def test_names_stay_text_and_do_not_widen_the_page(look, tmp_path, width):
     seen = look(odd_simulation(tmp_path), width)
     for part in ("arms", "sites", "nodeNames"):
         assert sorted(seen[part]) == sorted(ODD_NAMES)
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1100, "light"), (360, "dark")])
+def test_a_launch_has_its_lifts_drawn_and_nothing_for_researchers(look, tmp_path, width, scheme):
+    answer = hostile()
+    saved(tmp_path, answer, ODD_NAMES[1])
+    seen = look(tmp_path, width, scheme)
+    assert not {"Regret", "The mesh", "Communication", "The paper's bounds"} & {*seen["headings"]}
+    assert sorted(seen["liftNames"]) == sorted([*answer.estimates] * 2) and len(seen["lifts"]) == 6
+    for interval, estimate in zip(seen["lifts"], seen["liftEstimates"], strict=True):
+        assert interval["left"] < estimate["left"] + estimate["width"] / 2 < interval["right"]
+    assert seen["noChange"]["left"] < seen["lifts"][0]["left"] < seen["lifts"][0]["right"] < width
+    assert (seen["paper"] == "rgb(255, 255, 255)") == (scheme == "light")
 
 
 def test_two_hundred_sites_and_a_hundred_arms_stay_legible(look, tmp_path):

@@ -109,7 +109,9 @@ async def test_a_result_with_no_answer_says_where_its_requests_are(tmp_path, cap
         await eventually(lambda: sum(agents["north"].status()["shares"].values()) > 0)
         agents["north"].choose()  # Its reward never comes, so its period stays open.
         await command(coordinator, stop=True)
-    assert re.search(r"no answer.*\n0 requests counted, 1 ", shown(tmp_path, capsys)[0])
+    assert re.search(
+        r"(?s)Ended undecided: no data.*\n0 requests counted, 1 ", shown(tmp_path, capsys)[0]
+    )
 
 
 async def test_a_private_result_has_its_gaps_and_none_of_the_sites_means(tmp_path):
@@ -119,14 +121,14 @@ async def test_a_private_result_has_its_gaps_and_none_of_the_sites_means(tmp_pat
         summary = await command(coordinator, stop=True)
     page = write_report(tmp_path).read_text()
     assert f"counted, of {summary['served_requests']:,} served" in section(page, "answer")
-    assert "beat" not in section(page, "answer") and "stay with them" in section(page, "sites")
-    assert "blue" in section(page, "gaps") and "<svg" in section(page, "shares")
+    assert "own means" not in section(page, "answer") and 'id="sites"' not in page
+    assert "against the leader" in section(page, "answer") and "<svg" in section(page, "shares")
 
 
 async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(tmp_path, capsys):
     async with live_mesh(tmp_path, weights="traffic", out=str(tmp_path)) as (coordinator, agents):
         await command(coordinator, stop=False)
-        assert "No answer yet" in write_report(tmp_path).read_text()
+        assert "Wait: no data" in write_report(tmp_path).read_text()
         traffic = {"north": 200, "south": 50, "west": 0}
         await drive(agents, all_decided(agents), traffic)
         await send(coordinator, RetireArm("red"))
@@ -138,14 +140,12 @@ async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(
     printed = capsys.readouterr().out
     assert re.search(r"^red .* retired$", printed, re.MULTILINE)
     for text in (section(page, "answer"), printed):
+        assert "Ship green" in text and "green is shown to beat blue on reward" in text
         assert "The best arm is green (highest mean over the requests compared at 3 sites" in text
         assert " UTC" in text and "holds for no other requests" in text
         assert "weighted by traffic, without the retired red" in text
         assert "at south (blue" in text and "(red" not in text
-    assert (
-        "red <small>retired" in section(page, "arms")
-        and "red" not in section(page, "gaps").split("<table")[1]
-    )
+    assert re.search(r'title="red">((?!<tr).)*"state">retired', page, re.DOTALL)
     assert f"{summary['site_requests']['north']['counted']:,}" in section(page, "requests")
 
 
@@ -158,4 +158,4 @@ async def test_a_report_with_no_chart_loads_no_library_for_one(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert "jinja2" in loaded and not {"matplotlib", "scipy"} & set(loaded)
     page = (tmp_path / "report.html").read_text()
-    assert "<th>visitors" in section(page, "arms") and "left at" not in page
+    assert "<th>visitors" in section(page, "traffic") and "left at" not in page

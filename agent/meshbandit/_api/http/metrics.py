@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from meshbandit._results import Answer, ExperimentStatus, LiveStatus
+from meshbandit._results import Answer, Decision, ExperimentStatus, LiveStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -27,6 +27,15 @@ DESCRIPTIONS = {
     "gap_mean": "How far an arm is behind the leader.",
     "gap_low": "The lower end of the gap's interval.",
     "gap_high": "The upper end of the gap's interval.",
+    "metric_mean": "An arm's estimated mean on a metric.",
+    "difference_mean": "An arm's mean on a metric, less the control's.",
+    "difference_low": "The lower end of the difference's interval.",
+    "difference_high": "The upper end of the difference's interval.",
+    "lift_mean": "The difference over the control's mean: 0.1 is 10% more.",
+    "lift_low": "The lower end of the lift's interval.",
+    "lift_high": "The upper end of the lift's interval.",
+    "safe": "1 for an arm that is shown to be within the margin of every guardrail.",
+    "harmful": "1 for an arm that this guardrail has stopped.",
     "error_bound": "A bound on the chance that a wrong arm is certified.",
     "evidence_requests": "Requests of all sites that are in the evidence.",
     "evidence_age_seconds": "The age of the newest evidence.",
@@ -109,6 +118,7 @@ class Scrape(Collector):
         for site in experiment.waiting_for_sites:
             add("waiting_for", 1, awaited=site)
         _add_answer(add, experiment.answer)
+        _add_decision(add, experiment.answer.decision)
         _add_counts(add, experiment)
 
     def add_requests(self, requests: RequestMetrics) -> None:
@@ -145,6 +155,20 @@ def _add_answer(add: Callable[..., None], answer: Answer) -> None:
         for arm, gap in answer.comparison.gaps.items():
             for part, value in asdict(gap).items():
                 add(f"gap_{part}", value, arm=arm)
+
+
+def _add_decision(add: Callable[..., None], decision: Decision) -> None:
+    for name, metric in decision.metrics.items():
+        for arm, own in metric.arms.items():
+            add("metric_mean", own.mean, metric=name, arm=arm)
+            for kind, estimate in ("difference", own.difference), ("lift", own.lift):
+                for part, value in asdict(estimate).items() if estimate else ():
+                    add(f"{kind}_{part}", value, metric=name, arm=arm)
+            if metric.role == "guardrail":
+                add("harmful", decision.harmful.get(arm) == name, metric=name, arm=arm)
+    guardrail = next((each for each in decision.metrics.values() if each.role == "guardrail"), None)
+    for arm in guardrail.arms if guardrail else ():
+        add("safe", arm in decision.safe, arm=arm)
 
 
 def _add_counts(add: Callable[..., None], experiment: ExperimentStatus) -> None:

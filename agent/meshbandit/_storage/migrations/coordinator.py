@@ -46,6 +46,8 @@ def _experiment(record: Record) -> Record:
         policy["options"].pop("test", None)  # A run that is under way has it in agents' journals.
     if record["settings"] is not None:
         record["settings"] = convert_scenario(record["settings"])
+    if row := record.get("overview"):  # That of an ended experiment, which had no control.
+        row["verdict"] = f"Ship {row['leader']}" if row["decided"] else "Ended undecided"
     return record
 
 

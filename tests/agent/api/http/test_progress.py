@@ -6,11 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 from answer_support import answer_with
+from briefing_support import status_of
 from msgspec.structs import replace
 from support import eventually
 
 from meshbandit._api.http.page.progress import GapHistory, extend, point_of, seconds_left
-from meshbandit._results import Gap, as_json
+from meshbandit._results import Gap
 
 HOUR = 3_600
 
@@ -24,7 +25,7 @@ def answer_after(requests, gap=0.01, **fields):
 
 
 def status_after(requests, status="running"):
-    return {"experiment": "default", "status": status, **as_json(answer_after(requests))}
+    return status_of(answer_after(requests), "default", status)
 
 
 def history_of(requests_by_hour):

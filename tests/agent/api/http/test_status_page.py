@@ -5,14 +5,18 @@ import os
 import re
 import shutil
 
+import msgspec
 import pytest
 from aiohttp import web
+from briefing_support import hostile, shop, status_of
 from http_support import alone, start_experiment
 from live_support import join, live_hub, sidecar
 from playwright.async_api import async_playwright, expect
 from support import DEADLINE_SECONDS, eventually, free_port
 
 from meshbandit import LiveAgent
+from meshbandit._api.http.page import GapHistory, document
+from meshbandit._results import Wording, briefing_of
 
 MARKUP = "<img src=x onerror=document.title=1>"
 expect.set_options(timeout=DEADLINE_SECONDS * 1_000)
@@ -54,14 +58,14 @@ async def test_the_page_follows_a_run(tmp_path, page):
         north = LiveAgent(served.agents[0])
         await page.goto(served.url)
         await expect(page.locator(".waiting")).to_contain_text("to join (1 of 2 joined)")
-        await expect(page.locator(".answer")).to_have_text("No answer yet")
+        await expect(page.locator(".answer")).to_have_text("Wait: no data")
         async with join(coordinator, sites[1]) as south:
             await eventually(play)
-            await expect(page.locator(".answer")).to_have_text(f"The best arm is {MARKUP}")
+            await expect(page.locator(".answer")).to_have_text(f"Ship {MARKUP}")
             await expect(page.locator("#neighbours")).to_have_text("<b>south</b>: connected")
-        await expect(page.locator("#experiments tbody th")).to_have_text(arms)
+        await expect(page.locator("#experiments .arms tbody th")).to_have_text(arms)
         await expect(page.locator("#sites th")).to_have_text(["north", "<b>south</b>"])
-        await expect(page.locator("section .warnings")).to_contain_text(
+        await expect(page.locator("section .cautions")).to_contain_text(
             "slow may look better than it is"
         )
         low, high = (north.status()["estimates"][MARKUP][end] for end in ("low", "high"))
@@ -94,20 +98,20 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
         await expect(page.locator("#experiments h2")).to_have_text([MARKUP, "quick"])
         first, second = await page.locator("#experiments section").all()
 
-        await play_until_shown(
-            second.get_by_text("It was certified after"), "quick", {"x": 0, "y": 1}
-        )
+        await play_until_shown(second.get_by_text("Ship y"), "quick", {"x": 0, "y": 1})
         await expect(second.locator(".leader td").nth(4)).to_have_text("100.0%")
         await expect(second.locator(".time-left")).to_be_empty()
 
         rewards = {"constructor": 0.5, "new": 0.505}
         await play_until_shown(first.get_by_text("left at today's traffic"), MARKUP, rewards)
         await play_until_shown(first.locator("figure"), MARKUP, rewards)
-        await expect(first.locator(".answer")).to_have_text("Undecided: new leads")
+        await expect(first.locator(".answer")).to_have_text(re.compile("Wait: new leads, but "))
         await expect(first.locator(".verdict")).to_contain_text("Held: --min-duration asks")
         await expect(first.locator(".time-left")).to_contain_text("the answer is held")
         await expect(first.locator("figcaption")).to_have_text("constructor")
         await expect(first.locator(".candidate td").nth(4)).to_have_text("50.0%")
+
+        await first.locator("summary").click()
 
         async def shows_the_latest_gap():
             gap = live.status(MARKUP)["gaps"]["constructor"]
@@ -123,6 +127,46 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
         )
         assert band[0] < mean[0] <= mean[1] < band[1]
         assert await page.locator("img").count() == 0 and errors == []
+
+
+async def test_the_page_draws_a_launch_and_keeps_what_the_reader_has_opened(page):
+    def respond(route):
+        if route.request.url.endswith("/experiments"):
+            status = statuses[-1] | {"progress": GapHistory().of(statuses[-1])}
+            site = {"site": "berlin", "neighbours": {}, "sites": {}, "warnings": []}
+            return route.fulfill(body=msgspec.json.encode(site | {"experiments": [status]}))
+        headers = {"Content-Type": "text/html", "Content-Security-Policy": document()[1]}
+        return route.fulfill(body=document()[0], headers=headers)
+
+    answer, errors = hostile(), []
+    briefing, statuses = (
+        briefing_of(Wording(answer, experiment=MARKUP)),
+        [status_of(answer, MARKUP)],
+    )
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    await page.route("**/*", respond)
+    await page.set_viewport_size({"width": 360, "height": 800})
+    await page.goto("http://127.0.0.1/")
+    await expect(page.locator(".answer")).to_have_text(briefing.verdict)
+    assert await page.locator("pre").text_content() == briefing.exceptions.command != ""
+    states = [row.state for table in briefing.metrics for row in table.rows]
+    await expect(page.locator(".lifts td.state")).to_have_text(states)
+    harm = page.locator(".lifts").last.locator(".bad")
+    bar, margin = [await harm.locator(part).bounding_box() for part in (".interval", ".margin")]
+    assert margin["x"] < bar["x"] and bar["width"] > 20
+    await page.locator("summary").click()
+    await page.locator("pre").click()
+    statuses.append(statuses[0] | {"choices": 1_234})
+    await expect(page.locator(".facts")).to_contain_text("1,234 choices")
+    await expect(page.locator(".arms")).to_be_visible()
+    assert await page.evaluate("String(getSelection())") == briefing.exceptions.command
+    assert await page.evaluate("document.documentElement.scrollWidth") == 360
+    assert "8,222" not in await page.content()
+    statuses.append(status_of(shop(days=0)))
+    await expect(page.locator(".verdict.wait .answer")).to_have_text("Wait: no data")
+    await expect(page.locator(".exceptions")).to_be_hidden()
+    assert await page.locator("img, .lifts").count() == 0 and errors == []
 
 
 async def test_the_page_asks_for_the_token(tmp_path, page):

@@ -1,6 +1,5 @@
 "use strict";
 const REFRESH_MS = 1000;
-const COUNTS = ["served", "rewarded", "defaulted", "missing", "refused", "clipped"];
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 const PLOT = { left: 48, top: 6, width: 246, height: 120 };
 
@@ -32,10 +31,61 @@ function duration(seconds) {
   return `${count(amount)} ${unit}${amount === 1 ? "" : "s"}`;
 }
 
-// The agent words each arm's standing. This site's counts are added here.
-function armRow({ name, state, cells }, status) {
-  const texts = [...Object.values(cells), ...COUNTS.map((kind) => count(status.rewards[name][kind]))];
-  return element("tr", state, element("th", "", name), ...texts.map((text) => element("td", "", text || "–")));
+// Only what has changed is replaced, so that a selection or a scrolled table survives a refresh.
+function update(parent, children) {
+  const shown = [...parent.childNodes];
+  for (const extra of shown.slice(children.length)) extra.remove();
+  children.forEach((fresh, index) => {
+    const old = shown[index];
+    if (old?.open && fresh.nodeName === "DETAILS") fresh.open = true;
+    if (!old) parent.append(fresh);
+    else if (old.cloneNode().isEqualNode(fresh.cloneNode())) update(old, [...fresh.childNodes]);
+    else old.replaceWith(fresh);
+  });
+}
+
+function liftPicture(bar, margin) {
+  const at = (place) => `${100 * place}%`;
+  const rule = (kind, place) => shape("line", { class: kind, x1: at(place), x2: at(place), y2: "100%" });
+  const parts = [rule("no-change", 0.5), ...(margin === null ? [] : [rule("margin", margin)])];
+  if (bar) {
+    parts.push(shape("line", { class: "interval", x1: at(bar.low), x2: at(bar.high), y1: "50%", y2: "50%" }));
+    parts.push(shape("circle", { cx: at(bar.mean), cy: "50%", r: 4.5 }));
+  }
+  return shape("svg", { "aria-hidden": true }, ...parts);
+}
+
+function liftRow({ arm, mean, change, also, bar, state, tone }, table) {
+  const figures = change.estimate ? [element("strong", "", change.estimate), " ", element("span", "", `(${change.interval})`)] : [];
+  if (also.estimate) figures.push(element("small", "", `${also.estimate} (${also.interval})`));
+  return element(
+    "tr",
+    tone,
+    Object.assign(element("th", "arm", arm), { title: arm }),
+    element("td", "level", mean || "–"),
+    element("td", "change", ...figures),
+    element("td", "picture", table.heading && liftPicture(bar, table.margin)),
+    element("td", "state", state),
+  );
+}
+
+function liftTable(table) {
+  const headings = [
+    element("th", "arm"),
+    element("th", "level", "mean"),
+    element("th", "change", table.heading && `${table.heading} (interval)`),
+    element("th", "picture", ...table.ends.map((text) => element("span", "", text))),
+    element("th", "state"),
+  ];
+  const rows = table.rows.map((row) => liftRow(row, table));
+  return [
+    element("h3", "", element("bdi", "", table.metric), " ", element("small", "", table.about)),
+    element("table", "lifts", element("thead", "", element("tr", "", ...headings)), element("tbody", "", ...rows)),
+  ];
+}
+
+function armRow({ name, state, cells }) {
+  return element("tr", state, element("th", "", name), ...Object.values(cells).map((text) => element("td", "", text || "–")));
 }
 
 // An arm has no gap while it leads, so its history comes in stretches.
@@ -113,20 +163,31 @@ function facts(status) {
 }
 
 const items = (texts) => texts.map((text) => element("li", "", text));
+const paragraphs = (texts) => texts.map((text) => element("p", "", text));
 
 function section(status) {
   const made = byId("experiment").content.firstElementChild.cloneNode(true);
   const fill = (selector, ...children) => made.querySelector(selector).append(...children);
   const { words } = status.progress;
-  fill("h2", status.experiment);
-  fill(".answer", words.headline);
-  fill(".verdict", ...words.paragraphs.map((text) => element("p", "", text)));
+  const { briefing } = words;
+  made.querySelector(".verdict").classList.add(briefing.action);
+  fill(".title", briefing.title);
+  fill(".answer", briefing.verdict);
+  fill(".period", briefing.period);
+  fill(".reasons", ...paragraphs(briefing.reasons));
   fill(".time-left", timeLeft(status));
+  fill(".serving", briefing.serving);
+  fill(".cautions", ...items([...briefing.cautions, ...status.warnings]));
+  fill(".metrics", ...briefing.metrics.flatMap(liftTable));
+  fill(".exceptions ul", ...items(briefing.exceptions.places));
+  fill(".exceptions p", briefing.exceptions.advice);
+  fill(".exceptions pre", briefing.exceptions.command);
+  fill(".promise", briefing.promise);
+  fill(".small-print", ...paragraphs(briefing.small_print));
   fill(".waiting", status.waiting_for && !status.decided ? `Waiting for ${status.waiting_for}.` : "");
   fill(".facts", facts(status));
-  fill(".warnings", ...items(status.warnings));
-  fill("thead tr", ...["arm", ...Object.keys(words.arms[0].cells), ...COUNTS].map((text) => element("th", "", text)));
-  fill("tbody", ...words.arms.map((arm) => armRow(arm, status)));
+  fill(".arms thead tr", ...["arm", ...Object.keys(words.arms[0].cells)].map((text) => element("th", "", text)));
+  fill(".arms tbody", ...words.arms.map(armRow));
   fill(".table-note", words.table_note);
   fill(".charts", ...charts(status));
   return made;
@@ -150,9 +211,7 @@ function show({ site, sites, neighbours, warnings, experiments }) {
   byId("warnings").replaceChildren(...items(warnings));
   byId("empty").hidden = experiments.length > 0;
   const runningFirst = [...experiments].sort((a, b) => (b.status === "running") - (a.status === "running"));
-  const scrolled = [...main.querySelectorAll(".scroll")].map((table) => table.scrollLeft);
-  byId("experiments").replaceChildren(...runningFirst.map(section));
-  main.querySelectorAll(".scroll").forEach((table, index) => { table.scrollLeft = scrolled[index] ?? 0; });
+  update(byId("experiments"), runningFirst.map(section));
   main.hidden = false;
 }
 

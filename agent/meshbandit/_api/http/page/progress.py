@@ -16,7 +16,7 @@ from meshbandit._api.http.page.words import ShownAnswer, shown_answer
 from meshbandit._api.python import LiveAgent
 from meshbandit._base import MeshbanditError
 from meshbandit._base.system import Throttle, log
-from meshbandit._results import Answer, Gap, doc, from_json
+from meshbandit._results import Answer, ExperimentStatus, Gap, doc, from_json
 from meshbandit._storage import Changes
 from meshbandit._storage.disk import Journal
 
@@ -97,10 +97,11 @@ class GapHistory:
     def of(self, status: Mapping[str, Any]) -> ExperimentProgress:
         """One experiment's progress up to this instant."""
         now, points = time.time(), list(self._points.get(status["experiment"], []))
-        answer = from_json(status, Answer)
+        experiment = from_json(status, ExperimentStatus)
+        answer, words = experiment.answer, shown_answer(experiment, status["status"])
         left = seconds_left(answer, points, now) if status["status"] == "running" else None
         extend(points, point_of(answer, now))
-        return ExperimentProgress(now, answer.gaps(), points, left, shown_answer(answer))
+        return ExperimentProgress(now, answer.gaps(), points, left, words)
 
     async def follow(self, live: LiveAgent, state: Path | None) -> None:
         """Look at each experiment now and then, more seldom as it grows older, until cancelled."""

@@ -2,7 +2,15 @@
 
 from msgspec import Struct
 
-from meshbandit._results import Answer, Wording, interval, number
+from meshbandit._results import (
+    Briefing,
+    ExperimentStatus,
+    Wording,
+    briefing_of,
+    count_cells,
+    interval,
+    number,
+)
 
 
 class ShownArm(Struct, frozen=True):
@@ -16,15 +24,15 @@ class ShownArm(Struct, frozen=True):
 class ShownAnswer(Struct, frozen=True):
     """The answer in English, for people. Its wording may change from one release to the next."""
 
-    headline: str
-    paragraphs: list[str]
+    briefing: Briefing
     arms: list[ShownArm]
     table_note: str
 
 
-def shown_answer(answer: Answer) -> ShownAnswer:
+def shown_answer(experiment: ExperimentStatus, status: str) -> ShownAnswer:
     """The arms keep their order, so that the table does not jump as the page refreshes."""
-    wording = Wording(answer)
+    answer, counts = experiment.answer, count_cells(experiment.counts.rewards or {})
+    wording = Wording(answer, status=status, experiment=experiment.experiment)
     implied_gaps = answer.gaps() if answer.comparison is None else None
     arms = []
     for arm in answer.estimates:
@@ -32,6 +40,5 @@ def shown_answer(answer: Answer) -> ShownAnswer:
         if implied_gaps is not None:
             gap = implied_gaps.get(arm)
             cells["behind by"] = f"{number(gap.mean)} ({interval(gap)})" if gap else ""
-        arms.append(ShownArm(arm, wording.state(arm), cells))
-    paragraphs = [wording.verdict(), *(wording.notes() or [wording.requests_note()])]
-    return ShownAnswer(wording.headline(), paragraphs, arms, wording.intervals_note())
+        arms.append(ShownArm(arm, wording.state(arm), cells | counts[arm]))
+    return ShownAnswer(briefing_of(wording), arms, wording.intervals_note())
