@@ -128,9 +128,9 @@ def _metropolis(graph: Graph) -> Mixing:
 
 
 def _perron(graph: Graph, beta: float | None) -> Mixing:
-    """An edge that has no weight counts as 1."""
+    """In a graph with no weights, every edge weighs 1."""
     weights = np.ones(len(graph.arcs)) if graph.weights is None else graph.weights
-    weights = _checked(graph, np.where(np.isnan(weights), 1.0, weights), "perron")
+    weights = _checked(graph, weights, "perron")
     degree = float(_taken(graph, weights).max())
     if beta is None:
         beta = 1 / (degree + (weights.max() if len(weights) else 1))

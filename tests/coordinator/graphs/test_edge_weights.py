@@ -114,6 +114,7 @@ def test_a_site_keeps_the_weight_of_a_neighbour_that_has_left(tmp_path):
         ("a b 0.7\nb c 0.7\n", "given", "weights of 'b' add up to 1.4"),
         ("a b 0.3\nb c 0.3\na a 0.2\n", "given", "weights of 'a' add up to 0.5"),
         ("a b 0.3\nb c\n", "given", "has no weight"),
+        ("from,to,weight\na,b,0.3\nb,c,n/a\n", "perron", "has no weight"),
         ("a b 0.3\nb c -0.1\n", "perron", "negative weight"),
         ("a b 0.3\nb c 0.1\na b 0.2\n", "given", "several weights"),
         ("# directed\na b 0.3\nb c 0.3\nc a 0.2\n", "given", "into 'a' weigh 0.2 and those out"),
