@@ -166,6 +166,10 @@ def _show_facts(facts: dict[str, Any]) -> None:
     costs = (f"{cost} to decide" for cost in ("slots", "requests", "messages"))
     if not facts["counted_whole"]:
         show_table(("predicted for", *costs, regret), rows)
+        print(
+            "Each is a typical run: about half take longer, and a few over twice as long."
+            " For a live experiment, plan gives the chances."
+        )
     print(facts["recommendation"])
     for doubt in facts["doubts_about_log"]:
         print(f"Note that {doubt}.")
