@@ -58,7 +58,8 @@ _ON_REQUEST: dict[str, _Benchmark] = {
     "launch-validity": launches.validity,
     "plan": launches.accuracy,
     "split": split.measure,
-    "split-gbstats": split.against_gbstats,
+    "split-peers": split.against_peers,
+    "split-exceptions": split.site_exceptions,
     "split-validity": split.validity,
     "split-watch": split.watching,
 }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import pi, sin
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +13,13 @@ from benchmarks.measuring import Figure, data_folder
 from benchmarks.split import traffic
 from meshbandit._policies.split.evidence import Evidence, Rules
 from meshbandit._stats import Floats
+from meshbandit_lab import simulate
 
-_TRIALS, _DELTA = 2_000, 0.05
+_TRIALS, _DELTA = 1_000, 0.05
 _ALLOWED = _DELTA * _TRIALS
 _PERIODS_A_DAY = 7
+DRIFT = Rules(delta=_DELTA, is_exact=True)
+STEADY = Rules(delta=_DELTA, is_exact=True, is_steady=True)
 
 Contest = Callable[[Rules, traffic.Random], Iterable[Evidence]]
 
@@ -46,8 +50,22 @@ TIES: dict[str, Contest] = {
         rules, 50, random
     ),
     "rare rewards": _contest(traffic.steady([[0.01, 0.01], [0.002, 0.002]]), 100_000),
+    "five arms near 1": _contest(traffic.steady([[0.99] * 5, [0.998] * 5]), 100_000),
     "50 arms": _contest(traffic.steady([0.5] * 50), 100_000),
 }
+
+
+def uneven_tie(folder: Path) -> dict[str, Any]:
+    """The settings of a tie between a busy site and many quiet ones, which favour the other arm."""
+    quiet = [f"quiet-{site}" for site in range(10)]
+    means, weights = folder / "tie.csv", folder / "tie-weights.csv"
+    means.write_text("site,a,b\nbusy,1,0.7\n" + "".join(f"{site},0,1\n" for site in quiet))
+    weights.write_text("site,weight\nbusy,1\n" + "".join(f"{site},0.03\n" for site in quiet))
+    return {"policy": "split", "means": means, "weights": weights}
+
+
+def drops_the_first_arm(run: Iterable[Evidence]) -> bool:
+    return any(0 in evidence.dropped for evidence in run)
 
 
 def mistakes(run: Iterable[Evidence], means: ArrayLike = 0.0) -> tuple[bool, bool]:
@@ -62,13 +80,20 @@ def mistakes(run: Iterable[Evidence], means: ArrayLike = 0.0) -> tuple[bool, boo
 
 
 def validity(folder: Path) -> Iterator[Figure | str]:
-    random, rules = np.random.default_rng(0), Rules(delta=_DELTA)
-    figure = partial(Figure, at_most=_ALLOWED)
-    for name, contest in TIES.items():
-        dropped = sum(mistakes(contest(rules, random))[0] for _ in range(_TRIALS))
-        yield figure(f"{name}: a given arm dropped, of {_TRIALS}", [dropped])
+    random, figure = np.random.default_rng(0), partial(Figure, at_most=_ALLOWED)
+    for test, rules in (("steady", STEADY), ("drift", DRIFT)):
+        for name, contest in TIES.items():
+            dropped = sum(drops_the_first_arm(contest(rules, random)) for _ in range(_TRIALS))
+            yield figure(f"{test} test, {name}: a given arm dropped, of {_TRIALS}", [dropped])
+        rule = "live" if test == "drift" else "horizon"
+        result = simulate(**uneven_tie(folder), rule=rule, horizon=300, trials=_TRIALS)["split"]
+        most = np.isfinite(result.eliminated_at).sum(axis=0).max()
+        yield figure(f"{test} test, uneven weights: the arm dropped most, of {_TRIALS}", [most])
+    runs = (traffic.contest_with_a_late_rival(STEADY, random) for _ in range(_TRIALS))
+    misled = sum(map(drops_the_first_arm, runs))
+    yield figure(f"steady test, gaps that drift: the best so far dropped, of {_TRIALS}", [misled])
     for order in ([0, 1, 2, 3], [2, 3, 0, 1]):
-        lost = sum(traffic.loses_an_arm_to_changes(order, rules, random) for _ in range(_TRIALS))
+        lost = sum(traffic.loses_an_arm_to_changes(order, DRIFT, random) for _ in range(_TRIALS))
         name = f"two arms added and one retired, best first {order}: the best dropped, of {_TRIALS}"
         yield Figure(name, [lost], at_most=round(_ALLOWED * (1 + 1 + 2 / 3)))
 

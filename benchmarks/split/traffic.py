@@ -18,6 +18,7 @@ from meshbandit._policies.split.evidence import (
     guess,
     site_totals,
 )
+from meshbandit._policies.split.schedule import period_totals
 from meshbandit._stats import Floats, Integers, Moments
 
 Random = np.random.Generator
@@ -56,9 +57,28 @@ def contest(world: World, rules: Rules, requests: int, random: Random) -> Iterat
         size = max(evidence.requests // 5, 2 * evidence.arms)
         counts = random.multinomial(np.rint(size * traffic).astype(int), allocation.shares)
         rewards = _tossed(counts, means, random)
-        totals = site_totals(allocation.shares, guess(seen, evidence.means()), rewards)
+        totals = period_totals(allocation, guess(seen, evidence.means()), rewards, is_binary=True)
         seen += rewards
         evidence = evidence.count(allocation, totals)
+        yield evidence
+
+
+def contest_with_a_late_rival(
+    rules: Rules, random: Random, requests: int = 10**7
+) -> Iterator[Evidence]:
+    """Gaps that drift so as to mislead duels. The first arm is always the best so far.
+
+    It leads the second while 14 poor arms keep the shares small, and so the stakes. Once those are
+    out and the stakes are large, the second makes up all that it has lost, and then they tie.
+    """
+    evidence, lead = Evidence.begin(16, rules), 0.0
+    while evidence.winner is None and evidence.requests < requests:
+        allocation, size = evidence.allocation(), max(evidence.requests // 5, 32)
+        gap = 0.15 if len(evidence.candidates) > 2 else -min(lead / size, 0.3)
+        means = np.array([0.6, 0.6 - gap] + [0.1] * 14)
+        rewards = _tossed(random.multinomial(size, allocation.shares), means, random)
+        totals = period_totals(allocation, means, rewards, is_binary=True)
+        evidence, lead = evidence.count(allocation, totals), lead + size * gap
         yield evidence
 
 

@@ -123,6 +123,12 @@ def test_a_run_resumes_from_its_journals_and_ends_as_it_would_have(sample, name)
     assert learned(finish(world)) == learned(expected)
 
 
+@pytest.mark.parametrize(("sample", "test"), [(2, "drift"), (3, "steady")], indirect=["sample"])
+def test_a_stored_run_of_split_keeps_its_test(sample, test):
+    world, _ = resumed(sample, "split")
+    assert finish(world)["test"] == test
+
+
 def test_a_live_run_resumes_with_its_rewards_and_its_pending_choices(sample):
     world, expected = resumed(sample, "live")
     assert any(site.experiment().tracker.pending for site in world.sites)

@@ -20,6 +20,7 @@ class Prediction(NamedTuple):
     messages: float
     regret: float  # For each site, on the scale of [0, 1].
     messages_to_decide: float | None = None  # Past the horizon too, if that is known already.
+    test: str | None = None  # For a policy that has several.
 
 
 def _plan_filler(host: SamplerHost, config: ExperimentConfig, secret: bytes) -> Sampler:

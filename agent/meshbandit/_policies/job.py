@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from meshbandit._config import Launch, PolicySettings
+from meshbandit._config import Launch, PolicySettings, Scale
 from meshbandit._mesh.messages import Estimates, Findings, SiteFindings
 from meshbandit._policies.drift import Drift
 from meshbandit._serving import Rewards, checkpoints
@@ -60,11 +60,12 @@ class Job:
     horizon: int
     seed: int
     delay: int
+    scale: Scale
     rates: Floats  # Each site's choices per slot; the busiest makes one.
     drift: Drift | None = None
     link_loss: float = 0.0  # The chance that one transmission is lost.
     link_delay: int | None = None  # The slots that a hop takes. None leaves it to the policy.
-    rule: Literal["horizon", "live"] | None = None  # None: live if rewards or sites are slow.
+    rule: Literal["horizon", "live"] | None = None  # Whether to learn as in live use, if given.
     launch: Launch | None = None  # Only for a log that is counted whole.
     link_up: float = 1.0  # The chance that a link is there in a round.
     personal: float = 0.0  # The share of a site's own means in those that its regret is held to.
@@ -110,11 +111,6 @@ class Job:
     def is_paced(self) -> bool:
         """Whether rewards come late, or some sites make fewer choices than others."""
         return self.delay > 0 or bool(self.rates[-1] < 1)
-
-    @property
-    def has_live_rule(self) -> bool:
-        """Whether a policy learns as it does in live use, where no horizon will end it."""
-        return self.is_paced if self.rule is None else self.rule == "live"
 
 
 def personal_gaps(site_means: Floats, global_means: Floats, personal: float) -> Floats:

@@ -32,10 +32,11 @@ from meshbandit._results.lifts import Bar, LiftTable
 from meshbandit._results.setup import Setup
 from meshbandit._results.sites import SiteOverview, site_overview
 from meshbandit._results.status import ExperimentStatus, LiveStatus, NeighbourStatus, OwnEvidence
-from meshbandit._results.wording import Wording, count_cells, interval
+from meshbandit._results.wording import TESTS, Wording, count_cells, interval
 
 __all__ = [
     "NO_FINDINGS",
+    "TESTS",
     "Alarm",
     "Answer",
     "ArmOnMetric",

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from meshbandit._config import Combine, Scale
+from meshbandit._mesh.messages import SplitTest
 from meshbandit._results.flat import Flat
 
 
@@ -189,6 +190,7 @@ class Basis(Flat, frozen=True, kw_only=True):
     more_rows_needed: int | None
     counted_whole: bool  # The evidence is all of a finished log, taken in one look.
     sizes_differ: bool
+    test: SplitTest | None  # Which of split's two sequential tests it was.
 
     @property
     def is_sequential(self) -> bool:
@@ -203,6 +205,7 @@ LIVE = Basis(
     more_rows_needed=None,
     counted_whole=False,
     sizes_differ=False,
+    test=None,
 )
 
 

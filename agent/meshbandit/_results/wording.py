@@ -52,6 +52,15 @@ _WHOLE_LOG = Analysis(
     intervals="The means are the log's own. The intervals hold for all pairs of arms at once,"
     " except with chance {bound:.2g}.",
 )
+_STEADY = _SEQUENTIAL._replace(
+    intervals="For any one pair of arms, each end is wrong with chance at most {bound:.2g}, however"
+    " often you look, unless a wrong certificate has raised it to 0. An arm can be ruled out before"
+    " its interval clears 0."
+)
+TESTS = {
+    "steady": "the test for steady means, which needs one arm to be best throughout",
+    "drift": "the test that allows for drift",
+}
 _CUT_SHORT = {"failed": "The run failed.", "interrupted": "The run was interrupted."}
 _UNEVEN = (
     "The arms' numbers of visitors differ beyond chance. If the split was meant to be even, rows"
@@ -136,6 +145,8 @@ class Wording:
 
     @property
     def analysis(self) -> Analysis:
+        if self.basis.test == "steady":
+            return _STEADY
         return _SEQUENTIAL if self.basis.is_sequential else _WHOLE_LOG
 
     @property
@@ -169,6 +180,8 @@ class Wording:
             sentences.append(self.certificate())
         else:
             sentences += [self.analysis.ran_out if self.basis.ran_out else "", self._undecided()]
+        if self.basis.test and self.answer.best_arm is not None:
+            sentences.append(f"This is by {TESTS[self.basis.test]}.")
         if not self.answer.decided:
             sentences += [f"Held: {reason}." for reason in self.answer.held]
         return " ".join(filter(None, (*sentences, self.uneven_sizes())))

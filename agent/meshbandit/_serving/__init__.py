@@ -11,7 +11,7 @@ from meshbandit._serving.choices import (
 )
 from meshbandit._serving.plan_filler import PlanFiller
 from meshbandit._serving.pull_counter import PullCounter, checkpoints, in_arm_order, in_turn
-from meshbandit._serving.rewards import Rewards, is_once, is_shuffled
+from meshbandit._serving.rewards import Rewards, is_binary, is_once, is_shuffled
 from meshbandit._serving.sampler import (
     MetricSampler,
     MetricTerms,
@@ -51,6 +51,7 @@ __all__ = [
     "experiment_of",
     "in_arm_order",
     "in_turn",
+    "is_binary",
     "is_once",
     "is_shuffled",
 ]

@@ -28,6 +28,11 @@ def is_once(draw: Draw) -> bool:
     return is_shuffled(draw) or draw == "whole"
 
 
+def is_binary(draw: Draw) -> bool:
+    """Whether every reward is 0 or 1, whatever the table holds."""
+    return draw in ("bernoulli", "counts-once")
+
+
 def is_shuffled(draw: Draw | None) -> bool:
     """Whether they are played one by one, and so a run may stop before it has seen them all."""
     return draw in ("once", "counts-once")
@@ -140,6 +145,21 @@ class Rewards:
         """Of each cell's next rewards, however many they are."""
         return Moments.of(counts, *self._sums_and_squares(cells, start, counts, random))
 
+    def resampled(
+        self, cells: Integers, counts: Integers, random: np.random.Generator
+    ) -> tuple[Integers, Floats, Floats]:
+        """For the draw ``sample``: the rows drawn, as places among the cells, values and times."""
+        few = counts <= 4 * self._rows[cells]
+        places = np.repeat(np.flatnonzero(few), counts[few])
+        drawn = self._from_uniform(cells[places], random.random(len(places)))
+        parts: list[tuple[Integers, Floats, Floats]] = [(places, drawn, np.ones(len(places)))]
+        for place in np.flatnonzero(~few):
+            values = self.values[self.offsets[cells[place]] : self.offsets[cells[place] + 1]]
+            times = random.multinomial(counts[place], np.full(len(values), 1 / len(values)))
+            parts.append((np.full(len(values), place), values, times.astype(np.float64)))
+        places, drawn, times = map(np.concatenate, zip(*parts, strict=True))
+        return places, drawn, times
+
     def _sums_and_squares(
         self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
     ) -> tuple[Floats, Floats]:
@@ -155,7 +175,14 @@ class Rewards:
         if self.draw == "in-order":
             sums, squares = self._first(cells, start + counts) - self._first(cells, start)
             return np.clip(sums, 0, counts), np.clip(squares, 0, counts)
-        few = counts <= (_EXACT_BETA_DRAWS if self.draw == "beta" else 4 * self._rows[cells])
+        if self.draw == "sample":
+            places, drawn, times = self.resampled(cells, counts, random)
+            sums, squares = (
+                np.bincount(places, times * power, len(cells)).astype(np.float64)
+                for power in (drawn, drawn**2)
+            )
+            return sums, squares
+        few = counts <= _EXACT_BETA_DRAWS
         places = np.repeat(np.flatnonzero(few), counts[few])
         drawn = self._from_uniform(cells[places], random.random(len(places)))
         sums, squares = (
@@ -218,12 +245,8 @@ class Rewards:
         return np.asarray(np.where(means >= 0.5, rewards, 1 - rewards))
 
     def _many(self, cell: int, count: int, random: np.random.Generator) -> tuple[float, float]:
-        values = self.values[self.offsets[cell] : self.offsets[cell + 1]]
-        if self.draw == "sample":
-            times = random.multinomial(count, np.full(len(values), 1 / len(values)))
-            return float(times @ values), float(times @ values**2)
         # The average of this many beta rewards is drawn as one beta of the same mean and variance.
-        mean = float(values[0])
+        mean = float(self.values[cell])
         far = max(mean, 1 - mean)
         if far == 1:
             return count * mean, count * mean

@@ -20,6 +20,7 @@ def basis_of(problem: Problem, draw: Draw, *, has_files_at_sites: bool = False) 
         more_rows_needed=None,
         counted_whole=draw == "whole",
         sizes_differ=False,
+        test=None,
     )
 
 
@@ -34,6 +35,8 @@ def basis_of_run(
         each.rewards is None for each in reports.values()
     )
     basis = basis_of(problem, problem.draw, has_files_at_sites=has_files)
+    if findings is not None and not basis.counted_whole:
+        basis = replace(basis, test=findings.test or "drift")  # Earlier releases had no other.
     log = LogSize.of(problem) or _log_at_the_sites(experiment, view)
     if basis.certificate_about == "table":
         return basis, log.doubts(tolerance) if log else []

@@ -23,8 +23,9 @@ class SimulationSettings(Struct, frozen=True, kw_only=True):
         " horizon is the first's, so the others have fewer slots to lose reward in.",
         ("simulate",), ge=1, le=1e6)] = 1.0
     rule: Annotated[Literal["horizon", "live"], about(
-        "Simulation", "RULE", "tally's rule: horizon, or live, which goes on testing until it can"
-        " certify. Without it, live with --delay or --traffic.", ("simulate",))] | None = None
+        "Simulation", "RULE", "Learn as with a horizon, or as live: tally then goes on testing"
+        " until it can certify, and split uses its test for drift. Without it, live with --delay or"
+        " --traffic, and for split with --drift.", ("simulate",))] | None = None
     link_loss: Annotated[float, about(
         "Simulation", "P", "The chance that a message is lost, and sent again after a round trip.",
         ("simulate",), ge=0, le=0.99)] = 0.0

@@ -9,7 +9,7 @@ import msgspec
 
 from meshbandit._base import RunError, counted, listing
 from meshbandit._base.system import log
-from meshbandit._results import Question, Wording, from_json, number
+from meshbandit._results import TESTS, Question, Wording, from_json, number
 from meshbandit_coordinator._results import Result, Summary, read_summary
 from meshbandit_deploy._tables import show_table
 from meshbandit_deploy._terminal.briefing import show_briefing
@@ -170,6 +170,9 @@ def _show_facts(facts: dict[str, Any]) -> None:
             "Each is a typical run: about half take longer, and a few over twice as long."
             " For a live experiment, plan gives the chances."
         )
+    for each in facts["predictions"]:
+        if each["test"]:
+            print(f"{each['policy']} would use {TESTS[each['test']]}.")
     print(facts["recommendation"])
     for doubt in facts["doubts_about_log"]:
         print(f"Note that {doubt}.")

@@ -29,9 +29,10 @@ def job_of(problem: Problem, policy: PolicySettings) -> Job:
         drift=problem.drift,
         link_loss=simulation.link_loss,
         link_delay=simulation.link_delay,
-        rule=simulation.rule,
+        rule=simulation.rule or ("live" if simulation.delay or simulation.traffic > 1 else None),
         launch=problem.launch,
         link_up=simulation.link_up,
         personal=simulation.personal,
         site_means=site_means if simulation.personal else None,
+        scale=problem.scale,
     )

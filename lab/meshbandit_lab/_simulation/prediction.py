@@ -34,6 +34,7 @@ class _Forecast(msgspec.Struct, frozen=True):
     messages: int  # Up to the decision or the horizon, like the regret.
     messages_to_decide: int | None
     regret: float
+    test: str | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,7 +139,7 @@ def _predictions(problem: Problem, others: dict[str, PolicySettings]) -> dict[st
 
 def _of_counting(problem: Problem, label: str, job: Job, predict: _Predict) -> _Forecast:
     """A log that is summed at once has no horizon to meet, and loses no reward."""
-    rows, messages, _, _ = predict(job)
+    rows, messages, *_ = predict(job)
     to_decide = None if rows is None else round(messages)
     return _Forecast(label, rows, rows, rows is not None, round(messages), to_decide, 0.0)
 
@@ -146,7 +147,7 @@ def _of_counting(problem: Problem, label: str, job: Job, predict: _Predict) -> _
 def _of_playing(problem: Problem, label: str, job: Job, predict: _Predict) -> _Forecast:
     if problem.table is not None and problem.is_logged:
         job = replace(job, rewards=_StandIns.of(problem.table))
-    slots, messages, regret, to_decide = predict(job)
+    slots, messages, regret, to_decide, test = predict(job)
     is_in_time = slots is not None and slots <= job.horizon
     if slots is None or is_in_time:
         to_decide = messages
@@ -160,6 +161,7 @@ def _of_playing(problem: Problem, label: str, job: Job, predict: _Predict) -> _F
         messages=round(messages),
         messages_to_decide=None if slots is None else round(to_decide),
         regret=round(regret * problem.scale.width, 3),
+        test=test,
     )
 
 

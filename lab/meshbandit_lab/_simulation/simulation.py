@@ -258,6 +258,7 @@ class Simulation:
             ran_out=bool(self._short_of_rows) or self._first_basis.ran_out,
             more_rows_needed=self._more_rows_needed(),
             sizes_differ=any(each.findings and each.findings.sizes_differ for each in self._trials),
+            test=findings.test if (findings := self._trials[0].findings) else None,
         )
 
     @cached_property

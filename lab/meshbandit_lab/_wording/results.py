@@ -2,7 +2,7 @@
 
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._policies import built_in
-from meshbandit._results import Briefing, Wording, briefing_of
+from meshbandit._results import TESTS, Briefing, Wording, briefing_of
 from meshbandit_coordinator._results import Result, Summary
 
 
@@ -46,6 +46,7 @@ def briefing_for(summary: Summary) -> Briefing | None:
 
 def certificates_note(results: list[Result]) -> list[str]:
     """What the certificates of simulated trials speak of, where that needs saying."""
-    if results[0].basis.certificate_about != "table":
-        return []
-    return ["The certificates are about the table, whose rows were drawn again and again."]
+    notes = [f"{each.policy} used {TESTS[test]}." for each in results if (test := each.basis.test)]
+    if results[0].basis.certificate_about == "table":
+        notes.append("The certificates are about the table, whose rows were drawn again and again.")
+    return notes

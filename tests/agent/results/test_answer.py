@@ -103,6 +103,7 @@ def test_a_whole_log_has_visitors_and_no_clock():
         more_rows_needed=None,
         counted_whole=True,
         sizes_differ=False,
+        test=None,
     )
     answer = answer_with({"b": Gap(0.1, -0.9, 0.9)}, requests=12)
     wording = Wording(answer, whole)

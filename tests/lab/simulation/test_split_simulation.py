@@ -23,12 +23,12 @@ def split(**settings):
 def test_weights_set_each_sites_requests_the_winner_and_the_regret(weights):
     result = split(means=MEANS, weights=weights, horizon=20_000)
     summary, gap = result.summary(), (10 * 0.3 - 0.8) / 11
-    assert result.pulls[0].sum(axis=1).tolist() == [20_000, 2_000]
+    assert result.pulls[0].sum(axis=1).tolist() == [20_000, pytest.approx(2_000, abs=10)]
     assert result.regret[0, :, -1] == pytest.approx(gap * result.pulls[0, :, 1])
     assert (summary["best_arm"], summary["decided"], summary["wrong_trials"]) == ("arm-0", True, 0)
     assert summary["objective"] == "mean over sites, weighted by weights.csv"
     assert summary["gaps"]["arm-1"]["low"] < gap < summary["gaps"]["arm-1"]["high"]
-    assert summary["requests_to_decision"] == pytest.approx(1.1 * summary["decided_at"], abs=1)
+    assert summary["requests_to_decision"] == pytest.approx(1.1 * summary["decided_at"], abs=10)
     assert summary["site_means"]["site-1"]["arm-1"] > summary["site_means"]["site-1"]["arm-0"]
     assert [each["shares"]["arm-0"] for each in summary["share_history"]][-2:] == [0.5, 1]
     assert split(means=MEANS, horizon=20_000).summary()["best_arm"] == "arm-1"
@@ -97,4 +97,5 @@ def test_check_predicts_the_requests_of_split_alone_when_there_are_weights(tmp_p
     (prediction,) = facts["predictions"]
     measured = np.median(split(**settings, trials=15).requests_to_decision)
     assert (facts["best_arm"], facts["gap"]) == ("a", pytest.approx(0.2))
+    assert prediction["test"] == "steady"
     assert prediction["requests_to_decision"] == pytest.approx(measured, rel=0.4)

@@ -63,6 +63,7 @@ from meshbandit._mesh.messages.reports import (
     MessageCounts,
     Report,
     SiteFindings,
+    SplitTest,
     Standing,
 )
 from meshbandit._mesh.messages.routing import (
@@ -137,6 +138,7 @@ __all__ = [
     "RoutingBody",
     "SiteFindings",
     "SiteState",
+    "SplitTest",
     "Standing",
     "StartExperiment",
     "Status",

@@ -1,6 +1,6 @@
 """What an agent reports about an experiment. No report holds a reward."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -58,6 +58,10 @@ class Compared(Struct, frozen=True, array_like=True):
     until: Moment | None = None
 
 
+SplitTest = Literal["steady", "drift"]
+"""The test for steady means, or the one that allows for drift."""
+
+
 class Findings(Struct, frozen=True):
     """The results of a policy that draws arms at random. Nobody could go on learning from them."""
 
@@ -68,6 +72,7 @@ class Findings(Struct, frozen=True):
     discarded_periods: Count = 0  # Of a private experiment, when its sites or links changed.
     compared: dict[Count, Compared] = {}  # For each arm that has a gap.
     sizes_differ: bool = False  # Whether a whole log's arms were far from evenly split.
+    test: SplitTest | None = None  # None for a whole log, which has a test of its own.
 
     def fits(self, arms: int) -> bool:
         standings = self.standing, *self.history

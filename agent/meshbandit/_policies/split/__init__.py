@@ -38,7 +38,7 @@ from meshbandit._policies.split.findings import estimates_of, served_rules
 from meshbandit._policies.split.horizon import HorizonLearner, PeriodFiller
 from meshbandit._policies.split.live import LiveLearner, PeriodSampler
 from meshbandit._policies.split.prediction import predict
-from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._policies.split.schedule import period_end
 from meshbandit._policies.split.simulator import simulate_split
 from meshbandit._policies.split.whole import WholeLearner, count_whole, part_length, predict_whole
 from meshbandit._serving import Sampler, SamplerHost
@@ -54,9 +54,7 @@ __all__ = [
     "draw_arms",
     "estimates_of",
     "guess",
-    "imbalance",
     "period_end",
-    "served",
     "served_rules",
     "site_totals",
 ]
@@ -94,6 +92,7 @@ DESCRIPTIONS = (
             predict=_predict,
             usual={"split": PolicySettings("split")},
             follows_drift=True,
+            has_live_rule=True,
         ),
         parameters=Parameters(("delta", "tolerance", "period", "min_duration", "watch")),
         can=Abilities(

@@ -31,6 +31,12 @@ def served_rules(
     )
 
 
+def horizon_rules(rules: Rules, arms: int, is_binary: bool) -> Rules:
+    """For tables and measurements. A duel cannot show that the leader is within a tolerance."""
+    is_exact = is_binary and arms <= EXACT_ARMS
+    return msgspec.structs.replace(rules, is_exact=is_exact, is_steady=not rules.tolerance)
+
+
 def estimates_of(
     evidence: Evidence, slot_after: Callable[[int], int] | None = None, sites: int = 1
 ) -> Estimates:
@@ -109,6 +115,7 @@ def findings_of(
         history.standings,
         discarded_periods,
         evidence.compared(),
+        test=evidence.rules.test,
     )
 
 

@@ -2,6 +2,8 @@
 
 Sites never wait. A period's totals are counted ``--delay`` slots after its end, plus the time
 that slow links take. The periods that begin in the meantime use the older shares.
+
+A simulation stands for a run with a horizon, or else for a served experiment: see ``rules_for``.
 """
 
 from collections import deque
@@ -14,37 +16,61 @@ from meshbandit._mesh.messages import SiteFindings
 from meshbandit._policies import Drift, Job, TreeLinks, Trial, tree_bytes
 from meshbandit._policies.learning import History
 from meshbandit._policies.split.evidence import (
+    EXACT_ARMS,
     Allocation,
     Evidence,
+    PairTotals,
     PeriodTime,
     PeriodTotals,
+    Rules,
     guess,
-    site_totals,
 )
-from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
+from meshbandit._policies.split.findings import (
+    estimates_of,
+    findings_of,
+    horizon_rules,
+    rules_of,
+    served_rules,
+    standing_of,
+)
 from meshbandit._policies.split.horizon import SlotPlan, SlotTotals
-from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._policies.split.schedule import balanced, deal, period_end, period_totals
 from meshbandit._policies.split.site_means import SiteMeans
-from meshbandit._stats import Integers, Moments, Purpose, generator
+from meshbandit._serving import is_binary
+from meshbandit._stats import Floats, Integers, Moments, Purpose, Residuals, generator
 
 
 class _Period(NamedTuple):
-    """A period that has been served. ``rewards`` are by site and arm."""
+    """A period that has been served. ``guesses`` and ``rewards`` are by site and arm."""
 
     start: int
     end: int
     allocation: Allocation
     totals: PeriodTotals
+    guesses: Floats
     rewards: Moments
 
 
+def rules_for(job: Job) -> Rules:
+    """Those of a served experiment if the live rule is asked for, or if the means drift."""
+    if job.rule == "live" or (job.rule is None and job.drift is not None):
+        return served_rules(job.policy, job.arms, None, job.scale)
+    return horizon_rules(rules_of(job.policy), job.arms, has_binary_rewards(job))
+
+
+def has_binary_rewards(job: Job) -> bool:
+    """A log has them under a threshold."""
+    draw, values = job.rewards.draw, job.rewards.values
+    return is_binary(draw) or (draw != "beta" and bool((values**2 == values).all()))
+
+
 def simulate_split(job: Job, trials: range) -> list[Trial]:
-    return [_simulate(job, trial) for trial in trials]
+    rules, is_binary = rules_for(job), has_binary_rewards(job)
+    return [_simulate(job, rules, _Traffic(job, trial, is_binary), trial) for trial in trials]
 
 
-def _simulate(job: Job, trial: int) -> Trial:
-    sites = _Traffic(job, trial)
-    evidence, history = Evidence.begin(job.arms, rules_of(job.policy)), History()
+def _simulate(job: Job, rules: Rules, sites: "_Traffic", trial: int) -> Trial:
+    evidence, history = Evidence.begin(job.arms, rules), History()
     links = TreeLinks(job, range(trial, trial + 1), usual_delay=0)
     waiting: deque[tuple[int, _Period]] = deque()  # With the slot at which the root has its totals.
     counted_at = [0]  # The slot at which each number of periods had been counted.
@@ -66,7 +92,7 @@ def _simulate(job: Job, trial: int) -> Trial:
             sites.settle(period)
             bodies.append((SlotTotals(period.end, period.totals.as_sum()[:1]), SlotPlan(evidence)))
             counted_at.append(max(due, counted_at[-1]))
-    site_findings = sites.findings(evidence.leader) if trial == 0 else ()
+    site_findings = sites.findings(evidence) if trial == 0 else ()
     sites.play_out(evidence.leader)
     periods, listened_to = evidence.periods, len(set(job.graph.trees()[1].tolist())) - 1
     return Trial(
@@ -96,8 +122,8 @@ def _time_of_counting(job: Job, links: TreeLinks, end: int) -> int:
 class _Traffic:
     """Every site's requests, rewards and regret. Slots are those of the busiest site."""
 
-    def __init__(self, job: Job, trial: int) -> None:
-        self._job, self._marks = job, job.slots
+    def __init__(self, job: Job, trial: int, is_binary: bool) -> None:
+        self._job, self._marks, self._is_binary = job, job.slots, is_binary
         self._random = generator(job.seed, Purpose.BATCH, trial)
         self.drift = job.drift or Drift.steady(job.horizon, job.rates, job.gaps)
         self._rewards = job.rewards_in(trial)
@@ -105,7 +131,7 @@ class _Traffic:
         self.pulls = np.zeros((job.agents, job.arms), np.int64)
         self.regret = np.zeros((job.agents, len(self._marks)))
         self._lost = np.zeros(job.agents)
-        self._site_means = [SiteMeans() for _ in range(job.agents if trial == 0 else 0)]
+        self._counted: list[_Period] | None = [] if trial == 0 else None
         self._seen = Moments.zeros(*self.pulls.shape)
 
     def serve(self, end: int, evidence: Evidence) -> _Period | None:
@@ -118,38 +144,63 @@ class _Traffic:
         steps, ends, due = self.drift.between(start, end)
         shares, drawn = allocation.shares, np.flatnonzero(allocation.shares)
         by_step = np.zeros((len(steps), *self.pulls.shape), np.int64)
-        by_step[..., drawn] = self._random.multinomial(
-            np.diff(served(1, due), axis=0), shares[drawn]
-        )
+        is_steady = evidence.rules.is_steady
+        requests = deal(due, is_steady, self._random)
+        by_step[..., drawn] = self._random.multinomial(requests, shares[drawn])
         self.ran_out = bool(self._job.runs_out(self.pulls + by_step.sum(axis=0)))
         if self.ran_out:
             return None
-        rewards = self._draw_rewards(steps, by_step)
+        if allocation.is_exact and not self._is_binary and self._rewards.draw == "sample":
+            rewards, totals = self._draw_rows(allocation, guesses, by_step.sum(axis=0))
+        else:
+            rewards = self._draw_rewards(steps, by_step)
+            totals = period_totals(allocation, guesses, rewards, self._is_binary)
+        served = self.pulls.sum(axis=1) + np.outer([0.0, 1.0], requests.sum(axis=0))
         self._book(steps, ends, by_step)
-        totals = site_totals(shares, guesses, rewards, imbalance(1, due[-1]))
-        return _Period(start, end, allocation, totals, rewards)
+        totals = balanced(totals, guesses, due[[0, -1]], served, is_steady)
+        return _Period(start, end, allocation, totals, guesses, rewards)
 
     def settle(self, period: _Period) -> None:
         self._seen += period.rewards
-        for site, means in enumerate(self._site_means):
-            means.add(period.allocation, period.rewards[site])
+        if self._counted is not None:
+            self._counted.append(period)
 
     def play_out(self, arm: int) -> None:
         """Serve one arm until the horizon."""
         if self.slot < self._job.horizon:
             steps, ends, due = self.drift.between(self.slot, self._job.horizon)
             by_step = np.zeros((len(steps), *self.pulls.shape), np.int64)
-            by_step[..., arm] = np.diff(served(1, due), axis=0)
+            by_step[..., arm] = deal(due, False, self._random)
             self._book(steps, ends, by_step)
 
-    def findings(self, leader: int) -> list[SiteFindings]:
-        counted = self._seen.counts.sum(axis=1)
-        return [
-            SiteFindings(int(count), own.means(leader, self._job.arms), int(waiting))
-            for count, own, waiting in zip(
-                counted, self._site_means, self.pulls.sum(axis=1) - counted, strict=True
-            )
-        ]
+    def findings(self, evidence: Evidence) -> list[SiteFindings]:
+        return [self._findings_at(site, evidence) for site in range(self._job.agents)]
+
+    def _findings_at(self, site: int, evidence: Evidence) -> SiteFindings:
+        own, periods, arms = SiteMeans(), self._counted or [], self._job.arms
+        for period in periods:
+            own.add(period.allocation, period.rewards[site])
+        counted, exception = self._seen[site].total_count, None
+        if arms <= EXACT_ARMS:
+            pairs = PairTotals(arms)
+            for _, _, allocation, _, guesses, rewards in periods:
+                totals = period_totals(allocation, guesses[site], rewards[site], self._is_binary)
+                pairs = pairs.count(allocation, totals)
+            exception = evidence.exception(pairs, self._job.agents)
+        waiting = int(self.pulls[site].sum()) - counted
+        return SiteFindings(counted, own.means(evidence.leader, arms), waiting, exception=exception)
+
+    def _draw_rows(
+        self, allocation: Allocation, guesses: Floats, counts: Integers
+    ) -> tuple[Moments, PeriodTotals]:
+        """A served site sees each reward, and so knows its exact cost."""
+        cells, arms = np.arange(counts.size), self._job.arms
+        places, values, times = self._rewards.resampled(cells, counts.ravel(), self._random)
+        added = (np.bincount(places, times * each, counts.size) for each in (values, values**2))
+        rewards = Moments.of(counts, *(each.reshape(counts.shape) for each in added))
+        residuals = Residuals.of(arms, places % arms, values - guesses.ravel()[places], 0.0, times)
+        totals = period_totals(allocation, guesses, rewards, is_binary=False)
+        return rewards, replace(totals, by_size=residuals.squares)
 
     def _draw_rewards(self, steps: Integers, by_step: Integers) -> Moments:
         """By site and arm."""

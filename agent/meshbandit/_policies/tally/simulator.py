@@ -21,7 +21,7 @@ from meshbandit._stats import Flags, Floats, Integers, Moments, Purpose, generat
 def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Trial]:
     """The last `unfinished` trials to end are cut short, for a caller that needs a median."""
     count, arms = len(trials), np.arange(job.arms)
-    planner = Planner(job.agents, job.arms, job.policy, shape=(count,), is_live=job.has_live_rule)
+    planner = Planner(job.agents, job.arms, job.policy, shape=(count,), is_live=job.rule == "live")
     sites, samples = _Sites(job, count), _Samples(job, trials)
     links = TreeLinks(job, trials, timing.HOP_SLOTS)
     # As over sockets, totals that set out before the horizon still count. On slow links they do

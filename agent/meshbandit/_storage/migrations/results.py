@@ -59,6 +59,8 @@ def _result(result: Any) -> Any:
     if not isinstance(result, dict):
         return result
     result = _RESULT | result
+    is_split = str(result.get("policy")).partition("[")[0] == "split"
+    result = {"test": "drift" if is_split and not result["counted_whole"] else None, **result}
     if "best_arm" in result:
         result = _ANSWER | result
         if "requests" not in result:

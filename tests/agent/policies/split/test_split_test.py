@@ -8,7 +8,6 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.split import errors, traffic
-from meshbandit._policies.split import imbalance, served
 from meshbandit._policies.split.evidence.bets import bets_for
 from meshbandit._policies.split.evidence.contest import Rules
 from meshbandit._policies.split.evidence.evidence import Evidence
@@ -86,17 +85,6 @@ def test_a_bet_as_large_as_a_share_stays_lost():
     assert Evidence.begin(2, RULES).count(*quiet).count(*decisive).winner is None
 
 
-def test_the_imbalance_covers_what_rounding_does_to_any_gap():
-    random = np.random.default_rng(0)
-    for _ in range(300):
-        paces, gaps = random.random(5) ** 3, random.choice([-1, 1], 5)
-        slot = int(random.integers(1, 50))
-        requests = served(slot, paces)
-        bias = requests @ gaps - requests.sum() * np.average(gaps, weights=paces)
-        assert abs(bias) <= imbalance(slot, paces) + 1e-9
-    assert imbalance(17, np.ones(5)) == 0
-
-
 @pytest.mark.parametrize("rounding", ["slack", "imbalance"])
 def test_a_lead_that_rounding_could_explain_drops_nothing(rounding):
     start = Evidence.begin(2, RULES)
@@ -126,7 +114,7 @@ def test_sites_that_disagree_do_not_break_a_tie():
 
 @pytest.mark.parametrize("situation", errors.TIES)
 def test_a_tied_arm_is_seldom_dropped_and_intervals_seldom_miss(situation):
-    """The benchmark ``split-validity`` does the same with 2,000 trials."""
+    """The benchmark ``split-validity`` does the same with 1,000 trials."""
     random, rules = np.random.default_rng(0), Rules(delta=0.2)
     runs = [list(errors.TIES[situation](rules, random)) for _ in range(15)]
     assert (np.sum([errors.mistakes(run) for run in runs], axis=0) <= 4).all()

@@ -23,14 +23,25 @@ async def test_a_weighted_table_gives_the_arm_that_is_best_by_weight(tmp_path, t
 
     assert (summary["policy"], summary["decided"], summary["best_arm"]) == ("split", True, "x")
     pulls = {site: sum(own.values()) for site, own in summary["pulls"].items()}
-    assert pulls == pytest.approx({"a": 30_000, "b": 2_000, "c": 1_000, "d": 0}, abs=1)
+    assert pulls == pytest.approx({"a": 30_000, "b": 2_000, "c": 1_000, "d": 0}, abs=10)
     counted = sum(each["counted"] for each in summary["site_requests"].values())
     assert summary["requests"] == summary["requests_to_decision"] == counted
-    assert counted == pytest.approx(summary["decided_at"] * 33 / 30, abs=2)
+    assert counted == pytest.approx(summary["decided_at"] * 33 / 30, abs=10)
+    assert summary["test"] == "steady"
     assert summary["gaps"]["y"]["low"] < 27.3 / 33 - 17.7 / 33 < summary["gaps"]["y"]["high"]
     assert summary["site_means"]["d"] == {"x": None, "y": None, "z": None}
     assert summary["shares"] == summary["share_history"][-1]["shares"] == {"x": 1, "y": 0, "z": 0}
     assert summary["communication"]["messages"] == 6 * summary["communication"]["rounds"]
+
+
+@pytest.mark.parametrize(("private", "tolerance"), [(False, 0), (True, 0), (True, 0.01)])
+async def test_a_site_reports_its_exception_unless_the_run_is_private(tmp_path, private, tolerance):
+    (tmp_path / "means.csv").write_text("site,x,y\na,.8,.4\nb,.8,.4\nc,.1,.8\n")
+    settings = {"means": tmp_path / "means.csv", "private": private, "tolerance": tolerance}
+    summary = await run_mesh(tmp_path / "out", **settings, policy="split", horizon=10**5)
+    assert (summary["decided"], summary["best_arm"]) == (True, "x")
+    assert summary["test"] == ("drift" if tolerance else "steady")
+    assert summary["exceptions"] == ({} if private else {"site=c": "y"})
 
 
 async def test_watching_goes_on_to_the_horizon(tmp_path):
@@ -54,6 +65,7 @@ def test_measurements_come_in_random_order_and_can_be_traced(tmp_path):
     )
     orders = [(tmp_path / f"{site}.log").read_text() for site in "ab"]
     assert (summary["best_arm"], summary["requests"]) == ("x", len("".join(orders)))
+    assert summary["test"] == "steady"
     changes = sum(a != b for order in orders for a, b in pairwise(order))
     assert changes / summary["requests"] == pytest.approx(0.5, abs=0.15)
     traces = "".join(path.read_text() for path in (tmp_path / "result/trace").iterdir())

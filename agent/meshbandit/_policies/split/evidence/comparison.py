@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from meshbandit._base import Count, Moment, limits
 from meshbandit._mesh.messages import Compared
 from meshbandit._policies.split.evidence.bets import bets_for
+from meshbandit._policies.split.evidence.duels import Duels
 from meshbandit._policies.split.evidence.duration import Traffic
 from meshbandit._policies.split.evidence.packing import FLOAT_BYTES, pack, unpack
 from meshbandit._policies.split.evidence.period import Allocation, PeriodTime, PeriodTotals
@@ -19,6 +20,10 @@ from meshbandit._stats import Flags, Floats, Integers, betting
 _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
 _AS_WINNER, _AS_LOSER = 0, -1
 _HUGE = 1e100  # No honest total comes near it, and NaN fails every comparison with it.
+
+# Duels weigh some periods more than others, so gaps that drift can mislead them. An arm that has
+# lost its duel is dropped only once it is also this many standard errors behind over all requests.
+CONFIRMATION = 2.5
 
 Difference = Annotated[float, msgspec.Meta(ge=-1, le=1)]
 
@@ -65,6 +70,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     traffic: Traffic | None = None  # Kept only under a minimum duration.
     is_exact: bool = False
     is_amount: bool = False
+    duels: Duels | None = None  # If there are any, they drop arms, and the table gives intervals.
 
     def __post_init__(self) -> None:
         if len(self.table) != len(self.arms) * _columns(self.is_exact) * FLOAT_BYTES:
@@ -142,8 +148,10 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             or not (shares := allocation.shares[arms]).all()
         ):
             return replace(self, slack=self.slack + self.imbalance, imbalance=0.0)
-        rows = self._rows.copy()
-        if totals.requests:
+        rows, duels = self._rows.copy(), self.duels
+        if duels and self.requests and len(arms) > 1:
+            duels = duels.count(arms, shares, totals, self.scores)
+        if totals.requests or duels:  # Duels have scores for requests that were only due.
             rows[:, _SCORE] += totals.scores[arms]
             rows[:, _NOISE] += totals.requests / shares
             costs = totals.costs(self._bets, arms, shares, 1 + self.is_exact)
@@ -154,6 +162,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         return replace(
             self,
             table=pack(rows),
+            duels=duels,
             requests=self.requests + totals.requests,
             seconds=self.seconds + time.seconds,
             slack=self.slack + totals.slack + seam,
@@ -183,6 +192,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             arms=tuple(self.arms[row] for row in kept),
             entrants=sum(row < self.entrants for row in kept),
             table=pack(self._rows[kept]),
+            duels=self.duels and self.duels.keeping(kept),
         )
 
     def beats(self, challengers: Integers, tolerance: float = 0.0, share: float = 1.0) -> Flags:
@@ -191,6 +201,12 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         With a tolerance it need only be shown to be less than that much worse. Only those bets
         are used that a period with this ``share`` would not lose.
         """
+        if self.duels:
+            scores, variances = self.scores, self.variances
+            errors = np.sqrt(variances[challengers, None] + variances)
+            return self.duels.are_lost & (
+                scores[challengers, None] - scores > CONFIRMATION * errors
+            )
         rows, others = self._rows, np.arange(len(self.arms))
         allowance = tolerance * self.requests - self.slack - self.imbalance
         advantage = rows[challengers, None, _SCORE] - rows[:, _SCORE] + allowance
@@ -209,10 +225,11 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             and (np.abs([*self._rows[:, _SCORE], *margins]) < _HUGE).all()
             and (self._rows[:, _COSTS] > -_HUGE).all()
             and 0 <= self.seconds <= 1e13
+            and (self.duels is None or self.duels.fits(len(self.arms)))
         )
 
     def gaps(self, ahead: int, behind: list[int]) -> list[PairGap]:
-        """How far some rows are behind another. A low end passes 0 when ``beats`` says so."""
+        """How far some rows are behind another. Duels aside, ``beats`` agrees with the low ends."""
         if not self.requests:
             return [PairGap()] * len(behind)
         rows, costs = self._rows, self._costs

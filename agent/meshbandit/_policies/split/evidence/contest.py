@@ -9,6 +9,7 @@ from math import log
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from meshbandit._base import Count, Hold, Moment, limits
 from meshbandit._mesh.messages import Compared
@@ -203,6 +204,8 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         gaps |= {arm: exit.behind[leader] for arm, exit in self.settled.items()}
         for arm, ahead, gap in defeats(self.dropped):
             gaps[arm] = gap if ahead == leader else gap + gaps[ahead]
+        if self.rules.is_steady and self.winner is not None:  # The certificate has shown as much.
+            gaps = {arm: replace(gap, low=max(gap.low, 0.0)) for arm, gap in gaps.items()}
         return dict(sorted(gaps.items()))
 
     def compared(self) -> dict[int, Compared]:

@@ -14,6 +14,7 @@ from meshbandit._base import Hold, InputError, limits
 from meshbandit._policies.split.evidence.bench import SHARE, Bench
 from meshbandit._policies.split.evidence.comparison import Comparison
 from meshbandit._policies.split.evidence.contest import NEARLY, Contest
+from meshbandit._policies.split.evidence.duels import Duels
 from meshbandit._policies.split.evidence.exits import Exit, after_retiring
 from meshbandit._policies.split.evidence.measures import Measures, Stop
 from meshbandit._policies.split.evidence.period import NO_TIME, Allocation, PeriodTime, PeriodTotals
@@ -195,9 +196,12 @@ class Evidence(Contest, frozen=True, kw_only=True):
         """Start from nothing, with every arm that is not retired."""
         fresh = replace(self._undecided(), dropped={})
         field = fresh.candidates
-        repeats = int(log(len(field) / 2, 4) + 1e-9) if len(field) >= MANY_ARMS else 0
+        loses_bets = len(field) >= MANY_ARMS and not self.rules.is_steady
+        repeats = int(log(len(field) / 2, 4) + 1e-9) if loses_bets else 0
         threshold = self.rules.drop_threshold(len(field), 1 - REPEAT_ERROR if repeats else 1.0)
         first = Comparison.begin(fresh.stage, field, (), threshold, self.rules)
+        if self.rules.is_steady:
+            first = replace(first, duels=Duels.begin(len(field), -log(self.rules.delta)))
         return replace(fresh, comparisons=(first,), repeats_left=repeats)._certify()
 
     def _repeat_if_narrowed(self) -> "Evidence":
@@ -272,8 +276,9 @@ class Evidence(Contest, frozen=True, kw_only=True):
         rows = np.flatnonzero(beaten).tolist()
         exits = {}
         for other, gap in zip(rows, comparison.gaps(row, rows), strict=True):
-            # The test has shown this much. The interval's end is found only approximately.
-            behind = {arms[row]: replace(gap, low=max(gap.low, -tolerance))}
+            # A test of pairs has shown this much. The interval's end is found only approximately.
+            low = gap.low if comparison.duels else max(gap.low, -tolerance)
+            behind = {arms[row]: replace(gap, low=low)}
             exits[arms[other]] = Exit(self.periods, self.requests, behind, comparison.compared)
         return exits, doubt
 

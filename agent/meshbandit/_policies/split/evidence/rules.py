@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from meshbandit._config import Launch
+from meshbandit._mesh.messages import SplitTest
 
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -20,6 +21,11 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     is_exact: bool = False  # Each request pays its exact cost, and not that of the worst residual.
     is_amount: bool = False  # The deciding metric is no rate, which moves the stake to larger bets.
     launch: Launch | None = None
+    is_steady: bool = False  # One arm is best throughout, so arms are dropped by duels.
+
+    @property
+    def test(self) -> SplitTest:
+        return "steady" if self.is_steady else "drift"
 
     @property
     def guardrails(self) -> list[int]:

@@ -6,6 +6,7 @@ and the totals go up. Slots are those of the busiest site, and messages take non
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from meshbandit._mesh.masking import FixedPoint
 from meshbandit._mesh.messages import Body, Estimates, Report, SiteFindings
@@ -19,16 +20,24 @@ from meshbandit._policies.learning import (
     TreeLearner,
 )
 from meshbandit._policies.split.evidence import (
+    EXACT_ARMS,
+    Allocation,
     Evidence,
+    PairTotals,
     PeriodTotals,
     guess,
     period_layouts,
-    site_totals,
 )
-from meshbandit._policies.split.findings import estimates_of, findings_of, rules_of, standing_of
-from meshbandit._policies.split.schedule import imbalance, period_end, served
+from meshbandit._policies.split.findings import (
+    estimates_of,
+    findings_of,
+    horizon_rules,
+    rules_of,
+    standing_of,
+)
+from meshbandit._policies.split.schedule import balanced, deal, period_end, period_totals
 from meshbandit._policies.split.site_means import SiteMeans
-from meshbandit._serving import Source
+from meshbandit._serving import Source, is_binary
 from meshbandit._stats import Floats, Integers, Moments, Purpose, generator
 from meshbandit._storage import Schema, dumps, read_schema
 
@@ -62,6 +71,7 @@ class RunState(Schema):
     ends: list[int]  # The slot after each number of periods, from the start of this epoch.
     seen: Moments  # This site's rewards that are in the evidence.
     site_means: SiteMeans = msgspec.field(default_factory=SiteMeans)
+    pairs: PairTotals | None = None  # For an exception at this site. None with too many arms.
 
 
 class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
@@ -78,8 +88,11 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         )
         self._total_rate = sum(config.relative_weights) or assignment.agents
         self._last_slot = host.pull_counter.horizon - assignment.start_slot
-        evidence = Evidence.begin(arms, rules_of(config.policy, assignment.error_share))
-        self.run = RunState(evidence, History(), [0], Moments.zeros(arms))
+        self._is_binary = is_binary(config.draw) or config.scale.threshold is not None
+        rules = rules_of(config.policy, assignment.error_share)
+        evidence = Evidence.begin(arms, horizon_rules(rules, arms, self._is_binary))
+        pairs = PairTotals(arms) if arms <= EXACT_ARMS else None
+        self.run = RunState(evidence, History(), [0], Moments.zeros(arms), pairs=pairs)
         self._rewards: Moments | None = None
         self._own: PartialSum | None = None
         self._stored_run: RunState | None = None
@@ -91,39 +104,60 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         arms = self.run.evidence.arms
         return min(period_end(self.run.ends[-1], arms, self._total_rate), self._last_slot)
 
+    @property
+    def _allocation(self) -> Allocation:
+        """The first sum has one layout under all rules.
+
+        A run may have been stored when only some sites had begun it. The others begin with today's
+        rules, and take up the root's with its first verdict.
+        """
+        allocation = self.run.evidence.allocation()
+        return allocation if self.run.evidence.periods else replace(allocation, is_exact=False)
+
     def layouts(self) -> list[BlockLayout]:
-        evidence, sites = self.run.evidence, self.host.tree.sites
-        shares, requests = evidence.allocation().shares, self.round - self.run.ends[-1]
-        fixed = FixedPoint.holding(sites, requests * (1 + 1 / shares[shares > 0].min()))
-        return period_layouts(evidence.arms, fixed, requests * sites)[:1]
+        allocation, sites = self._allocation, self.host.tree.sites
+        shares, requests = allocation.shares, self.round - self.run.ends[-1]
+        fixed = FixedPoint.holding(sites, requests * (2 + 1 / shares[shares > 0].min()))
+        layouts = period_layouts(len(shares), fixed, requests * sites, is_exact=allocation.is_exact)
+        return layouts[:1]
 
     def sample(self) -> bool | None:
         """Draw each request's arm at random, and total the rewards once the source has them all."""
         if self._rewards is not None:
             return None
         host, run, start, end = self.host, self.run, self.run.ends[-1], self.round
-        shares, is_new = run.evidence.allocation().shares, self._draws is None
+        due, is_steady = self._rate * np.array([start, end], float), run.evidence.rules.is_steady
+        is_new = self._draws is None
         if self._draws is None:
             random = generator(
                 host.config.seed, Purpose.POLICY, host.tree.epoch, host.tree.site, start
             )
-            requests = int(served(end, self._rate) - served(start, self._rate))
-            self._draws = random.multinomial(requests, shares)
+            (requests,) = deal(due, is_steady, random)
+            self._draws = random.multinomial(requests, self._allocation.shares)
         if (rewards := self.source.totals(self._draws)) is None:
             return is_new
-        guesses = guess(run.seen, run.evidence.means())
-        self._own = site_totals(shares, guesses, rewards, imbalance(end, self._rate)).as_sum()[:1]
+        served = run.seen.total_count + np.array([0.0, rewards.total_count])
+        totals = balanced(self._totals_of(rewards), self._guesses, due, served, is_steady)
+        self._own = totals.as_sum()[:1]
         host.pull_counter.pull_over(end - start, self._draws)
         self._rewards, self._draws = rewards, None
         return True
+
+    @property
+    def _guesses(self) -> Floats:
+        return guess(self.run.seen, self.run.evidence.means())
+
+    def _totals_of(self, rewards: Moments) -> PeriodTotals:
+        return period_totals(self._allocation, self._guesses, rewards, self._is_binary)
 
     def own_part(self) -> PartialSum | None:
         return self._own
 
     def judge(self, totals: SlotTotals, *blocks: Floats) -> SlotPlan:
         evidence, slack = self.run.evidence, self.host.tree.slack(self.layouts()[0])
-        period = PeriodTotals.of_sum(blocks[0], np.zeros(0), slack)
-        return SlotPlan(evidence.count(evidence.allocation(), period))
+        allocation = self._allocation
+        period = PeriodTotals.of_sum(blocks[0], np.zeros(0), slack, is_exact=allocation.is_exact)
+        return SlotPlan(evidence.count(allocation, period))
 
     def fits_verdict(self, verdict: SlotPlan) -> bool:
         known, new = self.run.evidence, verdict.evidence
@@ -133,8 +167,10 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         run, rewards, evidence, end = self.run, self._rewards, verdict.evidence, self.round
         assert rewards is not None
         history = run.history.after(standing_of(evidence, self.host.assignment.start_slot + end))
-        run.site_means.add(run.evidence.allocation(), rewards)
-        self.run = RunState(evidence, history, [*run.ends, end], run.seen + rewards, run.site_means)
+        run.site_means.add(self._allocation, rewards)
+        pairs = run.pairs and run.pairs.count(self._allocation, self._totals_of(rewards))
+        ends, seen = [*run.ends, end], run.seen + rewards
+        self.run = RunState(evidence, history, ends, seen, run.site_means, pairs)
         self._rewards = self._own = None
         is_over = evidence.winner is not None and evidence.watch is None
         self.finished = is_over or end >= self._last_slot
@@ -147,10 +183,12 @@ class HorizonLearner(TreeLearner[SlotTotals, SlotPlan]):
         return estimates_of(self.run.evidence, self._slot_after) if self.steps else None
 
     def add_to_report(self, report: Report) -> None:
-        run = self.run
+        run, sites = self.run, self.host.tree.sites
         report.findings = findings_of(run.evidence, run.history, self._slot_after(-1))
         report.site_findings = SiteFindings(
-            run.seen.total_count, run.site_means.means(run.evidence.leader, run.evidence.arms)
+            run.seen.total_count,
+            run.site_means.means(run.evidence.leader, run.evidence.arms),
+            exception=run.evidence.exception(run.pairs, sites) if run.pairs else None,
         )
 
     def error_bound(self) -> float:
