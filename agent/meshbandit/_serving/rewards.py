@@ -157,8 +157,8 @@ class Rewards:
             values = self.values[self.offsets[cells[place]] : self.offsets[cells[place] + 1]]
             times = random.multinomial(counts[place], np.full(len(values), 1 / len(values)))
             parts.append((np.full(len(values), place), values, times.astype(np.float64)))
-        places, drawn, times = map(np.concatenate, zip(*parts, strict=True))
-        return places, drawn, times
+        places, drawn, repeats = map(np.concatenate, zip(*parts, strict=True))
+        return places, drawn, repeats
 
     def _sums_and_squares(
         self, cells: Integers, start: Integers, counts: Integers, random: np.random.Generator
