@@ -66,6 +66,9 @@ def test_the_emails_have_the_lifts_that_pandas_gives(shared_data, tmp_path):
     )
     for metric in ("spend", "visit", "conversion"):
         assert lifts(summary, metric) == lifts_by_pandas(rows, metric, "none")
+        pooled = rows.groupby("arm")[metric].mean()
+        pooled_lifts = (pooled.drop("none") / pooled["none"] - 1).to_dict()
+        assert lifts(summary, metric) == pytest.approx(pooled_lifts, abs=0.002)
         assert summary["metrics"][metric]["arms"]["mens"]["lift"]["low"] > 0
 
 
@@ -150,6 +153,16 @@ def test_counts_have_lifts_and_segments(tmp_path):
     summary = counted(counts=path, control="a", segment="device=pc,tv")
     assert lifts(summary, "reward") == pytest.approx({"b": 1600 / 1300 - 1})
     assert (summary["best_arm"], summary["exceptions"]) == ("b", {"device=tv": "a"})
+
+
+def test_some_radios_have_a_better_channel_of_their_own(shared_data):
+    path = shared_data / "rewards/grenoble.csv"
+    summary, rows = counted(rewards=path), pd.read_csv(path, dtype={"site": str, "arm": str})
+    means = rows.pivot_table("reward", "site", "arm")
+    assert {"site=5", "site=19", "site=32"} <= summary["exceptions"].keys()
+    for place, arm in summary["exceptions"].items():
+        own = means.loc[place.removeprefix("site=")]
+        assert own[arm] > own[summary["best_arm"]] + 0.1
 
 
 def test_a_log_that_is_drawn_from_again_takes_no_control():

@@ -18,7 +18,7 @@ from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._stats import Floats, Integers, Purpose, streams, uniform
 
 # In smaller parts the arms' sizes are less even, and the heaviest row widens every margin.
-_FEWEST_OF_AN_ARM = 100
+_FEWEST_OF_AN_ARM = 200
 _MOST_PARTS = 256  # Of one stratum.
 _UNEVEN = 6.0  # Standard deviations, which is a chance of one in a billion.
 
@@ -43,15 +43,20 @@ def parts_by_covariates(data: DataRows, columns: Sequence[int], strata: RowCells
             ) from None
     if pivots := int(np.count_nonzero(parts < 0)):
         data.reading.skipped.append(f"{counted(pivots, 'visitor')} at the cuts of the covariates")
+    else:
+        data.reading.warn(
+            f"the covariates save nothing, since no site or stratum has {2 * _FEWEST_OF_AN_ARM} "
+            "visitors of every arm"
+        )
     return parts
 
 
 def cut(values: Floats, arm_of: Integers, arms: int) -> Integers:
     """The parts of one stratum's rows. ``values`` has a column for each covariate.
 
-    >>> parts = cut(np.arange(1_000.0)[:, None], np.arange(1_000) % 2, arms=2)
+    >>> parts = cut(np.arange(2_000.0)[:, None], np.arange(2_000) % 2, arms=2)
     >>> np.flatnonzero(parts < 0).tolist()
-    [250, 500, 749]
+    [500, 1000, 1499]
     """
     count, rarest = len(values), np.bincount(arm_of, minlength=arms).min()
     least = count * max(_FEWEST_OF_AN_ARM / max(rarest, 1), 1 / _MOST_PARTS)

@@ -18,12 +18,15 @@ def rows_of_segments(data: DataRows, what: str) -> list[Flags]:
     for segment, column in zip(data.options.segments, columns, strict=True):
         labels = data.labels(column)
         found.append(labels.rows_with([segment.value]))
-        if not found[-1].any() and not data.is_part:
+        if not found[-1].any():
             known = (quoted(text)[1:-1] for text in labels.texts)
-            raise data.refusal(
+            cause = (
                 f"no row has {segment.value!r} in the column {data.layout.title(column)}, as "
                 f"--segment asks; {suggestion(canonical(segment.value), known)}"
             )
+            if not data.is_part:
+                raise data.refusal(cause)
+            data.reading.warn(cause)
     notes = []
     for column in dict.fromkeys(columns):
         own = [rows for rows, at in zip(found, columns, strict=True) if at == column]

@@ -53,15 +53,17 @@ class RewardTable:
     def played(self, draw: Draw) -> "RewardTable":
         """With the values that the draw needs. Counts that are used once need both numbers."""
         if draw == "whole":
-            cells = [cell for site in self.strata for cell in site.log.pack()]
-            return replace(
-                self, values=np.concatenate(cells), offsets=np.cumsum([0, *map(len, cells)])
-            )
+            return self._packed
         if draw != "counts-once":
             return self
         trials = self.sizes.ravel()
         pairs = np.column_stack((np.rint(self.values * trials), trials))
         return replace(self, values=pairs.astype(np.float64).ravel(), offsets=2 * self.offsets)
+
+    @cached_property
+    def _packed(self) -> "RewardTable":
+        cells = [cell for site in self.strata for cell in site.log.pack()]
+        return replace(self, values=np.concatenate(cells), offsets=np.cumsum([0, *map(len, cells)]))
 
     @cached_property
     def means(self) -> Floats:

@@ -6,8 +6,8 @@ from meshbandit._base import Hold
 from meshbandit._config import Launch
 from meshbandit._mesh.messages import Compared, Estimates, Findings, SiteFindings, Standing
 from meshbandit._policies.split.evidence import Rules
-from meshbandit._policies.split.whole.launch import exception_error, judge_launch
-from meshbandit._policies.split.whole.margins import exception
+from meshbandit._policies.split.whole.exceptions import exception
+from meshbandit._policies.split.whole.launch import judge_launch
 from meshbandit._policies.split.whole.parts import read_launch_total, read_total, site_part
 from meshbandit._policies.split.whole.verdict import judge
 from meshbandit._stats import Floats, Integers, SiteLog, stratified_means
@@ -32,7 +32,7 @@ def findings_at(
         part = site_part(0, 1, log.metrics[0], is_cut=bool(launch and launch.covariates))
         own = read_total(part, 1, arms)
         usable = (view.launch and view.launch.safe) or range(arms)
-        better = exception(own, view.leader, usable, exception_error(rules.delta, sites, launch))
+        better = exception(own, view.leader, usable, rules.delta, sites, launch)
     return SiteFindings(log.metrics[0].total_count, means.tolist(), exception=better)
 
 

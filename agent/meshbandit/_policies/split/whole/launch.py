@@ -7,12 +7,8 @@ from msgspec.structs import replace
 from meshbandit._base import Hold
 from meshbandit._config import Launch
 from meshbandit._mesh.messages import Contrast, LaunchFindings
-from meshbandit._policies.split.whole.margins import (
-    exception,
-    margin,
-    one_sided_margin,
-    pairs_among,
-)
+from meshbandit._policies.split.whole.exceptions import exception
+from meshbandit._policies.split.whole.margins import margin, one_sided_margin, pairs_among
 from meshbandit._policies.split.whole.parts import LaunchLog
 from meshbandit._policies.split.whole.verdict import LogVerdict, verdict_of
 
@@ -38,7 +34,7 @@ def judge_launch(
             contrasts[place] = _contrasts(log, place, base, [(each, each) for each in widths])
     safe = [arm for arm in range(arms) if arm not in harmful and arm not in doubts]
     exceptions = {
-        place: exception(segment, verdict.leader, safe, exception_error(delta, sites, launch))
+        place: exception(segment, verdict.leader, safe, delta, sites, launch)
         for place, segment in log.segments.items()
     }
     findings = LaunchFindings(
@@ -49,11 +45,6 @@ def judge_launch(
         {place: arm for place, arm in exceptions.items() if arm is not None},
     )
     return verdict, findings, tuple(doubts[arm] for arm in verdict.rivals if arm in doubts)
-
-
-def exception_error(delta: float, sites: int, launch: Launch | None) -> float:
-    """Exceptions have a δ of their own, and each site and segment gets an equal part of it."""
-    return delta / (sites + (len(launch.segments) if launch else 0))
 
 
 def _guarded(

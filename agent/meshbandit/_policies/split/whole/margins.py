@@ -1,9 +1,5 @@
 """How far the estimated gap between two arms of a log can be from the true one."""
 
-import math
-from collections.abc import Iterable
-from statistics import NormalDist
-
 import numpy as np
 
 from meshbandit._policies.split.whole.bound import deviation_bound, variance_bound
@@ -29,17 +25,6 @@ def margin(total: MeshLog, first: int, second: int, chance: float) -> float:
 def one_sided_margin(total: MeshLog, first: int, second: int, chance: float) -> float:
     """One end of an interval fails by its own tail, or by the variance."""
     return margin(total, first, second, chance / ((1 + _VARIANCE_SHARE) / 2))
-
-
-def exception(total: MeshLog, leader: int, arms: Iterable[int], delta: float) -> int | None:
-    """Of these arms, the one that is shown to beat the leader by most, if any is."""
-    chance = delta / pairs_among(len(total.means))
-    # No margin is less than a normal one, and that is far quicker to work out.
-    errors = np.sqrt(total.variances + total.variances[leader])
-    leads = total.means - total.means[leader]
-    may_lead = leads > -NormalDist().inv_cdf(max(chance / 2, math.ulp(0))) * errors
-    lows = {arm: leads[arm] - margin(total, arm, leader, chance) for arm in arms if may_lead[arm]}
-    return max((arm for arm in lows if lows[arm] > 0), key=lows.__getitem__, default=None)
 
 
 def _set_aside(total: MeshLog, arm: int) -> tuple[float, float]:
