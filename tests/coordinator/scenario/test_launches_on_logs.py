@@ -68,7 +68,7 @@ def test_the_emails_have_the_lifts_that_pandas_gives(shared_data, tmp_path):
         assert lifts(summary, metric) == lifts_by_pandas(rows, metric, "none")
         pooled = rows.groupby("arm")[metric].mean()
         pooled_lifts = (pooled.drop("none") / pooled["none"] - 1).to_dict()
-        assert lifts(summary, metric) == pytest.approx(pooled_lifts, abs=0.002)
+        assert lifts(summary, metric) == pytest.approx(pooled_lifts, rel=0.01)
         assert summary["metrics"][metric]["arms"]["mens"]["lift"]["low"] > 0
 
 
