@@ -16,6 +16,8 @@ GRAPH_FILE_BYTES = 256 * 2**20
 DOT_FILE_BYTES = 256 * 2**10  # Its parser is slow.
 NAME_CHARACTERS = 200
 KEY_CHARACTERS = 256
+VALUE_CHARACTERS = 65_536  # Of the JSON that OpenFeature gets, for all arms of an experiment.
+VALUE_DEPTH = 32
 
 METRICS = 12  # Of one experiment, guardrails included.
 COVARIATES = 8

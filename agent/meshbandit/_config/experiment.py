@@ -60,6 +60,10 @@ class ExperimentSettings(ExperimentTerms, frozen=True, kw_only=True):
     arm_names: Annotated[list[str], about(
         "Sites and arms", "A,B,C", "Arm names, when there is no table: the rewards are at the"
         " sites, measured or live.", is_usual=True)] | None = None
+    values: Annotated[str, about(
+        "Live", "ARM=JSON,...", "What OpenFeature gets for each arm, all of one type:"
+        " low=5,high=10. Without it, the arm's name, or a boolean if the arms are true and false.",
+        ("coordinator",), needs=("live",))] | None = None
     range: Annotated[str, about(
         "Rewards", "LOW:HIGH", "The range of rewards, in your units.",
         needs=_HAS_RANGE, is_usual=True)] = "0:1"
@@ -115,6 +119,7 @@ class ExperimentConfig(ExperimentTerms, frozen=True):
     number: Count = 0  # Permanent. The experiment that a mesh starts with has 0.
     name: str = DEFAULT_EXPERIMENT
     retired: list[Count] = []  # Arms keep their numbers, so ``arms`` only ever grows.
+    arm_values: list[str] = []  # By arm, the JSON that OpenFeature gets. If empty, the arm's name.
     may_evict: bool = False  # A silent site may be left out of the next epoch.
     weights: str = "equal"  # How sites count in the mean: equal, traffic, or the name of a file.
     # By site, its weight over the largest. Empty when equal, or live.
@@ -134,3 +139,5 @@ class ExperimentConfig(ExperimentTerms, frozen=True):
         named = *self.retired, *self.serve_instead.values(), self.serve or 0, self.control or 0
         if max(named) >= len(self.arms):
             raise ValueError("it names an arm that it does not have")
+        if len(self.arm_values) not in (0, len(self.arms)):
+            raise ValueError("only some of its arms have a value")

@@ -5,7 +5,7 @@ from meshbandit._mesh.messages import AddArm, Done, RetireArm
 from meshbandit._policies import built_in
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import MeshExperiment
-from meshbandit_coordinator._scenario import require_room
+from meshbandit_coordinator._scenario import require_room, with_value
 
 
 def add(context: CommandContext, command: AddArm) -> Steps[Done]:
@@ -19,12 +19,15 @@ def add(context: CommandContext, command: AddArm) -> Steps[Done]:
             raise InputError(f"experiment {config.name} has had {limits.ARMS:,} arms, the limit")
         if config.launch is not None:
             require_room(config.launch, len(config.arms) + 1)
-        experiment.reconfigure(arms=[*config.arms, name])
+        values = with_value(config.arm_values, name, command.value)
+        experiment.reconfigure(arms=[*config.arms, name], arm_values=values)
         context.mesh.revise()
     elif arm in config.retired:
         raise InputError(f"the arm {name!r} was retired; add it under a new name to try it again")
     elif arm < experiment.record.first_arms:
         raise InputError(f"experiment {config.name} already has an arm called {name!r}")
+    elif with_value(config.arm_values[:arm], name, command.value) != config.arm_values[: arm + 1]:
+        raise InputError(f"the arm {name!r} has another value, which cannot change")
     unreached = yield from context.wait_until_in_force()
     return Done(f"experiment {config.name} has the arm {name}", arm is None, unreached)
 

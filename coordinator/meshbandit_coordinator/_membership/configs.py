@@ -13,6 +13,7 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         number=number,
         name=name,
         arms=list(problem.arms),
+        arm_values=list(problem.arm_values),
         policy=problem.only_policy()[1],
         horizon=problem.horizon,
         seed=mesh.seed,

@@ -41,6 +41,9 @@ def require_same_settings(problem: Problem, stored: ExperimentConfig) -> None:
                 f" {_as_typed(name, then[name])}{other}. Resume it as it began, and use `meshbandit"
                 " experiment start` or an empty folder for other settings"
             )
+    first_values = stored.arm_values[: len(config.arms)]
+    if (first_values or "values" in given) and first_values != config.arm_values:
+        raise another_scenario(problem)
     if _derived(config) != _derived(stored):
         raise another_scenario(problem)
 

@@ -1,5 +1,6 @@
 """Turns settings into a problem: its files read, and its parts checked against each other."""
 
+from meshbandit_coordinator._scenario.arm_values import with_value
 from meshbandit_coordinator._scenario.defaults import (
     SERVED_MIN_DURATION,
     SERVED_WINDOW,
@@ -35,4 +36,5 @@ __all__ = [
     "require_room",
     "settings_in",
     "with_other_defaults",
+    "with_value",
 ]

@@ -25,6 +25,7 @@ from meshbandit._serving import is_shuffled
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
+from meshbandit_coordinator._scenario.arm_values import read_values
 from meshbandit_coordinator._scenario.builtin import builtin_table
 from meshbandit_coordinator._scenario.defaults import with_defaults, with_privacy
 from meshbandit_coordinator._scenario.drift import DriftSpec
@@ -52,6 +53,7 @@ class Problem:
     readings: tuple[Reading, ...] = ()  # How the table and the graph were read from their files.
     weights: Weights = field(default_factory=Weights)
     launch: Launch | None = None
+    arm_values: tuple[str, ...] = ()
     plays_rows: bool = False  # It resumes a run that took its log row by row, and so goes on.
     _mixings: dict[object, Mixing] = field(default_factory=dict)
 
@@ -220,6 +222,8 @@ def load_for_any_graph(scenario: Scenario, stored: Settings = _NOTHING) -> Probl
     readings = tuple(filter(None, (table.reading if table else None, graph_reading)))
     problem = Problem(scenario, use, scale, graph, arms, table, policies, drift, readings)
     problem = replace(problem, launch=with_control(launch, scenario, arms))
+    if use.is_live and arms:
+        problem = replace(problem, arm_values=read_values(experiment.values, arms))
     problem = _with_weights(_with_defaults_from_files(problem, stored))
     for reading in readings:
         for warning in reading.warnings:

@@ -108,9 +108,16 @@ def list_experiments() -> ListExperiments:
 
 @arm_app.command("add")
 @sent
-def add_arm(name: Name, experiment: Experiment = None) -> AddArm:
+def add_arm(
+    name: Name,
+    experiment: Experiment = None,
+    value: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="What OpenFeature gets, if the other arms have values."),
+    ] = None,
+) -> AddArm:
     """Let a further arm compete. The evidence so far is kept."""
-    return AddArm(name, experiment)
+    return AddArm(name, experiment, value)
 
 
 @arm_app.command("retire")

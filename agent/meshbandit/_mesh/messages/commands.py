@@ -48,6 +48,7 @@ class AddArm(Command, tag="AddArm"):
 
     name: Text
     experiment: Text | None = None
+    value: str | None = None  # As JSON.
 
 
 class RetireArm(Command, tag="RetireArm"):
