@@ -119,7 +119,8 @@ def test_bad_links_do_not_lower_regret(policy):
     [
         ("tally", {}),
         ("tally[goal=decide]", {}),
-        ("split", {}),
+        # Its messages shrink as arms leave, and a run drops them at other times. None goes here.
+        ("split", {"agents": 3, "gap": 0.001}),
         ("split", {"rewards": str(DATA / "three-sites.csv"), "replay": "once"}),
     ],
 )
