@@ -63,6 +63,8 @@ def score(choices, periods):
     for period in counted_periods(periods):
         name = period["epoch"], period["period"]
         own = groups.get((period["site"], *name), choices[:0])
+        if period.get("first_serial"):  # A pause has cut the windows of the earlier choices.
+            own = own[own.serial >= period["first_serial"]]
         values = own.value
         if period["threshold"] is not None:
             meets = values.ge if period["threshold_side"] == "at or above" else values.le

@@ -18,9 +18,6 @@ class Acknowledged:
     def note(self, key, name, count, was_answered):
         (self.sure if was_answered else self.unsure)[key, name] += count
 
-    def note_deeds(self, deeds):
-        self.deeds.update(deeds)
-
     def check_against(self, counts, key):
         for name in ("served",) if self.has_visitors else ("served", "rewarded"):
             least, count = self.sure[key, name], sum(getattr(counts, name))

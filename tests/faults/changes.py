@@ -65,7 +65,7 @@ def new_world(random):
             "watch": random.choice((0, 0.2)),
         }
         if random.random() < LAUNCH_SHARE:
-            settings |= LAUNCH | {"default_reward": None}
+            settings |= LAUNCH | {"default_reward": None, "exposure": random.choice((0.5, 1))}
     else:
         settings |= {"policy": "tally[goal=decide]"}
     problem = live_problem(sites, **settings)
@@ -81,7 +81,8 @@ def storm(world):
     random, seconds = world.random, world.random.choice((6, 9, 14))
     world.is_stormy = True
     mishaps.spoil_network(world)
-    for kinds in (FAULTS, CHANGES):
+    rollouts = [(commands.ramp, commands.pause)] if world.problem.launch else []
+    for kinds in (FAULTS, CHANGES, *rollouts):
         for _ in range(random.randint(1, 4)):
             world.after(random.uniform(0.5, seconds * 0.6), random.choice(kinds), world)
     world.wait(seconds)

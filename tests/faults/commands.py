@@ -6,6 +6,7 @@ from meshbandit._config import revision_in
 from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
+    ChangeRollout,
     Collect,
     EndExperiment,
     ListExperiments,
@@ -52,6 +53,17 @@ def start_experiment(world):
 
 def end_experiment(world):
     order(world, EndExperiment(some_experiment(world), world.random.choice(([], ["b"]))))
+
+
+def ramp(world):
+    order(world, ChangeRollout("default", exposure=world.random.choice((0.1, 0.8, 1.0, 1.0))))
+
+
+def pause(world):
+    def resume_soon(answer):
+        world.operator.order(ChangeRollout("default", is_paused=False))
+
+    order(world, ChangeRollout("default", is_paused=True), resume_soon)
 
 
 def add_arm(world):

@@ -86,7 +86,13 @@ class Watcher:
         number = rest[0] if rest else 0
         if body is not None and body["type"] == "relayed" and body["source"] == site.number:
             self.packet_sent(site, body["target"], unsealed(site, body))
-        if body is not None and body["type"] in ("relayed", "adverts", "link-check"):
+        if body is not None and body["type"] in (
+            "relayed",
+            "adverts",
+            "link-check",
+            "events",
+            "events-taken",
+        ):
             return
         if body is not None and body["type"] == "heartbeat":
             for number, (epoch, consumed, sent, *_) in body["channels"].items():

@@ -59,9 +59,15 @@ class Shop(LiveWorld):
         chosen = found.tracker.choose(site.now, key, allowed, found.estimates, context)
         return found.tracker.id_of(chosen), arms[chosen.pick.arm]
 
-    def track(self, site, key, event, value=1.0, id=None):
-        """Whether some experiment has counted it."""
-        return any(site.core.experiments.events.track(key, event, value, id, site.now).values())
+    def visit(self, site, key, ticket=None, experiment="default"):
+        """As an application's call would go, with the rollout and the ticket."""
+        found = site.experiment(experiment)
+        return site.core.experiments.visits.choose(found, site.now, key, ticket=ticket)
+
+    def track(self, site, key, event, value=1.0, id=None, ticket=None):
+        """Whether some experiment has taken it."""
+        visits = site.core.experiments.visits
+        return any(visits.track(key, event, value, id, site.now, ticket).values())
 
     def store(self, site):
         site.handle(events.Served(tuple(site.core.experiments.by_number)))

@@ -30,6 +30,12 @@ def test_schedules_keep_every_invariant_and_the_mesh_moves_again():
         *(f"commands {name}" for name in ("AddArm", "RetireArm", "AddSite", "RemoveSite")),
         *("kills of the coordinator in a command", "roots cut off", "new epochs", "certificates"),
         *("wrong clocks", "events repeated", "visitors audited on a further metric"),
+        *(
+            "commands ChangeRollout",
+            "visitors held out",
+            "returns with a ticket",
+            "events sent home",
+        ),
         *("verdicts replayed across a change of arms", "results that name a lacking site"),
     ):
         assert totals[kind], f"the schedules have no {kind}"

@@ -18,9 +18,11 @@ from meshbandit._base.errors import (
 from meshbandit._base.fields import Count, Moment, Skew, Slot, Total, Unit
 from meshbandit._base.hold import Hold, LeftOutCause
 from meshbandit._base.names import canonical, checked_name, position_of, quoted
+from meshbandit._base.tickets import MARK_BITS, Stub, Tickets, arms_in
 from meshbandit._base.times import parse_time, time_text
 
 __all__ = [
+    "MARK_BITS",
     "Count",
     "Hold",
     "InputError",
@@ -32,10 +34,13 @@ __all__ = [
     "RunError",
     "Skew",
     "Slot",
+    "Stub",
+    "Tickets",
     "Total",
     "Unit",
     "UnknownChoiceError",
     "UnknownExperimentError",
+    "arms_in",
     "blame",
     "canonical",
     "checked_name",

@@ -25,11 +25,13 @@ from meshbandit._config.experiment import (
 from meshbandit._config.launch import REWARD, Combine, Launch, Margin, Metric, Segment
 from meshbandit._config.mesh import MeshConfig, Revision, has_passed, revision_in
 from meshbandit._config.policy import PolicySettings, PolicyTuning
+from meshbandit._config.rollout import BUCKETS, Rollout, Slices, bucket_of, is_in
 from meshbandit._config.scale import Scale
 from meshbandit._config.tables import TEXT_SETTINGS, TableSettings
 
 __all__ = [
     "AGENT_FLAGS",
+    "BUCKETS",
     "DEFAULT_EXPERIMENT",
     "DEFAULT_STICKY_SECONDS",
     "EVERY",
@@ -49,16 +51,20 @@ __all__ = [
     "PolicySettings",
     "PolicyTuning",
     "Revision",
+    "Rollout",
     "Scale",
     "Segment",
     "Setting",
     "SiteSettings",
+    "Slices",
     "TableSettings",
     "about",
+    "bucket_of",
     "feed_of",
     "flag",
     "from_values",
     "has_passed",
+    "is_in",
     "require_companions",
     "revision_in",
     "settings_of",

@@ -117,6 +117,9 @@ class Setting:
             return [cell.strip() for cell in cells]
         if self.value in ("SECONDS", "TIME"):
             return parse_time(text, place)
+        if self.value == "SHARE" and text.endswith("%"):
+            with suppress(ValueError):
+                return float(text[:-1]) / 100
         if float in get_args(self.kind):  # A number, or a word in its place.
             with suppress(ValueError):
                 return float(text)

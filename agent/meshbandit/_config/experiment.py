@@ -13,6 +13,7 @@ from meshbandit._base import Count, limits
 from meshbandit._config.declaration import SOCKETS, about
 from meshbandit._config.launch import Launch
 from meshbandit._config.policy import PolicySettings, PolicyTuning
+from meshbandit._config.rollout import Rollout
 from meshbandit._config.scale import Scale
 
 DEFAULT_EXPERIMENT = "default"
@@ -52,6 +53,13 @@ class ExperimentTerms(Struct, frozen=True, kw_only=True):
         "Live", "TIME", "How long a key keeps its choice. Without it, until an arm is certified"
         " and at least 30d.", ("coordinator",), name="sticky_for", needs=("live",), by_use=True,
         gt=0, le=1e9)] | None = DEFAULT_STICKY_SECONDS
+    exposure: Annotated[float, about(
+        "Live", "SHARE", "The share of keys that take part, such as 0.01. The others get the"
+        " control, and are not counted.", ("coordinator",), needs=("live",), is_usual=True,
+        ge=0, le=1)] = 1.0
+    layer: Annotated[str, about(
+        "Live", "NAME", "Experiments of one layer share no key. Their exposures add up to at most"
+        " 1.", ("coordinator",), needs=("live",))] | None = None
 
 
 class ExperimentSettings(ExperimentTerms, frozen=True, kw_only=True):
@@ -130,6 +138,7 @@ class ExperimentConfig(ExperimentTerms, frozen=True):
     # But for these segments and sites, as in "device=phone" and "site=lima". The first fit holds.
     serve_instead: dict[str, Count] = {}
     launch: Launch | None = None  # None if there is only a reward, and no control.
+    rollout: Rollout = Rollout()
 
     @property
     def control(self) -> int | None:
@@ -141,3 +150,5 @@ class ExperimentConfig(ExperimentTerms, frozen=True):
             raise ValueError("it names an arm that it does not have")
         if len(self.arm_values) not in (0, len(self.arms)):
             raise ValueError("only some of its arms have a value")
+        if self.control is None and self.rollout != Rollout():
+            raise ValueError("only an experiment with a control can hold visitors out")

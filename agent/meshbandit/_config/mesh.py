@@ -43,3 +43,4 @@ class MeshConfig(Struct, frozen=True):
     patience_seconds: Annotated[float, Meta(gt=0)] = 60.0
     trace: bool = False
     durable: bool = False  # Every agent syncs its writes, as if it had been given --durable.
+    ticket_secret: Annotated[bytes, Meta(max_length=64)] = b""  # Signs visitors' tickets.

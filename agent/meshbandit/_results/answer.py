@@ -134,6 +134,9 @@ class Decision(Flat, frozen=True, kw_only=True):
         dict[str, str], doc("By segment or site, an arm that is shown to beat the leader there.")
     ]
     serving_instead: Annotated[dict[str, str], doc("The exceptions that are served after the end.")]
+    exposure: Annotated[float, doc("The share of keys that take part.")]
+    layer: Annotated[str | None, doc("Experiments of one layer share no key.")]
+    paused: Annotated[bool, doc("Whether everyone gets the control for now.")]
 
 
 class Answer(Flat, frozen=True, kw_only=True):

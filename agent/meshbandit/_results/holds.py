@@ -4,6 +4,7 @@ from meshbandit._base import Hold, counted, time_text
 from meshbandit._mesh.messages import Estimates
 from meshbandit._results.setup import Setup
 
+_PAUSED = "the experiment is paused, and everyone gets the control until `experiment resume`"
 # What was left out, and the way to have it counted.
 _LEFT_OUT = {
     "range": ("values outside --range", "widen --range, or compare with --threshold"),
@@ -29,7 +30,8 @@ _LEFT_OUT = {
 def held(setup: Setup, view: Estimates | None) -> list[str]:
     """The ``held`` of a status or a result."""
     waits = (Hold("minimum"),) if setup.policy.min_duration else ()
-    return [_sentence(setup, hold) for hold in (waits if view is None else view.holds)]
+    sentences = [_sentence(setup, hold) for hold in (waits if view is None else view.holds)]
+    return [_PAUSED, *sentences] if setup.is_paused else sentences
 
 
 def _sentence(setup: Setup, hold: Hold) -> str:

@@ -48,6 +48,9 @@ def decision_of(
             if view and arm not in (view.leader, *found.harmful, *setup.retired)
         },
         serving_instead={where: arms[arm] for where, arm in setup.serving_instead.items()},
+        exposure=setup.exposure,
+        layer=setup.layer,
+        paused=setup.is_paused,
     )
 
 

@@ -21,6 +21,9 @@ class Setup:
     strata: Sequence[Sequence[str]] = ()  # Each site's names for them, where known.
     launch: Launch | None = None
     serving_instead: Mapping[str, int] = field(default_factory=dict)
+    exposure: float = 1.0
+    layer: str | None = None
+    is_paused: bool = False
 
     @classmethod
     def of(cls, config: ExperimentConfig, sites: Sequence[str]) -> "Setup":
@@ -35,6 +38,9 @@ class Setup:
             serving=config.serve,
             launch=config.launch,
             serving_instead=config.serve_instead,
+            exposure=config.exposure,
+            layer=config.layer,
+            is_paused=config.rollout.is_paused and config.state == "running",
         )
 
     @property

@@ -38,6 +38,8 @@ class ExperimentStatus(Flat, frozen=True, kw_only=True):
     uncounted: Annotated[int, doc("The other choices that no longer wait.")]
     pending: Annotated[int, doc("Choices that wait for a reward.")]
     keys: Annotated[int, doc("Keys that this site remembers.")]
+    held_out: Annotated[int, doc("Requests that the rollout gave the control, since the start.")]
+    shared_keys: Annotated[dict[str, float], doc("Keys with a large share of recent requests.")]
     counts: Counts
     own_evidence: OwnEvidence | None = None
     reward_window: Annotated[float | None, doc("In seconds. Null means for ever.")]
@@ -56,6 +58,9 @@ class LiveStatus(Flat, frozen=True, kw_only=True):
     lost_writes: Annotated[int, doc("Writes that the journal was found to have lost.")]
     unmatched_events: Annotated[
         dict[str, int], doc("By name, those that no experiment took since the agent started.")
+    ]
+    ignored_tickets: Annotated[
+        dict[str, int], doc("Since the agent started: forged, stale, foreign or refused.")
     ]
     neighbours: dict[str, NeighbourStatus]
     experiment: ExperimentStatus | None = None

@@ -23,6 +23,7 @@ from meshbandit._serving.sampler import (
     SamplerHost,
     Value,
 )
+from meshbandit._serving.shared_keys import SharedKeys
 from meshbandit._serving.sources import Replay, ReplayPosition, Source
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "Rewards",
     "Sampler",
     "SamplerHost",
+    "SharedKeys",
     "Source",
     "Value",
     "checkpoints",

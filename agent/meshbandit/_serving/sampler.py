@@ -56,6 +56,7 @@ class PeriodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     metric: int = 0  # The one that the guesses and the fate are about.
     harmful: list[int] = []
     requests_to_decision: int | None = None
+    first_serial: int = 0  # A pause has cut the windows of any earlier choices.
 
 
 class MetricTerms(NamedTuple):
@@ -196,6 +197,10 @@ class MetricSampler(Sampler):
 
     @abstractmethod
     def on_revised(
-        self, pick: Pick, metric: int, before: Value, after: Value, cause: LeftOutCause
+        self, serial: int, pick: Pick, metric: int, before: Value, after: Value, cause: LeftOutCause
     ) -> None:
         """An event has changed a counted visitor's value. ``cause`` is that of what is outside."""
+
+    @abstractmethod
+    def on_cut(self, now: float, serial: int) -> None:
+        """Leave out every period that has a window open now. Choices from ``serial`` on count."""

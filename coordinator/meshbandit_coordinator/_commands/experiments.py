@@ -1,5 +1,7 @@
 """The commands that start, list, collect and end experiments."""
 
+from msgspec.structs import replace
+
 from meshbandit._base import (
     InputError,
     RunError,
@@ -9,6 +11,7 @@ from meshbandit._base import (
 )
 from meshbandit._config import DEFAULT_EXPERIMENT
 from meshbandit._mesh.messages import (
+    ChangeRollout,
     Collect,
     Collected,
     Done,
@@ -19,6 +22,7 @@ from meshbandit._mesh.messages import (
 from meshbandit_coordinator._commands.endings import add_late_counts, overview
 from meshbandit_coordinator._commands.serving import arm_by_evidence, read_serving, require_harmless
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
+from meshbandit_coordinator._membership import exposed
 
 
 def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
@@ -57,6 +61,34 @@ def _require_room(context: CommandContext) -> None:
         )
 
 
+def change_rollout(context: CommandContext, command: ChangeRollout) -> Steps[Done]:
+    yield from context.require_changeable()
+    mesh, experiment = context.mesh, context.experiment(command.name)
+    config, rollout = experiment.config, experiment.config.rollout
+    if config.state != "running":
+        raise InputError(
+            f"experiment {config.name} has ended; `experiment end --serve` still works"
+        )
+    if config.control is None:
+        raise InputError(
+            f"experiment {config.name} has no control to give to those who are held out. Start"
+            " another with --control"
+        )
+    exposure = config.exposure if command.exposure is None else command.exposure
+    if exposure != config.exposure:
+        rollout = exposed(config, rollout, exposure, (each.config for each in mesh.running()))
+    if command.is_paused not in (None, rollout.is_paused):
+        pauses = rollout.pauses + (not rollout.is_paused)
+        rollout = replace(rollout, is_paused=not rollout.is_paused, pauses=pauses)
+    if has_changed := (exposure, rollout) != (config.exposure, config.rollout):
+        experiment.reconfigure(exposure=exposure, rollout=rollout)
+        mesh.revise()
+    unreached = yield from context.wait_until_in_force()
+    state = "is paused" if rollout.is_paused else "is running"
+    message = f"experiment {config.name} {state}, with an exposure of {100 * exposure:.5g}%"
+    return Done(message, has_changed, unreached)
+
+
 def collect(context: CommandContext, command: Collect) -> Steps[Collected]:
     mesh = context.mesh
     is_whole_mesh = command.experiment is None and DEFAULT_EXPERIMENT not in mesh.experiments
@@ -81,8 +113,10 @@ def list_all(context: CommandContext, command: ListExperiments) -> Steps[Done]:
             experiment, context.results.summarise(experiment)
         )
         config = experiment.config
+        is_paused = config.rollout.is_paused and config.state == "running"
+        state = "paused" if is_paused else config.state
         serving = None if config.serve is None else config.arms[config.serve]
-        rows.append({"name": config.name, "state": config.state, **figures, "serving": serving})
+        rows.append({"name": config.name, "state": state, **figures, "serving": serving})
     return Done("", unreached=context.unreached(poll.answered), experiments=rows)
 
 

@@ -15,6 +15,7 @@ from meshbandit_coordinator._membership.records import (
     Outcome,
     Records,
 )
+from meshbandit_coordinator._membership.rollouts import exposed
 
 __all__ = [
     "Admissions",
@@ -28,6 +29,7 @@ __all__ = [
     "Outcome",
     "Records",
     "consensus_error",
+    "exposed",
     "fingerprint",
     "folder_for",
     "graph_facts",

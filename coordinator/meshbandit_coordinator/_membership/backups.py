@@ -22,6 +22,12 @@ class Backups:
     def __init__(self, secret: bytes) -> None:
         self._key = hashlib.blake2b(secret, person=b"journal backup").digest()
 
+    def secret_for(self, run: str) -> bytes:
+        """One that says nothing of the coordinator's own."""
+        return hashlib.blake2b(
+            run.encode(), key=self._key, person=b"tickets", digest_size=32
+        ).digest()
+
     def seal(self, mesh: Mesh, agents: Iterable[AgentRecord]) -> bytes:
         """It leaves out the reports that the sites can give again."""
         present, experiments = set(mesh.present()), mesh.experiments.values()

@@ -1,13 +1,21 @@
 """Turns a problem into what agents are told about its experiment."""
 
-from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig, from_values, values_of
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from meshbandit._base import checked_name
+from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig, Rollout, from_values, values_of
 from meshbandit_coordinator._membership.records import ExperimentRecord
+from meshbandit_coordinator._membership.rollouts import exposed
 from meshbandit_coordinator._scenario import Problem
 
 
-def experiment_config(problem: Problem, number: int, name: str) -> ExperimentConfig:
-    mesh = problem.scenario.mesh
-    return from_values(
+def experiment_config(
+    problem: Problem, number: int, name: str, running: Iterable[ExperimentConfig] = ()
+) -> ExperimentConfig:
+    mesh, layer = problem.scenario.mesh, problem.scenario.experiment.layer
+    config = from_values(
         ExperimentConfig,
         values_of(problem.scenario.experiment),
         number=number,
@@ -23,7 +31,9 @@ def experiment_config(problem: Problem, number: int, name: str) -> ExperimentCon
         may_evict=mesh.on_loss == "evict",
         weights=problem.weights.name,
         relative_weights=problem.weights.as_list(),
+        layer=None if layer is None else checked_name(layer.strip(), "layer"),
     )
+    return replace(config, rollout=exposed(config, Rollout(()), config.exposure, running))
 
 
 def first_experiment(problem: Problem, started_at: float) -> ExperimentRecord:

@@ -79,6 +79,7 @@ class Mesh:
             patience_seconds=settings.patience,
             trace=settings.trace,
             durable=bool(settings.durable),
+            ticket_secret=record.ticket_secret,
             experiments=[each.config for each in self.experiments.values()],
         )
 
@@ -167,7 +168,7 @@ class Mesh:
         problem, mesh = experiment_problem(self.problem, settings), self.record
         numbers = [each.config.number for each in self.experiments.values()]
         number = 0 if name == DEFAULT_EXPERIMENT else max(numbers, default=0) + 1
-        config = experiment_config(problem, number, name)
+        config = experiment_config(problem, number, name, [each.config for each in self.running()])
         record = ExperimentRecord(config, now, settings, len(config.arms))
         experiment = MeshExperiment(record, problem, self.topology, self._records)
         if mesh.has_started:

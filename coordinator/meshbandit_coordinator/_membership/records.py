@@ -47,6 +47,7 @@ class MeshRecord(Struct):
     edges: list[Edge] | None = None  # None while the graph is the scenario's.
     ending: Outcome | None = None  # Set while the agents' last counts are gathered.
     outcome: Outcome | None = None
+    ticket_secret: bytes = b""  # It outlasts any change of the tokens.
 
     def revision_at(self, number: int) -> Revision:
         return revision_in(self.history, number)

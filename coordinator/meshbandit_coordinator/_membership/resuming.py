@@ -31,6 +31,7 @@ def require_same_settings(problem: Problem, stored: ExperimentConfig) -> None:
     then = settings_in(stored) | {"policy": stored.policy.name}
     now = settings_in(config) | {"policy": config.policy.name}
     del then["on_loss"]  # A restart is how one changes it.
+    del then["exposure"]  # `experiment set` may have changed it.
     if config.clip and stored.clip is None and problem.use.is_live:
         del then["clip"]  # It is the default there.
     for name, setting in sorted(SETTINGS.items(), key=lambda each: each[0] not in given):

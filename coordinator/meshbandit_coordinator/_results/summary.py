@@ -63,6 +63,9 @@ def summarise(
         retired=config.retired,
         serving=record.chosen_arm if outcome else None,
         serving_instead=config.serve_instead,
+        exposure=config.exposure,
+        layer=config.layer,
+        is_paused=config.rollout.is_paused and outcome is None,
     )
     reports, current = every_report(experiment), experiment.current_reports()
     (view, view_warnings), findings = _estimates(experiment), findings_of(experiment)
@@ -77,6 +80,8 @@ def summarise(
     privacy, privacy_warnings = privacy_of(experiment)
     by_site = [(setup.sites[site], each.rewards) for site, each in reports if each.rewards]
     counts = add_counts((each for _, each in by_site), len(setup.arms)) if by_site else None
+    for events in counts.events.values() if counts and outcome else ():
+        events.late += max(events.sent - events.received, 0)  # They will never get home now.
     alarms = reward_alarms(
         config, by_site, view, weighs_by_traffic=find_policy(policy).can.weigh_sites
     )

@@ -38,6 +38,11 @@ def read_launch(scenario: Scenario) -> Launch:
     _require_at_most(max(len(goals), 1) + len(guardrails), limits.METRICS, "metrics and guardrails")
     if guardrails and experiment.control is None:
         raise InputError("--guardrail compares each arm with the control; name that with --control")
+    for name in ("exposure", "layer"):
+        if name in given and experiment.control is None:
+            raise InputError(
+                f"{flag(name)} gives the other visitors the control; name it with --control"
+            )
     flags = {name: given[name] for name in _OF_THE_SCALE if name in given}
     metrics = [
         _metric("--metric", spec, {} if place else flags) for place, spec in enumerate(goals)

@@ -9,6 +9,7 @@ from meshbandit._base import InputError
 from meshbandit._mesh.messages import (
     AddArm,
     AddSite,
+    ChangeRollout,
     Collect,
     EndExperiment,
     ListExperiments,
@@ -28,7 +29,7 @@ Experiment = Annotated[
 ]
 
 experiment_app = new_app(
-    help="Start, end and list a live mesh's experiments.", no_args_is_help=True
+    help="Start, ramp, pause, end and list a live mesh's experiments.", no_args_is_help=True
 )
 arm_app = new_app(help="Add and retire the arms of a running experiment.", no_args_is_help=True)
 site_app = new_app(
@@ -97,6 +98,30 @@ def end_experiment(
 ) -> EndExperiment:
     """Write an experiment's result. Agents go on answering for it, with one arm."""
     return EndExperiment(name, serve or [])
+
+
+@experiment_app.command("set")
+@sent
+def set_experiment(
+    name: Name,
+    exposure: Annotated[str, option("--exposure", SETTINGS["exposure"].text, "SHARE")],
+) -> ChangeRollout:
+    """Change an experiment's exposure. Raising it only adds visitors."""
+    return ChangeRollout(name, exposure=SETTINGS["exposure"].convert(exposure, "--exposure"))
+
+
+@experiment_app.command("pause")
+@sent
+def pause_experiment(name: Name) -> ChangeRollout:
+    """Give everyone the control for now. The evidence is kept, but for windows that are open."""
+    return ChangeRollout(name, is_paused=True)
+
+
+@experiment_app.command("resume")
+@sent
+def resume_experiment(name: Name) -> ChangeRollout:
+    """End a pause. Every key gets its own arm again."""
+    return ChangeRollout(name, is_paused=False)
 
 
 @experiment_app.command("list")

@@ -37,7 +37,16 @@ async def test_one_event_feeds_every_experiment_that_holds_the_key(tmp_path):
 
         tries = [await answer(client, "POST", "/track", json=order) for _ in range(2)]
         assert tries == [{"accepted": True}, {"accepted": False}]
-        once = {"purchase": {"counted": 1, "late": 0, "repeated": 1, "total": 59.9}}
+        once = {
+            "purchase": {
+                "counted": 1,
+                "late": 0,
+                "repeated": 1,
+                "total": 59.9,
+                "sent": 0,
+                "received": 0,
+            }
+        }
         assert [live.status(name)["events"] for name in ("default", "held", "unheld")] == [
             once,
             once,

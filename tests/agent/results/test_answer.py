@@ -72,7 +72,7 @@ def test_a_group_that_lacks_a_key_is_refused():
 def test_the_schema_of_a_status_requires_only_what_concerns_the_site():
     schema = msgspec.json.schema(json_struct(LiveStatus, "Status"))["$defs"]["Status"]
     assert set(schema["required"]) == {
-        "unmatched_events",
+        *("unmatched_events", "ignored_tickets"),
         "status",
         "site",
         "experiments",

@@ -46,8 +46,10 @@ def open_period(site, number, now=0.0):
 
 
 def track(site, key, event, value=1.0, id=None, now=0.0):
-    own = site.tracker.holder_of(key, event, digest_of(id))
-    is_counted = own is not None and site.tracker.track(own, event, value, digest_of(id), now)
+    own = site.tracker.outcomes.holder_of(key, event, digest_of(id))
+    is_counted = own is not None and site.tracker.outcomes.track(
+        own, event, value, digest_of(id), now
+    )
     site.store()
     return is_counted
 

@@ -99,6 +99,7 @@ OTHERS = {
     "default_reward": ("skip", {}),
     "sticky_for": (5, {}),
     "control": ("a", {}),
+    "layer": ("page", {"control": "a"}),
     "metric": ("orders", {}),
     "guardrail": ("errors[minimize,margin=0.1]", {"control": "a"}),
     "covariates": ("age", {}),
@@ -107,7 +108,7 @@ OTHERS = {
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in EXPERIMENT_SETTINGS if n not in ("arm_names", "weights")]
+    "name", [n for n in EXPERIMENT_SETTINGS if n not in ("arm_names", "weights", "exposure")]
 )
 def test_any_other_setting_of_the_experiment_is_refused_by_name(name):
     value, beside = OTHERS[name]

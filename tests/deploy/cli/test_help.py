@@ -8,7 +8,7 @@ from meshbandit._policies import built_in
 from meshbandit_coordinator._settings import EXPERIMENT_SETTINGS, SETTINGS, flag
 
 USUAL = ["--arm-names", "--range", "--minimize", "--control", "--metric", "--guardrail"]
-USUAL += ["--tolerance", "--min-duration", "--reward-window"]
+USUAL += ["--tolerance", "--min-duration", "--reward-window", "--exposure"]
 INNER_WORKINGS = {"--radius", "--mixing", "--perron-beta", "--q", "--interval"}
 
 

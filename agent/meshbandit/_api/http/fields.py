@@ -22,6 +22,7 @@ Key = Annotated[
     KeyText | int | None,
     Meta(description="Such as a visitor's id. A whole number stands for its digits."),
 ]
+Ticket = Annotated[str | None, Meta(description="From the key's last answer, at any site.")]
 ExperimentName = Annotated[
     str | None, Meta(description="If none is named, the one called default.", examples=["default"])
 ]
@@ -38,6 +39,7 @@ class ChoiceRequest(Struct, forbid_unknown_fields=True):
     context: Annotated[
         dict[str, Any] | None, Meta(description="Covariates and segments. It stays at this site.")
     ] = None
+    ticket: Ticket = None
 
 
 class TrackRequest(Struct, forbid_unknown_fields=True):
@@ -47,6 +49,7 @@ class TrackRequest(Struct, forbid_unknown_fields=True):
     event: KeyText
     value: float = 1.0
     id: Annotated[KeyText | int | None, Meta(description="With one, it counts only once.")] = None
+    ticket: Ticket = None
 
 
 class RewardRequest(Struct, forbid_unknown_fields=True):
@@ -60,6 +63,7 @@ class RewardRequest(Struct, forbid_unknown_fields=True):
     probability: float | None = None
     counted: bool | None = None
     is_repeat: bool | None = None
+    ticket: Ticket = None
 
 
 class RewardAnswer(Struct):

@@ -133,7 +133,13 @@ def _choose(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     fields = read_fields(body, ChoiceRequest)
     key = None if fields.key is None else str(fields.key)
     return json_response(
-        live.choose(key, experiment=fields.experiment, among=fields.among, context=fields.context)
+        live.choose(
+            key,
+            experiment=fields.experiment,
+            among=fields.among,
+            context=fields.context,
+            ticket=fields.ticket,
+        )
     )
 
 
@@ -141,7 +147,9 @@ def _track(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     fields = read_fields(body, TrackRequest)
     id = None if fields.id is None else str(fields.id)
     return json_response(
-        RewardAnswer(live.track(str(fields.key), fields.event, fields.value, id=id))
+        RewardAnswer(
+            live.track(str(fields.key), fields.event, fields.value, id=id, ticket=fields.ticket)
+        )
     )
 
 
@@ -150,7 +158,9 @@ def _reward(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     if fields.id is not None:
         accepted = live.reward(fields.id, fields.value)
     elif fields.key is not None:
-        accepted = live.reward_key(str(fields.key), fields.value, experiment=fields.experiment)
+        accepted = live.reward_key(
+            str(fields.key), fields.value, experiment=fields.experiment, ticket=fields.ticket
+        )
     else:
         raise RequestError(Code.MALFORMED, 'a reward needs the "id" of its choice, or its "key"')
     return json_response(RewardAnswer(accepted))

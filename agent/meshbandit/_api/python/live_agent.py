@@ -14,7 +14,6 @@ from meshbandit._base import (
     InputError,
     OutOfRangeError,
     RunError,
-    UnknownChoiceError,
     UnknownExperimentError,
     canonical,
     limits,
@@ -22,7 +21,7 @@ from meshbandit._base import (
     suggestion,
 )
 from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig
-from meshbandit._serving import Context, experiment_of
+from meshbandit._serving import Context
 from meshbandit._site.core import TrackedExperiment, live_status
 from meshbandit._site.runtime import Agent
 
@@ -39,6 +38,7 @@ class Choice(Struct, frozen=True, gc=False):
     ``probability`` is the chance that the request had of this arm, if the policy draws at random.
     ``counted`` says whether its reward goes into the evidence.
     ``is_repeat`` says that the request's key had this choice already. It still equals the first.
+    ``ticket`` is what the visitor should keep from now on, and bring to any site.
     """
 
     id: str
@@ -46,6 +46,7 @@ class Choice(Struct, frozen=True, gc=False):
     probability: float | None = None
     counted: bool = False
     is_repeat: bool = False
+    ticket: str | None = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Choice) and (self.id, self.arm) == (other.id, other.arm)
@@ -63,8 +64,8 @@ class JoinedRun:
     def __init__(self, agent: Agent) -> None:
         experiments = agent.core.experiments
         assert experiments is not None
-        self.agent, self.by_name, self.by_number = agent, experiments.by_name, experiments.tracked
-        self.events = experiments.events
+        self.agent, self.by_name = agent, experiments.by_name
+        self.visits = experiments.visits
         self.is_stored = bool(agent.options.state)
 
     def find(self, name: str | None) -> TrackedExperiment:
@@ -103,13 +104,14 @@ class LiveAgent:
         experiment: str | None = None,
         among: Iterable[str] | None = None,
         context: Context | None = None,
+        ticket: str | None = None,
     ) -> Choice:
         """The arm to use now. It never waits for the network.
 
         A ``key``, such as a visitor's id, gets the same choice again at this site, and counts once.
         ``among`` limits the arms. If that rules out one that is still being tried, the request gets
         the best of the others, and is not counted. ``context`` has the request's covariates and
-        segments, and stays at this site.
+        segments, and stays at this site. With its ``ticket``, a key has one arm at every site.
         """
         if context is not None and not isinstance(context, Mapping):
             raise InputError(f"a context must be a dict of names and values, not {context!r:.40}")
@@ -121,18 +123,11 @@ class LiveAgent:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = run.find(experiment)
-            tracker, config = found.tracker, found.config
-            if key is None and among is None and context is None:
-                chosen, is_repeat = tracker.choose(agent.now()), False
-            else:
-                allowed, serial = _arm_numbers(among, config), tracker.serial
-                chosen = tracker.choose(agent.now(), key, allowed, found.estimates, context)
-                is_repeat = chosen.serial < serial
-            id = tracker.id_of(chosen)
-            if run.is_stored and (not is_repeat or tracker.has_changes):
+            config, allowed = found.config, _arm_numbers(among, found.config)
+            id, arm, *rest = run.visits.choose(found, agent.now(), key, allowed, context, ticket)
+            if run.is_stored and found.tracker.has_changes:
                 agent.commit(config.number)
-        pick = chosen.pick
-        return Choice(id, config.arms[pick.arm], pick.probability, pick.counted, is_repeat)
+        return Choice(id, config.arms[arm], *rest)  # type: ignore[arg-type]
 
     def reward(self, id: str, value: float) -> bool:
         """Report a choice's outcome, at any time and in any order.
@@ -146,21 +141,17 @@ class LiveAgent:
         with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
+            found = run.visits.experiment_of(id)
             try:
-                found = run.by_number[experiment_of(id.rpartition("-")[0])]
-            except (AttributeError, TypeError, ValueError, KeyError):
-                raise UnknownChoiceError(
-                    f"this agent made no choice with the id {id!r:.80}"
-                ) from None
-            tracker = found.tracker
-            try:
-                return tracker.reward_id(id, value, agent.now())
+                return run.visits.reward_id(found, id, value, agent.now())
             finally:
-                if run.is_stored or tracker.sampler.is_ready:
+                if run.is_stored or found.tracker.sampler.is_ready:
                     agent.commit(found.config.number)
 
-    def reward_key(self, key: str, value: float, *, experiment: str | None = None) -> bool:
-        """``reward``, for the choice that this key was last shown at this site."""
+    def reward_key(
+        self, key: str, value: float, *, experiment: str | None = None, ticket: str | None = None
+    ) -> bool:
+        """``reward``, for the choice that this key was last shown here, or that its ticket has."""
         _check_key(key)
         value, run = _number(value), self._run
         agent = run.agent
@@ -169,15 +160,24 @@ class LiveAgent:
                 raise self._refusal(agent)
             found = run.find(experiment)
             try:
-                return found.tracker.reward_key(key, value, agent.now())
+                return run.visits.reward_key(found, key, value, agent.now(), ticket)
             finally:
                 agent.commit(found.config.number)
 
-    def track(self, key: str, event: str, value: float = 1.0, *, id: str | None = None) -> bool:
+    def track(
+        self,
+        key: str,
+        event: str,
+        value: float = 1.0,
+        *,
+        id: str | None = None,
+        ticket: str | None = None,
+    ) -> bool:
         """Report something that a visitor did, to every experiment that holds the key.
 
         With an ``id``, such as an order's, it counts once however often it is reported. False means
-        that no experiment counted it, as for a repeat or a visitor who is in none.
+        that no experiment counted it, as for a repeat or a visitor who is in none. With the
+        visitor's ``ticket``, it is sent on to the sites that made the choices.
         """
         _check_key(key)
         _check_key(event, "an event's name")
@@ -190,7 +190,7 @@ class LiveAgent:
         with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
-            taken = run.events.track(key, canonical(event), value, id, agent.now())
+            taken = run.visits.track(key, canonical(event), value, id, agent.now(), ticket)
             if taken:
                 agent.commit(*taken)
         return any(taken.values())

@@ -11,6 +11,7 @@ from meshbandit._mesh.messages.commands import (
     AddArm,
     AddSite,
     AnyCommand,
+    ChangeRollout,
     Collect,
     Collected,
     Done,
@@ -74,6 +75,12 @@ from meshbandit._mesh.messages.routing import (
     RoutingBody,
     SiteState,
 )
+from meshbandit._mesh.messages.visitors import (
+    EVENTS_IN_A_MESSAGE,
+    EventsHome,
+    EventsTaken,
+    SentEvent,
+)
 from meshbandit._mesh.messages.wire import (
     VERSION,
     Body,
@@ -85,6 +92,7 @@ from meshbandit._mesh.messages.wire import (
 
 __all__ = [
     "COUNT_COLUMNS",
+    "EVENTS_IN_A_MESSAGE",
     "LEAST_PIECE_BYTES",
     "MOST_PIECE_BYTES",
     "UNNUMBERED",
@@ -98,6 +106,7 @@ __all__ = [
     "Assigned",
     "Assignment",
     "Body",
+    "ChangeRollout",
     "ChannelState",
     "Checkpoint",
     "Collect",
@@ -113,6 +122,8 @@ __all__ = [
     "Envelope",
     "Estimates",
     "EventCounts",
+    "EventsHome",
+    "EventsTaken",
     "Findings",
     "Heartbeat",
     "IgnoredRewards",
@@ -136,6 +147,7 @@ __all__ = [
     "RewardChange",
     "RewardCounts",
     "RoutingBody",
+    "SentEvent",
     "SiteFindings",
     "SiteState",
     "SplitTest",

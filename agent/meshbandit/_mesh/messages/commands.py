@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from meshbandit._base import Count
+from meshbandit._base import Count, Unit
 from meshbandit._mesh.messages.wire import Text
 
 
@@ -33,6 +33,14 @@ class EndExperiment(Command, tag="EndExperiment"):
 
     name: Text
     serve: list[Text] = []  # An arm, and exceptions such as device=phone:classic.
+
+
+class ChangeRollout(Command, tag="ChangeRollout"):
+    """Set an experiment's exposure, or pause or resume it."""
+
+    name: Text
+    exposure: Unit | None = None
+    is_paused: bool | None = None
 
 
 class ListExperiments(Command, tag="ListExperiments"):
@@ -102,6 +110,7 @@ AnyCommand = (
     Collect
     | StartExperiment
     | EndExperiment
+    | ChangeRollout
     | ListExperiments
     | ListSites
     | AddArm

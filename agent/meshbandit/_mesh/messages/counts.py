@@ -27,6 +27,8 @@ class EventCounts(Struct):
     late: Count = 0
     repeated: Count = 0  # Their id had come before.
     total: Annotated[float, Meta(ge=-1e300, le=1e300)] = 0.0  # The sum of the counted values.
+    sent: Count = 0  # To the site that made the visitor's choice, which has them as ``received``.
+    received: Count = 0  # They are also among the first three.
 
     def __add__(self, other: "EventCounts") -> "EventCounts":
         return EventCounts(*map(add, *map(msgspec.structs.astuple, (self, other))))

@@ -9,6 +9,7 @@ from meshbandit._base import Count, Hold, Moment, PeerError
 from meshbandit._mesh.messages.control import Released
 from meshbandit._mesh.messages.places import Contact
 from meshbandit._mesh.messages.routing import RoutingBody
+from meshbandit._mesh.messages.visitors import EventsHome, EventsTaken
 from meshbandit._mesh.messages.wire import (
     MALFORMED,
     VERSION,
@@ -57,7 +58,7 @@ class Heartbeat(Body, tag="heartbeat"):
 
 
 _ENVELOPES = msgspec.msgpack.Decoder(Envelope)
-UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | RoutingBody | None)
+UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | RoutingBody | EventsHome | EventsTaken | None)
 
 
 def open_envelope(data: bytes, run: str, sender: int) -> Envelope:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from meshbandit._base import LeftOutCause
-from meshbandit._mesh.messages import RewardChange
+from meshbandit._mesh.messages import RewardChange, SentEvent
 from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick
 
 
@@ -170,6 +170,42 @@ class Repeated(Record, tag=21):
     event: str
 
 
+class Forwarded(Record, tag=22):
+    """An event is to be sent to the site that made its visitor's choice."""
+
+    home: int
+    sent: SentEvent
+
+
+class Delivered(Record, tag=23):
+    """A site has stored so many more of the events that were for it."""
+
+    home: int
+    count: int
+
+
+class Received(Record, tag=24):
+    """Another site has sent an event. What it did here is recorded next."""
+
+    source: int
+    start: str
+    number: int
+    event: str
+
+
+class Lost(Record, tag=25):
+    """An event could not reach its visitor's choice, and is counted as late."""
+
+    event: str
+
+
+class Paused(Record, tag=26):
+    """Everyone was given the control, so the windows that were open at this time are cut."""
+
+    pauses: int
+    time: float
+
+
 Event = (
     Chosen
     | Rewarded
@@ -191,6 +227,11 @@ Event = (
     | Returned
     | Tracked
     | Repeated
+    | Forwarded
+    | Delivered
+    | Received
+    | Lost
+    | Paused
 )
 
 

@@ -11,12 +11,16 @@ score. So the id of a counted choice ends in _ARM_WEIGHT, and then in _EPOCH_PER
 import re
 from bisect import bisect_right
 from functools import lru_cache
+from itertools import count
 from operator import attrgetter
+from zlib import crc32
 
+from meshbandit._base import MARK_BITS
 from meshbandit._serving.choices.records import Chosen, Record
 from meshbandit._serving.sampler import Pick
 
 _UNTRACKED = "u"  # Ends the id of a choice that waits for no reward.
+_PASSING = "x"
 _WEIGHT_UNITS = 100
 _ENDING = re.compile(r"_([0-9]{1,4})_([0-9]{1,12})(?:_([0-9]{1,18})_([0-9]{1,18}))?\Z")
 _first_serial = attrgetter("first_serial")
@@ -57,6 +61,7 @@ class Starts:
 
     def __init__(self, tag: str, starts: list[Start]) -> None:
         self.all, self._tag = starts, f"{tag}-"
+        self._passing = count()
         self._note_latest()
 
     def _note_latest(self) -> None:
@@ -95,6 +100,18 @@ class Starts:
         if is_forgotten or id == f"{prefix}{serial}{_UNTRACKED}":
             return serial, not id.endswith(_UNTRACKED)
         return -1, False
+
+    def mark_of(self, serial: int) -> int:
+        """For a ticket: a few bits of the id's beginning, which another journal would not have."""
+        prefix = self._latest_prefix if serial >= self._latest_serial else self._prefix(serial)
+        return crc32(prefix.encode()) % (1 << MARK_BITS)
+
+    def passing_id(self) -> str:
+        """For an answer of which nothing is kept."""
+        return f"{self._latest_prefix}{_PASSING}{next(self._passing)}"
+
+    def is_passing(self, id: str) -> bool:
+        return self.has_tag(id) and id.rpartition("-")[2].startswith(_PASSING)
 
     def has_tag(self, id: str) -> bool:
         return id.startswith(self._tag)

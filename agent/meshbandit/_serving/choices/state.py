@@ -18,9 +18,10 @@ from meshbandit._serving.choices.log_queue import LogQueue, LogQueueState
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import Start, Starts
 from meshbandit._serving.choices.table import RowTable
+from meshbandit._serving.choices.transit import Transit
 from meshbandit._serving.choices.visitors import Visitors
 from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
-from meshbandit._serving.sampler import Outcome, Pick, Sampler
+from meshbandit._serving.sampler import MetricSampler, Outcome, Pick, Sampler
 from meshbandit._storage import Changes, Rows, Schema, dumps, read_schema
 
 
@@ -40,6 +41,8 @@ class ChoiceSnapshot(Schema):
     history: RewardHistory = msgspec.field(default_factory=RewardHistory)
     refused: set[int] = set()  # noqa: RUF012
     visitors: tuple[int, int] = (0, 0)
+    transit: Transit = msgspec.field(default_factory=Transit)
+    pauses: int = 0
 
     @classmethod
     def empty(cls, arms: int) -> "ChoiceSnapshot":
@@ -69,7 +72,7 @@ class ChoiceState:
         self.waiting = WaitingChoices(table, snapshot.waiting)
         self.keys = StickyKeys(rows, experiment)
         self.visitors = Visitors(launch, sampler, rows, experiment, snapshot.visitors)
-        self._is_stored = is_stored
+        self.transit, self.pauses, self._is_stored = snapshot.transit, snapshot.pauses, is_stored
         self.outbox = LogQueue(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
         self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
@@ -87,7 +90,7 @@ class ChoiceState:
     @property
     def size(self) -> int:
         """Roughly how many items a snapshot holds."""
-        return self.sampler.size + self.history.size + len(self.refused)
+        return self.sampler.size + self.history.size + len(self.refused) + self.transit.size
 
     def settled_below(self) -> int:
         """No choice with a lower serial number still waits."""
@@ -118,6 +121,8 @@ class ChoiceState:
             history=self.history,
             refused=self.refused,
             visitors=self.visitors.spill(changes, known),
+            transit=self.transit,
+            pauses=self.pauses,
         )
 
     def apply(self, event: records.Event) -> None:
@@ -172,6 +177,22 @@ class ChoiceState:
 
     def on_repeated(self, event: records.Repeated) -> None:
         self._event_counts(event.event).repeated += 1
+
+    def on_forwarded(self, event: records.Forwarded) -> None:
+        self.transit.on_forwarded(event)
+        self._event_counts(event.sent.event).sent += 1
+
+    def on_received(self, event: records.Received) -> None:
+        self.transit.on_received(event)
+        self._event_counts(event.event).received += 1
+
+    def on_lost(self, event: records.Lost) -> None:
+        self._event_counts(event.event).late += 1
+
+    def on_paused(self, event: records.Paused) -> None:
+        self.pauses = event.pauses
+        if isinstance(self.sampler, MetricSampler):
+            self.sampler.on_cut(event.time, self.serial)
 
     def _event_counts(self, event: str) -> EventCounts:
         return self.counts.events.setdefault(event, EventCounts())
@@ -287,6 +308,7 @@ class ChoiceState:
 
     def on_closed(self, event: records.Closed) -> None:
         self.closed, self.history, self.refused = event, RewardHistory(), set()
+        self.transit = Transit()
         if self.has_ended:
             self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 
@@ -307,6 +329,11 @@ class ChoiceState:
         records.Expired: on_expired,
         records.Tracked: on_tracked,
         records.Repeated: on_repeated,
+        records.Forwarded: on_forwarded,
+        records.Delivered: lambda self, event: self.transit.on_delivered(event),
+        records.Received: on_received,
+        records.Lost: on_lost,
+        records.Paused: on_paused,
         records.Abandoned: on_abandoned,
         records.RewardRefused: on_refused,
         records.Failed: on_failed,

@@ -6,25 +6,24 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._base import InputError, UnknownChoiceError, limits, listing
-from meshbandit._config import REWARD, Launch, Scale
+from meshbandit._base import InputError, Stub, limits
+from meshbandit._config import Launch, Scale
 from meshbandit._mesh.messages import Estimates, RewardCounts
 from meshbandit._serving.checks import ShareTest
 from meshbandit._serving.choices import records
 from meshbandit._serving.choices.checker import Checker
 from meshbandit._serving.choices.contexts import Context, ContextReader
-from meshbandit._serving.choices.event_intake import EventIntake
 from meshbandit._serving.choices.event_log import EventLog
 from meshbandit._serving.choices.intake import Intake
 from meshbandit._serving.choices.log_queue import LogQueue
+from meshbandit._serving.choices.outcomes import Outcomes
 from meshbandit._serving.choices.records import Chosen
-from meshbandit._serving.choices.starts import pick_in
+from meshbandit._serving.choices.transit import Transit
 from meshbandit._serving.choices.windows import Windows
 from meshbandit._serving.sampler import (
     MetricSampler,
     MetricTerms,
     PeriodRecord,
-    Pick,
     Sampler,
     SamplerHost,
 )
@@ -90,7 +89,9 @@ class ChoiceTracker:
         log = self._log = EventLog(self.sampler, self._launch, self.tag, self.number, stored)
         self._state, self._checker = log.state, Checker(log)
         self._intake = Intake(log, self._scale, self._clip)
-        self._events = EventIntake(log, self.window_seconds)
+        outcomes = self.outcomes = Outcomes(log, self._intake, self.window_seconds, self._nonce)
+        self.reward, self.reward_id = outcomes.reward, outcomes.reward_id
+        self.reward_key, self.passing_id = outcomes.reward_key, log.state.starts.passing_id
         self.id_of = log.state.starts.id_of
         self.windows = Windows(log, self.window_seconds, self._default_value, self.sticky_seconds)
         self.windows.resume(now)
@@ -146,6 +147,10 @@ class ChoiceTracker:
     def outbox(self) -> LogQueue:
         return self._state.outbox
 
+    @property
+    def transit(self) -> Transit:
+        return self._state.transit
+
     def choose(
         self,
         now: float,
@@ -153,13 +158,14 @@ class ChoiceTracker:
         among: Collection[int] | None = None,
         estimates: Callable[[], Estimates | None] = lambda: None,
         context: Context | None = None,
+        shown: int | None = None,
     ) -> Chosen:
-        """A new choice, or the key's earlier one. ``estimates`` ranks the arms of ``among``."""
+        """A new choice, or the key's earlier one. ``estimates`` ranks the arms of ``among``.
+
+        ``shown`` is what another site has given the key in place of its own arm.
+        """
         state, sampler = self._state, self.sampler
-        if among is not None:
-            among = set(among) - sampler.retired
-            if not among:
-                raise InputError("among must name at least one arm that is not retired")
+        among = None if among is None else self._allowed(among)
         if state.closed is not None:
             return self._choose_closed(state.closed, now, among, estimates, context)
         if key is None and self._needs_keys:
@@ -170,19 +176,21 @@ class ChoiceTracker:
         own = None if key is None else self._own_choice(key, now)
         sticks = key is not None and own is None and len(state.keys) < self._most_keys
         if key is not None and own is not None:
-            if self._suits(own, among, now):
+            if self._suits(own.pick.arm, among, now < self.windows.deadline(own)):
                 if own.shown is not None:
                     self._log.record(records.Returned(key))
                 return own
-            if own.shown is not None and self._suits(own.shown, among, now):
-                return own.shown
+            if (other := own.shown) is not None and self._suits(
+                other.pick.arm, among, now < self.windows.deadline(other)
+            ):
+                return other
         elif key is not None and not sticks:
             room = 0.0  # A key that cannot be remembered would count again and again.
         is_free = among is None or among.issuperset(sampler.arms_in_play())
         if among is not None and not is_free:
             pick = sampler.uncounted(_best_of(among, estimates()))
         elif own is not None:  # A key counts once.
-            pick, is_free = self._pick_again(among), False
+            pick, is_free = sampler.uncounted(self._substitute(among, shown)), False
         else:
             pick = sampler.pick(state.serial, room)
             if pick.counted and sampler.shares is not None:
@@ -205,20 +213,59 @@ class ChoiceTracker:
             return own
         return None
 
-    def _suits(self, earlier: Chosen, among: Collection[int] | None, now: float) -> bool:
-        """Whether an earlier arm may be served again: it is allowed, and not retired or beaten."""
-        arm, winner = earlier.pick.arm, self.sampler.winner
-        if arm in self.sampler.retired or (among is not None and arm not in among):
-            return False
-        return winner is None or winner == arm or now < self.windows.deadline(earlier)
+    def is_in_window(self, key: str, now: float) -> bool:
+        own = self._state.keys.get(key)
+        return own is not None and now < self.windows.deadline(own)
 
-    def _pick_again(self, among: Collection[int] | None) -> Pick:
-        sampler, control = self.sampler, self._launch.control
-        if sampler.winner is not None and sampler.winner not in sampler.retired:
-            return sampler.uncounted(sampler.winner)
-        if control is not None and (among is None or control in among):
-            return sampler.uncounted(control)
-        return sampler.pick(self.serial, 0.0)
+    def _allowed(self, among: Collection[int]) -> set[int]:
+        if not (allowed := set(among) - self.sampler.retired):
+            raise InputError("among must name at least one arm that is not retired")
+        return allowed
+
+    def _suits(self, arm: int, among: Collection[int] | None, is_in_window: bool) -> bool:
+        """Whether an earlier arm may be served again: it is allowed, and not retired or beaten."""
+        sampler = self.sampler
+        if (
+            arm in sampler.retired
+            or arm >= sampler.arms
+            or (among is not None and arm not in among)
+        ):
+            return False
+        return is_in_window or sampler.winner in (None, arm)
+
+    def _substitute(self, among: Collection[int] | None, shown: int | None) -> int:
+        """For a key whose own arm does not suit, when ``among`` allows all that are in play."""
+        sampler = self.sampler
+        for arm in (sampler.winner, self._launch.control, shown):
+            if arm is not None and self._suits(arm, among, is_in_window=True):
+                return arm
+        return sampler.pick(self.serial, 0.0).arm
+
+    def arm_for(
+        self,
+        stub: Stub | None,
+        is_in_window: bool,
+        among: Collection[int] | None,
+        estimates: Callable[[], Estimates | None],
+    ) -> int:
+        """For a visitor of whom nothing is kept here: one of another site's, or one held out."""
+        among = None if among is None else self._allowed(among)
+        own = self._launch.control if stub is None else stub.arm
+        if own is not None and self._suits(own, among, is_in_window):
+            return own
+        if among is not None and not among.issuperset(self.sampler.arms_in_play()):
+            return _best_of(among, estimates())
+        return self._substitute(among, None if stub is None else stub.shown)
+
+    def stub_of(self, chosen: Chosen, key: str, home: int, shown: int | None) -> Stub | None:
+        """For the ticket of a key that has been given this choice. None if the key is not kept."""
+        own = chosen if chosen.own is None else self._state.keys.get(key)
+        if own is None or not own.sticks:
+            return None
+        pick, mark = own.pick, self._state.starts.mark_of(own.serial)
+        probability, time = pick.weight and 1 / pick.weight, int(own.time + own.skew)
+        shown = pick.arm if shown is None else shown
+        return Stub(self.number, home, own.serial, mark, pick.arm, shown, probability, time)
 
     def _choose_closed(
         self,
@@ -238,102 +285,6 @@ class ChoiceTracker:
         self._choices_after_close += 1
         serial = self.serial + self._choices_after_close - 1
         return Chosen(serial, self.sampler.uncounted(arm), now, is_tracked=False, is_free=False)
-
-    def reward_id(self, id: str, value: float, now: float = 0.0) -> bool:
-        """``reward``, for the choice to which ``id_of`` gave this text."""
-        state = self._state
-        serial, is_tracked = state.starts.parse(id)
-        waiting = self._waiting(serial, is_tracked)
-        if waiting is not None and self.id_of(waiting) == id:
-            return self._reward_waiting(waiting, value, now)
-        # After the close, choices still get ids, but nothing is kept of them.
-        is_known = 0 <= serial < state.serial or (state.closed and state.starts.has_tag(id))
-        if waiting is None and is_known:
-            return self._pass_over(serial, value, is_tracked, pick_in(id))
-        raise self._unknown(f"made no choice with the id {id!r:.80}")
-
-    def reward_key(self, key: str, value: float, now: float = 0.0) -> bool:
-        """``reward``, for the choice that the key was last shown."""
-        if self.closed:
-            return self.reward(self.serial, value)
-        own = self._state.keys.get(key)
-        if own is None:
-            raise self._unknown(f"holds no choice for the key {key!r:.80} in this experiment")
-        if self._state.visitors.are_followed and own.is_tracked:
-            return self._reward_visitor(own.serial, own.pick, now - own.time, value)
-        chosen = own.shown or own
-        return self.reward(chosen.serial, value, chosen.is_tracked, own.pick)
-
-    def _reward_waiting(self, waiting: Chosen, value: float, now: float) -> bool:
-        if not self._state.visitors.are_followed:
-            self._intake.take(waiting, value)
-            return True
-        own = (waiting.own and waiting.key and self._state.keys.get(waiting.key)) or waiting
-        return self._reward_visitor(own.serial, own.pick, now - own.time, value)
-
-    def _reward_visitor(self, serial: int, pick: Pick, age: float, value: float) -> bool:
-        """Where visitors are followed, a reward is an event like any other."""
-        if REWARD not in self._events.fed_by:
-            raise InputError(
-                "this experiment has no metric that a reward feeds; call track with one of its"
-                f" events: {listing(self._events.fed_by)}"
-            )
-        self._intake.check(value)
-        is_further = self._launch.metrics[0].is_reward and self._has_reward(serial)
-        return bool(self._events.take(serial, pick, age, REWARD, value, b"")) and not is_further
-
-    def _has_reward(self, serial: int) -> bool:
-        return self._state.visitors.values(serial)[0] is not None
-
-    def holder_of(self, key: str, event: str, digest: bytes) -> Chosen | None:
-        """The key's own choice, if this event is for it. Raises if it is one too many."""
-        if event not in self._events.fed_by or self._state.closed is not None:
-            return None
-        own = self._state.keys.get(key)
-        if own is None or not own.is_tracked:
-            return None
-        self._events.require_room(own.serial, digest)
-        return own
-
-    def track(self, own: Chosen, event: str, value: float, digest: bytes, now: float) -> bool:
-        """Take an event for what ``holder_of`` gave. False for a repeat, or one that is late."""
-        is_open = self._events.take(own.serial, own.pick, now - own.time, event, value, digest)
-        if is_open is None or self._state.visitors.are_followed:
-            return bool(is_open)
-        chosen = own.shown or own
-        return self.reward(chosen.serial, value, chosen.is_tracked, own.pick)
-
-    def _unknown(self, what: str) -> UnknownChoiceError:
-        if not self.closed:
-            self._log.record(records.Ignored("unknown"))
-        return UnknownChoiceError(f"this agent {what}")
-
-    def reward(
-        self, serial: int, value: float, is_tracked: bool = True, credited: Pick | None = None
-    ) -> bool:
-        """Record a reward in the user's units. False if the choice does not wait for one.
-
-        It then goes to the second score of the ``credited`` pick.
-        """
-        if (waiting := self._waiting(serial, is_tracked)) is None:
-            return self._pass_over(serial, value, is_tracked, credited)
-        self._intake.take(waiting, value)
-        return True
-
-    def _waiting(self, serial: int, is_tracked: bool) -> Chosen | None:
-        state = self._state
-        return state.waiting.get(serial) if state.closed is None and is_tracked else None
-
-    def _pass_over(self, serial: int, value: float, is_tracked: bool, pick: Pick | None) -> bool:
-        if self.closed:
-            self._intake.check(value)
-        elif (
-            self._state.visitors.are_followed and pick is not None and pick.arm < self.sampler.arms
-        ):
-            self._reward_visitor(serial, pick, inf, value)
-        else:
-            self._intake.pass_over(serial, value, is_tracked, pick)
-        return False
 
     def count_failure(
         self, chosen: Chosen, *, timed_out: bool = False, at_least: float | None = None
@@ -368,6 +319,11 @@ class ChoiceTracker:
             self._checker.check()
             self._log.record(records.ArmsChanged(arms, sorted(retired)))
             self._checker.share_test = ShareTest(self.sampler.arms)
+
+    def set_pauses(self, pauses: int, now: float) -> None:
+        """Follow the number of times that the experiment has been paused."""
+        if pauses > self._state.pauses and not self.closed:
+            self._log.record(records.Paused(pauses, now))
 
     def close(self) -> None:
         """Make the counts final. Choices are still answered, but not counted."""

@@ -89,7 +89,7 @@ class Visitors:
         cause: LeftOutCause = "further" if 0 in event.metrics else "late"
         for place in revised if event.pick.counted else ():
             values = self._value(place, before), self._value(place, after)
-            sampler.on_revised(event.pick, place, *values, cause)
+            sampler.on_revised(event.serial, event.pick, place, *values, cause)
 
     def _value(self, place: int, activity: Activity) -> Value:
         scale, own = self.launch.metrics[place].scale, activity.values[place]

@@ -38,6 +38,9 @@ class SiteClock:
         self._to_time_of_day = time_of_day - now
         return now
 
+    def time_of_day(self, now: float) -> float:
+        return now + self._to_time_of_day
+
     def stamp(self, now: float) -> float:
         """The time of day, for a record that is being made. It may only be shown to people."""
         if now > self._recorded:

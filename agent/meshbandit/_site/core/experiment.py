@@ -102,7 +102,7 @@ class Experiment(ABC):
         self.channels = self.host.channels if self.host and self.phase in LINKED else {}
 
     def reconfigure(
-        self, mesh: MeshConfig, config: ExperimentConfig, membership: Membership
+        self, mesh: MeshConfig, config: ExperimentConfig, membership: Membership, now: float
     ) -> None:
         """Follow the coordinator's word on the arms, on the end, and on this site's removal."""
         arms_changed = (config.arms, config.retired) != (self.config.arms, self.config.retired)

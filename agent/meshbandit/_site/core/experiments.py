@@ -11,6 +11,8 @@ from meshbandit._mesh.messages import (
     Assigned,
     ChannelState,
     Contact,
+    EventsHome,
+    EventsTaken,
     Heartbeat,
     Membership,
     Released,
@@ -21,12 +23,13 @@ from meshbandit._mesh.messages import (
 from meshbandit._mesh.routes import Packet, Router
 from meshbandit._policies.learning import LearnerHost, refusal
 from meshbandit._serving.choices import ChoiceTracker
-from meshbandit._site.core.event_routing import EventRouting
 from meshbandit._site.core.experiment import Experiment
+from meshbandit._site.core.forwarding import Forwarding
 from meshbandit._site.core.phases import Phase
 from meshbandit._site.core.replayed import ReplayedExperiment
 from meshbandit._site.core.resources import SiteResources
 from meshbandit._site.core.tracked import TrackedExperiment
+from meshbandit._site.core.visits import Visits
 from meshbandit._storage import Changes
 
 _ENDED_IN_A_TICK = 8
@@ -45,9 +48,10 @@ class Experiments:
         self.tracked: dict[int, TrackedExperiment] = {}
         self.by_name: dict[str, TrackedExperiment] = {}
         self.unended: list[Experiment] = []
-        self.events = EventRouting()
+        self.visits = Visits(self.tracked, resources)
         self.links = PeerLinks(mesh.run, mesh.patience_seconds)
         self.router = Router(self.links, resources.secret, mesh.patience_seconds)
+        self._forwarding = Forwarding(self.links)
         self._ticked_at = now
         self.is_behind = False  # A neighbour is in an epoch that this site has not been told of.
         self._touched: dict[Experiment, None] = {}  # A set that keeps its order.
@@ -65,10 +69,10 @@ class Experiments:
             elif experiment.phase is Phase.ENDED and experiment.config == config:
                 experiment.mesh = mesh
                 continue
-            experiment.reconfigure(mesh, config, membership)
+            experiment.reconfigure(mesh, config, membership, now)
             self._touched[experiment] = None
         self.unended = [each for each in self.by_number.values() if each.phase is not Phase.ENDED]
-        self.events.running = [each for each in self.unended if isinstance(each, TrackedExperiment)]
+        self.visits.reconfigure(mesh, [e for e in self.unended if isinstance(e, TrackedExperiment)])
         self._ended = deque(each for each in self.by_number.values() if each.phase is Phase.ENDED)
 
     def _begin(self, config: ExperimentConfig, now: float) -> Experiment:
@@ -106,14 +110,21 @@ class Experiments:
         self, sender: int, data: bytes, heartbeats: list[Heartbeat], now: float, *, is_direct: bool
     ) -> Packet | None:
         """Gives the packet inside one that was relayed to this site."""
-        if (neighbour := self.links.neighbours.get(sender)) is None:
+        if (neighbour := self.links.neighbours.get(sender)) is None and is_direct:
             return None
         try:
             envelope = open_envelope(data, self.mesh.run, sender)
             if is_direct:
                 self.router.link_states.hear(sender, now)
             body = None if envelope.sequence else read_body(envelope, UNNUMBERED)
-            if body is None:
+            if isinstance(body, EventsHome | EventsTaken):
+                experiment = self.tracked.get(envelope.experiment)
+                if experiment is not None and not experiment.config.private:
+                    self._forwarding.hear(experiment, sender, body, now)
+                    self.touch(experiment)
+            elif neighbour is None:
+                return None
+            elif body is None:
                 if host := self._host(envelope.experiment, envelope.epoch, sender):
                     self._touched[self.by_number[envelope.experiment]] = None
                     host.channel_set.receive(host.channels[sender], envelope)
@@ -195,6 +206,8 @@ class Experiments:
                 ungreeted |= host.channel_set.ungreeted
                 if not host.learner.finished and not self.mesh.is_live:
                     host.learner.awaited()  # Raises if a neighbour has ended without this site.
+        if self.links.contacts or len(self.mesh.sites) == 1:
+            self._forwarding.tick(self.visits.running, now)
         for _ in range(min(len(self._ended), _ENDED_IN_A_TICK)):  # They still have keys to expire.
             self._ended.rotate()
             self._ended[0].tick(now)
@@ -245,6 +258,9 @@ class Experiments:
                 experiment.add_changes(changes)
             if experiment.channels and (host := experiment.host) is not None:
                 host.channel_set.add_packets(packets, self.links, host.message_counts)
+        if self._forwarding.packets:
+            packets += self._forwarding.packets
+            self._forwarding.packets = []
         return bool(self._touched)
 
     def heartbeats(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from meshbandit._base import counted, listing
+from meshbandit._base import counted, listing, quoted
 from meshbandit._results import (
     NO_FINDINGS,
     Alarm,
@@ -49,6 +49,7 @@ def live_status(
     if experiment is not None:
         waiting = ([], None) if failure else _waiting_for(core, experiment, silent)
         alarms = experiment.alarms(core.site_name) + _decision_log_alarms(experiment)
+        alarms += _shared_key_alarms(experiment)
         about_experiment = _experiment_status(experiment, waiting, alarms, now)
         warnings += [alarm.text for alarm in alarms] + _experiment_warnings(core, experiment)
     status = LiveStatus(
@@ -56,7 +57,8 @@ def live_status(
         site=core.site_name,
         experiments=list(experiments.by_name),
         lost_writes=core.record.lost_writes,
-        unmatched_events=dict(experiments.events.unmatched),
+        unmatched_events=dict(experiments.visits.unmatched),
+        ignored_tickets=dict(experiments.visits.ignored_tickets),
         neighbours={
             sites[site]: NeighbourStatus(
                 connected=is_linked and neighbour.has_greeted and site not in silent,
@@ -114,6 +116,8 @@ def _experiment_status(
         uncounted=tracker.serial - sum(counts.counted) - tracker.pending,
         pending=tracker.pending,
         keys=tracker.keys,
+        held_out=experiment.held_out,
+        shared_keys=experiment.shared_keys.shares(),
         counts=counts_of(counts, config.arms),
         own_evidence=own_evidence,
         reward_window=tracker.window_seconds,
@@ -141,6 +145,19 @@ def _decision_log_alarms(experiment: TrackedExperiment) -> list[Alarm]:
         Alarm("decision_log", (), f"--decision-log: {text}")
         for text in (outbox.error, lost)
         if text
+    ]
+
+
+def _shared_key_alarms(experiment: TrackedExperiment) -> list[Alarm]:
+    """They are in the status alone, since a key must not reach the log or the coordinator."""
+    return [
+        Alarm(
+            "shared_key",
+            (),
+            f"the key {quoted(key)} has {share:.0%} of the recent requests here. If many visitors"
+            " share it, they all get one arm and count as one. Give each a key of their own",
+        )
+        for key, share in experiment.shared_keys.shares().items()
     ]
 
 

@@ -25,6 +25,7 @@ class SiteResources:
     supply: Supply
     find_policy: Callable[[PolicySettings], Description]
     stamp: Callable[[float], float]  # Turns the site's time into the time of day, for a record.
+    time_of_day: Callable[[float], float]  # The same, for a time that is not recorded.
     stored: Stored
     table: bytearray  # As the coordinator sent it: the offsets of its cells, then their values.
     observations: Observations

@@ -74,6 +74,7 @@ class SiteCore:
             supply=supply,
             find_policy=find_policy,
             stamp=clock.stamp,
+            time_of_day=clock.time_of_day,
             stored=stored,
             table=bytearray(stored.parts.get(records.TABLE_PART, b"")),
             observations=Observations(),

@@ -8,7 +8,7 @@ from meshbandit._config import ExperimentConfig, MeshConfig
 from meshbandit._mesh.messages import Estimates, Membership, Report, encode
 from meshbandit._policies.learning import LastingLearner, LearnerHost
 from meshbandit._results import Alarm, reward_alarms
-from meshbandit._serving import Sampler, Source
+from meshbandit._serving import Sampler, SharedKeys, Source
 from meshbandit._serving.choices import ChoiceTracker
 from meshbandit._site.core.experiment import Experiment
 from meshbandit._site.core.phases import Phase
@@ -30,6 +30,8 @@ class TrackedExperiment(Experiment):
         tracker: ChoiceTracker,
     ) -> None:
         self.tracker, tracker.stamp = tracker, resources.stamp
+        self.is_limited = False  # Some requests may have to be held out.
+        self.held_out, self.shared_keys = 0, SharedKeys()  # Since the agent started.
         self._has_overdue = False  # More choices or keys have expired than one step lets go of.
         self._obsolete_parts: list[str] = []
         self._checked_activity: tuple[int, ...] | None = None
@@ -57,10 +59,12 @@ class TrackedExperiment(Experiment):
         return super().has_report or self.tracker.serial > 0
 
     def reconfigure(
-        self, mesh: MeshConfig, config: ExperimentConfig, membership: Membership
+        self, mesh: MeshConfig, config: ExperimentConfig, membership: Membership, now: float
     ) -> None:
         self.tracker.set_arms(len(config.arms), config.retired)
-        super().reconfigure(mesh, config, membership)
+        self.tracker.set_pauses(config.rollout.pauses, now)
+        self.is_limited = config.layer is not None or not config.rollout.is_for_everyone
+        super().reconfigure(mesh, config, membership, now)
         if config.serve is not None:
             self._enter(Phase.ENDED)
             self.tracker.end(config.serve)

@@ -40,6 +40,7 @@ class Decision(msgspec.Struct, gc=False, omit_defaults=True):
     reward: float | None
     outcome: Outcome
     counted: bool
+    serial: int
     metrics: dict[str, float | None] | None = None
     shifts: dict[str, float] | None = None
     segments: list[str] | None = None
@@ -147,6 +148,7 @@ class DecisionLog:
             "metric": metric.name,
             "decides": period.metric == 0,
             "counted": period.counted,
+            "first_serial": period.first_serial,
             "shares": {name(arm): share for arm, share in enumerate(period.shares)},
             "guesses": {
                 name(arm): metric.scale.from_unit(guess) for arm, guess in enumerate(period.guesses)
@@ -182,6 +184,7 @@ def _decision(line: Line, author: Author) -> Decision:
         reward=line.value,
         outcome=line.outcome,
         counted=pick.counted and line.outcome in ("rewarded", "defaulted"),
+        serial=chosen.serial,
     )
     if line.values is not None and config.launch is not None:
         _add_metrics(decision, line.values, pick.profile or Profile(), config.launch)

@@ -20,6 +20,7 @@ class TickInterval:
         choices = sum(tracker.serial for tracker in trackers)
         if choices != self._choices:
             self._choices, self._busy_at = choices, now
-        if now - self._busy_at < _IDLE_AFTER_SECONDS or any(each.outbox for each in trackers):
+        has_work = any(each.outbox or each.transit.size for each in trackers)
+        if now - self._busy_at < _IDLE_AFTER_SECONDS or has_work:
             return TICK_SECONDS
         return max(TICK_SECONDS, min(_IDLE_TICK_SECONDS, experiments.links.ping_seconds / 2))

@@ -29,6 +29,9 @@ _ANSWER: Document = {
     "harmful": {},
     "exceptions": {},
     "serving_instead": {},
+    "exposure": 1.0,
+    "layer": None,
+    "paused": False,
 }
 _RUN: Document = {
     "experiment": "default",

@@ -1,5 +1,7 @@
 """Adds up one metric's rewards at one site, in each period that is open."""
 
+from math import inf
+
 import numpy as np
 
 from meshbandit._base import LeftOutCause
@@ -44,8 +46,12 @@ class Book:
         own = self.state.pairs.size if self.state.pairs else 0
         return len(self.periods) * (len(self.state.unsettled) + self.segments) + own
 
-    def period_of(self, pick: Pick) -> OpenPeriod | None:
-        """None once the mesh has gone past it."""
+    def period_of(self, serial: int, pick: Pick) -> OpenPeriod | None:
+        """None if a pause has cut the choice's window, or the mesh has gone past its period."""
+        period = self._period_named_in(pick)
+        return period if period is not None and serial >= period.first_serial else None
+
+    def _period_named_in(self, pick: Pick) -> OpenPeriod | None:
         # A plain tuple finds its Period, and is quicker to make.
         return self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload, no-any-return]
 
@@ -87,14 +93,26 @@ class Book:
             period.ended, period.closed_at, period.skews = ended, now, (period.skews[0], skew)
             self.current = None
 
-    def enter(self, pick: Pick) -> None:
+    def cut(self, now: float, serial: int) -> None:
+        """Whole periods go, by their times alone, so that what is left has no bias."""
+        for period in self.periods.values():
+            ends = inf if period.closed_at is None else period.closed_at + self.terms.window_seconds
+            if now < ends and not period.is_sealed:
+                arms = len(period.guesses)
+                period.rewards, period.left_out = Moments.zeros(arms), LeftOut()
+                period.residuals = [Residuals.zeros(arms) for _ in period.residuals]
+                period.waiting, period.first_serial = 0, serial
+
+    def enter(self, serial: int, pick: Pick) -> None:
         """Count a new visitor, with the value of no event."""
         if self.state.regression is not None and pick.profile is not None:
             self.state.regression.see(pick.profile.covariates)
-        self.add(self.period_of(pick), pick, self.terms.empty, 1)
+        self.add(self.period_of(serial, pick), pick, self.terms.empty, 1)
 
-    def revise(self, pick: Pick, before: Value, after: Value, cause: LeftOutCause) -> None:
-        period = self.period_of(pick)
+    def revise(
+        self, serial: int, pick: Pick, before: Value, after: Value, cause: LeftOutCause
+    ) -> None:
+        period = self.period_of(serial, pick)
         if after.reward != before.reward and period is not None and not period.is_sealed:
             self.add(period, pick, before.reward, -1)
             self.add(period, pick, after.reward, 1)
@@ -125,7 +143,9 @@ class Book:
         self, pick: Pick, cause: LeftOutCause, amount: float, instead_of: float = 0.0
     ) -> None:
         """It goes up the tree with its own period or, once that has gone, with the next."""
-        period = self.period_of(pick)
+        period = self._period_named_in(pick)
+        if period is not None and period.first_serial:
+            return  # Most of its visitors, or all, are not in the evidence.
         left_out = self.state.unreported if period is None or period.is_sealed else period.left_out
         left_out.add(pick.arm, cause, amount, instead_of)
 
@@ -156,4 +176,12 @@ class Book:
         """For the decision log, while it is not known whether the period was counted."""
         period = self.periods[name]
         shares, is_decided = period.allocation.shares.tolist(), period.allocation.is_decided
-        return PeriodRecord(*name, shares, period.guesses, None, is_decided, metric=self.metric)
+        return PeriodRecord(
+            *name,
+            shares,
+            period.guesses,
+            None,
+            is_decided,
+            metric=self.metric,
+            first_serial=period.first_serial,
+        )

@@ -27,6 +27,7 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
     skews: tuple[float, float] = (0.0, 0.0)  # What turns ``began`` and ``ended`` into times of day.
     residuals: list[Residuals] = []  # Under the exact cost: of all requests, then of each segment.
     fit: Fit | None = None
+    first_serial: int = 0  # A pause has cut the windows of any earlier choices.
 
     @property
     def requests(self) -> int:

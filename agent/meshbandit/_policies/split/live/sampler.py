@@ -99,7 +99,7 @@ class PeriodSampler(MetricSampler):
     def on_chosen(self, serial: int, pick: Pick, time: float) -> None:
         if self.host.metrics:
             for book in self.books:
-                book.enter(pick)
+                book.enter(serial, pick)
             return
         book = self._deciding
         assert book.current is not None
@@ -107,15 +107,19 @@ class PeriodSampler(MetricSampler):
         book.state.unsettled[pick.arm] += 1
 
     def on_revised(
-        self, pick: Pick, metric: int, before: Value, after: Value, cause: LeftOutCause
+        self, serial: int, pick: Pick, metric: int, before: Value, after: Value, cause: LeftOutCause
     ) -> None:
-        self.books[metric].revise(pick, before, after, cause)
+        self.books[metric].revise(serial, pick, before, after, cause)
+
+    def on_cut(self, now: float, serial: int) -> None:
+        for book in self.books:
+            book.cut(now, serial)
 
     def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
         if not self.host.metrics:
             book = self._deciding
             book.state.unsettled[pick.arm] -= 1
-            if (period := book.period_of(pick)) is not None:
+            if (period := book.period_of(serial, pick)) is not None:
                 period.waiting -= 1
             book.add(period, pick, reward, 1)
 
