@@ -44,6 +44,8 @@ def bound_table(saved: SavedResult) -> BoundTable:
         return BoundTable(notes=["The bounds are for a run that has reached its horizon."])
     if saved.instance.weights != "equal" or saved.conditions.drift:
         return BoundTable(notes=["The bounds are for equal weights and means that do not change."])
+    if saved.conditions.link_up < 1 or saved.conditions.personal:
+        return BoundTable(notes=["The bounds are for a fixed graph and the global best arm."])
     overall = saved.global_means
     gaps, width = np.clip(overall.max() - overall, 0, 1), saved.scale.width
     size = {"agents": len(saved.members), "horizon": horizon}
