@@ -22,8 +22,8 @@ class _Expectation(Struct, kw_only=True):
         "Run", "N", "The visitors that come each day, at all sites together. Without it there are"
         " no days, and no minimum duration.", ge=0.001, le=1e10)] | None = None
     baseline: Annotated[float, about(
-        "Rewards", "RATE", "Today's rate of an outcome that is 0 or 1, as in 0.03. For an amount"
-        " such as revenue, give --rewards.", ge=1e-9, lt=1)] | None = None
+        "Rewards", "RATE", "Today's rate of an outcome that is 0 or 1, as in 0.03 or 3%. For an"
+        " amount such as revenue, give --rewards.", ge=1e-9, lt=1)] | None = None
     rewards: Annotated[Path, about(
         "Rewards", "FILE", "A past log with a row for each visitor, also for those who gave"
         " nothing.")] | None = None

@@ -12,7 +12,7 @@ from meshbandit._config import (
     flag,
     require_companions,
 )
-from meshbandit._inputs.tables import TableOptions, read_history
+from meshbandit._inputs.tables import TableOptions, as_number, read_history
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit_coordinator._scenario import SERVED_MIN_DURATION, SERVED_WINDOW
 from meshbandit_deploy._cli.plan_settings import PLAN_SETTINGS, TABLE_FLAGS
@@ -22,6 +22,8 @@ from meshbandit_lab._launches import History, Plan
 
 def plan_of(flags: dict[str, Any]) -> dict[str, Any]:
     """The facts that ``plan --json`` prints."""
+    if (share := _percentage(flags.get("baseline") or "")) is not None:
+        flags = flags | {"baseline": share}
     given = {
         name: PLAN_SETTINGS[name].convert(value, flag(name))
         for name, value in flags.items()
@@ -60,13 +62,16 @@ def plan_of(flags: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _percentage(text: str) -> float | None:
+    """As a share. None if the text is no percentage."""
+    value = as_number(text.strip()) if text.strip().endswith("%") else None
+    return None if value is None else value / 100
+
+
 def _lift(text: str, *, minimize: bool) -> float:
     """As a share of the baseline. It is negative if smaller is better."""
-    try:
-        lift = float(text.strip().removesuffix("%")) / 100
-    except ValueError:
-        lift = 0.0
-    if not (text.strip().endswith("%") and 0 < abs(lift) < 1e6):
+    lift = _percentage(text)
+    if lift is None or not 0 < abs(lift) < 1e6:
         raise InputError(
             f"--lift cannot be {quoted(text)}: give a percentage other than 0, as in 5%"
         )

@@ -71,10 +71,13 @@ def _paced(experiment: Experiment) -> Experiment | None:
 
 
 def _needs(experiment: Experiment, trials: int) -> Floats:
-    """Real periods are shorter, so a run is taken to end in the middle of its last."""
+    """Real periods are shorter, so a run is taken to end anywhere in its last."""
     needs, minimum = np.full(trials, inf), experiment.requests_in(experiment.rules.min_duration)
     for trial in range(trials):
-        last = deque(experiment.run(np.random.default_rng(trial)), maxlen=2)
+        random = np.random.default_rng(trial)
+        part = random.random()
+        last = deque(experiment.run(random), maxlen=2)
         if last[-1].winner is not None:
-            needs[trial] = max((last[0].requests + last[-1].requests) / 2, minimum)
+            before, after = last[0].requests, last[-1].requests
+            needs[trial] = max(before + part * (after - before), minimum)
     return needs

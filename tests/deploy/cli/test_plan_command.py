@@ -47,7 +47,7 @@ def test_its_80_percent_is_met_by_75_to_90_percent_of_runs(name, tmp_path):
 
 
 def test_a_clear_lift_waits_for_the_minimum_duration_and_the_window(few_trials):
-    flags = {"baseline": "0.1", "lift": "50%", "per_day": "30000"}
+    flags = {"baseline": "10%", "lift": "50%", "per_day": "30000"}
     assert set(plan_of(flags)["days"].values()) == {8}
     shorter = plan_of(flags | {"min_duration": "2d", "reward_window": "12h"})
     assert (shorter["days"]["95"], shorter["requests"]["95"]) == (2.5, 60_000)
