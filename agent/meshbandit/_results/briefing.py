@@ -5,7 +5,9 @@ The terminal, the report and the status page only lay a ``Briefing`` out.
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from importlib.resources import files
 from typing import Literal
 
@@ -20,7 +22,6 @@ from meshbandit._results.wording import Wording
 Action = Literal["ship", "keep", "wait"]
 
 _NOTABLY_CLIPPED = 0.02  # Of a mean.
-_ROUNDING = 1e-9  # Of a range.
 # Left open in a name, one of these marks would turn the rest of its sentence around.
 _DIRECTIONS = re.compile(r"[\u202a-\u202c\u2066-\u2069]")
 
@@ -43,6 +44,7 @@ class Briefing(Struct, frozen=True, kw_only=True):
     reasons: list[str]
     serving: str
     cautions: list[str]
+    warnings: list[str]  # Those of the status or the result that the reasons do not give.
     metrics: list[LiftTable]
     exceptions: Exceptions
     promise: str
@@ -55,6 +57,7 @@ def briefing_of(wording: Wording) -> Briefing:
     action, verdict = verdict_of(wording)
     tables = [each.table() for each in lifts.values()]
     tables = tables if any(row.mean for table in tables for row in table.rows) else []
+    told = tuple(f"{arm} is harmful on" for arm in wording.answer.decision.harmful)
     return Briefing(
         title=_title(wording),
         action=action,
@@ -63,6 +66,7 @@ def briefing_of(wording: Wording) -> Briefing:
         reasons=_sentences(_reasons(wording, lifts)),
         serving=_DIRECTIONS.sub("", _serving(wording)),
         cautions=_sentences(_cautions(wording, lifts)),
+        warnings=_sentences(f"{text}." for text in wording.warnings if not text.startswith(told)),
         metrics=tables,
         exceptions=_exceptions(wording),
         promise=_promise(wording) if any(table.heading for table in tables) else "",
@@ -237,15 +241,11 @@ def _cautions(wording: Wording, lifts: dict[str, Lifts]) -> Iterator[str]:
 
 def _never_seen(lifts: Lifts) -> str:
     """A visitor with no event has the value 0, so a misspelt event gives a perfect tie."""
-    metric, name = lifts.metric, lifts.name
-    (low, high), idle = metric.range, 0.0
-    if metric.threshold is not None:
-        is_low_side = metric.threshold_side == "at or below"
-        idle = float(metric.threshold >= 0 if is_low_side else metric.threshold <= 0)
-    means = [each.mean for each in lifts.arms.values() if each.mean is not None]
-    if not means or any(abs(mean - idle) > _ROUNDING * (high - low) for mean in means):
+    if not lifts.is_idle:
         return ""
-    found = f"Every arm's mean of {name} is {lifts.amount(idle)}"
+    metric, name, unmatched = lifts.metric, lifts.name, lifts.wording.unmatched_events
+    mean = next(each.mean for each in lifts.arms.values() if each.mean is not None)
+    found = f"Every arm's mean of {name} is {lifts.amount(round(mean))}"
     if not lifts.wording.basis.is_sequential:
         advice = "Check that it reads the right column"
     elif name == metric.event == REWARD:
@@ -253,6 +253,8 @@ def _never_seen(lifts: Lifts) -> str:
     else:
         found += f", as if the event {quoted(metric.event)} had never been seen"
         advice = "Check that it is tracked under that name"
+        if alike := get_close_matches(metric.event, unmatched, n=1):
+            advice += f", and not as {quoted(alike[0])}, which this site has had"
     risk = ": a guardrail with no data looks safe" if metric.role == "guardrail" else ""
     return f"{found}. {advice}{risk}."
 
@@ -261,8 +263,7 @@ def _clipping(lifts: Lifts) -> str:
     (low, high), parts = lifts.metric.range, []
     for arm, own in lifts.metric.arms.items():
         mean = lifts.arms[arm].mean if arm in lifts.arms else None
-        least = max(_NOTABLY_CLIPPED * abs(mean or 0), _ROUNDING * (high - low))
-        if mean is not None and abs(own.beyond_range) >= least:
+        if mean is not None and abs(own.beyond_range) > _NOTABLY_CLIPPED * abs(mean):
             parts.append(f"{number(mean + own.beyond_range)} for {arm} (not {number(mean)})")
     if not parts:
         return ""
@@ -329,8 +330,8 @@ def _promise(wording: Wording) -> str:
     if wording.guardrails:
         words += (
             " An arm is safe once its harm is shown to be less than the margin on every guardrail,"
-            " and harmful once it is shown to be more than half of one. Those tests are stricter"
-            " than the intervals."
+            " and harmful once it is shown to be more than half of one. Those tests are separate"
+            " from the intervals."
         )
     return words
 
@@ -339,6 +340,19 @@ def _small_print(wording: Wording, *, has_tables: bool) -> Iterator[str]:
     answer = wording.answer
     if has_tables and (hidden := len(answer.estimates) - len(shown_arms(wording))):
         yield f"The tables leave out the {counted(hidden, 'arm')} furthest behind."
+    arms = next(iter(wording.metrics.values())).arms.values()
+    spans = {each.requests for each in arms if each.difference}
+    if has_tables and wording.basis.is_sequential and len(spans) > 1:
+        yield (
+            "An arm is compared with the control only while both were served, so its lift can"
+            " differ from the ratio of their means."
+        )
     if answer.decided:
         yield wording.certificate()
     yield from wording.notes() or [wording.requests_note()]
+    for heading, counts in (
+        ("Visitors whose context had a missing or odd value", wording.odd_contexts),
+        ("Events at this site that no experiment took", wording.unmatched_events),
+    ):
+        parts = [f"{name} {count:,}" for name, count in Counter(counts).most_common() if count]
+        yield f"{heading}: {listing(parts, 8)}." if parts else ""

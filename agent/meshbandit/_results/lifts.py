@@ -14,6 +14,7 @@ from meshbandit._results.wording import Wording
 Tone = Literal["good", "bad", "unclear", "stopped", "plain"]
 
 _MOST_ARMS = 30
+_ROUNDING = 1e-9  # Of a range.
 _ROLES = {"decides": "decides", "guardrail": "guardrail", "reported": "also measured"}
 
 
@@ -25,7 +26,10 @@ class Change(Struct, frozen=True):
 
 
 class Bar(Struct, frozen=True):
-    """Places on an axis from 0 to 1, whose middle stands for no change."""
+    """Places on an axis from 0 to 1, whose middle stands for no change.
+
+    An interval that goes on beyond the axis has an end at 0 or 1.
+    """
 
     low: float
     mean: float
@@ -102,15 +106,26 @@ class Lifts:
             vague = set(wording.unmeasured)
         return own | dict.fromkeys(vague, ArmOnMetric())
 
+    @cached_property
+    def is_idle(self) -> bool:
+        """Whether every mean is that of visitors with no event, as it is if that is misspelt."""
+        metric, (low, high), idle = self.metric, self.metric.range, 0.0
+        if metric.threshold is not None:
+            is_low_side = metric.threshold_side == "at or below"
+            idle = float(metric.threshold >= 0 if is_low_side else metric.threshold <= 0)
+        means = [each.mean for each in self.arms.values() if each.mean is not None]
+        return bool(means) and all(abs(mean - idle) <= _ROUNDING * (high - low) for mean in means)
+
     def table(self) -> LiftTable:
         shown = {arm: self.arms[arm] for arm in shown_arms(self.wording)}
         compared = [each for each in shown.values() if each.difference]
         have_lifts = bool(compared) and all(_ends(each.lift) for each in compared)
         is_relative = have_lifts and not self._is_in_units
         margin = self._signed_margin() if is_relative == self.metric.margin_is_relative else None
-        drawn = [_ends(each.lift if is_relative else each.difference) for each in compared]
-        reach = max([abs(margin or 0), *(abs(end) for ends in drawn for end in ends or ())])
-        reach = float(f"{1.1 * reach:.2g}") or 1.0
+        drawn = {
+            arm: _ends(own.lift if is_relative else own.difference) for arm, own in shown.items()
+        }
+        reach = self._reach({arm: ends for arm, ends in drawn.items() if ends}, abs(margin or 0))
         left, right = ("better", "worse") if self.metric.minimize else ("worse", "better")
         end = percent(reach) if is_relative else f"{number(self._factor * reach)}{self._unit}"
         other = "difference" if is_relative else "lift"
@@ -179,6 +194,18 @@ class Lifts:
             return False
         return ends[0] < 0 < ends[2] and ends[2] - ends[0] > most - least
 
+    def _reach(self, drawn: dict[str, tuple[float, float, float]], margin: float) -> float:
+        """Half of the axis. It holds every estimate, but a long tail must not squeeze the rest."""
+        harmful = self.wording.answer.decision.harmful
+        kept = [ends for arm, ends in drawn.items() if harmful.get(arm, self.name) == self.name]
+        kept = kept or [*drawn.values()]
+        far = max((max(-low, high) for low, _, high in kept), default=0)
+        near = max(
+            (max(abs(mean), min(abs(low), abs(high))) for low, mean, high in kept), default=0
+        )
+        estimates = (abs(mean) for _, mean, _ in drawn.values())
+        return float(f"{1.1 * max(min(far, 2.5 * near), margin, *estimates):.2g}") or 1.0
+
     def _signed_margin(self) -> float | None:
         margin = self.metric.margin
         return margin if margin is None or self.metric.minimize else -margin
@@ -216,7 +243,9 @@ class Lifts:
             return Change(mean, f"{low} to {high}")
         # All three have the decimals that give the largest three digits.
         decimals = max(0, 2 - floor(log10(self._factor * max(map(abs, ends)) or 1)))
-        low, mean, high = (f"{self._factor * each + 0.0:+,.{decimals}f}" for each in ends)
+        low, mean, high = (
+            f"{self._factor * each:+,.{decimals}f}" if each else "0" for each in ends
+        )
         return Change(f"{mean}{self._unit}", f"{low} to {high}")
 
     def _state(self, arm: str) -> tuple[str, Tone]:
@@ -237,7 +266,7 @@ class Lifts:
             words = {"good": "better", "bad": "worse", "unclear": "no clear change", "plain": ""}
             return words[tone], tone
         if arm in decision.safe:
-            return "safe", "good"
+            return ("safe, but no events", "unclear") if self.is_idle else ("safe", "good")
         # An answer says only whether an arm is safe on all guardrails.
         several = " on all" if len(self.wording.guardrails) > 1 else ""
         return self.wording.remark(arm) or f"not yet shown{several}", "unclear"
@@ -271,4 +300,4 @@ def _ends(estimate: Estimate | None) -> tuple[float, float, float] | None:
 
 
 def _place(value: float, reach: float) -> float:
-    return round(0.5 + value / reach / 2, 4)
+    return round(min(max(0.5 + value / reach / 2, 0), 1), 4)

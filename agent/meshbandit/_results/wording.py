@@ -3,8 +3,8 @@
 briefing.py makes of these words what a person needs who decides on a launch.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -113,6 +113,9 @@ class Wording:
     sites: int | None = None  # All that have taken part.
     remaining_sites: int | None = None  # Those of the last epoch.
     experiment: str = DEFAULT_EXPERIMENT
+    warnings: Sequence[str] = ()
+    odd_contexts: Mapping[str, int] = field(default_factory=dict)
+    unmatched_events: Mapping[str, int] = field(default_factory=dict)  # Only a status has them.
 
     @cached_property
     def metrics(self) -> dict[str, MetricAnswer]:

@@ -62,13 +62,14 @@ def _room(columns: dict[str, list[str]]) -> float:
 def _picture(bar: Bar | None, margin: float | None, half: int) -> str:
     """An interval and its estimate, the line of no change, and a guardrail's margin.
 
-    >>> _picture(Bar(0.4, 0.6, 0.7), 0.9, half=10)
-    '........--|-o--...!..'
+    >>> _picture(Bar(0.4, 0.6, 0.7), 0.9, half=10), _picture(Bar(0.6, 0.7, 1), None, half=5)
+    ('........--|-o--...!..', '.....|-o-->')
     """
     if bar is None:
         return ""
     low, mean, high = (round(2 * half * place) for place in (bar.low, bar.mean, bar.high))
     marks = ["-" if low <= column <= high else "." for column in range(2 * half + 1)]
+    marks[0], marks[-1] = "<" if bar.low == 0 else marks[0], ">" if bar.high == 1 else marks[-1]
     if margin is not None:
         marks[round(2 * half * margin)] = "!"
     marks[half] = "|"

@@ -35,6 +35,8 @@ def wording_of(summary: Summary) -> Wording | None:
         sites=result.agents,
         remaining_sites=len(epochs[-1].sites) if epochs else None,
         experiment=result.run.experiment if result.run else DEFAULT_EXPERIMENT,
+        warnings=summary.warnings,
+        odd_contexts=(result.run and result.run.counts.odd_contexts) or {},
     )
 
 

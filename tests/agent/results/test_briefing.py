@@ -84,7 +84,8 @@ def test_a_launch_has_its_dates_lifts_guardrails_and_promise():
     assert errors.rows[1].bar.high < errors.margin < errors.rows[2].bar.low
     # It sells best, and must not look like a good choice for that.
     assert (revenue.rows[2].state, revenue.rows[2].tone) == ("harmful: stopped", "stopped")
-    assert "without the harmful one-click" in briefing.small_print[0]
+    assert "only while both were served" in briefing.small_print[0]
+    assert "without the harmful one-click" in briefing.small_print[1]
     assert "at most 5%" in briefing.promise and "however often you look" in briefing.promise
     assert (
         briefing.cautions == []
@@ -158,10 +159,22 @@ def test_clipping_is_remarked_on_when_it_matters(order, is_notable):
 @pytest.mark.parametrize("scale", [Scale(minimize=True), Scale(0, 900, True, threshold=200)])
 def test_a_guardrail_whose_event_never_comes_is_not_quietly_safe(scale):
     typo = replace(ERRORS, event="eror", scale=scale, combine="max")
-    briefing = brief(launched({REVENUE: (60, SELLS), typo: (1, (0, 0, 0))}))
+    briefing = brief(
+        launched({REVENUE: (60, SELLS), typo: (1, (0, 0, 0))}),
+        unmatched_events={"error": 7, "view": 9},
+    )
     (caution,) = briefing.cautions
     assert briefing.action == "ship" and "'eror' had never been seen" in caution
-    assert "looks safe" in caution
+    assert "not as 'error'" in caution and "looks safe" in caution
+    assert states(briefing.metrics[1])["wallet"] == "safe, but no events"
+    assert briefing.small_print[-1].endswith("no experiment took: view 9, error 7.")
+
+
+def test_a_long_tail_runs_off_the_axis_and_every_estimate_stays_on_it():
+    answer = launched({CONVERSION: (1, (0.01, 0.02, 0.015))}, days=1, visitors=7_000)
+    lift = answer.decision.metrics["conversion"].arms["wallet"].lift
+    bars = [row.bar for row in brief(answer).metrics[0].rows[1:]]
+    assert lift.high > 3 * lift.mean and bars[0].high == 1 and 0.65 < bars[0].mean < 1
 
 
 def test_a_whole_log_has_visitors_and_no_command():

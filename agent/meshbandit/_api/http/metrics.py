@@ -48,6 +48,9 @@ DESCRIPTIONS = {
     "keys": "Keys that this site remembers.",
     "rewards_total": "By outcome. The rewarded include the clipped, and the missing the defaulted.",
     "ignored_rewards_total": "Rewards for which no choice was waiting.",
+    "events_total": "Events of an experiment's visitors, by whether they counted.",
+    "odd_contexts_total": "Visitors whose context had a missing or odd value for an attribute.",
+    "unmatched_events_total": "Events that no experiment took.",
     "warnings": "Warnings in the status.",
     "alarm": "1 for each kind of warning that holds, and each arm that it names.",
     "waiting_for": "1 for each site that the mesh waits for.",
@@ -98,6 +101,8 @@ class Scrape(Collector):
     def add_site(self, status: LiveStatus) -> None:
         """Add what belongs to the agent, and is the same in the status of every experiment."""
         self.add("lost_writes", status.lost_writes)
+        for event, count in status.unmatched_events.items():
+            self.add("unmatched_events_total", count, event=event)
         for name, link in status.neighbours.items():
             self.add("neighbour_connected", link.connected, neighbour=name)
 
@@ -187,3 +192,8 @@ def _add_counts(add: Callable[..., None], experiment: ExperimentStatus) -> None:
             add("rewards_total", getattr(counts, outcome), arm=arm, outcome=outcome)
     for reason, count in asdict(ignored).items():
         add("ignored_rewards_total", count, reason=reason)
+    for event, own in (experiment.counts.events or {}).items():
+        for outcome in "counted", "late", "repeated":
+            add("events_total", getattr(own, outcome), event=event, outcome=outcome)
+    for attribute, count in (experiment.counts.odd_contexts or {}).items():
+        add("odd_contexts_total", count, attribute=attribute)

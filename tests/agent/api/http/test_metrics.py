@@ -2,10 +2,14 @@
 
 import asyncio
 import subprocess
+from itertools import count, islice, product
 
 from http_support import alone, answer, ask, play, program, refusal, start_experiment
+from live_support import send
 from prometheus_client.parser import text_string_to_metric_families
 from support import eventually
+
+from meshbandit._mesh.messages import ListExperiments
 
 ODD = 'a "b" \\ {c} é'
 
@@ -22,7 +26,9 @@ class Scraped:
         assert len(self.values) == len(samples)
 
     def __call__(self, name, **labels):
-        usual = {"site": "north"} | ({} if name.startswith("http_") else {"experiment": "default"})
+        usual = {"site": "north"} | (
+            {} if name.startswith(("http_", "unmatched_")) else {"experiment": "default"}
+        )
         return self.values[f"meshbandit_{name}", frozenset((usual | labels).items())]
 
 
@@ -39,8 +45,8 @@ async def test_the_default_experiment_has_its_label_and_the_numbers_of_its_statu
         status, found = await answer(client, "GET", "/status"), await scrape(client)
     served = status["rewards"][ODD]["served"]
     assert found("choices_total", arm=ODD) == served > 10
-    for outcome, count in ("rewarded", served), ("clipped", 0), ("refused", 0), ("missing", 0):
-        assert found("rewards_total", arm=ODD, outcome=outcome) == count
+    for outcome, number in ("rewarded", served), ("clipped", 0), ("refused", 0), ("missing", 0):
+        assert found("rewards_total", arm=ODD, outcome=outcome) == number
     for part in "mean", "low", "high":
         assert found(f"estimate_{part}", arm=ODD) == status["estimates"][ODD][part]
     assert (found("leader", arm=ODD), found("leader", arm="plain")) == (1, 0)
@@ -74,6 +80,65 @@ async def test_each_experiment_has_its_shares_gaps_and_counts(tmp_path):
     assert 0 <= found("evidence_age_seconds", **named) < 120
     done = subprocess.run([program("promtool"), "check", "metrics"], input=found.text, text=True)
     assert done.returncode == 0
+
+
+async def test_a_launch_has_its_lifts_harmful_arms_and_stray_events(tmp_path):
+    def play():
+        for key in islice(keys, 50):
+            arm = live.choose(key, context={"spend": "much"}).arm
+            live.track(key, "purchase", 9 if arm == "good" else 4)
+            live.track(key, "errors" if arm == ODD else "erors")
+        status = live.status()
+        return (
+            status["decided"]
+            and status["harmful"]
+            and status["metrics"]["revenue"]["arms"]["good"]["lift"]
+        )
+
+    launch = {
+        "policy": ["split"],
+        "control": "old",
+        "metric": ["revenue[event=purchase,range=0:10]"],
+        "guardrail": ["errors[minimize,margin=0.3]", "crashes[minimize,margin=0.3]"],
+        "covariates": ["spend"],
+        "reward_window": 0.1,
+        "period": 0.2,
+    }
+    async with alone(tmp_path, arms=[]) as (served, client):
+        await start_experiment(served, "default", arm_names=["old", "good", ODD], **launch)
+        live, keys = served.routes.live, map(str, count())
+        await eventually(play)
+        found, (status,) = (
+            await scrape(client),
+            (await answer(client, "GET", "/experiments"))["experiments"],
+        )
+        (row,) = (await send(served.coordinator, ListExperiments())).experiments
+    good, named = status["metrics"]["revenue"]["arms"]["good"], {"metric": "revenue", "arm": "good"}
+    for kind, part in product(("lift", "difference"), ("mean", "low", "high")):
+        assert found(f"{kind}_{part}", **named) == good[kind][part]
+    assert found("metric_mean", **named) == good["mean"] and found("lift_low", **named) > 0
+    assert [found("harmful", metric=name, arm=ODD) for name in ("errors", "crashes")] == [1, 0]
+    assert (
+        found("alarm", kind="harmful", arm=ODD),
+        found("safe", arm="good"),
+        found("safe", arm=ODD),
+    ) == (1, 1, 0)
+    assert found("odd_contexts_total", attribute="spend") == status["choices"]
+    assert (
+        found("events_total", event="purchase", outcome="counted")
+        == status["events"]["purchase"]["counted"]
+        > 0
+    )
+    assert found("unmatched_events_total", event="erors") == status["unmatched_events"]["erors"]
+    done = subprocess.run([program("promtool"), "check", "metrics"], input=found.text, text=True)
+    assert done.returncode == 0
+    # The page and the list tell the same, and the page tells of the harm once.
+    briefing = status["progress"]["words"]["briefing"]
+    assert row["verdict"] == f"{briefing['verdict']}; {ODD} stopped as harmful"
+    assert briefing["verdict"] == "Ship good" and "'crashes' had never" in briefing["cautions"][0]
+    assert "harmful" in " ".join(status["warnings"]) and "harmful" not in " ".join(
+        briefing["warnings"]
+    )
 
 
 async def test_late_repeated_and_refused_rewards_and_the_time_to_answer(tmp_path):

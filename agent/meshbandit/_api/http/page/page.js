@@ -51,6 +51,8 @@ function liftPicture(bar, margin) {
   if (bar) {
     parts.push(shape("line", { class: "interval", x1: at(bar.low), x2: at(bar.high), y1: "50%", y2: "50%" }));
     parts.push(shape("circle", { cx: at(bar.mean), cy: "50%", r: 4.5 }));
+    if (bar.low === 0) parts.push(shape("text", { x: 0, y: "50%", "text-anchor": "end" }, "‹"));
+    if (bar.high === 1) parts.push(shape("text", { x: "100%", y: "50%" }, "›"));
   }
   return shape("svg", { "aria-hidden": true }, ...parts);
 }
@@ -177,7 +179,7 @@ function section(status) {
   fill(".reasons", ...paragraphs(briefing.reasons));
   fill(".time-left", timeLeft(status));
   fill(".serving", briefing.serving);
-  fill(".cautions", ...items([...briefing.cautions, ...status.warnings]));
+  fill(".cautions", ...items([...briefing.cautions, ...briefing.warnings]));
   fill(".metrics", ...briefing.metrics.flatMap(liftTable));
   fill(".exceptions ul", ...items(briefing.exceptions.places));
   fill(".exceptions p", briefing.exceptions.advice);

@@ -16,7 +16,7 @@ from meshbandit._api.http.page.words import ShownAnswer, shown_answer
 from meshbandit._api.python import LiveAgent
 from meshbandit._base import MeshbanditError
 from meshbandit._base.system import Throttle, log
-from meshbandit._results import Answer, ExperimentStatus, Gap, doc, from_json
+from meshbandit._results import Answer, Gap, LiveStatus, doc, from_json
 from meshbandit._storage import Changes
 from meshbandit._storage.disk import Journal
 
@@ -97,8 +97,7 @@ class GapHistory:
     def of(self, status: Mapping[str, Any]) -> ExperimentProgress:
         """One experiment's progress up to this instant."""
         now, points = time.time(), list(self._points.get(status["experiment"], []))
-        experiment = from_json(status, ExperimentStatus)
-        answer, words = experiment.answer, shown_answer(experiment, status["status"])
+        answer, words = from_json(status, Answer), shown_answer(from_json(status, LiveStatus))
         left = seconds_left(answer, points, now) if status["status"] == "running" else None
         extend(points, point_of(answer, now))
         return ExperimentProgress(now, answer.gaps(), points, left, words)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from meshbandit._results import (
     Briefing,
-    ExperimentStatus,
+    LiveStatus,
     Wording,
     briefing_of,
     count_cells,
@@ -29,10 +29,19 @@ class ShownAnswer(Struct, frozen=True):
     table_note: str
 
 
-def shown_answer(experiment: ExperimentStatus, status: str) -> ShownAnswer:
+def shown_answer(status: LiveStatus) -> ShownAnswer:
     """The arms keep their order, so that the table does not jump as the page refreshes."""
+    experiment = status.experiment
+    assert experiment is not None
     answer, counts = experiment.answer, count_cells(experiment.counts.rewards or {})
-    wording = Wording(answer, status=status, experiment=experiment.experiment)
+    wording = Wording(
+        answer,
+        status=status.status,
+        experiment=experiment.experiment,
+        warnings=status.warnings,
+        odd_contexts=experiment.counts.odd_contexts or {},
+        unmatched_events=status.unmatched_events,
+    )
     implied_gaps = answer.gaps() if answer.comparison is None else None
     arms = []
     for arm in answer.estimates:
