@@ -151,6 +151,11 @@ def test_a_mesh_resumes_with_its_experiments_evidence_counts_and_keys(sample):
     restart(world, sample, "mesh")
     assert mesh.choice_for_the_key(world) == expected["choice"]
     assert world.sites[0].experiment("over").config.serve == 1
+    assert (
+        world.hub.session.mesh.experiments["over"]
+        .record.overview["verdict"]
+        .startswith(("Ship", "Ended"))
+    )
     world.run(10, lambda: False)  # The stored results are from after the last choices had settled.
     for name, stored in expected["summaries"].items():
         world.operator.order(Collect(experiment=name), answers.append)

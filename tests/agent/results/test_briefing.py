@@ -171,7 +171,7 @@ def test_a_guardrail_whose_event_never_comes_is_not_quietly_safe(scale):
 
 
 def test_a_long_tail_runs_off_the_axis_and_every_estimate_stays_on_it():
-    answer = launched({CONVERSION: (1, (0.01, 0.02, 0.015))}, days=1, visitors=7_000)
+    answer = launched({CONVERSION: (1, (0.01, 0.02, 0.015))}, days=1, visitors=20_000)
     lift = answer.decision.metrics["conversion"].arms["wallet"].lift
     bars = [row.bar for row in brief(answer).metrics[0].rows[1:]]
     assert lift.high > 3 * lift.mean and bars[0].high == 1 and 0.65 < bars[0].mean < 1
