@@ -56,7 +56,7 @@ def briefing_of(wording: Wording) -> Briefing:
     lifts = {name: Lifts(wording, name) for name in wording.metrics}
     action, verdict = verdict_of(wording)
     tables = [each.table() for each in lifts.values()]
-    tables = tables if any(row.mean for table in tables for row in table.rows) else []
+    tables = tables if any(row.mean or row.bar for table in tables for row in table.rows) else []
     told = tuple(f"{arm} is harmful on" for arm in wording.answer.decision.harmful)
     return Briefing(
         title=_title(wording),

@@ -91,9 +91,9 @@ class Lifts:
             behind, sign = answer.gaps(), -answer.question.sign
             return {
                 arm: ArmOnMetric(
-                    (mean := wording.estimate(arm).mean),
+                    wording.estimate(arm).mean,
                     None
-                    if mean is None or (gap := behind.get(arm)) is None
+                    if arm in wording.unmeasured or (gap := behind.get(arm)) is None
                     else Estimate(sign * gap.mean, *sorted((sign * gap.low, sign * gap.high))),
                 )
                 for arm in answer.estimates

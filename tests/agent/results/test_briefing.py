@@ -18,7 +18,7 @@ from briefing_support import (
 from msgspec.structs import replace
 
 from meshbandit._config import Margin, Metric, Scale
-from meshbandit._results import Counts, Gap, Wording, briefing_of, count_cells, from_json
+from meshbandit._results import Counts, Estimate, Gap, Wording, briefing_of, count_cells, from_json
 from meshbandit._results.answer import LIVE
 
 SELLS = (0.10, 0.13, 0.14)
@@ -110,6 +110,14 @@ def test_with_no_control_arms_are_held_against_the_leader(minimize):
     assert float(second.change.estimate) == pytest.approx(gap.mean * (1 if minimize else -1), 0.01)
     assert second.tone == "bad" and (second.bar.low > 0.5) == minimize
     assert all(row.mean for row in briefing.metrics[1].rows)
+
+
+def test_a_gap_is_shown_though_no_mean_is_known():
+    """That happens when the winner is retired, and the arm that is left has beaten the others."""
+    unknown = dict.fromkeys("ab", Estimate())
+    answer = answer_with({"b": Gap(0.2, 0.1, 0.3)}, decided=True, decided_at=9, estimates=unknown)
+    (table,) = brief(answer).metrics
+    assert [(row.mean, row.change.estimate) for row in table.rows] == [("", ""), ("", "-0.200")]
 
 
 def test_a_winner_within_the_tolerance_is_not_said_to_beat_anything():
