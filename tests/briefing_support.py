@@ -98,11 +98,12 @@ def status_of(answer, experiment="checkout", status="running"):
     zeros = "epoch rounds evidence_age_seconds choices counted uncounted pending keys lost_writes"
     return {
         **as_json(answer),
+        "held_out": 0,
         **dict.fromkeys(zeros.split(), 0),
         **dict.fromkeys(("waiting_for", "reward_window", "sticky_for")),
         **{name: [] for name in ("waiting_for_sites", "warnings")},
-        **{name: {} for name in ("alarms", "neighbours", "ignored_rewards")},
-        **{name: {} for name in ("events", "odd_contexts", "unmatched_events")},
+        **{name: {} for name in ("alarms", "neighbours", "ignored_rewards", "shared_keys")},
+        **{name: {} for name in ("events", "odd_contexts", "unmatched_events", "ignored_tickets")},
         "rewards": dict.fromkeys(answer.estimates, counts),
         "site": SITES[0],
         "experiment": experiment,

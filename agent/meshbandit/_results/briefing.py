@@ -227,9 +227,17 @@ def _serving(wording: Wording) -> str:
         return f"Agents serve {answer.serving} from now on{but}."
     if wording.status != "running" or not wording.outlasts_epochs or answer.comparison is None:
         return ""
+    decision = answer.decision
+    if decision.paused:
+        return f"It is paused, and everyone gets {decision.control}."
     shares = sorted(answer.comparison.shares.items(), key=lambda each: -each[1])
-    parts = [f"{percent(share)} to {arm}" for arm, share in shares if share]
-    return f"New traffic goes {listing(parts, 6)}." if parts else ""
+    parts = listing((f"{percent(share)} to {arm}" for arm, share in shares if share), 6)
+    if parts and decision.exposure < 1:
+        return (
+            f"{percent(decision.exposure)} of visitors take part, and the rest get"
+            f" {decision.control}. Those who do go {parts}."
+        )
+    return parts and f"New traffic goes {parts}."
 
 
 def _cautions(wording: Wording, lifts: dict[str, Lifts]) -> Iterator[str]:

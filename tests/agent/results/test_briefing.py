@@ -143,6 +143,21 @@ def test_exceptions_come_with_their_command_until_they_are_served():
     assert brief(shop(**PHONES_DIFFER), status="complete").exceptions.command == ""
 
 
+@pytest.mark.parametrize(
+    ("rollout", "words"),
+    [
+        ({}, "New traffic goes 100% to wallet."),
+        ({"is_paused": True}, "It is paused, and everyone gets classic."),
+        (
+            {"exposure": 0.1},
+            "10% of visitors take part, and the rest get classic. Those who do go 100% to wallet.",
+        ),
+    ],
+)
+def test_what_is_served_follows_the_rollout(rollout, words):
+    assert brief(shop(buy=SELLS, days=7, **rollout)).serving == words
+
+
 def test_a_shell_passes_every_name_of_the_command_on_as_it_is():
     answer, name = hostile(), "a'b\" ; * ~ !! \\ $HOME"
     briefing = brief(answer, experiment=name)
