@@ -144,7 +144,9 @@ async def test_a_live_result_is_about_its_requests_and_leaves_out_a_retired_arm(
         assert "The best arm is green (highest mean over the requests compared at 3 sites" in text
         assert " UTC" in text and "holds for no other requests" in text
         assert "weighted by traffic, without the retired red" in text
-        assert "at south (blue" in text and "(red" not in text
+        # South prefers blue, which is told as an exception or as an estimate, and never as both.
+        assert ("Where site=south, blue" in text) != ("at south (blue" in text)
+        assert "(red" not in text
     assert re.search(r'title="red">((?!<tr).)*"state">retired', page, re.DOTALL)
     assert f"{summary['site_requests']['north']['counted']:,}" in section(page, "requests")
 
