@@ -61,35 +61,30 @@ def test_at_the_true_difference_the_expected_wealth_is_at_most_one(first, second
         assert wealth @ (one[rows] * other[columns]) <= 1 + 1e-12
 
 
+def dropped_on_a_tie(goal, chances, arms):
+    """By arm, the share of trials that drop it, with δ = 0.4. ``chances`` is by site."""
+    trials, random = 300, np.random.default_rng(0)
+    settings = PolicySettings("tally", goal=goal, delta=0.4)
+    planner = Planner(len(chances), arms, settings, shape=(trials,), is_live=True)
+    seen, means = Moments.zeros(len(chances), trials, arms), np.array(chances)[:, None, None]
+    for batch in range(1, 50):
+        plan = planner.plan
+        drawn = random.binomial(plan, means).astype(float)
+        deviations = deviations_from_mean(rewards := Moments.of(plan, drawn, drawn), seen)
+        planner.absorb(drawn.sum(axis=0), deviations.sum(axis=0), np.zeros_like(plan), batch)
+        seen += rewards
+    return (planner.left_at > 0).mean(axis=0)
+
+
 @pytest.mark.parametrize("goal", ["decide", "reward"])
 @pytest.mark.parametrize("chances", [[0.5, 0.5], [0.0, 1.0, 0.5], [0.004, 0.0], [0.99] * 4])
 def test_one_of_two_equal_arms_is_dropped_within_its_half_of_delta(goal, chances):
-    trials, random = 300, np.random.default_rng(0)
-    settings = PolicySettings("tally", goal=goal, delta=0.4)
-    planner = Planner(len(chances), 2, settings, shape=(trials,), is_live=True)
-    seen, means = Moments.zeros(len(chances), trials, 2), np.array(chances)[:, None, None]
-    for batch in range(1, 50):
-        plan = planner.plan
-        drawn = random.binomial(plan, means).astype(float)
-        deviations = deviations_from_mean(rewards := Moments.of(plan, drawn, drawn), seen)
-        planner.absorb(drawn.sum(axis=0), deviations.sum(axis=0), np.zeros_like(plan), batch)
-        seen += rewards
-    dropped = (planner.left_at > 0).mean(axis=0)
-    assert dropped.max() <= 0.2
-    assert dropped.max() > 0  # Errors do happen at this δ, so the count above can see them.
+    # Errors do happen at this δ, so the count can see them.
+    assert 0 < dropped_on_a_tie(goal, chances, arms=2).max() <= 0.2
 
 
 def test_duels_drop_a_given_one_of_many_equal_arms_within_delta():
-    trials, random = 300, np.random.default_rng(0)
-    planner = Planner(2, 8, PolicySettings("tally", goal="decide", delta=0.4), shape=(trials,))
-    seen, means = Moments.zeros(2, trials, 8), np.array([0.1, 0.7])[:, None, None]
-    for batch in range(1, 50):
-        plan = planner.plan
-        drawn = random.binomial(plan, means).astype(float)
-        deviations = deviations_from_mean(rewards := Moments.of(plan, drawn, drawn), seen)
-        planner.absorb(drawn.sum(axis=0), deviations.sum(axis=0), np.zeros_like(plan), batch)
-        seen += rewards
-    assert 0.02 < (planner.left_at > 0).mean() <= 0.4
+    assert 0.02 < dropped_on_a_tie("decide", [0.1, 0.7], arms=8).max() <= 0.4
 
 
 def test_a_planner_that_was_stored_without_duels_goes_on_testing_pairs():
