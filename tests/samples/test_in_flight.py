@@ -9,10 +9,13 @@ from support import ROOT
 
 from meshbandit._mesh.messages import Collect
 from meshbandit._storage.disk import Journal
+from meshbandit_coordinator._membership import Mesh
 from samples import in_flight, journal_of
 
 
-def test_every_moment_resumes_to_the_releases_outcome(tmp_path):
+def test_every_moment_resumes_to_the_releases_outcome(tmp_path, monkeypatch):
+    # That change would hasten a removal that is under way, so that fewer periods are discarded.
+    monkeypatch.setattr(Mesh, "sign_tickets_with", lambda self, secret: None)
     archive = os.environ.get("IN_FLIGHT", ROOT / "tests/samples/2/in-flight.tar.xz")
     shutil.unpack_archive(archive, tmp_path, filter="data")
     folders = sorted(tmp_path.iterdir())

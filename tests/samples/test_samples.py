@@ -164,6 +164,8 @@ def test_a_mesh_resumes_with_its_experiments_evidence_counts_and_keys(sample):
         for field in ("pulls", "retired", "epochs", "incomplete_sites"):
             assert includes(json.loads(json.dumps(summary[field])), stored[field]), (name, field)
         assert summary["requests"] >= stored["requests"] > 0, name
+    site = world.sites[0]
+    assert site.core.experiments.visits.choose(site.experiment(), site.now, "new key").ticket
 
 
 def includes(written, stored):

@@ -116,6 +116,12 @@ class Mesh:
         for cached in ("config", "neighbours"):
             vars(self).pop(cached, None)
 
+    def sign_tickets_with(self, secret: bytes) -> None:
+        self.record.ticket_secret = secret
+        self._records.save(self.record)
+        if self._records.agents:  # They joined under an earlier release.
+            self.revise()
+
     def expect_measurements(self) -> None:
         """The first agent measures its arms, which has other defaults than serving or a log."""
         problem = with_other_defaults(self.problem, agents_measure=True)

@@ -52,10 +52,7 @@ class Session:
         self.mesh = Mesh(problem, records)
         self.record = self.mesh.record
         if problem.scenario.mesh.live and not self.record.ticket_secret:
-            self.record.ticket_secret = backups.secret_for(self.record.run)
-            records.save(self.record)
-            if records.agents:  # The run is an earlier release's.
-                self.mesh.revise()
+            self.mesh.sign_tickets_with(backups.secret_for(self.record.run))
         self.agents = Agents(self.mesh, records, backups, now)
         self.sites = SiteChanges(self.mesh, self.agents, records)
         self._losses = LossDetector(self.mesh, self.agents, now)
