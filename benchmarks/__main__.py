@@ -39,6 +39,7 @@ _USUAL: dict[str, _Benchmark] = {
     "live": live.against_river,
     "experiments": live.many_experiments,
     "http": serving.cost,
+    "client": serving.client_cost,
     "latency": serving.latency,
     "idle": serving.idle,
 }

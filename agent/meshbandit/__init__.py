@@ -16,12 +16,15 @@ from meshbandit._base import (
 )
 
 if TYPE_CHECKING:
-    from meshbandit._api.python import Choice, LiveAgent, join, join_sync
+    from meshbandit._api.calls import Choice
+    from meshbandit._api.client import Client
+    from meshbandit._api.python import LiveAgent, join, join_sync
 
 __version__ = "0.3.0"
 
 __all__ = [
     "Choice",
+    "Client",
     "InputError",
     "LiveAgent",
     "MeshbanditError",
@@ -37,5 +40,6 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that importing the package costs no numpy.
     if name in __all__:
-        return getattr(import_module("meshbandit._api.python"), name)
+        folder = {"Choice": "calls", "Client": "client"}.get(name, "python")
+        return getattr(import_module(f"meshbandit._api.{folder}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

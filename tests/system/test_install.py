@@ -69,12 +69,13 @@ def test_every_module_of_the_agent_loads_without_the_rest(installs, tmp_path):
     program = """
 import importlib, pkgutil, meshbandit
 for module in pkgutil.walk_packages(meshbandit.__path__, "meshbandit."):
-    importlib.import_module(module.name)
-print(meshbandit.join.__name__, meshbandit.__file__)
+    if module.name != "meshbandit.openfeature":  # It needs its extra.
+        importlib.import_module(module.name)
+print(meshbandit.join.__name__, meshbandit.Client.__name__, meshbandit.__file__)
 """
     programs = installs["agent", "wheel"]
     printed = output_of(programs / "python", "-c", program, cwd=tmp_path, env=ENVIRONMENT)
-    assert printed.startswith(f"join {programs.parent}")
+    assert printed.startswith(f"join Client {programs.parent}")
 
 
 def mixed_mesh(installs, folder, *settings):

@@ -1,6 +1,7 @@
 """What every other folder needs: errors, limits and the rule for names. It loads no numpy."""
 
 from meshbandit._base import limits
+from meshbandit._base.contexts import Context, covariate_value, segment_value
 from meshbandit._base.errors import (
     InputError,
     MeshbanditError,
@@ -17,12 +18,14 @@ from meshbandit._base.errors import (
 )
 from meshbandit._base.fields import Count, Moment, Skew, Slot, Total, Unit
 from meshbandit._base.hold import Hold, LeftOutCause
-from meshbandit._base.names import canonical, checked_name, position_of, quoted
+from meshbandit._base.names import RETRY_MARK, canonical, checked_name, position_of, quoted
 from meshbandit._base.tickets import MARK_BITS, Stub, Tickets, arms_in
 from meshbandit._base.times import parse_time, time_text
 
 __all__ = [
     "MARK_BITS",
+    "RETRY_MARK",
+    "Context",
     "Count",
     "Hold",
     "InputError",
@@ -45,12 +48,14 @@ __all__ = [
     "canonical",
     "checked_name",
     "counted",
+    "covariate_value",
     "limits",
     "listing",
     "number",
     "parse_time",
     "position_of",
     "quoted",
+    "segment_value",
     "suggestion",
     "time_text",
 ]

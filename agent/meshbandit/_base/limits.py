@@ -23,7 +23,7 @@ METRICS = 12  # Of one experiment, guardrails included.
 COVARIATES = 8
 SEGMENTS = 32  # Values, of all attributes together.
 PAIR_TOTALS = 4_096  # Metrics and segments, times the arms squared. They must fit in one message.
-EVENT_IDS = 1_000  # Events with an id, of one visitor in one experiment.
+EVENT_IDS = 1_000  # Of one visitor in one experiment. As many more are kept for retries.
 EVENT_VALUE = 1e100  # In size.
 EVENTS_IN_TRANSIT = 100_000  # Of one experiment at one site, waiting to be sent to other sites.
 

@@ -11,6 +11,9 @@ from meshbandit._base.errors import InputError
 # text that follows, and halves of characters, which cannot be stored or sent.
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202d\u202e\ud800-\udfff]")
 
+RETRY_MARK = "~retry"
+"""Ends an event's id that is only there so that the event can be sent again."""
+
 
 def checked_name(text: str, kind: str) -> str:
     """The canonical form of the name of a `kind` of thing, such as "site". Raises InputError.

@@ -3,7 +3,6 @@
 from meshbandit._serving.choices import (
     ChoiceTracker,
     Chosen,
-    Context,
     Line,
     PeriodEnded,
     digest_of,
@@ -29,7 +28,6 @@ from meshbandit._serving.sources import Replay, ReplayPosition, Source
 __all__ = [
     "ChoiceTracker",
     "Chosen",
-    "Context",
     "Line",
     "MetricSampler",
     "MetricTerms",

@@ -59,6 +59,7 @@ class RewardRequest(Struct, forbid_unknown_fields=True):
     id: Annotated[str | None, Meta(description="With it, key and experiment go unread.")] = None
     key: Key = None
     experiment: ExperimentName = None
+    event_id: Annotated[KeyText | None, Meta(description="With one, it counts only once.")] = None
     arm: str | None = None
     probability: float | None = None
     counted: bool | None = None

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from meshbandit._api.calls import Catalog, Choice
 from meshbandit._api.http import fields, ofrep
 from meshbandit._api.http.errors import Code
-from meshbandit._api.python import Choice
 from meshbandit._results import ExperimentStatus, json_keys
 
 _Json = dict[str, Any]
@@ -82,6 +82,14 @@ OPERATIONS = (
         body=ofrep.BulkRequest,
     ),
     Operation(
+        "catalog",
+        "GET",
+        "/catalog",
+        "What a client needs to answer by itself while the sidecar is away.",
+        answer=Catalog,
+        errors=_OF_THE_AGENT,
+    ),
+    Operation(
         "status",
         "GET",
         "/status",
@@ -140,10 +148,11 @@ def openapi() -> _Json:
     paths[ONE_FLAG]["post"]["parameters"] = [
         {"name": "experiment", "in": "path", "required": True, "example": "default", **text}
     ]
-    bulk, tagged = paths[ofrep.FLAGS]["post"], {"headers": {"ETag": {"required": True, **text}}}
-    bulk["parameters"] = [{"name": "If-None-Match", "in": "header", **text}]
-    bulk["responses"]["200"] |= tagged
-    bulk["responses"]["304"] = {"description": "They are as they were under that ETag.", **tagged}
+    tagged = {"headers": {"ETag": {"required": True, **text}}}
+    for each in paths[ofrep.FLAGS]["post"], paths["/catalog"]["get"]:
+        each["parameters"] = [{"name": "If-None-Match", "in": "header", **text}]
+        each["responses"]["200"] |= tagged
+        each["responses"]["304"] = {"description": "It is as it was under that ETag.", **tagged}
 
     return {
         "openapi": "3.1.0",

@@ -1,6 +1,8 @@
 """Reads the bodies of HTTP requests, and makes responses."""
 
 import asyncio
+import select
+import socket
 
 import msgspec
 from aiohttp import HttpVersion11, web
@@ -24,6 +26,21 @@ def json_response(data: object, status: int = 200) -> web.Response:
 
 def response_of(body: bytes, content_type: str) -> web.Response:
     return web.Response(body=body, headers={**_HEADERS, "Content-Type": content_type})
+
+
+def has_hung_up(request: web.BaseRequest) -> bool:
+    """Whether the caller has stopped waiting, as after a stall. The loop may not know it yet."""
+    if request.transport is None or request.transport.is_closing():
+        return True
+    connection, poll = request.transport.get_extra_info("socket"), select.poll()
+    poll.register(connection, select.POLLIN)
+    if not poll.poll(0):
+        return False
+    try:
+        with connection.dup() as copy:
+            return not copy.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return isinstance(error, ConnectionError)
 
 
 async def read_body(request: web.BaseRequest) -> bytes:

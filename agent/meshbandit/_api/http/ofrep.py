@@ -1,4 +1,4 @@
-"""OpenFeature's remote evaluation protocol (OFREP): each experiment is a flag with a string value.
+"""OpenFeature's remote evaluation protocol (OFREP): each experiment is a flag.
 
 The specification is service/openapi.yaml in https://github.com/open-feature/protocol.
 """
@@ -10,11 +10,13 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from aiohttp import web
 from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import replace
 
+from meshbandit._api.calls import Choice, FlagType, metadata_of, mismatch, reason_for, ticket_in
 from meshbandit._api.http.errors import Code, RequestError
 from meshbandit._api.http.fields import Among, KeyText
 from meshbandit._api.http.messages import Response, json_response
-from meshbandit._api.python import Choice, LiveAgent
+from meshbandit._api.python import LiveAgent
 
 FLAGS = "/ofrep/v1/evaluate/flags"
 
@@ -39,12 +41,16 @@ class BulkContext(Struct, rename="camel"):
     """Any other attribute is allowed, and may be a covariate or a segment."""
 
     targeting_key: KeyText
+    ticket: Annotated[Any, Meta(description="From the metadata of the key's last answer.")] = None
 
 
 class FlagContext(BulkContext):
     """Any other attribute is allowed, and may be a covariate or a segment."""
 
     among: Among | None = None
+    flag_type: Annotated[
+        FlagType | None, Meta(description="A flag of another type is refused, and not counted.")
+    ] = None
 
 
 class BulkRequest(Struct):
@@ -65,14 +71,15 @@ class ChoiceMetadata(Struct):
     id: str
     counted: bool
     probability: float | UnsetType = UNSET  # Metadata cannot hold null.
+    ticket: str | UnsetType = UNSET
 
 
 class Evaluation(Struct):
     """The key's arm in one experiment."""
 
     key: Annotated[str, Meta(description="The experiment.")]
-    value: Annotated[str, Meta(description="The arm.")]
-    variant: Annotated[str, Meta(description="The arm again.")]
+    value: Annotated[Any, Meta(description="The arm's value. Without --values, its name.")]
+    variant: Annotated[str, Meta(description="The arm.")]
     reason: Literal["SPLIT", "TARGETING_MATCH"]
     metadata: ChoiceMetadata
 
@@ -100,21 +107,31 @@ _Context = TypeVar("_Context", bound=BulkContext)
 
 def evaluate_one(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     experiment, (own, context) = _flag_of(request), _read_context(body, FlagContext)
-    choice = live.choose(own.targeting_key, experiment=experiment, among=own.among, context=context)
-    return json_response(_evaluation(experiment, choice))
+    if own.flag_type and (text := mismatch(experiment, live._listing(experiment), own.flag_type)):
+        raise RequestError(Code.INVALID_FIELD, text)
+    key, ticket = own.targeting_key, ticket_in(context)
+    choice = live.choose(
+        key, experiment=experiment, among=own.among, context=context, ticket=ticket
+    )
+    return json_response(_evaluation(live, experiment, choice))
 
 
 def evaluate_all(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     """This makes a choice for the key in every experiment, whether or not it is ever shown."""
     own, context = _read_context(body, BulkContext)
-    key = own.targeting_key
+    key, ticket, choices = own.targeting_key, ticket_in(context), {}
     with live.batch():
-        choices = {
-            name: live.choose(key, experiment=name, context=context) for name in live.experiments()
-        }
-    flags = [_evaluation(name, choice) for name, choice in choices.items()]
+        for name in live.experiments():
+            choices[name] = live.choose(key, experiment=name, context=context, ticket=ticket)
+            ticket = choices[name].ticket
+    # Each flag has the ticket with all of them, so that whichever is kept loses none.
+    flags = [
+        _evaluation(live, name, replace(choice, ticket=ticket)) for name, choice in choices.items()
+    ]
     # An uncounted choice may get a new id each time, which is no change worth fetching.
-    content = [each if each.metadata.counted else (each.key, each.value) for each in flags]
+    content = [
+        each if each.metadata.counted else (each.key, each.variant, ticket) for each in flags
+    ]
     tag = hashlib.blake2s(msgspec.json.encode([ascii(key), content]), digest_size=12).hexdigest()
     response = json_response(BulkEvaluation(flags))
     if any(each.value == tag for each in request.if_none_match or ()):
@@ -163,15 +180,11 @@ def _read_context(body: bytes, kind: type[_Context]) -> tuple[_Context, dict[str
         raise RequestError(Code.INVALID_FIELD, f"the context is wrong: {error}") from None
 
 
-def _evaluation(experiment: str, choice: Choice) -> Evaluation:
-    probability = choice.probability
-    is_random = probability is not None and probability < 1
+def _evaluation(live: LiveAgent, experiment: str, choice: Choice) -> Evaluation:
     return Evaluation(
         key=experiment,
-        value=choice.arm,
+        value=live._listing(experiment).value_of(choice.arm),
         variant=choice.arm,
-        reason="SPLIT" if is_random else "TARGETING_MATCH",
-        metadata=ChoiceMetadata(
-            choice.id, choice.counted, UNSET if probability is None else probability
-        ),
+        reason=reason_for(choice),
+        metadata=msgspec.convert(metadata_of(choice), ChoiceMetadata),
     )

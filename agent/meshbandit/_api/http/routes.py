@@ -8,6 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from meshbandit._api.http import metrics, ofrep
+from meshbandit._api.http.catalog import CatalogAnswers
 from meshbandit._api.http.errors import Code, RequestError
 from meshbandit._api.http.fields import (
     ChoiceRequest,
@@ -19,7 +20,7 @@ from meshbandit._api.http.fields import (
 )
 from meshbandit._api.http.group_commit import GroupCommit
 from meshbandit._api.http.interface import openapi
-from meshbandit._api.http.messages import Response, json_response, response_of
+from meshbandit._api.http.messages import Response, has_hung_up, json_response, response_of
 from meshbandit._api.http.page import GapHistory, document
 from meshbandit._api.http.server import BoundedServer
 from meshbandit._api.python import LiveAgent
@@ -43,12 +44,14 @@ class Routes:
         self.progress = GapHistory()
         self.request_metrics = metrics.RequestMetrics()
         self._server, self._group = server, GroupCommit()
+        self._catalogs = CatalogAnswers()
         self.handlers: dict[str, _Handler] = {
-            "choose": partial(self._stored, _choose),
+            "choose": partial(self._stored, _if_awaited(_choose)),
             "reward": partial(self._stored, _reward),
             "track": partial(self._stored, _track),
-            "evaluateFlag": partial(self._stored, ofrep.evaluate_one),
-            "evaluateFlags": partial(self._stored, ofrep.evaluate_all),
+            "evaluateFlag": partial(self._stored, _if_awaited(ofrep.evaluate_one)),
+            "evaluateFlags": partial(self._stored, _if_awaited(ofrep.evaluate_all)),
+            "catalog": self._catalog,
             "status": self._status,
             "experiments": self._experiments,
             "health": self._health,
@@ -69,6 +72,15 @@ class Routes:
             response = await self._group.run(live, partial(change, live, request, body))
         else:
             response = change(live, request, body)
+        await agent.synced()
+        return response
+
+    async def _catalog(self, request: web.BaseRequest, body: bytes) -> Response:
+        """It fails and waits as a choice would, since a client learns from it that all is well."""
+        await self._health(request, body)
+        agent = self.agent
+        assert agent is not None
+        response = self._catalogs.answer(agent, request)
         await agent.synced()
         return response
 
@@ -129,6 +141,17 @@ def status_page() -> Response:
     return response
 
 
+def _if_awaited(choose: _Change) -> _Change:
+    """A caller that has given up has shown something else, so its visitor must not be counted."""
+
+    def checked(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
+        if has_hung_up(request):
+            raise RequestError(Code.TIMEOUT, "the caller has hung up")
+        return choose(live, request, body)
+
+    return checked
+
+
 def _choose(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     fields = read_fields(body, ChoiceRequest)
     key = None if fields.key is None else str(fields.key)
@@ -156,10 +179,14 @@ def _track(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
 def _reward(live: LiveAgent, request: web.BaseRequest, body: bytes) -> Response:
     fields = read_fields(body, RewardRequest)
     if fields.id is not None:
-        accepted = live.reward(fields.id, fields.value)
+        accepted = live.reward(fields.id, fields.value, event_id=fields.event_id)
     elif fields.key is not None:
         accepted = live.reward_key(
-            str(fields.key), fields.value, experiment=fields.experiment, ticket=fields.ticket
+            str(fields.key),
+            fields.value,
+            experiment=fields.experiment,
+            ticket=fields.ticket,
+            event_id=fields.event_id,
         )
     else:
         raise RequestError(Code.MALFORMED, 'a reward needs the "id" of its choice, or its "key"')

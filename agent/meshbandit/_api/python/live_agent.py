@@ -1,61 +1,35 @@
 """What an application holds of a live agent: it asks for choices, and reports their rewards."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, cast
 from weakref import WeakSet
 
 import msgspec
-from msgspec import Struct
 
-from meshbandit._base import (
-    InputError,
-    OutOfRangeError,
-    RunError,
-    UnknownExperimentError,
-    canonical,
-    limits,
-    position_of,
-    suggestion,
+from meshbandit._api.calls import (
+    Choice,
+    Listing,
+    arm_numbers,
+    check_context,
+    check_key,
+    checked_event,
+    find_experiment,
+    number_of,
 )
-from meshbandit._config import DEFAULT_EXPERIMENT, ExperimentConfig
-from meshbandit._serving import Context
-from meshbandit._site.core import TrackedExperiment, live_status
+from meshbandit._api.python.listings import listing_of
+from meshbandit._base import (
+    Context,
+    RunError,
+    canonical,
+)
+from meshbandit._config import DEFAULT_EXPERIMENT
+from meshbandit._site.core import live_status
 from meshbandit._site.runtime import Agent
 
 _PLAIN_NUMBERS = frozenset((float, bool))  # An int may be too large for a float.
 _handles: WeakSet["LiveAgent"] = WeakSet()
-
-
-# A Struct is made several times faster than a frozen dataclass. The decorator adds only the list of
-# fields, which ``dataclasses.asdict`` and web frameworks look for.
-@dataclass(init=False, repr=False, eq=False, match_args=False)
-class Choice(Struct, frozen=True, gc=False):
-    """An arm to use, and the id under which to report how it went.
-
-    ``probability`` is the chance that the request had of this arm, if the policy draws at random.
-    ``counted`` says whether its reward goes into the evidence.
-    ``is_repeat`` says that the request's key had this choice already. It still equals the first.
-    ``ticket`` is what the visitor should keep from now on, and bring to any site.
-    """
-
-    id: str
-    arm: str
-    probability: float | None = None
-    counted: bool = False
-    is_repeat: bool = False
-    ticket: str | None = None
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Choice) and (self.id, self.arm) == (other.id, other.arm)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash((self.id, self.arm))
 
 
 class JoinedRun:
@@ -67,18 +41,6 @@ class JoinedRun:
         self.agent, self.by_name = agent, experiments.by_name
         self.visits = experiments.visits
         self.is_stored = bool(agent.options.state)
-
-    def find(self, name: str | None) -> TrackedExperiment:
-        name = DEFAULT_EXPERIMENT if name is None else name
-        if isinstance(name, str):
-            if name in self.by_name:
-                return self.by_name[name]
-            if (position := position_of(name, self.by_name)) is not None:
-                return list(self.by_name.values())[position]
-        hint = suggestion(str(name)[: limits.NAME_CHARACTERS], self.by_name)
-        raise UnknownExperimentError(
-            f"there is no experiment {name!r:.80}; {hint if self.by_name else 'none has begun'}"
-        )
 
 
 class LiveAgent:
@@ -113,29 +75,32 @@ class LiveAgent:
         the best of the others, and is not counted. ``context`` has the request's covariates and
         segments, and stays at this site. With its ``ticket``, a key has one arm at every site.
         """
-        if context is not None and not isinstance(context, Mapping):
-            raise InputError(f"a context must be a dict of names and values, not {context!r:.40}")
+        if context is not None:
+            check_context(context)
         if key is not None:
-            _check_key(key)
+            check_key(key)
         run = self._run
         agent = run.agent
         with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
-            found = run.find(experiment)
-            config, allowed = found.config, _arm_numbers(among, found.config)
+            found = find_experiment(experiment, run.by_name)
+            config, allowed = found.config, arm_numbers(among, found.config.arms)
             id, arm, *rest = run.visits.choose(found, agent.now(), key, allowed, context, ticket)
             if run.is_stored and found.tracker.has_changes:
                 agent.commit(config.number)
         return Choice(id, config.arms[arm], *rest)  # type: ignore[arg-type]
 
-    def reward(self, id: str, value: float) -> bool:
+    def reward(self, id: str, value: float, *, event_id: str | None = None) -> bool:
         """Report a choice's outcome, at any time and in any order.
 
         With ``state`` it is stored before this returns. False means that the choice was not
-        waiting, as for a repeat or a reward that came after the window. That does no harm.
+        waiting, as for a repeat or a reward that came after the window. That does no harm. With
+        an ``event_id``, a repeat is not taken for a further reward, such as a second order.
         """
-        value = float(value) if type(value) in _PLAIN_NUMBERS else _number(value)
+        if event_id is not None:
+            check_key(event_id, "an event's id")
+        value = float(value) if type(value) in _PLAIN_NUMBERS else number_of(value)
         run = self._run
         agent = run.agent
         with agent.call_guard:
@@ -143,24 +108,32 @@ class LiveAgent:
                 raise self._refusal(agent)
             found = run.visits.experiment_of(id)
             try:
-                return run.visits.reward_id(found, id, value, agent.now())
+                return run.visits.reward_id(found, id, value, agent.now(), event_id)
             finally:
                 if run.is_stored or found.tracker.sampler.is_ready:
                     agent.commit(found.config.number)
 
     def reward_key(
-        self, key: str, value: float, *, experiment: str | None = None, ticket: str | None = None
+        self,
+        key: str,
+        value: float,
+        *,
+        experiment: str | None = None,
+        ticket: str | None = None,
+        event_id: str | None = None,
     ) -> bool:
         """``reward``, for the choice that this key was last shown here, or that its ticket has."""
-        _check_key(key)
-        value, run = _number(value), self._run
+        check_key(key)
+        if event_id is not None:
+            check_key(event_id, "an event's id")
+        value, run = number_of(value), self._run
         agent = run.agent
         with agent.call_guard:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
-            found = run.find(experiment)
+            found = find_experiment(experiment, run.by_name)
             try:
-                return run.visits.reward_key(found, key, value, agent.now(), ticket)
+                return run.visits.reward_key(found, key, value, agent.now(), ticket, event_id)
             finally:
                 agent.commit(found.config.number)
 
@@ -179,13 +152,7 @@ class LiveAgent:
         that no experiment counted it, as for a repeat or a visitor who is in none. With the
         visitor's ``ticket``, it is sent on to the sites that made the choices.
         """
-        _check_key(key)
-        _check_key(event, "an event's name")
-        if id is not None:
-            _check_key(id, "an event's id")
-        value, run = _number(value, "an event's value"), self._run
-        if not abs(value) <= limits.EVENT_VALUE:
-            raise OutOfRangeError(f"an event's value must be a finite number, not {value!r}")
+        value, run = checked_event(key, event, value, id), self._run
         agent = run.agent
         with agent.call_guard:
             if self._is_closed or agent.failure is not None:
@@ -223,7 +190,7 @@ class LiveAgent:
         run = self._run
         with run.agent.lock:
             is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
-            found = run.find(experiment) if is_meant else None
+            found = find_experiment(experiment, run.by_name) if is_meant else None
             return live_status(run.agent.core, found, run.agent.failure, run.agent.now())
 
     def sites(self) -> dict[str, dict[str, Any]]:
@@ -237,6 +204,12 @@ class LiveAgent:
                 agent.core.sites(agent.now())
             )
         return overviews
+
+    def _listing(self, experiment: str, arm: str | None = None) -> Listing:
+        """For OpenFeature, as a ``Client`` has it. Here it is never without the newest arm."""
+        run = self._run
+        with run.agent.lock:
+            return listing_of(find_experiment(experiment, run.by_name))
 
     def _refusal(self, agent: Agent) -> RunError:
         if self._is_closed:
@@ -263,38 +236,3 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
-
-
-def _number(value: Any, what: str = "a reward") -> float:
-    try:
-        if isinstance(value, (str, bytes, bytearray)):
-            raise TypeError
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{what} must be a number, not {value!r:.40}") from None
-
-
-def _check_key(key: object, what: str = "a key") -> None:
-    if not (isinstance(key, str) and 0 < len(key) <= limits.KEY_CHARACTERS):
-        raise InputError(
-            f"{what} must be text of 1 to {limits.KEY_CHARACTERS} characters, not {key!r:.40}"
-        )
-    try:
-        key.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"{what} must be valid Unicode, unlike {key!r:.40}") from None
-
-
-def _arm_numbers(among: Iterable[str] | None, config: ExperimentConfig) -> list[int] | None:
-    if among is None:
-        return None
-    if isinstance(among, str | bytes) or not isinstance(among, Iterable):
-        raise InputError(f"among must be a list of arms' names, not {among!r:.40}")
-    numbers = []
-    for name in among:
-        arm = position_of(name, config.arms) if isinstance(name, str) else None
-        if arm is None:
-            hint = suggestion(str(name)[: limits.NAME_CHARACTERS], config.arms)
-            raise InputError(f"among names {name!r:.80}, which is not an arm; {hint}")
-        numbers.append(arm)
-    return numbers

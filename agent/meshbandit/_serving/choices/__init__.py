@@ -1,6 +1,5 @@
 """Live choices whatever the policy: ids, reward windows, keys, counts and the decision log."""
 
-from meshbandit._serving.choices.contexts import Context
 from meshbandit._serving.choices.event_log import last_choice_time
 from meshbandit._serving.choices.records import Chosen, Line, PeriodEnded
 from meshbandit._serving.choices.starts import experiment_of
@@ -10,7 +9,6 @@ from meshbandit._serving.choices.visitors import digest_of
 __all__ = [
     "ChoiceTracker",
     "Chosen",
-    "Context",
     "Line",
     "PeriodEnded",
     "digest_of",

@@ -1,16 +1,10 @@
 """Reads a request's context. Whatever is in it, the request is answered."""
 
-from collections.abc import Mapping
 from math import nan
-from typing import Any
 
-from meshbandit._base import canonical
+from meshbandit._base import Context, covariate_value, segment_value
 from meshbandit._config import Launch
 from meshbandit._serving.sampler import Profile
-
-Context = Mapping[str, Any]
-
-_LARGEST_COVARIATE = 1e15
 
 
 class ContextReader:
@@ -32,29 +26,11 @@ class ContextReader:
 
     def read(self, context: Context | None) -> Profile:
         context, segments = context or {}, []
-        covariates = [_number(context.get(name)) for name in self._covariates]
+        covariates = [covariate_value(context.get(name)) for name in self._covariates]
         odd = [place for place, value in enumerate(covariates) if value is nan]
         for (place, name), known in self._segments.items():
-            if (segment := known.get(_text(context.get(name)))) is not None:
+            if (segment := known.get(segment_value(context.get(name)))) is not None:
                 segments.append(segment)
             elif place not in odd:
                 odd.append(place)
         return Profile((*segments,), (*covariates,), (*odd,))
-
-
-def _number(value: Any) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError, OverflowError):
-        return nan
-    return number if abs(number) < _LARGEST_COVARIATE else nan
-
-
-def _text(value: Any) -> str:
-    """As one would type it in --segment."""
-    if isinstance(value, str):
-        return canonical(value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    number = _number(value)
-    return "" if number is nan else f"{number:.15g}"

@@ -1,5 +1,7 @@
 """Finds the choice that a reward or an event is for, and decides what it means there."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import count
 from math import inf
 
@@ -30,10 +32,12 @@ class Outcomes:
             seconds = windows[place] if windows else window_seconds
             self._fed_by.setdefault(metric.event, []).append((place, seconds))
 
-    def reward_id(self, id: str, value: float, now: float = 0.0) -> bool:
+    def reward_id(self, id: str, value: float, now: float = 0.0, digest: bytes = b"") -> bool:
         """``reward``, for the choice to which ``id_of`` gave this text."""
         state = self._state
         serial, is_tracked = state.starts.parse(id)
+        if digest and state.closed is None and 0 <= serial < state.serial:
+            return self._once(serial, digest, partial(self.reward_id, id, value, now))
         waiting = self._waiting(serial, is_tracked)
         if waiting is not None and state.starts.id_of(waiting) == id:
             if not self._visitors.are_followed:
@@ -50,7 +54,7 @@ class Outcomes:
         self._count_unknown()
         raise UnknownChoiceError(f"this agent made no choice with the id {id!r:.80}")
 
-    def reward_key(self, key: str, value: float, now: float = 0.0) -> bool:
+    def reward_key(self, key: str, value: float, now: float = 0.0, digest: bytes = b"") -> bool:
         """``reward``, for the choice that the key was last shown."""
         if self._state.closed:
             return self._pass_over(0, value, False, None)
@@ -62,6 +66,8 @@ class Outcomes:
             raise UnknownChoiceError(
                 f"this agent holds no choice for the key {key!r:.80} in this experiment"
             )
+        if digest:
+            return self._once(own.serial, digest, partial(self.reward_key, key, value, now))
         if self._visitors.are_followed and own.is_tracked:
             return self._reward_visitor(own.serial, own.pick, now - own.time, value)
         chosen = own.shown or own
@@ -157,9 +163,19 @@ class Outcomes:
         self._log.record(records.Tracked(serial, pick, event, value, digest, metrics))
         return bool(metrics)
 
+    def _once(self, serial: int, digest: bytes, take: Callable[[], bool]) -> bool:
+        """Take a reward that has an id, unless it has come before."""
+        if (activity := self._visitors.get(serial)) is not None and activity.has(digest):
+            self._log.record(records.Ignored("repeated"))
+            return False
+        self._require_room(serial, digest)
+        is_accepted = take()
+        self._log.record(records.Identified(serial, digest))
+        return is_accepted
+
     def _require_room(self, serial: int, digest: bytes) -> None:
         activity = self._visitors.get(serial) if digest else None
-        if activity is not None and activity.is_full and not activity.has(digest):
+        if activity is not None and not activity.has_room_for(digest):
             raise InputError(
                 f"a visitor may have {limits.EVENT_IDS:,} events with an id in one experiment"
             )

@@ -206,6 +206,13 @@ class Paused(Record, tag=26):
     time: float
 
 
+class Identified(Record, tag=27):
+    """The reward that was just recorded had an id."""
+
+    serial: int
+    digest: bytes
+
+
 Event = (
     Chosen
     | Rewarded
@@ -232,6 +239,7 @@ Event = (
     | Received
     | Lost
     | Paused
+    | Identified
 )
 
 

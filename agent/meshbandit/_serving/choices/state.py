@@ -172,6 +172,13 @@ class ChoiceState:
             counts.counted, counts.total = counts.counted + 1, counts.total + event.value
         else:
             counts.late += 1
+        self._bound_visitors()
+
+    def on_identified(self, event: records.Identified) -> None:
+        self.visitors.on_identified(event)
+        self._bound_visitors()
+
+    def _bound_visitors(self) -> None:
         if not self._is_stored and self.visitors.has_grown:
             self.visitors.forget(self._oldest_known())
 
@@ -328,6 +335,7 @@ class ChoiceState:
         records.Rewarded: on_rewarded,
         records.Expired: on_expired,
         records.Tracked: on_tracked,
+        records.Identified: on_identified,
         records.Repeated: on_repeated,
         records.Forwarded: on_forwarded,
         records.Delivered: lambda self, event: self.transit.on_delivered(event),

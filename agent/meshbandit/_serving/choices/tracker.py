@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._base import InputError, Stub, limits
+from meshbandit._base import Context, InputError, Stub, limits
 from meshbandit._config import Launch, Scale
 from meshbandit._mesh.messages import Estimates, RewardCounts
 from meshbandit._serving.checks import ShareTest
 from meshbandit._serving.choices import records
 from meshbandit._serving.choices.checker import Checker
-from meshbandit._serving.choices.contexts import Context, ContextReader
+from meshbandit._serving.choices.contexts import ContextReader
 from meshbandit._serving.choices.event_log import EventLog
 from meshbandit._serving.choices.intake import Intake
 from meshbandit._serving.choices.log_queue import LogQueue

@@ -8,9 +8,9 @@ passed, and a visitor who does nothing costs nothing more.
 from collections.abc import Sequence
 from hashlib import blake2b
 
-from meshbandit._base import LeftOutCause, limits
+from meshbandit._base import RETRY_MARK, LeftOutCause, limits
 from meshbandit._config import Launch, Metric
-from meshbandit._serving.choices.records import Record, Tracked
+from meshbandit._serving.choices.records import Identified, Record, Tracked
 from meshbandit._serving.choices.table import RowTable
 from meshbandit._serving.sampler import MetricSampler, Sampler, Value
 from meshbandit._storage import Changes, Rows
@@ -19,8 +19,14 @@ _DIGEST_BYTES = 8
 
 
 def digest_of(id: str | None) -> bytes:
-    """What is kept of an event's id. It need only differ from those of the same visitor."""
-    return b"" if id is None else blake2b(id.encode(), digest_size=_DIGEST_BYTES).digest()
+    """What is kept of an event's id. It need only differ from those of the same visitor.
+
+    Its first byte is 0 if the id is only for retries.
+    """
+    if id is None:
+        return b""
+    digest = blake2b(id.encode(), digest_size=_DIGEST_BYTES).digest()
+    return bytes([0 if id.endswith(RETRY_MARK) else digest[0] or 1]) + digest[1:]
 
 
 class Activity(Record):
@@ -36,9 +42,18 @@ class Activity(Record):
             place = self.digests.find(digest, place + 1)
         return place >= 0
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.digests) >= limits.EVENT_IDS * _DIGEST_BYTES
+    def has_room_for(self, digest: bytes) -> bool:
+        """Ids that are only for retries never run out, and take no room from the others."""
+        kinds = self.digests[::_DIGEST_BYTES]
+        return not digest[0] or len(kinds) - kinds.count(0) < limits.EVENT_IDS or self.has(digest)
+
+    def with_id(self, digest: bytes) -> "Activity":
+        """A copy. Of the ids that are only for retries, it has the latest."""
+        digests = self.digests + digest
+        if (kinds := digests[::_DIGEST_BYTES]).count(0) > limits.EVENT_IDS:
+            oldest = kinds.index(0) * _DIGEST_BYTES
+            digests = digests[:oldest] + digests[oldest + _DIGEST_BYTES :]
+        return Activity(self.values.copy(), self.overall, digests)
 
 
 class Visitors:
@@ -74,10 +89,14 @@ class Visitors:
             for metric, value in zip(metrics, values, strict=True)
         ]
 
+    def on_identified(self, event: Identified) -> None:
+        before = self.get(event.serial) or Activity([None] * len(self.launch.metrics))
+        self._recent[event.serial] = before.with_id(event.digest)
+
     def on_tracked(self, event: Tracked) -> None:
         metrics, deciding = self.launch.metrics, self.launch.metrics[0]
         before = self.get(event.serial) or Activity([None] * len(metrics))
-        after = Activity(before.values.copy(), before.overall, before.digests + event.digest)
+        after = before.with_id(event.digest)
         self._recent[event.serial], sampler, revised = after, self._sampler, event.metrics
         if not (self._terms and isinstance(sampler, MetricSampler)):
             return

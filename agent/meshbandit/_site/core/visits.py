@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from itertools import count
 from typing import NamedTuple
 
-from meshbandit._base import Stub, Tickets, UnknownChoiceError
+from meshbandit._base import Context, Stub, Tickets, UnknownChoiceError
 from meshbandit._config import REWARD, MeshConfig, bucket_of, is_in
-from meshbandit._serving import Context, digest_of, experiment_of
+from meshbandit._serving import digest_of, experiment_of
 from meshbandit._site.core.resources import SiteResources
 from meshbandit._site.core.tracked import TrackedExperiment
 
@@ -106,7 +106,7 @@ class Visits:
         If one must refuse it, none has taken it. An event for a visitor who is in no experiment is
         ordinary, and is only counted.
         """
-        digest = digest_of(None if id is None else f"{event}\n{id}")
+        digest = _digest(event, id)
         stubs, here, away = self._stubs(key, ticket) if ticket else {}, [], []
         for experiment in self.running:
             outcomes = experiment.tracker.outcomes
@@ -132,24 +132,39 @@ class Visits:
         except (AttributeError, TypeError, ValueError, KeyError):
             raise _unknown(id) from None
 
-    def reward_id(self, experiment: TrackedExperiment, id: str, value: float, now: float) -> bool:
+    def reward_id(
+        self,
+        experiment: TrackedExperiment,
+        id: str,
+        value: float,
+        now: float,
+        event_id: str | None = None,
+    ) -> bool:
+        digest = _digest(REWARD, event_id)
         if not id.startswith(_AWAY):
-            return experiment.tracker.reward_id(id, value, now)
+            return experiment.tracker.reward_id(id, value, now, digest)
         try:
             stub = Stub.unpack(bytes.fromhex(id.rpartition("-")[2]))
         except ValueError:
             raise _unknown(id) from None
         if experiment.config.private or stub.home >= len(experiment.mesh.sites):
             raise _unknown(id)
-        return experiment.tracker.outcomes.forward(stub, REWARD, value, b"")
+        return experiment.tracker.outcomes.forward(stub, REWARD, value, digest)
 
     def reward_key(
-        self, experiment: TrackedExperiment, key: str, value: float, now: float, ticket: str | None
+        self,
+        experiment: TrackedExperiment,
+        key: str,
+        value: float,
+        now: float,
+        ticket: str | None,
+        event_id: str | None = None,
     ) -> bool:
+        digest = _digest(REWARD, event_id)
         stubs = self._stubs(key, ticket, is_private=experiment.config.private) if ticket else {}
         if (stub := self._stub(experiment, stubs, now)) and self._is_away(experiment, stub):
-            return experiment.tracker.outcomes.forward(stub, REWARD, value, b"")
-        return experiment.tracker.reward_key(key, value, now)
+            return experiment.tracker.outcomes.forward(stub, REWARD, value, digest)
+        return experiment.tracker.reward_key(key, value, now, digest)
 
     def _stubs(self, key: str | None, ticket: str, *, is_private: bool = False) -> dict[int, bytes]:
         """A ticket that cannot be used is counted, and the visitor is then one who has none."""
@@ -211,6 +226,10 @@ class Visits:
             return True
         layer = (each for each in self.running if each.config.layer == config.layer)
         return config.layer is not None and any(map(lingers_in, layer))
+
+
+def _digest(event: str, id: str | None) -> bytes:
+    return b"" if id is None else digest_of(f"{event}\n{id}")
 
 
 def _unknown(id: str) -> UnknownChoiceError:

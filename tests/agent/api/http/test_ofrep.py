@@ -110,7 +110,8 @@ async def test_bulk_enrols_the_key_in_every_experiment(tmp_path):
         assert [flag["key"] for flag in flags] == ["default", name]
         for flag in flags:
             path = f"{FLAGS}/{quote(flag['key'], safe='')}"
-            assert await answer(client, "POST", path, json=context_of("a")) == flag
+            context = context_of("a", ticket=flag["metadata"]["ticket"])
+            assert await answer(client, "POST", path, json=context) == flag
             status = await answer(client, "GET", "/status", params={"experiment": flag["key"]})
             assert status["rewards"][flag["value"]]["served"] == status["choices"] == 1
 
