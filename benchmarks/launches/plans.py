@@ -52,8 +52,8 @@ def shares_in_time(name: str, folder: Path, trials: int) -> tuple[dict[str, floa
     words, case = CASES[name](folder)
     done = timed(*COMMAND, "plan", *words, "--json", cwd=folder)
     metrics = [msgspec.structs.replace(case.metrics[0], window=DAY_SECONDS)]
-    quick_until = done.summary["requests"]["50"] // 30
-    case = replace(case, metrics=metrics, first_period=20, quick_until=quick_until, growth=0.02)
+    quick_until = done.summary["requests"]["50"] // 8
+    case = replace(case, metrics=metrics, first_period=20, quick_until=quick_until, growth=0.03)
     days = cases.requests_of(cases.outcomes(case, trials)) / case.per_day + 1
     shares = {chance: float((days <= most).mean()) for chance, most in done.summary["days"].items()}
     return shares, done.cpu_seconds
