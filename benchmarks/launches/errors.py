@@ -13,7 +13,7 @@ from benchmarks.launches.cases import DELTA, RATE, amount
 from benchmarks.measuring import Figure
 from meshbandit._config import Margin, Metric, Scale
 from meshbandit._policies.split import Evidence, estimates_of
-from meshbandit_lab._launches import Experiment, Visitors
+from meshbandit_lab._launches import SimulatedExperiment, Visitors
 
 TRIALS = 2_000
 
@@ -21,7 +21,7 @@ TRIALS = 2_000
 class Situation(NamedTuple):
     """``errors`` names those that the evidence makes now. Each kind has the chance ``allowed``."""
 
-    experiment: Experiment
+    experiment: SimulatedExperiment
     errors: Callable[[Evidence], Iterator[str]]
     allowed: float = DELTA
 
@@ -34,7 +34,9 @@ class Situation(NamedTuple):
         return found
 
 
-def _trial(visitors: Visitors, *metrics: Metric, growth: float = 0.3, **more: Any) -> Experiment:
+def _trial(
+    visitors: Visitors, *metrics: Metric, growth: float = 0.3, **more: Any
+) -> SimulatedExperiment:
     return cases.experiment(visitors, metrics, most_requests=50_000, growth=growth, **more)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from benchmarks.launches import cases
 from benchmarks.measuring import COMMAND, Figure, timed
-from meshbandit_lab._launches import DAY_SECONDS, Experiment, Visitors
+from meshbandit_lab._launches import DAY_SECONDS, SimulatedExperiment, Visitors
 
 _WEEK = 7 * DAY_SECONDS
-_Case = tuple[list[object], Experiment]  # What `plan` is told, and the experiment itself.
+_Case = tuple[list[object], SimulatedExperiment]  # What `plan` is told, and the experiment itself.
 
 
 def _rates(baseline: float, lift: float, arms: int, per_day: int, *flags: str) -> _Case:

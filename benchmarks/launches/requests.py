@@ -14,7 +14,7 @@ from benchmarks.measuring import Figure, data_folder, gbstats_python
 from meshbandit._config import Scale
 from meshbandit._inputs.tables import read_means, read_weights
 from meshbandit._stats import Floats
-from meshbandit_lab._launches import Experiment, Visitors
+from meshbandit_lab._launches import SimulatedExperiment, Visitors
 
 _PEER = Path(__file__).parents[1] / "references" / "growthbook_cuped.py"
 _LIFT = 1.1
@@ -25,7 +25,7 @@ GUARDRAIL_TARGETS = {0.01: 133_400, 0.03: 158_700, 0.015: 271_400, 0.0125: 244_9
 STOPPING_TARGET = 8_970
 
 
-def revenue(data: Path, high: int, has_covariate: bool) -> Experiment:
+def revenue(data: Path, high: int, has_covariate: bool) -> SimulatedExperiment:
     path = data / "customers" / "cdnow.csv"
     before, spend = np.loadtxt(path, delimiter=",", skiprows=1, unpack=True)
     visitors = Visitors.of([[spend, _LIFT * spend]], covariates=before if has_covariate else ())
@@ -83,7 +83,7 @@ def against_coarse(folder: Path, trials: int = 200) -> Iterator[Figure | str]:
         yield f"  {own.mean():,.0f} requests; standard error {_error(own - old) / old.mean():.3f}"
 
 
-def _other_cases() -> dict[str, Experiment]:
+def _other_cases() -> dict[str, SimulatedExperiment]:
     def shops(*factors: float) -> Visitors:
         sites = [
             cases.shoppers(factors, 0.1 * (1 + seed), 60 - 15 * seed, seed) for seed in range(3)

@@ -17,7 +17,7 @@ from meshbandit._policies import DEFAULT_ERROR
 from meshbandit_coordinator._scenario import SERVED_MIN_DURATION, SERVED_WINDOW
 from meshbandit_deploy._cli.plan_settings import PLAN_SETTINGS, TABLE_FLAGS
 from meshbandit_deploy._tables import show_table
-from meshbandit_lab._launches import History, Plan
+from meshbandit_lab._launches import PastValues, Planner
 
 
 def plan_of(flags: dict[str, Any]) -> dict[str, Any]:
@@ -37,12 +37,12 @@ def plan_of(flags: dict[str, Any]) -> dict[str, Any]:
     if "rewards" in given:
         history, scale, log = _read_log(given, minimize=minimize)
     else:
-        history, scale, log = History.of_rate(given["baseline"]), Scale(minimize=minimize), None
+        history, scale, log = PastValues.of_rate(given["baseline"]), Scale(minimize=minimize), None
     minimum = given.get("min_duration", SERVED_MIN_DURATION) if per_day else 0.0
     window = given.get("reward_window", SERVED_WINDOW) if per_day else None
     policy = PolicySettings("split", delta=given.get("delta", DEFAULT_ERROR), min_duration=minimum)
     arms = given.get("arms", PLAN_SETTINGS["arms"].default)
-    forecast = Plan(
+    forecast = Planner(
         history, Metric("", "", scale, window=window), policy, arms, lift, per_day
     ).forecast()
     saving = forecast.pop("saving")
@@ -82,7 +82,7 @@ def _lift(text: str, *, minimize: bool) -> float:
     return -abs(lift) if minimize else lift
 
 
-def _read_log(given: dict[str, Any], *, minimize: bool) -> tuple[History, Scale, dict[str, Any]]:
+def _read_log(given: dict[str, Any], *, minimize: bool) -> tuple[PastValues, Scale, dict[str, Any]]:
     path, names = given["rewards"], given.get("covariates", [])
     column = given.get("metric", PLAN_SETTINGS["metric"].default)
     if len(names) > limits.COVARIATES:
@@ -92,7 +92,7 @@ def _read_log(given: dict[str, Any], *, minimize: bool) -> tuple[History, Scale,
     table = {name: given[name] for name in TABLE_FLAGS if name in given}
     options = TableOptions.of(TableSettings(**table))
     values, covariates, reading = read_history(path, column, names, options)
-    history = History.of_log(values)
+    history = PastValues.of_log(values)
     if history.mean <= 0 or values.min() == values.max():
         raise InputError(
             f"{path}: {quoted(column)} must vary and have a mean above 0, and its mean is"

@@ -15,10 +15,10 @@ _FEW_VALUES = 12  # Those of a rate, a rating or a small count.
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class PastValues:
     """Values, each with its share of the visitors and with what covariates predict of it.
 
-    >>> History.of_log(np.array([0.0] * 900 + [30.0] * 99 + [200.0])).advised_range()
+    >>> PastValues.of_log(np.array([0.0] * 900 + [30.0] * 99 + [200.0])).advised_range()
     (0.0, 50.0)
     """
 
@@ -27,11 +27,11 @@ class History:
     predictions: Floats | None = None  # None if no covariate helps.
 
     @classmethod
-    def of_rate(cls, rate: float) -> "History":
+    def of_rate(cls, rate: float) -> "PastValues":
         return cls(np.array([0.0, 1.0]), np.array([1 - rate, rate]))
 
     @classmethod
-    def of_log(cls, values: Floats) -> "History":
+    def of_log(cls, values: Floats) -> "PastValues":
         return cls(values, np.full(len(values), 1 / len(values)))
 
     @property
@@ -58,7 +58,7 @@ class History:
         total = self.chances @ np.abs(self.values)
         return float(self.chances @ (excess > 0)), float(self.chances @ excess / total)
 
-    def with_covariates(self, covariates: Floats, scale: Scale) -> "History":
+    def with_covariates(self, covariates: Floats, scale: Scale) -> "PastValues":
         """With the predictions of a site that has seen the whole log."""
         regression = Regression.begin(covariates.shape[1])
         regression.see_many(covariates[np.random.default_rng(0).permutation(len(covariates))])
@@ -66,7 +66,7 @@ class History:
         rewards = scale.to_unit(self.values).clip(0, 1)
         regression.add_many(features, rewards, np.ones(len(rewards)))
         predictions = features @ regression.fit().slopes
-        return History(self.values, self.chances, predictions if predictions.any() else None)
+        return PastValues(self.values, self.chances, predictions if predictions.any() else None)
 
     def visitors(self, scale: Scale, arms: int, lift: float) -> Visitors:
         """The last arm's mean is ``1 + lift`` times that of the others.
@@ -93,7 +93,7 @@ class History:
             )
         return Visitors.of([[*[values] * (arms - 1), lifted]], chances, covariates)
 
-    def _merged(self) -> "History":
+    def _merged(self) -> "PastValues":
         """Visitors who are nearly alike become one kind, so that a long log takes no longer."""
         distinct, bins = np.unique(self.values, return_inverse=True)
         is_few = len(distinct) <= _FEW_VALUES
@@ -107,7 +107,9 @@ class History:
             return np.asarray(np.bincount(kinds, self.chances * values) / chances)
 
         predictions = None if self.predictions is None else means(self.predictions)
-        return History(self.values[first] if is_few else means(self.values), chances, predictions)
+        return PastValues(
+            self.values[first] if is_few else means(self.values), chances, predictions
+        )
 
 
 def _bins(values: Floats, step: float) -> np.ndarray:

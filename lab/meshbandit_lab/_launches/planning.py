@@ -10,8 +10,8 @@ import numpy as np
 from meshbandit._config import Metric, PolicySettings
 from meshbandit._policies.split import served_rules
 from meshbandit._stats import Floats
-from meshbandit_lab._launches.history import History
-from meshbandit_lab._launches.simulator import DAY_SECONDS, Experiment
+from meshbandit_lab._launches.history import PastValues
+from meshbandit_lab._launches.simulator import DAY_SECONDS, SimulatedExperiment
 
 CHANCES = (50, 80, 95)
 _TRIALS, _PILOTS = 300, 9
@@ -19,10 +19,10 @@ _PAIRS = 120  # Of the trials, those that are repeated on the same visitors with
 
 
 @dataclass(frozen=True)
-class Plan:
+class Planner:
     """One arm has the ``lift``, and the others are as the history says."""
 
-    history: History
+    history: PastValues
     metric: Metric
     policy: PolicySettings
     arms: int
@@ -36,7 +36,9 @@ class Plan:
         """
         visitors = self.history.visitors(self.metric.scale, self.arms, self.lift)
         rules = served_rules(self.policy, self.arms, None, self.metric.scale)
-        paced = _paced(Experiment(rules, [self.metric], visitors, self.per_day or DAY_SECONDS))
+        paced = _paced(
+            SimulatedExperiment(rules, [self.metric], visitors, self.per_day or DAY_SECONDS)
+        )
         needs, saving = _needs(paced, _TRIALS) if paced else np.array([inf]), 0.0
         if paced and len(visitors.covariates):
             plain = replace(visitors, covariates=visitors.covariates[:0])
@@ -58,7 +60,7 @@ class Plan:
         return {"requests": requests, "days": days}
 
 
-def _paced(experiment: Experiment) -> Experiment | None:
+def _paced(experiment: SimulatedExperiment) -> SimulatedExperiment | None:
     """With short periods only where a run may well end. None if most runs never do."""
     pilots = _needs(replace(experiment, first_period=10, growth=0.6), _PILOTS)
     if not isfinite(usual := float(np.median(pilots))):
@@ -70,7 +72,7 @@ def _paced(experiment: Experiment) -> Experiment | None:
     )
 
 
-def _needs(experiment: Experiment, trials: int) -> Floats:
+def _needs(experiment: SimulatedExperiment, trials: int) -> Floats:
     """Real periods are shorter, so a run is taken to end anywhere in its last."""
     needs, minimum = np.full(trials, inf), experiment.requests_in(experiment.rules.min_duration)
     for trial in range(trials):

@@ -31,7 +31,7 @@ _SEEN = 256  # The visitors of a period from whom sites learn their covariates' 
 
 
 @dataclass(frozen=True)
-class Experiment:
+class SimulatedExperiment:
     """``metrics`` are those of the rules' launch, if they have one. No window means no wait."""
 
     rules: Rules

@@ -10,7 +10,7 @@ from benchmarks.launches import cases, plans
 from meshbandit._base import InputError
 from meshbandit._config import Scale
 from meshbandit_deploy._cli.planning import plan_of, show_plan
-from meshbandit_lab._launches import History, Visitors, planning
+from meshbandit_lab._launches import PastValues, Visitors, planning
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_a_log_gives_a_range_and_what_a_covariate_saves(log, few_trials, capsys)
     ],
 )
 def test_the_advised_range_is_round_and_clips_little(values, advised):
-    assert History.of_log(np.array(values, float)).advised_range() == advised
+    assert PastValues.of_log(np.array(values, float)).advised_range() == advised
 
 
 @pytest.mark.parametrize("lift", [0.1, -0.1])
@@ -92,7 +92,7 @@ def test_the_simulated_visitors_have_the_logs_mean_and_noise_and_the_lift(kind, 
     values = {"rate": 1.0 * (spend > 0), "rating": 1.0 + np.arange(9_000) % 5, "revenue": spend}[
         kind
     ]
-    visitors = History.of_log(values).visitors(Scale(0, 1e4, lift < 0), 3, lift)
+    visitors = PastValues.of_log(values).visitors(Scale(0, 1e4, lift < 0), 3, lift)
     means = visitors.values[0] @ visitors.chances
     assert means == pytest.approx(values.mean() * np.array([1, 1, 1 + lift]))
     assert visitors.values[0, 0] ** 2 @ visitors.chances == pytest.approx((values**2).mean(), 0.01)
