@@ -2,14 +2,13 @@
 
 import json
 import subprocess
-import venv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.measuring import Figure, data_folder
+from benchmarks.measuring import Figure, data_folder, gbstats_python
 from benchmarks.references import top_two
 from meshbandit._stats import Floats
 from meshbandit_coordinator._scenario import load_problem
@@ -47,12 +46,10 @@ def measure(folder: Path) -> Iterator[Figure | str]:
 
 
 def against_peers(folder: Path) -> Iterator[Figure | str]:
-    """What the yardsticks need on the same cases. gbstats needs numpy 1, so it gets its own."""
+    """What the yardsticks need on the same cases."""
     if data_folder() is None:
         yield "the reference cases were not measured: set MESHBANDIT_DATA"
-    venv.create(folder / "gbstats", with_pip=True)
-    python = folder / "gbstats" / "bin" / "python"
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "gbstats==0.8.0"], check=True)
+    python = gbstats_python(folder)
     for name, settings in _cases(folder).items():
         means = _global_means(settings)
         order = {"means": means.tolist(), "delta": _DELTA, "trials": _PEER_TRIALS}
