@@ -81,6 +81,9 @@ def mistakes(run: Iterable[Evidence], means: ArrayLike = 0.0) -> tuple[bool, boo
 
 def validity(folder: Path) -> Iterator[Figure | str]:
     random, figure = np.random.default_rng(0), partial(Figure, at_most=_ALLOWED)
+    runs = (traffic.contest_with_a_late_rival(STEADY, random) for _ in range(_TRIALS))
+    misled = sum(map(drops_the_first_arm, runs))
+    yield figure(f"steady test, gaps that drift: the best so far dropped, of {_TRIALS}", [misled])
     for test, rules in (("steady", STEADY), ("drift", DRIFT)):
         for name, contest in TIES.items():
             dropped = sum(drops_the_first_arm(contest(rules, random)) for _ in range(_TRIALS))
@@ -89,9 +92,6 @@ def validity(folder: Path) -> Iterator[Figure | str]:
         result = simulate(**uneven_tie(folder), rule=rule, horizon=300, trials=_TRIALS)["split"]
         most = np.isfinite(result.eliminated_at).sum(axis=0).max()
         yield figure(f"{test} test, uneven weights: the arm dropped most, of {_TRIALS}", [most])
-    runs = (traffic.contest_with_a_late_rival(STEADY, random) for _ in range(_TRIALS))
-    misled = sum(map(drops_the_first_arm, runs))
-    yield figure(f"steady test, gaps that drift: the best so far dropped, of {_TRIALS}", [misled])
     for order in ([0, 1, 2, 3], [2, 3, 0, 1]):
         lost = sum(traffic.loses_an_arm_to_changes(order, DRIFT, random) for _ in range(_TRIALS))
         name = f"two arms added and one retired, best first {order}: the best dropped, of {_TRIALS}"

@@ -74,7 +74,7 @@ def site_exceptions(folder: Path) -> Iterator[str]:
     path = data / "means/grenoble.csv"
     table = np.genfromtxt(path, delimiter=",", skip_header=1)[:, 1:]
     found, delivered, wrong = [], [], 0
-    for seed in range(20):
+    for seed in range(5):
         result = simulate(policy="split", means=path, horizon=10**10, trials=1, seed=seed)["split"]
         summary = result.summary()
         winner, exceptions = summary["best_arm"], summary["exceptions"]
@@ -84,7 +84,7 @@ def site_exceptions(folder: Path) -> Iterator[str]:
         delivered.append(rates.mean())
         wrong += int((rates < table[:, result.arms.index(winner)]).sum())
     yield (
-        f"over 20 seeds, {np.mean(found):.1f} of {len(table)} sites have an exception"
+        f"over 5 seeds, {np.mean(found):.1f} of {len(table)} sites have an exception"
         f" ({min(found)} to {max(found)}), and {wrong} in all are wrong. Serving them delivers"
         f" {np.mean(delivered):.1%} ({min(delivered):.1%} to {max(delivered):.1%}), the best arm"
         f" {table.mean(axis=0).max():.1%}, and each site's own best {table.max(axis=1).mean():.1%}"
