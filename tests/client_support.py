@@ -28,12 +28,15 @@ async def message_from(reader):
 class Proxy:
     """With the fault "die", the sidecar carries out each request, and its answer is lost."""
 
-    def __init__(self, url):
+    def __init__(self, url, tls=None):
+        self._tls = tls
         self._target, self._writers = int(url.rpartition(":")[2]), set()
         self.fault, self.port, self.connections, self.requests = None, 0, 0, []
 
     async def listen(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", self.port)
+        self._server = await asyncio.start_server(
+            self._serve, "127.0.0.1", self.port, ssl=self._tls
+        )
         self.port = self._server.sockets[0].getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
 

@@ -1,6 +1,7 @@
 """A client whose sidecar is there behaves as the agent does."""
 
 import inspect
+import ssl
 import subprocess
 import sys
 from asyncio import gather, to_thread
@@ -10,8 +11,8 @@ from math import inf, nan
 
 import numpy as np
 import pytest
-from client_support import proxied
-from http_support import alone, answer, start_experiment
+from client_support import SHOP, Proxy, proxied
+from http_support import alone, answer, program, start_experiment
 from support import eventually
 
 from meshbandit import Client, InputError, LiveAgent, MeshbanditError, RunError
@@ -137,6 +138,40 @@ async def test_the_token_comes_from_the_argument_or_the_environment(tmp_path, mo
         assert (await to_thread(choose, token="secret\n")).counted
         monkeypatch.setenv("MESHBANDIT_HTTP_TOKEN", "secret")
         assert (await to_thread(choose)).counted
+
+
+async def test_it_reaches_a_tls_proxy_only_if_it_trusts_the_certificate(tmp_path, monkeypatch):
+    def is_counted():
+        url = proxy.url.replace("http", "https")
+        with Client(url, timeout=60, controls={"default": "red"}) as client:
+            return [client.choose().counted for _ in range(3)]
+
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=proxy -addext subjectAltName=IP:127.0.0.1"
+    files = "-out", tmp_path / "certificate", "-keyout", tmp_path / "key"
+    subprocess.run([program("openssl"), *make.split(), *files], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*files[1::2])
+    async with alone(tmp_path) as (served, _):
+        await (proxy := Proxy(served.url, tls)).listen()
+        assert await to_thread(is_counted) == [False] * 3
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "certificate"))
+        assert await to_thread(is_counted) == [True] * 3 and proxy.connections <= 2
+        await proxy.fail("refuse")
+
+
+async def test_what_is_held_at_pythons_exit_is_still_sent(tmp_path):
+    script = "import sys, meshbandit; print(meshbandit.Client(sys.argv[1]).track('7', 'purchase'))"
+    async with alone(tmp_path, settings=SHOP) as (served, _):
+        served.routes.live.choose("7")
+        await (proxy := Proxy(served.url)).listen()
+        await proxy.fail("503")
+        words = [sys.executable, "-uc", script, proxy.url]
+        with subprocess.Popen(words, stdout=subprocess.PIPE) as application:
+            assert await to_thread(application.stdout.readline) == b"True\n"
+            await proxy.fail(None)
+            assert await to_thread(application.wait) == 0
+        assert served.routes.live.status()["events"]["purchase"]["counted"] == 1
+        await proxy.fail("refuse")
 
 
 @pytest.mark.parametrize(

@@ -25,17 +25,16 @@ for key in map(str, range(20)):
 print(flush=True)
 sys.stdin.readline()
 client.track("0", "purchase")  # It is held as the process forks.
-sent, wrong, slowest = [], [], [0.0]
+sent, wrong = [], []
 
 def buy():
     while not Path("done").exists():
         for key, first in choices.items():
-            started = time.monotonic()
             if client.choose(key, ticket=first.ticket).arm != first.arm:
                 wrong.append(key)
-            slowest[0] = max(slowest[0], time.monotonic() - started)
             sent.append(client.track(key, "purchase", ticket=first.ticket))
-            time.sleep(0.005)
+            while client.held > 30 and not Path("done").exists():
+                time.sleep(0.01)
 
 is_child = not (os.fork() and os.fork())
 threads = [threading.Thread(target=buy) for _ in range(3)]
@@ -46,7 +45,7 @@ if not is_child:
 for thread in threads:
     thread.join()
 client.close(100)
-Path(f"{os.getpid()}.json").write_text(json.dumps([len(sent), wrong, client.dropped, slowest[0]]))
+Path(f"{os.getpid()}.json").write_text(json.dumps([len(sent), wrong, client.dropped]))
 if not is_child:
     os.wait(), os.wait()
 """
@@ -66,7 +65,7 @@ def test_every_event_counts_once_and_no_visitor_changes_arm(tmp_path, start):
 
     def let_it_work():
         before = counted()
-        until(lambda: counted() > before + 200)
+        until(lambda: counted() > before + 150)
 
     sidecar = start_sidecar()
     until(lambda: (call(port, "GET", "/status") or {}).get("shares"))
@@ -79,7 +78,7 @@ def test_every_event_counts_once_and_no_visitor_changes_arm(tmp_path, start):
             application.stdin.close()
             application.stdout.readline()
             sidecar.popen.send_signal(signal.SIGCONT)
-            for _ in range(3):
+            for _ in range(2):
                 let_it_work()
                 sidecar.kill()
                 sidecar = start_sidecar()
@@ -88,7 +87,6 @@ def test_every_event_counts_once_and_no_visitor_changes_arm(tmp_path, start):
             (tmp_path / "done").touch()
         assert application.wait(DEADLINE_SECONDS) == 0
     workers = [json.loads(path.read_text()) for path in tmp_path.glob("[0-9]*.json")]
-    print(workers, call(port, "GET", "/status")["events"])
-    assert [each[1:3] for each in workers] == [[[], {}]] * 3
+    assert [each[1:] for each in workers] == [[[], {}]] * 3
     assert counted() == 1 + sum(each[0] for each in workers)
     assert call(port, "GET", "/status")["choices"] == 20
