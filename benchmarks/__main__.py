@@ -38,6 +38,7 @@ _USUAL: dict[str, _Benchmark] = {
     "private": private.measure,
     "live": live.against_river,
     "experiments": live.many_experiments,
+    "visitors": live.launches_and_tickets,
     "http": serving.cost,
     "client": serving.client_cost,
     "latency": serving.latency,
