@@ -123,6 +123,9 @@ groups:
         expr: |
           sum by (site, experiment) (increase(meshbandit_rewards_total{outcome="missing"}[6h])) > 1000
             and sum by (site, experiment) (increase(meshbandit_rewards_total{outcome="rewarded"}[6h])) == 0
+          or sum by (site, experiment) (increase(meshbandit_choices_total[6h])) > 1000
+            and sum by (site, experiment) (increase(meshbandit_events_total{event!="reward",outcome="counted"}[6h])) == 0
+            and on (site, experiment) meshbandit_running == 1
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.site }} serves {{ $labels.experiment }}, but has had no reward for six hours.'

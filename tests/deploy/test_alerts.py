@@ -161,6 +161,25 @@ CASES = [
     ),
     (
         {
+            'choices_total{arm="a",EXPERIMENT}': "+1000",
+            'events_total{event="purchase",outcome="counted",EXPERIMENT}': "0",
+        },
+        "NoRewards",
+        SITE,
+        "berlin serves EXPERIMENT, but has had no reward for six hours.",
+    ),
+    (
+        {
+            'choices_total{arm="a",EXPERIMENT}': "+1000",
+            'events_total{event="purchase",outcome="counted",EXPERIMENT}': "+1",
+            'events_total{event="errors",outcome="counted",EXPERIMENT}': "0",
+        },
+        None,
+        {},
+        "",
+    ),
+    (
+        {
             **UNREWARDED,  # Only 720 choices expire in the six hours.
             'rewards_total{arm="a",outcome="missing",EXPERIMENT}': "+2",
             'rewards_total{arm="a",outcome="defaulted",EXPERIMENT}': "+2",

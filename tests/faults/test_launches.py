@@ -124,6 +124,9 @@ def test_exceptions_are_found_and_served_after_the_end():
         for site in shop.sites:
             site.crash()
             site.start()
+    shop.command(EndExperiment("default", ["a", "device=desktop:b"]))
+    result = shop.result()
+    assert (result["serving"], result["serving_instead"]) == ("a", {"device=desktop": "b"})
 
 
 def test_a_covariate_narrows_the_interval_and_odd_values_are_counted():

@@ -108,8 +108,11 @@ class Results:
         self.written[experiment.config.name] = summary
         return Collected("", summary)
 
+    def amend(self, collected):
+        self.written[collected.folder] = collected.summary
+
     def read(self, experiment):
-        return Collected("", self.written[experiment.config.name])
+        return Collected(experiment.config.name, dict(self.written[experiment.config.name]))
 
 
 class Hub(Process):

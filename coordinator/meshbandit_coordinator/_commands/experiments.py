@@ -20,7 +20,12 @@ from meshbandit._mesh.messages import (
     StartExperiment,
 )
 from meshbandit_coordinator._commands.endings import add_late_counts, overview
-from meshbandit_coordinator._commands.serving import arm_by_evidence, read_serving, require_harmless
+from meshbandit_coordinator._commands.serving import (
+    arm_by_evidence,
+    read_serving,
+    require_harmless,
+    serving_of,
+)
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import exposed
 
@@ -132,8 +137,9 @@ def end(context: CommandContext, command: EndExperiment) -> Steps[Collected]:
     if command.serve and instead != experiment.config.serve_instead:
         experiment.reconfigure(serve_instead=instead)
         mesh.revise()
+    if arm is not None:
+        experiment.record.chosen_arm = arm
     if experiment.config.state != "ended":
-        experiment.record.chosen_arm = experiment.record.chosen_arm if arm is None else arm
         experiment.reconfigure(state="closing")
         mesh.revise()
     elif arm not in (None, experiment.config.serve):
@@ -146,5 +152,8 @@ def end(context: CommandContext, command: EndExperiment) -> Steps[Collected]:
         yield
     unreached = yield from context.wait_until_in_force()
     collected = context.results.read(experiment)
+    if not (serving := serving_of(experiment.config)).items() <= collected.summary.items():
+        collected.summary |= serving
+        context.results.amend(collected)
     collected.unreached = unreached
     return collected

@@ -59,6 +59,13 @@ def require_harmless(experiment: MeshExperiment, arms: Collection[int | None]) -
         raise InputError(f"--serve: a guardrail has stopped the arm {name!r} as harmful")
 
 
+def serving_of(config: ExperimentConfig) -> dict[str, object]:
+    """What the summary of an ended experiment must say, also after a change of mind."""
+    assert config.serve is not None
+    instead = {place: config.arms[arm] for place, arm in config.serve_instead.items()}
+    return {"serving": config.arms[config.serve], "serving_instead": instead}
+
+
 def _arm(config: ExperimentConfig, name: str) -> int:
     if (arm := position_of(name, config.arms)) is None:
         advice = suggestion(name, config.arms)

@@ -35,6 +35,9 @@ class ResultStore(Protocol):
     ) -> Collected:
         """Write an experiment's result, or that of a mesh with no default one. Raises RunError."""
 
+    def amend(self, collected: Collected) -> None:
+        """Write a summary that was read and then changed. Raises RunError."""
+
     def read(self, experiment: MeshExperiment) -> Collected:
         """The result of an experiment that has ended. Raises RunError."""
 

@@ -79,6 +79,10 @@ class ResultFolders:
         lacks_more = lacking.keys() - set(written.summary.get("incomplete_sites", ()))
         return written if written.summary.get("status") == "complete" and lacks_more else None
 
+    def amend(self, collected: Collected) -> None:
+        write_summary(Path(collected.folder), collected.summary)
+        self._on_result(Path(collected.folder))
+
     def read(self, experiment: MeshExperiment) -> Collected:
         folder = self._folder_of(experiment)
         try:

@@ -8,6 +8,7 @@ from prometheus_client import Counter, Histogram, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from meshbandit._mesh.messages import EventCounts
 from meshbandit._results import Answer, Decision, ExperimentStatus, LiveStatus
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -192,7 +193,8 @@ def _add_counts(add: Callable[..., None], experiment: ExperimentStatus) -> None:
             add("rewards_total", getattr(counts, outcome), arm=arm, outcome=outcome)
     for reason, count in asdict(ignored).items():
         add("ignored_rewards_total", count, reason=reason)
-    for event, own in (experiment.counts.events or {}).items():
+    declared = {each.event: EventCounts() for each in experiment.answer.decision.metrics.values()}
+    for event, own in (declared | (experiment.counts.events or {})).items():
         for outcome in "counted", "late", "repeated":
             add("events_total", getattr(own, outcome), event=event, outcome=outcome)
     for attribute, count in (experiment.counts.odd_contexts or {}).items():
