@@ -86,7 +86,7 @@ async def test_a_launch_has_its_lifts_harmful_arms_and_stray_events(tmp_path):
     def play():
         for key in islice(keys, 50):
             arm = live.choose(key, context={"spend": "much"}).arm
-            live.track(key, "purchase", 9 if arm == "good" else 4)
+            live.track(key, "purchase", 9 if arm == "good" else 7)
             live.track(key, "errors" if arm == ODD else "erors")
         status = live.status()
         return (
