@@ -32,6 +32,10 @@ def require_same_settings(problem: Problem, stored: ExperimentConfig) -> None:
     now = settings_in(config) | {"policy": config.policy.name}
     del then["on_loss"]  # A restart is how one changes it.
     del then["exposure"]  # `experiment set` may have changed it.
+    if stored.arm_values or "values" in given:  # An earlier release had no booleans.
+        for settings, each in (then, stored), (now, config):  # Without the arms added since.
+            pairs = zip(each.arms[: len(config.arms)], each.arm_values, strict=False)
+            settings["values"] = ",".join(map("=".join, pairs)) or None
     if config.clip and stored.clip is None and problem.use.is_live:
         del then["clip"]  # It is the default there.
     for name, setting in sorted(SETTINGS.items(), key=lambda each: each[0] not in given):
@@ -42,9 +46,6 @@ def require_same_settings(problem: Problem, stored: ExperimentConfig) -> None:
                 f" {_as_typed(name, then[name])}{other}. Resume it as it began, and use `meshbandit"
                 " experiment start` or an empty folder for other settings"
             )
-    first_values = stored.arm_values[: len(config.arms)]
-    if (first_values or "values" in given) and first_values != config.arm_values:
-        raise another_scenario(problem)
     if _derived(config) != _derived(stored):
         raise another_scenario(problem)
 

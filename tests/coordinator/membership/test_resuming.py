@@ -98,6 +98,7 @@ OTHERS = {
     "reward_window": (5, {}),
     "default_reward": ("skip", {}),
     "sticky_for": (5, {}),
+    "values": ("a=1,b=2", {}),
     "control": ("a", {}),
     "layer": ("page", {"control": "a"}),
     "metric": ("orders", {}),

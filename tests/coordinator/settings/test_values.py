@@ -93,7 +93,7 @@ def test_a_restart_keeps_the_values_that_the_run_began_with():
     stored = experiment_config(problem, 0, "default")
     require_same_settings(problem, replace(stored, arms=[*"abc"], arm_values=[*"123"]))
     for other in None, "a=1,b=3":
-        with pytest.raises(InputError, match="began with"):
+        with pytest.raises(InputError, match="began with --values a=1,b=2"):
             require_same_settings(problem_with(["a", "b"], other), stored)
     switch = problem_with(["true", "false"])
     as_released = replace(experiment_config(switch, 0, "default"), arm_values=[])
