@@ -7,6 +7,7 @@ proof. It must only do no harm when a covariate is missing, absurd or useless.
 from collections.abc import Sequence
 from math import isnan
 from operator import mul
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -63,12 +64,17 @@ class Regression(Struct, forbid_unknown_fields=True):
                 if len(recent) >= 2 * _RECENT:
                     del recent[:_RECENT]
 
-    def add(self, features: Sequence[float], reward: float, times: int) -> None:
-        """Count a visitor or, with -1 for ``times``, take one back."""
-        row, products = (1.0, *features, reward), self.products.data
-        for first, one in enumerate(row):
+    def add(self, features: Sequence[float], reward: float, instead_of: float | None) -> None:
+        """Count a new visitor, or give one that has been counted another reward."""
+        row, last, before = (1.0, *features), len(features) + 1, instead_of or 0.0
+        products: Any = self.products.data  # Quicker than the array, for single numbers.
+        for first in range(last) if instead_of is None else ():
             for second in range(first + 1):
-                products[first, second] += times * one * row[second]  # type: ignore[call-overload]
+                products[first, second] += row[first] * row[second]
+        if reward != before:
+            products[last, last] += reward * reward - before * before
+            for place, one in enumerate(row):
+                products[last, place] += (reward - before) * one
 
     def see_many(self, covariates: Floats) -> None:
         """As ``see`` for each row."""
@@ -76,7 +82,7 @@ class Regression(Struct, forbid_unknown_fields=True):
             recent[:] = [*recent, *values[~np.isnan(values)].tolist()][-_RECENT:]
 
     def add_many(self, features: Floats, rewards: Floats, times: Floats) -> None:
-        """As ``add`` for each row."""
+        """Count each row as so many new visitors."""
         rows = np.column_stack((np.ones(len(rewards)), features, rewards))
         self.products += np.tril((rows.T * times) @ rows)
 

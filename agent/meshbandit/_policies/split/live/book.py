@@ -70,7 +70,8 @@ class Book:
         period = self.current
         if period is None or period.fit is None:
             return 0.0
-        return min(max(period.fit.shift(covariates), -min(period.guesses)), 1 - max(period.guesses))
+        shift = period.fit.shift(covariates) if any(period.fit.slopes) else 0.0
+        return shift and min(max(shift, -min(period.guesses)), 1 - max(period.guesses))
 
     def open(self, event: PeriodOpened) -> None:
         prediction, arms = event.predictions[self.metric], len(event.allocation.shares)
@@ -107,37 +108,43 @@ class Book:
         """Count a new visitor, with the value of no event."""
         if self.state.regression is not None and pick.profile is not None:
             self.state.regression.see(pick.profile.covariates)
-        self.add(self.period_of(serial, pick), pick, self.terms.empty, 1)
+        self.add(self.period_of(serial, pick), pick, self.terms.empty)
 
     def revise(
         self, serial: int, pick: Pick, before: Value, after: Value, cause: LeftOutCause
     ) -> None:
         period = self.period_of(serial, pick)
         if after.reward != before.reward and period is not None and not period.is_sealed:
-            self.add(period, pick, before.reward, -1)
-            self.add(period, pick, after.reward, 1)
+            self.add(period, pick, after.reward, before.reward)
         if after.excess != before.excess:
             self.leave_out(pick, "range", pick.weight * after.excess, pick.weight * before.excess)
         if after.outside != before.outside:
             self.leave_out(pick, cause, pick.weight * after.outside, pick.weight * before.outside)
 
-    def add(self, period: OpenPeriod | None, pick: Pick, reward: float | None, times: int) -> None:
+    def add(
+        self,
+        period: OpenPeriod | None,
+        pick: Pick,
+        reward: float | None,
+        instead_of: float | None = None,
+    ) -> None:
         if reward is None:
             return
-        arm, state = pick.arm, self.state
-        state.seen.add(arm, reward, times)
-        if period is None:
-            return
-        period.rewards.add(arm, reward, times)
-        if period.residuals:
-            profile = pick.profile or _NO_PROFILE
-            shift = profile.shifts[self.metric] if profile.shifts else 0.0
-            residual = reward - period.guesses[arm] - shift
-            period.residuals[0].add(arm, residual, shift, times)
-            for segment in profile.segments if self.segments else ():
-                period.residuals[1 + segment].add(arm, residual, shift, times)
-            if state.regression is not None and period.fit is not None:
-                state.regression.add(period.fit.features(profile.covariates), reward, times)
+        arm, state, profile = pick.arm, self.state, pick.profile or _NO_PROFILE
+        shift = profile.shifts[self.metric] if profile.shifts else 0.0
+        steps = ((reward, 1),) if instead_of is None else ((instead_of, -1), (reward, 1))
+        for value, times in steps:
+            state.seen.add(arm, value, times)
+            if period is None:
+                continue
+            period.rewards.add(arm, value, times)
+            if period.residuals:
+                residual = value - period.guesses[arm] - shift
+                period.residuals[0].add(arm, residual, shift, times)
+                for segment in profile.segments if self.segments else ():
+                    period.residuals[1 + segment].add(arm, residual, shift, times)
+        if state.regression is not None and period is not None and period.fit is not None:
+            state.regression.add(period.fit.features(profile.covariates), reward, instead_of)
 
     def leave_out(
         self, pick: Pick, cause: LeftOutCause, amount: float, instead_of: float = 0.0

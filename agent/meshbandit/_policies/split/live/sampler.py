@@ -121,7 +121,7 @@ class PeriodSampler(MetricSampler):
             book.state.unsettled[pick.arm] -= 1
             if (period := book.period_of(serial, pick)) is not None:
                 period.waiting -= 1
-            book.add(period, pick, reward, 1)
+            book.add(period, pick, reward)
 
     def on_left_out(self, pick: Pick, cause: LeftOutCause, amount: float) -> None:
         self._deciding.leave_out(pick, cause, amount)
