@@ -80,7 +80,9 @@ def test_many_requests_add_up_as_single_ones_do():
     residuals[:2], features, many = (-1, 1), np.transpose(features), Regression.begin(2)
     for row in range(50):
         single.add(arms[row], residuals[row], shifts[row], times[row])
-        sites.add(features[row], residuals[row], times[row])
+        for _ in range(times[row]):
+            sites.add(features[row], shifts[row], None)
+            sites.add(features[row], residuals[row], instead_of=shifts[row])
     many.add_many(features, residuals, times)
     assert Residuals.of(3, arms, residuals, shifts, times).table == pytest.approx(single.table)
     assert many.products == pytest.approx(sites.products)
