@@ -1,7 +1,7 @@
 """The part of live choices that belongs to a policy: which arm to give, and what to learn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -106,6 +106,7 @@ class Sampler(ABC):
         self.leader: int | None = None
         self.ahead: list[int] = []
         self.is_learning = True
+        self.unsaved_bytes = 0  # Roughly how much ``spill`` would give.
         self.winner: int | None = None  # The certified arm, to which returning keys move.
 
     def guide(self, leader: int | None, ahead: list[int], is_learning: bool) -> None:
@@ -163,6 +164,13 @@ class Sampler(ABC):
 
     @abstractmethod
     def restore(self, state: Any) -> None: ...
+
+    def spill(self) -> Iterable[tuple[bytes, bytes | None]]:
+        """The changed rows of any state that is too large for each snapshot. None deletes one."""
+        return ()
+
+    def load(self, rows: Iterable[bytes]) -> None:  # noqa: B027
+        """Take back all those rows, after ``restore``."""
 
     @property
     def size(self) -> int:

@@ -14,6 +14,7 @@ _EVENTS_BEFORE_SNAPSHOT = 1_000
 # A snapshot also writes each new choice that still waits, and requests wait meanwhile.
 _CHOICES_BEFORE_SNAPSHOT = 100
 _ITEMS_PER_CHOICE = 2  # A choice takes about as long to write as this many items of the snapshot.
+_SAMPLER_BYTES_BEFORE_SNAPSHOT = 2**17  # Of its changed rows, which a snapshot writes too.
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -83,7 +84,9 @@ class EventLog:
         """A large snapshot is written less often, so that its cost for each event is bounded."""
         events = self.work - _EVENTS_BEFORE_SNAPSHOT
         choices = (self.state.waiting.in_memory - _CHOICES_BEFORE_SNAPSHOT) * _ITEMS_PER_CHOICE
-        return (events > 0 or choices > 0) and max(events, choices) > self.state.size
+        if (events > 0 or choices > 0) and max(events, choices) > self.state.size:
+            return True
+        return self.state.sampler.unsaved_bytes > _SAMPLER_BYTES_BEFORE_SNAPSHOT
 
     def _add_snapshot(self, changes: Changes) -> None:
         changes.cleared_logs.append(self._experiment)

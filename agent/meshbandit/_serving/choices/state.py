@@ -18,7 +18,7 @@ from meshbandit._serving.choices.log_queue import LogQueue, LogQueueState
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.choices.starts import Start, Starts
 from meshbandit._serving.choices.table import RowTable
-from meshbandit._serving.choices.transit import Transit
+from meshbandit._serving.choices.transit import Transit, TransitState
 from meshbandit._serving.choices.visitors import Visitors
 from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
 from meshbandit._serving.sampler import MetricSampler, Outcome, Pick, Sampler
@@ -41,7 +41,7 @@ class ChoiceSnapshot(Schema):
     history: RewardHistory = msgspec.field(default_factory=RewardHistory)
     refused: set[int] = set()  # noqa: RUF012
     visitors: tuple[int, int] = (0, 0)
-    transit: Transit = msgspec.field(default_factory=Transit)
+    transit: TransitState = msgspec.field(default_factory=TransitState)
     pauses: int = 0
 
     @classmethod
@@ -72,7 +72,9 @@ class ChoiceState:
         self.waiting = WaitingChoices(table, snapshot.waiting)
         self.keys = StickyKeys(rows, experiment)
         self.visitors = Visitors(launch, sampler, rows, experiment, snapshot.visitors)
-        self.transit, self.pauses, self._is_stored = snapshot.transit, snapshot.pauses, is_stored
+        self.transit = Transit(rows, experiment, snapshot.transit)
+        self.pauses, self._is_stored = snapshot.pauses, is_stored
+        self._sampler_rows = RowTable(rows, experiment, b"p", bytes)
         self.outbox = LogQueue(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
         self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
@@ -82,6 +84,7 @@ class ChoiceState:
         )
         if snapshot.sampler is not None:
             sampler.restore(read_schema(snapshot.sampler, sampler.State))
+            sampler.load(self._sampler_rows.scan(0, None))
 
     @property
     def has_ended(self) -> bool:
@@ -90,7 +93,7 @@ class ChoiceState:
     @property
     def size(self) -> int:
         """Roughly how many items a snapshot holds."""
-        return self.sampler.size + self.history.size + len(self.refused) + self.transit.size
+        return self.sampler.size + self.history.size + len(self.refused)
 
     def settled_below(self) -> int:
         """No choice with a lower serial number still waits."""
@@ -107,6 +110,10 @@ class ChoiceState:
         self.starts.forget_before(known := self._oldest_known())
         for part in (self.waiting, self.keys, self.outbox):
             part.spill(changes)
+        for key, row in self.sampler.spill():
+            self._sampler_rows.put(changes, key, row)
+        if self.has_ended:
+            self._sampler_rows.clear(changes)
         return ChoiceSnapshot(
             counters=self.counters,
             sampler=None if self.has_ended else dumps(self.sampler.snapshot()),
@@ -121,7 +128,7 @@ class ChoiceState:
             history=self.history,
             refused=self.refused,
             visitors=self.visitors.spill(changes, known),
-            transit=self.transit,
+            transit=self.transit.spill(changes),
             pauses=self.pauses,
         )
 
@@ -315,7 +322,7 @@ class ChoiceState:
 
     def on_closed(self, event: records.Closed) -> None:
         self.closed, self.history, self.refused = event, RewardHistory(), set()
-        self.transit = Transit()
+        self.transit.clear()
         if self.has_ended:
             self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 

@@ -36,5 +36,8 @@ class RowTable(Generic[_T]):
     def drop_below(self, changes: Changes, key: int) -> None:
         changes.removed_rows.append((self._prefix, self._key(key)))
 
+    def clear(self, changes: Changes) -> None:
+        changes.removed_rows.append((self._prefix, self._key(_END)))
+
     def _key(self, key: int | bytes) -> bytes:
         return self._prefix + (key if isinstance(key, bytes) else key.to_bytes(6))

@@ -329,7 +329,7 @@ class ChoiceTracker:
         """Make the counts final. Choices are still answered, but not counted."""
         if not self.closed:
             self.check()
-            for period in self.sampler.open_periods():
+            for period in self.sampler.open_periods() if self._keeps_log else ():
                 self._log_period(period)
             self._log.record(records.Closed(None))
 

@@ -2,20 +2,62 @@
 
 from meshbandit._mesh.messages import EVENTS_IN_A_MESSAGE, EventsTaken, SentEvent
 from meshbandit._serving.choices.records import Delivered, Forwarded, Received
-from meshbandit._storage import Schema
+from meshbandit._serving.choices.table import RowTable
+from meshbandit._storage import Changes, Rows, Schema
 
 _STARTS_KEPT = 64  # Of each other site. No message outlives so many restarts of its sender.
 
 
-class Transit(Schema):
-    """An event is sent until its home has stored it, and is taken there only once."""
+class TransitState(Schema):
+    """Each home's events are numbered as they come. A span is of those that wait in the table."""
 
-    queues: dict[int, list[SentEvent]] = {}  # By home.  # noqa: RUF012
+    spans: dict[int, tuple[int, int]] = {}  # By home, the first and the end.  # noqa: RUF012
     taken: dict[int, dict[str, int]] = {}  # By site and start, the last number.  # noqa: RUF012
-    size: int = 0
+
+
+class Transit:
+    """An event is sent until its home has stored it, and is taken there only once.
+
+    A snapshot adds a row with a home's new events, so its cost does not grow with the backlog.
+    """
+
+    def __init__(self, rows: Rows, experiment: int, state: TransitState) -> None:
+        self._rows, self._experiment, self._state = rows, experiment, state
+        self.taken = state.taken
+        self.queues: dict[int, list[SentEvent]] = {}  # By home.
+        self._ends = {home: end for home, (_, end) in state.spans.items()}
+        for home, (first, end) in state.spans.items():
+            stored = [each for row in self._table(home).scan(0, None) for each in row]
+            self.queues[home] = stored[first - end :]
+        self.size = sum(map(len, self.queues.values()))
+
+    def _table(self, home: int) -> RowTable[list[SentEvent]]:
+        """A row's key is the number of its last event."""
+        return RowTable(self._rows, self._experiment, b"t" + home.to_bytes(4), list[SentEvent])
+
+    def spill(self, changes: Changes) -> TransitState:
+        """Bring the table up to date, and give the rest of the state."""
+        spans = self._state.spans
+        for home, end in list(self._ends.items()):
+            table, queue = self._table(home), self.queues.get(home, [])
+            (old_first, old_end), first = spans.get(home, (0, 0)), end - len(queue)
+            if first > old_first:
+                table.drop_below(changes, first)
+            if new := queue[max(old_end - first, 0) :]:
+                table.put(changes, end - 1, new)
+            spans[home] = first, end
+            if not queue:
+                del spans[home], self._ends[home]
+        return self._state
+
+    def clear(self) -> None:
+        self.queues.clear()
+        self.taken.clear()
+        self.size = 0
 
     def on_forwarded(self, event: Forwarded) -> None:
         self.queues.setdefault(event.home, []).append(event.sent)
+        self._ends[event.home] = self._ends.get(event.home, 0) + 1
         self.size += 1
 
     def batch_for(self, home: int) -> list[SentEvent]:

@@ -1,6 +1,6 @@
 """Adds up one metric's rewards at one site, in each period that is open."""
 
-from math import inf
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from meshbandit._policies.split.live.open_periods import (
     Prediction,
 )
 from meshbandit._policies.split.live.periods import Period
+from meshbandit._policies.split.live.shelf import Shelf
 from meshbandit._serving import MetricTerms, PeriodRecord, Pick, Profile, Value
 from meshbandit._stats import Floats, LeftOut, Moments, Regression, Residuals
 
@@ -24,16 +25,27 @@ class Book:
     """Only its sampler changes it, as the journal's events are applied."""
 
     def __init__(
-        self, metric: int, terms: MetricTerms, arms: int, covariates: int, segments: int
+        self,
+        metric: int,
+        terms: MetricTerms,
+        arms: int,
+        covariates: int,
+        segments: int,
+        room: int,
+        on_unsaved: Callable[[int], None],
     ) -> None:
-        self.metric, self.terms, self.segments = metric, terms, segments
+        """``room`` is how many numbers of its periods it may keep uncompressed."""
+        self.metric, self.terms, self.segments, self._room = metric, terms, segments, room
+        self._on_unsaved = on_unsaved
         regression = Regression.begin(covariates) if covariates else None
         self.restore(BookState({}, [0] * arms, Moments.zeros(arms), regression=regression))
 
     def restore(self, state: BookState) -> None:
-        self.state, self.periods = state, state.periods
-        latest = next(reversed(state.periods.values()), None)
-        self.current = latest if latest is not None and latest.ended is None else None
+        self.state = state
+        self.periods = Shelf(
+            state, self.metric, self.terms.window_seconds, self._room, self._on_unsaved
+        )
+        self.current = next((each for each in state.periods.values() if each.ended is None), None)
 
     def resize(self, arms: int) -> None:
         state = self.state
@@ -44,7 +56,7 @@ class Book:
     def size(self) -> int:
         """Roughly how many items a snapshot holds."""
         own = self.state.pairs.size if self.state.pairs else 0
-        return len(self.periods) * (len(self.state.unsettled) + self.segments) + own
+        return len(self.state.periods) * (len(self.state.unsettled) + self.segments) + own
 
     def period_of(self, serial: int, pick: Pick) -> OpenPeriod | None:
         """None if a pause has cut the choice's window, or the mesh has gone past its period."""
@@ -53,7 +65,8 @@ class Book:
 
     def _period_named_in(self, pick: Pick) -> OpenPeriod | None:
         # A plain tuple finds its Period, and is quicker to make.
-        return self.periods.get((pick.epoch, pick.period))  # type: ignore[call-overload, no-any-return]
+        name: Period = (pick.epoch, pick.period)  # type: ignore[assignment]
+        return self.state.periods.get(name) or self.periods.get(name)
 
     def predict(self, mesh_means: Floats, is_exact: bool) -> Prediction:
         """For the next period. A choice that waits is taken to have the default reward."""
@@ -76,7 +89,7 @@ class Book:
     def open(self, event: PeriodOpened) -> None:
         prediction, arms = event.predictions[self.metric], len(event.allocation.shares)
         groups = 1 + self.segments if event.allocation.is_exact else 0
-        self.current = self.periods[event.period] = OpenPeriod(
+        self.current = OpenPeriod(
             event.period,
             event.allocation,
             event.began,
@@ -86,6 +99,7 @@ class Book:
             residuals=[Residuals.zeros(arms) for _ in range(groups)],
             fit=prediction.fit,
         )
+        self.periods.put(self.current)
         if self.state.regression is not None:
             self.state.regression.fade()
 
@@ -93,16 +107,6 @@ class Book:
         if (period := self.current) is not None:
             period.ended, period.closed_at, period.skews = ended, now, (period.skews[0], skew)
             self.current = None
-
-    def cut(self, now: float, serial: int) -> None:
-        """Whole periods go, by their times alone, so that what is left has no bias."""
-        for period in self.periods.values():
-            ends = inf if period.closed_at is None else period.closed_at + self.terms.window_seconds
-            if now < ends and not period.is_sealed:
-                arms = len(period.guesses)
-                period.rewards, period.left_out = Moments.zeros(arms), LeftOut()
-                period.residuals = [Residuals.zeros(arms) for _ in period.residuals]
-                period.waiting, period.first_serial = 0, serial
 
     def enter(self, serial: int, pick: Pick) -> None:
         """Count a new visitor, with the value of no event."""

@@ -1,6 +1,7 @@
 """What a site stores of its own live requests. Names, tags and positions here are the format."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 from msgspec import Struct, field
@@ -34,12 +35,50 @@ class OpenPeriod(Struct, forbid_unknown_fields=True, gc=False):
         """Those that may yet be counted."""
         return self.rewards.total_count + self.waiting
 
+    @property
+    def numbers(self) -> int:
+        """Roughly how many it holds."""
+        return 5 * len(self.guesses) + sum(each.table.size for each in self.residuals)
+
+    def empty(self, serial: int) -> None:
+        """Leave out all the choices before this one."""
+        arms = len(self.guesses)
+        self.rewards, self.left_out = Moments.zeros(arms), LeftOut()
+        self.residuals = [Residuals.zeros(arms) for _ in self.residuals]
+        self.waiting, self.first_serial = 0, serial
+
     def totals(self) -> PeriodTotals:
         shares, guesses = self.allocation.shares, np.array(self.guesses)
         if not self.residuals:
             return replace(site_totals(shares, guesses, self.rewards), left_out=self.left_out)
         totals, *segments = (PeriodTotals.of(shares, guesses, each) for each in self.residuals)
         return replace(totals, left_out=self.left_out, segments=(*segments,))
+
+
+class PackedPeriod(Struct, frozen=True, array_like=True, gc=False):
+    """A compressed ``OpenPeriod``, with what must be known of it without unpacking it."""
+
+    metric: int
+    period: Period
+    requests: int
+    waiting: int
+    closed_at: float | None
+    is_sealed: bool
+    first_serial: int
+    body: bytes
+
+
+class Cut(Struct, frozen=True, array_like=True):
+    """A pause, which came before the choice ``serial`` and while ``last`` was the latest period."""
+
+    now: float
+    serial: int
+    last: Period
+
+    def empties(self, period: OpenPeriod | PackedPeriod, window_seconds: float) -> bool:
+        """Whole periods go, by their times alone, so that what is left has no bias."""
+        ends = inf if period.closed_at is None else period.closed_at + window_seconds
+        return period.period <= self.last and self.now < ends and not period.is_sealed
 
 
 class Prediction(Struct, frozen=True, array_like=True):
@@ -89,7 +128,7 @@ SamplerEvent = PeriodOpened | PeriodClosed | PeriodReleased | PeriodSealed
 class BookState(Struct, forbid_unknown_fields=True):
     """All that a site stores of one metric. ``unsettled`` and ``seen`` serve only for guesses."""
 
-    periods: dict[Period, OpenPeriod]
+    periods: dict[Period, OpenPeriod]  # Those that are not packed into rows.
     unsettled: list[int]
     seen: Moments
     counted: int = 0  # This site's requests that are in the evidence.
@@ -97,3 +136,4 @@ class BookState(Struct, forbid_unknown_fields=True):
     unreported: LeftOut = field(default_factory=LeftOut)  # Of periods that were sealed already.
     pairs: PairTotals | None = None  # Of this site's own counted requests.
     regression: Regression | None = None
+    cuts: list[Cut] = []  # Those that some packed period may not have had yet.

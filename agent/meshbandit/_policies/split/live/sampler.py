@@ -1,6 +1,6 @@
 """Draws each live request's arm at random, and has a book for each metric add up its rewards."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from hashlib import shake_256
 
 import numpy as np
@@ -15,6 +15,7 @@ from meshbandit._policies.split.live.messages import PeriodPlan
 from meshbandit._policies.split.live.open_periods import (
     BookState,
     OpenPeriod,
+    PackedPeriod,
     PeriodClosed,
     PeriodOpened,
     PeriodReleased,
@@ -33,9 +34,11 @@ from meshbandit._serving import (
     Value,
 )
 from meshbandit._stats import Floats, resized
+from meshbandit._storage import read_schema
 
 _BLOCK_BITS = 8  # Arms are drawn for 256 serial numbers at a time.
 _PLACE_IN_BLOCK = 2**_BLOCK_BITS - 1
+_READY_NUMBERS = 2**15  # In the open periods that are not compressed. Each snapshot writes them.
 
 
 class PeriodSampler(MetricSampler):
@@ -56,8 +59,9 @@ class PeriodSampler(MetricSampler):
         self._expected: Floats = np.zeros(0)
         covariates, segments = (len(launch.covariates), len(launch.segments)) if launch else (0, 0)
         metrics = host.metrics or (MetricTerms(host.window_seconds, host.default_reward),)
+        room = _READY_NUMBERS // len(metrics)
         self.books = [
-            Book(metric, terms, arms, covariates, 0 if metric else segments)
+            Book(metric, terms, arms, covariates, 0 if metric else segments, room, self._on_unsaved)
             for metric, terms in enumerate(metrics)
         ]
         self._deciding = self.books[0]
@@ -70,6 +74,19 @@ class PeriodSampler(MetricSampler):
         for book, own in zip(self.books, state, strict=True):
             book.restore(own)
         self._prepare()
+
+    def _on_unsaved(self, size: int) -> None:
+        self.unsaved_bytes += size
+
+    def spill(self) -> Iterator[tuple[bytes, bytes | None]]:
+        for book in self.books:
+            yield from book.periods.spill()
+        self.unsaved_bytes = 0
+
+    def load(self, rows: Iterable[bytes]) -> None:
+        packed = [read_schema(row, PackedPeriod) for row in rows]
+        for book in self.books:
+            book.periods.load(each for each in packed if each.metric == book.metric)
 
     @property
     def current(self) -> OpenPeriod | None:
@@ -113,7 +130,7 @@ class PeriodSampler(MetricSampler):
 
     def on_cut(self, now: float, serial: int) -> None:
         for book in self.books:
-            book.cut(now, serial)
+            book.periods.cut(now, serial)
 
     def on_settled(self, serial: int, pick: Pick, reward: float | None, outcome: Outcome) -> None:
         if not self.host.metrics:
@@ -155,7 +172,7 @@ class PeriodSampler(MetricSampler):
         return SiteFindings(
             counted=state.counted,
             means=state.site_means.means(self.leader or 0, self.arms),
-            waiting=sum(period.requests for period in state.periods.values()),
+            waiting=sum(period.requests for period in self._deciding.periods.outlines()),
         )
 
     def close(self, now: float, ended: float, time_of_day: float) -> None:
@@ -250,5 +267,5 @@ class PeriodSampler(MetricSampler):
         return self.is_counting and len(self._picks) > 1
 
     def awaited(self) -> int:
-        closed = (each for each in self._deciding.periods.values() if each is not self.current)
+        closed = (each for each in self._deciding.periods.outlines() if each is not self.current)
         return next((each.waiting for each in closed if each.waiting), 0)
