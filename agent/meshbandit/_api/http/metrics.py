@@ -1,12 +1,11 @@
 """What an agent's experiments and its sidecar report to Prometheus."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import asdict
-from prometheus_client import Counter, Histogram, generate_latest
-from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
+from prometheus_client import Counter, Histogram
+from prometheus_client.utils import floatToGoString
 
 from meshbandit._mesh.messages import EventCounts
 from meshbandit._results import Answer, Decision, ExperimentStatus, LiveStatus
@@ -80,24 +79,24 @@ class RequestMetrics:
         )
 
 
-class Scrape(Collector):
-    """Gathers the samples of one scrape. Each has the label ``site``."""
+class Scrape:
+    """Gathers the samples of one scrape. Each has the label ``site``.
+
+    They are kept as text. An object for each of 100,000 would set off long collections of garbage.
+    """
 
     def __init__(self, site: str | None) -> None:
         self._site = site or ""
-        self._families: dict[str, Metric] = {}
+        self._lines: dict[str, list[bytes]] = {}  # By family.
 
     def text(self) -> bytes:
-        return generate_latest(self)
-
-    def collect(self) -> Iterable[Metric]:
-        return self._families.values()
+        return b"".join([b"".join(lines) for lines in self._lines.values()])
 
     def add(self, name: str, value: float | None, **labels: str) -> None:
         """A value of None is not known yet, and is left out."""
         if value is not None:
-            family = self._family(name, "counter" if name.endswith("_total") else "gauge")
-            family.add_sample(f"meshbandit_{name}", {"site": self._site, **labels}, float(value))
+            kind = "counter" if name.endswith("_total") else "gauge"
+            self._add_sample(name, kind, f"meshbandit_{name}", labels, value)
 
     def add_site(self, status: LiveStatus) -> None:
         """Add what belongs to the agent, and is the same in the status of every experiment."""
@@ -129,18 +128,30 @@ class Scrape(Collector):
 
     def add_requests(self, requests: RequestMetrics) -> None:
         for family in *requests.errors.collect(), *requests.durations.collect():
-            family.samples = [
-                sample._replace(labels={"site": self._site, **sample.labels})
-                for sample in family.samples
-                if not sample.name.endswith("_created")
-            ]
-            self._families[family.name] = family
+            suffix = "_total" if family.type == "counter" else ""
+            name = family.name.removeprefix("meshbandit_") + suffix
+            self._family(name, family.type)
+            for sample in family.samples:
+                if not sample.name.endswith("_created"):
+                    self._add_sample(name, family.type, sample.name, sample.labels, sample.value)
 
-    def _family(self, name: str, kind: str) -> Metric:
-        if name not in self._families:
-            stem = name.removesuffix("_total")
-            self._families[name] = Metric(f"meshbandit_{stem}", DESCRIPTIONS[name], kind)
-        return self._families[name]
+    def _add_sample(
+        self, family: str, kind: str, name: str, labels: dict[str, str], value: float
+    ) -> None:
+        pairs = ",".join(map(_label, sorted([("site", self._site), *labels.items()])))
+        number = floatToGoString(value)  # type: ignore[no-untyped-call]
+        self._family(family, kind).append(f"{name}{{{pairs}}} {number}\n".encode())
+
+    def _family(self, name: str, kind: str) -> list[bytes]:
+        if name not in self._lines:
+            head = f"# HELP meshbandit_{name} {DESCRIPTIONS[name]}\n# TYPE meshbandit_{name} {kind}"
+            self._lines[name] = [f"{head}\n".encode()]
+        return self._lines[name]
+
+
+def _label(pair: tuple[str, str]) -> str:
+    text = pair[1].replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+    return f'{pair[0]}="{text}"'
 
 
 def _add_answer(add: Callable[..., None], answer: Answer) -> None:

@@ -1,6 +1,5 @@
 """What the sidecar does for each operation of its interface."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from meshbandit._api.http import metrics, ofrep
+from meshbandit._api.http.aside import aside
 from meshbandit._api.http.catalog import CatalogAnswers
 from meshbandit._api.http.errors import Code, RequestError
 from meshbandit._api.http.fields import (
@@ -34,6 +34,9 @@ _Handler = Callable[[web.BaseRequest, bytes], Awaitable[Response]]
 _Change = Callable[[LiveAgent, web.BaseRequest, bytes], Response]
 """Makes a choice or takes a reward, and gives the answer to send once that is stored."""
 
+_Reading = Callable[[LiveAgent, web.BaseRequest], Response]
+"""Makes an answer that changes nothing. It runs on another thread."""
+
 
 class Routes:
     """The answers. None waits for the mesh, and those that need an agent raise without one."""
@@ -52,10 +55,10 @@ class Routes:
             "evaluateFlag": partial(self._stored, _if_awaited(ofrep.evaluate_one)),
             "evaluateFlags": partial(self._stored, _if_awaited(ofrep.evaluate_all)),
             "catalog": self._catalog,
-            "status": self._status,
-            "experiments": self._experiments,
+            "status": partial(self._read, _status),
+            "experiments": partial(self._read, self._experiments),
             "health": self._health,
-            "metrics": self._metrics,
+            "metrics": partial(self._read, self._metrics),
             "openapi": self._openapi,
             "page": self._page,
         }
@@ -84,16 +87,16 @@ class Routes:
         await agent.synced()
         return response
 
-    async def _status(self, request: web.BaseRequest, body: bytes) -> Response:
-        return json_response(self._joined().status(request.query.get("experiment")))
+    async def _read(self, reading: _Reading, request: web.BaseRequest, body: bytes) -> Response:
+        return await aside(partial(reading, self._joined(), request))
 
-    async def _experiments(self, request: web.BaseRequest, body: bytes) -> Response:
-        site, statuses = await self._statuses()
+    def _experiments(self, live: LiveAgent, request: web.BaseRequest) -> Response:
+        site, statuses = _statuses(live)
         return json_response(
             {
                 "site": site["site"],
                 "neighbours": site["neighbours"],
-                "sites": self._joined().sites(),
+                "sites": live.sites(),
                 # Each experiment's status has the site's own warnings, if there is any.
                 "warnings": [] if statuses else site["warnings"],
                 "experiments": [{**each, "progress": self.progress.of(each)} for each in statuses],
@@ -107,13 +110,12 @@ class Routes:
             raise RunError("the agent has failed")  # No token was asked for, so no details.
         return json_response(HealthAnswer("ok"))
 
-    async def _metrics(self, request: web.BaseRequest, body: bytes) -> Response:
-        site, statuses = await self._statuses()
+    def _metrics(self, live: LiveAgent, request: web.BaseRequest) -> Response:
+        site, statuses = _statuses(live)
         scrape = metrics.Scrape(site["site"])
         scrape.add_site(from_json(site, LiveStatus))
         for status in statuses:
             scrape.add_experiment(from_json(status, LiveStatus))
-            await asyncio.sleep(0)  # Choices go first.
         scrape.add_requests(self.request_metrics)
         scrape.add("http_connections", self._server.open_connections)
         scrape.add("http_connections_limit", self._server.most_connections)
@@ -125,13 +127,15 @@ class Routes:
     async def _page(self, request: web.BaseRequest, body: bytes) -> Response:
         return status_page()
 
-    async def _statuses(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """A status from which to read what concerns the site, and the status of each experiment."""
-        live, statuses = self._joined(), []
-        for name in live.experiments():
-            statuses.append(live.status(name))
-            await asyncio.sleep(0)  # There may be hundreds, and choices must not wait for them all.
-        return statuses[0] if statuses else live.status(), statuses
+
+def _status(live: LiveAgent, request: web.BaseRequest) -> Response:
+    return json_response(live.status(request.query.get("experiment")))
+
+
+def _statuses(live: LiveAgent) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A status from which to read what concerns the site, and the status of each experiment."""
+    statuses = [live.status(name) for name in live.experiments()]
+    return statuses[0] if statuses else live.status(), statuses
 
 
 def status_page() -> Response:

@@ -16,8 +16,9 @@ def serve_site(options: AgentOptions) -> None:
     """Serve with the measurer or the sidecar that the options ask for."""
     companions = measurers(options)
     if options.http is not None:
-        from meshbandit._api.http import Sidecar  # aiohttp is slow to load.
+        from meshbandit._api.http import Sidecar, put_choices_first  # aiohttp is slow to load.
 
+        put_choices_first()
         companions.append(Sidecar(options.http, options.http_token_file))
     is_complete = serve_until_signal(options, companions)
     log.info("the run is complete" if is_complete else "stopped by SIGTERM")

@@ -25,7 +25,8 @@ from meshbandit._base import (
     canonical,
 )
 from meshbandit._config import DEFAULT_EXPERIMENT
-from meshbandit._site.core import live_status
+from meshbandit._results import as_json
+from meshbandit._site.core import read_status
 from meshbandit._site.runtime import Agent
 
 _PLAIN_NUMBERS = frozenset((float, bool))  # An int may be too large for a float.
@@ -191,7 +192,8 @@ class LiveAgent:
         with run.agent.lock:
             is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
             found = find_experiment(experiment, run.by_name) if is_meant else None
-            return live_status(run.agent.core, found, run.agent.failure, run.agent.now())
+            build = read_status(run.agent.core, found, run.agent.failure, run.agent.now())
+        return as_json(build())
 
     def sites(self) -> dict[str, dict[str, Any]]:
         """Each site's state, release, traffic and links that are down, as JSON data.

@@ -4,7 +4,7 @@ from meshbandit._site.core import events
 from meshbandit._site.core.clock import SiteClock
 from meshbandit._site.core.events import COORDINATOR, Event, Served
 from meshbandit._site.core.experiment import Experiment
-from meshbandit._site.core.live_status import live_status
+from meshbandit._site.core.live_status import live_status, read_status
 from meshbandit._site.core.phases import Phase
 from meshbandit._site.core.public_reports import STOPPED
 from meshbandit._site.core.records import BACKUP_PART, SiteRecord, read_record
@@ -27,4 +27,5 @@ __all__ = [
     "events",
     "live_status",
     "read_record",
+    "read_status",
 ]

@@ -1,6 +1,10 @@
 """What a live agent says about one experiment, and about the mesh."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from meshbandit._base import counted, listing, quoted
 from meshbandit._results import (
@@ -38,6 +42,16 @@ def live_status(
     core: SiteCore, experiment: TrackedExperiment | None, failure: Exception | None, now: float
 ) -> dict[str, Any]:
     """A ``LiveStatus`` as JSON data. With no experiment, only what concerns the site."""
+    return as_json(read_status(core, experiment, failure, now)())
+
+
+def read_status(
+    core: SiteCore, experiment: TrackedExperiment | None, failure: Exception | None, now: float
+) -> Callable[[], LiveStatus]:
+    """Copy what the status needs. The function then builds it, while the core may move on.
+
+    Building takes far longer with many arms, and no choice should wait for that.
+    """
     experiments = core.experiments
     assert experiments is not None
     links, sites = experiments.links, experiments.mesh.sites
@@ -45,13 +59,6 @@ def live_status(
     is_linked = not (core.released or failure)
     warnings = [str(failure)] if failure else []
     warnings += _site_warnings(core)
-    about_experiment = None
-    if experiment is not None:
-        waiting = ([], None) if failure else _waiting_for(core, experiment, silent)
-        alarms = experiment.alarms(core.site_name) + _decision_log_alarms(experiment)
-        alarms += _shared_key_alarms(experiment)
-        about_experiment = _experiment_status(experiment, waiting, alarms, now)
-        warnings += [alarm.text for alarm in alarms] + _experiment_warnings(core, experiment)
     status = LiveStatus(
         status=_status(core, experiment, failure),
         site=core.site_name,
@@ -66,10 +73,23 @@ def live_status(
             )
             for site, neighbour in links.neighbours.items()
         },
-        experiment=about_experiment,
+        experiment=None,
         warnings=warnings,
     )
-    return as_json(status)
+    if experiment is None:
+        return lambda: status
+    waiting = ([], None) if failure else _waiting_for(core, experiment, silent)
+    build = _read_experiment(experiment, waiting, now)
+    find_alarms = experiment.read_alarms(core.site_name)
+    other_alarms = _decision_log_alarms(experiment) + _shared_key_alarms(experiment)
+    other_warnings = _experiment_warnings(core, experiment)
+
+    def whole() -> LiveStatus:
+        alarms = find_alarms() + other_alarms
+        texts = [*warnings, *(alarm.text for alarm in alarms), *other_warnings]
+        return replace(status, experiment=build(alarms), warnings=texts)
+
+    return whole
 
 
 def _status(core: SiteCore, experiment: TrackedExperiment | None, failure: Exception | None) -> str:
@@ -82,12 +102,9 @@ def _status(core: SiteCore, experiment: TrackedExperiment | None, failure: Excep
     return _STATUS_OF_PHASE.get(experiment.phase, "running") if experiment else "running"
 
 
-def _experiment_status(
-    experiment: TrackedExperiment,
-    waiting: tuple[list[str], str | None],
-    alarms: list[Alarm],
-    now: float,
-) -> ExperimentStatus:
+def _read_experiment(
+    experiment: TrackedExperiment, waiting: tuple[list[str], str | None], now: float
+) -> Callable[[list[Alarm]], ExperimentStatus]:
     config, host, tracker = experiment.config, experiment.host, experiment.tracker
     setup, report = Setup.of(config, experiment.mesh.sites), experiment.report()
     bound = host.learner.error_bound() if host else None
@@ -98,16 +115,17 @@ def _experiment_status(
         [report.slot] * (host.assignment.agents if host else 0),
     )
     newest = host.evidence_time() if host else None
-    counts, own_evidence = tracker.counts, None
-    if own := report.site_findings:
-        own_evidence = OwnEvidence(
-            requests_here=site_requests(own, tracker.serial), means_here=site_means(setup, own)
-        )
-    return ExperimentStatus(
+    counts, own, served = (
+        tracker.counts.with_arms(len(config.arms)),
+        report.site_findings,
+        tracker.serial,
+    )
+    own_site = {setup.sites[host.assignment.site]: own} if host else {}
+    status_with = partial(
+        ExperimentStatus,
         experiment=config.name,
         epoch=host.assignment.epoch if host else None,
         rounds=host.message_counts.rounds if host else 0,
-        answer=answer_of(setup, learned, {setup.sites[host.assignment.site]: own} if host else {}),
         evidence_age_seconds=round(max(0.0, now - (newest or experiment.started_at)), 1),
         waiting_for_sites=waiting[0],
         waiting_for=waiting[1],
@@ -118,10 +136,17 @@ def _experiment_status(
         keys=tracker.keys,
         held_out=experiment.held_out,
         shared_keys=experiment.shared_keys.shares(),
-        counts=counts_of(counts, config.arms),
-        own_evidence=own_evidence,
         reward_window=tracker.window_seconds,
         sticky_for=tracker.sticky_seconds,
+    )
+    return lambda alarms: status_with(
+        answer=answer_of(setup, learned, own_site),
+        counts=counts_of(counts, config.arms),
+        own_evidence=None
+        if own is None
+        else OwnEvidence(
+            requests_here=site_requests(own, served), means_here=site_means(setup, own)
+        ),
         alarms=arms_by_kind(alarms),
     )
 

@@ -1,5 +1,8 @@
 """An experiment whose rewards come from choices: an application's, or the site's measurements."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -92,9 +95,15 @@ class TrackedExperiment(Experiment):
 
     def alarms(self, site: str | None) -> list[Alarm]:
         """What this site's own choices and rewards give cause to warn of."""
+        return self.read_alarms(site)()
+
+    def read_alarms(self, site: str | None) -> Callable[[], list[Alarm]]:
+        """The same, to be worked out later from the counts as they are now."""
         by_traffic = self._resources.find_policy(self.config.policy).can.weigh_sites
-        counts = [(site or "this site", self.tracker.counts)]
-        return reward_alarms(self.config, counts, self.estimates(), weighs_by_traffic=by_traffic)
+        counts = [(site or "this site", self.tracker.counts.with_arms(len(self.config.arms)))]
+        return partial(
+            reward_alarms, self.config, counts, self.estimates(), weighs_by_traffic=by_traffic
+        )
 
     def warnings(self) -> list[str]:
         """Whatever keeps the learner from learning."""

@@ -7,11 +7,13 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from meshbandit._api.http.aside import aside
 from meshbandit._api.http.page.words import ShownAnswer, shown_answer
 from meshbandit._api.python import LiveAgent
 from meshbandit._base import MeshbanditError
@@ -49,6 +51,10 @@ class ExperimentProgress(msgspec.Struct, frozen=True):
 def point_of(answer: Answer, now: float) -> Point:
     closest = sorted(answer.gaps().items(), key=lambda item: item[1].low)[:_MOST_ARMS]
     return Point(now, answer.requests, dict(closest))
+
+
+def _point_now(live: LiveAgent, name: str) -> Point:
+    return point_of(from_json(live.status(name), Answer), time.time())
 
 
 def extend(points: list[Point], point: Point) -> bool:
@@ -111,16 +117,14 @@ class GapHistory:
                 for name in live.experiments():
                     if self._next_look.get(name, 0) <= time.monotonic():
                         try:
-                            self._look(live.status(name))
+                            self._note(name, await aside(partial(_point_now, live, name)))
                         except Exception as error:  # It would end the agent, for a chart.
                             self._throttle.warn(None, f"no chart for {name!r}: {error!r}")
-                        await asyncio.sleep(0)  # Requests go first.
                 await asyncio.sleep(_SHORTEST_PAUSE)
 
-    def _look(self, status: Mapping[str, Any]) -> None:
-        name, now = status["experiment"], time.time()
-        points = self._points.setdefault(name, [])
-        has_news = extend(points, point_of(from_json(status, Answer), now))
+    def _note(self, name: str, point: Point) -> None:
+        now, points = point.time, self._points.setdefault(name, [])
+        has_news = extend(points, point)
         if has_news and self._journal is not None:
             with self._doing_without_disk():
                 self._journal.save(Changes({name: msgspec.msgpack.encode(points)}))
