@@ -2,6 +2,18 @@
 
 from benchmarks.serving.clients import client_cost
 from benchmarks.serving.figures import cost, idle, latency
+from benchmarks.serving.pauses import with_a_launch, with_events_in_transit, with_many_arms
 from benchmarks.serving.processes import AGENT, OPERATOR_TOKEN, sidecars
 
-__all__ = ["AGENT", "OPERATOR_TOKEN", "client_cost", "cost", "idle", "latency", "sidecars"]
+__all__ = [
+    "AGENT",
+    "OPERATOR_TOKEN",
+    "client_cost",
+    "cost",
+    "idle",
+    "latency",
+    "sidecars",
+    "with_a_launch",
+    "with_events_in_transit",
+    "with_many_arms",
+]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ _ENVIRONMENT = {
     "MESHBANDIT_TOKEN": "a token for the benchmark",
     "MESHBANDIT_OPERATOR_TOKEN": OPERATOR_TOKEN,
     "MESHBANDIT_HTTP_TOKEN": "",
+    "PYTHONPATH": str(Path(__file__).parents[2]),  # Some agents are modules of the benchmarks.
 }
 _START_SECONDS = 600
 
@@ -40,11 +41,14 @@ class Server(NamedTuple):
 
     def get(self, path: str) -> Any:
         """The JSON answer, once there is one."""
+        return json.loads(self.read(path))
+
+    def read(self, path: str) -> bytes:
         deadline = time.monotonic() + _START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             url = f"http://127.0.0.1:{self.port}{path}"
             with suppress(OSError), build_opener(ProxyHandler({})).open(url) as response:
-                return json.load(response)
+                return bytes(response.read())
             time.sleep(0.1)
         raise RuntimeError(f"{self.process.args!r} does not answer")
 
@@ -65,12 +69,18 @@ def bare_server() -> Iterator[Server]:
 
 @contextmanager
 def sidecars(
-    parent: Path, commands: Sequence[Sequence[object]], settings: Sequence[object] = ()
+    parent: Path,
+    commands: Sequence[Sequence[object]],
+    settings: Sequence[object] = (),
+    *,
+    arms: int = 10,
+    on_first_ready: Callable[[Server], None] | None = None,
 ) -> Iterator[list[Server]]:
-    """A mesh that runs ``split`` on ten arms. Each command starts one agent, with a journal."""
+    """A mesh that runs ``split``. Each command starts one agent, with a journal."""
     folder, join = Path(tempfile.mkdtemp(dir=parent)), f"tcp://127.0.0.1:{_free_port()}"
     sites = [f"site-{number}" for number in range(len(commands))]
-    mesh = "--live", "--policy", "split", "--sites", ",".join(sites), "--arm-names", ARMS
+    names = ",".join(f"arm-{arm}" for arm in range(arms))
+    mesh = "--live", "--policy", "split", "--sites", ",".join(sites), "--arm-names", names
     # With eviction, no period would be counted before its whole reward window had passed.
     options = "--on-loss", "wait", "--no-report", "--no-state"
     with ExitStack() as stack:
@@ -81,8 +91,11 @@ def sidecars(
             port = _free_port()
             words = [*command, "--join", join, "--site", site, "--http", port, "--state", site]
             servers.append(Server(stack.enter_context(_running(words, folder)), port, join))
-        while any(each.get("/status")["epoch"] is None for each in servers):
-            time.sleep(0.1)
+        for server in servers:
+            while server.get("/status")["epoch"] is None:
+                time.sleep(0.1)
+            if on_first_ready and server is servers[0]:
+                on_first_ready(server)
         yield servers
 
 
