@@ -65,6 +65,7 @@ _ON_REQUEST: dict[str, _Benchmark] = {
     "split": split.measure,
     "split-peers": split.against_peers,
     "split-exceptions": split.site_exceptions,
+    "split-steady": split.steady_validity,
     "split-validity": split.validity,
     "split-watch": split.watching,
 }

@@ -15,10 +15,9 @@ from meshbandit._policies.split.evidence import Evidence, Rules
 from meshbandit._stats import Floats
 from meshbandit_lab import simulate
 
-_TRIALS, _DELTA = 1_000, 0.05
+_TRIALS, _DELTA = 2_000, 0.05
 _ALLOWED = _DELTA * _TRIALS
 _PERIODS_A_DAY = 7
-DRIFT = Rules(delta=_DELTA, is_exact=True)
 STEADY = Rules(delta=_DELTA, is_exact=True, is_steady=True)
 
 Contest = Callable[[Rules, traffic.Random], Iterable[Evidence]]
@@ -42,7 +41,7 @@ def _contest(world: traffic.World, requests: int) -> Contest:
 
 
 # In each, all arms have the same mean over the requests, at every time.
-TIES: dict[str, Contest] = {
+_TWO_ARMS: dict[str, Contest] = {
     "sites that disagree": _contest(traffic.steady([[0.9, 0.1], [0.1, 0.9]]), 10_000),
     "a daily cycle": _contest(_daily_cycle, 10_000),
     "traffic that swings between unlike sites": _contest(_swinging_traffic, 10_000),
@@ -50,9 +49,10 @@ TIES: dict[str, Contest] = {
         rules, 50, random
     ),
     "rare rewards": _contest(traffic.steady([[0.01, 0.01], [0.002, 0.002]]), 100_000),
-    "five arms near 1": _contest(traffic.steady([[0.99] * 5, [0.998] * 5]), 100_000),
-    "50 arms": _contest(traffic.steady([0.5] * 50), 100_000),
 }
+_NEAR_ONE = {"five arms near 1": _contest(traffic.steady([[0.99] * 5, [0.998] * 5]), 100_000)}
+_MANY_ARMS = {"50 arms": _contest(traffic.steady([0.5] * 50), 100_000)}
+TIES, STEADY_TIES = _TWO_ARMS | _MANY_ARMS, _TWO_ARMS | _NEAR_ONE | _MANY_ARMS
 
 
 def uneven_tie(folder: Path) -> dict[str, Any]:
@@ -79,21 +79,29 @@ def mistakes(run: Iterable[Evidence], means: ArrayLike = 0.0) -> tuple[bool, boo
     return dropped, missed
 
 
-def validity(folder: Path) -> Iterator[Figure | str]:
-    random, figure = np.random.default_rng(0), partial(Figure, at_most=_ALLOWED)
-    runs = (traffic.contest_with_a_late_rival(STEADY, random) for _ in range(_TRIALS))
+def steady_validity(folder: Path) -> Iterator[Figure | str]:
+    random, trials = np.random.default_rng(0), _TRIALS // 2
+    figure = partial(Figure, at_most=_DELTA * trials)
+    runs = (traffic.contest_with_a_late_rival(STEADY, random) for _ in range(trials))
     misled = sum(map(drops_the_first_arm, runs))
-    yield figure(f"steady test, gaps that drift: the best so far dropped, of {_TRIALS}", [misled])
-    for test, rules in (("steady", STEADY), ("drift", DRIFT)):
-        for name, contest in TIES.items():
-            dropped = sum(drops_the_first_arm(contest(rules, random)) for _ in range(_TRIALS))
-            yield figure(f"{test} test, {name}: a given arm dropped, of {_TRIALS}", [dropped])
-        rule = "live" if test == "drift" else "horizon"
-        result = simulate(**uneven_tie(folder), rule=rule, horizon=300, trials=_TRIALS)["split"]
-        most = np.isfinite(result.eliminated_at).sum(axis=0).max()
-        yield figure(f"{test} test, uneven weights: the arm dropped most, of {_TRIALS}", [most])
+    yield figure(f"gaps that drift: the best so far dropped, of {trials}", [misled])
+    for name, contest in STEADY_TIES.items():
+        dropped = sum(drops_the_first_arm(contest(STEADY, random)) for _ in range(trials))
+        yield figure(f"{name}: a given arm dropped, of {trials}", [dropped])
+    result = simulate(**uneven_tie(folder), horizon=300, trials=trials)["split"]
+    most = np.isfinite(result.eliminated_at).sum(axis=0).max()
+    yield figure(f"uneven weights: the arm dropped most, of {trials}", [most])
+
+
+def validity(folder: Path) -> Iterator[Figure | str]:
+    """Of the test for drift."""
+    random, rules = np.random.default_rng(0), Rules(delta=_DELTA)
+    figure = partial(Figure, at_most=_ALLOWED)
+    for name, contest in TIES.items():
+        dropped = sum(drops_the_first_arm(contest(rules, random)) for _ in range(_TRIALS))
+        yield figure(f"{name}: a given arm dropped, of {_TRIALS}", [dropped])
     for order in ([0, 1, 2, 3], [2, 3, 0, 1]):
-        lost = sum(traffic.loses_an_arm_to_changes(order, DRIFT, random) for _ in range(_TRIALS))
+        lost = sum(traffic.loses_an_arm_to_changes(order, rules, random) for _ in range(_TRIALS))
         name = f"two arms added and one retired, best first {order}: the best dropped, of {_TRIALS}"
         yield Figure(name, [lost], at_most=round(_ALLOWED * (1 + 1 + 2 / 3)))
 

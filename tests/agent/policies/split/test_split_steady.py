@@ -63,18 +63,18 @@ def test_the_imbalance_covers_what_rounding_does_to_any_gap(is_steady):
         assert abs(bias) <= totals.imbalance + 1e-9
 
 
-@pytest.mark.parametrize("situation", errors.TIES)
+@pytest.mark.parametrize("situation", errors.STEADY_TIES)
 def test_a_tied_arm_is_seldom_dropped(situation):
-    """The benchmark ``split-validity`` does the same with 1,000 trials."""
+    """The benchmark ``split-steady`` does the same with 1,000 trials."""
     random, rules = np.random.default_rng(0), replace(errors.STEADY, delta=0.2)
-    runs = (errors.TIES[situation](rules, random) for _ in range(15))
+    runs = (errors.STEADY_TIES[situation](rules, random) for _ in range(15))
     assert sum(map(errors.drops_the_first_arm, runs)) <= 3
 
 
 @pytest.mark.long
 def test_the_error_rate_on_a_tie_is_within_delta_and_not_far_below():
     random = np.random.default_rng(0)
-    runs = (errors.TIES["five arms near 1"](errors.STEADY, random) for _ in range(1_000))
+    runs = (errors.STEADY_TIES["five arms near 1"](errors.STEADY, random) for _ in range(1_000))
     assert 5 <= sum(map(errors.drops_the_first_arm, runs)) <= 50
 
 

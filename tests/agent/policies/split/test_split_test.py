@@ -114,7 +114,7 @@ def test_sites_that_disagree_do_not_break_a_tie():
 
 @pytest.mark.parametrize("situation", errors.TIES)
 def test_a_tied_arm_is_seldom_dropped_and_intervals_seldom_miss(situation):
-    """The benchmark ``split-validity`` does the same with 1,000 trials."""
+    """The benchmark ``split-validity`` does the same with 2,000 trials."""
     random, rules = np.random.default_rng(0), Rules(delta=0.2)
     runs = [list(errors.TIES[situation](rules, random)) for _ in range(15)]
     assert (np.sum([errors.mistakes(run) for run in runs], axis=0) <= 4).all()
