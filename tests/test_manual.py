@@ -14,7 +14,7 @@ import meshbandit_lab
 from meshbandit_deploy._cli import app_for
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *DOCS.glob("*.md"), *ROOT.glob("examples/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *DOCS.glob("*.md"), *ROOT.glob("examples/*/README.md")]
 FLAGS_OF_OTHER_PROGRAMS = {"--help", "--scale", "--exit-code-from", "--constraint"}
 
 

@@ -53,7 +53,7 @@ def test_the_live_page_ends_with_the_answer_that_it_shows(tmp_path):
 @pytest.mark.system
 def test_the_page_on_changes_follows_from_the_mesh_of_the_live_page(tmp_path):
     start, _ = (ROOT / "docs/live.md").read_text().split("## Choose and reward")
-    text, summary = follow("docs/mesh.md", tmp_path, [7400, 8001, 8002, 8003], before=start)
+    text, summary = follow("docs/operations.md", tmp_path, [7400, 8001, 8002, 8003], before=start)
     assert '"accepted":true' in text and "Agents serve wallet from now on" in text
     assert "no answer from" not in text and summary["status"] == "complete"
 
