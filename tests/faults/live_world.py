@@ -31,11 +31,6 @@ class LiveWorld(World):
         self.hub.ends_when_finished = False
         self.wait_for(lambda: all(site.is_placed for site in self.sites), "the mesh never began")
 
-    @property
-    def mesh(self):
-        """As the coordinator has it, or had it when it was last up."""
-        return self.hub.session.mesh
-
     def members(self):
         present = set(self.mesh.present())
         return [site for site in self.sites if site.number in present]

@@ -325,6 +325,11 @@ class World:
         self.after(self.random.random(), self.revive, process)
         self.after(1 + self.random.random() * self.tick_seconds, self._tick, process)
 
+    @property
+    def mesh(self):
+        """As the coordinator has it, or had it when it was last up."""
+        return self.hub.session.mesh
+
     def after(self, seconds, action, *arguments):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), action, arguments))
 

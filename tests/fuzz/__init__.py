@@ -11,4 +11,4 @@ A target is a module with three functions:
   exception that escapes it is a finding.
 """
 
-TARGETS = ("agent", "coordinator", "journals", "files")
+TARGETS = ("agent", "coordinator", "journals", "calls", "files")

@@ -65,7 +65,7 @@ def carry_on(core, disk, now):
     """Serve a choice in each experiment, let time pass, and report."""
     if core.is_admitted and core.experiments is not None:
         for number, experiment in core.experiments.tracked.items():
-            experiment.tracker.choose(now)
+            experiment.tracker.choose(now, "last" if experiment.config.launch else None)
             step(core, disk, events.Served((number,)), now)
     later = [(events.Ticked(), now + 2), (events.Stopping(None), now + 2)]
     return [text for event, time in later for text in step(core, disk, event, time)]

@@ -42,6 +42,17 @@ policy = ["split[delta=0.1,goal=decide]"]
 drift = "daily"
 horizon = 1_000
 """
+_LAUNCH = """live = true
+sites = ["north", "south"]
+arm_names = ["old", "new"]
+control = "old"
+metric = ["revenue[event=purchase,range=-5:1000,window=2h]", "fast[combine=max,threshold=0.5]"]
+guardrail = ["errors[minimize,margin=2%,combine=any]"]
+covariates = "spend"
+segment = "device=phone,desktop"
+exposure = "5%"
+values = 'old={"size": 1},new={"size": 2}'
+"""
 _COUNTS = {"columns": "site,arm,conversions,visitors"}
 _LENIENT = {"missing": "skip", "clip": True}
 # The setting that takes the file, further settings, and the file's name, or its name and text.
@@ -80,6 +91,7 @@ _WAYS = [
     ("topology", {"graph_format": "matrix"}, ("named.csv", ",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n")),
     ("topology", {"graph_columns": "2,3"}, "edges-id-first.csv"),
     (None, {}, ("scenario.toml", _SCENARIO)),
+    (None, {}, ("launch.toml", _LAUNCH)),
 ]
 _MOST_SITES = 100  # A scenario may ask for thousands, which is slow and no fault.
 _FOLDER = tempfile.TemporaryDirectory()
@@ -129,7 +141,7 @@ def _load(path, setting, settings):
         return
     problem = load_problem(scenario)
     doubts_about_log(problem)
-    for means in (problem.table.values, problem.global_means):
+    for means in (problem.table.values, problem.global_means) if problem.table else ():
         assert np.all((means >= -1e-9) & (means <= 1 + 1e-9)), "a reward is outside the range"
     for name in (*problem.sites, *problem.arms, *map(str, problem.readings)):
         assert name.encode() and "\0" not in name and "\x1b" not in name, f"{name!r} is no name"

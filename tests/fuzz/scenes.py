@@ -11,6 +11,7 @@ from random import Random
 import msgpack
 from faults import world
 from faults.application import run_application
+from faults.visitors import LAUNCH
 from support import DATA, problem_of
 
 from fuzz.mutation import mutate_packed
@@ -18,6 +19,7 @@ from meshbandit._mesh.messages import (
     VERSION,
     AddArm,
     AddSite,
+    ChangeRollout,
     Collect,
     Contact,
     EndExperiment,
@@ -58,6 +60,7 @@ _SCENES = {
     "dpe2": {**_TABLE, "policy": "dpe2", "horizon": 12},
     "live tally": {**_LIVE, **_ARMS, "policy": "tally"},
     "live split": _SPLIT,
+    "launch": {**_SPLIT, **LAUNCH, "guardrail": ("reward[margin=50%,window=0.8]",)},
     "private tally": {**_TABLE, "policy": "tally", **_PRIVATE},
     "private live split": {**_SPLIT, **_PRIVATE},
 }
@@ -132,8 +135,11 @@ def record(name):
         mesh.hub.ends_when_finished = False
         for site in mesh.sites:
             mesh.after(1, run_application, mesh, site, lambda site, arm: float(arm == "a"), 0.3)
+        if name == "launch":  # Its messages then take a route.
+            mesh.after(2, mesh.blocked.update, {(0, 1), (1, 0)})
+            mesh.after(9, mesh.operator.order, ChangeRollout("default", exposure=0.5))
         for number, command in enumerate(_COMMANDS if name == "live split" else _COMMANDS[-2:]):
-            mesh.after(5 + number, mesh.operator.order, command)
+            mesh.after((10 if name == "launch" else 5) + number, mesh.operator.order, command)
     mesh.run(30 if is_live else 6, lambda: _has_ended(mesh))
     return arrivals
 

@@ -3,7 +3,7 @@
 import msgpack
 import pytest
 
-from fuzz import agent, journals
+from fuzz import agent, calls, journals
 from fuzz.scenes import moments, numbered
 
 
@@ -88,3 +88,9 @@ def test_a_journal_whose_parts_disagree_is_refused(part, path, value):
     bodies = {at: body for at, (*_, place, body) in enumerate(journals.entries()) if part in place}
     damaged = {at: changed(body, path, value) for at, body in bodies.items()}
     assert "refused" in [journals.run(numbered(at, body)) for at, body in damaged.items() if body]
+
+
+def test_a_signed_ticket_with_an_impossible_probability_is_ignored():
+    call = msgpack.unpackb(calls.seeds()[0])
+    call["stub"] = call["stub"][:-4] + b"\xff" * 4
+    assert calls.run(msgpack.packb(call)) == "refused"

@@ -184,7 +184,11 @@ class Visits:
         packed, tracker = stubs.get(experiment.config.number), experiment.tracker
         if packed is None or tracker.closed is not None or experiment.config.private:
             return None
-        stub = Stub.unpack(packed)
+        try:
+            stub = Stub.unpack(packed)
+        except ValueError:  # A site has signed it, as even one that was removed can.
+            self.ignored_tickets["forged"] += 1
+            return None
         if self._age(stub, now) >= max(tracker.windows.key_seconds, tracker.window_seconds + 1):
             self.ignored_tickets["stale"] += 1
             return None
