@@ -139,7 +139,7 @@ def _means(config: ExperimentConfig, view: Estimates) -> Floats | None:
             means[arm] = mean
     is_known = np.isfinite(means)
     return (
-        means if view.leader < len(means) and is_known[view.leader] and sum(is_known) > 1 else None
+        means if view.leader < len(means) and is_known[view.leader] and is_known.sum() > 1 else None
     )
 
 

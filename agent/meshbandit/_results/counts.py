@@ -1,10 +1,11 @@
 """The counts of choices and rewards, added up over sites and under the arms' own names."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from functools import reduce
+from operator import add
+from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 
 from meshbandit._mesh.messages import COUNT_COLUMNS, EventCounts, IgnoredRewards, RewardCounts
 from meshbandit._results.answer import doc
@@ -43,17 +44,19 @@ class Counts(Flat, frozen=True, kw_only=True):
 
 def add_counts(counts: Iterable[RewardCounts], arms: int) -> RewardCounts:
     """The sum of all that can be added up."""
-    sites = [RewardCounts.zeros(arms), *(each.with_arms(arms) for each in counts)]
-    columns = np.sum([[getattr(site, name) for name in COUNT_COLUMNS] for site in sites], axis=0)
-    ignored = np.sum([msgspec.structs.astuple(site.ignored) for site in sites], axis=0)
-    total = RewardCounts(*columns.tolist())
-    total.ignored = IgnoredRewards(*ignored.tolist())
+    sites = [each.with_arms(arms) for each in counts] or [RewardCounts.zeros(arms)]
+    total = RewardCounts(*(_sum([getattr(site, name) for site in sites]) for name in COUNT_COLUMNS))
+    total.ignored = IgnoredRewards(*_sum([msgspec.structs.astuple(site.ignored) for site in sites]))
     for site in sites:
         for name, events in site.events.items():
             total.events[name] = total.events.get(name, EventCounts()) + events
         for name, count in site.odd_contexts.items():
             total.odd_contexts[name] = total.odd_contexts.get(name, 0) + count
     return total
+
+
+def _sum(rows: Sequence[Sequence[int]]) -> Any:
+    return reduce(lambda total, row: [*map(add, total, row)], rows)
 
 
 def counts_of(counts: RewardCounts | None, arms: Sequence[str]) -> Counts:

@@ -3,6 +3,7 @@
 import asyncio
 import select
 import socket
+from collections.abc import AsyncIterator
 
 import msgspec
 from aiohttp import HttpVersion11, web
@@ -41,6 +42,17 @@ def has_hung_up(request: web.BaseRequest) -> bool:
             return not copy.recv(1, socket.MSG_PEEK)
     except OSError as error:
         return isinstance(error, ConnectionError)
+
+
+def response_in(pieces: list[bytes], content_type: str) -> web.Response:
+    """For a body of many megabytes. Other requests are answered between its pieces."""
+
+    async def in_turns() -> AsyncIterator[bytes]:
+        for piece in pieces:
+            yield piece
+            await asyncio.sleep(0)
+
+    return web.Response(body=in_turns(), headers={**_HEADERS, "Content-Type": content_type})
 
 
 async def read_body(request: web.BaseRequest) -> bytes:

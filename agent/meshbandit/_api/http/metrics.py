@@ -62,6 +62,7 @@ DESCRIPTIONS = {
     "http_connections_limit": "The most connections that may be open.",
 }
 _OUTCOMES = ("rewarded", "missing", "untracked", "defaulted", "clipped", "refused")
+_LINES_IN_A_PIECE = 2_000
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
 
 
@@ -89,8 +90,13 @@ class Scrape:
         self._site = site or ""
         self._lines: dict[str, list[bytes]] = {}  # By family.
 
-    def text(self) -> bytes:
-        return b"".join([b"".join(lines) for lines in self._lines.values()])
+    def pieces(self) -> list[bytes]:
+        """The text, in parts that take no time to send."""
+        return [
+            b"".join(lines[first : first + _LINES_IN_A_PIECE])
+            for lines in self._lines.values()
+            for first in range(0, len(lines), _LINES_IN_A_PIECE)
+        ]
 
     def add(self, name: str, value: float | None, **labels: str) -> None:
         """A value of None is not known yet, and is left out."""

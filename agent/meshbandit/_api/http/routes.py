@@ -20,7 +20,13 @@ from meshbandit._api.http.fields import (
 )
 from meshbandit._api.http.group_commit import GroupCommit
 from meshbandit._api.http.interface import openapi
-from meshbandit._api.http.messages import Response, has_hung_up, json_response, response_of
+from meshbandit._api.http.messages import (
+    Response,
+    has_hung_up,
+    json_response,
+    response_in,
+    response_of,
+)
 from meshbandit._api.http.page import GapHistory, document
 from meshbandit._api.http.server import BoundedServer
 from meshbandit._api.python import LiveAgent
@@ -119,7 +125,7 @@ class Routes:
         scrape.add_requests(self.request_metrics)
         scrape.add("http_connections", self._server.open_connections)
         scrape.add("http_connections_limit", self._server.most_connections)
-        return response_of(scrape.text(), metrics.CONTENT_TYPE)
+        return response_in(scrape.pieces(), metrics.CONTENT_TYPE)
 
     async def _openapi(self, request: web.BaseRequest, body: bytes) -> Response:
         return json_response(openapi())

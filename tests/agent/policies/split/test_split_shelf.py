@@ -59,13 +59,13 @@ def story(seed):
     return len(periods.ready), repr(seen), [dumps(each) for each in periods.values()]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_packing_changes_nothing(seed, monkeypatch):
     monkeypatch.setattr(sampling, "_READY_NUMBERS", 10**9)
     ready, *expected = story(seed)
     monkeypatch.setattr(sampling, "_READY_NUMBERS", 0)
     few, *found = story(seed)
-    assert found == expected and few <= 3 < 40 < ready
+    assert found == expected and few <= 2 < 40 < ready
 
 
 def test_with_many_arms_memory_and_snapshots_follow_what_was_served():

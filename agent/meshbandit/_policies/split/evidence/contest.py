@@ -199,6 +199,10 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         A dropped arm's gap stays as it was. If another arm leads by now, the gap of the arm that
         beat it is added.
         """
+        return dict(self._gaps)
+
+    @cached_property
+    def _gaps(self) -> dict[int, PairGap]:
         leader = self.leader
         gaps = self._gaps_behind(leader, set(self.candidates) - {leader})
         gaps |= {arm: exit.behind[leader] for arm, exit in self.settled.items()}
@@ -211,11 +215,9 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def compared(self) -> dict[int, Compared]:
         """For each arm that has a gap, the requests over which it was compared."""
         leader = self.leader
-        compared = {
-            comparison.arms[row]: comparison.compared
-            for comparison, _, rows in self._pairs_with(leader, set(self.candidates) - {leader})
-            for row in rows
-        }
+        compared: dict[int, Compared] = {}
+        for comparison, _, rows in self._pairs_with(leader, set(self.candidates) - {leader}):
+            compared |= dict.fromkeys([comparison.arms[row] for row in rows], comparison.compared)
         for arm, exit in (self.dropped | self.settled).items():
             compared[arm] = exit.compared or Compared(exit.requests)
         return dict(sorted(compared.items()))

@@ -13,7 +13,7 @@ from meshbandit._policies.split.live.open_periods import BookState, Cut, OpenPer
 from meshbandit._policies.split.live.periods import Period
 from meshbandit._storage import dumps, read_schema
 
-_FEWEST_READY = 3  # The current period, the next to be reported, and one for a late reward.
+_FEWEST_READY = 2  # The current period, and the one that was last looked up.
 _NUMBERS_IN_A_PERIOD = 400  # Its other fields take about as long to write as so many numbers.
 _ROW_BYTES = 500  # Likewise, for what any row costs.
 
