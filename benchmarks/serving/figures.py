@@ -29,13 +29,19 @@ _EXPERIMENTS = 10
 def cost(folder: Path) -> Iterator[Figure]:
     """The server's CPU for a choice and its reward, the mesh's own work included."""
     agents = AGENT, (*AGENT, "--decision-log", "decisions")
-    with bare_server() as bare, sidecars(folder, agents) as (plain, logging):
+    with (
+        bare_server() as bare,
+        bare_server(folder / "synced") as syncing,
+        sidecars(folder, agents) as (plain, logging),
+    ):
         for clients, name in (1, "one client"), (16, "16 clients"):
             costs = interleaved(
                 7,
                 {
                     "bare": partial(_microseconds, bare, clients, False),
+                    "bare that syncs": partial(_microseconds, syncing, clients, False),
                     "sidecar": partial(_microseconds, plain, clients, False),
+                    "with keys": partial(_microseconds, plain, clients, True),
                     "with keys and a decision log": partial(_microseconds, logging, clients, True),
                 },
             )
@@ -43,8 +49,10 @@ def cost(folder: Path) -> Iterator[Figure]:
                 yield Figure(f"{name}, {case}, µs of CPU a choice and its reward", values)
             for case in list(costs)[1:]:
                 found = ratios(costs[case], costs["bare"])
-                target = 1.5 if case == "sidecar" else None
+                target = 1.5 if case in ("sidecar", "with keys") else None
                 yield Figure(f"{name}, {case} / bare", found, at_most=target)
+            found = ratios(costs["with keys"], costs["bare that syncs"])
+            yield Figure(f"{name}, with keys / bare that syncs", found)
         if not all(each.get("/status")["requests"] for each in (plain, logging)):
             raise RuntimeError("the mesh learned nothing, so the figure would mean nothing")
 
@@ -59,20 +67,23 @@ def latency(folder: Path, *, with_keys: bool = False) -> Iterator[Figure]:
     """The 99th percentile at a steady rate, while a million choices wait and the oldest expire."""
     settings = "--reward-window", backlog.WINDOW_SECONDS, "--default-reward", 0, "--period", 1
     filled = sys.executable, "-m", backlog.__name__, "keys" if with_keys else "ids"
-    with bare_server() as bare, sidecars(folder, [filled, AGENT], settings) as (server, _):
+    with (
+        bare_server(folder / "synced") as bare,
+        sidecars(folder, [filled, AGENT], settings) as (server, _),
+    ):
         before, requests = server.get("/status"), _traffic(server, with_keys)
         found = interleaved(
             5,
             {
                 name: partial(_slowest_percent, each, requests)
-                for name, each in (("bare", bare), ("sidecar", server))
+                for name, each in (("bare that syncs", bare), ("sidecar", server))
             },
         )
         after = server.get("/status")
     for name, values in found.items():
         yield Figure(f"{name}, 99th percentile in ms", values)
-    target = None if with_keys else 3
-    yield Figure("sidecar / bare", ratios(found["sidecar"], found["bare"]), at_most=target)
+    ratio = ratios(found["sidecar"], found["bare that syncs"])
+    yield Figure("sidecar / bare that syncs", ratio, at_most=2)
     yield Figure("choices that were waiting at the end", [after["pending"]], at_least=1e6)
     for outcome in "rewarded", "defaulted":
         gained = _total(after, outcome) - _total(before, outcome)

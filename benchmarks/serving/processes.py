@@ -59,9 +59,11 @@ def run_command(*words: object) -> None:
 
 
 @contextmanager
-def bare_server() -> Iterator[Server]:
-    port = _free_port()
-    with _running([sys.executable, "-m", f"{__package__}.bare", port], Path.cwd()) as process:
+def bare_server(synced_file: Path | None = None) -> Iterator[Server]:
+    port, more = _free_port(), [synced_file] if synced_file else []
+    with _running(
+        [sys.executable, "-m", f"{__package__}.bare", port, *more], Path.cwd()
+    ) as process:
         server = Server(process, port)
         server.get("/healthz")
         yield server

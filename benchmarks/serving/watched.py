@@ -5,6 +5,7 @@ asked. The first argument names what the agent is filled with before it answers.
 """
 
 import asyncio
+import os
 import random
 import sys
 import time
@@ -94,6 +95,8 @@ def _wait_for_ticket() -> str:
 
 
 if __name__ == "__main__":
+    # On another core, a thread would add to the wait whenever the system held the visitor up.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     _WatchedSidecar.filling = sys.argv.pop(1)
     with patch("meshbandit._api.http.Sidecar", _WatchedSidecar):
         main()
