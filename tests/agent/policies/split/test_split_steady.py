@@ -8,7 +8,13 @@ from msgspec.structs import replace
 from support import DATA
 
 from benchmarks.split import errors, traffic
-from meshbandit._policies.split.evidence import Allocation, Evidence, PeriodTotals, comparison
+from meshbandit._policies.split.evidence import (
+    Allocation,
+    Evidence,
+    PeriodTotals,
+    Rules,
+    comparison,
+)
 from meshbandit._policies.split.evidence.duels import Duels
 from meshbandit._policies.split.evidence.packing import pack, unpack
 from meshbandit._policies.split.schedule import balanced, deal, period_totals
@@ -86,12 +92,16 @@ def test_quiet_sites_that_disagree_with_a_busy_one_do_not_break_a_tie(tmp_path):
 
 
 @pytest.mark.parametrize(("confirmation", "misled"), [(None, range(3)), (0, range(5, 31))])
-def test_gaps_that_drift_seldom_drop_the_best_arm_so_far(monkeypatch, confirmation, misled):
-    """They often would, if a lost duel were enough."""
+@pytest.mark.parametrize("rules", [errors.STEADY, Rules(delta=0.05, is_exact=True)])
+def test_gaps_that_drift_seldom_drop_the_best_arm_so_far(monkeypatch, rules, confirmation, misled):
+    """They often would, if a lost duel or a lost repeat were enough."""
     if confirmation is not None:
         monkeypatch.setattr(comparison, "CONFIRMATION", confirmation)
     random = np.random.default_rng(0)
-    runs = (traffic.contest_with_a_late_rival(errors.STEADY, random, 3_000) for _ in range(30))
+    runs = (
+        traffic.contest_with_a_late_rival(rules, random, 3_000 if rules.is_steady else 20_000)
+        for _ in range(30)
+    )
     assert sum(map(errors.drops_the_first_arm, runs)) in misled
 
 

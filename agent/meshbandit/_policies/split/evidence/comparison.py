@@ -21,8 +21,8 @@ _SCORE, _NOISE, _COSTS = 0, 1, slice(2, None)
 _AS_WINNER, _AS_LOSER = 0, -1
 _HUGE = 1e100  # No honest total comes near it, and NaN fails every comparison with it.
 
-# Duels weigh some periods more than others, so gaps that drift can mislead them. An arm that has
-# lost its duel is dropped only once it is also this many standard errors behind over all requests.
+# Duels weigh some periods more than others, and a repeat sees only the later ones, so gaps that
+# drift can mislead both. Their loser must also be this many standard errors behind on all requests.
 CONFIRMATION = 2.5
 
 Difference = Annotated[float, msgspec.Meta(ge=-1, le=1)]
@@ -202,11 +202,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         are used that a period with this ``share`` would not lose.
         """
         if self.duels:
-            scores, variances = self.scores, self.variances
-            errors = np.sqrt(variances[challengers, None] + variances)
-            return self.duels.are_lost & (
-                scores[challengers, None] - scores > CONFIRMATION * errors
-            )
+            return self.duels.are_lost & self.confirms(challengers)
         rows, others = self._rows, np.arange(len(self.arms))
         allowance = tolerance * self.requests - self.slack - self.imbalance
         advantage = rows[challengers, None, _SCORE] - rows[:, _SCORE] + allowance
@@ -216,6 +212,13 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
         is_tested = np.minimum(challengers[:, None], others) < self.entrants
         result: Flags = is_tested & (challengers[:, None] != others) & (wealth >= self.threshold)
         return result
+
+    def confirms(self, challengers: Integers, tolerance: float = 0.0) -> Flags:
+        """As ``beats``, but by standard errors, which alone would bound no error."""
+        scores, variances = self.scores, self.variances
+        errors = np.sqrt(variances[challengers, None] + variances)
+        lead = scores[challengers, None] - scores + tolerance * self.requests
+        return np.asarray(lead > CONFIRMATION * errors)
 
     def is_sound(self) -> bool:
         """Whether its arms differ and its gaps can be computed. A cost may be infinite."""

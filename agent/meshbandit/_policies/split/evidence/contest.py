@@ -125,6 +125,11 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             bool(field)
             and sorted(entrants) == sorted(field)
             and all(field.issuperset(comparison.arms) for comparison in self.comparisons)
+            and all(
+                {*each.arms} <= {*self.comparisons[0].arms}
+                for each in self.comparisons
+                if each.is_repeat
+            )
             and all(present >= {arm, *exit.behind} for arm, exit in self.dropped.items())
             and len(list(defeats(self.dropped))) == len(self.dropped)
             and self.winner in {None, *field}

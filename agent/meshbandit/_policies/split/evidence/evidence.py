@@ -267,6 +267,10 @@ class Evidence(Contest, frozen=True, kw_only=True):
     ) -> tuple[dict[int, Exit], Hold | None]:
         """The beaten rows that stay beaten with what was left out, and why any other does not."""
         arms, both, doubt = comparison.arms, self._both_scores, None
+        if comparison.is_repeat and beaten.any():
+            whole = self.comparisons[0]
+            places = np.array([whole.arms.index(arm) for arm in arms])
+            beaten = beaten & whole.confirms(places[[row]], tolerance)[0, places]
         if both is not None:
             doubted = beaten & ~both.confirms(arms[row], tolerance)[list(arms)]
             if self._awaits_late_rewards and self.dispute and self.dispute.arm == arms[row]:
