@@ -94,5 +94,5 @@ def test_the_guide_takes_a_workbook_to_its_answer_in_one_command(tmp_path):
         workbook.active.append([int(cell) if cell.isdigit() else cell for cell in line.split(",")])
     workbook.save(tmp_path / "shops.xlsx")
     done = cli(*command.replace(".csv", ".xlsx").split()[1:], "--no-report", cwd=tmp_path)
-    assert " ".join(answer.split()) in done.stdout
+    assert " ".join(answer.split()) in " ".join(done.stdout.split())
     assert "as an Excel workbook" in done.stderr and "warning" not in done.stderr
