@@ -1,6 +1,6 @@
-"""Stands in for an application in a pod, given the URLs of sidecars.
+"""Stands in for an application in a pod, given the agents' URLs or else MESHBANDIT_URL.
 
-It chooses and rewards at each sidecar until SIGTERM, and prints how many rewards were acknowledged.
+It calls until SIGTERM, and prints after each turn what has been acknowledged.
 """
 
 import json
@@ -10,8 +10,8 @@ import sys
 import time
 import urllib.request
 
-HEADERS = {"Authorization": f"Bearer {os.environ.get('MESHBANDIT_HTTP_TOKEN', '').strip()}"}
-counts = {"rewarded": 0, "retried": 0}
+HEADERS = {"Authorization": f"Bearer {os.environ.get('MESHBANDIT_HTTP_TOKEN')}"}
+counts, arms = {"rewarded": 0, "retried": 0}, []
 
 
 def post(url, body):
@@ -25,16 +25,32 @@ def post(url, body):
             time.sleep(0.2)
 
 
+def reward_at(urls):
+    for url in urls:
+        choice = post(f"{url}/choose", {})
+        post(f"{url}/reward", {"id": choice["id"], "value": int(choice["arm"] == "variant")})
+        counts["rewarded"] += 1
+
+
+def serve_next_visitor(url):
+    """Every replica meets the same visitors, in the same order, and sells to each."""
+    key = f"visitor-{counts['rewarded']}"
+    arms.append(post(f"{url}/choose", {"key": key})["arm"])
+    post(f"{url}/track", {"key": key, "event": "orders", "id": os.environ["HOSTNAME"]})
+    counts["rewarded"] += 1
+
+
 def main(urls):
     signals = []
     signal.signal(signal.SIGTERM, lambda *details: signals.append(details))
     while not signals:
-        for url in urls:
-            choice = post(f"{url}/choose", {})
-            post(f"{url}/reward", {"id": choice["id"], "value": int(choice["arm"] == "variant")})
-            counts["rewarded"] += 1
+        if urls:
+            reward_at(urls)
+        else:
+            serve_next_visitor(os.environ["MESHBANDIT_URL"])
         print(json.dumps(counts), flush=True)
         time.sleep(0.1)
+    print(json.dumps({**counts, "arms": arms}))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""deploy/kubernetes/live and deploy/kubernetes/sidecar, used as docs/kubernetes.md says."""
+"""deploy/kubernetes/live, used as docs/kubernetes.md says."""
 
 import json
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
-import yaml
 from cluster.cluster import wait_for
 from system.containers import WAIT_SECONDS
 
@@ -17,17 +17,17 @@ PODS = [f"meshbandit-agent-{number}" for number in range(3)]
 APPLICATION = ["python", "-c", Path(__file__).with_name("application.py").read_text()]
 
 
-def apply(namespace, name):
-    namespace.kubectl("apply", "--kustomize", namespace.manifests / name)
+def apply(namespace):
+    namespace.kubectl("apply", "--kustomize", namespace.manifests / "live")
     namespace.kubectl("rollout", "status", AGENTS)
 
 
-def upgrade(namespace, name):
+def upgrade(namespace):
     """Give the agents' image a new tag, and check that every pod was replaced."""
     before = {namespace.get("pod", pod)["metadata"]["uid"] for pod in PODS}
     old = f"newName: meshbandit-agent\n    newTag: {VERSION}"
     namespace.edit("live/kustomization.yaml", old, old.replace(VERSION, "next"))
-    apply(namespace, name)
+    apply(namespace)
     assert before.isdisjoint(namespace.get("pod", pod)["metadata"]["uid"] for pod in PODS)
 
 
@@ -78,10 +78,10 @@ def follow(namespace, pod):
     return last_counts
 
 
-def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_apply(namespace):
+def test_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_apply(namespace):
     early_answer = 'min-duration = 0\non-loss = "wait"'  # Eviction would wait a whole window.
     namespace.edit("live/scenario.toml", "live = true", f"live = true\n{early_answer}")
-    apply(namespace, "live")
+    apply(namespace)
     start_application(namespace)
     last_counts = follow(namespace, "application")
 
@@ -89,18 +89,18 @@ def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_appl
     assert "disruption budget" in evict(namespace, PODS[1]).stderr
     namespace.kubectl("delete", "pod", "meshbandit-coordinator-0")
     namespace.kubectl("rollout", "status", AGENTS)
-    upgrade(namespace, "live")
+    upgrade(namespace)
     wait_for(lambda: operate(namespace, "collect")["decided"])
     operate(namespace, "site", "add", "site-3")
     namespace.edit("live/kustomization.yaml", "count: 3", "count: 4")
-    apply(namespace, "live")
+    apply(namespace)
     assert "site-3" in operate(namespace, "collect")["epochs"][-1]["sites"]
 
     namespace.kubectl("delete", "pod", "application")
     counts = last_counts()
     assert counts["retried"] > 0, "no call met a pod that was away"
     namespace.kubectl("delete", "--kustomize", namespace.manifests / "live", "--cascade=foreground")
-    apply(namespace, "live")
+    apply(namespace)
     namespace.kubectl("rollout", "status", "statefulset/meshbandit-coordinator")
     summary = operate(namespace, "collect")
     assert (summary["best_arm"], rewarded(summary)) == ("variant", counts["rewarded"])
@@ -110,20 +110,42 @@ def test_as_services_agents_lose_no_reward_to_evictions_an_upgrade_or_a_new_appl
     wait_for(lambda: not namespace.get("all,persistentvolumeclaims,secrets")["items"])
 
 
-def test_as_sidecars_agents_answer_every_call_through_an_upgrade(namespace):
-    path = namespace.manifests / "sidecar/kustomization.yaml"
-    kustomization = yaml.safe_load(path.read_text())
-    kustomization["images"][0] |= {"newName": "meshbandit-agent", "newTag": VERSION}
-    command = [*APPLICATION, "http://localhost:8080"]
-    change = {"op": "add", "path": "/spec/template/spec/containers/0/command", "value": command}
-    kustomization["patches"].append({**kustomization["patches"][0], "patch": json.dumps([change])})
-    path.write_text(yaml.safe_dump(kustomization))
+def test_replicas_that_come_and_go_share_their_sites_agent(namespace):
+    replicas = {}
 
-    apply(namespace, "sidecar")
-    before = [follow(namespace, pod) for pod in PODS]
-    upgrade(namespace, "sidecar")
-    before = [last_counts() for last_counts in before]
-    assert [counts["retried"] for counts in before] == [0, 0, 0]
-    assert (
-        rewarded(operate(namespace, "collect")) >= sum(counts["rewarded"] for counts in before) > 0
-    )
+    def pods():
+        found = namespace.get("pods", "--selector=app.kubernetes.io/name=application-0")
+        return {each["metadata"]["name"] for each in found["items"]}
+
+    def scale(count):
+        namespace.kubectl("scale", "deployment/application-0", f"--replicas={count}")
+        wait_for(lambda: len(pods()) == count)
+        replicas.update({pod: follow(namespace, pod) for pod in pods() - replicas.keys()})
+
+    def served():
+        return sum(each["served"] for each in operate(namespace, "collect")["rewards"].values())
+
+    namespace.edit("live/scenario.toml", "live = true", 'live = true\nmetric = "orders[range=0:9]"')
+    own = f"image: meshbandit-agent:{VERSION}\n          command: {json.dumps(APPLICATION)}"
+    namespace.edit("live/application.yaml", "image: application", own)
+    apply(namespace)
+    namespace.kubectl("apply", "--filename", namespace.manifests / "live/application.yaml")
+    scale(2)
+    scale(4)
+    namespace.kubectl("delete", "pod", PODS[0])
+    namespace.kubectl("rollout", "status", AGENTS)
+    before = served()
+    wait_for(lambda: served() > before)
+    scale(1)
+    scale(2)
+    scale(0)
+
+    seen = [last_counts() for last_counts in replicas.values()]
+    longest = max((each["arms"] for each in seen), key=len)
+    assert len(seen) == 5 and {*longest} == {"control", "variant"}
+    assert all(each["arms"] == longest[: each["rewarded"]] != [] for each in seen)
+    assert sum(each["retried"] > 0 for each in seen) >= 4, "no call met the agent away"
+    summary = operate(namespace, "collect")
+    assert {arm: each["served"] for arm, each in summary["rewards"].items()} == Counter(longest)
+    assert summary["events"]["orders"]["counted"] == sum(each["rewarded"] for each in seen)
+    assert summary["epochs"][-1]["sites"] == ["site-0", "site-1", "site-2"]

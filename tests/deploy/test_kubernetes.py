@@ -64,6 +64,24 @@ def test_there_is_a_replica_for_each_site_and_the_images_are_this_versions(folde
     assert {each["newTag"] for each in kustomization(folder)["images"]} == {meshbandit.__version__}
 
 
+def test_an_applications_replicas_reach_one_agent_with_its_token():
+    service, deployment = yaml.safe_load_all((LIVE / "application.yaml").read_text())
+    assert {validate(each, "1.31", strict=True) for each in (service, deployment)} == {"1.31"}
+    agents = objects(LIVE)["StatefulSet", "meshbandit-agent"]
+    (agent,) = agents["spec"]["template"]["spec"]["containers"]
+    (application,) = deployment["spec"]["template"]["spec"]["containers"]
+    url, token = application["env"]
+    (port,) = (each["port"] for each in service["spec"]["ports"])
+
+    assert url["value"] == f"http://{service['metadata']['name']}:{port}"
+    assert f"--http=0.0.0.0:{port}" in agent["args"]
+    first_pod = f"{agents['metadata']['name']}-0"
+    assert service["spec"]["selector"] == {"statefulset.kubernetes.io/pod-name": first_pod}
+    secret = token["valueFrom"]["secretKeyRef"]
+    made = {each["name"]: each for each in kustomization(LIVE)["secretGenerator"]}[secret["name"]]
+    assert made["files"] == [secret["key"]] and made["options"]["disableNameSuffixHash"]
+
+
 def test_deleting_a_run_deletes_every_journal_and_no_result():
     run = objects(RUN)
     agents = run["StatefulSet", "meshbandit-agent"]["spec"]

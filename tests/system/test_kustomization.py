@@ -30,21 +30,12 @@ def only(objects, kind, name="meshbandit"):
     return found
 
 
-@pytest.mark.parametrize("name", [".", "live", "sidecar"])
+@pytest.mark.parametrize("name", [".", "live"])
 def test_all_that_it_builds_fits_the_strict_schemas(tmp_path, name):
     objects = built(tmp_path, name)
     assert {"Secret", "ConfigMap", "StatefulSet"} <= {each["kind"] for each in objects}
     for version in ("1.31", "1.37"):
         assert {validate(each, version, strict=True) for each in objects} == {version}
-
-
-def test_the_users_container_may_run_as_root_and_the_agent_may_not(tmp_path):
-    agents = only(built(tmp_path, "sidecar"), "StatefulSet", "meshbandit-agent")
-    pod = agents["spec"]["template"]["spec"]
-    assert {
-        each["name"]: (pod["securityContext"] | each.get("securityContext", {})).get("runAsNonRoot")
-        for each in pod["initContainers"] + pod["containers"]
-    } == {"agent": True, "application": None}
 
 
 def docker_words(objects, pod, image, folder):

@@ -1,5 +1,5 @@
-# A reward must go to the agent that made the choice, so this balances nothing. It gives each pod a
-# name: site-0 answers at http://meshbandit-agent-0.meshbandit-agent:8080.
+# Each agent is a site, so this balances nothing. It gives each pod a name: site-0 answers at
+# http://meshbandit-agent-0.meshbandit-agent:8080.
 apiVersion: v1
 kind: Service
 metadata:
@@ -50,6 +50,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       securityContext:
+        runAsNonRoot: true
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
@@ -101,7 +102,6 @@ spec:
             limits:
               memory: 512Mi
           securityContext:
-            runAsNonRoot: true  # Not for the whole pod, which ../sidecar shares with your image.
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:

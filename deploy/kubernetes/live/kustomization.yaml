@@ -1,4 +1,4 @@
-# A live mesh, in which each agent is a service that applications call.
+# A live mesh, with one agent for each site. application.yaml shows how an application calls it.
 # docs/kubernetes.md says how to make the tokens and the key that are named below.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
@@ -12,7 +12,7 @@ images:  # Where you pushed the images that deploy/Dockerfile builds. A new tag 
   - name: meshbandit-agent
     newName: meshbandit-agent
     newTag: 0.3.0
-replicas:
+replicas:  # The number of sites, however many replicas your application has.
   - name: meshbandit-agent
     count: 3
 secretGenerator:
