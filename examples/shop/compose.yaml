@@ -1,4 +1,4 @@
-# A live mesh of three sites, a shop that asks it which headline to show, and the shop's visitors:
+# A live mesh of three sites, two replicas of a shop at each, and the shop's visitors:
 #
 #   docker compose --file examples/shop/compose.yaml up
 #
@@ -16,7 +16,7 @@ x-container: &container
 x-build: &build
   context: ../..
   dockerfile: deploy/Dockerfile
-  args: &base
+  args:
     BASE_IMAGE: ${MESHBANDIT_BASE_IMAGE:-python:3.11-slim}
 
 x-meshbandit: &meshbandit
@@ -49,6 +49,27 @@ x-agent: &agent
   volumes:
     - secret:/secret:ro
     - work:/work
+
+# The agent's image has Python, aiohttp and meshbandit.Client, which is all that the shop needs.
+x-program: &program
+  <<: *container
+  image: meshbandit-agent:compose
+  pull_policy: never
+  entrypoint: [python]
+  working_dir: /shop
+  volumes:
+    - .:/shop:ro
+
+x-shop: &shop
+  <<: *program
+  scale: 2
+  entrypoint:
+    - sh
+    - -c
+    - MESHBANDIT_HTTP_TOKEN=$$(cat /secret/http-token) exec python shop.py "$$0"
+  volumes:
+    - .:/shop:ro
+    - secret:/secret:ro
 
 services:
   # Makes the tokens at the first start. If it refuses the scenario, `up` fails.
@@ -88,31 +109,40 @@ services:
     command: [--site=osaka, --state=state/osaka, --decision-log=decisions/osaka]
     ports: ["127.0.0.1:${OSAKA_PORT-8703}:8080"]
 
+  # A site's replicas share its one agent.
+  berlin-shop:
+    <<: *shop
+    command: ["http://berlin:8080"]
+    depends_on: {berlin: {condition: service_healthy}}
+
+  lima-shop:
+    <<: *shop
+    command: ["http://lima:8080"]
+    depends_on: {lima: {condition: service_healthy}}
+
+  osaka-shop:
+    <<: *shop
+    command: ["http://osaka:8080"]
+    depends_on: {osaka: {condition: service_healthy}}
+
   shop:
-    <<: *container
-    image: meshbandit-shop:compose
-    build: {context: ., args: *base}
-    pull_policy: build
+    <<: *program
     command:
-      - sh
-      - -c
-      - >-
-        MESHBANDIT_HTTP_TOKEN=$$(cat /secret/http-token) exec python shop.py 0.0.0.0:8000
-        berlin=http://berlin:8080 lima=http://lima:8080 osaka=http://osaka:8080
+      - balancer.py
+      - berlin=http://berlin-shop:8000
+      - lima=http://lima-shop:8000
+      - osaka=http://osaka-shop:8000
     ports: ["127.0.0.1:${SHOP_PORT-8700}:8000"]
-    depends_on:
-      berlin: {condition: service_healthy}
-      lima: {condition: service_healthy}
-      osaka: {condition: service_healthy}
-    volumes:
-      - secret:/secret:ro
+    depends_on: [berlin-shop, lima-shop, osaka-shop]
 
   visitors:
-    <<: *container
-    image: meshbandit-shop:compose
-    pull_policy: never
-    command: [python, visitors.py, "http://shop:8000"]
+    <<: *program
+    command: [visitors.py, "http://shop:8000", /work/visitors.jsonl]
+    stop_grace_period: 2m  # Those who are in the shop finish their visit.
     depends_on: [shop]
+    volumes:
+      - .:/shop:ro
+      - work:/work
 
   # For the operator's commands: docker compose run --rm operator stop
   operator:

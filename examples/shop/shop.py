@@ -1,104 +1,110 @@
-"""A web shop whose headline is an OpenFeature flag: python shop.py [HOST:]PORT SITE=SIDECAR_URL...
+"""One replica of a web shop: python shop.py AGENT_URL
 
-Each site has a storefront at /SITE/, which talks to that site's sidecar alone. In real life each
-would run in its own region. The shop does not import meshbandit.
+It keeps no state. A visitor's key and ticket are cookies, which hold at any replica of any site.
 """
 
 import asyncio
-import os
 import secrets
+import socket
 import sys
-from collections.abc import AsyncIterator
+from html import escape
 
-import aiohttp
 from aiohttp import web
-from openfeature import api
-from openfeature.contrib.provider.ofrep import OFREPProvider
-from openfeature.evaluation_context import EvaluationContext
 
-EXPERIMENT = "default"
-FALLBACK = "plain"  # For when the sidecar does not answer, or names an arm that is new to us.
-HEADLINES = {
-    FALLBACK: "Welcome",
-    "discount": "Ten percent off today",
-    "reviews": "Rated five stars",
-    "shipping": "Free shipping",
-}
-PAGE = """<!doctype html><title>Shop</title><h1 id="{arm}">{headline}</h1>
-<form method="post" action="buy"><button>Buy</button></form>"""
-TOKEN = os.environ.get("MESHBANDIT_HTTP_TOKEN", "")
-HEADERS = {"Authorization": f"Bearer {TOKEN}"} if TOKEN else {}
-RETRY_SECONDS = 60
+import meshbandit
+
+HEADLINE, CHECKOUT = "headline", "default"
+CONTROLS = {HEADLINE: "plain", CHECKOUT: "classic"}
+HEADLINES = {"plain": "Welcome", "shipping": "Free shipping"}
+BUTTONS = {"classic": "Enter your card", "express": "Buy with one click", "wallet": "Pay by wallet"}
+PAGE = """<!doctype html><title>Shop</title>
+<body data-arm="{arm}" data-choice="{id}" data-replica="{replica}">{body}</body>"""
+FORM = """<form method="post" action="buy"><input type="hidden" name="order" value="{order}">
+<input name="amount" value="30"><button>{button}</button></form>"""
 
 
-def storefront(site: str, sidecar_url: str) -> web.Application:
-    api.set_provider(OFREPProvider(sidecar_url, headers_factory=lambda: HEADERS), domain=site)
-    flags = api.get_client(domain=site)
-    sidecar: aiohttp.ClientSession
+class Shop:
+    def __init__(self, client: meshbandit.Client) -> None:
+        self.client = client
 
-    async def connect(app: web.Application) -> AsyncIterator[None]:
-        nonlocal sidecar
-        async with aiohttp.ClientSession(sidecar_url, headers=HEADERS) as sidecar:
-            yield
+    async def front_page(self, request: web.Request) -> web.Response:
+        arm, id, cookies = await self.choose(request, HEADLINE)
+        return page(arm, id, cookies, f'<h1>{HEADLINES[arm]}</h1><a href="checkout">Check out</a>')
 
-    async def front_page(request: web.Request) -> web.Response:
-        # The cookie is the key, so a visitor who comes back sees the same headline.
-        visitor = request.cookies.get("visitor") or secrets.token_hex(8)
-        context = EvaluationContext(targeting_key=visitor)
-        arm = await asyncio.to_thread(flags.get_string_value, EXPERIMENT, FALLBACK, context)
-        arm = arm if arm in HEADLINES else FALLBACK
-        page = PAGE.format(arm=arm, headline=HEADLINES[arm])
-        response = web.Response(text=page, content_type="text/html")
-        response.set_cookie("visitor", visitor, httponly=True)
-        return response
+    async def checkout(self, request: web.Request) -> web.Response:
+        arm, id, cookies = await self.choose(request, CHECKOUT)
+        return page(arm, id, cookies, FORM.format(order=secrets.token_hex(8), button=BUTTONS[arm]))
 
-    async def buy(request: web.Request) -> web.Response:
-        if visitor := request.cookies.get("visitor"):
-            await report_purchase(visitor)
+    async def buy(self, request: web.Request) -> web.Response:
+        order, amount = await order_in(request)
+        return await self.track(request, "purchase", amount, f"order-{order}")
+
+    async def refund(self, request: web.Request) -> web.Response:
+        order, amount = await order_in(request)
+        return await self.track(request, "purchase", -amount, f"refund-{order}")
+
+    async def error(self, request: web.Request) -> web.Response:
+        """A browser reports that the page's script has failed."""
+        return await self.track(request, "errors", 1, None)
+
+    async def choose(
+        self, request: web.Request, experiment: str
+    ) -> tuple[str, str, dict[str, str]]:
+        """The arm, the choice's id, and the cookies to set."""
+        if "left-out" in request.cookies:
+            return CONTROLS[experiment], "", {}
+        key, ticket = request.cookies.get("visitor"), request.cookies.get("ticket")
+        key = key or secrets.token_hex(8)
+        try:
+            choice = await asyncio.to_thread(
+                self.client.choose, key, experiment=experiment, ticket=ticket
+            )
+        except meshbandit.InputError:  # The experiment has not been started, or the key is no key.
+            return CONTROLS[experiment], "", {}
+        if choice.ticket is None:
+            # A new visitor has got the control because the agent is away, and should keep it.
+            return choice.arm, choice.id, {"visitor": key, "left-out": "yes"}
+        return choice.arm, choice.id, {"visitor": key, "ticket": choice.ticket}
+
+    async def track(
+        self, request: web.Request, event: str, value: float, id: str | None
+    ) -> web.Response:
+        """It feeds every experiment that the visitor is in. An id makes a repeat harmless."""
+        if ticket := request.cookies.get("ticket"):
+            key = request.cookies.get("visitor", "")
+            try:
+                await asyncio.to_thread(self.client.track, key, event, value, id=id, ticket=ticket)
+            except meshbandit.InputError as error:
+                raise web.HTTPBadRequest(text=str(error)) from None
         return web.Response(text="Thank you")
 
-    async def report_purchase(visitor: str) -> None:
-        """A reward is safe to repeat, so try until the sidecar has it."""
-        reward = {"key": visitor, "experiment": EXPERIMENT, "value": 1}
-        for _ in range(RETRY_SECONDS * 4):
-            try:
-                async with sidecar.post("/reward", json=reward) as answer:
-                    if answer.status != 503:  # 404 is a visitor who was shown the fallback.
-                        return
-            except aiohttp.ClientError:
-                pass
-            await asyncio.sleep(0.25)
-        print(f"{site}: a purchase could not be reported", file=sys.stderr)
 
-    async def status(request: web.Request) -> web.Response:
-        """This tells the simulated visitors when to stop. A real shop would not have it."""
-        try:
-            async with sidecar.get("/status", params={"experiment": EXPERIMENT}) as answer:
-                return web.json_response(await answer.json(), status=answer.status)
-        except aiohttp.ClientError:
-            raise web.HTTPServiceUnavailable from None
-
-    app = web.Application()
-    app.cleanup_ctx.append(connect)
-    app.add_routes([web.get("/", front_page), web.post("/buy", buy), web.get("/status", status)])
-    return app
+def page(arm: str, id: str, cookies: dict[str, str], body: str) -> web.Response:
+    text = PAGE.format(arm=arm, id=escape(id), replica=socket.gethostname(), body=body)
+    response = web.Response(text=text, content_type="text/html")
+    for name, value in cookies.items():
+        response.set_cookie(name, value, httponly=True)
+    return response
 
 
-def main(address: str, *sidecars: str) -> None:
-    urls = dict(each.split("=", 1) for each in sidecars)
+async def order_in(request: web.Request) -> tuple[str, float]:
+    """A real shop would take the amount from its own records."""
+    form = await request.post()
+    try:
+        order, amount = str(form["order"]), float(str(form["amount"]))
+    except (KeyError, ValueError):
+        raise web.HTTPBadRequest(text="An order needs a number and an amount") from None
+    return order, amount
 
-    async def index(request: web.Request) -> web.Response:
-        links = "".join(f'<p><a href="{site}/">{site}</a>' for site in urls)
-        return web.Response(
-            text=f"<!doctype html><title>Shop</title>{links}", content_type="text/html"
-        )
 
-    app = web.Application()
-    app.add_routes([web.get("/", index)])
-    for site, url in urls.items():
-        app.add_subapp(f"/{site}/", storefront(site, url))
-    host, _, port = address.rpartition(":")
-    web.run_app(app, host=host or "127.0.0.1", port=int(port), print=None, shutdown_timeout=1)
+def main(agent_url: str) -> None:
+    # The token is in MESHBANDIT_HTTP_TOKEN. Leaving the block sends any events that are still held.
+    with meshbandit.Client(agent_url, timeout=2, controls=CONTROLS) as client:
+        shop, app = Shop(client), web.Application()
+        app.add_routes([web.get("/", shop.front_page), web.get("/checkout", shop.checkout)])
+        app.add_routes([web.post("/buy", shop.buy), web.post("/refund", shop.refund)])
+        app.add_routes([web.post("/error", shop.error)])
+        web.run_app(app, port=8000, print=None, shutdown_timeout=1)
 
 
 if __name__ == "__main__":

@@ -1,108 +1,108 @@
-"""Sends simulated visitors to the shop until a headline is certified: python visitors.py SHOP_URL
+"""Simulated visitors, until SIGTERM or for half an hour: python visitors.py SHOP_URL RECORD_FILE
 
-Some come back for another look, and those who buy do so a little later. A few are too late.
+They move between sites, order twice, ask for refunds, and come back for another look. The record
+has a line of JSON for each request, to compare with the mesh's result.
 """
 
 import asyncio
+import json
 import random
 import re
+import secrets
+import signal
 import sys
 import time
-from collections import Counter
+from pathlib import Path
+from typing import TextIO
 
 import aiohttp
 
-# The chance of a purchase. The rates are made up, and high so that the example ends in a minute.
+# The chance of an order, by checkout. It is made up, and high so that an answer takes a minute.
 RATES = {
-    "berlin": {"discount": 0.35, "reviews": 0.10, "shipping": 0.30},
-    "lima": {"discount": 0.05, "reviews": 0.30, "shipping": 0.40},
-    "osaka": {"discount": 0.05, "reviews": 0.50, "shipping": 0.25},
+    "berlin": {"classic": 0.35, "express": 0.95, "wallet": 0.75},
+    "lima": {"classic": 0.40, "express": 0.95, "wallet": 0.70},
+    "osaka": {"classic": 0.60, "express": 0.90, "wallet": 0.45},
 }
+ERRORS = {"classic": 0.02, "express": 0.30, "wallet": 0.02}
 TRAFFIC = {"berlin": 6, "lima": 3, "osaka": 1}
-VISITORS_PER_SECOND = 120
-MOST_ARRIVING = 8  # On a slow machine fewer come, or their purchases would queue until too late.
-RETURNING, LATE = 0.3, 0.05  # Shares of the visitors, and of the buyers.
-WINDOW_SECONDS = 5  # As in scenario.toml.
-SILENT_SECONDS = 180  # Give up on a shop or a sidecar that stays away for this long.
+MOVING = 0.25  # The chance that a request goes to another site than the one before.
+SECOND_ORDER, REFUND, DOUBLE_CLICK = 0.3, 0.15, 0.05
+AT_ONCE, THINKING_SECONDS = 24, 0.1  # So on a slow machine fewer come, and no queue grows.
+OPEN_SECONDS = 1_800
 
 
-async def look(shop: aiohttp.ClientSession, site: str, cookie: dict[str, str]) -> str:
-    """The headline that this visitor is shown."""
-    async with shop.get(f"/{site}/", cookies=cookie, raise_for_status=True) as response:
-        cookie["visitor"] = response.cookies["visitor"].value
-        return str(re.findall(r'<h1 id="(.*?)"', await response.text())[0])
+def happens(chance: float) -> bool:
+    return random.random() < chance
 
 
-async def visit(
-    shop: aiohttp.ClientSession,
-    site: str,
-    draw: random.Random,
-    seen: Counter[str],
-    door: asyncio.Semaphore,
-) -> None:
-    """One visitor, who holds a place at the door until the first page has come."""
-    cookie: dict[str, str] = {}
-    arrived = time.monotonic()
-    headline = await look(shop, site, cookie)
-    door.release()
-    if headline not in RATES[site]:
-        seen["got the fallback"] += 1
-        return
-    seen["visitors"] += 1
-    if draw.random() < RETURNING:
-        await asyncio.sleep(draw.uniform(0, 1))
-        again = await look(shop, site, cookie)
-        if again in RATES[site] and time.monotonic() - arrived < WINDOW_SECONDS:
-            seen["came back"] += 1
-            seen["saw another headline"] += again != headline
-    if draw.random() < RATES[site][headline]:
-        await asyncio.sleep(draw.uniform(0, 2) + (draw.random() < LATE) * (WINDOW_SECONDS + 1))
-        async with shop.post(f"/{site}/buy", cookies=cookie, raise_for_status=True):
-            seen["bought"] += 1
+class Visitor:
+    def __init__(self, shop: aiohttp.ClientSession, record: TextIO) -> None:
+        self.shop, self.record = shop, record
+        self.cookies = {"visitor": secrets.token_hex(8)}
+        self.site = random.choices([*TRAFFIC], [*TRAFFIC.values()])[0]
+
+    async def request(self, page: str, form: dict[str, object] | None = None) -> dict[str, str]:
+        """Gives the page's arm, choice and replica."""
+        line = {"key": self.cookies["visitor"], "site": self.site, "page": page}
+        method, url, start = "GET" if form is None else "POST", f"/{self.site}/{page}", time.time()
+        async with self.shop.request(method, url, cookies=self.cookies, data=form) as response:
+            response.raise_for_status()
+            self.cookies |= {name: each.value for name, each in response.cookies.items()}
+            shown = dict(re.findall(r'data-(\w+)="(.*?)"', await response.text()))
+        times = {"start": start, "end": time.time()}
+        print(json.dumps(line | shown | (form or {}) | times), file=self.record)
+        await asyncio.sleep(random.uniform(0, 2 * THINKING_SECONDS))
+        if happens(MOVING):
+            self.site = random.choice([each for each in TRAFFIC if each != self.site])
+        return shown
+
+    async def first_visit(self) -> None:
+        await self.request("")
+        site, arm = self.site, (await self.request("checkout"))["arm"]
+        if happens(ERRORS[arm]):
+            await self.request("error", {})
+        if happens(RATES[site][arm]):
+            for _ in range(1 + happens(SECOND_ORDER)):
+                order = {"order": secrets.token_hex(8), "amount": random.randint(20, 40)}
+                for _ in range(1 + happens(DOUBLE_CLICK)):
+                    await self.request("buy", order)
+                if happens(REFUND):
+                    await self.request("refund", order)
 
 
-async def winner_at(shop: aiohttp.ClientSession, site: str) -> str | None:
-    """The headline that is certified there, if any. It waits for a sidecar that is down."""
-    async with asyncio.timeout(SILENT_SECONDS):
-        while True:
-            try:
-                async with shop.get(f"/{site}/status", raise_for_status=True) as response:
-                    status = await response.json()
-                return status["best_arm"] if status["decided"] else None
-            except aiohttp.ClientError:
-                await asyncio.sleep(0.2)
+async def wait_until_open(shop: aiohttp.ClientSession, site: str) -> None:
+    """It asks for a page that no replica has, so that no visitor is counted."""
+    while True:
+        try:
+            async with shop.get(f"/{site}/open") as response:
+                if response.status == 404:
+                    return
+        except aiohttp.ClientError:
+            pass
+        await asyncio.sleep(0.2)
 
 
-async def winners(shop: aiohttp.ClientSession) -> list[str | None]:
-    return [await winner_at(shop, site) for site in RATES]
+async def main(url: str, record: TextIO) -> None:
+    closing, earlier = asyncio.Event(), list[Visitor]()
 
+    async def one_after_another() -> None:
+        while not closing.is_set():
+            visitor = Visitor(shop, record)
+            await visitor.first_visit()
+            earlier.append(visitor)
+            returning = earlier.pop(random.randrange(len(earlier)))
+            await returning.request("")
+            earlier.append(returning)
 
-async def wait_for_certificate(shop: aiohttp.ClientSession) -> str | None:
-    while None in (found := await winners(shop)):
-        await asyncio.sleep(0.5)
-    return found[0]
-
-
-async def main(url: str) -> None:
-    draw, seen = random.Random(0), Counter[str]()
-    door = asyncio.Semaphore(MOST_ARRIVING)
-    unlimited = aiohttp.TCPConnector(limit=0)  # Purchases hold theirs while a sidecar is down.
-    async with aiohttp.ClientSession(
-        url, connector=unlimited, cookie_jar=aiohttp.DummyCookieJar()
-    ) as shop:
-        await winners(shop)  # Every storefront is open now.
-        async with asyncio.TaskGroup() as tasks:
-            certificate = tasks.create_task(wait_for_certificate(shop))
-            while not certificate.done():
-                await asyncio.sleep(0.1)
-                for site in draw.choices(
-                    [*TRAFFIC], [*TRAFFIC.values()], k=VISITORS_PER_SECOND // 10
-                ):
-                    await door.acquire()
-                    tasks.create_task(visit(shop, site, random.Random(draw.random()), seen, door))
-    print(f"{certificate.result()} is certified at every site")
-    print(", ".join(f"{count:,} {what}" for what, count in seen.items()))
+    async with aiohttp.ClientSession(url, cookie_jar=aiohttp.DummyCookieJar()) as shop:
+        for site in TRAFFIC:
+            await wait_until_open(shop, site)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, closing.set)
+        asyncio.get_running_loop().call_later(OPEN_SECONDS, closing.set)
+        await asyncio.gather(*(one_after_another() for _ in range(AT_ONCE)))
+    print(f"{len(earlier):,} visitors came")
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    with Path(sys.argv[2]).open("a") as file:
+        asyncio.run(main(sys.argv[1], file))

@@ -5,25 +5,15 @@ import secrets
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from system.containers import WAIT_SECONDS, copy_manifests, docker, output_of
+from system.containers import copy_manifests, docker, output_of, wait_for
 
 PROGRAMS = Path(sys.prefix, "kubernetes")  # `make test-cluster` installs them.
 CONTAINER_CGROUPS = "**/k8s.io/*/"
 VOLUMES = 48
-
-
-def wait_for(condition):
-    """Like `until`, but it asks seldom, since each look starts a kubectl."""
-    deadline = time.monotonic() + WAIT_SECONDS / 4
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(1)
-    return value
 
 
 class Cluster:

@@ -6,8 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from cluster.cluster import wait_for
-from system.containers import WAIT_SECONDS
+from system.containers import WAIT_SECONDS, wait_for
 
 import meshbandit
 

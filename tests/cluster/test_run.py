@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from cluster.cluster import wait_for
 from support import summary_of
-from system.containers import WAIT_SECONDS, same_learning
+from system.containers import WAIT_SECONDS, same_learning, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(2 * WAIT_SECONDS)]
 JOB, RESULTS_CLAIM = "job/meshbandit-coordinator", "runs-meshbandit-results-0"

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import subprocess
 import sysconfig
+import time
 
 import pytest
 from support import ROOT, until
@@ -25,6 +26,15 @@ def require_root_and(*programs):
     require(os.getuid() == 0, "root")
     for program in programs:
         require(shutil.which(program), f"{program}; .ci/install-system installs it")
+
+
+def wait_for(condition):
+    """Like `until`, but for a condition that is costly to look at, and may take minutes."""
+    deadline = time.monotonic() + WAIT_SECONDS / 4
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.5)
+    return value
 
 
 def succeeds(*words):

@@ -12,7 +12,7 @@ pytestmark = SYSTEM
 
 
 def test_the_host_reaches_each_sidecar_and_stop_ends_the_mesh(shop):
-    shop.compose("up", "--detach", "shop")
+    shop.compose("up", "--detach", "--wait", "berlin", "lima", "osaka")
     token = shop.compose("exec", "berlin", "cat", "/secret/http-token")
 
     def post(site, path, body, token=token):
@@ -22,13 +22,15 @@ def test_the_host_reaches_each_sidecar_and_stop_ends_the_mesh(shop):
             return json.load(response)
 
     with pytest.raises(urllib.error.HTTPError, match="401"):
-        post("lima", "/choose", {}, token="another")
+        post("lima", "/choose", {"key": "lima"}, token="another")
     for site in ("berlin", "lima", "osaka"):
-        post(site, "/reward", {"id": post(site, "/choose", {})["id"], "value": 1})
+        post(site, "/choose", {"key": site})
+        post(site, "/track", {"key": site, "event": "purchase", "value": 30})
     summary = json.loads(shop.compose("run", "--rm", "operator", "stop", "--json"))
-    assert sum(counts["rewarded"] for counts in summary["rewards"].values()) == 3
+    assert sum(counts["served"] for counts in summary["rewards"].values()) == 3
+    assert summary["events"]["purchase"]["counted"] + summary["events"]["purchase"]["late"] == 3
 
-    until(lambda: shop.compose("ps", "--services") == "shop")
+    until(lambda: not shop.compose("ps", "--quiet"))
     shop.compose("cp", "coordinator:/work", "runs/shop")
     assert len(list(shop.folder.glob("runs/shop/runs/*/report.html"))) == 1
     logs = shop.folder.glob("runs/shop/decisions/*/*.jsonl")
