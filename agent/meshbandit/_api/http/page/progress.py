@@ -103,7 +103,9 @@ class GapHistory:
     def of(self, status: Mapping[str, Any]) -> ExperimentProgress:
         """One experiment's progress up to this instant."""
         now, points = time.time(), list(self._points.get(status["experiment"], []))
-        answer, words = from_json(status, Answer), shown_answer(from_json(status, LiveStatus))
+        typed = from_json(status, LiveStatus)
+        assert typed.experiment is not None
+        answer, words = typed.experiment.answer, shown_answer(typed)
         left = seconds_left(answer, points, now) if status["status"] == "running" else None
         extend(points, point_of(answer, now))
         return ExperimentProgress(now, answer.gaps(), points, left, words)
