@@ -79,6 +79,8 @@ class EventLog:
             events.clear()
         if state.keys.has_changes:
             state.keys.spill(changes)
+        if state.has_leftovers:
+            state.drop_leftovers(changes)
 
     def _is_snapshot_due(self) -> bool:
         """A large snapshot is written less often, so that its cost for each event is bounded."""

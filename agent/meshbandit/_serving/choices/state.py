@@ -24,6 +24,8 @@ from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
 from meshbandit._serving.sampler import MetricSampler, Outcome, Pick, Sampler
 from meshbandit._storage import Changes, Rows, Schema, dumps, read_schema
 
+_LEFTOVERS_AT_ONCE = 100
+
 
 class ChoiceSnapshot(Schema):
     """The state at one moment, but for what is in tables. Later events bring it up to date."""
@@ -75,6 +77,9 @@ class ChoiceState:
         self.transit = Transit(rows, experiment, snapshot.transit)
         self.pauses, self._is_stored = snapshot.pauses, is_stored
         self._sampler_rows = RowTable(rows, experiment, b"p", bytes)
+        self.has_leftovers = (
+            self.has_ended
+        )  # Rows of the sampler, which its snapshot has no use for.
         self.outbox = LogQueue(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
         self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
@@ -112,8 +117,7 @@ class ChoiceState:
             part.spill(changes)
         for key, row in self.sampler.spill():
             self._sampler_rows.put(changes, key, row)
-        if self.has_ended:
-            self._sampler_rows.clear(changes)
+        self.has_leftovers = self.has_ended
         return ChoiceSnapshot(
             counters=self.counters,
             sampler=None if self.has_ended else dumps(self.sampler.snapshot()),
@@ -131,6 +135,10 @@ class ChoiceState:
             transit=self.transit.spill(changes),
             pauses=self.pauses,
         )
+
+    def drop_leftovers(self, changes: Changes) -> None:
+        """A few at a time, since other experiments' requests wait meanwhile."""
+        self.has_leftovers = self._sampler_rows.drop_first(changes, _LEFTOVERS_AT_ONCE)
 
     def apply(self, event: records.Event) -> None:
         self._HANDLERS[type(event)](self, event)

@@ -36,8 +36,11 @@ class RowTable(Generic[_T]):
     def drop_below(self, changes: Changes, key: int) -> None:
         changes.removed_rows.append((self._prefix, self._key(key)))
 
-    def clear(self, changes: Changes) -> None:
-        changes.removed_rows.append((self._prefix, self._key(_END)))
+    def drop_first(self, changes: Changes, most: int) -> bool:
+        """False if there was no row left."""
+        rows = self._rows.scan(self._prefix, self._key(_END), most)
+        changes.rows.update((key, None) for key, _ in rows)
+        return bool(rows)
 
     def _key(self, key: int | bytes) -> bytes:
         return self._prefix + (key if isinstance(key, bytes) else key.to_bytes(6))

@@ -89,7 +89,7 @@ def test_with_many_arms_memory_and_snapshots_follow_what_was_served():
     tracemalloc.stop()
     assert gained / 20 < 10_000 and later < 1.2 * first
     assert len(site.restart(0).sampler.books[0].periods) == 29
+    assert site.disk.rows.scan(b"\0\0\0\0p", b"\0\0\0\0q")
     site.tracker.end(0)
-    site.tracker._log.needs_snapshot = True
     site.store()
     assert not site.disk.rows.scan(b"\0\0\0\0p", b"\0\0\0\0q")
