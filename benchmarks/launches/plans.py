@@ -40,7 +40,7 @@ CASES: dict[str, Callable[[Path], _Case]] = {
     "0.2% and 30% less, 3 arms": lambda _: _rates(0.002, -30, 3, 10_000, "--minimize"),
     "10% and 10% more, in little over a week": lambda _: _rates(0.1, 10, 2, 5_000),
     "revenue with a covariate": lambda folder: _log(folder, 500, 1_000, "--covariates", "before"),
-    "revenue in a wide range": lambda folder: _log(folder, 5_000, 8_000),
+    "revenue in a wide range": lambda folder: _log(folder, 5_000, 3_000),
 }
 
 
