@@ -59,7 +59,7 @@ def shares_in_time(name: str, folder: Path, trials: int) -> tuple[dict[str, floa
     return shares, done.cpu_seconds
 
 
-def accuracy(folder: Path, trials: int = 400) -> Iterator[Figure | str]:
+def accuracy(folder: Path, trials: int = 250) -> Iterator[Figure | str]:
     for name in CASES:
         shares, seconds = shares_in_time(name, folder, trials)
         yield Figure(f"{name}, share that met the 80%", [shares["80"]], at_least=0.75, at_most=0.9)

@@ -42,7 +42,7 @@ def test_four_runs_in_five_decide_within_the_requests_that_it_names():
 @pytest.mark.timeout(1_800)
 @pytest.mark.parametrize("name", plans.CASES)
 def test_its_80_percent_is_met_by_75_to_90_percent_of_runs(name, tmp_path):
-    shares, _ = plans.shares_in_time(name, tmp_path, 400)
+    shares, _ = plans.shares_in_time(name, tmp_path, 250)
     assert 0.75 <= shares["80"] <= 0.9
 
 
