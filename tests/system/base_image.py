@@ -14,14 +14,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SUITE, PYTHON_VERSION = "bookworm", "3.11"
-EXAMPLES_NEED = ["openfeature-provider-ofrep"]
 PIP_SETTINGS = "[global]\nno-index = true\nfind-links = /wheels\nbreak-system-packages = true\n"
 
 
 def base_image():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     requirements = project["project"]["dependencies"] + project["build-system"]["requires"]
-    requirements += EXAMPLES_NEED
     constraints = ROOT / "constraints.txt"
     name = _name("base", _debian(), *requirements, constraints.read_text())
     if not _exists(name):
