@@ -38,7 +38,9 @@ def launched(metrics, *, days=14, visitors=20_000, arms=ARMS, control=0, segment
     """
     segments, policy = segments or {}, PolicySettings("split", min_duration=7 * DAY)
     launch = Launch((*metrics,), control, (), (*segments,))
-    evidence = Evidence.begin(len(arms), served_rules(policy, len(arms), launch))
+    evidence = Evidence.begin(
+        len(arms), served_rules(policy, len(arms), launch, launch.metrics[0].scale)
+    )
     random = np.random.default_rng(0)
     for day in range(days):
         allocation = evidence.allocation()

@@ -354,6 +354,10 @@ def _check_policy(problem: Problem, label: str, policy: PolicySettings) -> None:
         log.warning(
             "%s is meant for sites that are alike: it learns from the first site alone", policy.name
         )
+    if policy.watch and problem.launch and problem.launch.guardrails:
+        raise InputError(
+            "--watch cannot go with --guardrail: it would serve arms that were never shown safe"
+        )
     if policy.watch and table and problem.counts_whole(policy):
         raise InputError("--watch needs rewards that keep coming; for a log, give --replay sample")
     drift = problem.drift_spec

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 import meshbandit
+from meshbandit._base import listing
 from meshbandit._results import Briefing, briefing_style, count_cells, interval, number
 from meshbandit_coordinator._results import result_file
 from meshbandit_lab._report.arms import arm_table, ranking
@@ -67,6 +68,7 @@ def _for_decision(saved: SavedResult, arms: list[int], briefing: Briefing) -> di
     return {
         "headline": f"{briefing.title}: {briefing.verdict}",
         "briefing_style": briefing_style(),
+        "sites": listing(saved.instance.sites[site] for site in saved.members),
         "traffic": traffic if any(map(result.pulls_of, names)) else {},
         "gaps": gaps if has_other_gaps and briefing.metrics else None,
         "heat": heat if heat and heat.of_means and heat.sites > 1 and briefing.metrics else None,

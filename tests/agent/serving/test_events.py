@@ -34,7 +34,7 @@ def site_with(default_reward=None, **settings):
         clip=True,
     )
     site.allocation = Evidence.begin(
-        2, served_rules(PolicySettings("split"), 2, launch)
+        2, served_rules(PolicySettings("split"), 2, launch, launch.metrics[0].scale)
     ).allocation()
     open_period(site, 0)
     return site
@@ -175,6 +175,7 @@ def test_the_one_reward_works_beside_a_guardrail():
         ({"control": "a", "guardrail": "e[margin=nan]"}, "a number above 0"),
         ({"control": "a", "guardrail": "e[margin=2]"}, "guards nothing"),
         ({"control": "a", "guardrail": "e[margin=2%,range=-1:1]"}, "may be negative"),
+        ({"control": "a", "guardrail": "e[margin=0.1]", "watch": 0.05}, "never shown safe"),
         ({"metric": "m[margin=0.1]"}, "only a --guardrail"),
         ({"metric": "m[combine=mean]"}, "combine cannot be"),
         ({"metric": "m[rnage=0:5]"}, "did you mean 'range'"),

@@ -21,11 +21,9 @@ def rules_of(settings: PolicySettings, error_share: float = 1.0) -> Rules:
     )
 
 
-def served_rules(
-    settings: PolicySettings, arms: int, launch: Launch | None, scale: Scale | None = None
-) -> Rules:
+def served_rules(settings: PolicySettings, arms: int, launch: Launch | None, scale: Scale) -> Rules:
     """Those of a live experiment that begins now. ``scale`` is its reward's, with no launch."""
-    scale = launch.metrics[0].scale if launch else scale or Scale()
+    scale = launch.metrics[0].scale if launch else scale
     return msgspec.structs.replace(
         rules_of(settings), is_exact=arms <= EXACT_ARMS, is_amount=is_amount(scale), launch=launch
     )

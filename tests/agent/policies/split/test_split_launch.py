@@ -18,7 +18,7 @@ ERRORS = Metric("errors", "errors", Scale(minimize=True), margin=Margin(0.01))
 GUARDED = Launch((GOAL, ERRORS), control=0)
 
 
-def begin(arms, launch=GUARDED, scale=None, **settings):
+def begin(arms, launch=GUARDED, scale=GOAL.scale, **settings):
     return Evidence.begin(arms, served_rules(PolicySettings(**settings), arms, launch, scale))
 
 

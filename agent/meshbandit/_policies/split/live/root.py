@@ -52,9 +52,8 @@ class Root:
         """Propose the newest state that any member holds, and the periods that are still open."""
         host, config = self._host, self._host.config
         if inventory.newest is None:
-            evidence = Evidence.begin(
-                len(config.arms), served_rules(config.policy, len(config.arms), config.launch)
-            )
+            rules = served_rules(config.policy, len(config.arms), config.launch, config.scale)
+            evidence = Evidence.begin(len(config.arms), rules)
             state = SharedState(evidence.with_arms(evidence.arms, config.retired), inventory.time)
         else:
             state = inventory.newest.state
