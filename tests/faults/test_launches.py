@@ -77,6 +77,26 @@ def test_an_arm_is_not_called_safe_because_its_errors_were_clipped():
     assert status["metrics"]["errors"]["arms"]["b"]["beyond_range"] > 0.2
 
 
+@pytest.mark.parametrize("delay", [HOUR, 12 * HOUR])
+def test_an_arm_is_not_called_safe_because_its_errors_came_late(delay):
+    """With the longer delay it has been certified by then."""
+    shop = shop_with(guardrail=(ERRORS,))
+    visit = buying(shop, {"a": 0.1, "b": 0.6})
+
+    def cancel(site, key, choice):
+        visit(site, key, choice)
+        if choice[1] == "b" and shop.happens(0.4):
+            shop.after(delay, shop.track, site, key, "errors")
+
+    shop.open(cancel)
+    shop.wait(10 * HOUR)
+    assert shop.status()["decided"] is (delay > HOUR)
+    shop.wait(delay)
+    status = shop.status()
+    assert not status["decided"] and "came after its window" in status["held"][0]
+    assert status["safe"] == ["a"] and status["shares"]["a"] > 0
+
+
 def test_orders_after_the_window_hold_an_answer_that_they_would_change():
     shop = shop_with()
 

@@ -15,7 +15,8 @@ class Hold(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
     cause: (
         LeftOutCause
-        | Literal["limit", "minimum", "alone", "contradicted", "thin", "unproven", "clipped"]
+        | Literal["limit", "minimum", "alone", "contradicted", "thin"]
+        | Literal["unproven", "clipped", "delayed"]
     )
     arm: Count | None = None  # The arm whose lead is in doubt.
     rival: Count | None = None  # The arm that may be the better.
@@ -23,7 +24,7 @@ class Hold(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     seconds: Moment = 0.0  # How much of the minimum duration has been spent.
     stratum: Count = 0  # Among the site's own, of a cell that has too few rows.
     visitors: Count = 0  # In that cell.
-    metric: Count = 0  # A guardrail that the arm is not shown to keep, or keeps only by clipping.
+    metric: Count = 0  # A guardrail that the arm is not shown to keep, or keeps by what it omits.
 
     def fits(self, arms: int) -> bool:
         return max(self.arm or 0, self.rival or 0) < arms

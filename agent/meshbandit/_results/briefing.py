@@ -21,6 +21,7 @@ from meshbandit._results.wording import Wording
 
 Action = Literal["ship", "keep", "wait"]
 
+_NOTABLY_LATE = 0.05  # Of an event's occurrences.
 _NOTABLY_CLIPPED = 0.02  # Of a mean.
 # Left open in a name, one of these marks would turn the rest of its sentence around.
 _DIRECTIONS = re.compile(r"[\u202a-\u202c\u2066-\u2069]")
@@ -191,7 +192,11 @@ def _why_it_won(goal: Lifts, winner: str) -> Iterator[str]:
         yield f"{winner} is the only arm that is left."
     yield _lift_of(goal, winner)
     if winner != decision.control and winner in decision.safe:
-        yield f"It is within the margin on {listing(wording.guardrails, 6)}."
+        checks = (
+            f"{'raise' if wording.metrics[name].minimize else 'lower'} {name}"
+            for name in wording.guardrails
+        )
+        yield f"It does not {' or '.join(checks)} by more than the margin."
     if close:
         yield (
             f"{listing(close, 6)} may be as good, but cannot be better by more than the tolerance"
@@ -245,6 +250,12 @@ def _cautions(wording: Wording, lifts: dict[str, Lifts]) -> Iterator[str]:
     for each in lifts.values():
         yield _never_seen(each)
         yield _clipping(each)
+    for event, own in wording.events.items():
+        if own.late > _NOTABLY_LATE * (total := own.counted + own.late):
+            yield (
+                f"{own.late:,} of {total:,} events {quoted(event)} came after their window, and"
+                " these figures leave them out."
+            )
 
 
 def _never_seen(lifts: Lifts) -> str:
@@ -355,6 +366,8 @@ def _small_print(wording: Wording, *, has_tables: bool) -> Iterator[str]:
             "An arm is compared with the control only while both were served, so its lift can"
             " differ from the ratio of their means."
         )
+    if has_tables and wording.basis.is_sequential and answer.comparison is not None:
+        yield "Means are estimated as if each arm had had every visitor, and are no plain averages."
     if answer.decided:
         yield wording.certificate()
     yield from wording.notes() or [wording.requests_note()]

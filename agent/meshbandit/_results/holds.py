@@ -57,6 +57,12 @@ def _sentence(setup: Setup, hold: Hold) -> str:
                 f" outside its range {metric.scale} were clipped. If this lasts, start again with a"
                 " wider range"
             )
+        case "delayed":
+            return (
+                f"{arm} is within the margin of the guardrail {metric.name} only because events"
+                " that came after its window do not count. If this lasts, start again with a longer"
+                " window"
+            )
         case "thin":
             site = hold.site or 0
             names = strata[site] if site < len(strata) else ()

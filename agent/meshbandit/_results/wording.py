@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from meshbandit._base import counted, listing, number
 from meshbandit._config import DEFAULT_EXPERIMENT, REWARD
+from meshbandit._mesh.messages import EventCounts
 from meshbandit._results.answer import (
     LIVE,
     Answer,
@@ -115,6 +116,7 @@ class Wording:
     experiment: str = DEFAULT_EXPERIMENT
     warnings: Sequence[str] = ()
     odd_contexts: Mapping[str, int] = field(default_factory=dict)
+    events: Mapping[str, EventCounts] = field(default_factory=dict)
     unmatched_events: Mapping[str, int] = field(default_factory=dict)  # Only a status has them.
 
     @cached_property

@@ -47,7 +47,14 @@ def start(context: CommandContext, command: StartExperiment) -> Steps[Done]:
     failures = mesh.experiments[name].failures
     warnings = [f"it cannot run at {mesh.name_of(site)}: {why}" for site, why in failures.items()]
     warnings += mesh.experiments[name].problem.exposures
-    return Done(f"experiment {name} is running", known is None, unreached, warnings)
+    launch = mesh.experiments[name].config.launch
+    guards = "".join(
+        f"; its guardrail stops an arm that {'raises' if each.scale.minimize else 'lowers'}"
+        f" {each.name}"
+        for each in (launch.metrics if launch else ())
+        if each.margin
+    )
+    return Done(f"experiment {name} is running{guards}", known is None, unreached, warnings)
 
 
 def _require_room(context: CommandContext) -> None:
@@ -104,6 +111,10 @@ def collect(context: CommandContext, command: Collect) -> Steps[Collected]:
     if experiment is not None and experiment.config.state == "ended":
         add_late_counts(context, experiment)
         return context.results.read(experiment)
+    for other in mesh.running() if is_whole_mesh else ():
+        if other.config.state == "running":  # Another command may have ended it meanwhile.
+            context.results.write(mesh, other, None, context.session.lacking(other, poll.answered))
+            yield
     lacking = context.session.lacking(experiment, poll.answered) if experiment else {}
     collected = context.results.write(mesh, experiment, None, lacking)
     collected.unreached = context.unreached(poll.answered)

@@ -47,8 +47,8 @@ def arm_by_evidence(experiment: MeshExperiment) -> int:
     if certified is None and len(usable) > 1:
         raise InputError(
             f"experiment {config.name} is undecided, so say with --serve which arm to serve from"
-            f" now on: {listing(config.arms[arm] for arm in usable)}. `meshbandit collect` shows"
-            " how they stand"
+            f" now on: {listing(config.arms[arm] for arm in usable)}. `meshbandit collect"
+            " --experiment NAME` shows how they stand"
         )
     return usable[0] if certified is None else certified
 

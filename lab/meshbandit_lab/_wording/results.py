@@ -36,6 +36,7 @@ def wording_of(summary: Summary) -> Wording | None:
         remaining_sites=len(epochs[-1].sites) if epochs else None,
         experiment=result.run.experiment if result.run else DEFAULT_EXPERIMENT,
         warnings=summary.warnings,
+        events=(result.run and result.run.counts.events) or {},
         odd_contexts=(result.run and result.run.counts.odd_contexts) or {},
     )
 

@@ -47,7 +47,7 @@ def states(table):
             "Held: wallet is not yet shown to be within the margin of the guardrail errors.",
         ),
         ({"buy": SELLS, "days": 5}, "wait", "wallet leads, but is not certified", "asks for 7d"),
-        ({"buy": SELLS}, "ship", "Ship wallet", "It is within the margin on errors."),
+        ({"buy": SELLS}, "ship", "Ship wallet", "It does not raise errors by more than the margin."),
         ({"buy": (0.12, 0.1, 0.14)}, "keep", "Keep the control, classic", "shown to beat wallet"),
         ({"fail": (0.01, 0.05, 0.05)}, "keep", "Keep the control", "the only arm that is left"),
         ({"days": 1, "serving": 0}, "wait", "Ended undecided: ", "has the best estimate"),

@@ -33,7 +33,7 @@ class Activity(Record):
     """What one visitor's events have made, in the user's units. None stands for no event."""
 
     values: list[float | None]  # By metric, of the events inside its window.
-    overall: float | None = None  # The deciding metric's, of all events however late.
+    overall: list[float | None]  # The same, of all events however late.
     digests: bytes = b""
 
     def has(self, digest: bytes) -> bool:
@@ -53,7 +53,7 @@ class Activity(Record):
         if (kinds := digests[::_DIGEST_BYTES]).count(0) > limits.EVENT_IDS:
             oldest = kinds.index(0) * _DIGEST_BYTES
             digests = digests[:oldest] + digests[oldest + _DIGEST_BYTES :]
-        return Activity(self.values.copy(), self.overall, digests)
+        return Activity(self.values.copy(), self.overall.copy(), digests)
 
 
 class Visitors:
@@ -68,6 +68,7 @@ class Visitors:
         self._first, self._end = span
         self._recent: dict[int, Activity] = {}
         self._kept = 0
+        self._idle = Activity([None] * len(launch.metrics), [None] * len(launch.metrics))
 
     @property
     def are_followed(self) -> bool:
@@ -82,33 +83,30 @@ class Visitors:
 
     def values(self, serial: int) -> list[float | None]:
         """Before clipping. Only the one reward can be None, and then the default stands for it."""
-        activity, metrics = self.get(serial), self.launch.metrics
-        values = activity.values if activity else [None] * len(metrics)
+        values, metrics = (self.get(serial) or self._idle).values, self.launch.metrics
         return [
             0.0 if value is None and not metric.is_reward else value
             for metric, value in zip(metrics, values, strict=True)
         ]
 
     def on_identified(self, event: Identified) -> None:
-        before = self.get(event.serial) or Activity([None] * len(self.launch.metrics))
-        self._recent[event.serial] = before.with_id(event.digest)
+        self._recent[event.serial] = (self.get(event.serial) or self._idle).with_id(event.digest)
 
     def on_tracked(self, event: Tracked) -> None:
-        metrics, deciding = self.launch.metrics, self.launch.metrics[0]
-        before = self.get(event.serial) or Activity([None] * len(metrics))
-        after = before.with_id(event.digest)
-        self._recent[event.serial], sampler, revised = after, self._sampler, event.metrics
+        before, sampler = self.get(event.serial) or self._idle, self._sampler
+        self._recent[event.serial] = after = before.with_id(event.digest)
         if not (self._terms and isinstance(sampler, MetricSampler)):
             return
-        for place in event.metrics:
-            after.values[place] = metrics[place].combined(before.values[place], event.value)
-        if event.event == deciding.event:
-            after.overall = _overall(deciding, before.overall, event.value)
-            revised = sorted({0, *revised})
-        cause: LeftOutCause = "further" if 0 in event.metrics else "late"
-        for place in revised if event.pick.counted else ():
-            values = self._value(place, before), self._value(place, after)
-            sampler.on_revised(event.serial, event.pick, place, *values, cause)
+        for place, metric in enumerate(self.launch.metrics):
+            if metric.event != event.event:
+                continue
+            if is_in_window := place in event.metrics:
+                after.values[place] = metric.combined(before.values[place], event.value)
+            after.overall[place] = _overall(metric, before.overall[place], event.value)
+            if event.pick.counted:
+                cause: LeftOutCause = "further" if is_in_window else "late"
+                values = self._value(place, before), self._value(place, after)
+                sampler.on_revised(event.serial, event.pick, place, *values, cause)
 
     def _value(self, place: int, activity: Activity) -> Value:
         scale, own = self.launch.metrics[place].scale, activity.values[place]
@@ -117,8 +115,8 @@ class Visitors:
             measured = scale.measured(own)
             reward = min(max(measured, 0.0), 1.0)
         outside = 0.0
-        if not place and activity.overall is not None:
-            outside = scale.measured(activity.overall) - (measured or 0.0)
+        if (overall := activity.overall[place]) != own and overall is not None:
+            outside = scale.measured(overall) - (measured or 0.0)
         return Value(reward, (measured or 0.0) - (reward or 0.0), outside)
 
     @property

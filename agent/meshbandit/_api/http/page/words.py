@@ -39,6 +39,7 @@ def shown_answer(status: LiveStatus) -> ShownAnswer:
         status=status.status,
         experiment=experiment.experiment,
         warnings=status.warnings,
+        events=experiment.counts.events or {},
         odd_contexts=experiment.counts.odd_contexts or {},
         unmatched_events=status.unmatched_events,
     )

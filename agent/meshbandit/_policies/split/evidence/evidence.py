@@ -81,12 +81,14 @@ class Evidence(Contest, frozen=True, kw_only=True):
         assert self.measures is not None
         measures = self.measures.count(metric, allocation, totals)
         counted = replace(self, revision=self.revision + 1, measures=measures)
-        if metric not in self.rules.guardrails or not totals.requests:
+        if metric not in self.rules.guardrails or not (totals.requests or totals.left_out):
             return counted
         if harmful := measures.harmful(self.rules, metric, self.present):
             stop = Stop(metric, self.requests)
             counted = replace(counted, harmful=self.harmful | dict.fromkeys(harmful, stop))
             counted = counted._after_change(self.arms, set(harmful))
+        if counted.winner in counted.unproven:  # Late events have cast doubt on it.
+            counted = counted._undecided()
         return counted._drop_beaten()._certify() if counted.winner is None else counted
 
     def _measured(

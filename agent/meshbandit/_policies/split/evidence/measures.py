@@ -13,6 +13,7 @@ from meshbandit._policies.split.evidence.bets import is_amount
 from meshbandit._policies.split.evidence.pairs import PairTotals
 from meshbandit._policies.split.evidence.period import Allocation, PeriodTotals
 from meshbandit._policies.split.evidence.rules import Rules, part_of_error
+from meshbandit._stats import LeftOut
 
 
 class Measures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,28 +21,35 @@ class Measures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     So is ``set_aside``, which has the periods that were still open at a certificate. They must
     count if that is withdrawn, as a guardrail may have had a say in it after it had seen them.
+    ``left_out`` is by metric, and also has what came after the windows.
     """
 
     metrics: tuple[PairTotals, ...]
     segments: tuple[PairTotals, ...]
     set_aside: PairTotals
+    left_out: tuple[LeftOut, ...]
 
     @classmethod
     def begin(cls, arms: int, launch: Launch) -> "Measures":
-        empty = PairTotals(arms)
-        return cls((empty,) * len(launch.metrics), (empty,) * len(launch.segments), empty)
+        empty, metrics = PairTotals(arms), len(launch.metrics)
+        return cls(
+            (empty,) * metrics, (empty,) * len(launch.segments), empty, (LeftOut(),) * metrics
+        )
 
     def fits(self, arms: int, launch: Launch) -> bool:
         sizes = len(launch.metrics), len(launch.segments)
         return (
             (len(self.metrics), len(self.segments)) == sizes
+            and len(self.left_out) == len(self.metrics)
             and (launch.control or 0) < arms
             and all(each.fits(arms) for each in (*self.metrics, *self.segments, self.set_aside))
         )
 
     def count(self, metric: int, allocation: Allocation, totals: PeriodTotals) -> "Measures":
-        counted = self.metrics[metric].count(allocation, totals)
-        return replace(self, metrics=(*self.metrics[:metric], counted, *self.metrics[metric + 1 :]))
+        metrics, left_out = [*self.metrics], [*self.left_out]
+        metrics[metric] = metrics[metric].count(allocation, totals)
+        left_out[metric] += totals.left_out
+        return replace(self, metrics=(*metrics,), left_out=(*left_out,))
 
     def count_deciding(
         self, allocation: Allocation, totals: PeriodTotals, *, is_fixed: bool
@@ -71,7 +79,17 @@ class Measures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                     doubts[arm] = Hold("unproven", arm, metric=place)
                 elif contrasts[arm].hides_harm(guardrail):
                     doubts[arm] = Hold("clipped", arm, metric=place)
+                elif self._with_late(contrasts[arm], place, arm, launch).hides_harm(guardrail):
+                    doubts[arm] = Hold("delayed", arm, metric=place)
         return doubts
+
+    def _with_late(self, contrast: Contrast, place: int, arm: int, launch: Launch) -> Contrast:
+        """With what came after the window added to what was clipped."""
+        pair = arm, launch.control or 0
+        amounts = self.left_out[place].amounts("late", max(pair) + 1).tolist()
+        own, base = (amounts[each] / self.metrics[place].requests_of(each) for each in pair)
+        excess, base_excess = contrast.excess + own, contrast.base_excess + base
+        return replace(contrast, excess=excess, base_excess=base_excess)
 
     def harmful(self, rules: Rules, place: int, arms: Collection[int]) -> list[int]:
         """Those of the arms that one guardrail shows to be harmful."""

@@ -89,6 +89,10 @@ class PairTotals(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=T
             )
         }
 
+    def requests_of(self, arm: int) -> float:
+        """Those on which it could be drawn."""
+        return sum(float(self._rows(key)[0, _REQUESTS]) for key in self.tables if arm in key)
+
     @property
     def size(self) -> int:
         return sum(map(len, self.tables))
