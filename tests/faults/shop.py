@@ -27,7 +27,7 @@ class Shop(LiveWorld):
     slow_tick_seconds = 1_200
 
     def __init__(self, seed=0, sites=("east", "west"), arms=("a", "b"), **settings):
-        problem = problem_of(live=True, sites=list(sites), arm_names=list(arms), **settings)
+        problem = problem_of(live=True, sites=list(sites), arm_names=list(arms) or None, **settings)
         self._ticks = set()
         super().__init__(problem, Random(seed), 0.5, Unwatched())
         self.wait(10)

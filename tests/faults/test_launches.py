@@ -3,7 +3,14 @@
 import pytest
 
 from faults.shop import DAY, HOUR, Shop
-from meshbandit._mesh.messages import AddArm, EndExperiment, RetireArm
+from meshbandit._mesh.messages import (
+    AddArm,
+    Collect,
+    EndExperiment,
+    ListExperiments,
+    RetireArm,
+    StartExperiment,
+)
 
 REVENUE = "revenue[event=purchase,range=0:200,window=3h]"
 ERRORS = "errors[minimize,margin=0.1,window=10m]"
@@ -169,6 +176,23 @@ def test_a_covariate_narrows_the_interval_and_odd_values_are_counted():
     (plain, *_), (adjusted, odd, visitors) = width(), width(covariates="spend")
     assert adjusted < 0.7 * plain
     assert odd["spend"] == pytest.approx(0.03 * visitors, rel=0.3)
+
+
+def test_the_list_tells_of_a_guardrail_that_no_event_has_fed():
+    shop = shop_with(guardrail=("error[minimize,margin=0.1,window=10m]",))
+    shop.open(buying(shop, {"a": 0.1, "b": 0.6}))
+    shop.wait(10 * HOUR)
+    (row,) = shop.command(ListExperiments()).experiments
+    assert row["verdict"] == "Ship b; but error had no events"
+
+
+def test_collect_writes_every_running_experiment_of_a_mesh_with_no_default():
+    shop = Shop(arms=())
+    settings = {"arm_names": ["a", "b"], "control": "a", "guardrail": ["errors[margin=0.1]"]}
+    started = [shop.command(StartExperiment(name, settings)) for name in ("one", "two")]
+    assert "stops an arm that lowers errors" in started[0].message
+    shop.command(Collect())
+    assert list(shop.results.written) == ["one", "two"]
 
 
 def test_the_control_stays_and_arms_have_a_limit():

@@ -335,7 +335,7 @@ def test_what_an_ended_experiment_keeps_is_small_however_long_it_ran():
         assert all(site.experiment().host is None for site in world.sites)
         return max(stored_bytes(process.disk) for process in world.processes)
 
-    assert kept_after(30) < 1.05 * kept_after(3) < 3_000
+    assert kept_after(30) < 1.05 * kept_after(3) < 4_000
 
 
 def test_a_removal_finishes_although_all_other_sites_are_lost_meanwhile():

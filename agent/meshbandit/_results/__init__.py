@@ -16,7 +16,13 @@ from meshbandit._results.answer import (
     SiteRequests,
     doc,
 )
-from meshbandit._results.briefing import Briefing, briefing_of, briefing_style, verdict_of
+from meshbandit._results.briefing import (
+    Briefing,
+    briefing_of,
+    briefing_style,
+    idle_metrics,
+    verdict_of,
+)
 from meshbandit._results.building import (
     NO_FINDINGS,
     Learned,
@@ -74,6 +80,7 @@ __all__ = [
     "doc",
     "equal_weights_warning",
     "from_json",
+    "idle_metrics",
     "interval",
     "json_keys",
     "json_struct",

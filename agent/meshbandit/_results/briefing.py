@@ -96,6 +96,11 @@ def verdict_of(wording: Wording) -> tuple[Action, str]:
     return "wait", f"{'Ended undecided' if _has_ended(wording) else 'Wait'}: {cause}"
 
 
+def idle_metrics(wording: Wording) -> list[str]:
+    """Those on which every arm is as if no event had come. A guardrail then looks safe."""
+    return [name for name in wording.metrics if Lifts(wording, name).is_idle]
+
+
 def _sentences(texts: Iterable[str]) -> list[str]:
     return [_DIRECTIONS.sub("", text) for text in texts if text]
 
@@ -306,9 +311,9 @@ def _exceptions(wording: Wording) -> Exceptions:
     is_stopped = _has_ended(wording) and answer.serving is None
     if is_served or is_stopped or not wording.basis.is_sequential:
         return Exceptions(places, "", "")
-    advice = f"To serve {leader} with these exceptions:"
+    advice = f"To serve {leader} with these exceptions, add your --join to this:"
     if not answer.decided:
-        advice = f"If {leader} wins, this serves it with these exceptions:"
+        advice = f"If {leader} wins, this and your --join serve it with these exceptions:"
     if wording.sites is None:
         advice = f"Other sites may have their own, which a collected result shows. {advice}"
     return Exceptions(
@@ -366,10 +371,10 @@ def _small_print(wording: Wording, *, has_tables: bool) -> Iterator[str]:
             "An arm is compared with the control only while both were served, so its lift can"
             " differ from the ratio of their means."
         )
-    if has_tables and wording.basis.is_sequential and answer.comparison is not None:
-        yield "Means are estimated as if each arm had had every visitor, and are no plain averages."
     if answer.decided:
         yield wording.certificate()
+    if has_tables and wording.basis.is_sequential and answer.comparison is not None:
+        yield "Means are estimated as if each arm had had every visitor, and are no plain averages."
     yield from wording.notes() or [wording.requests_note()]
     for heading, counts in (
         ("Visitors whose context had a missing or odd value", wording.odd_contexts),

@@ -3,7 +3,16 @@
 from typing import Any
 
 from meshbandit._base import RunError, listing
-from meshbandit._results import Answer, Basis, Counts, Coverage, Wording, from_json, verdict_of
+from meshbandit._results import (
+    Answer,
+    Basis,
+    Counts,
+    Coverage,
+    Wording,
+    from_json,
+    idle_metrics,
+    verdict_of,
+)
 from meshbandit_coordinator._commands.tasks import CommandContext, Steps
 from meshbandit_coordinator._membership import AgentRecord, LateCounts, MeshExperiment, Outcome
 
@@ -89,9 +98,12 @@ def overview(experiment: MeshExperiment, summary: dict[str, Any]) -> dict[str, A
         served = from_json(summary, Coverage).served_requests if answer.comparison else None
     wording = Wording(answer, from_json(summary, Basis), status=summary["status"])
     verdict = verdict_of(wording)[1] if wording.is_for_a_launch else wording.headline()
-    stopped = [*answer.decision.harmful]
+    if stopped := answer.decision.harmful:
+        verdict += f"; {listing(stopped, 2)} stopped as harmful"
+    if answer.decided and (idle := idle_metrics(wording)):
+        verdict += f"; but {listing(idle, 2)} had no events"
     return {
-        "verdict": f"{verdict}; {listing(stopped, 2)} stopped as harmful" if stopped else verdict,
+        "verdict": verdict,
         "policy": answer.policy,
         "leader": answer.best_arm,
         "decided": answer.decided,

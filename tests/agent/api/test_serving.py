@@ -228,7 +228,7 @@ async def test_an_agents_own_flags_about_rewards_are_for_the_default_experiment(
     assert times == [(7, 9), (60, 9)]
 
 
-async def test_the_column_of_rewards_has_the_defaulted_ones_too(tmp_path, capsys):
+async def test_the_terminal_counts_the_visitors_who_bought_nothing_too(tmp_path, capsys):
     settings = {"reward_window": 0.05, "default_reward": 0, "arms": ["a", "b"]}
     async with live_mesh(tmp_path, ["north"], **settings) as (coordinator, agents):
         while not agents["north"].status()["best_arm"]:
@@ -237,5 +237,5 @@ async def test_the_column_of_rewards_has_the_defaulted_ones_too(tmp_path, capsys
         summary = await command(coordinator, stop=True)
     finish(summary, tmp_path, as_json=False)
     counts = summary["rewards"]["a"]
-    row = next(line for line in capsys.readouterr().out.splitlines() if line.split()[:1] == ["a"])
-    assert counts["rewarded"] == 0 < counts["defaulted"] and str(counts["defaulted"]) in row.split()
+    line = next(line for line in capsys.readouterr().out.splitlines() if "by arm:" in line)
+    assert counts["rewarded"] == 0 < counts["defaulted"] and f" a {counts['served']:,}" in line

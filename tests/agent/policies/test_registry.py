@@ -88,6 +88,7 @@ def test_no_code_outside_a_policys_folder_tests_its_name_or_can_test_its_type():
         for package in ("agent", "coordinator", "lab", "deploy")
         for file in (ROOT / package).glob("meshbandit*/**/*.py")
         if "migrations" not in file.parts  # They know what each policy used to store.
+        and "_launches" not in file.parts  # It is split's own simulator, for `plan`.
         and not any(map(file.is_relative_to, FOLDERS))
     ]
     assert len(files) > 100

@@ -18,6 +18,7 @@ from briefing_support import (
 from msgspec.structs import replace
 
 from meshbandit._config import Margin, Metric, Scale
+from meshbandit._mesh.messages import EventCounts
 from meshbandit._results import Counts, Estimate, Gap, Wording, briefing_of, count_cells, from_json
 from meshbandit._results.answer import LIVE
 
@@ -47,7 +48,12 @@ def states(table):
             "Held: wallet is not yet shown to be within the margin of the guardrail errors.",
         ),
         ({"buy": SELLS, "days": 5}, "wait", "wallet leads, but is not certified", "asks for 7d"),
-        ({"buy": SELLS}, "ship", "Ship wallet", "It does not raise errors by more than the margin."),
+        (
+            {"buy": SELLS},
+            "ship",
+            "Ship wallet",
+            "It does not raise errors by more than the margin.",
+        ),
         ({"buy": (0.12, 0.1, 0.14)}, "keep", "Keep the control, classic", "shown to beat wallet"),
         ({"fail": (0.01, 0.05, 0.05)}, "keep", "Keep the control", "the only arm that is left"),
         ({"days": 1, "serving": 0}, "wait", "Ended undecided: ", "has the best estimate"),
@@ -223,3 +229,12 @@ def test_a_visitor_who_bought_nothing_is_not_missing():
     assert count_cells(rewards)["wallet"] == {"served": "9,000"}
     rewards["classic"] = replace(rewards["classic"], defaulted=8_000)
     assert [each["left out"] for each in count_cells(rewards).values()] == ["222", "0", "0"]
+
+
+def test_many_late_events_are_a_caution():
+    answer, events = (
+        shop(buy=SELLS),
+        {"purchase": EventCounts(900, 100), "error": EventCounts(99, 1)},
+    )
+    (caution,) = brief(answer, events=events).cautions
+    assert caution.startswith("100 of 1,000 events 'purchase' came after their window")
