@@ -14,6 +14,7 @@ from soak.faults import Faults
 from soak.mesh import Mesh
 from soak.network import Network
 from soak.operating import Operator
+from soak.shoppers import Shoppers
 from soak.traffic import Traffic
 from soak.usage import Usage
 
@@ -28,7 +29,8 @@ async def soak(folder, seconds, kills, seed):
     await mesh.start()
     async with Traffic(mesh, random.Random(f"traffic {seed}")) as traffic:
         faults, operator = Faults(mesh, network, seed), Operator(mesh, traffic)
-        usage = Usage(mesh)
+        usage, shoppers = Usage(mesh), Shoppers(mesh, traffic, random.Random(f"shop {seed}"))
+        await shoppers.open()
         async with asyncio.TaskGroup() as tasks:
             endless = [tasks.create_task(each) for each in (mesh.watch(), traffic.run())]
             await asyncio.gather(
@@ -39,11 +41,12 @@ async def soak(folder, seconds, kills, seed):
             )
             for task in endless:
                 task.cancel()
+        found = await shoppers.close()
         faults.kill_one("coordinator")
         results = await operator.stop()
     print(*(f"{count} {what}" for what, count in (faults.done + operator.done).items()), sep=", ")
     print(f"{traffic.retries} requests met an agent that was down, and were sent again")
-    return audit(folder, traffic.visits, results) + usage.growth()
+    return found + audit(folder, traffic.visits, results) + usage.growth()
 
 
 def main():

@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+from soak import shoppers
+
 
 def audit(folder, visits, results):
     """Gives every difference, and every traceback in a process's log."""
@@ -11,6 +13,7 @@ def audit(folder, visits, results):
         for path in folder.glob("decisions/*.jsonl")
         for line in path.read_text().splitlines()
     ]
+    lines = [line for line in lines if line["experiment"] != shoppers.NAME]
     found = list(_check_log(visits, lines))
     stored = {line["id"] for line in lines if line["outcome"] == "rewarded"}
     for name, summary in results.items():

@@ -66,26 +66,24 @@ class Traffic:
     async def wait_for_status(self, site, is_met, experiment="default"):
         async with asyncio.timeout(DEADLINE_SECONDS):
             while True:
-                status, _ = await self._call(site, "GET", "/status")
+                status, _ = await self.call(site, "GET", "/status")
                 if experiment in status["experiments"]:
-                    status, _ = await self._call(site, "GET", f"/status?experiment={experiment}")
+                    status, _ = await self.call(site, "GET", f"/status?experiment={experiment}")
                     if is_met(status):
                         return status
                 await asyncio.sleep(0.5)
 
     async def _visit(self, experiment, site):
         key = f"visitor-{next(self._keys)}"
-        choice, _ = await self._call(
-            site, "POST", "/choose", {"key": key, "experiment": experiment}
-        )
+        choice, _ = await self.call(site, "POST", "/choose", {"key": key, "experiment": experiment})
         self.visits.append(visit := Visit(experiment, site, key, choice["id"], choice["arm"]))
         if self._random.random() >= UNREPORTED:
             visit.reward = int(self._random.random() < RATES[visit.arm])
             body = {"id": visit.id, "value": visit.reward}
-            answer, was_retried = await self._call(site, "POST", "/reward", body)
+            answer, was_retried = await self.call(site, "POST", "/reward", body)
             visit.accepted = answer["accepted"] or (None if was_retried else False)
 
-    async def _call(self, site, method, path, body=None):
+    async def call(self, site, method, path, body=None):
         """The answer, and whether the request had to be sent more than once."""
         url, deadline = self._mesh.url_of(site) + path, time.monotonic() + DEADLINE_SECONDS
         is_retry = False
