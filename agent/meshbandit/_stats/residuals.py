@@ -70,12 +70,13 @@ class Residuals(Struct, forbid_unknown_fields=True, eq=False, gc=False):
     def add(self, arm: int, residual: float, shift: float, times: int) -> None:
         """Count a request in place or, with -1 for ``times``, take it back."""
         place = (residual + 1) * _STEPS
-        gap = min(int(place), _LAST_GAP)
+        gap = int(place) if place < _LAST_GAP else _LAST_GAP
         square = times * residual * residual
         upper, row = square * (place - gap), self.table[arm].data
         row[_COUNT] += times
         row[_SUM] += times * residual
-        row[_SHIFT] += times * shift
+        if shift:
+            row[_SHIFT] += times * shift
         row[_SQUARES + gap] += square - upper
         row[_SQUARES + gap + 1] += upper
 

@@ -86,11 +86,15 @@ class LiveAgent:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = find_experiment(experiment, run.by_name)
-            config, allowed = found.config, arm_numbers(among, found.config.arms)
-            id, arm, *rest = run.visits.choose(found, agent.now(), key, allowed, context, ticket)
-            if run.is_stored and found.tracker.has_changes:
+            config = found.config
+            allowed = None if among is None else arm_numbers(among, config.arms)
+            visit = run.visits.choose(found, agent.now(), key, allowed, context, ticket)
+            if run.is_stored and (key is None or found.tracker.has_changes):
                 agent.commit(config.number)
-        return Choice(id, config.arms[arm], *rest)  # type: ignore[arg-type]
+        arm = config.arms[visit.arm]
+        return Choice(
+            visit.id, arm, visit.probability, visit.counted, visit.is_repeat, visit.ticket
+        )
 
     def reward(self, id: str, value: float, *, event_id: str | None = None) -> bool:
         """Report a choice's outcome, at any time and in any order.
@@ -108,8 +112,9 @@ class LiveAgent:
             if self._is_closed or agent.failure is not None:
                 raise self._refusal(agent)
             found = run.visits.experiment_of(id)
+            now = agent.now() if found.config.launch else 0.0  # Only metrics go by the time.
             try:
-                return run.visits.reward_id(found, id, value, agent.now(), event_id)
+                return run.visits.reward_id(found, id, value, now, event_id)
             finally:
                 if run.is_stored or found.tracker.sampler.is_ready:
                     agent.commit(found.config.number)

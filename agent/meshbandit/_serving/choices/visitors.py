@@ -69,11 +69,8 @@ class Visitors:
         self._recent: dict[int, Activity] = {}
         self._kept = 0
         self._idle = Activity([None] * len(launch.metrics), [None] * len(launch.metrics))
-
-    @property
-    def are_followed(self) -> bool:
-        """If not, each choice just waits for one reward, and only the ids of events are kept."""
-        return bool(self._terms)
+        # If not, each choice just waits for one reward, and only the ids of events are kept.
+        self.are_followed = bool(self._terms)
 
     def get(self, serial: int) -> Activity | None:
         activity = self._recent.get(serial)
@@ -113,7 +110,7 @@ class Visitors:
         reward = measured = self._terms[place].empty
         if own is not None:
             measured = scale.measured(own)
-            reward = min(max(measured, 0.0), 1.0)
+            reward = 0.0 if measured < 0 else 1.0 if measured > 1 else measured
         outside = 0.0
         if (overall := activity.overall[place]) != own and overall is not None:
             outside = scale.measured(overall) - (measured or 0.0)

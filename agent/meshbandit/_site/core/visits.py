@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import count
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from meshbandit._base import Context, Stub, Tickets, UnknownChoiceError
 from meshbandit._config import REWARD, MeshConfig, bucket_of, is_in
@@ -15,15 +16,15 @@ _MOST_NAMES, _OTHER_NAMES = 64, "(other)"
 _AWAY = "away-"  # Begins the id of a choice that another site made. The rest has its stub.
 
 
-class Visit(NamedTuple):
+class Visit(Struct, frozen=True, gc=False):
     """The answer to one request."""
 
     id: str
     arm: int
     probability: float | None
     counted: bool
-    is_repeat: bool
-    ticket: str | None
+    is_repeat: bool = False
+    ticket: str | None = None
 
 
 class Visits:
@@ -50,6 +51,10 @@ class Visits:
         ticket: str | None = None,
     ) -> Visit:
         config, tracker = experiment.config, experiment.tracker
+        if key is None and not (ticket or experiment.is_limited):
+            chosen = tracker.choose(now, None, among, experiment.estimates, context)
+            pick = chosen.pick
+            return Visit(tracker.id_of(chosen), pick.arm, pick.probability, pick.counted)
         tickets, home = self._tickets, self._resources.site()
         stubs = self._stubs(key, ticket, is_private=config.private) if ticket else {}
         stub = self._stub(experiment, stubs, now) if stubs else None
@@ -140,7 +145,7 @@ class Visits:
         now: float,
         event_id: str | None = None,
     ) -> bool:
-        digest = _digest(REWARD, event_id)
+        digest = b"" if event_id is None else _digest(REWARD, event_id)
         if not id.startswith(_AWAY):
             return experiment.tracker.reward_id(id, value, now, digest)
         try:
