@@ -65,7 +65,8 @@ def new_world(random):
             "watch": random.choice((0, 0.2)),
         }
         if random.random() < LAUNCH_SHARE:
-            settings |= LAUNCH | {"default_reward": None, "exposure": random.choice((0.5, 1))}
+            settings |= LAUNCH | {"default_reward": None, "watch": 0}
+            settings["exposure"] = random.choice((0.5, 1))
     else:
         settings |= {"policy": "tally[goal=decide]"}
     problem = live_problem(sites, **settings)

@@ -113,7 +113,7 @@ def test_a_withdrawn_arm_has_one_substitute_at_every_site():
     for key, first in firsts.items():
         ticket, arms = first.ticket, set()
         for site in shop.sites[::-1] * 2:
-            *_, ticket = visit = shop.visit(site, key, ticket)
+            ticket = (visit := shop.visit(site, key, ticket)).ticket
             arms.add(visit.arm)
         assert len(arms) == 1 and 0 not in arms and arms_in(ticket, key) == {0: visit.arm}
 

@@ -29,7 +29,7 @@ def basis_of_run(
 ) -> tuple[Basis, list[str]]:
     """With the warnings that go with it."""
     problem, reports = experiment.problem, experiment.reports
-    tolerance = problem.only_policy()[1].tolerance
+    policy = problem.only_policy()[1]
     # An agent that neither measures nor serves choices has no counts of rewards.
     has_files = problem.horizon is not None and any(
         each.rewards is None for each in reports.values()
@@ -39,7 +39,7 @@ def basis_of_run(
         basis = replace(basis, test=findings.test or "drift")  # Earlier releases had no other.
     log = LogSize.of(problem) or _log_at_the_sites(experiment, view)
     if basis.certificate_about == "table":
-        return basis, log.doubts(tolerance) if log else []
+        return basis, log.doubts(policy.tolerance) if log else []
     basis = replace(basis, sizes_differ=bool(findings and findings.sizes_differ))
     causes = [
         f" of rewards for {problem.arms[each.ran_out]} at {problem.sites[site]}"
@@ -49,7 +49,7 @@ def basis_of_run(
     is_whole = basis.counted_whole and view is not None
     if not (causes or is_whole) or (view is not None and view.decided_at is not None):
         return basis, []
-    more_rows = log.more_rows_needed(view, findings, tolerance, is_whole=is_whole) if log else None
+    more_rows = log.more_rows_needed(view, findings, policy, is_whole=is_whole) if log else None
     warning = ran_out_in_words(next(iter(causes), None), more_rows)
     return replace(basis, ran_out=True, more_rows_needed=more_rows), [warning]
 

@@ -6,6 +6,7 @@ means, however small the log. So the log is also put to an ordinary test of sign
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import hypot
 from statistics import NormalDist
 from typing import Literal
 
@@ -13,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import Hold
-from meshbandit._config import Launch
+from meshbandit._config import Launch, PolicySettings
 from meshbandit._mesh.messages import Estimates, Findings
 from meshbandit._serving import is_once
 from meshbandit._stats import Floats, Integers
@@ -85,19 +86,24 @@ class LogSize:
         ]
 
     def more_rows_needed(
-        self, view: Estimates | None, findings: Findings | None, tolerance: float, *, is_whole: bool
+        self,
+        view: Estimates | None,
+        findings: Findings | None,
+        policy: PolicySettings,
+        *,
+        is_whole: bool,
     ) -> int | None:
         """For a run that used up this log. None if the best arms are tied in it.
 
         The run's intervals would narrow with the root of the number of rows. The first ones are
         cut off by the range, or there are none, so the test of significance gives a floor.
         """
-        rival, growth = self.closest_rival(tolerance, harmful_in(view))
+        rival, growth = self.closest_rival(policy.tolerance, harmful_in(view))
         if growth >= _TIED:
             return None
         leader = self.leader(harmful_in(view))
-        lead = self.means[leader] - self.means[rival] + tolerance
-        by_intervals = (_half_width(view, findings, (leader, rival)) / lead) ** 2
+        lead = self.means[leader] - self.means[rival] + policy.tolerance
+        by_intervals = (_half_width(view, findings, (leader, rival), policy) / lead) ** 2
         by_test = 0.0 if is_whole else _PRICE_OF_PEEKING * growth  # One look costs nothing extra.
         growth = max(by_intervals, by_test, _LEAST_GROWTH, *self._to_settle_guardrails(view))
         return _roughly(self.sizes.sum() * (growth - 1))
@@ -123,14 +129,18 @@ def harmful_in(view: Estimates | None) -> list[int]:
     return [*view.launch.harmful] if view and view.launch else []
 
 
-def _half_width(view: Estimates | None, findings: Findings | None, pair: Sequence[int]) -> float:
+def _half_width(
+    view: Estimates | None, findings: Findings | None, pair: Sequence[int], policy: PolicySettings
+) -> float:
     """Of a run's interval for the difference between two arms, or 0 if it has none."""
     if findings is not None:
         gaps = [gap for arm, gap in findings.standing.gaps.items() if arm in pair]
         return max((high - low for _, low, high in gaps), default=0.0) / 2
     if view is None or view.low is None or view.high is None:
         return 0.0
-    return sum(view.high[arm] - view.low[arm] for arm in pair) / 2
+    widths = [view.high[arm] - view.low[arm] for arm in pair]
+    # With that goal the difference itself is tested, so the two errors add as independent ones do.
+    return (hypot(*widths) if policy.goal == "decide" else sum(widths)) / 2
 
 
 def certificate_about(

@@ -269,12 +269,12 @@ class Simulation:
 
     def _more_rows_needed(self) -> int | None:
         """The median over those trials."""
-        log, tolerance = LogSize.of(self._problem), self._problem.policies[self.policy].tolerance
+        log, policy = LogSize.of(self._problem), self._problem.policies[self.policy]
         if log is None or not self._short_of_rows:
             return None
         needs = [
             log.more_rows_needed(
-                trial.view, trial.findings, tolerance, is_whole=self._first_basis.counted_whole
+                trial.view, trial.findings, policy, is_whole=self._first_basis.counted_whole
             )
             for trial in self._short_of_rows
         ]
