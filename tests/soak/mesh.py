@@ -12,7 +12,8 @@ COORDINATOR_PORT, HTTP_PORT, HTTP_TOKEN = 7400, 8080, "a bearer token for the so
 WINDOW_SECONDS = 20
 DEADLINE_SECONDS = 300  # Only a failing soak ever waits this long.
 # Keys and choices expire early in the soak, so that what an agent stores can level off.
-SERVING = "--reward-window", WINDOW_SECONDS, "--default-reward", 0, "--sticky-for", "90s"
+WINDOWS = "--reward-window", WINDOW_SECONDS, "--sticky-for", "90s"
+SERVING = *WINDOWS, "--default-reward", 0
 SPLIT = "--policy", "split", "--period", 10, "--min-duration", 0
 SETTINGS = "--topology", "ring:2", "--on-loss", "wait", *SPLIT, *SERVING
 

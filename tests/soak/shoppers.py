@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from itertools import count
 
-from soak.mesh import SERVING, SITES, SPLIT
+from soak.mesh import SITES, SPLIT, WINDOWS
 from soak.traffic import VISITS_PER_SECOND
 
 NAME = "shop"
@@ -24,7 +24,9 @@ class Shoppers:
         self._arms, self._events, self._switched = Counter(), Counter(), 0
 
     async def open(self):
-        await self._mesh.command("experiment", "start", NAME, *_LAUNCH, *SPLIT, *SERVING)
+        await self._mesh.command("experiment", "start", NAME, *_LAUNCH, *SPLIT, *WINDOWS)
+        for site in SITES:
+            await self._traffic.wait_for_status(site, bool, NAME)
         self._tasks = [asyncio.create_task(self._keep_visiting(site)) for site in SITES]
 
     async def close(self):
