@@ -1,4 +1,4 @@
-"""Benchmarks: `make bench`, or `make bench ARGS=NAME` for some. docs/benchmarks.md has results.
+"""Benchmarks: `make bench`, or `make bench ARGS=NAME` for some. docs/figures.md has results.
 
 Each module is one benchmark, whose ``measure`` yields its figures. ``__main__`` lists them.
 """
