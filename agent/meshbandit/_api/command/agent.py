@@ -17,7 +17,7 @@ def agent(version: Version = False, **typed: Any) -> None:
     flags = {
         name: AGENT_FLAGS[name].convert(value, flag(name))
         for name, value in typed.items()
-        if value not in (None, [], "") or (value is not None and AGENT_FLAGS[name].is_required)
+        if value not in (None, "") or (value is not None and AGENT_FLAGS[name].is_required)
     }
     flags["coordinator_key"] = find_coordinator_key(flags.get("coordinator_key"))
     serve_site(AgentOptions(feed=feed_of(flags), **flags))

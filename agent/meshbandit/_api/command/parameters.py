@@ -33,7 +33,8 @@ def with_flags(
                     if arguments[name] is not None:
                         raise InputError(f"give {flag(name)} or {flag(f'no_{name}')}, not both")
                     arguments[name] = False
-            command(**arguments)
+            absent = [name for name, value in arguments.items() if value in ((), [])]
+            command(**arguments | dict.fromkeys(absent))
 
         signature = inspect.signature(command)
         *own, _ = signature.parameters.values()
