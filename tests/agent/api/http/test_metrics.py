@@ -134,7 +134,9 @@ async def test_a_launch_has_its_lifts_harmful_arms_and_stray_events(tmp_path):
     assert done.returncode == 0
     # The page and the list tell the same, and the page tells of the harm once.
     briefing = status["progress"]["words"]["briefing"]
-    assert row["verdict"] == f"{briefing['verdict']}; {ODD} stopped as harmful"
+    assert row["verdict"] == (
+        f"{briefing['verdict']}; {ODD} stopped as harmful; but crashes had no events"
+    )
     assert briefing["verdict"] == "Ship good" and "'crashes' had never" in briefing["cautions"][0]
     assert "harmful" in " ".join(status["warnings"]) and "harmful" not in " ".join(
         briefing["warnings"]

@@ -159,6 +159,13 @@ def test_masks_that_cancel_change_no_bit():
     assert judge(total, 3, 2, 0.05).means == pytest.approx([0.3, 0.3])
 
 
+def test_a_sum_that_no_rewards_could_give_is_refused():
+    total = sum(parts(RAMP, RAMP))
+    total[:4] = 2**40
+    with pytest.raises(ValueError, match="more than their weights"):
+        judge(total, 3, 2, 0.05)
+
+
 def test_a_sum_that_lacks_a_site_is_refused():
     with pytest.raises(ValueError, match="missing"):
         judge(sum(parts(RAMP, RAMP)[:2]), 3, 2, 0.05)

@@ -166,8 +166,11 @@ def _read(total: Integers, sites: int, arms: int) -> MeshLog | None:
     row_weights, strata, rows = np.split(own[:, 1:], 3, axis=1)
     if not 0 < (whole := float(weights.sum())) < math.inf:
         return None
+    sums = np.array([_number(each[:_DIGITS]) for each in shared])
+    if sums.max() > 2 * whole:  # Rewards are at most 1, and their sums are rounded.
+        raise ValueError("these sums are more than their weights allow")
     return MeshLog(
-        means=np.array([_number(each[:_DIGITS]) for each in shared]) / whole,
+        means=sums / whole,
         variances=np.array([_number(each[_DIGITS:-1]) for each in shared]) / whole**2,
         visitors=shared[:, -1],
         whole=whole,
