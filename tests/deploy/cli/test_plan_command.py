@@ -125,6 +125,7 @@ def test_bad_flags_are_refused_with_their_cause(flags, cause):
         ("id,reward\n1,5\n2,\n3,0\n", "line 3: 'reward' has no value"),
         ("id,reward\n1,5\n2,lots\n3,0\n", "is not a number"),
         ("reward\n0\n0\n", "must vary"),
+        ("id,reward\n" + "a,1.25\nb,0\n" * 12 + "Total,15\n", "line 26: 'reward' is the sum"),
     ],
 )
 def test_a_bad_log_is_refused_with_its_cause(tmp_path, text, cause):

@@ -16,6 +16,7 @@ from meshbandit._inputs.tables.selection import select_rows
 from meshbandit._stats import Floats
 
 _ANY = Scale(-1e100, 1e100)
+_FEWEST_SUMMED = 10  # Among fewer values, one may be the sum of the rest by chance.
 
 
 def read_history(
@@ -43,8 +44,20 @@ def read_history(
                 " value; write 0 for a visitor with no event, or give --missing skip"
             )
         reading.skipped.append(f"{counted(int(is_missing.sum()), 'row')} with no value")
+    if (row := _total_row(np.nan_to_num(table[:, 0]))) is not None:
+        raise InputError(
+            f"{path}, {sheet.place(rows.lines[row])}: {quoted(metric)} is the sum of all other"
+            " rows; remove that row, since a total is no visitor"
+        )
     reading.format, reading.rows = sheet.format(layout.delimiter), len(table)
     reading.columns = {"metric": layout.title(layout.values[0])}
     if covariates:
         reading.columns["covariates"] = " and ".join(map(layout.title, layout.values[1:]))
     return table[~is_missing, 0], table[~is_missing, 1:], reading
+
+
+def _total_row(values: Floats) -> int | None:
+    """A total may have been rounded."""
+    row = int(values.argmax())
+    is_total = np.isclose(2 * values[row], values.sum(), rtol=1e-3, atol=0)
+    return row if is_total and np.count_nonzero(values) > _FEWEST_SUMMED else None
