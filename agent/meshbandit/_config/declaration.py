@@ -150,7 +150,7 @@ def _fields(declared: type[msgspec.Struct]) -> dict[str, Setting | type[msgspec.
     for field in sorted(fields, key=lambda each: each.name not in declared.__annotations__):
         is_optional = get_origin(field.type) is Union
         kind = get_args(field.type)[0] if is_optional else field.type
-        if isinstance(kind, msgspec.StructMeta):
+        if isinstance(kind, type(msgspec.Struct)):
             found[field.name] = field.type
         elif get_origin(kind) is Annotated and (meta := get_args(kind)[1]).extra:
             make = field.default_factory
