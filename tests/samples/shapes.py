@@ -26,7 +26,7 @@ def shapes():
     """A line for each kind of record: its tag, and its stored fields."""
     for module in pkgutil.walk_packages(_policies.__path__, f"{_policies.__name__}."):
         importlib.import_module(module.name)  # Most are otherwise loaded on first use.
-    own = [each for each in vars(keys).values() if isinstance(each, msgspec.StructMeta)]
+    own = [each for each in vars(keys).values() if isinstance(each, type(msgspec.Struct))]
     roots = [*ROOTS, *own, *_descendants(Schema), *_descendants(Body)]
     found = {}
     for root in roots:
