@@ -1,6 +1,6 @@
 """The agent's own special functions, against scipy's and against exact arithmetic."""
 
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import numpy as np
 from scipy import special
@@ -20,5 +20,6 @@ def test_relative_entropy_keeps_its_digits_where_the_shares_are_close():
     share = other * np.exp(RANDOM.normal(size=10_000) * np.geomspace(1e-12, 10, 10_000))
     share[:10] = 0
     pairs = zip(map(Decimal, share), map(Decimal, other), strict=True)
-    expected = [float(p and p * (p / q).ln()) for p, q in pairs]  # Older scipy loses digits.
+    with localcontext(prec=50):  # Older releases of scipy lose these digits.
+        expected = [float(p and p * (p / q).ln()) for p, q in pairs]
     np.testing.assert_allclose(relative_entropy(share, other), expected, rtol=1e-14)
