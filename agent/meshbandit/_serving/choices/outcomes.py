@@ -154,8 +154,7 @@ class Outcomes:
         self, serial: int, pick: Pick, age: float, event: str, value: float, digest: bytes
     ) -> bool | None:
         """True if it is inside some window, and None if its id has come before."""
-        activity = self._visitors.get(serial) if digest else None
-        if activity is not None and activity.has(digest):
+        if self._has_come(serial, digest):
             self._log.record(records.Repeated(event))
             return None
         is_waiting = serial >= self._state.expired_below
@@ -165,13 +164,17 @@ class Outcomes:
 
     def _once(self, serial: int, digest: bytes, take: Callable[[], bool]) -> bool:
         """Take a reward that has an id, unless it has come before."""
-        if (activity := self._visitors.get(serial)) is not None and activity.has(digest):
+        if self._has_come(serial, digest):
             self._log.record(records.Ignored("repeated"))
             return False
         self._require_room(serial, digest)
         is_accepted = take()
         self._log.record(records.Identified(serial, digest))
         return is_accepted
+
+    def _has_come(self, serial: int, digest: bytes) -> bool:
+        activity = self._visitors.get(serial) if digest else None
+        return activity is not None and activity.has(digest)
 
     def _require_room(self, serial: int, digest: bytes) -> None:
         activity = self._visitors.get(serial) if digest else None
