@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+import sys
+from functools import reduce
 
 import msgspec
 from msgspec import inspect
@@ -35,17 +37,22 @@ def shapes():
 
 
 def _descendants(base):
-    """Of the product alone.
+    """Those that a module of the product declares, whatever else this process has run.
 
-    Heartbeats and the like are never stored, and `wire` makes a type for any policy that is run.
+    Heartbeats and the like are never stored. A doctest's type, or one that `wire` makes for a
+    policy, bears its module's name and is not in it.
     """
     for kind in base.__subclasses__():
         module = kind.__module__
-        if module.startswith("meshbandit") and not module.endswith(
-            (".envelope", ".routing", ".wire")
-        ):
+        if not module.startswith("meshbandit") or module.endswith((".envelope", ".routing")):
+            continue
+        if reduce(_attribute, kind.__qualname__.split("."), sys.modules[module]) is kind:
             yield kind
             yield from _descendants(kind)
+
+
+def _attribute(owner, name):
+    return getattr(owner, name, None)
 
 
 def _visit(node, found):
