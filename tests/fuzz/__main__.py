@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import operator
 import os
 import re
 import resource
@@ -13,10 +14,13 @@ from importlib import import_module
 from pathlib import Path
 from random import Random
 
+import numpy as np
+
 from fuzz import TARGETS
 
 _HANG_SECONDS = 60  # For one input.
 _MEMORY_MEGABYTES = 2_048
+_COMPARISONS = operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge
 
 
 def main():
@@ -66,10 +70,22 @@ def _cpu_seconds_of_children():
     return usage.ru_utime + usage.ru_stime
 
 
+def _sparing_arrays(trace):
+    """atheris 3.0 never frees the result of a comparison that it traces, which may be an array."""
+
+    def compare(left, right, operation, *place):
+        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+            return _COMPARISONS[operation](left, right)
+        return trace(left, right, operation, *place)
+
+    return compare
+
+
 def fuzz(name, seconds, folder):
     """Go on after an exception, and keep one input for each place that raises."""
     import atheris
 
+    atheris._trace_cmp = _sparing_arrays(atheris._trace_cmp)
     with atheris.instrument_imports(include=["meshbandit", "meshbandit_coordinator"]):
         target = import_module(f"fuzz.{name}")
     corpus = folder / "corpus"

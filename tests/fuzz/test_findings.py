@@ -5,6 +5,14 @@ import pytest
 
 from fuzz import agent, calls, journals
 from fuzz.scenes import moments, numbered
+from meshbandit._base import RunError
+from meshbandit._policies.split.live.open_periods import BookState, PackedPeriod
+from meshbandit._policies.split.live.periods import Period
+from meshbandit._policies.split.live.shelf import Shelf
+from meshbandit._serving.choices.records import Chosen
+from meshbandit._serving.choices.table import RowTable
+from meshbandit._stats import Moments
+from meshbandit._storage import MemoryRows
 
 
 def unpacked(data):
@@ -88,6 +96,31 @@ def test_a_journal_whose_parts_disagree_is_refused(part, path, value):
     bodies = {at: body for at, (*_, place, body) in enumerate(journals.entries()) if part in place}
     damaged = {at: changed(body, path, value) for at, body in bodies.items()}
     assert "refused" in [journals.run(numbered(at, body)) for at, body in damaged.items() if body]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"\xc1",
+        msgpack.packb([0, 1, [0, True], 0.0, True, True, "key"]).replace(b"key", b"\xff" * 3),
+        (b"\x9a" + msgpack.packb([0, 1, [0, True], 0.0, True, True, None, False, None])[1:]) * 9999,
+    ],
+    ids=["empty", "no msgpack", "no text", "too deep"],
+)
+def test_a_damaged_row_is_refused_whenever_it_is_read(body):
+    rows = MemoryRows([(bytes(4) + b"k" + bytes(6), body)])
+    table = RowTable(rows, 0, b"k", Chosen)
+    for read in (lambda: table.get(0), lambda: table.scan(0, None)):
+        with pytest.raises(RunError, match="the journal holds state that this release cannot read"):
+            read()
+
+
+def test_a_damaged_period_is_refused_when_it_is_unpacked():
+    shelf, name = Shelf(BookState({}, [0], Moments.zeros(1)), 0, 1.0, 0, print), Period(0, 0)
+    shelf.load([PackedPeriod(0, name, 0, 0, 0.0, False, 0, b"not compressed")])
+    with pytest.raises(RunError, match="the journal holds state that this release cannot read"):
+        shelf[name]
 
 
 def test_a_signed_ticket_with_an_impossible_probability_is_ignored():

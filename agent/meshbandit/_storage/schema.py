@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 import msgspec
@@ -11,6 +12,7 @@ from meshbandit._base import MeshbanditError, RunError, blame
 from meshbandit._storage.changes import Stored
 
 _S = TypeVar("_S")
+_ENCODED = (bytes, msgspec.Raw)
 _UNREADABLE = "the journal holds state that this release cannot read"
 
 
@@ -23,7 +25,7 @@ class Schema(msgspec.Struct, forbid_unknown_fields=True):
 
 @contextmanager
 def resuming() -> Iterator[None]:
-    """Around all that rebuilds a process from its journal.
+    """Around all that rebuilds a process, or a piece of its state, from its journal.
 
     Each part may fit its schema and yet contradict another, which can raise anything.
     """
@@ -46,11 +48,16 @@ def read_schema(stored: Any, schema: type[_S]) -> _S:
     Sums(sums=array([1., 1.]))
     """
     try:
-        if isinstance(stored, bytes | msgspec.Raw):
-            return msgspec.msgpack.decode(stored, type=schema, dec_hook=_to_array)
+        if isinstance(stored, _ENCODED):
+            return _decoder(schema).decode(stored)  # type: ignore[arg-type,no-any-return]
         return msgspec.convert(stored, schema, dec_hook=_to_array)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RunError(f"{_UNREADABLE}: {error}") from None
+
+
+@cache
+def _decoder(schema: Any) -> "msgspec.msgpack.Decoder[Any]":
+    return msgspec.msgpack.Decoder(schema, dec_hook=_to_array)
 
 
 def read_part(stored: Stored, name: str, schema: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from meshbandit._storage import Changes, Rows
+from meshbandit._storage import Changes, Rows, read_schema
 
 _T = TypeVar("_T")
 _END = b"\xff" * 9
@@ -19,15 +19,15 @@ class RowTable(Generic[_T]):
 
     def __init__(self, rows: Rows, experiment: int, letter: bytes, kind: type[_T]) -> None:
         self._rows, self._prefix = rows, experiment.to_bytes(4) + letter
-        self._decode = msgspec.msgpack.Decoder(kind).decode
+        self._kind = kind
 
     def get(self, key: int | bytes) -> _T | None:
         body = self._rows.get(self._key(key))
-        return None if body is None else self._decode(body)
+        return None if body is None else read_schema(body, self._kind)
 
     def scan(self, first: int, most: int | None) -> list[_T]:
         rows = self._rows.scan(self._key(first), self._key(_END), most)
-        return [self._decode(body) for _, body in rows]
+        return [read_schema(body, self._kind) for _, body in rows]
 
     def put(self, changes: Changes, key: int | bytes, record: _T | None) -> None:
         """None deletes the row."""

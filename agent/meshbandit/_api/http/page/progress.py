@@ -19,7 +19,7 @@ from meshbandit._api.python import LiveAgent
 from meshbandit._base import MeshbanditError
 from meshbandit._base.system import Throttle, log
 from meshbandit._results import Answer, Gap, LiveStatus, doc, from_json
-from meshbandit._storage import Changes
+from meshbandit._storage import Changes, read_schema
 from meshbandit._storage.disk import Journal
 
 _MOST_POINTS = 80
@@ -138,13 +138,13 @@ class GapHistory:
         with self._doing_without_disk():
             self._journal = resources.enter_context(closing(Journal(state, "progress")))
             for name, body in self._journal.stored.parts.items():
-                self._points[name] = msgspec.msgpack.decode(body, type=list[Point])
+                self._points[name] = read_schema(body, list[Point])
 
     @contextmanager
     def _doing_without_disk(self) -> Iterator[None]:
         """A chart is no reason to stop serving choices."""
         try:
             yield
-        except (MeshbanditError, msgspec.DecodeError) as error:
+        except MeshbanditError as error:
             log.warning("the status page's charts will not outlive a restart: %s", error)
             self._journal = None

@@ -11,7 +11,7 @@ import msgspec
 
 from meshbandit._policies.split.live.open_periods import BookState, Cut, OpenPeriod, PackedPeriod
 from meshbandit._policies.split.live.periods import Period
-from meshbandit._storage import dumps, read_schema
+from meshbandit._storage import dumps, read_schema, resuming
 
 _FEWEST_READY = 2  # The current period, and the one that was last looked up.
 _NUMBERS_IN_A_PERIOD = 400  # Its other fields take about as long to write as so many numbers.
@@ -50,7 +50,8 @@ class Shelf(Mapping[Period, OpenPeriod]):
     def __getitem__(self, name: Period) -> OpenPeriod:
         if (packed := self._all[name]) is None:
             return self.ready[name]
-        period = read_schema(zlib.decompress(packed.body), OpenPeriod)
+        with resuming():
+            period = read_schema(zlib.decompress(packed.body), OpenPeriod)
         if serial := self._cut_at(packed):
             period.empty(serial)
         self.put(period)
