@@ -2,6 +2,7 @@
 #
 #   docker compose --file examples/shop/compose.yaml up
 #
+# SHOP_PORT, BERLIN_PORT, LIMA_PORT and OSAKA_PORT choose other ports.
 # docs/deployment.md says how to look at it and end it, and how to make it your own.
 
 x-container: &container

@@ -1,4 +1,7 @@
-"""The copy of the coordinator's journal that every agent of a live mesh keeps for it."""
+"""The copy of the coordinator's journal that every agent of a live mesh keeps for it.
+
+It is sealed because it has other sites' identities and counts, and no site may forge it.
+"""
 
 import hashlib
 import zlib

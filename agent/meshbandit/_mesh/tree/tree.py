@@ -18,6 +18,7 @@ class Tree:
 
     A directed graph has one tree for each way, and the two share only the root. So the site that
     gets this one's sums, its ``parent``, need not be the one that sends it verdicts, ``upstream``.
+    Likewise its *reporters* send it their sums, and its *listeners* are told the verdict.
     """
 
     def __init__(

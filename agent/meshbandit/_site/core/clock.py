@@ -20,6 +20,7 @@ class SiteClock:
 
     Nobody can tell a long absence from a wrong clock, so time spent down counts for nothing.
     ``steady`` is a reading of any clock that never jumps within the process.
+    A restart may lengthen a reward window by a further step, or shorten it by the slack.
     """
 
     def __init__(self, stored: Stored | None, steady: float) -> None:

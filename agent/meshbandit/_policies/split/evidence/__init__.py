@@ -1,4 +1,13 @@
-"""Split's test: from each period's totals to dropped arms, a winner and the next shares."""
+"""Split's test: from each period's totals to dropped arms, a winner and the next shares.
+
+A site's *guess* is what it expects of an arm before a period, and covariates add a *shift* to it.
+Both only lower the noise. An arm's *score* is its guess, corrected by the rewards that were seen.
+A *comparison* totals scores over the same periods, and the *stage* goes up when a new one begins.
+The *field* is the arms that are not ruled out, and an *entrant* joins it late. An arm is *settled*
+when it is within the tolerance of the leader. A comparison is *mature*, and may drop arms, once it
+has spent the minimum duration. The test allows an *imbalance* for sites whose requests are not
+quite in their proportions, and a *slack* for the rounding of masked sums.
+"""
 
 from meshbandit._policies.split.evidence.bets import EXACT_ARMS, is_amount
 from meshbandit._policies.split.evidence.comparison import PairGap
