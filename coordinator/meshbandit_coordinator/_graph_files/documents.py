@@ -1,4 +1,8 @@
-"""Graphs in GML, GraphML and JSON, which networkx reads."""
+"""Graphs in GML, GraphML and JSON, which networkx reads.
+
+Each says whether it is directed. In directed GML, an edge with `directed 0` runs both ways. JSON
+has `edges` or `links` and may lack `nodes`, and a bare list is one of links.
+"""
 
 import warnings
 from collections.abc import Iterable

@@ -1,4 +1,9 @@
-"""Graphs as lines of text, with an edge on each."""
+"""Graphs as lines of text, with an edge on each.
+
+The ends are in the columns that --graph-columns or a header names, and otherwise in the first two.
+Other columns are ignored, apart from the weight and Gephi's Type. A name needs quotes if it holds
+the delimiter, or starts with # or % as a comment does.
+"""
 
 import re
 from itertools import chain, islice

@@ -1,4 +1,8 @@
-"""Whether the rows of a log can be taken as separate visitors, and making them so with --unit."""
+"""Whether the rows of a log can be taken as separate visitors, and making them so with --unit.
+
+One id at two sites is two visitors. One who has no name, or rows of several arms, is refused,
+unless --missing skips them.
+"""
 
 import numpy as np
 
