@@ -3,6 +3,7 @@
 Each arm has one wealth, which bets in every step that its *challenger* will do better. Nothing does
 better than the best arm, whichever arms challenge it. So an arm can be dropped at a wealth of 1/δ,
 where a test of pairs needs (K − 1)/δ to protect the best arm from each of its K − 1 rivals.
+A duel does not show which arm is better, so it cannot show that the leader is within a tolerance.
 """
 
 import numpy as np

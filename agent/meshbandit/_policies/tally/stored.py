@@ -10,7 +10,11 @@ from meshbandit._stats import Floats, Integers, Moments
 from meshbandit._storage import Schema
 
 Test = Literal["pairs", "intervals"]
-"""Test each pair's difference, or wait until two intervals part. New epochs all test pairs."""
+"""Test each pair's difference, or wait until two intervals part, as release 0.1 did.
+
+That is right whenever all intervals hold. A run keeps its test until its next epoch, with or
+without duels, so that its error is spent on one test only. New epochs all test pairs.
+"""
 
 
 class BatchPhase(Enum):

@@ -17,7 +17,8 @@ from meshbandit._config import Launch
 from meshbandit._stats import Floats, Integers, Moments, SiteLog
 
 # A sum is written in fixed point, as digits to the base 2⁴⁸ with two of them after the point. Those
-# of 32,768 sites can be added in 64 bits, exactly and in any order.
+# of 32,768 sites can be added in 64 bits, exactly and in any order. Digits are added apart, so
+# a total also shows the carries between them.
 _DIGIT_BITS, _DIGITS, _FRACTION_BITS = 48, 5, 96
 _PER_ARM = 2 * _DIGITS + 1
 
