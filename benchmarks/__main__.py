@@ -40,7 +40,7 @@ _USUAL: dict[str, _Benchmark] = {
     "experiments": live.many_experiments,
     "visitors": live.launches_and_tickets,
     "http": serving.cost,
-    "client": serving.client_cost,
+    "interfaces": serving.every_interface,
     "latency": serving.latency,
     "idle": serving.idle,
 }

@@ -17,9 +17,10 @@ from benchmarks.measuring import COMMAND
 
 AGENT = (sys.executable, "-m", "meshbandit._api.command")
 ARMS = ",".join(f"arm-{arm}" for arm in range(10))
+TOKEN = "a token for the benchmark"
 OPERATOR_TOKEN = "an operator's token for the benchmark"
 _ENVIRONMENT = {
-    "MESHBANDIT_TOKEN": "a token for the benchmark",
+    "MESHBANDIT_TOKEN": TOKEN,
     "MESHBANDIT_OPERATOR_TOKEN": OPERATOR_TOKEN,
     "MESHBANDIT_HTTP_TOKEN": "",
     "PYTHONPATH": str(Path(__file__).parents[2]),  # Some agents are modules of the benchmarks.
@@ -77,10 +78,14 @@ def sidecars(
     *,
     arms: int = 10,
     on_first_ready: Callable[[Server], None] | None = None,
+    join_last_site: Callable[[str, str, Path], None] | None = None,
 ) -> Iterator[list[Server]]:
-    """A mesh that runs ``split``. Each command starts one agent, with a journal."""
+    """A mesh that runs ``split``. Each command starts one agent, with a journal.
+
+    ``join_last_site`` is given the coordinator's address, and the name and folder of one more site.
+    """
     folder, join = Path(tempfile.mkdtemp(dir=parent)), f"tcp://127.0.0.1:{_free_port()}"
-    sites = [f"site-{number}" for number in range(len(commands))]
+    sites = [f"site-{number}" for number in range(len(commands) + bool(join_last_site))]
     names = ",".join(f"arm-{arm}" for arm in range(arms))
     mesh = "--live", "--policy", "split", "--sites", ",".join(sites), "--arm-names", names
     # With eviction, no period would be counted before its whole reward window had passed.
@@ -89,10 +94,12 @@ def sidecars(
         hub = [*COMMAND, "coordinator", "--bind", join, *mesh, *options, *settings]
         stack.enter_context(_running(hub, folder))
         servers = []
-        for site, command in zip(sites, commands, strict=True):
+        for site, command in zip(sites, commands, strict=False):
             port = _free_port()
             words = [*command, "--join", join, "--site", site, "--http", port, "--state", site]
             servers.append(Server(stack.enter_context(_running(words, folder)), port, join))
+        if join_last_site:
+            join_last_site(join, sites[-1], folder / sites[-1])
         for server in servers:
             while server.get("/status")["epoch"] is None:
                 time.sleep(0.1)

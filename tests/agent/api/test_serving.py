@@ -19,7 +19,6 @@ from meshbandit import (
 from meshbandit._base import limits
 from meshbandit._mesh.messages import EndExperiment, StartExperiment
 from meshbandit._mesh.transport import PeerSockets, Uplink
-from meshbandit._storage.disk import Journal
 from meshbandit_deploy._terminal import finish
 
 
@@ -98,16 +97,19 @@ async def test_no_key_leaves_its_site(tmp_path, monkeypatch):
     assert len(sent) > 10 and not any(b"secret" in data for data in sent)
 
 
-async def test_a_batch_is_one_transaction(tmp_path, monkeypatch):
-    state, saves, real = tmp_path / "state", [], Journal.save
-    monkeypatch.setattr(Journal, "save", lambda *details: saves.append(real(*details)))
+async def test_a_batch_is_one_transaction(tmp_path):
+    state = tmp_path / "state"
+
+    def writes():
+        return int.from_bytes((state / "agent.writes").read_bytes()[:8], "little")
+
     async with live_hub(tmp_path) as coordinator:
         async with join(coordinator, "north", state=state) as agent:
-            saves.clear()
+            before = writes()
             with agent.batch():
                 choices = [agent.choose() for _ in range(20)]
-                assert agent.reward(choices[0].id, 1) and not saves
-            assert len(saves) == 1
+                assert agent.reward(choices[0].id, 1) and writes() == before
+            assert writes() == before + 1
         async with join(coordinator, "north", state=state) as agent:
             assert (agent.status()["choices"], agent.status()["pending"]) == (20, 19)
 

@@ -66,31 +66,43 @@ class EventLog:
     def has_changes(self) -> bool:
         return self._is_kept and (bool(self.events) or self.state.keys.has_changes)
 
+    def take_entry(self) -> bytes | None:
+        """The new events as an entry of the log, if they are all that is to be stored."""
+        state = self.state
+        if state.keys.has_changes or state.has_leftovers or not self.events:
+            return None
+        return self._entry()
+
     def add_changes(self, changes: Changes) -> None:
         if not self._is_kept:
             return
-        state, events = self.state, self.events
-        if events:
-            self.work += len(events)
-            if self.needs_snapshot or self._is_snapshot_due():
+        state = self.state
+        if self.events:
+            if (entry := self._entry()) is None:
                 self._add_snapshot(changes)
             else:
-                changes.logs[self._experiment] = _encode([*events])
-            events.clear()
+                changes.logs[self._experiment] = entry
         if state.keys.has_changes:
             state.keys.spill(changes)
         if state.has_leftovers:
             state.drop_leftovers(changes)
 
-    def _is_snapshot_due(self) -> bool:
-        """A large snapshot is written less often, so that its cost for each event is bounded."""
-        events = self.work - _EVENTS_BEFORE_SNAPSHOT
-        choices = (self.state.waiting.in_memory - _CHOICES_BEFORE_SNAPSHOT) * _ITEMS_PER_CHOICE
-        if (events > 0 or choices > 0) and max(events, choices) > self.state.size:
-            return True
-        return self.state.sampler.unsaved_bytes > _SAMPLER_BYTES_BEFORE_SNAPSHOT
+    def _entry(self) -> bytes | None:
+        """None if a snapshot is due. A large one is less often, to bound its cost for an event."""
+        state, events = self.state, self.events
+        work = self.work + len(events)
+        extra_events = work - _EVENTS_BEFORE_SNAPSHOT
+        extra_items = (len(state.waiting.recent) - _CHOICES_BEFORE_SNAPSHOT) * _ITEMS_PER_CHOICE
+        if (extra_events > 0 or extra_items > 0) and max(extra_events, extra_items) > state.size:
+            return None
+        if self.needs_snapshot or state.sampler.unsaved_bytes > _SAMPLER_BYTES_BEFORE_SNAPSHOT:
+            return None
+        entry, self.work = _encode([*events]), work
+        events.clear()
+        return entry
 
     def _add_snapshot(self, changes: Changes) -> None:
         changes.cleared_logs.append(self._experiment)
         changes.rows[self._key] = dumps(self.state.snapshot(changes))
         self.work, self.needs_snapshot = 0, False
+        self.events.clear()

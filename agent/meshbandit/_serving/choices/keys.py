@@ -1,6 +1,7 @@
 """Remembers each key's choice, in memory or in the journal, and forgets the old ones."""
 
 from collections import OrderedDict
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import takewhile
 
@@ -137,5 +138,6 @@ class StickyKeys:
         self._state.first, self._oldest = batch.last_serial + 1, None
 
 
+@lru_cache(maxsize=4 * _BATCH_KEYS)  # A new key is looked up, and soon after stored.
 def _digest(key: str) -> bytes:
     return blake2b(key.encode(), digest_size=_DIGEST_BYTES).digest()

@@ -92,7 +92,7 @@ class ChoiceTracker:
         outcomes = self.outcomes = Outcomes(log, self._intake, self.window_seconds, self._nonce)
         self.reward, self.reward_id = outcomes.reward, outcomes.reward_id
         self.reward_key, self.passing_id = outcomes.reward_key, log.state.starts.passing_id
-        self.id_of = log.state.starts.id_of
+        self.id_of, self.take_entry = log.state.starts.id_of, log.take_entry
         self.windows = Windows(log, self.window_seconds, self._default_value, self.sticky_seconds)
         self.windows.resume(now)
         log.record(records.Started(self._nonce, self._keeps_log))

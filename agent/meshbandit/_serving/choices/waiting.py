@@ -26,23 +26,18 @@ class WaitingChoices:
 
     def __init__(self, table: RowTable[list[Chosen]], state: WaitingState) -> None:
         self._table, self.state = table, state
-        self._recent: OrderedDict[int, Chosen] = OrderedDict()  # Made since the snapshot.
+        self.recent: OrderedDict[int, Chosen] = OrderedDict()  # Made since the snapshot.
         self._settled: set[int] = set()  # Since the snapshot, but still in the table.
         self._front: deque[Chosen] = deque()  # The table's first choices.
         self.count = state.count  # Of all, wherever they are.
 
-    @property
-    def in_memory(self) -> int:
-        """How many choices the next ``spill`` would add to the table."""
-        return len(self._recent)
-
     def __iter__(self) -> Iterator[int]:
         stored = (each.serial for each in self._scan(None))
-        return iter([*filter(self._may_wait, stored), *self._recent])
+        return iter([*filter(self._may_wait, stored), *self.recent])
 
     def get(self, serial: int) -> Chosen | None:
         if serial >= self.state.end:
-            return self._recent.get(serial)
+            return self.recent.get(serial)
         if not self._may_wait(serial):
             return None
         row = self._table.get(serial // _SERIALS_IN_A_ROW) or ()
@@ -57,12 +52,12 @@ class WaitingChoices:
         return [each for row in rows for each in row if each.serial >= self.state.first]
 
     def add(self, chosen: Chosen) -> None:
-        self._recent[chosen.serial] = chosen
+        self.recent[chosen.serial] = chosen
         self.count += 1
 
     def remove(self, serial: int) -> None:
         self.count -= 1
-        if self._recent.pop(serial, None) is None:
+        if self.recent.pop(serial, None) is None:
             self._settled.add(serial)
             self.state.count -= 1
 
@@ -74,7 +69,7 @@ class WaitingChoices:
             if front[0].serial not in self._settled:
                 return front[0]
             state.first = front.popleft().serial + 1
-        return next(iter(self._recent.values()), None)
+        return next(iter(self.recent.values()), None)
 
     def spill(self, changes: Changes) -> None:
         """Bring the table up to date, and free the memory."""
@@ -87,15 +82,15 @@ class WaitingChoices:
         added: dict[int, list[Chosen]] = {
             row: [] for serial in self._settled if (row := serial // _SERIALS_IN_A_ROW) >= first_row
         }
-        for serial, chosen in self._recent.items():
+        for serial, chosen in self.recent.items():
             added.setdefault(serial // _SERIALS_IN_A_ROW, []).append(chosen)
         for row, choices in added.items():
             stored = table.get(row) if row * _SERIALS_IN_A_ROW < state.end else None
             kept = [each for each in stored or () if self._may_wait(each.serial)]
             table.put(changes, row, kept + choices or None)
-        if self._recent:
-            state.end = next(reversed(self._recent)) + 1
-        state.count += len(self._recent)
-        self._recent.clear()
+        if self.recent:
+            state.end = next(reversed(self.recent)) + 1
+        state.count += len(self.recent)
+        self.recent.clear()
         self._settled.clear()
         self._front.clear()

@@ -177,8 +177,10 @@ class Agent:
         if self._uncommitted is not None:
             self._uncommitted.update(experiments)
             return
-        effects = self.core.handle(events.Served(experiments), 0.0)
         try:
+            if len(experiments) == 1 and self._append(experiments[0]):
+                return
+            effects = self.core.handle(events.Served(experiments), 0.0)
             carry_out(effects, self)
         except RunError as error:
             self._fail_from_any_thread(error)
@@ -186,6 +188,17 @@ class Agent:
         if effects.has_more and not self._is_scheduled and self._is_running:
             self._is_scheduled = True
             self._loop.call_soon_threadsafe(self._read)
+
+    def _append(self, experiment: int) -> bool:
+        """Most calls only add an entry to a log, which needs no transaction. False if not so."""
+        journal, experiments = self._files.journal, self.core.experiments
+        if journal is None or experiments is None:
+            return False
+        tracker = experiments.tracked[experiment].tracker
+        if tracker.sampler.is_ready or (entry := tracker.take_entry()) is None:
+            return False
+        journal.append({experiment: entry})
+        return True
 
     def serve_as_sidecar(self) -> None:
         """Calls will not wait for the disk. Await ``synced`` before answering for them."""

@@ -7,6 +7,9 @@ from pathlib import Path
 from meshbandit._base import RunError
 from meshbandit._storage import Changes, Row
 
+_GET = "SELECT * FROM rows WHERE key = ?"
+_SCAN = "SELECT * FROM rows WHERE key >= ? AND key < ? ORDER BY key LIMIT ?"
+
 
 class DiskRows:
     """``Rows`` in a journal's file. Each row's checksum is checked as it is read."""
@@ -15,12 +18,12 @@ class DiskRows:
         self._database, self._path = database, path
 
     def get(self, key: bytes) -> bytes | None:
-        rows = self._select("key = ?", key)
+        rows = self._select(_GET, key)
         return rows[0][1] if rows else None
 
     def scan(self, start: bytes, end: bytes, most: int | None = None) -> list[Row]:
         limit = -1 if most is None else most
-        return self._select("key >= ? AND key < ? ORDER BY key LIMIT ?", start, end, limit)
+        return self._select(_SCAN, start, end, limit)
 
     def write(self, changes: Changes) -> None:
         """Make the changes, inside the caller's transaction."""
@@ -32,11 +35,10 @@ class DiskRows:
             [(key, body, zlib.crc32(key + body)) for key, body in rows if body is not None],
         )
 
-    def _select(self, condition: str, *values: object) -> list[Row]:
+    def _select(self, query: str, *values: object) -> list[Row]:
         try:
-            found = self._database.execute(f"SELECT * FROM rows WHERE {condition}", values)
             rows = []
-            for key, body, checksum in found.fetchall():
+            for key, body, checksum in self._database.execute(query, values).fetchall():
                 if zlib.crc32(key + body) != checksum:
                     raise sqlite3.DatabaseError("a checksum is wrong, so the file is damaged")
                 rows.append((key, body))

@@ -44,6 +44,9 @@ class Syncing(Enum):
     BEFORE_ANSWERS = 3
 
 
+_BEFORE_ANSWERS = Syncing.BEFORE_ANSWERS  # Looking a member up costs as much as a call.
+
+
 class Journal:
     """The state of one process, which it stores before it sends or acknowledges anything.
 
@@ -135,12 +138,16 @@ class Journal:
             self._last_synced_commit, self.last_synced = commit, write
 
     def save(self, changes: Changes) -> None:
-        if self._tail_room and changes.has_only_logs():
-            self._append(changes.logs)
+        if changes.has_only_logs():
+            self.append(changes.logs)
         else:
             self._commit(self._statements(changes), changes)
 
-    def _append(self, logs: dict[int, bytes]) -> None:
+    def append(self, logs: dict[int, bytes]) -> None:
+        """``save``, for changes that only add an entry to each of some logs."""
+        if not self._tail_room:
+            self._commit(self._statements(changes := Changes(logs=logs)), changes)
+            return
         write = self._last_write + 1
         try:
             self._tail.append(write, logs)
@@ -151,7 +158,7 @@ class Journal:
 
     def _finish(self, write: int) -> None:
         """A write whose answer waits for a sync is no loss before then, so ``sync`` counts it."""
-        if self.syncing is not Syncing.BEFORE_ANSWERS:
+        if self.syncing is not _BEFORE_ANSWERS:
             self._count.write(write)
         self._last_write = write
 
