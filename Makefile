@@ -42,7 +42,7 @@ $(VENV)/kubernetes: | $(BIN)/python
 soak: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
 
-# Five minutes for each of five targets. ARGS='files --seconds 60' runs one for a minute.
+# A quarter of an hour for each of five targets. ARGS='files --seconds 60' runs one for a minute.
 fuzz: $(VENV)/.fuzz
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 

@@ -9,8 +9,10 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from random import Random
 
@@ -26,7 +28,7 @@ _COMPARISONS = operator.lt, operator.le, operator.eq, operator.ne, operator.gt, 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="*", help=f"Of {', '.join(TARGETS)}; by default all.")
-    parser.add_argument("--seconds", type=int, default=300, help="For each target.")
+    parser.add_argument("--seconds", type=int, default=900, help="Of CPU, for each target.")
     parser.add_argument("--out", type=Path, default="runs/fuzz", help="For logs and findings.")
     parser.add_argument("--replay", type=Path, help="Run one target on this input alone.")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
@@ -93,7 +95,13 @@ def fuzz(name, seconds, folder):
     for number, seed in enumerate(target.seeds()):
         (corpus / f"seed-{number}").write_bytes(seed)
 
+    inputs, until = count(), time.process_time() + seconds
+
     def attempt(data):
+        number = next(inputs)
+        if time.process_time() > until:  # libFuzzer's own limit would count time spent waiting.
+            print(f"executed_units: {number}", flush=True)
+            sys.exit()
         try:
             target.run(data)
         except Exception as error:
@@ -110,7 +118,6 @@ def fuzz(name, seconds, folder):
         return (atheris.Mutate(data, most) if is_blind else target.mutate(data, random))[:most]
 
     flags = [
-        f"-max_total_time={seconds}",
         f"-timeout={_HANG_SECONDS}",
         f"-rss_limit_mb={_MEMORY_MEGABYTES}",
         "-max_len=16384",

@@ -6,6 +6,7 @@ from math import ceil, inf, isfinite
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 
 from meshbandit._config import Metric, PolicySettings
 from meshbandit._policies.split import served_rules
@@ -15,6 +16,7 @@ from meshbandit_lab._launches.simulator import DAY_SECONDS, SimulatedExperiment
 
 CHANCES = (50, 80, 95)
 _TRIALS, _PILOTS = 300, 9
+_MOST_WORKERS = 8  # More would take longer to start than they save.
 _PAIRS = 120  # Of the trials, those that are repeated on the same visitors with no covariate.
 
 
@@ -73,13 +75,18 @@ def _paced(experiment: SimulatedExperiment) -> SimulatedExperiment | None:
 
 
 def _needs(experiment: SimulatedExperiment, trials: int) -> Floats:
+    """The requests that each trial takes. Many are spread over the cores."""
+    parallel = Parallel(1 if trials <= _PILOTS else min(cpu_count(), _MOST_WORKERS))
+    return np.array(parallel(delayed(_need)(experiment, trial) for trial in range(trials)))
+
+
+def _need(experiment: SimulatedExperiment, trial: int) -> float:
     """Real periods are shorter, so a run is taken to end anywhere in its last."""
-    needs, minimum = np.full(trials, inf), experiment.requests_in(experiment.rules.min_duration)
-    for trial in range(trials):
-        random = np.random.default_rng(trial)
-        part = random.random()
-        last = deque(experiment.run(random), maxlen=2)
-        if last[-1].winner is not None:
-            before, after = last[0].requests, last[-1].requests
-            needs[trial] = max(before + part * (after - before), minimum)
-    return needs
+    random = np.random.default_rng(trial)
+    part = random.random()
+    last = deque(experiment.run(random), maxlen=2)
+    if last[-1].winner is None:
+        return inf
+    before, after = last[0].requests, last[-1].requests
+    minimum = experiment.requests_in(experiment.rules.min_duration)
+    return max(before + part * (after - before), minimum)

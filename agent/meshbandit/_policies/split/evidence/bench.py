@@ -67,7 +67,8 @@ def with_bench(shares: Floats, benched: Collection[int]) -> Floats:
     >>> with_bench(np.array([0.5, 0.25, 0.25]), [1, 2]).tolist()
     [0.9, 0.05, 0.05]
     """
-    is_benched = np.isin(np.arange(len(shares)), [*benched]) & (shares > 0)
+    is_benched = np.zeros(len(shares), bool)
+    is_benched[[*benched]] = shares[[*benched]] > 0
     if shares[is_benched].sum() <= SHARE or not shares[~is_benched].any():
         return shares
     others = (1 - SHARE) * shares / shares[~is_benched].sum()

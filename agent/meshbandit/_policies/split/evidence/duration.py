@@ -4,6 +4,7 @@ The time since the first request would not do. A test request, an idle stretch o
 hundredth of the traffic would use the minimum up, and the answer would be about a few hours.
 """
 
+from functools import lru_cache
 from math import ceil
 
 import msgspec
@@ -16,6 +17,9 @@ SLICES = 56  # To a minimum duration. With twice as many, neighbours are merged.
 PEAK_PART = 0.25  # The peak is the rate at which the busiest quarter of the requests came.
 BUSY = 0.1  # A slice is busy if it has this part of the peak's rate.
 NIGHT = 1 / 7  # Of the minimum. So much of a quiet stretch between busy slices is spent too.
+
+# Each count of a period asks several times, and simulated trials all have the same traffic.
+_remembered = lru_cache(maxsize=64)
 
 
 class Traffic(msgspec.Struct, frozen=True, array_like=True):
@@ -47,6 +51,7 @@ class Traffic(msgspec.Struct, frozen=True, array_like=True):
     def _edges(self) -> Floats:
         return _edges(self.seconds, self.slice_seconds)
 
+    @_remembered
     def after(self, requests: int, seconds: float) -> "Traffic":
         """With so many more requests, spread evenly over so much more time."""
         total, length = self.seconds + seconds, self.slice_seconds
@@ -57,6 +62,7 @@ class Traffic(msgspec.Struct, frozen=True, array_like=True):
         counts = np.diff(np.interp(_edges(total, length), times, by_then))
         return Traffic(length, total, pack(counts))
 
+    @_remembered
     def spent(self, minimum: float) -> float:
         """The busy time, and the nights in between."""
         counts, lengths = unpack(self.counts), np.diff(self._edges)
