@@ -101,7 +101,7 @@ def fuzz(name, seconds, folder):
         number = next(inputs)
         if time.process_time() > until:  # libFuzzer's own limit would count time spent waiting.
             print(f"executed_units: {number}", flush=True)
-            sys.exit()
+            os._exit(0)  # atheris takes SystemExit for a crash.
         try:
             target.run(data)
         except Exception as error:
