@@ -86,6 +86,7 @@ def print_pen(number: int) -> dict[str, Any]:
 def save_for_print(figure: Figure, folder: Path, name: str) -> None:
     """As NAME.pdf and NAME.png, with no date in them, so that a result gives the same files."""
     blanks = {"pdf": ("CreationDate", "Creator", "Producer"), "png": ("Software",)}
+    figure.set_layout_engine(None)  # It has been laid out, and each file would do that again.
     for kind, blank in blanks.items():
         with print_style(), result_file(folder / f"{name}.{kind}") as file:
             figure.savefig(file.buffer, format=kind, dpi=200, metadata=dict.fromkeys(blank))
