@@ -23,7 +23,7 @@ class Channel:
         self.site = site
         self.delivered = 0
         self.outbox: deque[Raw] = deque()  # Messages delivered + 1 and up.
-        self.fresh = 0  # How many at the end of the outbox have never been sent.
+        self.transmitted = 0  # The last message that may have gone out.
         self.resend_due = False
         self.consumed = 0
         self.inbox: dict[int, Any] = {}
@@ -53,8 +53,6 @@ class Channel:
     def consume(self) -> None:
         self.consumed += 1
         del self.inbox[self.consumed]
-        if self.consumed - self.told >= limits.UNACKNOWLEDGED_MESSAGES // 4:
-            self.owes_acknowledgement = True  # On a one-way edge nothing else carries it.
 
     def discard(self) -> None:
         """Drop the next message as invalid. Its number stays open for the real one."""
@@ -77,4 +75,4 @@ class Channel:
     def restore(self, position: Any) -> None:
         self.delivered, self.consumed, outbox = position
         self.outbox = deque(body.copy() for body in outbox)
-        self.resend_due = True
+        self.transmitted, self.resend_due = self.sent, True

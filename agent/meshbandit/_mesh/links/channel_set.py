@@ -4,10 +4,12 @@ from typing import Any
 
 import msgspec
 
-from meshbandit._base import PeerError
+from meshbandit._base import PeerError, limits
 from meshbandit._mesh.links.channel import Channel
 from meshbandit._mesh.links.peer_links import PeerLinks
 from meshbandit._mesh.messages import ChannelState, Envelope, MessageCounts, read_body
+
+_MOST_UNTOLD = limits.UNACKNOWLEDGED_MESSAGES // 4  # On a one-way edge no message acknowledges.
 
 
 class StaleJournalError(Exception):
@@ -31,16 +33,17 @@ class ChannelSet:
         """Name the type of the messages that the channels carry."""
         self._decoder = msgspec.msgpack.Decoder(bodies)
 
-    def receive(self, channel: Channel, envelope: Envelope) -> None:
+    def receive(self, envelope: Envelope) -> None:
         """Take a message or a bare acknowledgement. A bad one raises, and changes nothing."""
+        channel = self.by_site[envelope.sender]
         body = read_body(envelope, self._decoder) if envelope.sequence else None
-        if envelope.acknowledged > channel.delivered + len(channel.outbox) - channel.fresh:
+        if envelope.acknowledged > channel.transmitted:
             self._contradict(channel, "acknowledges a message that was never sent")
         channel.accept(envelope.sequence, envelope.acknowledged, body)
 
     def hear(self, channel: Channel, state: ChannelState) -> None:
         """Take what a heartbeat says of a channel. If that cannot be true, it raises."""
-        if state.consumed > channel.sent - channel.fresh:
+        if state.consumed > channel.transmitted:
             self._contradict(channel, "acknowledges a message that was never sent")
         if state.delivered > channel.consumed:
             self._contradict(channel, "has dropped messages that this agent still needs")
@@ -66,21 +69,24 @@ class ChannelSet:
         self, packets: list[tuple[int, bytes]], links: PeerLinks, counts: MessageCounts
     ) -> None:
         """Add the new messages, the resends and the acknowledgements that are due."""
-        pack, experiment, epoch = links.pack, self.experiment, self.epoch
+        experiment, epoch = self.experiment, self.epoch
         for site, channel in self.by_site.items():
             if site not in links.contacts:
                 continue
-            outbox, due, consumed = channel.outbox, channel.fresh, channel.consumed
+            sequence, consumed = channel.transmitted, channel.consumed
             if channel.resend_due:
-                counts.resends += len(outbox) - due
-                due, channel.resend_due = len(outbox), False
+                counts.resends += sequence - channel.delivered
+                sequence, channel.resend_due = channel.delivered, False
+            due = channel.delivered + len(channel.outbox) - sequence
             if not due:
-                if not channel.owes_acknowledgement:
+                if not channel.owes_acknowledgement and consumed - channel.told < _MOST_UNTOLD:
                     continue
-                packets.append((site, pack(experiment, epoch, 0, consumed, None)))
+                packets.append((site, links.pack(experiment, epoch, 0, consumed, None)))
                 counts.acknowledgements += 1
             while due:  # They are the last of the outbox.
-                sequence, body = channel.delivered + len(outbox) - due + 1, outbox[-due]
-                packets.append((site, pack(experiment, epoch, sequence, consumed, body)))
+                sequence += 1
+                body = channel.outbox[-due]
+                packets.append((site, links.pack(experiment, epoch, sequence, consumed, body)))
                 due -= 1
-            channel.fresh, channel.told, channel.owes_acknowledgement = 0, consumed, False
+            channel.transmitted, channel.told = sequence, consumed
+            channel.owes_acknowledgement = False

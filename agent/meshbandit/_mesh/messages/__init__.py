@@ -53,6 +53,7 @@ from meshbandit._mesh.messages.envelope import (
     Envelope,
     Heartbeat,
     encode,
+    Unnumbered,
     open_envelope,
     read_body,
 )
@@ -159,6 +160,7 @@ __all__ = [
     "WhichRun",
     "Working",
     "encode",
+    "Unnumbered",
     "open_envelope",
     "pack",
     "read_body",

@@ -58,7 +58,8 @@ class Heartbeat(Body, tag="heartbeat"):
 
 
 _ENVELOPES = msgspec.msgpack.Decoder(Envelope)
-UNNUMBERED = msgspec.msgpack.Decoder(Heartbeat | RoutingBody | EventsHome | EventsTaken | None)
+Unnumbered = Heartbeat | RoutingBody | EventsHome | EventsTaken
+UNNUMBERED = msgspec.msgpack.Decoder(Unnumbered | None)
 
 
 def open_envelope(data: bytes, run: str, sender: int) -> Envelope:

@@ -8,7 +8,6 @@ from meshbandit._mesh.messages import LinkCheck
 
 @dataclass
 class _Link:
-    heard_at: float  # On the link itself, and not by way of a relay.
     is_heard_there: bool = True  # As far as the other end has said.
     checked_at: float = 0.0
 
@@ -19,18 +18,17 @@ class LinkStates:
     def __init__(self, down_seconds: float, check_seconds: float) -> None:
         self._down_seconds, self._check_seconds = down_seconds, check_seconds
         self._links: dict[int, _Link] = {}
+        self.heard_at: dict[int, float] = {}  # On the link itself, and not by way of a relay.
         self.down: set[int] = set()
 
     def connect(self, neighbours: Collection[int], now: float) -> None:
-        self._links = {site: self._links.get(site) or _Link(now) for site in neighbours}
+        self._links = {site: self._links.get(site) or _Link() for site in neighbours}
+        self.heard_at = {site: self.heard_at.get(site, now) for site in neighbours}
         self.down &= self._links.keys()
 
     @property
     def up(self) -> list[int]:
         return [site for site in self._links if site not in self.down]
-
-    def hear(self, site: int, now: float) -> None:
-        self._links[site].heard_at = now
 
     def hear_check(self, site: int, check: LinkCheck) -> LinkCheck | None:
         """Gives the answer, if one is wanted."""
@@ -40,14 +38,14 @@ class LinkStates:
 
     def excuse(self, seconds: float, now: float) -> None:
         """Do not count the last ``seconds`` as silence on any link."""
-        for link in self._links.values():
-            link.heard_at = min(now, link.heard_at + seconds)
+        for site, heard_at in self.heard_at.items():
+            self.heard_at[site] = min(now, heard_at + seconds)
 
     def tick(self, now: float) -> list[tuple[int, LinkCheck]]:
         """The checks that are due."""
         checks = []
         for site, link in self._links.items():
-            hears = now - link.heard_at < self._down_seconds
+            hears = now - self.heard_at[site] < self._down_seconds
             if hears and link.is_heard_there:
                 self.down.discard(site)
                 continue

@@ -117,11 +117,12 @@ class Router:
     def route(self, packets: list[Packet], now: float) -> list[Packet]:
         """What to put on the links, given this site's packets for its neighbours or any others."""
         neighbours, down = self._links.contacts, self.link_states.down
-        direct = [each for each in packets if each[0] in neighbours and each[0] not in down]
-        if len(direct) < len(packets):
-            for target, data in packets:
-                if target in down or target not in neighbours:
-                    self._relay(target, data, now)
+        direct = []
+        for packet in packets:
+            if packet[0] in neighbours and packet[0] not in down:
+                direct.append(packet)
+            else:
+                self._relay(*packet, now)
         if self._adverts:
             for site, adverts in self._adverts.items():
                 if adverts and site in neighbours:

@@ -11,6 +11,7 @@ import secrets
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from typing import Any
 
 import zmq
 from zmq.backend import Frame as RawFrame
@@ -32,7 +33,7 @@ _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 _QUEUE_MESSAGES = 4 * limits.UNACKNOWLEDGED_MESSAGES
 _BURST_MESSAGES = 1_000  # Then other work gets a turn, even under a flood.
 _BLOCK_MS = 20
-_property = RawFrame.get
+_property: Callable[..., Any] = RawFrame.get
 _send, _receive = RawSocket.send, RawSocket.recv  # Without pyzmq's wrappers for draft features.
 
 
@@ -179,7 +180,7 @@ class Listener(_Watched):
                 self._throttle.warn("frames", "refused a message of several frames")
                 continue
             # The routing id is the sender's to choose. User-Id is the key that the gate saw.
-            holder = holders.get(str(_property(frame, "User-Id")))
+            holder = holders.get(_property(frame, b"User-Id"))
             if holder is not None:
                 messages.append((holder, route, frame.bytes))
                 if awaited is not None:

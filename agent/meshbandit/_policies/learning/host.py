@@ -167,7 +167,6 @@ class LearnerHost:
         encoded = msgspec.Raw(encode(body))
         for channel in channels:
             channel.outbox.append(encoded)
-            channel.fresh += 1
         counts = self.message_counts
         counts.sends += 1
         counts.messages += len(channels)

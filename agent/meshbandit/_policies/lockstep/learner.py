@@ -1,8 +1,7 @@
 """Runs a lockstep policy at one site: pull, send, wait for the neighbours, merge."""
 
 from collections.abc import Mapping
-from enum import Enum
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -22,15 +21,11 @@ from meshbandit._stats import Floats, Integers
 from meshbandit._storage import Schema, dumps, read_schema
 
 
-class RoundPhase(Enum):
-    """Where a round stands. It goes through these in order, and skips merging if it sends nothing.
+RoundPhase = Literal["planning", "sampling", "merging"]
+"""Where a round stands. It goes through these in order, and skips merging if it sends nothing.
 
-    The values are stored.
-    """
-
-    PLANNING = "planning"
-    SAMPLING = "sampling"  # The plan's rewards are awaited.
-    MERGING = "merging"  # The neighbours' messages are awaited.
+It awaits the plan's rewards while sampling, and the neighbours' messages while merging.
+"""
 
 
 class _StoredRound(Schema, omit_defaults=True):
@@ -84,25 +79,26 @@ class LockstepLearner(Learner):
         self._in = [host.channels[site] for site in assignment.hears_from]
         self._out = [host.channels[site] for site in assignment.sends_to]
         self._inbox = Neighbourhood(assignment.weights, context)
-        self._phase = RoundPhase.PLANNING
+        self._phase: RoundPhase = "planning"
         self._has_samples = False
         self._follow(np.zeros(0, np.int64))
         self._sent, self._is_addressed = Body(), False
 
     def advance(self) -> bool:
-        if self._phase is RoundPhase.MERGING:
-            return self._merge(self._sent)
+        has_merged = self._phase == "merging"
+        if has_merged and not self._merge():
+            return False
         for channel in self._out:
             if len(channel.outbox) >= limits.UNACKNOWLEDGED_MESSAGES:
-                return False
-        if self._phase is RoundPhase.SAMPLING:
+                return has_merged
+        if self._phase == "sampling":
             return self._pull()
         plan = self.policy.plan()
         if self._is_checked:
             check_plan(self.policy, plan)
         if plan is not self._plan or self._is_checked:  # A user's plan may change in place.
             self._follow(plan)
-        self._phase = RoundPhase.SAMPLING
+        self._phase = "sampling"
         self._pull()
         return True
 
@@ -112,11 +108,11 @@ class LockstepLearner(Learner):
         self._arms = np.flatnonzero(plan.counts) if isinstance(plan, Pulls) else plan[plan >= 0]
         self._distinct: list[int] = list(dict.fromkeys(self._arms.tolist()))
         self._taken: list[float] = []
+        self._slots = int(plan.counts.sum()) if isinstance(plan, Pulls) else len(self._arms)
 
     def _pull(self) -> bool:
         plan, counter = self._plan, self.host.pull_counter
-        size = int(plan.counts.sum()) if isinstance(plan, Pulls) else len(self._arms)
-        fits, earlier = 0 < size <= self._slots_left, len(self._taken)
+        fits, earlier = 0 < self._slots <= self._slots_left, len(self._taken)
         rewards = self._rewards() if fits else None
         if fits and rewards is None:
             return len(self._taken) > earlier
@@ -127,17 +123,18 @@ class LockstepLearner(Learner):
         if rewards is None:
             self.finished = True
             return True
-        self._slots_left -= size
+        self._slots_left -= self._slots
         self._has_samples = True
         message = self.policy.message(rewards.copy() if self._is_checked else rewards)
         if message is None:
-            self._phase = RoundPhase.PLANNING
+            self._phase = "planning"
             return True
+        self._is_addressed = isinstance(message, Outbox)
         if isinstance(message, Outbox):
             self._send_outbox(message)
         else:
             self._send(message)
-        self._phase, self._is_addressed = RoundPhase.MERGING, isinstance(message, Outbox)
+        self._phase = "merging"
         return True
 
     def _rewards(self) -> Floats | None:
@@ -201,7 +198,8 @@ class LockstepLearner(Learner):
             **{name: [least[name]] * fields[name].shape[-1] for name in fields}
         )
 
-    def _merge(self, sent: Body) -> bool:
+    def _merge(self) -> bool:
+        sent = self._sent
         messages = [astuple(sent)]
         for channel in self._in:
             body = channel.inbox.get(channel.consumed + 1)
@@ -227,13 +225,13 @@ class LockstepLearner(Learner):
             self.policy.merge(self._inbox.received())
         else:
             self.policy.merge(self._inbox)
-        self._phase = RoundPhase.PLANNING
+        self._phase = "planning"
         self.steps += 1
         self.host.message_counts.rounds += 1
         return True
 
     def awaited(self) -> list[Channel]:
-        if self._phase is not RoundPhase.MERGING:
+        if self._phase != "merging":
             return [
                 channel
                 for channel in self._out
@@ -270,11 +268,11 @@ class LockstepLearner(Learner):
     def snapshot(self) -> Snapshot:
         often, seldom = self.policy._to_journal()
         state = _StoredRound(self._phase, self._slots_left, self._has_samples, often)
-        if self._phase is RoundPhase.SAMPLING:
+        if self._phase == "sampling":
             plan = self._plan
             state.plan = (plan.counts if isinstance(plan, Pulls) else plan).tolist()
             state.is_counts, state.taken = isinstance(plan, Pulls), self._taken or None
-        elif self._phase is RoundPhase.MERGING:
+        elif self._phase == "merging":
             state.sent, state.is_addressed = self._sent, self._is_addressed
         return Snapshot(dumps(state), None if seldom is None else dumps(seldom))
 
@@ -283,10 +281,10 @@ class LockstepLearner(Learner):
         self.policy._from_journal(state.policy, snapshot.seldom)
         self._phase, self._slots_left = state.phase, state.slots_left
         self._has_samples = state.has_samples
-        if state.phase is RoundPhase.SAMPLING:
+        if state.phase == "sampling":
             plan = np.array(state.plan, np.int64)
             self._follow(Pulls(plan) if state.is_counts else plan)
             self._taken = state.taken or []
-        elif state.phase is RoundPhase.MERGING:
+        elif state.phase == "merging":
             self._sent = read_schema(state.sent, self.bodies)
             self._is_addressed = state.is_addressed

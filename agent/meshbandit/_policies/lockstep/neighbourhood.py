@@ -1,7 +1,5 @@
 """One round's messages at one agent, as they came over sockets."""
 
-from operator import add
-
 import numpy as np
 
 from meshbandit._policies.lockstep.outbox import NOBODY, Received
@@ -56,9 +54,10 @@ class Neighbourhood:
 
     def _sum(self, name: str, weights: list[float]) -> Floats:
         """The rows arrive as lists, and adding them as they are is cheaper than converting them."""
-        total = None
-        for index, row in enumerate(self.columns[name]):
+        total: list[float] = []
+        for weight, row in zip(weights, self.columns[name]):  # noqa: B905
             if row is not None:
-                terms = map(weights[index].__mul__, row)
-                total = list(terms if total is None else map(add, total, terms))
-        return np.array(total, np.float64)
+                total = total or [-0.0] * len(row)  # Adding to it changes no bit.
+                for place, value in enumerate(row):
+                    total[place] += weight * value
+        return np.array(total)

@@ -11,12 +11,14 @@ from meshbandit._mesh.messages import (
     Assigned,
     ChannelState,
     Contact,
+    Envelope,
     EventsHome,
     EventsTaken,
     Heartbeat,
     Membership,
     Released,
     SiteState,
+    Unnumbered,
     open_envelope,
     read_body,
 )
@@ -98,47 +100,48 @@ class Experiments:
             if experiment.assign(assignment, now) and assignment is not None:
                 self.links.greet(assignment.neighbours)
 
-    def receive(self, packets: list[tuple[int, bytes]], now: float) -> list[Heartbeat]:
+    def receive(self, packets: list[Packet], now: float, is_direct: bool = True) -> list[Heartbeat]:
         """Take packets, and give back the heartbeats among them. A bad one changes nothing."""
         heartbeats: list[Heartbeat] = []
+        run, neighbours = self.links.run, self.links.neighbours
+        link_heard_at = self.router.link_states.heard_at
         for sender, data in packets:
-            if relayed := self._receive(sender, data, heartbeats, now, is_direct=True):
-                self._receive(*relayed, heartbeats, now, is_direct=False)
+            if is_direct and sender not in neighbours:
+                continue
+            try:
+                envelope = open_envelope(data, run, sender)
+                if is_direct:
+                    link_heard_at[sender] = now
+                if not envelope.sequence and (body := read_body(envelope, UNNUMBERED)) is not None:
+                    heartbeats += self._take_unnumbered(envelope, body, now, is_direct)
+                elif sender in neighbours and (
+                    host := self._host(envelope.experiment, envelope.epoch, sender)
+                ):
+                    self._touched[self.by_number[envelope.experiment]] = None
+                    host.channel_set.receive(envelope)
+                    neighbours[sender].heard_at = now
+            except StaleJournalError as error:
+                self.by_number[envelope.experiment].fail(error)
+            except PeerError as error:
+                self._refuse(sender, str(error))
         return heartbeats
 
-    def _receive(
-        self, sender: int, data: bytes, heartbeats: list[Heartbeat], now: float, *, is_direct: bool
-    ) -> Packet | None:
-        """Gives the packet inside one that was relayed to this site."""
-        if (neighbour := self.links.neighbours.get(sender)) is None and is_direct:
-            return None
-        try:
-            envelope = open_envelope(data, self.mesh.run, sender)
-            if is_direct:
-                self.router.link_states.hear(sender, now)
-            body = None if envelope.sequence else read_body(envelope, UNNUMBERED)
-            if isinstance(body, EventsHome | EventsTaken):
-                experiment = self.tracked.get(envelope.experiment)
-                if experiment is not None and not experiment.config.private:
-                    self._forwarding.hear(experiment, sender, body, now)
-                    self.touch(experiment)
-            elif neighbour is None:
-                return None
-            elif body is None:
-                if host := self._host(envelope.experiment, envelope.epoch, sender):
-                    self._touched[self.by_number[envelope.experiment]] = None
-                    host.channel_set.receive(host.channels[sender], envelope)
-                    neighbour.heard_at = now
-            elif isinstance(body, Heartbeat):
+    def _take_unnumbered(
+        self, envelope: Envelope, body: Unnumbered, now: float, is_direct: bool
+    ) -> list[Heartbeat]:
+        sender = envelope.sender
+        if isinstance(body, EventsHome | EventsTaken):
+            experiment = self.tracked.get(envelope.experiment)
+            if experiment is not None and not experiment.config.private:
+                self._forwarding.hear(experiment, sender, body, now)
+                self.touch(experiment)
+        elif isinstance(body, Heartbeat):
+            if sender in self.links.neighbours:
                 self._hear(sender, body, now)
-                heartbeats.append(body)
-            elif is_direct:
-                return self.router.hear(sender, body, now)
-        except StaleJournalError as error:
-            self.by_number[envelope.experiment].fail(error)
-        except PeerError as error:
-            self._refuse(sender, str(error))
-        return None
+                return [body]
+        elif is_direct and (relayed := self.router.hear(sender, body, now)):
+            return self.receive([relayed], now, is_direct=False)
+        return []
 
     def _host(self, number: int, epoch: int, sender: int) -> LearnerHost | None:
         """The host that has a channel to a neighbour, in this experiment and epoch."""
