@@ -14,13 +14,7 @@ from meshbandit._results import Counts, Learned, Setup, answer_of, as_json, from
 from meshbandit._results.answer import LIVE
 from meshbandit._stats import LeftOut, Residuals
 from meshbandit_coordinator._results import ELIMINATION_COLUMNS, REGRET_COLUMNS
-from meshbandit_coordinator._results.schema import (
-    EpochSummary,
-    GraphMeasures,
-    MeshRun,
-    Result,
-    Summary,
-)
+from meshbandit_coordinator._summaries import EpochSummary, GraphMeasures, MeshRun, Result, Summary
 
 ARMS, SITES = ["classic", "wallet", "one-click"], ["berlin", "lima"]
 MONDAY, DAY = 1_799_053_200, 86_400  # 2027-01-04 09:00 UTC.

@@ -100,8 +100,6 @@ class Abilities:
 class Claims:
     """What is said of a policy beside its results."""
 
-    remark: str = ""
-    """Follows its spec wherever a result is shown, for what no reader should miss."""
     aims_to_decide: Callable[[PolicySettings], bool] = lambda settings: True
     """Whether a user should be warned of a horizon that is too short for a certificate."""
     has_paper_bounds: Callable[[PolicySettings], bool] = lambda settings: False

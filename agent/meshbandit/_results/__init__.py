@@ -1,7 +1,9 @@
-"""What a site or a mesh has found: one typed ``Answer``, how it is built, and how it is worded."""
+"""What a site or a mesh has found: one typed ``Answer``, how it is built, and how it is worded.
+
+Importing it loads no numpy, so that ``collect`` starts fast.
+"""
 
 from meshbandit._base import number
-from meshbandit._results.alarms import Alarm, arms_by_kind, equal_weights_warning, reward_alarms
 from meshbandit._results.answer import (
     Answer,
     ArmOnMetric,
@@ -43,7 +45,6 @@ from meshbandit._results.wording import TESTS, Wording, count_cells, interval
 __all__ = [
     "NO_FINDINGS",
     "TESTS",
-    "Alarm",
     "Answer",
     "ArmOnMetric",
     "Bar",
@@ -70,7 +71,6 @@ __all__ = [
     "Wording",
     "add_counts",
     "answer_of",
-    "arms_by_kind",
     "as_json",
     "briefing_of",
     "briefing_style",
@@ -78,14 +78,12 @@ __all__ = [
     "count_cells",
     "counts_of",
     "doc",
-    "equal_weights_warning",
     "from_json",
     "idle_metrics",
     "interval",
     "json_keys",
     "json_struct",
     "number",
-    "reward_alarms",
     "share_history",
     "site_means",
     "site_overview",

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-import numpy as np
-
 from meshbandit._config import Scale
 from meshbandit._mesh.messages import Estimates, Findings, SiteFindings, Standing
 from meshbandit._results.answer import (
@@ -155,4 +153,6 @@ def _gaps(setup: Setup, standing: Standing) -> dict[str, Gap]:
 
 
 def _date(seconds: float | None) -> str | None:
+    import numpy as np  # The core may not import datetime.
+
     return None if seconds is None else f"{np.datetime64(round(seconds), 's')}Z"

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._mesh.messages import Estimates
@@ -11,6 +10,8 @@ from meshbandit._mesh.messages import Estimates
 
 def combine(views: Sequence[Estimates]) -> Estimates | None:
     """One view from those of agents in the same round. Averaging valid intervals keeps them so."""
+    import numpy as np
+
     if not views or all(view == views[0] for view in views):
         return views[0] if views else None
     first = next((view for view in views if view.holds), views[0])  # A site may have objected.

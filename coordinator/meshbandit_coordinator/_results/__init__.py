@@ -1,4 +1,4 @@
-"""Summarises the agents' reports, writes result folders, and declares what they hold."""
+"""Summarises the agents' reports, and writes and reads result folders."""
 
 from meshbandit_coordinator._results.experiment_folders import ResultFolders
 from meshbandit_coordinator._results.folder import (
@@ -12,39 +12,14 @@ from meshbandit_coordinator._results.folder import (
     write_result,
 )
 from meshbandit_coordinator._results.logs import basis_of
-from meshbandit_coordinator._results.schema import (
-    FORMAT,
-    EpochSummary,
-    GraphMeasures,
-    Instance,
-    Number,
-    OverTrials,
-    Regrets,
-    Result,
-    RunStatus,
-    Summary,
-    Trials,
-    read_instance,
-    read_summary,
-)
+from meshbandit_coordinator._results.reading import read_instance, read_summary
 from meshbandit_coordinator._results.summary import regrets_of, setup_of, summarise
 
 __all__ = [
     "ELIMINATION_COLUMNS",
-    "FORMAT",
     "REGRET_COLUMNS",
     "CsvFile",
-    "EpochSummary",
-    "GraphMeasures",
-    "Instance",
-    "Number",
-    "OverTrials",
-    "Regrets",
-    "Result",
     "ResultFolders",
-    "RunStatus",
-    "Summary",
-    "Trials",
     "as_text",
     "basis_of",
     "claimed_folder",

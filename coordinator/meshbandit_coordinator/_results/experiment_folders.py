@@ -10,10 +10,11 @@ from meshbandit._base import RunError
 from meshbandit._base.system import now
 from meshbandit._mesh.messages import Collected
 from meshbandit._results import as_json
+from meshbandit._storage.migrations import complete_summary
 from meshbandit_coordinator._membership import Mesh, MeshExperiment, Outcome
 from meshbandit_coordinator._results.folder import write_result, write_summary
-from meshbandit_coordinator._results.schema import RunStatus, Summary
 from meshbandit_coordinator._results.summary import summarise
+from meshbandit_coordinator._summaries import RunStatus, Summary
 
 _NAME_CHARACTERS = 60
 
@@ -86,8 +87,9 @@ class ResultFolders:
     def read(self, experiment: MeshExperiment) -> Collected:
         folder = self._folder_of(experiment)
         try:
-            return Collected(str(folder), json.loads((folder / "summary.json").read_bytes()))
-        except (OSError, ValueError) as error:
+            summary = json.loads((folder / "summary.json").read_bytes())
+            return Collected(str(folder), complete_summary(summary))
+        except (OSError, ValueError, TypeError) as error:
             raise RunError(
                 f"experiment {experiment.config.name} has ended, and its result in {folder} can no"
                 f" longer be read: {error}"

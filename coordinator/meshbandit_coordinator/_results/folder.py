@@ -17,9 +17,9 @@ import msgspec
 
 from meshbandit._base import InputError, RunError
 from meshbandit._base.system import log, whole_file
-from meshbandit_coordinator._results.schema import FORMAT, Instance
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import resolved_settings, scenario_text
+from meshbandit_coordinator._summaries import FORMAT, Instance
 
 REGRET_COLUMNS = ("policy", "trial", "slot", "site", "regret")
 ELIMINATION_COLUMNS = ("policy", "trial", "arm", "slot")

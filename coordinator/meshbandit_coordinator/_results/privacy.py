@@ -2,8 +2,8 @@
 
 from meshbandit._base import counted
 from meshbandit_coordinator._membership import MeshExperiment
-from meshbandit_coordinator._results.schema import Privacy
 from meshbandit_coordinator._scenario import privacy_facts
+from meshbandit_coordinator._summaries import Privacy
 
 
 def privacy_of(experiment: MeshExperiment) -> tuple[Privacy | None, list[str]]:

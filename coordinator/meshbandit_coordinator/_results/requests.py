@@ -10,11 +10,11 @@ from meshbandit._results import (
     Coverage,
     Setup,
     SiteRequests,
-    equal_weights_warning,
     share_history,
     site_means,
     site_requests,
 )
+from meshbandit._results.alarms import equal_weights_warning
 from meshbandit_coordinator._membership import MeshExperiment
 
 _UNEVEN = 4  # Traffic is very uneven when the mean site has this many times the quietest one's.

@@ -9,16 +9,8 @@ import numpy as np
 
 from meshbandit._base import listing
 from meshbandit._mesh.messages import Estimates, MessageCounts, Report
-from meshbandit._results import (
-    Learned,
-    Setup,
-    add_counts,
-    answer_of,
-    arms_by_kind,
-    as_json,
-    counts_of,
-    reward_alarms,
-)
+from meshbandit._results import Learned, Setup, add_counts, answer_of, as_json, counts_of
+from meshbandit._results.alarms import arms_by_kind, reward_alarms
 from meshbandit._site.runtime import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._membership import MeshExperiment, Outcome, graph_facts
@@ -36,7 +28,8 @@ from meshbandit_coordinator._results.requests import (
     findings_of,
     request_warnings,
 )
-from meshbandit_coordinator._results.schema import (
+from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._summaries import (
     EpochSummary,
     GraphMeasures,
     MeshRun,
@@ -45,7 +38,6 @@ from meshbandit_coordinator._results.schema import (
     Result,
     Summary,
 )
-from meshbandit_coordinator._scenario import Problem
 
 
 def summarise(

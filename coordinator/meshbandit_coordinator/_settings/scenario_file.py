@@ -1,6 +1,5 @@
 """Reads settings from flags and scenario files, and writes them back."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,6 +40,8 @@ def load_scenario(path: Path | None, flags: Mapping[str, Any], format: int = FOR
 
 
 def _read(path: Path) -> tuple[dict[str, Any], int]:
+    import tomllib  # Most commands have no file.
+
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path}: a scenario file may have at most {_MOST_BYTES:,} bytes")

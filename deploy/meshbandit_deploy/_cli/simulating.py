@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from meshbandit._base import RunError
-from meshbandit_coordinator._results import FORMAT, claimed_folder, result_file, write_result
+from meshbandit_coordinator._results import claimed_folder, result_file, write_result
 from meshbandit_coordinator._scenario import Problem
+from meshbandit_coordinator._summaries import FORMAT
 from meshbandit_deploy._hosting import WrittenSummary, add_report, progress_bar
 from meshbandit_lab._simulation import Trial, check_simulable, sheets, trials_of
 from meshbandit_lab._study import Results, SweepPlan, Table, sweep_folder, warnings_about

@@ -10,7 +10,7 @@ import msgspec
 from meshbandit._base import RunError, counted, listing
 from meshbandit._base.system import log
 from meshbandit._results import TESTS, Question, Wording, from_json, number
-from meshbandit_coordinator._results import Result, Summary, read_summary
+from meshbandit_coordinator._summaries import Result, Summary
 from meshbandit_deploy._tables import show_table
 from meshbandit_deploy._terminal.briefing import show_briefing
 from meshbandit_lab._wording import briefing_for, certificates_note, policy_title, wording_of
@@ -22,7 +22,7 @@ _MOST_ARMS = 30
 def finish(document: dict[str, Any], folder: Path, *, as_json: bool) -> int:
     """Show a summary, and give the exit code that goes with it."""
     try:
-        summary = read_summary(document)
+        summary = from_json(document, Summary)
     except msgspec.ValidationError as error:  # That of an ended experiment is read from its file.
         raise RunError(f"{folder / 'summary.json'} is damaged: {error}") from error
     for warning in summary.warnings:

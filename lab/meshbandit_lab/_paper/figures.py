@@ -13,9 +13,10 @@ from meshbandit._base import InputError
 from meshbandit._policies import describe_built_in
 from meshbandit._results import from_json
 from meshbandit._stats import Floats, Integers
-from meshbandit_coordinator._results import CsvFile, Result, claimed_folder, write_csv
+from meshbandit_coordinator._results import CsvFile, claimed_folder, write_csv
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario
+from meshbandit_coordinator._summaries import Result
 from meshbandit_lab import bounds
 from meshbandit_lab._paper.plan import FULL, QUICK, Chart, PaperCase, charts
 from meshbandit_lab._report import chart_style, draw_band, save_png

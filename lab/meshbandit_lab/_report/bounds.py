@@ -8,7 +8,7 @@ import numpy as np
 
 from meshbandit._policies import built_in
 from meshbandit._stats import Floats
-from meshbandit_coordinator._results import Result
+from meshbandit_coordinator._summaries import Result
 from meshbandit_lab import bounds
 from meshbandit_lab._report.saved import SavedResult
 from meshbandit_lab._wording import policy_title

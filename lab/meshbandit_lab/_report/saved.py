@@ -21,16 +21,12 @@ from meshbandit._results import Answer, Coverage, Question, Wording
 from meshbandit._stats import Floats, Integers
 from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
-    FORMAT,
     REGRET_COLUMNS,
-    EpochSummary,
-    Instance,
-    Result,
-    Summary,
     as_text,
     read_instance,
     read_summary,
 )
+from meshbandit_coordinator._summaries import FORMAT, EpochSummary, Instance, Result, Summary
 from meshbandit_lab._wording import wording_of
 
 _CHUNK_ROWS = 500_000

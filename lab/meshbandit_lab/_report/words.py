@@ -2,7 +2,7 @@
 
 from meshbandit._base import listing
 from meshbandit._results import number
-from meshbandit_coordinator._results import Result
+from meshbandit_coordinator._summaries import Result
 from meshbandit_lab._report.saved import SavedResult
 from meshbandit_lab._report.sites import best_arms, dissenters
 from meshbandit_lab._wording import certificates_note, policy_title

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import psutil
-
 from meshbandit._base import InputError, listing
 from meshbandit._base.system import log
 from meshbandit._policies import Trial
@@ -63,6 +61,8 @@ def check_simulable(problem: Problem, workers: int | None, scheduler: str | None
         * len(policies)
         * (len(checkpoints(problem.scenario.mesh.horizon)) + arms)
     )
+    import psutil  # `check` does without it.
+
     needed, free = 8 * sites * (kept + _WORKING_ARRAYS * arms), psutil.virtual_memory().available
     if needed > free:
         raise InputError(

@@ -29,12 +29,6 @@ from meshbandit_coordinator._results import (
     ELIMINATION_COLUMNS,
     REGRET_COLUMNS,
     CsvFile,
-    GraphMeasures,
-    Number,
-    OverTrials,
-    Regrets,
-    Result,
-    Trials,
     as_text,
     basis_of,
     regrets_of,
@@ -46,6 +40,14 @@ from meshbandit_coordinator._scenario import (
     against_whole_log,
     harmful_in,
     ran_out_in_words,
+)
+from meshbandit_coordinator._summaries import (
+    GraphMeasures,
+    Number,
+    OverTrials,
+    Regrets,
+    Result,
+    Trials,
 )
 
 _REGRETS = Regrets.__struct_fields__

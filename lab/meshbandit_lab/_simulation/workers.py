@@ -4,14 +4,11 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from functools import partial
 from itertools import groupby
 from math import ceil
 from typing import Any, NamedTuple, TypeVar
-
-import cloudpickle
 
 from meshbandit._base import InputError, MeshbanditError, RunError, blame
 from meshbandit._config import PolicySettings
@@ -81,6 +78,8 @@ def _chunks(orders: list[Order], workers: int) -> list[Chunk]:
 
 def _portable(policy: PolicySettings) -> FindPolicy:
     """A picklable way to get the policy as this process has it, with a user's code if need be."""
+    import cloudpickle
+
     if not is_in_memory(policy.name):
         return partial(find_policy, policy, plugin_file(policy.name) if policy.is_custom else None)
     kind = plugin_class(policy)
@@ -100,7 +99,9 @@ def _portable(policy: PolicySettings) -> FindPolicy:
 
 
 def _locally(orders: list[Order], workers: int | None) -> Finished:
-    import joblib  # It is slow to load, and `check` has no workers.
+    from concurrent.futures.process import BrokenProcessPool
+
+    import joblib  # These are slow to load, and `check` has no workers.
 
     if workers is None:
         cells = sum(len(numbers) * _cells(job) for job, numbers in orders)

@@ -5,9 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
 Show = Callable[[str, float, float], None]
 """Takes what is going on, how much of it is done, and how much there is."""
 
@@ -17,8 +14,18 @@ _LINE_SECONDS = 5.0
 @contextmanager
 def progress_bar() -> Iterator[Show]:
     """A bar on a terminal. In a log, a line when the text changes and every few seconds."""
+    from rich.console import Console
+
     console = Console(stderr=True)
     if console.is_terminal:
+        from rich.progress import (
+            BarColumn,
+            Progress,
+            TaskProgressColumn,
+            TextColumn,
+            TimeElapsedColumn,
+        )
+
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
         with Progress(
             *columns,

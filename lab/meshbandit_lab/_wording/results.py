@@ -1,9 +1,10 @@
 """What the terminal and the report both say of a stored result."""
 
 from meshbandit._config import DEFAULT_EXPERIMENT
-from meshbandit._policies import built_in
 from meshbandit._results import TESTS, Briefing, Wording, briefing_of
-from meshbandit_coordinator._results import Result, Summary
+from meshbandit_coordinator._summaries import Result, Summary
+
+_REMARKS = {"dis-ucb": "reconstruction"}  # Its own paper was not available.
 
 
 def policy_title(spec: str) -> str:
@@ -12,12 +13,8 @@ def policy_title(spec: str) -> str:
     >>> policy_title("dis-ucb"), policy_title("drrb[radius=tight]")
     ('dis-ucb (reconstruction)', 'drrb[radius=tight]')
     """
-    description = built_in().get(spec.partition("[")[0].strip())
-    return (
-        f"{spec} ({description.claims.remark})"
-        if description and description.claims.remark
-        else spec
-    )
+    remark = _REMARKS.get(spec.partition("[")[0].strip())
+    return f"{spec} ({remark})" if remark else spec
 
 
 def wording_of(summary: Summary) -> Wording | None:

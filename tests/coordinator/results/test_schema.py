@@ -11,7 +11,8 @@ from report_support import simulated
 from support import DATA, run_mesh
 
 from meshbandit._results import as_json, json_keys
-from meshbandit_coordinator._results import Instance, Result, Summary, read_instance, read_summary
+from meshbandit_coordinator._results import read_instance, read_summary
+from meshbandit_coordinator._summaries import Instance, Result, Summary
 
 TESTS = Path(__file__).parents[2]
 TABLE = {"rewards": DATA / "three-sites.csv", "replay": "sample", "horizon": 300}

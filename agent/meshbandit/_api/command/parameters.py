@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import wraps
-from typing import Annotated, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import typer
 
@@ -63,6 +63,7 @@ def _parameter(setting: Setting, is_hidden: bool) -> inspect.Parameter:
     is_pair = setting.has_no and setting.value is None
     default = setting.default_text
     option = typer.Option(
+        ... if setting.is_required else None,
         f"{flag(setting.name)}/{flag(f'no_{setting.name}')}" if is_pair else flag(setting.name),
         help=setting.text.replace("[", "\\[") + (f" Default: {default}." if default else ""),
         metavar=setting.value,
@@ -71,9 +72,7 @@ def _parameter(setting: Setting, is_hidden: bool) -> inspect.Parameter:
         show_default=False,
     )
     kind: Any = bool if setting.value is None else list[str] if setting.is_repeated else str
+    # As a default and not in ``Annotated``, which is slow to build for every flag of every command.
     return inspect.Parameter(
-        setting.name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=inspect.Parameter.empty if setting.is_required else None,
-        annotation=Annotated[kind | None, option],
+        setting.name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind | None
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from meshbandit._policies import Description
 from meshbandit._policies.baselines.central import CentralOptions, simulate_central
 from meshbandit._policies.baselines.policies import DisUcb, Dpe2, GossipUcb
-from meshbandit._policies.description import Claims, Needs, Parameters, Simulator
+from meshbandit._policies.description import Needs, Parameters, Simulator
 from meshbandit._policies.lockstep import Policy, describe_lockstep
 
 __all__ = ["DESCRIPTIONS"]
@@ -21,8 +21,7 @@ def _baseline(
 
 DESCRIPTIONS = (
     _baseline("gossip-ucb", GossipUcb, edges=True),
-    # Dis_UCB's own paper was not available.
-    replace(_baseline("dis-ucb", DisUcb), claims=Claims(remark="reconstruction")),
+    _baseline("dis-ucb", DisUcb),
     _baseline("dpe2", Dpe2, alike_sites=True),
     Description(
         name="central",

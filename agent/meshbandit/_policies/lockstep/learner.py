@@ -20,7 +20,6 @@ from meshbandit._serving import Source
 from meshbandit._stats import Floats, Integers
 from meshbandit._storage import Schema, dumps, read_schema
 
-
 RoundPhase = Literal["planning", "sampling", "merging"]
 """Where a round stands. It goes through these in order, and skips merging if it sends nothing.
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from meshbandit._base import counted, listing, quoted
 from meshbandit._results import (
     NO_FINDINGS,
-    Alarm,
     ExperimentStatus,
     Learned,
     LiveStatus,
@@ -17,13 +16,12 @@ from meshbandit._results import (
     OwnEvidence,
     Setup,
     answer_of,
-    arms_by_kind,
     as_json,
     counts_of,
-    equal_weights_warning,
     site_means,
     site_requests,
 )
+from meshbandit._results.alarms import Alarm, arms_by_kind, equal_weights_warning
 from meshbandit._site.core.phases import Phase
 from meshbandit._site.core.site_core import SiteCore
 from meshbandit._site.core.tracked import TrackedExperiment

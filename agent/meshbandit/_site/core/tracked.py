@@ -10,7 +10,7 @@ from meshbandit._base import Hold
 from meshbandit._config import ExperimentConfig, MeshConfig
 from meshbandit._mesh.messages import Estimates, Membership, Report, encode
 from meshbandit._policies.learning import LastingLearner, LearnerHost
-from meshbandit._results import Alarm, reward_alarms
+from meshbandit._results.alarms import Alarm, reward_alarms
 from meshbandit._serving import Sampler, SharedKeys, Source
 from meshbandit._serving.choices import ChoiceTracker
 from meshbandit._site.core.experiment import Experiment

@@ -3,14 +3,12 @@
 Writers build these types, and readers get them back. A test holds docs/formats.md to them.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from meshbandit._config import PolicySettings
-from meshbandit._results import Answer, Basis, Counts, Coverage, Flat, Question, from_json
-from meshbandit._storage.migrations import complete_instance, complete_summary
+from meshbandit._results import Answer, Basis, Counts, Coverage, Flat, Question
 
 FORMAT = 1
 
@@ -171,13 +169,3 @@ class Summary(Flat, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not all(each.simulated and each.regret for each in self.results or ()):
             raise ValueError("a simulated result lacks `trials` or `regret`")
-
-
-def read_instance(document: dict[str, Any]) -> Instance:
-    """Of any release. Raises ``msgspec.ValidationError`` for a key that is missing or wrong."""
-    return msgspec.convert(complete_instance(document), Instance)
-
-
-def read_summary(document: dict[str, Any]) -> Summary:
-    """Of any release. Raises as ``read_instance`` does."""
-    return from_json(complete_summary(document), Summary)
