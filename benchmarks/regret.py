@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.measuring import Figure, data_folder
 from meshbandit._serving import Rewards
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats, Integers, Moments
 from meshbandit_coordinator._scenario import load_problem
 from meshbandit_coordinator._settings import load_scenario

@@ -6,7 +6,7 @@ from meshbandit._base import InputError
 from meshbandit._config import PolicySettings
 from meshbandit._inputs.tables import RewardTable
 from meshbandit._mesh.messages import Assignment
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._membership.records import Epoch
 from meshbandit_coordinator._scenario import Problem

@@ -12,7 +12,7 @@ from meshbandit._mesh.messages import Assignment, Estimates, Report
 from meshbandit._policies.lockstep import agreed
 from meshbandit._results import combine
 from meshbandit._serving import is_shuffled
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._membership.assignments import lay_out

@@ -11,7 +11,7 @@ from meshbandit._base import listing
 from meshbandit._mesh.messages import Estimates, MessageCounts, Report
 from meshbandit._results import Learned, Setup, add_counts, answer_of, as_json, counts_of
 from meshbandit._results.alarms import arms_by_kind, reward_alarms
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._membership import MeshExperiment, Outcome, graph_facts
 from meshbandit_coordinator._results.folder import (

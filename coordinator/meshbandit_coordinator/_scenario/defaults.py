@@ -18,7 +18,7 @@ from meshbandit._config import (
 )
 from meshbandit._policies import Description, built_in
 from meshbandit._serving import is_once
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._storage.migrations import earlier_defaults
 from meshbandit_coordinator._graphs import Graph
 from meshbandit_coordinator._scenario.launches import LAUNCH_SETTINGS, names_in

@@ -8,7 +8,7 @@ from typing import Any
 from meshbandit._base import InputError, listing, suggestion
 from meshbandit._config import PolicySettings, Scale, values_of
 from meshbandit._policies import Description, built_in, read_options
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit_coordinator._settings import SETTINGS, Scenario, Settings, flag
 
 _SPEC = re.compile(r"\s*([^\[\]]+?)\s*(?:\[([^\[\]]*)\])?\s*")

@@ -22,7 +22,7 @@ from meshbandit._inputs.files import Reading, case_twins
 from meshbandit._inputs.tables import RewardTable
 from meshbandit._policies import Drift, built_in
 from meshbandit._serving import is_shuffled
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._graphs import Graph, Mixing, build_mixing
 from meshbandit_coordinator._scenario.arm_values import read_values

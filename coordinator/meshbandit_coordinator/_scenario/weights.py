@@ -10,7 +10,7 @@ from meshbandit._base import InputError, listing
 from meshbandit._config import PolicySettings
 from meshbandit._inputs.tables import RewardTable, TableOptions, read_weights
 from meshbandit._policies import built_in
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats
 from meshbandit_coordinator._scenario.drift import DriftSpec
 from meshbandit_coordinator._settings import Scenario

@@ -3,7 +3,7 @@
 from meshbandit._config import PolicySettings
 from meshbandit._policies import Job
 from meshbandit._serving import Rewards
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit_coordinator._membership import consensus_error
 from meshbandit_coordinator._scenario import Problem
 

@@ -13,7 +13,7 @@ from meshbandit._inputs.tables import RewardTable
 from meshbandit._policies import Job, Prediction, built_in
 from meshbandit._results import Question, as_json
 from meshbandit._serving import Rewards, is_once
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats, Integers, Moments
 from meshbandit_coordinator._membership import graph_facts
 from meshbandit_coordinator._scenario import Problem, doubts_about_log, harmful_in, privacy_facts

@@ -6,7 +6,7 @@ from meshbandit._base import InputError, listing
 from meshbandit._base.system import log
 from meshbandit._policies import Trial
 from meshbandit._serving import checkpoints
-from meshbandit._site.runtime import find_policy, plugin_class
+from meshbandit._site.plugins import find_policy, plugin_class
 from meshbandit_coordinator._scenario import Problem
 from meshbandit_coordinator._settings import flag
 from meshbandit_lab._simulation.jobs import job_of

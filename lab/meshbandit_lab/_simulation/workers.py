@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from meshbandit._base import InputError, MeshbanditError, RunError, blame
 from meshbandit._config import PolicySettings
 from meshbandit._policies import Description, Job, Trial
-from meshbandit._site.runtime import find_policy, is_in_memory, plugin_class, plugin_file
+from meshbandit._site.plugins import find_policy, is_in_memory, plugin_class, plugin_file
 
 _CHUNK_CELLS = 40_000  # Sites × arms × trials. Above this the arrays fall out of the cache.
 _WORTH_A_PROCESS_CELLS = 8_000  # Below it, numpy's cost per call outweighs the arithmetic.

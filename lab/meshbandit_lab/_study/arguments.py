@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from meshbandit._base import InputError
-from meshbandit._site.runtime import name_class
+from meshbandit._site.plugins import name_class
 from meshbandit_coordinator._scenario import Problem, load_problem
 from meshbandit_coordinator._settings import SETTINGS, load_scenario
 

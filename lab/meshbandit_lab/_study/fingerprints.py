@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import joblib
 import msgspec
 
-from meshbandit._site.runtime import plugin_class
+from meshbandit._site.plugins import plugin_class
 from meshbandit._storage.migrations import earlier_sweep_fingerprint
 from meshbandit_coordinator._scenario import Problem
 

@@ -15,7 +15,7 @@ from meshbandit import InputError
 from meshbandit._policies.baselines.policies import _kl_index
 from meshbandit._policies.lockstep import batch_context
 from meshbandit._policies.lockstep.exchange import Exchange
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit_lab import simulate
 from meshbandit_lab._simulation import job_of
 

@@ -10,7 +10,7 @@ from support import ROOT, problem_of, run_mesh
 from meshbandit import InputError
 from meshbandit._policies.drrb import ces
 from meshbandit._serving import Rewards
-from meshbandit._site.runtime import load
+from meshbandit._site.plugins import load
 from meshbandit._stats import Purpose, streams
 from meshbandit_lab import bounds, simulate
 from meshbandit_lab._simulation import describe

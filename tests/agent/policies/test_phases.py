@@ -9,7 +9,7 @@ from support import DATA, run_mesh
 from meshbandit import RunError
 from meshbandit._policies.lockstep import LockstepLearner
 from meshbandit._serving import Replay
-from meshbandit._site.runtime import find_policy
+from meshbandit._site.plugins import find_policy
 from meshbandit.policies import Policy, Pulls
 from meshbandit_lab import simulate
 

@@ -9,7 +9,7 @@ from support import DATA, ROOT, run_mesh
 
 from meshbandit import InputError, RunError
 from meshbandit._policies.lockstep import LockstepLearner
-from meshbandit._site.runtime import find_policy, load
+from meshbandit._site.plugins import find_policy, load
 from meshbandit.policies import Outbox, Policy
 from meshbandit_lab import simulate
 

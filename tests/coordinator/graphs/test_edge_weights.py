@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, run_mesh
 
 from meshbandit import InputError
-from meshbandit._site.runtime import load
+from meshbandit._site.plugins import load
 from meshbandit_coordinator._graphs import build_graph, build_mixing
 from meshbandit_lab import simulate
 from meshbandit_lab._study import SweepPlan

@@ -28,11 +28,15 @@ def test_an_operators_commands_load_nothing_heavy(start, tmp_path, state_home):
         ("experiment", "list"),
         ("site", "list", *token),
         ("arm", "add", "c", "--json"),
+        ("collect",),
+        ("experiment", "end", "second"),
     ):
         assert not imported_by(*words, "--join", mesh.url, cwd=tmp_path) & NOT_FOR_OPERATORS, words
 
 
 @pytest.mark.parametrize("command", ["check", "run"])
 def test_a_small_problem_loads_no_library_for_large_ones_or_for_figures(tmp_path, command):
-    assert not imported_by(command, "--agents", 3, "--horizon", 500, cwd=tmp_path) & SLOWEST
+    modules = imported_by(command, "--agents", 3, "--horizon", 500, cwd=tmp_path)
+    assert not modules & SLOWEST
+    assert command == "run" or not modules & {"zmq", "asyncio", "psutil", "multiprocessing"}
     assert command == "check" or "<polyline" in next(tmp_path.rglob("report.html")).read_text()

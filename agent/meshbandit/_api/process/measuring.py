@@ -18,7 +18,8 @@ from meshbandit._base.system import Throttle
 from meshbandit._mesh.messages import RewardCounts
 from meshbandit._mesh.transport import OPERATOR_TOKEN_VARIABLE, TOKEN_VARIABLE
 from meshbandit._serving import ChoiceTracker, Chosen
-from meshbandit._site.runtime import Agent, load
+from meshbandit._site.plugins import load
+from meshbandit._site.runtime import Agent
 
 _TAIL_BYTES = 4_096
 _DRAIN_SECONDS = 1.0

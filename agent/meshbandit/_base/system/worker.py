@@ -1,6 +1,5 @@
 """A thread for work that waits on the disk, so that the event loop does not."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -17,6 +16,8 @@ class Worker:
     """
 
     def __init__(self, name: str) -> None:
+        import asyncio  # Commands that have no event loop import this folder too.
+
         self._loop = asyncio.get_running_loop()
         self._queue: SimpleQueue[tuple[Work, OnDone] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=f"meshbandit {name}", daemon=True)

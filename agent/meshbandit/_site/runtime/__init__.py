@@ -2,25 +2,6 @@
 
 from meshbandit._site.runtime.agent import Agent
 from meshbandit._site.runtime.options import AgentOptions
-from meshbandit._site.runtime.plugins import (
-    find_policy,
-    is_in_memory,
-    load,
-    name_class,
-    plugin_class,
-    plugin_file,
-)
 from meshbandit._site.runtime.serving import Companion, serve
 
-__all__ = [
-    "Agent",
-    "AgentOptions",
-    "Companion",
-    "find_policy",
-    "is_in_memory",
-    "load",
-    "name_class",
-    "plugin_class",
-    "plugin_file",
-    "serve",
-]
+__all__ = ["Agent", "AgentOptions", "Companion", "serve"]

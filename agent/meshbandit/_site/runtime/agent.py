@@ -38,13 +38,13 @@ from meshbandit._site.core import (
     SiteRecord,
     events,
 )
+from meshbandit._site.plugins import find_policy
 from meshbandit._site.runtime.asking import QUIET_COORDINATOR_SECONDS, no_coordinator
 from meshbandit._site.runtime.auditor import Auditor
 from meshbandit._site.runtime.connections import Connections
 from meshbandit._site.runtime.durability import SYNC_SECONDS, SyncedCall, syncing_of
 from meshbandit._site.runtime.files import AgentFiles
 from meshbandit._site.runtime.options import AgentOptions
-from meshbandit._site.runtime.plugins import find_policy
 from meshbandit._site.runtime.tick_interval import TickInterval
 from meshbandit._site.runtime.trace import TraceFile
 from meshbandit._site.runtime.watch import LinkWatch

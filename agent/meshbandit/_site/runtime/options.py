@@ -14,7 +14,7 @@ from meshbandit._config import AgentFlags, ExperimentConfig, Feed, MeshConfig, S
 from meshbandit._inputs.tables import TableOptions, read_counts, read_rewards
 from meshbandit._mesh.transport import Credentials, KeyPair, find_token
 from meshbandit._serving import ChoiceTracker, Rewards
-from meshbandit._site.runtime.plugins import find_policy
+from meshbandit._site.plugins import find_policy
 
 
 class AgentOptions(AgentFlags, frozen=True, kw_only=True):
