@@ -88,7 +88,8 @@ class ResultFolders:
         folder = self._folder_of(experiment)
         try:
             summary = json.loads((folder / "summary.json").read_bytes())
-            return Collected(str(folder), complete_summary(summary))
+            completed = complete_summary(summary)  # It may be from an earlier release.
+            return Collected(str(folder), summary if completed == summary else completed)
         except (OSError, ValueError, TypeError) as error:
             raise RunError(
                 f"experiment {experiment.config.name} has ended, and its result in {folder} can no"

@@ -20,7 +20,7 @@ _MOST_ARMS = 30
 
 
 def finish(document: dict[str, Any], folder: Path, *, as_json: bool) -> int:
-    """Show a summary, and give the exit code that goes with it."""
+    """Show a summary that has all of today's keys, and give the exit code that goes with it."""
     try:
         summary = from_json(document, Summary)
     except msgspec.ValidationError as error:  # That of an ended experiment is read from its file.

@@ -29,9 +29,10 @@ def test_an_operators_commands_load_nothing_heavy(start, tmp_path, state_home):
         ("site", "list", *token),
         ("arm", "add", "c", "--json"),
         ("collect",),
-        ("experiment", "end", "second"),
+        ("experiment", "end", "second", "--serve", "x"),
     ):
-        assert not imported_by(*words, "--join", mesh.url, cwd=tmp_path) & NOT_FOR_OPERATORS, words
+        heavy = imported_by(*words, "--join", mesh.url, cwd=tmp_path) & NOT_FOR_OPERATORS
+        assert not heavy, words
 
 
 @pytest.mark.parametrize("command", ["check", "run"])

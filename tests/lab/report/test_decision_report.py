@@ -10,7 +10,7 @@ from briefing_support import PHONE, saved, shop
 from support import ROOT
 
 from meshbandit import InputError
-from meshbandit_coordinator._results import read_summary
+from meshbandit_coordinator._results import ResultFolders, read_summary
 from meshbandit_deploy._terminal import finish
 from meshbandit_lab._report import write_report
 from meshbandit_lab._wording import briefing_for
@@ -59,7 +59,8 @@ def test_a_live_result_of_an_earlier_release_has_a_briefing(tmp_path, capsys, re
     summary = json.loads((folder / "summary.json").read_text()) | {"horizon": None}
     (folder / "summary.json").write_text(json.dumps(summary))
     assert "metrics" not in summary
-    for text in unescape(write_report(folder).read_text()), printed(summary, folder, capsys):
+    collected = ResultFolders(folder, print).read(None).summary
+    for text in unescape(write_report(folder).read_text()), printed(collected, folder, capsys):
         assert summary["best_arm"] in text and "against the leader" in text
 
 

@@ -12,13 +12,12 @@ from typing import Any, get_args
 
 import typer
 
-_PLAIN: dict[Any, type] = {kind: kind for kind in (str, Path, bool)} | {
-    kind | None: kind for kind in (str, Path, bool)
-}
+_KINDS: dict[Any, type] = {str: str, Path: Path, bool: bool, list[str]: list}
+_PLAIN = _KINDS | {kind | None: plain for kind, plain in _KINDS.items()}
 
 
 def convert_plainly(command: Any) -> None:
-    """For the parameters of one command, which typer has built from annotated arguments."""
+    """For the parameters of one command, whose types are in ``Annotated`` or may be None."""
     arguments = inspect.signature(command.callback).parameters if command.callback else {}
     annotations = {name: get_args(each.annotation) for name, each in arguments.items()}
     for parameter in command.get_params(typer.Context(command)):
@@ -32,6 +31,6 @@ def _converted(
 ) -> Any:
     if value is None and not parameter.required:  # The flag was not given.
         return () if parameter.multiple else None
-    if kind is not None and isinstance(value, bool if kind is bool else str):
+    if kind is not None and isinstance(value, str if kind is Path else kind):
         return kind(value)
     return by_typer(context, value)
