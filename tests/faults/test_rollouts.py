@@ -19,6 +19,10 @@ KEYS = [f"visitor-{number}" for number in range(600)]
 SECOND = {"arm_names": ["a", "b"], "control": "a", "min_duration": 0}
 
 
+def shown(shop, ticket, key):
+    return arms_in(ticket, key, shop.sites[0].experiment().mesh.run)
+
+
 def sales(summary):
     return {name: count for name, count in summary["events"]["sales"].items() if count}
 
@@ -115,7 +119,7 @@ def test_a_withdrawn_arm_has_one_substitute_at_every_site():
         for site in shop.sites[::-1] * 2:
             ticket = (visit := shop.visit(site, key, ticket)).ticket
             arms.add(visit.arm)
-        assert len(arms) == 1 and 0 not in arms and arms_in(ticket, key) == {0: visit.arm}
+        assert len(arms) == 1 and 0 not in arms and shown(shop, ticket, key) == {0: visit.arm}
 
 
 def test_a_bad_ticket_is_ignored_and_counted():
@@ -134,7 +138,7 @@ def test_a_bad_ticket_is_ignored_and_counted():
     ]
     assert not shop.visit(site, "thief", ticket).is_repeat
     for each in bad:
-        assert arms_in(shop.visit(site, "owner", each).ticket, "owner")
+        assert shown(shop, shop.visit(site, "owner", each).ticket, "owner")
     assert shop.status(site)["ignored_tickets"] == {"foreign": 1, "forged": 6, "stale": 1}
     assert shop.status(site)["choices"] == 2
 
@@ -146,10 +150,10 @@ def test_a_ticket_drops_ended_experiments_skips_private_ones_and_fits_a_cookie()
     shop.command(StartExperiment("hidden", SECOND | {"private": True}))
     for name in ("default", "second", "hidden"):
         ticket = shop.visit(site, "visitor", ticket, name).ticket
-    assert set(arms_in(ticket, "visitor")) == {0, 1}
+    assert set(shown(shop, ticket, "visitor")) == {0, 1}
     assert shop.status()["ignored_tickets"] == {"refused": 1}
     shop.command(EndExperiment("second", ["a"]))
-    assert set(arms_in(shop.visit(shop.sites[1], "visitor", ticket).ticket, "visitor")) == {0}
+    assert set(shown(shop, shop.visit(shop.sites[1], "visitor", ticket).ticket, "visitor")) == {0}
     largest = Stub(
         limits.EXPERIMENTS, limits.SOCKET_AGENTS - 1, 2**40 - 1, 2**22 - 1, 4_095, 4_094, 0.5, 9
     )

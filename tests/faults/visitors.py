@@ -92,8 +92,8 @@ def _check_return(world, site, experiment, key, first):
         experiment.config.rollout,
         experiment.tracker.serial,
     )
-    if not arms_in(first.ticket, key):  # Its home had not been told its own number yet.
-        return
+    if not arms_in(first.ticket, key, experiment.mesh.run):
+        return  # Its home had not been told its own number yet.
     arm = _visit(site, experiment, key, None, first.ticket).arm
     is_withdrawn = first.arm in tracker.sampler.retired or first.arm >= tracker.sampler.arms
     is_settled = tracker.closed or tracker.sampler.winner is not None

@@ -74,7 +74,7 @@ def run(data):
     core, disk, now, tickets = _start(0)
     visits, experiment = core.experiments.visits, core.experiments.tracked[0]
     for ticket in (call.ticket, tickets.write(_KEY, {0: call.stub})):
-        arms_in(ticket, _KEY)
+        arms_in(ticket, _KEY, experiment.mesh.run)
         visit = visits.choose(experiment, now, _KEY, None, call.context, ticket)
         assert visit.arm < len(experiment.config.arms), "there is no such arm"
         if abs(call.value) < 1e300:  # The interfaces refuse what is not finite.

@@ -64,7 +64,7 @@ class Tickets:
 
     def __init__(self, secret: bytes, run: str) -> None:
         self._hash = blake2b(key=secret, digest_size=_SIGNATURE_BYTES)
-        self._run = crc32(run.encode()) % 2**16
+        self._run = _mark(run)
 
     def write(self, key: str, stubs: dict[int, bytes]) -> str:
         owner, newest = key.encode(), [*stubs.values()][-limits.RUNNING_EXPERIMENTS :]
@@ -88,16 +88,20 @@ class Tickets:
         return hash.digest()
 
 
-def arms_in(ticket: object, key: str) -> dict[int, int]:
+def arms_in(ticket: object, key: str, run: str) -> dict[int, int]:
     """By experiment, the arm to show. A client has no secret, so it checks no signature."""
     packed = _decoded(ticket)
-    if packed is None or _HEAD.unpack_from(packed)[::2] != (_VERSION, crc32(key.encode())):
+    if packed is None or _HEAD.unpack_from(packed) != (_VERSION, _mark(run), crc32(key.encode())):
         return {}
     try:
         stubs = map(Stub.unpack, _stubs(packed[:-_SIGNATURE_BYTES]).values())
         return {stub.experiment: stub.shown for stub in stubs}
     except ValueError:
         return {}
+
+
+def _mark(run: str) -> int:
+    return crc32(run.encode()) % 2**16
 
 
 def _decoded(ticket: object) -> bytes | None:

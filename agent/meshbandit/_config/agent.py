@@ -65,8 +65,8 @@ class AgentFlags(SiteSettings, frozen=True, kw_only=True):
         in_join=True)] | None = None
     coordinator_key: Annotated[str, about(
         "Joining", "KEY", "The coordinator's key, as `meshbandit key` prints it; else"
-        " MESHBANDIT_COORDINATOR_KEY. Without either, the first key that the agent meets is"
-        " pinned.", in_join=True)] | None = None
+        " MESHBANDIT_COORDINATOR_KEY. Without either, the first key that is met is"
+        " trusted, and an agent pins it.", in_join=True)] | None = None
     bind: Annotated[str, about(
         "Joining", "URL", "Where to listen for neighbours; by default a free port.",
         in_join=True)] | None = None

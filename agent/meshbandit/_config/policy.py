@@ -21,7 +21,8 @@ class PolicyTuning(Struct, frozen=True, kw_only=True):
         "Policy", "KIND", "The mixing weights of drrb and of your own policy: metropolis, perron,"
         " or given, which are the graph file's edge weights.", is_rare=True)] = "metropolis"
     perron_beta: Annotated[float, about(
-        "Policy", "B", "The beta of Perron weights. Without it, 1/(1 + largest degree).",
+        "Policy", "B", "The beta of Perron weights. Without it, 1/(largest degree + largest"
+        " weight), where an edge with no weight has 1.",
         is_rare=True, gt=0, le=1e9)] | None = None
     q: Annotated[float, about(
         "Policy", "Q", "Q in the paper's radius. Without it, the root of N; less may void the"

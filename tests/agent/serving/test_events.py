@@ -46,7 +46,8 @@ def open_period(site, number, now=0.0):
 
 
 def track(site, key, event, value=1.0, id=None, now=0.0):
-    own = site.tracker.outcomes.holder_of(key, event, digest_of(id))
+    outcomes = site.tracker.outcomes
+    own = outcomes.holder_of(key, digest_of(id)) if outcomes.takes(event) else None
     is_counted = own is not None and site.tracker.outcomes.track(
         own, event, value, digest_of(id), now
     )

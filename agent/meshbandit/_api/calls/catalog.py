@@ -30,6 +30,7 @@ class Listing(Struct, frozen=True):
     serving: Annotated[int | None, Meta(description="The arm that is served after the end.")] = None
     exceptions: Annotated[list[ServedInstead], Meta(description="The first that fits holds.")] = []
     winner: Annotated[int | None, Meta(description="The certified arm.")] = None
+    run: Annotated[str, Meta(description="The mesh's run. Tickets of any other are void.")] = ""
 
     def value_of(self, arm: str) -> Any:
         """What OpenFeature gets. It is made anew, so the caller may change it."""

@@ -131,7 +131,7 @@ class Client:
             return session.ask("/choose", body, Choice, deadline)
         except AwayError as error:
             known = self._known(experiment) or self._stand_in(experiment, names, error)
-        own = arms_in(ticket, key).get(known.number) if key and ticket and _fit(ticket) else None
+        own = arms_in(_fit(ticket), key, known.run).get(known.number) if key else None
         arm = known.safe_arm(own, arm_numbers(names, known.arms), context)
         id = _local_id(None if key is None else (key, experiment, _fit(ticket)))
         return Choice(id, known.arms[arm], is_repeat=arm == own, ticket=ticket)

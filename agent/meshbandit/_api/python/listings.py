@@ -25,4 +25,5 @@ def listing_of(experiment: TrackedExperiment) -> Listing:
             for place, arm in tracker.exceptions
         ],
         winner=tracker.sampler.winner,
+        run=experiment.mesh.run,
     )

@@ -88,9 +88,9 @@ class Outcomes:
     def takes(self, event: str) -> bool:
         return event in self._fed_by and self._state.closed is None
 
-    def holder_of(self, key: str, event: str, digest: bytes) -> Chosen | None:
-        """The key's own choice, if this event is for it. Raises if it is one too many."""
-        own = self._state.keys.get(key) if self.takes(event) else None
+    def holder_of(self, key: str, digest: bytes) -> Chosen | None:
+        """The key's own choice, which its events are for. Raises if this is one too many."""
+        own = self._state.keys.get(key)
         if own is None or not own.is_tracked:
             return None
         self._require_room(own.serial, digest)

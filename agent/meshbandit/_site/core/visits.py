@@ -119,7 +119,7 @@ class Visits:
                 continue
             if (stub := self._stub(experiment, stubs, now)) and self._is_away(experiment, stub):
                 away.append((experiment.tracker, stub))
-            elif (own := outcomes.holder_of(key, event, digest)) is not None:
+            elif (own := outcomes.holder_of(key, digest)) is not None:
                 here.append((experiment.tracker, own))
         if not (here or away):
             has_room = event in self.unmatched or len(self.unmatched) < _MOST_NAMES

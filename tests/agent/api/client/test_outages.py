@@ -13,6 +13,7 @@ from support import eventually, free_port
 
 from meshbandit import Client, InputError, RunError
 from meshbandit._api.client import session
+from meshbandit._base import Stub, Tickets
 from meshbandit._mesh.messages import ChangeRollout, EndExperiment, RetireArm
 
 
@@ -33,7 +34,9 @@ async def test_it_serves_the_tickets_arm_or_the_control_and_each_event_counts_on
         assert all(client.track(key, "purchase", 10, id="order") for _ in "12")
         own = client.choose(key, ticket=first.ticket)
         assert (own.arm, own.ticket, own.counted) == ("blue", first.ticket, False)
-        for other, ticket in (key, None), (key, "forged"), (key + "'s twin", first.ticket):
+        stale = Tickets(b"", "an earlier run").write(key, {0: Stub(0, 0, 0, 0, 1, 1, 1, 0).pack()})
+        void = (key, None), (key, "forged"), (key, stale), (key + "'s twin", first.ticket)
+        for other, ticket in void:
             if fault != "die" or other == key:
                 choice = client.choose(other, ticket=ticket)
                 assert (choice.arm, choice.ticket) == ("red", ticket)
