@@ -104,7 +104,7 @@ def test_a_log_that_is_used_once_runs_out(project):
     project.use_scenario(settings, DATA / "inputs" / "rewards-aa-test.csv")
     summary = project.run("docker compose up --scale agent=2")
     assert (summary["decided"], summary["ran_out"]) == (False, True)
-    assert f"about {summary['more_rows_needed']:,} more rows" in project.log
+    assert f"about {summary['more_rows_needed']:,} more samples" in project.log
 
 
 @pytest.mark.parametrize("target", ["image", "agent_image"])

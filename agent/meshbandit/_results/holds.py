@@ -70,7 +70,7 @@ def _sentence(setup: Setup, hold: Hold) -> str:
             within = f" with {name}" if name else ""
             return (
                 f"{arm} has only {counted(hold.visitors, 'visitor')}{place}{within}, too few for"
-                " the weight that they carry. Get more rows there, or leave them out with --ignore."
+                " the weight that they carry. Get more there, or leave them out with --ignore."
                 " With --weights traffic, a small site has a small weight"
             )
         case "contradicted":

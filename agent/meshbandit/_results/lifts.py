@@ -11,7 +11,7 @@ from meshbandit._base import number, time_text
 from meshbandit._results.answer import ArmOnMetric, Estimate, MetricAnswer
 from meshbandit._results.wording import Wording
 
-Tone = Literal["good", "bad", "unclear", "stopped", "plain"]
+Tone = Literal["good", "bad", "unclear", "safe", "stopped", "plain"]
 
 _MOST_ARMS = 30
 _ROUNDING = 1e-9  # Of a range.
@@ -266,7 +266,8 @@ class Lifts:
             words = {"good": "better", "bad": "worse", "unclear": "no clear change", "plain": ""}
             return words[tone], tone
         if arm in decision.safe:
-            return ("safe, but no events", "unclear") if self.is_idle else ("safe", "good")
+            safe: Tone = "good" if tone == "good" else "safe"  # It may be a little worse.
+            return ("safe, but no events", "unclear") if self.is_idle else ("safe", safe)
         # An answer says only whether an arm is safe on all guardrails.
         several = " on all" if len(self.wording.guardrails) > 1 else ""
         return self.wording.remark(arm) or f"not yet shown{several}", "unclear"

@@ -7,7 +7,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from meshbandit._base import InputError, MeshbanditError, RunError
-from meshbandit._base.system import now
+from meshbandit._base.system import log, now
 from meshbandit._mesh.messages import (
     AnyCommand,
     Collected,
@@ -21,6 +21,7 @@ from meshbandit._mesh.messages import (
 from meshbandit._mesh.transport import Credentials, Endpoint, Pin, Uplink, new_context
 
 _REPEAT_SECONDS = 0.5
+_QUIET_SECONDS = 5
 _RECEIPT_MS = 500
 
 
@@ -48,14 +49,17 @@ async def send_command(
         elif isinstance(event, MeshbanditError):
             answer.set_exception(event)
 
-    route, deadline = b"c" + secrets.token_bytes(16), now() + timeout_seconds
+    route, started, has_warned = b"c" + secrets.token_bytes(16), now(), False
     with (
         new_context() as context,
         closing(Uplink(context, hub, lambda: credentials, route, on_event, Pin())) as uplink,
     ):
         while not answer.done():
-            if now() > deadline:
+            if (waited := now() - started) > timeout_seconds:
                 raise _timeout(hub, timeout_seconds, is_accepted)
+            if waited > _QUIET_SECONDS and not (is_accepted or has_warned):
+                has_warned = True
+                log.warning("waiting for the coordinator at %s", hub)
             uplink.send(pack(command), now())
             await asyncio.wait([answer], timeout=_REPEAT_SECONDS)
         if is_accepted:

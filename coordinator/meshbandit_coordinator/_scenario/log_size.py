@@ -75,7 +75,8 @@ class LogSize:
             return []
         leader = self.arms[self.leader()]
         more = (
-            f"At this gap, that takes about {_roughly(self.sizes.sum() * (growth - 1)):,} more rows"
+            f"At this gap, that takes about {_roughly(self.sizes.sum() * (growth - 1)):,}"
+            " more samples"
             if growth < _TIED
             else "They are tied in it"
         )
@@ -171,10 +172,10 @@ def ran_out_in_words(cause: str | None, more_rows: int | None) -> str:
     """With no cause, the whole log was counted."""
     start = "the log is too small to decide" if cause is None else f"the log ran out{cause}"
     if more_rows is None:
-        return f"{start}. Nothing in it says how many more rows a certificate needs"
+        return f"{start}. Nothing in it says how many more samples a certificate needs"
     return (
         f"{start}. If the gaps stay as they are, a certificate needs about"
-        f" {more_rows:,} more rows; if the best arms are equal, no number will do"
+        f" {more_rows:,} more samples; if the best arms are equal, no number will do"
     )
 
 

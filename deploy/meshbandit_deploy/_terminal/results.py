@@ -54,6 +54,8 @@ def _show_summary(summary: Summary, folder: Path) -> None:
         print(f"The results of {experiments} are in {folder}")
         return
     print(f"The result is in {folder}")
+    if summary.experiments:
+        print(f"The other experiments have folders in it: {listing(summary.experiments, 8)}.")
 
 
 def _show_answer(result: Result, wording: Wording) -> None:

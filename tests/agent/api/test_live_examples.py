@@ -14,10 +14,11 @@ import pytest
 from support import DEADLINE_SECONDS, ROOT, free_port
 
 
-def follow(page, folder, ports=(), before=""):
+def follow(page, folder, ports=(), before="", after=""):
     """The output of a page's commands, and their result. Its ports give way to free ones."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    free, text = {str(port): str(free_port()) for port in ports}, before + (ROOT / page).read_text()
+    free = {str(port): str(free_port()) for port in ports}
+    text = before + (ROOT / page).read_text() + after
     text = re.sub(r"\b\d{4}\b", lambda number: free.get(number[0], number[0]), text)
     for name, code in re.findall(r"as `([\w.]+)`:\n\n```python\n(.*?)```", text, re.DOTALL):
         (folder / name).write_text(code)
@@ -56,6 +57,16 @@ def test_the_page_on_changes_follows_from_the_mesh_of_the_live_page(tmp_path):
     text, summary = follow("docs/operations.md", tmp_path, [7400, 8001, 8002, 8003], before=start)
     assert '"accepted":true' in text and "Agents serve wallet from now on" in text
     assert "no answer from" not in text and summary["status"] == "complete"
+
+
+@pytest.mark.system
+def test_the_pages_on_launches_and_rollouts_follow_from_that_mesh_too(tmp_path):
+    start, _ = (ROOT / "docs/live.md").read_text().split("## Choose and reward")
+    before = start + (ROOT / "docs/launches.md").read_text()
+    stop = "```sh\nmeshbandit stop --join tcp://127.0.0.1:7400\nwait\n```"
+    text, _ = follow("docs/rollouts.md", tmp_path, [7400, 8001, 8002, 8003], before, stop)
+    assert "Ship wallet" in text and "It does not raise errors" in text
+    assert "The other experiments have folders in it: checkout, headline" in text
 
 
 def test_the_shops_certify_the_headline_that_only_one_prefers(tmp_path):

@@ -75,6 +75,7 @@ def test_a_launch_has_its_dates_lifts_guardrails_and_promise():
     )
     row = revenue.rows[1]
     assert (row.arm, row.state, row.tone) == ("wallet", "winner", "good")
+    assert (errors.rows[1].state, errors.rows[1].tone) == ("safe", "safe"), "and is no gain"
     assert row.change.estimate == f"{wallet.mean:+.1%}"
     assert row.change.interval == f"{wallet.low:+.1%} to {wallet.high:+.1%}"
     assert (row.bar.high - 0.5) / (row.bar.low - 0.5) == pytest.approx(

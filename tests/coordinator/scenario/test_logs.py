@@ -113,7 +113,7 @@ async def test_a_log_that_runs_out_ends_undecided_and_says_what_it_lacks(tmp_pat
         assert (summary["status"], summary["decided"]) == ("complete", False)
         assert (summary["certificate_about"], summary["ran_out"]) == ("world", True)
         assert summary["more_rows_needed"] > 1_000
-    assert "more rows" in simulated.warnings()[0]
+    assert "more samples" in simulated.warnings()[0]
 
 
 @pytest.mark.system
