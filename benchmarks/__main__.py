@@ -52,6 +52,8 @@ _ON_REQUEST: dict[str, _Benchmark] = {
     "delay": delay.measure,
     "latency-keys": partial(serving.latency, with_keys=True),
     "pauses-arms": serving.with_many_arms,
+    "pauses-counting": serving.with_short_periods,
+    "pauses-log": serving.with_a_decision_log,
     "pauses-launch": serving.with_a_launch,
     "pauses-transit": serving.with_events_in_transit,
     "waiting": partial(live.many_waiting, many=10_000_000),

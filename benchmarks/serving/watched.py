@@ -26,7 +26,7 @@ from meshbandit._site.runtime import Agent
 ATTRIBUTES = {name: [f"{name}{value}" for value in range(8)] for name in "abcd"}
 EVENTS = [f"event{number}" for number in range(limits.METRICS)]
 DAY_OF_PERIODS = 1_440
-_VISITS_IN_A_PERIOD = 10
+_VISITS_IN_A_PERIOD = {"arms": 10, "launch": 10, "crowd": 70}  # By filling.
 
 
 class _WatchedSidecar(Sidecar):
@@ -38,7 +38,10 @@ class _WatchedSidecar(Sidecar):
         self._live, self._numbers, self._longest = LiveAgent(agent), count(), 0.0
         while self._live.status()["epoch"] is None:
             await asyncio.sleep(0.1)
-        await (self._fill_transit if self.filling == "transit" else self._fill_periods)(agent)
+        if self.filling == "transit":
+            await self._fill_transit(agent)
+        elif self.filling != "nothing":
+            await self._fill_periods(agent)
         self.routes.handlers["health"] = self._report
         await asyncio.gather(super().__call__(agent), self._keep_visiting())
 
@@ -48,7 +51,7 @@ class _WatchedSidecar(Sidecar):
         sampler: Any = agent.core.experiments.tracked[0].tracker.sampler
         while len(sampler.books[0].periods) < DAY_OF_PERIODS:
             with self._live.batch():
-                for _ in range(_VISITS_IN_A_PERIOD):
+                for _ in range(_VISITS_IN_A_PERIOD[self.filling]):
                     self._visit(rewards=False)
             verdicts = iter([True])
             with patch.object(root, "is_over", lambda *_, once=verdicts: next(once, False)):
@@ -71,10 +74,10 @@ class _WatchedSidecar(Sidecar):
         self._live.choose(key_of(number), context=context if self.filling == "launch" else None)
         if rewards and number % 10 == 0:
             earlier = key_of(random.randrange(number + 1))
-            if self.filling == "arms":
-                self._live.reward_key(earlier, random.random())
-            else:
+            if self.filling in ("launch", "transit"):
                 self._live.track(earlier, random.choice(EVENTS))
+            else:
+                self._live.reward_key(earlier, random.random())
 
     async def _keep_visiting(self) -> None:
         while True:
