@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import traceback
+from functools import cache
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -72,22 +73,26 @@ def _cpu_seconds_of_children():
     return usage.ru_utime + usage.ru_stime
 
 
-def _sparing_arrays(trace):
-    """atheris 3.0 never frees the result of a comparison that it traces, which may be an array."""
+@cache
+def _spare_arrays(atheris):
+    """atheris 3.0 never frees the result of a comparison that it traces, which may be an array.
+
+    Call it once fuzzing has begun, which is when atheris sets its hooks.
+    """
+    trace = atheris._trace_cmp
 
     def compare(left, right, operation, *place):
         if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
             return _COMPARISONS[operation](left, right)
         return trace(left, right, operation, *place)
 
-    return compare
+    atheris._trace_cmp = compare
 
 
 def fuzz(name, seconds, folder):
     """Go on after an exception, and keep one input for each place that raises."""
     import atheris
 
-    atheris._trace_cmp = _sparing_arrays(atheris._trace_cmp)
     with atheris.instrument_imports(include=["meshbandit", "meshbandit_coordinator"]):
         target = import_module(f"fuzz.{name}")
     corpus = folder / "corpus"
@@ -102,6 +107,7 @@ def fuzz(name, seconds, folder):
         if time.process_time() > until:  # libFuzzer's own limit would count time spent waiting.
             print(f"executed_units: {number}", flush=True)
             os._exit(0)  # atheris takes SystemExit for a crash.
+        _spare_arrays(atheris)
         try:
             target.run(data)
         except Exception as error:
