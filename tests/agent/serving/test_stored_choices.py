@@ -165,4 +165,6 @@ def test_waiting_choices_and_keys_take_disk_and_not_memory_and_give_it_back(tmp_
         while tracker.pending or tracker.keys:
             tracker.expire(1_000)
             store()
+        while journal.is_untidy:
+            journal.tidy()
     assert journal.path.stat().st_size < full * 0.7

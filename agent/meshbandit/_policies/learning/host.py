@@ -26,6 +26,7 @@ from meshbandit._serving import PullCounter, ReplayPosition
 from meshbandit._storage import Changes, Notice, Stored, read_part, read_schema
 
 _STEPS_AT_ONCE = 64  # Then the event loop gets its turn, even if no neighbour holds this one up.
+_LIVE_ARMS_AT_ONCE = 1_024  # Over all those steps, since choices wait meanwhile.
 
 
 class Observations(msgspec.Struct):
@@ -56,6 +57,8 @@ class LearnerHost:
         self.message_counts = MessageCounts()
         self._make_learner, self._observations = make_learner, observations
         self._stamp = stamp
+        most = _LIVE_ARMS_AT_ONCE // len(config.arms) if mesh.is_live else _STEPS_AT_ONCE
+        self._steps_at_once = min(max(most, 1), _STEPS_AT_ONCE)
         self._linked_at: float | None = None  # A time of day, as is the next.
         self._exchanged_at: float | None = None
         self._stepped_at: float | None = None
@@ -119,7 +122,7 @@ class LearnerHost:
             self._exchange_keys(self.masks)
             if self._awaited_for_masks():
                 return False
-        for _ in range(_STEPS_AT_ONCE):
+        for _ in range(self._steps_at_once):
             steps = learner.steps
             if learner.finished or not learner.advance():
                 return False

@@ -8,7 +8,7 @@ from meshbandit._serving.choices.event_log import EventLog
 from meshbandit._serving.choices.records import Chosen
 from meshbandit._serving.sampler import Outcome
 
-_EXPIRIES_AT_ONCE = 250  # In one call, beyond as many as have been made since the last.
+_EXPIRIES_AT_ONCE = 100  # In one call, beyond as many as have been made since the last.
 _EXPIRIES_WITH_A_CHOICE = 4
 
 

@@ -35,7 +35,7 @@ class TrackedExperiment(Experiment):
         self.tracker, tracker.stamp = tracker, resources.stamp
         self.is_limited = False  # Some requests may have to be held out.
         self.held_out, self.shared_keys = 0, SharedKeys()  # Since the agent started.
-        self._has_overdue = False  # More choices or keys have expired than one step lets go of.
+        self._has_overdue = False  # Choices or keys may have expired. A step lets go of a few.
         self._obsolete_parts: list[str] = []
         self._checked_activity: tuple[int, ...] | None = None
         self._last_estimates: Estimates | None = None
@@ -111,7 +111,7 @@ class TrackedExperiment(Experiment):
         return learner.warnings() if isinstance(learner, LastingLearner) else []
 
     def tick(self, now: float) -> None:
-        self._has_overdue = self.tracker.expire(now)
+        self._has_overdue = True
         super().tick(now)
 
     def advance(self, now: float) -> bool:

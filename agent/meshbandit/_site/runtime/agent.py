@@ -52,6 +52,9 @@ from meshbandit._storage import Changes, Notice, carry_out
 from meshbandit._storage.disk import GroupSync, Syncing
 
 _site_of = attrgetter("site")
+# Between two pieces of work that can wait. A request takes several turns of the loop, and so would
+# wait for several pieces if each turn had one.
+_REST_SECONDS = 0.005
 
 
 class Agent:
@@ -80,7 +83,7 @@ class Agent:
         self._resources = ProcessResources()
         self._is_sidecar, self._sync_at = False, 0.0
         self._mesh: MeshConfig | None = None  # The one for which syncing was last set.
-        self._is_running = self._is_scheduled = False
+        self._is_running = self._is_scheduled = self._is_tidying = False
         self._uncommitted: set[int] | None = None  # The experiments of an open batch.
 
     async def __aenter__(self) -> "Agent":
@@ -187,7 +190,7 @@ class Agent:
             raise
         if effects.has_more and not self._is_scheduled and self._is_running:
             self._is_scheduled = True
-            self._loop.call_soon_threadsafe(self._read)
+            self._loop.call_soon_threadsafe(self._go_on)
 
     def _append(self, experiment: int) -> bool:
         """Most calls only add an entry to a log, which needs no transaction. False if not so."""
@@ -289,9 +292,12 @@ class Agent:
             if not self._is_running or self.failure is not None:
                 return
             try:
-                if work() and not self._is_scheduled:
+                if (work() or self._is_tidying) and not self._is_scheduled:
                     self._is_scheduled = True
-                    self._loop.call_soon(self._read)
+                    if self.options.feed == "live":
+                        self._loop.call_later(_REST_SECONDS, self._go_on)
+                    else:
+                        self._loop.call_soon(self._go_on)
                 if self.core.is_admitted:
                     self.admitted.set()
                 if self.on_progress is not None:
@@ -299,8 +305,18 @@ class Agent:
             except Exception as error:
                 self.fail(error)
 
-    def _read(self) -> None:
+    def _go_on(self) -> None:
         self._is_scheduled = False
+        self._guarded(self._tidy if self._is_tidying else self._take_packets)
+
+    def _tidy(self) -> bool:
+        """It takes turns with the core's work."""
+        self._is_tidying = False
+        if (journal := self._files.journal) is not None:
+            journal.tidy()
+        return True
+
+    def _read(self) -> None:
         self._guarded(self._take_packets)
 
     def _take_packets(self) -> bool:
@@ -369,4 +385,5 @@ class Agent:
             )
         if address := self._watch.tick(now):
             has_more |= self._step(events.Moved(address))
+        self._is_tidying = self._files.journal is not None and self._files.journal.is_untidy
         return has_more

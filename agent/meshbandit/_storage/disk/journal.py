@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from enum import Enum
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ from meshbandit._base.system import make_folder, not_inherited, now, sync_path
 from meshbandit._storage import Changes, Stored, migrations
 from meshbandit._storage.disk import journal_file
 from meshbandit._storage.disk.disk_rows import DiskRows
-from meshbandit._storage.disk.journal_file import FORMAT, WRITE_BITS, checksum
+from meshbandit._storage.disk.journal_file import FORMAT, PAGE_BYTES, WRITE_BITS, checksum
 from meshbandit._storage.disk.tail import Tail
 from meshbandit._storage.disk.write_count import WriteCount
 
@@ -27,7 +28,9 @@ _PUT = (
 _LOG = "INSERT INTO logs VALUES (?, ?, ?)"
 _CLEAR_LOG = "DELETE FROM logs WHERE number >= ? AND number < ?"
 _TAIL_WRITES = 1_024  # The transaction that takes them in holds up requests, so they are few.
-_SPARE_PAGES = 512  # Free pages that the file keeps for reuse. The rest go back to the disk.
+_SPARE_PAGES = 1_024  # Free pages that the file keeps for reuse. The rest go back to the disk.
+_PAGES_FREED_AT_ONCE = 128
+_PAGES_BEFORE_CHECKPOINT = 500  # At 2,000, SQLite itself makes one, as part of that write.
 
 _Statement = tuple[str, tuple[object, ...]]
 
@@ -62,6 +65,7 @@ class Journal:
         self._sync_failure: RunError | None = None
         # The first write goes to the database, as it may come after a gap.
         self._tail_room = 0
+        self._logged_pages = 0  # Roughly, since ``tidy`` made a checkpoint.
         with ExitStack() as resources:
             resources.enter_context(not_inherited(_lock(folder, role)))
             try:
@@ -169,6 +173,7 @@ class Journal:
         kept.cleared_logs = list(self._tail.logs)
         emptied = [(f"DELETE FROM {table}", ()) for table in ("parts", "logs")]
         self._commit([*emptied, *self._statements(kept)], kept)
+        self._run_if_possible("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint")
         self.sync()
         self._tail.make_room(self._last_commit)
 
@@ -212,10 +217,9 @@ class Journal:
         else:
             with self._transaction():
                 self._write(statements, changes)
+            bodies = chain(changes.parts.values(), changes.rows.values())
+            self._logged_pages += sum(1 + len(body or b"") // PAGE_BYTES for body in bodies)
         self._note_commit()
-        if has_rows:
-            with suppress(sqlite3.OperationalError):  # The write is safe, and this can wait.
-                self._shrink()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -244,14 +248,29 @@ class Journal:
             raise self._unwritable(error) from error
         self._tail_room = _TAIL_WRITES
 
-    def _shrink(self) -> None:
-        """Give free pages back to the disk."""
-        database = self._database
-        (free,) = database.execute("PRAGMA freelist_count").fetchone()
-        if free > 2 * _SPARE_PAGES:
-            database.executescript(
-                f"PRAGMA incremental_vacuum({free - _SPARE_PAGES}); PRAGMA wal_checkpoint"
-            )
+    @property
+    def is_untidy(self) -> bool:
+        if self._logged_pages >= _PAGES_BEFORE_CHECKPOINT:
+            return True
+        (free,) = self._database.execute("PRAGMA freelist_count").fetchone()
+        return bool(free > _SPARE_PAGES)
+
+    def tidy(self) -> None:
+        """Make a checkpoint, or give a few free pages back to the disk.
+
+        Call it between writes while the journal ``is_untidy``, so that no write takes long.
+        """
+        if self._logged_pages >= _PAGES_BEFORE_CHECKPOINT:
+            self._logged_pages, script = 0, "PRAGMA wal_checkpoint"
+        else:
+            self._logged_pages += 2 * _PAGES_FREED_AT_ONCE
+            script = f"PRAGMA incremental_vacuum({_PAGES_FREED_AT_ONCE})"
+        self._run_if_possible(script)
+
+    def _run_if_possible(self, script: str) -> None:
+        """For upkeep, which can wait: all that was written is safe without it."""
+        with suppress(sqlite3.OperationalError):
+            self._database.executescript(script)
 
     def _unwritable(self, error: Exception) -> RunError:
         return RunError(
@@ -281,11 +300,14 @@ def _connect(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     # On macOS a plain fsync stops at the disk's cache. Checkpoints must get past it for the file
     # to stay readable after a power cut. Commits are synced by ``Journal.sync``.
+    # Some builds of SQLite would write zeros over each page that is freed, which takes long.
     database.executescript(f"""
         PRAGMA checkpoint_fullfsync = ON;
         PRAGMA locking_mode = EXCLUSIVE;
         PRAGMA journal_mode = WAL;
         PRAGMA journal_size_limit = {4 * 2**20};
+        PRAGMA secure_delete = FAST;
         PRAGMA synchronous = NORMAL;
+        PRAGMA wal_autocheckpoint = 2000;
     """)
     return database

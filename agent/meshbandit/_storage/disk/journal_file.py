@@ -15,6 +15,7 @@ from meshbandit._storage import Stored, migrations
 FORMAT = 3
 TAIL_SUFFIXES = ("-tail", "-tail2")
 WRITE_BITS = 40
+PAGE_BYTES = 2_048
 _APPLICATION_ID = 0x4D424A4C
 _CHECKED_WHOLE_BYTES = 64 * 2**20  # In a larger file, rows are checked only as they are read.
 
@@ -61,7 +62,7 @@ def create(path: Path) -> None:
     os.close(os.open(draft, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))  # It will hold a key.
     with closing(sqlite3.connect(draft, isolation_level=None)) as database:
         database.executescript(
-            "PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL;"
+            f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;"
             "PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON;"
             f"BEGIN; PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
             f"{_TABLES} COMMIT"
