@@ -4,7 +4,7 @@ A status and a summary are flat JSON objects that have many keys in common. Each
 type of its own, which the larger types contain.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
@@ -34,17 +34,17 @@ class Flat(msgspec.Struct, frozen=True):
 _Group = TypeVar("_Group", bound=Flat)
 
 
-def as_json(group: Flat) -> dict[str, Any]:
-    """Plain data, as ``json.loads`` would give it."""
+def as_json(group: Flat, convert: Callable[[Any], Any] = msgspec.to_builtins) -> dict[str, Any]:
+    """Plain data, as ``json.loads`` would give it, unless each value is converted otherwise."""
     document: dict[str, Any] = {}
     for field, _, item in _fields(type(group)):
         value = getattr(group, field.name)
         if isinstance(value, Flat):
-            document |= as_json(value)
+            document |= as_json(value, convert)
         elif item is not None and value is not None:
-            document[field.name] = [as_json(each) for each in value]
+            document[field.name] = [as_json(each, convert) for each in value]
         elif value is not None or field.default is not None:
-            document[field.name] = msgspec.to_builtins(value)
+            document[field.name] = convert(value)
     return document
 
 

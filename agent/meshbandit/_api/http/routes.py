@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from aiohttp import web
 
 from meshbandit._api.http import metrics, ofrep
-from meshbandit._api.http.aside import aside
+from meshbandit._api.http.aside import aside, encoded
 from meshbandit._api.http.catalog import CatalogAnswers
 from meshbandit._api.http.errors import Code, RequestError
 from meshbandit._api.http.fields import (
@@ -29,9 +28,9 @@ from meshbandit._api.http.messages import (
 )
 from meshbandit._api.http.page import GapHistory, document
 from meshbandit._api.http.server import BoundedServer
-from meshbandit._api.python import LiveAgent
+from meshbandit._api.python import LiveAgent, status_of
 from meshbandit._base import RunError
-from meshbandit._results import LiveStatus, from_json
+from meshbandit._results import LiveStatus, as_json
 from meshbandit._site.runtime import Agent
 
 _Handler = Callable[[web.BaseRequest, bytes], Awaitable[Response]]
@@ -94,18 +93,23 @@ class Routes:
         return response
 
     async def _read(self, reading: _Reading, request: web.BaseRequest, body: bytes) -> Response:
-        return await aside(partial(reading, self._joined(), request))
+        live, agent = self._joined(), self.agent
+        assert agent is not None
+        return await aside(partial(reading, live, request), agent.lock)
 
     def _experiments(self, live: LiveAgent, request: web.BaseRequest) -> Response:
         site, statuses = _statuses(live)
         return json_response(
             {
-                "site": site["site"],
-                "neighbours": site["neighbours"],
+                "site": site.site,
+                "neighbours": site.neighbours,
                 "sites": live.sites(),
                 # Each experiment's status has the site's own warnings, if there is any.
-                "warnings": [] if statuses else site["warnings"],
-                "experiments": [{**each, "progress": self.progress.of(each)} for each in statuses],
+                "warnings": [] if statuses else site.warnings,
+                "experiments": [
+                    as_json(each, encoded) | {"progress": encoded(self.progress.of(each))}
+                    for each in statuses
+                ],
             }
         )
 
@@ -118,10 +122,10 @@ class Routes:
 
     def _metrics(self, live: LiveAgent, request: web.BaseRequest) -> Response:
         site, statuses = _statuses(live)
-        scrape = metrics.Scrape(site["site"])
-        scrape.add_site(from_json(site, LiveStatus))
+        scrape = metrics.Scrape(site.site)
+        scrape.add_site(site)
         for status in statuses:
-            scrape.add_experiment(from_json(status, LiveStatus))
+            scrape.add_experiment(status)
         scrape.add_requests(self.request_metrics)
         scrape.add("http_connections", self._server.open_connections)
         scrape.add("http_connections_limit", self._server.most_connections)
@@ -135,13 +139,13 @@ class Routes:
 
 
 def _status(live: LiveAgent, request: web.BaseRequest) -> Response:
-    return json_response(live.status(request.query.get("experiment")))
+    return json_response(as_json(status_of(live, request.query.get("experiment")), encoded))
 
 
-def _statuses(live: LiveAgent) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _statuses(live: LiveAgent) -> tuple[LiveStatus, list[LiveStatus]]:
     """A status from which to read what concerns the site, and the status of each experiment."""
-    statuses = [live.status(name) for name in live.experiments()]
-    return statuses[0] if statuses else live.status(), statuses
+    statuses = [status_of(live, name) for name in live.experiments()]
+    return statuses[0] if statuses else status_of(live), statuses
 
 
 def status_page() -> Response:

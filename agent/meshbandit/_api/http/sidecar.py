@@ -47,7 +47,7 @@ class Sidecar:
         routes, live = self.routes, LiveAgent(agent)
         routes.agent, routes.live, routes.progress = agent, live, GapHistory()
         try:
-            await routes.progress.follow(live, agent.options.state or None)
+            await routes.progress.follow(live, agent.lock, agent.options.state or None)
         finally:
             routes.agent = routes.live = None
 

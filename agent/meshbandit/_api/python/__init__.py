@@ -2,6 +2,6 @@
 
 from meshbandit._api.python.joining import join, join_sync
 from meshbandit._api.python.listings import listing_of
-from meshbandit._api.python.live_agent import LiveAgent
+from meshbandit._api.python.live_agent import LiveAgent, status_of
 
-__all__ = ["LiveAgent", "join", "join_sync", "listing_of"]
+__all__ = ["LiveAgent", "join", "join_sync", "listing_of", "status_of"]

@@ -25,7 +25,7 @@ from meshbandit._base import (
     canonical,
 )
 from meshbandit._config import DEFAULT_EXPERIMENT
-from meshbandit._results import as_json
+from meshbandit._results import LiveStatus, as_json
 from meshbandit._site.core import read_status
 from meshbandit._site.runtime import Agent
 
@@ -193,12 +193,7 @@ class LiveAgent:
 
         In a mesh with no default experiment, naming none gives only what concerns the mesh.
         """
-        run = self._run
-        with run.agent.lock:
-            is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
-            found = find_experiment(experiment, run.by_name) if is_meant else None
-            build = read_status(run.agent.core, found, run.agent.failure, run.agent.now())
-        return as_json(build())
+        return as_json(status_of(self, experiment))
 
     def sites(self) -> dict[str, dict[str, Any]]:
         """Each site's state, release, traffic and links that are down, as JSON data.
@@ -243,3 +238,13 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+
+def status_of(live: LiveAgent, experiment: str | None = None) -> LiveStatus:
+    """``LiveAgent.status``, before it is made plain data."""
+    run = live._run
+    with run.agent.lock:
+        is_meant = experiment is not None or DEFAULT_EXPERIMENT in run.by_name
+        found = find_experiment(experiment, run.by_name) if is_meant else None
+        build = read_status(run.agent.core, found, run.agent.failure, run.agent.now())
+    return build()

@@ -14,7 +14,7 @@ from meshbandit._base import counted, listing
 from meshbandit._config import ExperimentConfig
 from meshbandit._mesh.messages import Estimates, RewardChange, RewardCounts
 from meshbandit._results.counts import add_counts
-from meshbandit._stats import Floats, confidence
+from meshbandit._stats import Floats, confidence, resized
 
 _NOTABLE_SHARE, _NOTABLE_COUNT = 0.05, 5
 _MISSING_FALSE_ALARMS = 0.001
@@ -42,9 +42,11 @@ def reward_alarms(
     alarms = [alarm for name, counts in sites for alarm in _at_site(config, name, counts)]
     means = None if view is None else _means(config, view)
     if view is not None and means is not None and sites:
-        shifts = _shifts([counts for _, counts in sites], weighs_by_traffic)
-        alarms += _out_of_range(config, total, view.leader, means, shifts)
-        alarms += _timed_out(config, total, view.leader, means)
+        if any(any(counts.shift) for _, counts in sites):
+            shifts = _shifts([counts for _, counts in sites], weighs_by_traffic)
+            alarms += _out_of_range(config, total, view.leader, means, shifts)
+        if total.timeouts[view.leader]:
+            alarms += _timed_out(config, total, view.leader, means)
     alarms += _flattered(config, total, view.leader if view else None, means)
     return [*_harmful(config, view), *alarms, *_missing_differs(config, total)]
 
@@ -133,10 +135,9 @@ def _at_site(config: ExperimentConfig, site: str, counts: RewardCounts) -> Itera
 
 def _means(config: ExperimentConfig, view: Estimates) -> Floats | None:
     """Each arm's mean, or -inf if it is retired or unknown. None if the leader has no rival."""
-    means = np.full(len(config.arms), -np.inf)
-    for arm, mean in enumerate(view.means[: len(means)]):
-        if mean is not None and arm not in config.retired:
-            means[arm] = mean
+    means = resized(np.array(view.means[: len(config.arms)], float), len(config.arms), np.nan)
+    means[list(config.retired)] = np.nan
+    means[np.isnan(means)] = -np.inf
     is_known = np.isfinite(means)
     return (
         means if view.leader < len(means) and is_known[view.leader] and is_known.sum() > 1 else None
@@ -224,10 +225,12 @@ def _flattered(
 
 def _missing_differs(config: ExperimentConfig, total: RewardCounts) -> Iterator[Alarm]:
     """Rewards that are dropped must go missing regardless of the arm. A pending one still may."""
+    if total.missing == total.imputed:
+        return
     dropped = np.subtract(total.missing, total.imputed).astype(float)
     tracked = np.subtract(total.served, total.untracked) - total.abandoned
     arms = np.flatnonzero(tracked > 0)
-    if not dropped.any() or len(arms) < 2:
+    if len(arms) < 2:
         return
     threshold = log(len(config.arms) / _MISSING_FALSE_ALARMS)
     most = dropped + total.pending()

@@ -1,8 +1,10 @@
 """The history of the gaps, and the guess at the time that is left."""
 
 import asyncio
+from contextlib import nullcontext
 from itertools import pairwise
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from answer_support import answer_with
@@ -11,7 +13,7 @@ from msgspec.structs import replace
 from support import eventually
 
 from meshbandit._api.http.page.progress import GapHistory, extend, point_of, seconds_left
-from meshbandit._results import Gap
+from meshbandit._results import Gap, LiveStatus, from_json
 
 HOUR = 3_600
 
@@ -25,7 +27,7 @@ def answer_after(requests, gap=0.01, **fields):
 
 
 def status_after(requests, status="running"):
-    return status_of(answer_after(requests), "default", status)
+    return from_json(status_of(answer_after(requests), "default", status), LiveStatus)
 
 
 def history_of(requests_by_hour):
@@ -76,11 +78,10 @@ def test_an_experiment_that_begins_again_has_a_new_history():
 
 async def after_looking(folder, status):
     progress, looks = GapHistory(), []
-    live = SimpleNamespace(
-        experiments=lambda: ["default"], status=lambda _: looks.append(1) or status
-    )
-    following = asyncio.create_task(progress.follow(live, folder))
-    await eventually(lambda: looks)
+    live = SimpleNamespace(experiments=lambda: ["default"])
+    with patch(f"{GapHistory.__module__}.status_of", lambda *_: looks.append(1) or status):
+        following = asyncio.create_task(progress.follow(live, nullcontext(), folder))
+        await eventually(lambda: looks)
     following.cancel()
     await asyncio.wait([following])
     return progress

@@ -16,7 +16,7 @@ from support import DEADLINE_SECONDS, eventually, free_port
 
 from meshbandit import LiveAgent
 from meshbandit._api.http.page import GapHistory, document
-from meshbandit._results import Wording, briefing_of
+from meshbandit._results import LiveStatus, Wording, briefing_of, from_json
 
 MARKUP = "<img src=x onerror=document.title=1>"
 expect.set_options(timeout=DEADLINE_SECONDS * 1_000)
@@ -132,7 +132,9 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
 async def test_the_page_draws_a_launch_and_keeps_what_the_reader_has_opened(page):
     def respond(route):
         if route.request.url.endswith("/experiments"):
-            status = statuses[-1] | {"progress": GapHistory().of(statuses[-1])}
+            status = statuses[-1] | {
+                "progress": GapHistory().of(from_json(statuses[-1], LiveStatus))
+            }
             site = {"site": "berlin", "neighbours": {}, "sites": {}, "warnings": []}
             return route.fulfill(body=msgspec.json.encode(site | {"experiments": [status]}))
         headers = {"Content-Type": "text/html", "Content-Security-Policy": document()[1]}

@@ -5,20 +5,20 @@ This is for the status page alone. Nothing that the mesh decides rests on it.
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from meshbandit._api.http.aside import aside
 from meshbandit._api.http.page.words import ShownAnswer, shown_answer
-from meshbandit._api.python import LiveAgent
+from meshbandit._api.python import LiveAgent, status_of
 from meshbandit._base import MeshbanditError
 from meshbandit._base.system import Throttle, log
-from meshbandit._results import Answer, Gap, LiveStatus, doc, from_json
+from meshbandit._results import Answer, Gap, LiveStatus, doc
 from meshbandit._storage import Changes, read_schema
 from meshbandit._storage.disk import Journal
 
@@ -54,7 +54,9 @@ def point_of(answer: Answer, now: float) -> Point:
 
 
 def _point_now(live: LiveAgent, name: str) -> Point:
-    return point_of(from_json(live.status(name), Answer), time.time())
+    experiment = status_of(live, name).experiment
+    assert experiment is not None
+    return point_of(experiment.answer, time.time())
 
 
 def extend(points: list[Point], point: Point) -> bool:
@@ -100,17 +102,18 @@ class GapHistory:
         self._started = time.monotonic()
         self._throttle = Throttle()
 
-    def of(self, status: Mapping[str, Any]) -> ExperimentProgress:
+    def of(self, status: LiveStatus) -> ExperimentProgress:
         """One experiment's progress up to this instant."""
-        now, points = time.time(), list(self._points.get(status["experiment"], []))
-        typed = from_json(status, LiveStatus)
-        assert typed.experiment is not None
-        answer, words = typed.experiment.answer, shown_answer(typed)
-        left = seconds_left(answer, points, now) if status["status"] == "running" else None
+        assert status.experiment is not None
+        now, points = time.time(), list(self._points.get(status.experiment.experiment, []))
+        answer, words = status.experiment.answer, shown_answer(status)
+        left = seconds_left(answer, points, now) if status.status == "running" else None
         extend(points, point_of(answer, now))
         return ExperimentProgress(now, answer.gaps(), points, left, words)
 
-    async def follow(self, live: LiveAgent, state: Path | None) -> None:
+    async def follow(
+        self, live: LiveAgent, lock: AbstractContextManager[object], state: Path | None
+    ) -> None:
         """Look at each experiment now and then, more seldom as it grows older, until cancelled."""
         with ExitStack() as resources:
             if state is not None:
@@ -119,7 +122,7 @@ class GapHistory:
                 for name in live.experiments():
                     if self._next_look.get(name, 0) <= time.monotonic():
                         try:
-                            self._note(name, await aside(partial(_point_now, live, name)))
+                            self._note(name, await aside(partial(_point_now, live, name), lock))
                         except Exception as error:  # It would end the agent, for a chart.
                             self._throttle.warn(None, f"no chart for {name!r}: {error!r}")
                 await asyncio.sleep(_SHORTEST_PAUSE)
