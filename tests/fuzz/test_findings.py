@@ -116,6 +116,13 @@ def test_a_damaged_row_is_refused_whenever_it_is_read(body):
             read()
 
 
+def test_a_stored_choice_with_an_impossible_serial_number_is_refused():
+    entries = enumerate(journals.entries())
+    logs = [at for at, (process, _, (kind, _), _) in entries if kind == "log"]
+    body = msgpack.packb([[0, 2**64 - 1, [1, True], 64, False]])
+    assert {journals.run(numbered(at, body)) for at in logs} == {"refused"}
+
+
 def test_a_damaged_period_is_refused_when_it_is_unpacked():
     shelf, name = Shelf(BookState({}, [0], Moments.zeros(1)), 0, 1.0, 0, print), Period(0, 0)
     shelf.load([PackedPeriod(0, name, 0, 0, 0.0, False, 0, b"not compressed")])

@@ -147,8 +147,12 @@ class Sampler(ABC):
     def on_arms_changed(self) -> None:  # noqa: B027
         """``arms`` or ``retired`` has grown."""
 
-    def open_periods(self) -> list[PeriodRecord]:
-        """For the decision log, the periods that would be left over if the experiment ended now."""
+    def count_open_periods(self) -> int:
+        """Those that would be left over if the experiment ended now."""
+        return 0
+
+    def open_periods(self, first: int, end: int) -> list[PeriodRecord]:
+        """Some of those, for the decision log."""
         return []
 
     def change(self, event: Any) -> None:

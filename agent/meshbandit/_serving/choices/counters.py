@@ -1,7 +1,5 @@
 """Counts what became of each arm's choices, and how far unrecorded values would move its mean."""
 
-import msgspec
-
 from meshbandit._mesh.messages import RewardCounts
 from meshbandit._serving.choices.records import Record
 from meshbandit._storage import Schema
@@ -22,7 +20,7 @@ class Measured(Record):
     @property
     def shift(self) -> float:
         """The mean of all that was measured, less the mean of what was recorded."""
-        if not (self.count and (self.left_out or self.refused_count)):
+        if not self.count:
             return 0.0
         measured = (self.total + self.left_out) / (self.count + self.refused_count)
         return measured - self.total / self.count
@@ -41,4 +39,5 @@ class Counters(Schema):
     def report(self) -> RewardCounts:
         """A copy, which later choices leave as it is."""
         counts = self.counts.with_arms(len(self.measured))
-        return msgspec.structs.replace(counts, shift=[each.shift for each in self.measured])
+        counts.shift = [e.shift if e.left_out or e.refused_count else 0.0 for e in self.measured]
+        return counts

@@ -3,7 +3,7 @@
 A ``reward`` is from 0 to 1, with larger being better. A ``value`` is in the user's units.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct
@@ -11,6 +11,9 @@ from msgspec import Struct
 from meshbandit._base import LeftOutCause
 from meshbandit._mesh.messages import RewardChange, SentEvent
 from meshbandit._serving.sampler import Outcome, PeriodRecord, Pick
+
+Serial = Annotated[int, msgspec.Meta(ge=0, lt=2**47)]
+"""A choice's number at its site. A row's key has 48 bits for it."""
 
 
 class Record(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -20,7 +23,7 @@ class Record(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
 class Chosen(Record, tag=0):
     """A choice was made. The same record stands for it while it waits, and for its key."""
 
-    serial: int
+    serial: Serial
     pick: Pick
     time: float  # By the site's clock.
     is_tracked: bool  # It waits for a reward. Past a limit it does not.
@@ -213,6 +216,13 @@ class Identified(Record, tag=27):
     digest: bytes
 
 
+class LeftOpen(Record, tag=28):
+    """The counts are final. The sampler's open periods in this span go to the decision log."""
+
+    first: int
+    end: int
+
+
 Event = (
     Chosen
     | Rewarded
@@ -240,6 +250,7 @@ Event = (
     | Lost
     | Paused
     | Identified
+    | LeftOpen
 )
 
 

@@ -24,7 +24,7 @@ from meshbandit._serving.choices.waiting import WaitingChoices, WaitingState
 from meshbandit._serving.sampler import MetricSampler, Outcome, Pick, Sampler
 from meshbandit._storage import Changes, Rows, Schema, dumps, read_schema
 
-_LEFTOVERS_AT_ONCE = 100
+_LEFTOVERS_AT_ONCE = 20
 
 
 class ChoiceSnapshot(Schema):
@@ -32,7 +32,7 @@ class ChoiceSnapshot(Schema):
 
     counters: Counters
     sampler: bytes | None  # None before the first snapshot, and after the experiment's end.
-    serial: int = 0
+    serial: records.Serial = 0
     retired: list[int] = []  # noqa: RUF012
     closed: records.Closed | None = None
     starts: list[Start] = msgspec.field(default_factory=lambda: [Start(0, "")])
@@ -45,6 +45,7 @@ class ChoiceSnapshot(Schema):
     visitors: tuple[int, int] = (0, 0)
     transit: TransitState = msgspec.field(default_factory=TransitState)
     pauses: int = 0
+    unlogged_from: int | None = None  # The first open period that the decision log still needs.
 
     @classmethod
     def empty(cls, arms: int) -> "ChoiceSnapshot":
@@ -66,7 +67,7 @@ class ChoiceState:
     ) -> None:
         self.sampler, self.counters = sampler, snapshot.counters
         self.serial = snapshot.serial  # Of the next choice.
-        self.closed = snapshot.closed
+        self.closed, self.unlogged_from = snapshot.closed, snapshot.unlogged_from
         self.starts = Starts(tag, snapshot.starts)
         self.expired_below = snapshot.expired_below  # The windows of these choices have passed.
         self.given_up_below = snapshot.given_up_below
@@ -77,9 +78,7 @@ class ChoiceState:
         self.transit = Transit(rows, experiment, snapshot.transit)
         self.pauses, self._is_stored = snapshot.pauses, is_stored
         self._sampler_rows = RowTable(rows, experiment, b"p", bytes)
-        self.has_leftovers = (
-            self.has_ended
-        )  # Rows of the sampler, which its snapshot has no use for.
+        self.has_leftovers = self._is_sampler_spent  # Its rows are then of no use.
         self.outbox = LogQueue(rows, experiment, snapshot.outbox, is_stored)
         self.history = snapshot.history
         self.refused = snapshot.refused  # The waiting choices that have had a reward refused.
@@ -94,6 +93,10 @@ class ChoiceState:
     @property
     def has_ended(self) -> bool:
         return self.closed is not None and self.closed.arm is not None
+
+    @property
+    def _is_sampler_spent(self) -> bool:
+        return self.has_ended and self.unlogged_from is None
 
     @property
     def size(self) -> int:
@@ -117,10 +120,10 @@ class ChoiceState:
             part.spill(changes)
         for key, row in self.sampler.spill():
             self._sampler_rows.put(changes, key, row)
-        self.has_leftovers = self.has_ended
+        self.has_leftovers = self._is_sampler_spent
         return ChoiceSnapshot(
             counters=self.counters,
-            sampler=None if self.has_ended else dumps(self.sampler.snapshot()),
+            sampler=None if self._is_sampler_spent else dumps(self.sampler.snapshot()),
             serial=self.serial,
             retired=sorted(self.sampler.retired),
             closed=self.closed,
@@ -134,6 +137,7 @@ class ChoiceState:
             visitors=self.visitors.spill(changes, known),
             transit=self.transit.spill(changes),
             pauses=self.pauses,
+            unlogged_from=self.unlogged_from,
         )
 
     def drop_leftovers(self, changes: Changes) -> None:
@@ -331,7 +335,16 @@ class ChoiceState:
     def on_closed(self, event: records.Closed) -> None:
         self.closed, self.history, self.refused = event, RewardHistory(), set()
         self.transit.clear()
-        if self.has_ended:
+        self._empty_sampler_if_spent()
+
+    def on_left_open(self, event: records.LeftOpen) -> None:
+        for period in self.sampler.open_periods(event.first, event.end):
+            self.outbox.add(records.PeriodEnded(period))
+        self.unlogged_from = event.end if event.end < self.sampler.count_open_periods() else None
+        self._empty_sampler_if_spent()
+
+    def _empty_sampler_if_spent(self) -> None:
+        if self._is_sampler_spent:
             self.sampler.restore(read_schema(self._blank_sampler, self.sampler.State))
 
     def on_started(self, event: records.Started) -> None:
@@ -364,6 +377,7 @@ class ChoiceState:
         records.SamplerChanged: on_sampler_changed,
         records.ArmsChanged: on_arms_changed,
         records.Closed: on_closed,
+        records.LeftOpen: on_left_open,
         records.Started: on_started,
         records.GaveUp: on_gave_up,
         records.ChangesFound: on_changes_found,

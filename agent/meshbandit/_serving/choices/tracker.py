@@ -29,6 +29,9 @@ from meshbandit._serving.sampler import (
 )
 from meshbandit._storage import Changes, Stored, dumps
 
+_ARMS_LOGGED_AT_ONCE = 4_096  # Over all the periods.
+_ARMS_LIKE_A_PERIOD = 400  # A period's other fields take about as long to read as so many arms.
+
 
 class ChoiceTracker:
     """Decides what each request gets and what each reward means, and turns both into events.
@@ -329,9 +332,14 @@ class ChoiceTracker:
         """Make the counts final. Choices are still answered, but not counted."""
         if not self.closed:
             self.check()
-            for period in self.sampler.open_periods() if self._keeps_log else ():
-                self._log_period(period)
             self._log.record(records.Closed(None))
+            if self._keeps_log:
+                self._log_open_periods(0)
+
+    def _log_open_periods(self, first: int) -> None:
+        """Only a few, since choices wait meanwhile. More follow once these have been written."""
+        most = max(_ARMS_LOGGED_AT_ONCE // (self.sampler.arms + _ARMS_LIKE_A_PERIOD), 1)
+        self._log.record(records.LeftOpen(first, first + most))
 
     def end(self, arm: int) -> None:
         """Close, serve this arm from now on, and in a while keep only the counts."""
@@ -344,7 +352,10 @@ class ChoiceTracker:
         """The decision log has the first ``count`` items of the outbox, and ends at this place."""
         self._log.record(records.Written(count, file, size))
         if self.closed and not self.outbox:
-            self._log.needs_snapshot = True
+            if (first := self._state.unlogged_from) is None:
+                self._log.needs_snapshot = True
+            else:
+                self._log_open_periods(first)
 
     def _record_for_sampler(self, event: Any) -> None:
         if self._is_journalled and not self._state.has_ended:

@@ -99,7 +99,7 @@ class Auditor:
             )
         else:
             tracker.outbox.error = None
-            if tracker.outbox.has_backlog:
+            if tracker.outbox.has_backlog or tracker.closed:
                 self._begin_writing(experiment)
 
     def _after_sync(self, work: Work) -> None:

@@ -72,13 +72,13 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     measures: Measures | None = None  # If the rules have a launch.
     harmful: dict[Count, Stop] = {}
 
-    @property
+    @cached_property
     def present(self) -> list[int]:
         """The arms that may still be served."""
         out = {*self.retired, *self.harmful}
         return [arm for arm in range(self.arms) if arm not in out]
 
-    @property
+    @cached_property
     def candidates(self) -> list[int]:
         return [arm for arm in self.present if arm not in self.dropped]
 
@@ -89,7 +89,7 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             return {}
         return self.measures.doubts(self.rules, self.present)
 
-    @property
+    @cached_property
     def leader(self) -> int:
         """The winner, or else the candidate that seems best."""
         if self.winner is not None:
@@ -157,6 +157,10 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def allocation(self) -> Allocation:
         """The shares for the next period."""
+        return self._allocation
+
+    @cached_property
+    def _allocation(self) -> Allocation:
         if self.winner is None:
             shares = contest_shares(self._standings, self.candidates)
             shares = with_bench(shares, self.bench.arms) if self.bench else shares
@@ -276,9 +280,7 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         for comparison in self.comparisons:
             if arm in comparison.arms and not comparison.is_repeat:
                 own = comparison.arms.index(arm)
-                rows = [
-                    row
-                    for row, other in enumerate(comparison.arms)
-                    if other in others and min(row, own) < comparison.entrants
+                paired = comparison.arms[
+                    : None if own < comparison.entrants else comparison.entrants
                 ]
-                yield comparison, own, rows
+                yield comparison, own, [row for row, other in enumerate(paired) if other in others]

@@ -185,7 +185,7 @@ class Book:
 
     def record(self, name: Period) -> PeriodRecord:
         """For the decision log, while it is not known whether the period was counted."""
-        period = self.periods[name]
+        period = self.periods.peek(name)
         shares, is_decided = period.allocation.shares.tolist(), period.allocation.is_decided
         return PeriodRecord(
             *name,

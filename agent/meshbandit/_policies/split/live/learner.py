@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from meshbandit._base import PeerError, limits
 from meshbandit._mesh.links import Channel
-from meshbandit._mesh.messages import Estimates, Report
+from meshbandit._mesh.messages import Estimates, Findings, Report
 from meshbandit._mesh.tree import Tree
 from meshbandit._policies.learning import History, Host, LastingLearner, Snapshot
 from meshbandit._policies.split.evidence import Evidence
@@ -69,6 +69,7 @@ class LiveLearner(LastingLearner):
         self._history = self._stored_history = History()
         self._shown: Evidence | None = None
         self._view: Estimates | None = None
+        self._findings: Findings | None = None  # Of what is shown, once somebody has asked.
 
     def begin_epoch(self) -> None:
         """The site goes on with its current period until the new root's first plan comes."""
@@ -84,6 +85,7 @@ class LiveLearner(LastingLearner):
         """Show the confirmed evidence in the light of the arms that this site has heard of."""
         state = self.agreement.confirmed
         shown = self._shown = outlook.as_heard(state.evidence, self.host.config) if state else None
+        self._findings = None
         has_view = shown is not None and (
             shown.requests
             or shown.harmful
@@ -293,8 +295,9 @@ class LiveLearner(LastingLearner):
 
     def add_to_report(self, report: Report) -> None:
         state = self.agreement.confirmed
-        if state is not None and self._shown is not None:
-            report.findings = findings_of(self._shown, self._history, None, state.discarded_periods)
+        if self._findings is None and state is not None and self._shown is not None:
+            self._findings = findings_of(self._shown, self._history, None, state.discarded_periods)
+        report.findings = self._findings
         report.site_findings = replace(
             self.sampler.findings(),
             passed_over=self.reporting.state.passed_over,

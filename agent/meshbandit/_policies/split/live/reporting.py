@@ -51,7 +51,7 @@ class Reporting:
 
     def is_due(self, book: Book, period: Period) -> bool:
         """Whether this site's part of a period that has ended may go up the tree."""
-        own, config = book.periods.get(period), self._host.config
+        own, config = book.periods.outline(period), self._host.config
         if own is None:
             return True
         if own.waiting or own.closed_at is None:

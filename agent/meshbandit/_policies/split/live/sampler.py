@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import shake_256
+from itertools import chain, islice, repeat
+from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import replace
@@ -172,7 +174,7 @@ class PeriodSampler(MetricSampler):
         return SiteFindings(
             counted=state.counted,
             means=state.site_means.means(self.leader or 0, self.arms),
-            waiting=sum(period.requests for period in self._deciding.periods.outlines()),
+            waiting=sum(map(attrgetter("requests"), self._deciding.periods.outlines())),
         )
 
     def close(self, now: float, ended: float, time_of_day: float) -> None:
@@ -201,8 +203,12 @@ class PeriodSampler(MetricSampler):
             )
         )
 
-    def open_periods(self) -> list[PeriodRecord]:
-        return [book.record(period) for book in self.books for period in book.periods]
+    def count_open_periods(self) -> int:
+        return sum(len(book.periods) for book in self.books)
+
+    def open_periods(self, first: int, end: int) -> list[PeriodRecord]:
+        places = chain.from_iterable(zip(repeat(book), book.periods) for book in self.books)
+        return [book.record(period) for book, period in list(islice(places, first, end))]
 
     def apply(self, event: SamplerEvent) -> None:
         current = self.current
@@ -267,5 +273,5 @@ class PeriodSampler(MetricSampler):
         return self.is_counting and len(self._picks) > 1
 
     def awaited(self) -> int:
-        closed = (each for each in self._deciding.periods.outlines() if each is not self.current)
-        return next((each.waiting for each in closed if each.waiting), 0)
+        periods, current = self._deciding.periods.outlines(), self.current
+        return next((each.waiting for each in periods if each.waiting and each is not current), 0)

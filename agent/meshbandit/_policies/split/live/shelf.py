@@ -48,13 +48,19 @@ class Shelf(Mapping[Period, OpenPeriod]):
         return name in self._all
 
     def __getitem__(self, name: Period) -> OpenPeriod:
+        if name not in self.ready:
+            self.put(period := self.peek(name))
+            return period
+        return self.ready[name]
+
+    def peek(self, name: Period) -> OpenPeriod:
+        """To read and not to change, so that no other period need be packed away."""
         if (packed := self._all[name]) is None:
             return self.ready[name]
         with resuming():
             period = read_schema(zlib.decompress(packed.body), OpenPeriod)
         if serial := self._cut_at(packed):
             period.empty(serial)
-        self.put(period)
         return period
 
     def put(self, period: OpenPeriod) -> None:
@@ -109,13 +115,18 @@ class Shelf(Mapping[Period, OpenPeriod]):
                 return cut.serial
         return 0
 
-    def outlines(self) -> Iterator[OpenPeriod | PackedPeriod]:
+    def outline(self, name: Period) -> OpenPeriod | PackedPeriod | None:
+        """A period, which stays packed unless a cut has yet to empty it."""
+        packed = self._all.get(name)
+        return self.get(name) if packed is None or self._cut_at(packed) else packed
+
+    def outlines(self) -> list[OpenPeriod | PackedPeriod]:
         """To count requests with, and unpack nothing. Some that have none are left out."""
-        for name, packed in self._all.items():
-            if packed is None:
-                yield self.ready[name]
-            elif not (self._cuts and self._cut_at(packed)):
-                yield packed
+        return [
+            packed or self.ready[name]
+            for name, packed in self._all.items()
+            if not (self._cuts and packed and self._cut_at(packed))
+        ]
 
     def spill(self) -> Iterator[tuple[bytes, bytes | None]]:
         """The rows that have changed. The periods that are ready go into the snapshot itself."""
