@@ -89,7 +89,7 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             return {}
         return self.measures.doubts(self.rules, self.present)
 
-    @cached_property
+    @property
     def leader(self) -> int:
         """The winner, or else the candidate that seems best."""
         if self.winner is not None:
