@@ -149,10 +149,10 @@ def _of_playing(problem: Problem, label: str, job: Job, predict: _Predict) -> _F
         job = replace(job, rewards=_StandIns.of(problem.table))
     slots, messages, regret, to_decide, test = predict(job)
     is_in_time = slots is not None and slots <= job.horizon
-    if slots is None or is_in_time:
-        to_decide = messages
-    elif to_decide is None:
+    if to_decide is None and slots is not None and not is_in_time:
         to_decide = predict(replace(job, horizon=slots)).messages
+    elif to_decide is None:
+        to_decide = messages
     return _Forecast(
         policy=label,
         decided_at=slots,

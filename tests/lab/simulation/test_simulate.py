@@ -43,6 +43,15 @@ def test_the_figures_of_the_design_on_ten_arms(ten_arms):
     assert not any(each.wrong.any() for each in ten_arms.values())
 
 
+@pytest.mark.parametrize("horizon", [1_000, 10**9])
+def test_the_messages_to_decide_end_at_the_certificate_although_the_run_goes_on(horizon):
+    facts = describe(problem_of(means=TEN, horizon=horizon))
+    (tally,) = (each for each in facts["predictions"] if each["policy"] == "tally")
+    until_then = simulate(means=TEN, policy="tally", horizon=tally["decided_at"], workers=1)
+    measured = until_then["tally"].messages.mean()
+    assert tally["messages_to_decide"] == pytest.approx(measured, rel=0.15)
+
+
 def test_check_predicts_what_the_simulator_measures(ten_arms):
     facts = describe(problem_of(means=TEN))
     ten_arms = {**ten_arms, **simulate(means=TEN, policy="split", trials=20, workers=1)}

@@ -16,9 +16,7 @@ def predict(job: Job) -> Prediction:
     """From a few simulated trials, which take well under a second whatever the horizon."""
     trials = range(max(1, min(_MOST_TRIALS, _TRIAL_CELLS // (job.agents * job.arms))))
     within = simulate_tally(job, trials)
-    is_open = any(each.view is None or each.view.decided_at is None for each in within)
-    endless, slower = replace(job, horizon=limits.HORIZON), (len(trials) - 1) // 2
-    unhurried = simulate_tally(endless, trials, unfinished=slower) if is_open else within
+    unhurried = simulate_tally(replace(job, horizon=limits.HORIZON), trials, to_median=True)
     slots = np.median([(each.view and each.view.decided_at) or np.inf for each in unhurried])
     messages = float(np.mean([each.messages for each in within]))
     regret = float(np.mean([each.regret[:, -1].mean() for each in within]))

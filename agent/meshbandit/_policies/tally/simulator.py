@@ -18,8 +18,8 @@ from meshbandit._serving import in_arm_order, in_turn
 from meshbandit._stats import Flags, Floats, Integers, Moments, Purpose, generator
 
 
-def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Trial]:
-    """The last `unfinished` trials to end are cut short, for a caller that needs a median."""
+def simulate_tally(job: Job, trials: range, *, to_median: bool = False) -> list[Trial]:
+    """``to_median`` ends each trial at its first certificate, and the rest once half have ended."""
     count, arms = len(trials), np.arange(job.arms)
     planner = Planner(job.agents, job.arms, job.policy, shape=(count,), is_live=job.rule == "live")
     sites, samples = _Sites(job, count), _Samples(job, trials)
@@ -32,7 +32,7 @@ def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Tria
     is_active = np.ones(count, np.bool_)
     leading = np.ones((count, 1, job.arms), np.bool_)  # All arms, until there is a leader.
     ran_out = np.zeros(count, np.bool_)
-    while is_active.sum() > unfinished:
+    while is_active.sum() > to_median * (count - 1) // 2:
         plan = planner.plan * is_active[:, None]
         waiting = (planner.left_at == 0)[:, None] if planner.keeps_counts_equal else leading
         ready, complete = sites.fill(plan[:, None])
@@ -54,7 +54,8 @@ def simulate_tally(job: Job, trials: range, *, unfinished: int = 0) -> list[Tria
         batches += is_active
         is_heard = is_active & complete
         leading[is_heard, 0] = arms == planner.leader[is_heard, None]
-        is_active = is_heard & ~planner.is_over & (slot < job.horizon)
+        has_ended = planner.is_over | (to_median & (planner.decided_at > 0))
+        is_active = is_heard & ~has_ended & (slot < job.horizon)
         for trial in np.flatnonzero(is_heard & ~is_active).tolist():
             views[trial] = planner_view(planner, (trial,))
     sites.wait_until(np.full((count, job.agents), job.horizon), leading)
