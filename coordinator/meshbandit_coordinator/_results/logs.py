@@ -46,10 +46,10 @@ def basis_of_run(
         for site, each in sorted(reports.items())
         if each.ran_out is not None
     ]
-    is_whole = basis.counted_whole and view is not None
-    if not (causes or is_whole) or (view is not None and view.decided_at is not None):
+    is_short = basis.counted_whole and view is not None and view.needs_more
+    if not (causes or is_short) or (view is not None and view.decided_at is not None):
         return basis, []
-    more_rows = log.more_rows_needed(view, findings, policy, is_whole=is_whole) if log else None
+    more_rows = log.more_rows_needed(view, findings, policy, is_whole=is_short) if log else None
     warning = ran_out_in_words(next(iter(causes), None), more_rows)
     return replace(basis, ran_out=True, more_rows_needed=more_rows), [warning]
 

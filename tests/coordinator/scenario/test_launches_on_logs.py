@@ -131,6 +131,20 @@ def test_harm_that_only_clipping_hides_holds_the_answer(tmp_path):
     summary = counted(rewards=path, control="old", guardrail=guardrail, clip=True)
     assert not summary["decided"] and "were clipped" in summary["held"][0]
     assert summary["metrics"]["ms"]["arms"]["new"]["beyond_range"] == pytest.approx(24.5)
+    assert not summary["ran_out"]
+
+
+@pytest.mark.parametrize(("order", "is_held"), [(120, False), (1_000, True)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lead_that_only_clipping_gives_holds_the_answer(tmp_path, order, is_held, sign):
+    rows = [f"old,{sign * order}"] * 200 + [f"new,{sign * 50}"] * 800
+    rows += ["old,0"] * 1_800 + ["new,0"] * 1_200
+    (path := tmp_path / "log.csv").write_text("\n".join(["arm,spend", *rows]))
+    metric = "spend[range=0:100]" if sign > 0 else "spend[range=-100:0,minimize]"
+    summary = counted(rewards=path, control="old", metric=metric, clip=True)
+    assert (summary["best_arm"], summary["decided"]) == ("new", not is_held)
+    assert ("old" in summary["candidates"]) == is_held and not summary["ran_out"]
+    assert ["old may be better than new" in each for each in summary["held"]] == [True] * is_held
 
 
 def test_check_names_the_arm_that_a_run_certifies(shop):

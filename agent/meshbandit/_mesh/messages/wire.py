@@ -47,6 +47,12 @@ class Estimates(Struct, forbid_unknown_fields=True):
             and (self.launch is None or self.launch.fits(arms))
         )
 
+    @property
+    def needs_more(self) -> bool:
+        """Whether it is undecided, and not for a cause that only a wider range would remove."""
+        is_clipped = any(hold.cause in ("range", "clipped") for hold in self.holds)
+        return self.decided_at is None and not is_clipped
+
     def disputed(self, hold: Hold) -> "Estimates":
         """These estimates with no arm ruled out, because something speaks against them."""
         left_at = [0] * len(self.left_at)

@@ -1,7 +1,9 @@
 """A launch decision from a whole log: guardrails, lifts over the control, and exceptions."""
 
+import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import Hold
@@ -11,6 +13,7 @@ from meshbandit._policies.split.whole.exceptions import exception
 from meshbandit._policies.split.whole.margins import margin, one_sided_margin, pairs_among
 from meshbandit._policies.split.whole.parts import LaunchLog
 from meshbandit._policies.split.whole.verdict import LogVerdict, verdict_of
+from meshbandit._stats import BothScores, LeftOut
 
 
 def judge_launch(
@@ -44,7 +47,16 @@ def judge_launch(
         harmful,
         {place: arm for place, arm in exceptions.items() if arm is not None},
     )
-    return verdict, findings, tuple(doubts[arm] for arm in verdict.rivals if arm in doubts)
+    holds = [doubts[arm] for arm in verdict.rivals if arm in doubts]
+    both = BothScores(
+        deciding.means, LeftOut.known("range", log.excess[0]), np.ones(arms), tolerance
+    )
+    if ahead := [arm for arm in both.overtakers(verdict.leader).tolist() if arm not in harmful]:
+        holds.insert(0, both.hold(verdict.leader, ahead[0]))
+        verdict = dataclasses.replace(
+            verdict, rivals=[*{*verdict.rivals, *ahead}], ruled_out=verdict.ruled_out - {*ahead}
+        )
+    return verdict, findings, (*holds,)
 
 
 def _guarded(

@@ -33,7 +33,7 @@ def count_whole(job: Job) -> Trial:
         site_findings=[
             findings_at(log, answer.view, job.agents, rules, job.launch) for log in logs
         ],
-        ran_out=answer.view.decided_at is None,
+        ran_out=answer.view.needs_more,
         bytes=tree_bytes(
             2 * (job.agents - 1), [(LogTotals(0, (as_words(total),)), LogAnswer(answer))]
         ),
