@@ -146,6 +146,19 @@ def test_periods_that_were_open_at_a_certificate_count_in_the_lifts_if_it_is_wit
     assert compared(certified.count_metric(1, *late)) == 10_000
 
 
+def test_lifts_and_exceptions_from_before_a_reopening_do_not_contradict_the_new_winner():
+    evidence = begin(2, Launch((GOAL,), control=0), watch=0.05)
+    period = expected(evidence, [0.4, 0.2], 100_000)
+    evidence, at_a_site = evidence.count(*period), PairTotals(2).count(*period)
+    assert evidence.winner == 0
+    for _ in range(10):
+        period = expected(evidence, [0.2, 0.4], 5_000)
+        evidence, at_a_site = evidence.count(*period), at_a_site.count(*period)
+    assert (evidence.winner, evidence.reopenings) == (1, 1)
+    assert evidence.measures.metrics[0].contrasts(0, 3.0)[1].difference[0] == pytest.approx(0.2)
+    assert evidence.exception(at_a_site, places=2) is None
+
+
 def test_the_errors_of_exceptions_add_up_to_delta_however_many_arms_are_added():
     errors = {}
 

@@ -182,8 +182,11 @@ class Contest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return shares / float(shares.sum())
 
     def exception(self, totals: PairTotals, places: int) -> int | None:
-        """An arm that is shown to beat the leader in one of so many segments and sites."""
-        if self._spent is not None or not self.rules.delta:
+        """An arm that is shown to beat the leader in one of so many segments and sites.
+
+        There is none after a reopening, since a site's totals go back to before the change.
+        """
+        if self._spent is not None or self.reopenings or not self.rules.delta:
             return None
         leader = self.leader
 

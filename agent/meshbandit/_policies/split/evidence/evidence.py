@@ -36,8 +36,7 @@ class Evidence(Contest, frozen=True, kw_only=True):
 
     @classmethod
     def begin(cls, arms: int, rules: Rules) -> "Evidence":
-        measures = None if rules.launch is None else Measures.begin(arms, rules.launch)
-        return cls(rules=rules, arms=arms, measures=measures)._open_contest()
+        return cls(rules=rules, arms=arms)._open_contest()
 
     def count(
         self, allocation: Allocation, totals: PeriodTotals, time: PeriodTime = NO_TIME
@@ -196,7 +195,9 @@ class Evidence(Contest, frozen=True, kw_only=True):
 
     def _open_contest(self) -> "Evidence":
         """Start from nothing, with every arm that is not retired."""
-        fresh = replace(self._undecided(), dropped={})
+        launch = self.rules.launch
+        measures = launch and Measures.begin(self.arms, launch)
+        fresh = replace(self._undecided(), dropped={}, measures=measures)
         field = fresh.candidates
         loses_bets = len(field) >= MANY_ARMS and not self.rules.is_steady
         repeats = int(log(len(field) / 2, 4) + 1e-9) if loses_bets else 0
