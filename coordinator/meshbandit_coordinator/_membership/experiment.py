@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from meshbandit._base import canonical
 from meshbandit._config import ExperimentConfig
 from meshbandit._mesh.messages import Assignment, Estimates, Report
-from meshbandit._policies.lockstep import agreed
 from meshbandit._results import combine
 from meshbandit._serving import is_shuffled
 from meshbandit._site.plugins import find_policy
@@ -193,7 +192,7 @@ class MeshExperiment:
 
     def estimates(self) -> Estimates | None:
         """The newest that any site has reported of the current evidence."""
-        view = combine(agreed([each.view for each in self.newest_reports() if each.view]))
+        view = combine([each.view for each in self.newest_reports() if each.view])
         if view is not None and (means := self._means_of_whole_log()) is not None:
             view = against_whole_log(view, means, self.config.policy.tolerance)
         return view and view.with_arms(len(self.config.arms))  # Its site may not know them all.

@@ -6,7 +6,6 @@ from meshbandit._policies.lockstep.learner import LockstepLearner
 from meshbandit._policies.lockstep.outbox import Outbox, Received
 from meshbandit._policies.lockstep.policy import NO_PULL, Context, Inbox, Policy, Pulls
 from meshbandit._policies.lockstep.traffic import body_bytes
-from meshbandit._policies.lockstep.views import agreed
 
 __all__ = [
     "NO_PULL",
@@ -17,7 +16,6 @@ __all__ = [
     "Policy",
     "Pulls",
     "Received",
-    "agreed",
     "batch_context",
     "body_bytes",
     "describe_lockstep",

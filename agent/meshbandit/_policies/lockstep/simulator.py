@@ -15,7 +15,7 @@ from meshbandit._policies.lockstep.policy import MakePolicy
 from meshbandit._policies.lockstep.round_clocks import PacedClock, SlotClock
 from meshbandit._policies.lockstep.traffic import Traffic, bytes_of
 from meshbandit._policies.lockstep.usage import Usage
-from meshbandit._policies.lockstep.views import agreed, view_of
+from meshbandit._policies.lockstep.views import view_of
 from meshbandit._results import combine
 from meshbandit._stats import Flags, Floats, Integers
 
@@ -108,7 +108,7 @@ class _Batch:
             regret, pulls = clock.close(trial, leaders[:, trial])
             sends, messages, size = totals[:, trial].tolist()
             self._results[trial] = Trial(
-                combine(agreed(views)),
+                combine(views),
                 policy.error_bound(),
                 regret,
                 pulls,

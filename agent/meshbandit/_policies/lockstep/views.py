@@ -1,8 +1,5 @@
-"""What agents that go through rounds believe. Unlike those of a tree, they may decide apart."""
+"""What agents that go through rounds believe."""
 
-from collections.abc import Sequence
-
-import msgspec
 import numpy as np
 
 from meshbandit._mesh.messages import Estimates
@@ -22,18 +19,3 @@ def view_of(
         high=None if high is None else np.clip(high, 0.0, 1.0).tolist(),
         left_at=left_at.tolist(),
     )
-
-
-def agreed(views: Sequence[Estimates]) -> Sequence[Estimates]:
-    """The sites' views with only what all have proved, from the slot at which the last did.
-
-    An arm has left when it has left everywhere, and a certificate stands if all have the same.
-    """
-    if len({(view.decided_at, *view.left_at) for view in views}) <= 1:
-        return views
-    left_at = np.array([view.left_at for view in views])
-    common = (left_at.max(axis=0) * left_at.all(axis=0)).tolist()
-    slots = [view.decided_at for view in views if view.decided_at is not None]
-    is_decided = len(slots) == len(views) and len({view.leader for view in views}) == 1
-    decided_at = max(slots) if is_decided else None
-    return [msgspec.structs.replace(view, left_at=common, decided_at=decided_at) for view in views]
