@@ -28,7 +28,7 @@ class UniformsAhead:
             return np.broadcast_to(uniform(self._streams, index), self._shape)
         row, rows = int(index) - self._first, len(self._block)
         if not 0 <= row < rows:
-            rows = min(2 * rows, self._longest) if 0 < row < 2 * rows + 2 else 1
+            rows = min(2 * rows, self._longest) if 0 < rows <= row < 2 * rows + 2 else 1
             indices = (index + np.arange(rows)).reshape(-1, *(1 for _ in self._shape))
             self._first, self._block, row = int(index), uniform(self._streams, indices), 0
             self._block.flags.writeable = False
