@@ -41,10 +41,8 @@ class Listing(Struct, frozen=True):
         allowed = set(range(len(self.arms)) if among is None else among) - set(self.stopped)
         if not allowed:
             raise InputError("among must name at least one arm that is not retired")
-        if self.is_paused and self.control is not None:
-            return self.control
         if self.serving is None:
-            preferred = [own, self.control, self.winner]
+            preferred = [None if self.is_paused else own, self.control, self.winner]
         else:
             fitting = (
                 each.arm

@@ -116,10 +116,10 @@ async def test_it_obeys_retirements_pauses_and_the_end(tmp_path):
         assert await after(RetireArm("blue")) == ["green", "red"]
         with pytest.raises(InputError, match="not retired"):
             await to_thread(client.choose, "7", among=["blue"])
-        assert await after(ChangeRollout("default", is_paused=True), among=["green"]) == [
-            "red",
-            "red",
-        ]
+        pause = ChangeRollout("default", is_paused=True)
+        assert await after(pause) == ["red", "red"]
+        assert await after(pause, among=["green"]) == ["green", "green"]
+        assert served.routes.live.choose("7", among=["green"]).arm == "green"
         end = EndExperiment("default", ["green", "device=phone:red"])
         assert await after(end) == ["green", "green"]
         assert await after(end, context={"device": "phone"}) == ["red", "red"]
