@@ -6,17 +6,19 @@ import pytest
 
 from faults import moving
 from faults.moving import QuickShop
-from meshbandit._base import Stub, Tickets, arms_in, limits
+from meshbandit._base import OutOfRangeError, Stub, Tickets, arms_in, limits
 from meshbandit._mesh.messages import (
     ChangeRollout,
     EndExperiment,
     Refused,
+    RemoveSite,
     RetireArm,
     StartExperiment,
 )
 
 KEYS = [f"visitor-{number}" for number in range(600)]
 SECOND = {"arm_names": ["a", "b"], "control": "a", "min_duration": 0}
+PLAIN = {"control": None, "metric": None}
 
 
 def shown(shop, ticket, key):
@@ -108,6 +110,52 @@ def test_a_reward_goes_home_by_the_id_or_by_the_key_under_any_policy():
     assert visits.reward_id(experiment, shop.visit(far, KEYS[0], tickets[0]).id, 1.0, far.now)
     assert visits.reward_key(experiment, KEYS[1], 1.0, far.now, tickets[1])
     shop.wait_for(lambda: sum(home.experiment().tracker.counts.rewarded) == 2)
+
+
+def test_events_for_a_removed_home_leave_room_for_the_other_homes(monkeypatch):
+    monkeypatch.setattr(limits, "EVENTS_IN_TRANSIT", 10)
+    shop = QuickShop(reward_window=60)
+    home, middle, gone = shop.sites
+    tickets = {key: shop.visit(gone, key).ticket for key in KEYS[:30]}
+    shop.command(RemoveSite(gone.name))
+    gone.crash()
+    taken = [shop.track(middle, key, "sales", 1, None, each) for key, each in tickets.items()]
+    assert sum(taken) == 10
+    assert shop.track(middle, "buyer", "sales", 1, None, shop.visit(home, "buyer").ticket)
+    shop.wait_for(lambda: "sales" in shop.status(home)["events"])
+    assert sales(shop.status(home)) == {"counted": 1, "total": 1, "received": 1}
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_reward_that_another_arm_earned_is_no_evidence_at_any_site(place):
+    shop = QuickShop(reward_window=60, **PLAIN)
+    home, site = shop.sites[0], shop.sites[place]
+    visits, experiment = site.core.experiments.visits, site.experiment()
+    first, tracker = shop.visit(home, "key"), home.experiment().tracker
+    other = visits.choose(experiment, site.now, "key", [1 - first.arm], ticket=first.ticket)
+    assert first.counted and not other.counted
+    for _ in range(2):
+        visits.reward_id(experiment, other.id, 1.0, site.now, "order")
+    shop.wait_for(lambda: not experiment.tracker.transit.size)
+    assert not any(tracker.counts.counted)
+    periods = tracker.sampler.books[0].periods.values()
+    left_out = sum(each.left_out.amounts("elsewhere", 2)[first.arm] for each in periods)
+    assert left_out == pytest.approx(1 / first.probability)
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_an_event_that_one_experiment_refuses_is_taken_by_none(place):
+    shop = QuickShop(reward_window=60, range="0:9", clip=False, **PLAIN)
+    shop.command(StartExperiment("second", SECOND | {"clip": False, "reward_window": 60}))
+    home, site = shop.sites[0], shop.sites[place]
+    ticket = shop.visit(home, "key", shop.visit(home, "key").ticket, "second").ticket
+    with pytest.raises(OutOfRangeError):
+        shop.track(site, "key", "reward", 5, "order", ticket)
+    assert shop.track(site, "key", "reward", 1, "order", ticket)
+    shop.wait(3)
+    for name in ("default", "second"):
+        counts = home.experiment(name).tracker.counts
+        assert (sum(counts.rewarded), counts.events["reward"].total) == (1, 1)
 
 
 def test_a_withdrawn_arm_has_one_substitute_at_every_site():

@@ -25,7 +25,7 @@ SEGMENTS = 32  # Values, of all attributes together.
 PAIR_TOTALS = 4_096  # Metrics and segments, times the arms squared. They must fit in one message.
 EVENT_IDS = 1_000  # Of one visitor in one experiment. As many more are kept for retries.
 EVENT_VALUE = 1e100  # In size.
-EVENTS_IN_TRANSIT = 100_000  # Of one experiment at one site, waiting to be sent to other sites.
+EVENTS_IN_TRANSIT = 100_000  # Of one experiment, waiting for one other site. Twice that in all.
 
 MESH_MESSAGE_BYTES = 2 * 2**20
 CONTROL_MESSAGE_BYTES = 32 * 2**20

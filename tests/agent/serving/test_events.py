@@ -47,7 +47,7 @@ def open_period(site, number, now=0.0):
 
 def track(site, key, event, value=1.0, id=None, now=0.0):
     outcomes = site.tracker.outcomes
-    own = outcomes.holder_of(key, digest_of(id)) if outcomes.takes(event) else None
+    own = outcomes.holder_of(key, value, digest_of(id)) if outcomes.takes(event) else None
     is_counted = own is not None and site.tracker.outcomes.track(
         own, event, value, digest_of(id), now
     )

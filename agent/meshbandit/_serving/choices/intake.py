@@ -26,8 +26,12 @@ class Intake:
         self._log.events.append(event)
         self._state.on_rewarded(event, chosen)
         if chosen.own is not None:
-            is_in_play = chosen.own.arm in self._state.sampler.arms_in_play()
-            self._leave_out(chosen.own, "elsewhere" if is_in_play else "late", self._gain(value))
+            self.take_elsewhere(chosen.own, value)
+
+    def take_elsewhere(self, own: Pick, value: float) -> None:
+        """Count a reward that a key earned while it was shown another arm than its own."""
+        is_in_play = own.arm in self._state.sampler.arms_in_play()
+        self._leave_out(own, "elsewhere" if is_in_play else "late", self._gain(value))
 
     def pass_over(self, serial: int, value: float, is_tracked: bool, credited: Pick | None) -> None:
         """Count a reward for which no choice waits. ``credited`` is the pick that led to it."""
@@ -53,11 +57,13 @@ class Intake:
         else:
             self._replace_mean(chosen.pick, "timeout", min(self._scale.measured(at_least), 0.0))
 
+    def accepts(self, value: float) -> bool:
+        return self._scale.low <= value <= self._scale.high or (self._clips and isfinite(value))
+
     def check(self, value: float) -> None:
         """Raises for a value that is to be refused."""
-        scale = self._scale
-        if not (scale.low <= value <= scale.high or (self._clips and isfinite(value))):
-            raise OutOfRangeError(f"the reward {value!r} is outside the range {scale}")
+        if not self.accepts(value):
+            raise OutOfRangeError(f"the reward {value!r} is outside the range {self._scale}")
 
     def _clip_or_refuse(self, chosen: Chosen, value: float) -> records.Rewarded:
         scale, pick, measured = self._scale, chosen.pick, self._scale.measured(value)

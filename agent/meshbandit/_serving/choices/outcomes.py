@@ -88,12 +88,14 @@ class Outcomes:
     def takes(self, event: str) -> bool:
         return event in self._fed_by and self._state.closed is None
 
-    def holder_of(self, key: str, digest: bytes) -> Chosen | None:
-        """The key's own choice, which its events are for. Raises if this is one too many."""
+    def holder_of(self, key: str, value: float, digest: bytes) -> Chosen | None:
+        """The key's own choice, which its events are for. Raises if ``track`` would."""
         own = self._state.keys.get(key)
         if own is None or not own.is_tracked:
             return None
         self._require_room(own.serial, digest)
+        if not (self._visitors.are_followed or self._intake.accepts(value)):
+            self.reward_key(key, value)  # It counts the refusal, and raises.
         return own
 
     def track(self, own: Chosen, event: str, value: float, digest: bytes, now: float) -> bool:
@@ -109,13 +111,17 @@ class Outcomes:
         state = self._state
         return stub.serial < state.serial and state.starts.mark_of(stub.serial) == stub.mark
 
-    def forward(self, stub: Stub, event: str, value: float, digest: bytes) -> bool:
-        """Keep an event for the visitor's home. False if it cannot get there."""
+    def check(self, event: str, value: float) -> None:
+        """Raises if ``forward`` would."""
         if event == REWARD:
             self._check_reward(value)
+
+    def forward(self, stub: Stub, event: str, value: float, digest: bytes) -> bool:
+        """Keep an event for the visitor's home. False if it cannot get there."""
+        self.check(event, value)
         if self._state.closed:
             return False
-        if self._state.transit.size >= limits.EVENTS_IN_TRANSIT:
+        if not self._state.transit.has_room_for(stub.home):
             self._log.record(records.Lost(event))
             return False
         value = min(max(value, -limits.EVENT_VALUE), limits.EVENT_VALUE)
@@ -148,7 +154,11 @@ class Outcomes:
         if own is None:  # Its window has passed, or it has had its one reward.
             weight = stub.probability and 1 / stub.probability
             own = Chosen(stub.serial, Pick(stub.arm, weight > 0, weight=weight), now, True)
-        self.track(own, sent.event, sent.value, sent.digest, now)
+        event = sent.event, sent.value, sent.digest
+        if stub.shown == stub.arm or self._visitors.are_followed:
+            self.track(own, *event, now)
+        elif self._take(own.serial, own.pick, now - own.time, *event) is not None:
+            self._intake.take_elsewhere(own.pick, sent.value)
 
     def _take(
         self, serial: int, pick: Pick, age: float, event: str, value: float, digest: bytes

@@ -1,5 +1,6 @@
 """The events that wait to be sent to their visitors' homes, and those that have come here."""
 
+from meshbandit._base import limits
 from meshbandit._mesh.messages import EVENTS_IN_A_MESSAGE, EventsTaken, SentEvent
 from meshbandit._serving.choices.records import Delivered, Forwarded, Received
 from meshbandit._serving.choices.table import RowTable
@@ -54,6 +55,10 @@ class Transit:
         self.queues.clear()
         self.taken.clear()
         self.size = 0
+
+    def has_room_for(self, home: int) -> bool:
+        """A home gets half of what the others leave, so one that is gone blocks none of them."""
+        return self.size + len(self.queues.get(home, ())) < 2 * limits.EVENTS_IN_TRANSIT
 
     def on_forwarded(self, event: Forwarded) -> None:
         self.queues.setdefault(event.home, []).append(event.sent)

@@ -58,18 +58,19 @@ class Visits:
         tickets, home = self._tickets, self._resources.site()
         stubs = self._stubs(key, ticket, is_private=config.private) if ticket else {}
         stub = self._stub(experiment, stubs, now) if stubs else None
-        is_away = stub is not None and self._is_away(experiment, stub)
         visit: tuple[str, int, float | None, bool, bool]
         if experiment.is_limited and self._is_held_out(experiment, now, key, stubs):
             arm = tracker.arm_for(None, True, among, experiment.estimates)
             experiment.held_out += 1
             visit, newer = (tracker.passing_id(), arm, 1.0, False, False), stub
-        elif stub is not None and is_away:
+        elif stub is not None and self._is_away(experiment, stub):
             arm = tracker.arm_for(stub, self._is_in_window(stub, now), among, experiment.estimates)
-            is_own, id = arm == stub.arm, f"{_AWAY}{config.number}-{stubs[config.number].hex()}"
+            served = stub if arm == stub.shown else stub._replace(shown=arm)
+            packed = stubs[config.number] if served is stub else served.pack()
+            is_own, id = arm == stub.arm, f"{_AWAY}{config.number}-{packed.hex()}"
             probability = (stub.probability or None) if is_own else 1.0
             visit = id, arm, probability, is_own and stub.probability > 0, True
-            newer = stub._replace(shown=arm) if among is None and arm != stub.shown else stub
+            newer = served if among is None else stub
         else:
             serial, shown = tracker.serial, None if stub is None else stub.shown
             chosen = tracker.choose(now, key, among, experiment.estimates, context, shown)
@@ -118,8 +119,9 @@ class Visits:
             if not outcomes.takes(event):
                 continue
             if (stub := self._stub(experiment, stubs, now)) and self._is_away(experiment, stub):
+                outcomes.check(event, value)
                 away.append((experiment.tracker, stub))
-            elif (own := outcomes.holder_of(key, digest)) is not None:
+            elif (own := outcomes.holder_of(key, value, digest)) is not None:
                 here.append((experiment.tracker, own))
         if not (here or away):
             has_room = event in self.unmatched or len(self.unmatched) < _MOST_NAMES
