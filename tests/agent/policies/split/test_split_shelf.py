@@ -91,5 +91,6 @@ def test_with_many_arms_memory_and_snapshots_follow_what_was_served():
     assert len(site.restart(0).sampler.books[0].periods) == 29
     assert site.disk.rows.scan(b"\0\0\0\0p", b"\0\0\0\0q")
     site.tracker.end(0)
-    site.store()
+    for _ in range(29):  # Each write drops a few.
+        site.store()
     assert not site.disk.rows.scan(b"\0\0\0\0p", b"\0\0\0\0q")
