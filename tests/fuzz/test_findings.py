@@ -59,6 +59,7 @@ def outcomes(path, value):
         ("1.data", lambda table: table[:-3]),
         ("6.evidence.comparisons.0.arms.1", 0),
         ("6.evidence.comparisons.0.table", lambda table: b"\xff" * len(table)),
+        ("6.evidence.comparisons.0.table", lambda table: bytes(len(table))),
         ("6.evidence.seconds", -1.0),
         ("6.version.state.evidence.arms", 10**12),
     ],

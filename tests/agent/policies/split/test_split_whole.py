@@ -166,6 +166,13 @@ def test_a_sum_that_no_rewards_could_give_is_refused():
         judge(total, 3, 2, 0.05)
 
 
+def test_a_weight_that_cannot_be_squared_is_refused():
+    total = sum(parts(RAMP, RAMP, weights=[0.375] * 3))
+    total.view(np.float64)[total.view(np.float64) == 0.375] = 1e200
+    with pytest.raises(ValueError, match="weight"):
+        judge(total, 3, 2, 0.05)
+
+
 def test_a_sum_that_lacks_a_site_is_refused():
     with pytest.raises(ValueError, match="missing"):
         judge(sum(parts(RAMP, RAMP)[:2]), 3, 2, 0.05)

@@ -227,6 +227,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
             len(set(self.arms)) == len(self.arms)
             and (np.abs([*self._rows[:, _SCORE], *margins]) < _HUGE).all()
             and (self._rows[:, _COSTS] > -_HUGE).all()
+            and (not self.requests or (self.variances > 0).all())
             and 0 <= self.seconds <= 1e13
             and (self.duels is None or self.duels.fits(len(self.arms)))
         )

@@ -165,7 +165,7 @@ def _read(total: Integers, sites: int, arms: int) -> MeshLog | None:
     own = total[_PER_ARM * arms :].reshape(sites, -1)
     weights = own[:, 0].copy().view(np.float64)
     row_weights, strata, rows = np.split(own[:, 1:], 3, axis=1)
-    if not 0 < (whole := float(weights.sum())) < math.inf:
+    if not 1e-150 < (whole := float(weights.sum())) < 1e150:  # It will be squared.
         return None
     sums = np.array([_number(each[:_DIGITS]) for each in shared])
     if sums.max() > 2 * whole:  # Rewards are at most 1, and their sums are rounded.
