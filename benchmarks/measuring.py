@@ -18,6 +18,8 @@ from typing import Any
 import psutil
 
 COMMAND = (sys.executable, "-m", "meshbandit_deploy")
+# Some of the processes that are measured are modules of the benchmarks, which are not installed.
+IMPORT_PATH = {"PYTHONPATH": str(Path(__file__).parents[1])}
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,12 @@ def timed(*words: object, cwd: Path, tracks_memory: bool = False) -> Finished:
     started, log = time.perf_counter(), cwd / "stderr.txt"
     with log.open("w") as errors:
         process = subprocess.Popen(
-            list(map(str, words)), cwd=cwd, stdout=subprocess.PIPE, stderr=errors, text=True
+            list(map(str, words)),
+            cwd=cwd,
+            env=os.environ | IMPORT_PATH,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
         )
     assert process.stdout is not None
     peaks: dict[int, int] = {}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import ProxyHandler, build_opener
 
-from benchmarks.measuring import COMMAND
+from benchmarks.measuring import COMMAND, IMPORT_PATH
 
 AGENT = (sys.executable, "-m", "meshbandit._api.command")
 ARMS = ",".join(f"arm-{arm}" for arm in range(10))
@@ -23,7 +23,7 @@ _ENVIRONMENT = {
     "MESHBANDIT_TOKEN": TOKEN,
     "MESHBANDIT_OPERATOR_TOKEN": OPERATOR_TOKEN,
     "MESHBANDIT_HTTP_TOKEN": "",
-    "PYTHONPATH": str(Path(__file__).parents[2]),  # Some agents are modules of the benchmarks.
+    **IMPORT_PATH,
 }
 _START_SECONDS = 600
 
