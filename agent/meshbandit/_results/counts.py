@@ -45,7 +45,7 @@ class Counts(Flat, frozen=True, kw_only=True):
 def add_counts(counts: Iterable[RewardCounts], arms: int) -> RewardCounts:
     """The sum of all that can be added up."""
     sites = [each.with_arms(arms) for each in counts] or [RewardCounts.zeros(arms)]
-    total = RewardCounts(*(_sum([getattr(site, name) for site in sites]) for name in COUNT_COLUMNS))
+    total = RewardCounts(*[_sum([getattr(site, name) for site in sites]) for name in COUNT_COLUMNS])
     total.ignored = IgnoredRewards(*_sum([msgspec.structs.astuple(site.ignored) for site in sites]))
     for site in sites:
         for name, events in site.events.items():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from meshbandit._base import canonical
 from meshbandit._config import ExperimentConfig
-from meshbandit._mesh.messages import Assignment, Estimates, Report
+from meshbandit._mesh.messages import Assignment, Estimates, Findings, Report
 from meshbandit._results import combine
 from meshbandit._serving import is_shuffled
 from meshbandit._site.plugins import find_policy
@@ -125,22 +125,25 @@ class MeshExperiment:
             del record.epochs[:-_REMEMBERED_EPOCHS]
         self.assignments, self.failures = assignments, {}
         self._records.save(record)
-        self._trim_older_reports()
-
-    def _trim_older_reports(self) -> None:
-        """A site that has gone keeps its report for good, but only the newest history is shown."""
-        newest = max((each.steps for each in self.reports.values()), default=0)
-        for site, report in self.reports.items():
-            if report.steps < newest and report.findings and report.findings.history:
-                self.reports[site] = _without_history(report)
-                self._records.save_report(self.config.number, site, self.reports[site])
 
     def hear(self, site: int, report: Report) -> None:
-        """Keep a site's report, unless one that came before it is newer."""
+        """Keep a site's report, unless one that came before it is newer.
+
+        A history is most of a report, and each site sends one. Only the one that is shown stays.
+        """
         known = self.reports.get(site)
-        if known is None or (report != known and report.age >= known.age):
-            self.reports[site] = report
-            self._records.save_report(self.config.number, site, report)
+        if known is not None and (report == known or report.age < known.age):
+            return
+        before, self.reports[site] = {site: known}, report
+        if report.findings and report.findings.history:
+            shown = self.findings()
+            for other, each in self.reports.items():
+                if each.findings and each.findings.history and each.findings is not shown:
+                    before.setdefault(other, each)
+                    self.reports[other] = _without_history(each)
+        for other, earlier in before.items():
+            if self.reports[other] != earlier:
+                self._records.save_report(self.config.number, other, self.reports[other])
 
     def set_aside_report(self, site: int) -> None:
         """A site has a new agent, which counts from zero. The old one's counts still count."""
@@ -189,6 +192,11 @@ class MeshExperiment:
         reports = self.current_reports()
         newest = max(map(news, reports), default=None)
         return [report for report in reports if news(report) == newest]
+
+    def findings(self) -> Findings | None:
+        """The newest. A site that has come late has a shorter history than the others."""
+        newest = (each.findings for each in self.newest_reports() if each.findings)
+        return max(newest, key=lambda each: len(each.history), default=None)
 
     def estimates(self) -> Estimates | None:
         """The newest that any site has reported of the current evidence."""

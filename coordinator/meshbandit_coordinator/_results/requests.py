@@ -26,9 +26,7 @@ def findings_of(experiment: MeshExperiment) -> Findings | None:
     current = experiment.current_reports()
     if not any(each.site_findings or each.findings or each.served for each in current):
         return None
-    return next(
-        (each.findings for each in experiment.newest_reports() if each.findings), NO_FINDINGS
-    )
+    return experiment.findings() or NO_FINDINGS
 
 
 def coverage_of(experiment: MeshExperiment, setup: Setup, findings: Findings) -> Coverage:

@@ -361,15 +361,15 @@ def test_a_late_repeat_of_a_command_does_not_undo_a_later_one():
     assert mesh.mesh.record.sites[-1].membership == "removed"
 
 
-def test_a_site_that_has_gone_leaves_its_counts_and_no_copy_of_the_history():
+def test_a_site_that_has_gone_leaves_its_counts_and_one_copy_of_the_history_is_kept():
     mesh = Mesh(**TIE)
     mesh.wait(10)
     mesh.command(RemoveSite("s3"))
     reports = mesh.mesh.experiments["default"].reports
-    assert reports[3].findings.history
     mesh.wait(10)
     mesh.command(RemoveSite("s2"))
     assert not reports[3].findings.history
+    assert sum(bool(each.findings.history) for each in reports.values()) == 1
     summary = mesh.stop()
     assert summary["site_requests"]["s3"]["counted"] > 0 and len(summary["share_history"]) > 10
 

@@ -270,6 +270,10 @@ class LearnerHost:
             self._stored_checkpoints = len(self.pull_counter.marks)
             changes.parts[names.checkpoints] = encode(self.pull_counter.marks)
 
+    def release(self) -> None:
+        """Its learner and tree refer back to it, and would stay until a full collection."""
+        del self.learner, self.tree
+
     def part_names(self) -> list[str]:
         """All the parts that it may have stored."""
         *names, prefix = self._names

@@ -75,6 +75,7 @@ class TrackedExperiment(Experiment):
             if (host := self.host) is not None:
                 self._obsolete_parts = [placement_part(config.number), *host.part_names()]
                 self._last_estimates, self.host = host.view(), None
+                host.release()
 
     def _exceptions_here(self) -> list[tuple[int | None, int]]:
         config, site = self.config, self._resources.site()
