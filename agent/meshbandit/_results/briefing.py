@@ -364,7 +364,8 @@ def _small_print(wording: Wording, *, has_tables: bool) -> Iterator[str]:
     answer = wording.answer
     if has_tables and (hidden := len(answer.estimates) - len(shown_arms(wording))):
         yield f"The tables leave out the {counted(hidden, 'arm')} furthest behind."
-    arms = next(iter(wording.metrics.values())).arms.values()
+    goal = next(iter(wording.metrics))
+    arms = wording.metrics[goal].arms.values()
     spans = {each.requests for each in arms if each.difference}
     if has_tables and wording.basis.is_sequential and len(spans) > 1:
         yield (
@@ -375,6 +376,11 @@ def _small_print(wording: Wording, *, has_tables: bool) -> Iterator[str]:
         yield wording.certificate()
     if has_tables and wording.basis.is_sequential and answer.comparison is not None:
         yield "Means are estimated as if each arm had had every visitor, and are no plain averages."
+    decision = answer.decision
+    if answer.decided and decision.control and wording.sites and not decision.exceptions:
+        yield "No exception has been certified for a segment or a site."
+    if answer.decided and 0 < (decided_at := answer.requests_to_decision or 0) < answer.requests:
+        yield f"The figures of {goal} are fixed at the certificate, after {decided_at:,} requests."
     yield from wording.notes() or [wording.requests_note()]
     for heading, counts in (
         ("Visitors whose context had a missing or odd value", wording.odd_contexts),

@@ -389,7 +389,7 @@ def _why_lacking(site: MemberRecord, agent: AgentRecord | None) -> str:
     if site.membership in ("invited", "removed"):
         return "it was removed before it had handed them in"
     if agent is None:
-        return "it had not joined"
+        return "the mesh was still waiting for sites to join"
     if agent.contact.protocol != VERSION:
         return "its agent runs another release"
     return agent.gone or ("it was evicted" if site.membership == "evicted" else "it did not answer")
