@@ -39,10 +39,10 @@ class TableSettings(Struct, frozen=True, kw_only=True):
     success: Annotated[str, about(
         "Rewards", "WORD", "The reward is 1 where the cell is this word, and otherwise"
         " 0.")] | None = None
-    missing: Annotated[Literal["refuse", "skip", "skip-sites"], about(
-        "Rewards", "ACTION", "refuse; skip to leave out missing rewards, and arms that some site"
-        " lacks; or skip-sites to leave out missing rewards, and sites that lack an"
-        " arm.")] = "refuse"
+    missing: Annotated[Literal["refuse", "zero", "skip", "skip-sites"], about(
+        "Rewards", "ACTION", "refuse; zero to read a missing reward as 0; skip to leave out missing"
+        " rewards, and arms that some site lacks; or skip-sites to leave out missing rewards, and"
+        " sites that lack an arm.")] = "refuse"
     delimiter: Annotated[str, about(
         "Rewards", "MARK", "What splits the cells of a table or an edge list: a character, tab or"
         " space.")] | None = None

@@ -8,7 +8,13 @@ from meshbandit._mesh.messages import Estimates, Findings
 from meshbandit._results import Basis
 from meshbandit._serving import is_once
 from meshbandit_coordinator._membership import MeshExperiment
-from meshbandit_coordinator._scenario import LogSize, Problem, certificate_about, ran_out_in_words
+from meshbandit_coordinator._scenario import (
+    LogSize,
+    Problem,
+    certificate_about,
+    ran_out_in_words,
+    wide_range_in_words,
+)
 
 
 def basis_of(problem: Problem, draw: Draw, *, has_files_at_sites: bool = False) -> Basis:
@@ -50,8 +56,9 @@ def basis_of_run(
     if not (causes or is_short) or (view is not None and view.decided_at is not None):
         return basis, []
     more_rows = log.more_rows_needed(view, findings, policy, is_whole=is_short) if log else None
-    warning = ran_out_in_words(next(iter(causes), None), more_rows)
-    return replace(basis, ran_out=True, more_rows_needed=more_rows), [warning]
+    warnings = [ran_out_in_words(next(iter(causes), None), more_rows)]
+    warnings += wide_range_in_words(problem) if is_short else []
+    return replace(basis, ran_out=True, more_rows_needed=more_rows), warnings
 
 
 def _log_at_the_sites(experiment: MeshExperiment, view: Estimates | None) -> LogSize | None:

@@ -15,6 +15,7 @@ from meshbandit_coordinator._scenario.log_size import (
     doubts_about_log,
     harmful_in,
     ran_out_in_words,
+    wide_range_in_words,
 )
 from meshbandit_coordinator._scenario.privacy import privacy_facts, require_private_graph
 from meshbandit_coordinator._scenario.problem import Problem, load_problem, with_other_defaults
@@ -35,6 +36,7 @@ __all__ = [
     "require_private_graph",
     "require_room",
     "settings_in",
+    "wide_range_in_words",
     "with_other_defaults",
     "with_value",
 ]

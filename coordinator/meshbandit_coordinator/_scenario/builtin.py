@@ -33,5 +33,4 @@ def builtin_table(
         arms=tuple(f"arm-{arm}" for arm in numbers),
         values=values.ravel(),
         offsets=np.arange(values.size + 1),
-        clipped=np.zeros(values.shape, np.int64),
     )

@@ -14,7 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import Hold
-from meshbandit._config import Launch, PolicySettings
+from meshbandit._config import Launch, PolicySettings, Scale
+from meshbandit._inputs.tables import range_around
 from meshbandit._mesh.messages import Estimates, Findings
 from meshbandit._serving import is_once
 from meshbandit._stats import Floats, Integers
@@ -23,6 +24,7 @@ from meshbandit_coordinator._scenario.problem import Problem
 SIGNIFICANCE = 0.01
 _PRICE_OF_PEEKING = 2.5  # A test that may stop at any time needs about this many times the rows.
 _LEAST_GROWTH = 1.2
+_WIDE, _FEWEST_AMOUNTS = 3, 100  # A range is wide at so many times the span of so many values.
 _TIED = 1e9  # A log would have to grow by more than this only for a gap that is rounding error.
 
 
@@ -166,6 +168,26 @@ def against_whole_log(view: Estimates, means: Floats, tolerance: float) -> Estim
     if view.decided_at is None or means[view.leader] + tolerance >= means[best]:
         return view
     return view.disputed(Hold("unread", view.leader, best))
+
+
+def wide_range_in_words(problem: Problem) -> list[str]:
+    """A warning, if nearly all of a log's values would fit into a much narrower range."""
+    table, scale = problem.table, problem.scale
+    if table is None or table.trials is not None or scale.threshold is not None:
+        return []
+    zero, values = scale.clip(0), scale.from_unit(table.values)
+    amounts = values[abs(values - zero) > 1e-9 * scale.width]
+    if len(amounts) < _FEWEST_AMOUNTS:
+        return []
+    low, high = np.quantile(amounts, [0.005, 0.995]).round(9).tolist()
+    if _WIDE * (max(high, zero) - min(low, zero)) > scale.width:
+        return []
+    narrow = range_around(Scale(zero, zero), low, high)
+    return [
+        f"a wide range costs visitors. This one is {scale}, but over 99% of the values lie within"
+        f" {narrow}. You can narrow it and give --clip: the answer is held if what is clipped"
+        " would change it"
+    ]
 
 
 def ran_out_in_words(cause: str | None, more_rows: int | None) -> str:

@@ -202,7 +202,7 @@ def test_units_are_mapped_and_clipping_is_counted(saved):
     scale = Scale(0, 200, minimize=True)
     table = read_rewards(path, scale, TableOptions(columns=("host", "route", "ms"), clip=True))
     assert table.values.tolist() == [0.75, 0, 0, 1]
-    assert table.clipped.tolist() == [[0, 2]]
+    assert table.reading.warnings[0].endswith("moved 2 values into the range 0:200")
     assert "not finite" in refusal(read_rewards, saved(one_cell("1e999")), clip=True)
 
 

@@ -136,15 +136,57 @@ def test_harm_that_only_clipping_hides_holds_the_answer(tmp_path):
 
 @pytest.mark.parametrize(("order", "is_held"), [(120, False), (1_000, True)])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_lead_that_only_clipping_gives_holds_the_answer(tmp_path, order, is_held, sign):
+@pytest.mark.parametrize("is_a_launch", [True, False])
+def test_a_lead_that_only_clipping_gives_holds_the_answer(
+    tmp_path, order, is_held, sign, is_a_launch
+):
     rows = [f"old,{sign * order}"] * 200 + [f"new,{sign * 50}"] * 800
     rows += ["old,0"] * 1_800 + ["new,0"] * 1_200
     (path := tmp_path / "log.csv").write_text("\n".join(["arm,spend", *rows]))
     metric = "spend[range=0:100]" if sign > 0 else "spend[range=-100:0,minimize]"
-    summary = counted(rewards=path, control="old", metric=metric, clip=True)
+    plain = {
+        "columns": "arm,spend",
+        "range": "0:100" if sign > 0 else "-100:0",
+        "minimize": sign < 0,
+    }
+    settings = {"control": "old", "metric": metric} if is_a_launch else plain
+    summary = counted(rewards=path, clip=True, **settings)
     assert (summary["best_arm"], summary["decided"]) == ("new", not is_held)
     assert ("old" in summary["candidates"]) == is_held and not summary["ran_out"]
     assert ["old may be better than new" in each for each in summary["held"]] == [True] * is_held
+
+
+def baskets(folder, whale):
+    """`new` has twice the buyers, with smaller baskets. The others' cells are empty."""
+    orders = {"old": [60] * 200 + [whale], "new": [45] * 400}
+    rows = [
+        f"{site},{arm},{value}"
+        for site in SITES
+        for arm, values in orders.items()
+        for value in (*values, *[""] * (1_000 - len(values)))
+    ]
+    (path := folder / "log.csv").write_text("\n".join(["site,arm,reward", *rows]))
+    return path
+
+
+def test_the_advice_on_empty_cells_leads_to_the_arm_that_earns_more(tmp_path):
+    settings = {"rewards": baskets(tmp_path, 60), "range": "0:100", "control": "old"}
+    with pytest.raises(InputError, match="give --missing zero if that means 0"):
+        counted(**settings)
+    summary = counted(**settings, missing="zero")
+    assert (summary["best_arm"], summary["decided"]) == ("new", True)
+    assert lifts(summary, "reward") == {"new": pytest.approx(400 * 45 / (201 * 60) - 1)}
+    with pytest.raises(InputError, match="outside the range 10:100"):
+        counted(**settings | {"range": "10:100"}, missing="zero")
+
+
+def test_a_run_that_a_wide_range_leaves_undecided_names_one_that_decides(tmp_path):
+    flags = ("run", "--rewards", baskets(tmp_path, 2_500), "--missing", "zero")
+    wide = summary_of(*flags, "--range", "0:3000", cwd=tmp_path)
+    assert not wide["decided"] and "values lie within 0:60." in wide["warnings"][-1]
+    narrow = summary_of(*flags, "--range", "0:60", "--clip", cwd=tmp_path)
+    assert (narrow["best_arm"], narrow["decided"]) == ("new", True)
+    assert not any("wide range" in each for each in narrow["warnings"])
 
 
 def test_check_names_the_arm_that_a_run_certifies(shop):

@@ -8,6 +8,7 @@ import numpy as np
 from meshbandit._base import InputError, counted, limits, listing, quoted
 from meshbandit._inputs.files import Labels, batches
 from meshbandit._inputs.tables.grouping import grouped
+from meshbandit._inputs.tables.numbers import IF_MISSING
 from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._inputs.tables.selection import BLANK
 from meshbandit._inputs.tables.table import Strata
@@ -27,10 +28,9 @@ def without_missing(data: DataRows, what: str) -> DataRows:
     place = f"{data.sheet.place(data.rows.lines[row])}, column {layout.title(column)}"
     if data.options.missing == "refuse":
         others = f" ({count:,} are in all)" if count > 1 else ""
-        raise InputError(
-            f"{data.sheet.path}, {place}: the {what} is missing{others}; --missing skip leaves "
-            "such rows out"
-        )
+        # With a column for each arm, an empty cell is seldom a visitor.
+        advice = "--missing skip leaves such cells out" if layout.arm is None else IF_MISSING
+        raise InputError(f"{data.sheet.path}, {place}: the {what} is missing{others}; {advice}")
     data.reading.skipped.append(counted(count, f"missing {what}"))
     data.reading.warn(f"left out {data.reading.skipped[-1]}, the first at {place}")
     return data.only(~np.isnan(data.values.sum(axis=1)))

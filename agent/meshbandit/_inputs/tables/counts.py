@@ -73,7 +73,7 @@ def table_of_counts(data: DataRows, scale: Scale) -> RewardTable:
     rates = np.ravel([stratified_means(site.moments) for site in strata])
     sizes = np.array([site.moments.counts.sum(axis=0) for site in strata], np.int64)
     offsets, skipped = np.arange(sizes.size + 1), tuple(sorted(set(as_read) - set(sites)))
-    return RewardTable(sites, arms, rates, offsets, 0 * sizes, sizes, data.reading, strata, skipped)
+    return RewardTable(sites, arms, rates, offsets, sizes, data.reading, strata, skipped)
 
 
 def _segments(data: DataRows, cells: RowCells, moments: Moments) -> list[Moments]:

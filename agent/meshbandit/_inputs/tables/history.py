@@ -10,7 +10,7 @@ from meshbandit._base import InputError, counted, quoted
 from meshbandit._config import Scale
 from meshbandit._inputs.files import Reading, open_sheet
 from meshbandit._inputs.tables.headers import absent_columns, long_layout, matches
-from meshbandit._inputs.tables.numbers import NumberReader
+from meshbandit._inputs.tables.numbers import IF_MISSING, NumberReader
 from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._inputs.tables.selection import select_rows
 from meshbandit._stats import Floats
@@ -37,11 +37,13 @@ def read_history(
         numbers = NumberReader(sheet, layout.delimiter, _ANY, replace(options, missing="skip"))
         table = numbers.read({header[at]: rows.columns[at] for at in layout.values}, rows.lines)
         numbers.finish()
+    if options.missing == "zero":
+        table[:, 0] = np.nan_to_num(table[:, 0])
     if (is_missing := np.isnan(table[:, 0])).any():
         if options.missing == "refuse" or is_missing.all():
             raise InputError(
                 f"{path}, {sheet.place(rows.lines[is_missing.argmax()])}: {quoted(metric)} has no"
-                " value; write 0 for a visitor with no event, or give --missing skip"
+                f" value; {IF_MISSING}"
             )
         reading.skipped.append(f"{counted(int(is_missing.sum()), 'row')} with no value")
     if (row := _total_row(np.nan_to_num(table[:, 0]))) is not None:

@@ -17,6 +17,8 @@ _ROUNDING = 1e-9  # Of the range's width. Orders and their refunds need not add 
 
 def with_every_value(data: DataRows, metrics: tuple[Metric, ...]) -> DataRows:
     """A reward must be there. A metric's empty cell is no event, unless --missing skips the row."""
+    if data.options.missing == "zero":
+        return data
     may_lack = [not each.is_reward and data.options.missing == "refuse" for each in metrics]
     if not any(may_lack):
         return without_missing(data, "reward" if metrics[0].is_reward else "value")
@@ -28,7 +30,8 @@ def with_every_value(data: DataRows, metrics: tuple[Metric, ...]) -> DataRows:
             data.reading.warn(
                 f"{data.layout.title(column)} has no value in {counted(len(empty), 'row')}, the "
                 f"first at {data.sheet.place(data.rows.lines[empty[0]])}. That counts as no event, "
-                "and a visitor with none has the value 0; --missing skip leaves such rows out"
+                "and a visitor with none has the value 0. If such values were lost by chance, give "
+                "--missing skip"
             )
     return data
 

@@ -29,6 +29,10 @@ _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MONEY = re.compile(r"(?P<sign>[+-]?)(?P<before>[^\w\s.,+-]?)\s?(?P<digits>.*\d)\s?(?P<after>\W?)")
 _INFINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")}
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "-", "--", "–", "—"}
+IF_MISSING = (
+    "give --missing zero if that means 0, as for a visitor who bought nothing, or --missing skip"
+    " to leave out such rows if they are lost by chance"
+)
 UNCALCULATED = "it is a formula with no result, so open the file in a spreadsheet and save it"
 _TO_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _OTHER_MARK = {".": ",", ",": "."}
@@ -150,6 +154,7 @@ class NumberReader:
         own = copy(self)
         own._scale, own._currency, own._is_loose = Scale(0, 100), "", True
         own._marks, own._doubts = set(), {}
+        own._options = replace(self._options, missing="skip")
         return own.read({"": cells}, lines)[:, 0]
 
     def _read_distinct(self, cells: Column, lines: Integers, column: str) -> Floats:
@@ -226,7 +231,7 @@ class NumberReader:
         elif text.lower() in _INFINITE and self._scale and math.isinf(self._scale.high):
             return float(text)  # As a timeout is logged. Only a threshold has no range.
         elif is_missing(text) and (self._options.missing != "refuse" or not text):
-            return math.nan
+            return 0.0 if self._options.missing == "zero" else math.nan
         else:
             raise self._not_a_number(text, line, column)
         if not math.isfinite(value):
@@ -240,7 +245,7 @@ class NumberReader:
     def _not_a_number(self, text: str, line: int, column: str) -> InputError:
         cause = "finite" if text.lower() in (*_INFINITE, "nan") else "a number"
         if is_missing(text):
-            cause += "; --missing skip leaves out missing rewards"
+            cause += f"; {IF_MISSING}"
         elif text.startswith("="):
             cause += f"; {UNCALCULATED}"
         elif is_reward(text) and self._options.decimal:

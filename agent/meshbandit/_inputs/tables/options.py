@@ -21,7 +21,7 @@ class TableOptions:
     unit: str | None = None
     cumulative: str | None = None
     success: str | None = None
-    missing: Literal["refuse", "skip", "skip-sites"] = "refuse"
+    missing: Literal["refuse", "zero", "skip", "skip-sites"] = "refuse"
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None

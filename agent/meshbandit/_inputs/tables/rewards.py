@@ -26,7 +26,7 @@ def table_of_means(data: DataRows, scale: Scale) -> RewardTable:
     # The empty cells are all named at once, as arms that a site lacks.
     long = with_every_arm(long.only(~np.isnan(long.values[:, 0])))
     data.numbers.finish()
-    return _table(by_visitor(long, Launch.of_reward(scale).metrics, None), data, 1)
+    return _table(by_visitor(long, Launch.of_reward(scale).metrics, None), data)
 
 
 def table_of_log(data: DataRows, scale: Scale) -> RewardTable:
@@ -45,9 +45,10 @@ def table_of_log(data: DataRows, scale: Scale) -> RewardTable:
         refuse_repeated_ids(long)
     if not columns:
         refuse_reversal(long)
-    if columns or options.launch:
+    was_clipped = long.values.shape[1] > len(metrics)
+    if columns or options.launch or was_clipped:
         return _stratified(with_shared_strata(long, columns, None), data, columns, len(metrics))
-    table = _table(long, data, 1)
+    table = _table(long, data)
     return replace(table, strata=_one_stratum_each(table))
 
 
@@ -69,7 +70,7 @@ def _stratified(long: DataRows, as_read: DataRows, columns: list[int], metrics: 
         [*map(cells.moments, values)], segments, np.array(excess) if excess else None
     )
     is_compared = visitors.min(axis=1)[cells.stratum_of] > 0
-    return replace(_table(long.only(is_compared), as_read, metrics), strata=strata)
+    return replace(_table(long.only(is_compared), as_read), strata=strata)
 
 
 def _one_stratum_each(table: RewardTable) -> tuple[Strata, ...]:
@@ -82,15 +83,12 @@ def _one_stratum_each(table: RewardTable) -> tuple[Strata, ...]:
     return tuple(strata)
 
 
-def _table(long: DataRows, as_read: DataRows, metrics: int) -> RewardTable:
+def _table(long: DataRows, as_read: DataRows) -> RewardTable:
     """Of the deciding metric."""
     sites, arms = note_names(long)
     cells = RowCells.of(long, [])
     sizes = cells.add_up()
     values = cells.in_order(long.values[:, 0], sizes)
-    clipped = np.zeros(sizes.shape, np.int64)
-    if long.values.shape[1] > metrics:
-        clipped = cells.add_up(1.0 * (long.values[:, metrics] != 0)).astype(np.int64)
     offsets = np.concatenate(([0], np.cumsum(sizes)))
     skipped = tuple(sorted(set(as_read.sites.names) - set(sites)))
-    return RewardTable(sites, arms, values, offsets, clipped, None, long.reading, (), skipped)
+    return RewardTable(sites, arms, values, offsets, None, long.reading, (), skipped)

@@ -34,7 +34,6 @@ class RewardTable:
     arms: tuple[str, ...]
     values: Floats  # In file order within a cell.
     offsets: Integers  # Cell c is values[offsets[c]:offsets[c + 1]], and is never empty.
-    clipped: Integers  # By site and arm, how many values were moved to an end of the range.
     trials: Integers | None = None  # By site and arm, for a table of counts.
     reading: Reading | None = None  # For a table from a file.
     strata: tuple[Strata, ...] = ()  # By site, for a log or counts.

@@ -43,7 +43,7 @@ def visitors_in(data: DataRows, column: int) -> tuple[DataRows, Groups]:
             cause = f"the row names no visitor in {title}"
         if is_left_out.all():
             raise data.refusal(f"{cause}, and no visitor has just one arm, as --unit needs", row)
-        if data.options.missing == "refuse":
+        if not data.options.missing.startswith("skip"):
             raise data.refusal(f"{cause}; --missing skip leaves out such visitors", row)
         rows = counted(int(visitors.sizes()[is_left_out].sum()), "row")
         data.reading.skipped.append(f"{rows} of visitors with no name or with several arms")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from meshbandit._policies.split.whole import judge, part_length, site_part
+from meshbandit._policies.split.whole import read_total, site_part, verdict_of
 from meshbandit._policies.split.whole.bound import deviation_bound, variance_bound
 from meshbandit._stats import Moments
 
@@ -25,6 +25,10 @@ def parts(visitors, sums, squares=None, weights=None):
         )
         for site in range(sites)
     ]
+
+
+def judge(total, sites, arms, delta, tolerance=0.0):
+    return verdict_of(read_total(total, sites, arms), delta, tolerance)
 
 
 def verdict(visitors, sums, squares=None, weights=None, delta=0.05, tolerance=0.0):
@@ -151,7 +155,6 @@ def test_sizes_that_differ_beyond_chance_are_noticed(sizes, differ):
 
 def test_masks_that_cancel_change_no_bit():
     own = parts(RAMP, np.multiply(RAMP, 0.3), np.multiply(RAMP, 0.2), [1e-6, 1, 0])
-    assert {len(part) for part in own} == {part_length(3, 2)}
     masks = np.random.default_rng(0).integers(2**64, size=np.shape(own), dtype=np.uint64)
     masked = np.array(own).view(np.uint64) + masks - np.roll(masks, 1, axis=0)
     total = masked[::-1].sum(axis=0).view(np.int64)

@@ -8,8 +8,12 @@ from meshbandit._mesh.messages import Compared, Estimates, Findings, SiteFinding
 from meshbandit._policies.split.evidence import Rules
 from meshbandit._policies.split.whole.exceptions import exception
 from meshbandit._policies.split.whole.launch import judge_launch
-from meshbandit._policies.split.whole.parts import read_launch_total, read_total, site_part
-from meshbandit._policies.split.whole.verdict import judge
+from meshbandit._policies.split.whole.parts import (
+    ONE_REWARD,
+    read_launch_total,
+    read_total,
+    site_part,
+)
 from meshbandit._stats import Floats, Integers, SiteLog, stratified_means
 
 _MOST_HOLDS = 4
@@ -40,12 +44,8 @@ def answer_from(
     total: Integers, sites: int, arms: int, rules: Rules, launch: Launch | None, absent: int = 0
 ) -> LogResult:
     """Raises ValueError unless ``total`` is the sum of the parts of all but ``absent`` sites."""
-    doubts: tuple[Hold, ...] = ()
-    if launch is None:
-        verdict, found = judge(total, sites, arms, rules.delta, rules.tolerance, absent), None
-    else:
-        log = read_launch_total(total, sites, arms, launch, absent)
-        verdict, found, doubts = judge_launch(log, launch, rules.delta, rules.tolerance)
+    log = read_launch_total(total, sites, arms, launch or ONE_REWARD, absent)
+    verdict, found, doubts = judge_launch(log, launch or ONE_REWARD, rules.delta, rules.tolerance)
     leader, visitors = verdict.leader, verdict.visitors
     count = int(visitors.sum())
     decided_at = count if verdict.is_certified else None
@@ -61,7 +61,7 @@ def answer_from(
         high=None,
         left_at=[count * (arm in verdict.ruled_out) for arm in range(arms)],
         holds=(*doubts[:_MOST_HOLDS], *thin),
-        launch=found,
+        launch=found if launch else None,
     )
     gaps = {arm: (gap.mean, gap.low, gap.high) for arm, gap in verdict.gaps.items()}
     findings = Findings(

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from meshbandit._config import Launch
+from meshbandit._config import Launch, Scale
 from meshbandit._stats import Floats, Integers, Moments, SiteLog
 
 # A sum is written in fixed point, as digits to the base 2⁴⁸ with two of them after the point. Those
@@ -21,6 +21,9 @@ from meshbandit._stats import Floats, Integers, Moments, SiteLog
 # a total also shows the carries between them.
 _DIGIT_BITS, _DIGITS, _FRACTION_BITS = 48, 5, 96
 _PER_ARM = 2 * _DIGITS + 1
+
+ONE_REWARD = Launch.of_reward(Scale())
+"""Stands in where no launch is declared. Only a guardrail's scale plays a part in the count."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +50,17 @@ class LaunchLog:
     segments: dict[int, MeshLog]  # By place, those in which some site has every arm.
 
 
-def part_length(sites: int, arms: int, launch: Launch | None = None) -> int:
-    return sum(_lengths(sites, arms, launch))
+def part_length(sites: int, arms: int, launch: Launch | None) -> int:
+    return sum(_lengths(sites, arms, launch or ONE_REWARD))
 
 
-def _lengths(sites: int, arms: int, launch: Launch | None) -> list[int]:
+def _deciding_length(sites: int, arms: int) -> int:
+    return _PER_ARM * arms + sites * (1 + 3 * arms)
+
+
+def _lengths(sites: int, arms: int, launch: Launch) -> list[int]:
     """Of the deciding metric's part, all that is added for the metrics, and each segment's part."""
-    plain = _PER_ARM * arms + sites * (1 + 3 * arms)
-    if launch is None:
-        return [plain]
+    plain = _deciding_length(sites, arms)
     return [plain, (4 * len(launch.metrics) - 2) * arms * _DIGITS] + [plain] * len(launch.segments)
 
 
@@ -65,8 +70,6 @@ def log_part(
     """All that a site adds. In a segment it has the share of its weight that the visitors have."""
     deciding, is_cut = log.metrics[0], bool(launch and launch.covariates)
     first = site_part(site, sites, deciding, weight, is_cut=is_cut)
-    if launch is None:
-        return first
     weight = deciding.total_count if weight is None else weight
     sums = [row for each in log.metrics[1:] for row in _sums(each, weight, is_cut=is_cut)]
     numbers = np.concatenate([*sums, weight * log.excess.ravel()])
@@ -151,7 +154,7 @@ def read_launch_total(
 
 def read_total(total: Integers, sites: int, arms: int, absent: int = 0) -> MeshLog:
     """Raises ValueError for numbers that no parts of all but ``absent`` sites add up to."""
-    if len(total) != part_length(sites, arms) or total.min() < 0:
+    if len(total) != _deciding_length(sites, arms) or total.min() < 0:
         raise ValueError(f"these are not the sums of {sites} sites and {arms} arms")
     log = _read(total, sites, arms)
     if log is None or log.rows.all(axis=1).sum() != sites - absent:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meshbandit._policies.split.whole.margins import COST_OF_A_ROW, margin, pairs_among
-from meshbandit._policies.split.whole.parts import MeshLog, read_total
+from meshbandit._policies.split.whole.parts import MeshLog
 from meshbandit._stats import Floats, Integers
 
 _HEAVY = 5  # A cell is thin if its rows weigh this many times as much as its arm's average row.
@@ -50,13 +50,6 @@ class LogVerdict:
     @property
     def is_certified(self) -> bool:
         return not self.rivals
-
-
-def judge(
-    total: Integers, sites: int, arms: int, delta: float, tolerance: float = 0.0, absent: int = 0
-) -> LogVerdict:
-    """`total` is the sum of the parts of all but `absent` sites. Raises ValueError if it is not."""
-    return verdict_of(read_total(total, sites, arms, absent), delta, tolerance)
 
 
 def verdict_of(
