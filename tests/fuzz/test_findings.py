@@ -54,6 +54,8 @@ def outcomes(path, value):
         ("1.assignments.0.lambda2", 1.0),
         ("1.assignments.0.error_share", 0.0),
         ("1.assignments.0.weights.0", 1.3),
+        ("1.assignments.0.weights", []),
+        ("1.assignments.0.start_slot", 1_024),
         ("1.mesh.experiments.0.policy.delta", 0),
         ("1.mesh.experiments.0.scale.minimize", True),
         ("1.data", lambda table: table[:-3]),

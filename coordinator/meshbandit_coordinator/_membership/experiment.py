@@ -84,7 +84,9 @@ class MeshExperiment:
         if self.record.epochs:
             last = self.record.epochs[-1]
             slots = [self.reports[site].slot for site in members if site in self.reports]
-            epoch.number, epoch.start_slot = last.number + 1, max([last.start_slot, *slots])
+            latest = max([last.start_slot, *slots])
+            epoch.number = last.number + 1
+            epoch.start_slot = min(latest, self.config.horizon or latest)
             epoch.earlier_error = last.earlier_error + self._spent_error()
             epoch.absent_epoch = self.absent_epoch(members)
         return epoch, self._lay_out(epoch)

@@ -4,9 +4,12 @@ The schema checks each field alone. A site's learners rely on more, such as that
 they report is a neighbour, so a message that fails here is dropped before it changes anything.
 """
 
+from collections.abc import Callable
+
 from meshbandit._base import limits, position_of
-from meshbandit._config import ExperimentConfig, MeshConfig, has_passed, revision_in
+from meshbandit._config import ExperimentConfig, MeshConfig, PolicySettings, has_passed, revision_in
 from meshbandit._mesh.messages import Assigned, Assignment
+from meshbandit._policies import Description
 from meshbandit._site.core.records import SiteRecord
 
 
@@ -51,9 +54,15 @@ def _fixed_settings(config: ExperimentConfig) -> tuple[object, ...]:
     return policy.name, policy.sigma, *measured, config.horizon, config.private
 
 
-def fits(assigned: Assigned, known: MeshConfig, record: SiteRecord) -> bool:
+def fits(
+    assigned: Assigned,
+    known: MeshConfig,
+    record: SiteRecord,
+    find_policy: Callable[[PolicySettings], Description],
+) -> bool:
     """Whether this site can take the place that it is given."""
     mesh, site = assigned.mesh or known, assigned.site
+    places = ((assigned.assignments.get(each.number), each) for each in mesh.experiments)
     return (
         mesh.run == known.run
         and mesh.revision >= known.revision
@@ -63,7 +72,13 @@ def fits(assigned: Assigned, known: MeshConfig, record: SiteRecord) -> bool:
         and record.site in (None, site)
         and (record.name is None or position_of(record.name, mesh.sites) == site)
         and all(_is_linked(each, assigned, mesh) for each in assigned.assignments.values())
+        and all(_suits(place, each, find_policy(each.policy)) for place, each in places if place)
     )
+
+
+def _suits(place: Assignment, config: ExperimentConfig, policy: Description) -> bool:
+    has_weights = bool(place.weights) or not policy.needs.mixing
+    return has_weights and place.start_slot <= (config.horizon or limits.HORIZON)
 
 
 def _is_linked(place: Assignment, assigned: Assigned, mesh: MeshConfig) -> bool:
@@ -71,7 +86,6 @@ def _is_linked(place: Assignment, assigned: Assigned, mesh: MeshConfig) -> bool:
     return (
         place.site == assigned.site
         and max(place.rank, place.diameter, len(place.neighbours)) < place.agents <= len(mesh.sites)
-        and place.start_slot <= limits.HORIZON
         and (len(receivers), len(senders)) == (len(place.sends_to), len(place.hears_from))
         and all(site < len(mesh.sites) and site != place.site for site in place.neighbours)
         and (place.report_to is None) == (place.verdict_from is None)

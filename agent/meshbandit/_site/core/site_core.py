@@ -208,7 +208,8 @@ class SiteCore:
                 self.reporter.is_registered = False  # Unless it fits, its sender may be behind.
                 if directive.revision < self.record.revision:
                     return
-                if directives.fits(directive, self.experiments.mesh, self.record):
+                mesh, find_policy = self.experiments.mesh, self._resources.find_policy
+                if directives.fits(directive, mesh, self.record, find_policy):
                     self._take_place(directive, now)
                 else:
                     self._warn(_MISFIT, "misfit")
