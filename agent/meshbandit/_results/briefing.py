@@ -190,9 +190,9 @@ def _why_it_won(goal: Lifts, winner: str) -> Iterator[str]:
     beaten = [arm for arm in answer.eliminated if arm not in decision.harmful]
     close = [arm for arm in answer.candidates if arm != winner]
     if beaten:
-        yield f"{winner} is shown to beat {listing(beaten, 6)} on {goal.name}."
+        yield f"{winner} is shown to beat {listing(beaten, 6)} on {goal.title}."
     elif close:
-        yield f"{winner} is good enough on {goal.name}."
+        yield f"{winner} is good enough on {goal.title}."
     else:
         yield f"{winner} is the only arm that is left."
     yield _lift_of(goal, winner)
@@ -213,7 +213,7 @@ def _why_it_won(goal: Lifts, winner: str) -> Iterator[str]:
 
 def _why_it_is_open(goal: Lifts, leader: str) -> Iterator[str]:
     wording, answer, rivals = goal.wording, goal.wording.answer, _close_rivals(goal.wording)
-    yield f"{leader} has the best estimate on {goal.name}."
+    yield f"{leader} has the best estimate on {goal.title}."
     yield _lift_of(goal, leader)
     if answer.comparison is None and answer.estimates[leader].low is None:
         yield f"But {wording.policy_title} certifies nothing."
@@ -299,7 +299,7 @@ def _clipping(lifts: Lifts) -> str:
 
 def _exceptions(wording: Wording) -> Exceptions:
     answer, leader = wording.answer, wording.answer.best_arm
-    found, goal = answer.decision.exceptions, next(iter(wording.metrics))
+    found, goal = answer.decision.exceptions, Lifts(wording, next(iter(wording.metrics))).title
     if leader is None or not found:
         return Exceptions([], "", "")
     places = _sentences(

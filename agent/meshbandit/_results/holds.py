@@ -7,7 +7,7 @@ from meshbandit._results.setup import Setup
 _PAUSED = "the experiment is paused, and everyone gets the control until `experiment resume`"
 # What was left out, and the way to have it counted.
 _LEFT_OUT = {
-    "range": ("values outside --range", "widen --range, or compare with --threshold"),
+    "range": ("values outside --range", "widen --range"),
     "late": ("rewards that came after their window", "use a longer --reward-window"),
     "further": ("further rewards of choices that had one", "use a --metric that adds them up"),
     "elsewhere": (
@@ -54,14 +54,14 @@ def _sentence(setup: Setup, hold: Hold) -> str:
         case "clipped":
             return (
                 f"{arm} is within the margin of the guardrail {metric.name} only because values"
-                f" outside its range {metric.scale} were clipped. If this lasts, start again with a"
-                " wider range"
+                f" outside its range {metric.scale} were clipped."
+                f" {_advice(setup, 'widen that range', is_clipped=True)}"
             )
         case "delayed":
             return (
                 f"{arm} is within the margin of the guardrail {metric.name} only because events"
-                " that came after its window do not count. If this lasts, start again with a longer"
-                " window"
+                " that came after its window do not count."
+                f" {_advice(setup, 'use a longer window')}"
             )
         case "thin":
             site = hold.site or 0
@@ -82,5 +82,13 @@ def _sentence(setup: Setup, hold: Hold) -> str:
     what, remedy = _LEFT_OUT[hold.cause]
     return (
         f"{what}{place} are not in the evidence, and with them {rival} may be better than {arm}."
-        f" If this lasts, start again and {remedy}"
+        f" {_advice(setup, remedy, is_clipped=hold.cause == 'range')}"
     )
+
+
+def _advice(setup: Setup, remedy: str, *, is_clipped: bool = False) -> str:
+    if not setup.is_logged:
+        return f"If this lasts, start again and {remedy}"
+    if is_clipped:
+        return f"If they are mistakes, correct or cap them in the log. If they are real, {remedy}"
+    return f"Run it again, and {remedy}"

@@ -83,6 +83,14 @@ class Lifts:
     def metric(self) -> MetricAnswer:
         return self.wording.metrics[self.name]
 
+    @property
+    def title(self) -> str:
+        """For a sentence, which must not let a share pass for the mean."""
+        metric = self.metric
+        if metric.threshold is None:
+            return self.name
+        return f"the share with {self.name} {metric.threshold_side} {metric.threshold:.12g}"
+
     @cached_property
     def arms(self) -> dict[str, ArmOnMetric]:
         """As they may be shown: an arm whose figures say nothing yet has none."""

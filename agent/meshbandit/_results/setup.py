@@ -24,6 +24,7 @@ class Setup:
     exposure: float = 1.0
     layer: str | None = None
     is_paused: bool = False
+    is_logged: bool = False  # The rewards are a finished log's, which waiting will not change.
 
     @classmethod
     def of(cls, config: ExperimentConfig, sites: Sequence[str]) -> "Setup":

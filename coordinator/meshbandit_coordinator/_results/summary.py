@@ -135,6 +135,7 @@ def setup_of(problem: Problem, label: str) -> Setup:
         weights=problem.weights.name,
         strata=problem.strata,
         launch=problem.launch,
+        is_logged=problem.is_logged or problem.counts_whole(problem.policies[label]),
     )
 
 

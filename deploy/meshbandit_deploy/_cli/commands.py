@@ -212,6 +212,8 @@ def reproduce(
     with progress_bar() as show:
         reproduce(out, quick=quick, on_progress=show, workers=workers)
     print(f"The figures and their data are in {out}")
+    if quick:
+        print("They have fewer slots and trials than the paper's, so policies may rank otherwise.")
 
 
 @app.command()

@@ -39,6 +39,8 @@ def finish(document: dict[str, Any], folder: Path, *, as_json: bool) -> int:
 
 def _show_summary(summary: Summary, folder: Path) -> None:
     single, wording = summary.single, wording_of(summary)
+    if summary.experiments and wording and wording.answer.best_arm is None:
+        single = None  # The default experiment has no data, and must not pass for the others.
     if single and wording and (briefing := briefing_for(summary)):
         show_briefing(briefing)
         if sizes := [
@@ -51,7 +53,8 @@ def _show_summary(summary: Summary, folder: Path) -> None:
         _show_trials(summary.results)
     else:
         experiments = counted(len(summary.experiments or ()), "experiment")
-        print(f"The results of {experiments} are in {folder}")
+        names = f": {listing(summary.experiments, 8)}" if summary.experiments else ""
+        print(f"{folder} has the results of {experiments}{names}.")
         return
     print(f"The result is in {folder}")
     if summary.experiments:
@@ -150,7 +153,8 @@ def _show_facts(facts: dict[str, Any]) -> None:
         return
     others, question = facts["sites_preferring_another"], from_json(facts, Question)
     print(
-        f"Best arm: {facts['best_arm']}, with {question.measure} {number(facts['best_mean'])} over"
+        f"{'Ahead in the log' if facts['counted_whole'] else 'Best arm'}: {facts['best_arm']},"
+        f" with {question.measure} {number(facts['best_mean'])} over"
         f" sites {question.weighting}, {number(facts['gap'])} ahead of {facts['runner_up']}."
         f" {counted(others, 'site')} {'prefers' if others == 1 else 'prefer'} another."
     )

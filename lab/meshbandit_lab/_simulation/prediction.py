@@ -16,7 +16,13 @@ from meshbandit._serving import Rewards, is_once
 from meshbandit._site.plugins import find_policy
 from meshbandit._stats import Floats, Integers, Moments
 from meshbandit_coordinator._membership import graph_facts
-from meshbandit_coordinator._scenario import Problem, doubts_about_log, harmful_in, privacy_facts
+from meshbandit_coordinator._scenario import (
+    Problem,
+    doubts_about_log,
+    harmful_in,
+    privacy_facts,
+    wide_range_in_words,
+)
 from meshbandit_lab._simulation.jobs import job_of
 
 _MARGIN = 1.25  # Runs scatter around the prediction, so a horizon needs some room.
@@ -99,12 +105,13 @@ def describe(problem: Problem) -> dict[str, Any]:
         }
         if facts["counted_whole"]:  # No other policy gets as much from a finished log.
             predictions = _predictions(problem, {})
-            facts["recommendation"] = _verdict(problem)
+            facts["recommendation"], advice = _verdict(problem)
         else:
+            advice = []
             predictions = _predictions(problem, _usual_policies(problem))
             facts["recommendation"] = _recommend(problem, predictions)
         facts["predictions"] = [msgspec.structs.asdict(each) for each in predictions.values()]
-        facts["warnings"] = _warnings(problem, predictions)
+        facts["warnings"] = _warnings(problem, predictions) + advice
     return facts
 
 
@@ -203,8 +210,8 @@ def _shortage(problem: Problem, label: str, slots: int) -> list[str]:
     ]
 
 
-def _verdict(problem: Problem) -> str:
-    """With guardrails, the arm that is certified need not have the best mean."""
+def _verdict(problem: Problem) -> tuple[str, list[str]]:
+    """With its warnings. Under guardrails, the certified arm need not have the best mean."""
     policy = problem.first_policy
     (trial,) = find_policy(policy).simulator.run(job_of(problem, policy), range(1))
     if (view := trial.view) is None or view.decided_at is None:
@@ -213,7 +220,7 @@ def _verdict(problem: Problem) -> str:
         text = f"The whole log certifies {problem.arms[view.leader]}."
     if harmful := [problem.arms[arm] for arm in harmful_in(view)]:
         text += f" A guardrail rules out {listing(harmful)}."
-    return text
+    return text, wide_range_in_words(problem) if view and view.needs_more else []
 
 
 def _recommend(problem: Problem, predictions: dict[str, _Forecast]) -> str:

@@ -66,7 +66,8 @@ def test_the_pages_on_launches_and_rollouts_follow_from_that_mesh_too(tmp_path):
     stop = "```sh\nmeshbandit stop --join tcp://127.0.0.1:7400\nwait\n```"
     text, _ = follow("docs/rollouts.md", tmp_path, [7400, 8001, 8002, 8003], before, stop)
     assert "Ship wallet" in text and "It does not raise errors" in text
-    assert "The other experiments have folders in it: checkout, headline" in text
+    assert "has the results of 2 experiments: checkout, headline" in text
+    assert "Ended undecided: no data" not in text
 
 
 def test_the_shops_certify_the_headline_that_only_one_prefers(tmp_path):

@@ -197,12 +197,23 @@ def test_numbers_with_two_readings_are_refused(saved, delimiter, cells):
     assert "ambiguous" in message
 
 
+def test_advice_never_leaves_out_the_columns_that_are_needed(saved):
+    path = saved("id,Store,Variant,Revenue\n1,x,a,0\n2,x,b,1\n3,y,a,1\n4,y,b,0\n")
+    assert "--ignore" not in refusal(read_rewards, path)
+    both = refusal(read_rewards, path, columns=("Store",), ignore=("Store",))
+    assert "--columns and --ignore both name 'Store'" in both
+    wide = saved("Store,note,a,b\nx,fine,0,1\ny,poor,1,0\n")
+    assert "give --columns SITE and --ignore note" in refusal(read_rewards, wide)
+
+
 def test_units_are_mapped_and_clipping_is_counted(saved):
     path = saved("ms,host,route\n50,x,a\n900,x,b\n-3,x,b\n200,x,a\n")
     scale = Scale(0, 200, minimize=True)
     table = read_rewards(path, scale, TableOptions(columns=("host", "route", "ms"), clip=True))
     assert table.values.tolist() == [0.75, 0, 0, 1]
-    assert table.reading.warnings[0].endswith("moved 2 values into the range 0:200")
+    assert table.reading.warnings[0].endswith(
+        "moved 2 values into the range 0:200. The furthest is 900, at line 3"
+    )
     assert "not finite" in refusal(read_rewards, saved(one_cell("1e999")), clip=True)
 
 

@@ -1,5 +1,7 @@
 """Lifts, guardrails and exceptions from a finished log, wherever it is held."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,6 +156,7 @@ def test_a_lead_that_only_clipping_gives_holds_the_answer(
     assert (summary["best_arm"], summary["decided"]) == ("new", not is_held)
     assert ("old" in summary["candidates"]) == is_held and not summary["ran_out"]
     assert ["old may be better than new" in each for each in summary["held"]] == [True] * is_held
+    assert all("correct or cap them in the log" in each for each in summary["held"])
 
 
 def baskets(folder, whale):
@@ -184,9 +187,17 @@ def test_a_run_that_a_wide_range_leaves_undecided_names_one_that_decides(tmp_pat
     flags = ("run", "--rewards", baskets(tmp_path, 2_500), "--missing", "zero")
     wide = summary_of(*flags, "--range", "0:3000", cwd=tmp_path)
     assert not wide["decided"] and "values lie within 0:60." in wide["warnings"][-1]
+    checked = json.loads(cli("check", *flags[1:], "--range", "0:3000", "--json").stdout)
+    assert checked["warnings"][-1] == wide["warnings"][-1]
     narrow = summary_of(*flags, "--range", "0:60", "--clip", cwd=tmp_path)
     assert (narrow["best_arm"], narrow["decided"]) == ("new", True)
     assert not any("wide range" in each for each in narrow["warnings"])
+
+
+def test_a_verdict_on_a_threshold_names_the_share_that_it_compares(tmp_path):
+    flags = ("--rewards", baskets(tmp_path, 60), "--missing", "zero", "--threshold", "1")
+    shown = cli("run", *flags, "--no-report", cwd=tmp_path).stdout
+    assert "new is shown to beat old on the share with reward at or above 1." in shown
 
 
 def test_check_names_the_arm_that_a_run_certifies(shop):

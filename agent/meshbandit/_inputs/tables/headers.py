@@ -144,6 +144,8 @@ def wide_layout(
     columns = [column for column in range(margin, len(header)) if column not in ignored]
     named = [column for column in columns if matches(site_name or "site", [header[column]])]
     if site_name is not None and not named:
+        if matches(site_name, header):
+            raise InputError(f"{sheet.path}: --columns and --ignore both name {quoted(site_name)}")
         raise _absent(sheet, rows[position], [site_name], "name the sites' column in --columns")
     while len(columns) > 2 and _UNNAMED.fullmatch(header[columns[0]]):
         is_before_sites = named or (

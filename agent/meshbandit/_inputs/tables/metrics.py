@@ -47,7 +47,7 @@ def by_visitor(data: DataRows, metrics: tuple[Metric, ...], visitors: Groups | N
         if not metric.is_reward:
             values = combined(values, metric.combine, visitors)
             _refuse_outliers(firsts, metric, values)
-        unit, excess = _clipped(data, metric, values)
+        unit, excess = _clipped(data if metric.is_reward else firsts, metric, values)
         if metric.is_reward and visitors is not None:
             unit = visitors.means(unit)
             excess = None if excess is None else visitors.means(excess)
@@ -98,8 +98,8 @@ def _refuse_outliers(visitors: DataRows, metric: Metric, values: Floats) -> None
     raise visitors.refusal(
         f"the metric {metric.name} is {values[rows[0]]:.12g}{whose}, which is outside its range "
         f"{scale}{others}; give it a range that no visitor can leave, such as "
-        f"range={range_around(scale, least, most)} in its brackets, or move outliers to its ends "
-        "with --clip",
+        f"range={range_around(scale, least, most)} in its brackets, or a narrower one and "
+        "--clip, which moves outliers to its ends",
         rows[0],
     )
 
@@ -114,8 +114,12 @@ def _clipped(data: DataRows, metric: Metric, values: Floats) -> tuple[Floats, Fl
     if not len(rows):
         return unit, None
     whose = "" if metric.is_reward else f" of the metric {metric.name}"
-    data.reading.warn(f"moved {counted(len(rows), 'value')} into the range {scale}{whose}")
     excess = np.zeros(len(values))
     with np.errstate(over="ignore"):
         excess[rows] = scale.to_unit(values[rows]) - unit[rows]
+    furthest = rows[abs(excess[rows]).argmax()]
+    data.reading.warn(
+        f"moved {counted(len(rows), 'value')} into the range {scale}{whose}. The furthest is"
+        f" {values[furthest]:.12g}, at {data.sheet.place(data.rows.lines[furthest])}"
+    )
     return unit, excess.clip(-LARGEST_EXCESS, LARGEST_EXCESS)

@@ -202,8 +202,8 @@ class NumberReader:
             raise InputError(
                 f"{self._first_outlier[1]} is outside the range {self._scale}{others}; give the "
                 "rewards' own range with --range LOW:HIGH, such as "
-                f"{range_around(self._scale, self._least, self._most)}, or move outliers to its "
-                "ends with --clip"
+                f"{range_around(self._scale, self._least, self._most)}, or a narrower one and "
+                "--clip, which moves outliers to its ends"
             )
 
     def _cell(self, text: str, line: int, column: str) -> str:

@@ -276,9 +276,9 @@ def _log_layout(
         texts = list(map(wide.name, _text_columns(wide, options)))
         if len(wide.values) > 1 and not texts and words.isdisjoint(_LONG_TABLE_WORDS):
             return _wide(sheet, scale, options, reading, site)
-        advice += ". For a table with a column for each arm, give --columns SITE"
-        if texts:
-            advice += f" and {options.adding('ignore', texts)}"
+        if len(wide.values) - len(texts) > 1:
+            advice += ". For a table with a column for each arm, give --columns SITE"
+            advice += f" and {options.adding('ignore', texts)}" if texts else ""
     raise absent_columns(sheet, _needed(columns, 1, options, site), advice)
 
 
