@@ -90,5 +90,5 @@ def _advice(setup: Setup, remedy: str, *, is_clipped: bool = False) -> str:
     if not setup.is_logged:
         return f"If this lasts, start again and {remedy}"
     if is_clipped:
-        return f"If they are mistakes, correct or cap them in the log. If they are real, {remedy}"
+        return f"If they are mistakes, correct them in the log. If they are real, {remedy}"
     return f"Run it again, and {remedy}"

@@ -348,7 +348,7 @@ class Wording:
         if coverage.served_requests is not None:
             words += f", of {coverage.served_requests:,} served"
         if coverage.waiting_requests:
-            words += f", {coverage.waiting_requests:,} in periods that were still open"
+            words += f", {coverage.waiting_requests:,} more in periods that were still open"
         if coverage.uncounted_requests:
             words += f", {coverage.uncounted_requests:,} served but left out"
         if answer.comparison and (times := answer.comparison.reopenings):

@@ -14,8 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from meshbandit._base import Hold
-from meshbandit._config import Launch, PolicySettings, Scale
-from meshbandit._inputs.tables import range_around
+from meshbandit._config import Launch, PolicySettings
+from meshbandit._inputs.tables import narrower_range
 from meshbandit._mesh.messages import Estimates, Findings
 from meshbandit._serving import is_once
 from meshbandit._stats import Floats, Integers
@@ -24,7 +24,6 @@ from meshbandit_coordinator._scenario.problem import Problem
 SIGNIFICANCE = 0.01
 _PRICE_OF_PEEKING = 2.5  # A test that may stop at any time needs about this many times the rows.
 _LEAST_GROWTH = 1.2
-_WIDE, _FEWEST_AMOUNTS = 3, 100  # A range is wide at so many times the span of so many values.
 _TIED = 1e9  # A log would have to grow by more than this only for a gap that is rounding error.
 
 
@@ -175,14 +174,8 @@ def wide_range_in_words(problem: Problem) -> list[str]:
     table, scale = problem.table, problem.scale
     if table is None or table.trials is not None or scale.threshold is not None:
         return []
-    zero, values = scale.clip(0), scale.from_unit(table.values)
-    amounts = values[abs(values - zero) > 1e-9 * scale.width]
-    if len(amounts) < _FEWEST_AMOUNTS:
+    if not (narrow := narrower_range(scale, scale.from_unit(table.values))):
         return []
-    low, high = np.quantile(amounts, [0.005, 0.995]).round(9).tolist()
-    if _WIDE * (max(high, zero) - min(low, zero)) > scale.width:
-        return []
-    narrow = range_around(Scale(zero, zero), low, high)
     return [
         f"a wide range costs visitors. This one is {scale}, but over 99% of the values lie within"
         f" {narrow}. You can narrow it and give --clip: the answer is held if what is clipped"

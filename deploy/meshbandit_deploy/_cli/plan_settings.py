@@ -44,7 +44,9 @@ PLAN_SETTINGS = settings_of(_Expectation) | {
     "minimize": replace(SETTINGS["minimize"], needs=()),
     **{name: replace(SETTINGS[name], needs=_LOG) for name in TABLE_FLAGS},
     "missing": replace(
-        SETTINGS["missing"], text="refuse, or skip the rows that have no value.", needs=_LOG
+        SETTINGS["missing"],
+        text="refuse, skip the rows that have no value, or read them as zero.",
+        needs=_LOG,
     ),
     "delta": replace(SETTINGS["delta"], heading="Run", needs=()),
     "min_duration": replace(

@@ -12,7 +12,7 @@ from meshbandit._config import (
     flag,
     require_companions,
 )
-from meshbandit._inputs.tables import TableOptions, as_number, read_history
+from meshbandit._inputs.tables import TableOptions, as_number, narrower_range, read_history
 from meshbandit._policies import DEFAULT_ERROR
 from meshbandit_coordinator._scenario import SERVED_MIN_DURATION, SERVED_WINDOW
 from meshbandit_deploy._cli.plan_settings import PLAN_SETTINGS, TABLE_FLAGS
@@ -109,7 +109,13 @@ def _read_log(given: dict[str, Any], *, minimize: bool) -> tuple[PastValues, Sca
             "total_clipped": total,
         }
 
-    log = {"input": reading.facts(), "advised": facts(advised), "used": facts(scale)}
+    narrow = narrower_range(advised, values)
+    log = {
+        "input": reading.facts(),
+        "advised": facts(advised),
+        "narrower": facts(Scale.parse(narrow, minimize)) if narrow else None,
+        "used": facts(scale),
+    }
     return history.with_covariates(covariates, scale) if names else history, scale, log
 
 
@@ -120,6 +126,11 @@ def show_plan(facts: dict[str, Any], *, as_json: bool) -> None:
     if log := facts["log"]:
         print(log["input"]["text"])
         print(f"Use {_range_text(log['advised'])}.")
+        if log["narrower"]:
+            print(
+                f"A few values set that range: compare {_range_text(log['narrower'])}."
+                " If those are mistakes, correct them in the log and plan again."
+            )
         if log["used"] != log["advised"]:
             print(f"The plan is for {_range_text(log['used'])}.")
     baseline, best = facts["baseline"], facts["baseline"] * (1 + facts["lift"])

@@ -105,8 +105,8 @@ REFUSALS = [
     ("variant,spend\na,1\nb,2\n", {}, "name yours with --columns SITE,ARM, or ARM"),
     (EVENTS, {"columns": ("arm", "spend")}, "is taken for that of the sites or arms"),
     (EVENTS, {"columns": ("device", "arm", "spend")}, "each --metric names its own column"),
-    (EVENTS, {}, "line 5: the metric revenue is -60.1, which is outside its range 0:100 (3 values"),
-    (EVENTS, {}, "such as range=-70:100 in its brackets"),
+    (EVENTS, {}, "line 5: the metric revenue is -60.1, which is outside the range 0:100 (3 values"),
+    (EVENTS, {}, "give range=-70:100 in its brackets"),
     (
         EVENTS + "b,4,tv,41,\n",
         {"unit": "user"},

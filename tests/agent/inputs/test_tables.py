@@ -212,7 +212,7 @@ def test_units_are_mapped_and_clipping_is_counted(saved):
     table = read_rewards(path, scale, TableOptions(columns=("host", "route", "ms"), clip=True))
     assert table.values.tolist() == [0.75, 0, 0, 1]
     assert table.reading.warnings[0].endswith(
-        "moved 2 values into the range 0:200. The furthest is 900, at line 3"
+        "moved 2 values into the range 0:200. Furthest out: 900 at line 3, -3 at line 4"
     )
     assert "not finite" in refusal(read_rewards, saved(one_cell("1e999")), clip=True)
 

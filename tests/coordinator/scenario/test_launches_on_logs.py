@@ -156,7 +156,7 @@ def test_a_lead_that_only_clipping_gives_holds_the_answer(
     assert (summary["best_arm"], summary["decided"]) == ("new", not is_held)
     assert ("old" in summary["candidates"]) == is_held and not summary["ran_out"]
     assert ["old may be better than new" in each for each in summary["held"]] == [True] * is_held
-    assert all("correct or cap them in the log" in each for each in summary["held"])
+    assert all("correct them in the log" in each for each in summary["held"])
 
 
 def baskets(folder, whale):
@@ -185,6 +185,8 @@ def test_the_advice_on_empty_cells_leads_to_the_arm_that_earns_more(tmp_path):
 
 def test_a_run_that_a_wide_range_leaves_undecided_names_one_that_decides(tmp_path):
     flags = ("run", "--rewards", baskets(tmp_path, 2_500), "--missing", "zero")
+    refused = cli(*flags, cwd=tmp_path).stderr
+    assert "give --range 0:60 and --clip" in refused and "or --range 0:3000, which" in refused
     wide = summary_of(*flags, "--range", "0:3000", cwd=tmp_path)
     assert not wide["decided"] and "values lie within 0:60." in wide["warnings"][-1]
     checked = json.loads(cli("check", *flags[1:], "--range", "0:3000", "--json").stdout)

@@ -69,6 +69,14 @@ def test_a_log_gives_a_range_and_what_a_covariate_saves(log, few_trials, capsys)
     show_plan(plan_of(flags | {"range": "0:100"}), as_json=False)
     printed = capsys.readouterr().out
     assert "Use the range 0:2000" in printed and "The plan is for the range 0:100," in printed
+    assert "A few values" not in printed
+
+
+def test_a_range_that_a_few_values_set_is_questioned(tmp_path, few_trials, capsys):
+    values = [0] * 4_000 + [20, 45] * 200 + [99_999]
+    (path := tmp_path / "log.csv").write_text("\n".join(["reward", *map(str, values)]))
+    show_plan(plan_of({"rewards": str(path), "lift": "50%"}), as_json=False)
+    assert "A few values set that range: compare the range 0:50," in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

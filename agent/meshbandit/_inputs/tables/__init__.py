@@ -1,7 +1,7 @@
 """Reads users' tables: of means, of logged rewards, of counts, and of the sites' weights."""
 
 from meshbandit._inputs.tables.history import read_history
-from meshbandit._inputs.tables.numbers import as_number, range_around
+from meshbandit._inputs.tables.numbers import as_number, narrower_range
 from meshbandit._inputs.tables.options import TableOptions
 from meshbandit._inputs.tables.readers import read_counts, read_means, read_rewards, read_weights
 from meshbandit._inputs.tables.table import RewardTable, Strata
@@ -11,7 +11,7 @@ __all__ = [
     "Strata",
     "TableOptions",
     "as_number",
-    "range_around",
+    "narrower_range",
     "read_counts",
     "read_history",
     "read_means",

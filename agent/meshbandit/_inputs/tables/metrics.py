@@ -8,11 +8,12 @@ from meshbandit._base import counted
 from meshbandit._config import Combine, Metric
 from meshbandit._inputs.tables.cells import without_missing
 from meshbandit._inputs.tables.grouping import Groups
-from meshbandit._inputs.tables.numbers import range_around
+from meshbandit._inputs.tables.numbers import outside_range
 from meshbandit._inputs.tables.scanning import DataRows
 from meshbandit._stats import LARGEST_EXCESS, Floats
 
 _ROUNDING = 1e-9  # Of the range's width. Orders and their refunds need not add up to exactly 0.
+_MOST_NAMED = 8
 
 
 def with_every_value(data: DataRows, metrics: tuple[Metric, ...]) -> DataRows:
@@ -90,16 +91,10 @@ def _refuse_outliers(visitors: DataRows, metric: Metric, values: Floats) -> None
     rows, scale = _outside(metric, values), metric.scale
     if not len(rows) or (visitors.options.clip and not np.isnan(values[rows]).any()):
         return
-    least, most = values[rows].min(), values[rows].max()
     whose = " for this row's visitor" if visitors.options.unit else ""
-    others = (
-        f" ({len(rows):,} values are, from {least:.12g} to {most:.12g})" if rows[1:].size else ""
-    )
     raise visitors.refusal(
-        f"the metric {metric.name} is {values[rows[0]]:.12g}{whose}, which is outside its range "
-        f"{scale}{others}; give it a range that no visitor can leave, such as "
-        f"range={range_around(scale, least, most)} in its brackets, or a narrower one and "
-        "--clip, which moves outliers to its ends",
+        f"the metric {metric.name} is {values[rows[0]]:.12g}{whose}, which is "
+        + outside_range(scale, values[rows], "range={} in its brackets"),
         rows[0],
     )
 
@@ -117,9 +112,12 @@ def _clipped(data: DataRows, metric: Metric, values: Floats) -> tuple[Floats, Fl
     excess = np.zeros(len(values))
     with np.errstate(over="ignore"):
         excess[rows] = scale.to_unit(values[rows]) - unit[rows]
-    furthest = rows[abs(excess[rows]).argmax()]
+    furthest = (
+        f"{values[row]:.12g} at {data.sheet.place(data.rows.lines[row])}"
+        for row in rows[np.argsort(-abs(excess[rows]), kind="stable")[:_MOST_NAMED]].tolist()
+    )
     data.reading.warn(
-        f"moved {counted(len(rows), 'value')} into the range {scale}{whose}. The furthest is"
-        f" {values[furthest]:.12g}, at {data.sheet.place(data.rows.lines[furthest])}"
+        f"moved {counted(len(rows), 'value')} into the range {scale}{whose}. Furthest out:"
+        f" {', '.join(furthest)}"
     )
     return unit, excess.clip(-LARGEST_EXCESS, LARGEST_EXCESS)

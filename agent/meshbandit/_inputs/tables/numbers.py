@@ -36,6 +36,7 @@ IF_MISSING = (
 UNCALCULATED = "it is a formula with no result, so open the file in a spreadsheet and save it"
 _TO_ASCII = str.maketrans("−－＋．，％０１２３４５６７８９", "--+.,%0123456789")
 _OTHER_MARK = {".": ",", ",": "."}
+_WIDE, _FEWEST_AMOUNTS = 3, 100  # A range is wide at so many times the span of so many values.
 
 
 def is_missing(text: str) -> bool:
@@ -101,6 +102,39 @@ def range_around(scale: Scale, least: float, most: float) -> str:
     )
 
 
+def narrower_range(wide: Scale, values: Floats, inner: Scale | None = None) -> str | None:
+    """A much narrower one that holds `inner`, or else 0, and 99% of the values outside that.
+
+    >>> narrower_range(Scale(0, 9000), np.array([0.0] * 9000 + [45.0] * 400 + [9000.0]))
+    '0:50'
+    """
+    inner, slack = inner or Scale(wide.clip(0), wide.clip(0)), 1e-9 * wide.width
+    amounts = values[(values < inner.low - slack) | (values > inner.high + slack)]
+    if len(amounts) < _FEWEST_AMOUNTS:
+        return None
+    low, high = (
+        round(end, 9) for end in np.quantile(amounts, [0.005, 0.995], method="nearest").tolist()
+    )
+    is_narrow = _WIDE * (max(high, inner.high) - min(low, inner.low)) <= wide.width
+    return range_around(inner, low, high) if is_narrow else None
+
+
+def outside_range(scale: Scale, outliers: Floats, form: str) -> str:
+    """The end of their refusal. `form` shows how the user gives a range."""
+    least, most = float(outliers.min()), float(outliers.max())
+    wide = form.format(range_around(scale, least, most))
+    advice = f"{wide}, or a narrower range and --clip, which moves outliers to its ends"
+    if narrow := narrower_range(
+        Scale(min(scale.low, least), max(scale.high, most)), outliers, scale
+    ):
+        advice = (
+            f"{form.format(narrow)} and --clip, which moves the few values beyond that to its"
+            f" ends, or {wide}, which needs more data"
+        )
+    others = f" ({len(outliers):,} values are, from {least:.12g} to {most:.12g})"
+    return f"outside the range {scale}{others if outliers[1:].size else ''}; give {advice}"
+
+
 class NumberReader:
     """Reads the numbers of one file. Their values hold only once `finish` has passed.
 
@@ -118,9 +152,8 @@ class NumberReader:
         self._marks: set[str] = set()  # The decimal marks that the file has shown.
         self._doubts: dict[str, tuple[int, str]] = {}  # By mark, the first cell like 1,234.
         self._currency = ""
-        self._outliers = 0
+        self._outliers: list[Floats] = []
         self._first_outlier = (0, "")
-        self._least, self._most = math.inf, -math.inf
         self._is_loose = False
 
     def read(self, columns: Mapping[str, Column], lines: Integers) -> Floats:
@@ -145,7 +178,7 @@ class NumberReader:
     def read_events(self, name: str, cells: Column, lines: Integers, scale: Scale) -> Floats:
         """A metric's column, with its own unit. Its range is for visitors, and is not checked."""
         own = copy(self)  # It shares the marks and the doubts, which are the whole file's.
-        own._scale, own._currency = scale, ""
+        own._scale, own._currency, own._outliers = scale, "", []
         own._options = replace(self._options, missing="skip")
         return own.read({name: cells}, lines)
 
@@ -153,7 +186,7 @@ class NumberReader:
         """For a column of which only the order matters. What is no number is NaN."""
         own = copy(self)
         own._scale, own._currency, own._is_loose = Scale(0, 100), "", True
-        own._marks, own._doubts = set(), {}
+        own._marks, own._doubts, own._outliers = set(), {}, []
         own._options = replace(self._options, missing="skip")
         return own.read({"": cells}, lines)[:, 0]
 
@@ -180,9 +213,7 @@ class NumberReader:
             if not self._outliers or lines[bad[0]] < self._first_outlier[0]:
                 line = lines[bad[0]]
                 self._first_outlier = line, self._cell(texts[bad[0]], line, column)
-            self._outliers += len(bad)
-            self._least = min(self._least, values[bad].min())
-            self._most = max(self._most, values[bad].max())
+            self._outliers.append(values[bad])
 
     def finish(self) -> None:
         shown = self._marks or self._usual_marks
@@ -194,16 +225,9 @@ class NumberReader:
                     f"decimals, or --decimal '{_OTHER_MARK[mark]}' for {text.replace(mark, '')}"
                 )
         if self._scale and self._outliers and not self._options.clip:
-            others = (
-                f" ({self._outliers:,} values are, from {self._least:.12g} to {self._most:.12g})"
-                if self._outliers > 1
-                else ""
-            )
             raise InputError(
-                f"{self._first_outlier[1]} is outside the range {self._scale}{others}; give the "
-                "rewards' own range with --range LOW:HIGH, such as "
-                f"{range_around(self._scale, self._least, self._most)}, or a narrower one and "
-                "--clip, which moves outliers to its ends"
+                f"{self._first_outlier[1]} is "
+                + outside_range(self._scale, np.concatenate(self._outliers), "--range {}")
             )
 
     def _cell(self, text: str, line: int, column: str) -> str:
