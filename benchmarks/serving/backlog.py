@@ -3,12 +3,15 @@
 Its first argument is ``keys`` or ``ids``, and says whether each of those choices has a key.
 
 Serving them for real would take as long as the window. So they are made at full speed, dated as if
-they had come at the steady rate, and they then expire at that rate.
+they had come at the steady rate, and they then expire at that rate. It leaves a file with some
+of them, for a client to reward.
 """
 
 import asyncio
+import json
 import sys
 from itertools import count
+from pathlib import Path
 from unittest.mock import patch
 
 from meshbandit._api.command import main
@@ -19,6 +22,7 @@ from meshbandit._site.runtime import Agent
 PER_SECOND = 1_000
 WINDOW_SECONDS = 1_100
 CHOICES = 1_000_000  # At least so many are made, and wait.
+BUYERS = "buyers.json"
 # The oldest expire during the measurement. They are made slowly, so that they lie in many periods
 # and the mesh has one to count every few seconds.
 _SLOW_CHOICES, _PAUSE_SECONDS = 200 * PER_SECOND, 0.2
@@ -42,15 +46,19 @@ class _FilledSidecar(Sidecar):
         now, tracker = agent.now, agent.core.experiments.tracked[0].tracker
         choose = tracker.choose
         numbers, began = count(), now() - WINDOW_SECONDS
-        made_at = began
+        made_at, buyers = began, []
         with patch.object(tracker, "choose", lambda _, *details: choose(made_at, *details)):
             while made_at < now():
                 with live.batch():
                     for _ in range(PER_SECOND):
                         number = next(numbers)
                         made_at = began + number / PER_SECOND
-                        live.choose(key_of(number) if self.has_keys else None)
+                        key = key_of(number) if self.has_keys else None
+                        choice = live.choose(key)
+                        if number > CHOICES // 2 and number % 100 == 0:
+                            buyers.append({"key": key} if key else {"id": choice.id})
                 await asyncio.sleep(_PAUSE_SECONDS if number < _SLOW_CHOICES else 0)
+        await asyncio.to_thread(Path(BUYERS).write_text, json.dumps(buyers))
         await super().__call__(agent)
 
 

@@ -1,5 +1,6 @@
 """The three measurements of a sidecar."""
 
+import json
 import random
 import sys
 import time
@@ -71,7 +72,8 @@ def latency(folder: Path, *, with_keys: bool = False) -> Iterator[Figure]:
         bare_server(folder / "synced") as bare,
         sidecars(folder, [filled, AGENT], settings) as (server, _),
     ):
-        before, requests = server.get("/status"), _traffic(server, with_keys)
+        (buyers,) = folder.glob(f"*/{backlog.BUYERS}")
+        before, requests = server.get("/status"), _traffic(buyers, with_keys)
         found = interleaved(
             5,
             {
@@ -96,15 +98,14 @@ def _total(status: dict[str, Any], outcome: str) -> int:
     return sum(counts[outcome] for counts in status["rewards"].values())
 
 
-def _traffic(server: Server, with_keys: bool) -> Iterator[load.Request]:
+def _traffic(path: Path, with_keys: bool) -> Iterator[load.Request]:
     """New visitors, and in one request of twenty a purchase by one of those who wait."""
-    prefix = load.ask(server.port, (b"/choose", None))["id"].rpartition("-")[0]
+    buyers = json.loads(path.read_bytes())
+    random.shuffle(buyers)
     for number in count(10 * backlog.CHOICES):
         yield b"/choose", {"key": backlog.key_of(number)} if with_keys else None
         if number % 19 == 0:
-            buyer = random.randrange(backlog.CHOICES // 2, backlog.CHOICES)
-            choice = {"key": backlog.key_of(buyer)} if with_keys else {"id": f"{prefix}-{buyer}"}
-            yield b"/reward", {**choice, "value": 1}
+            yield b"/reward", {**buyers.pop(), "value": 1}
 
 
 def _slowest_percent(server: Server, requests: Iterator[load.Request]) -> float:
