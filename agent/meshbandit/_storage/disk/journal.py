@@ -30,7 +30,9 @@ _CLEAR_LOG = "DELETE FROM logs WHERE number >= ? AND number < ?"
 _TAIL_WRITES = 1_024  # The transaction that takes them in holds up requests, so they are few.
 _SPARE_PAGES = 1_024  # Free pages that the file keeps for reuse. The rest go back to the disk.
 _PAGES_FREED_AT_ONCE = 128
-_PAGES_BEFORE_CHECKPOINT = 500  # At 2,000, SQLite itself makes one, as part of that write.
+# Requests wait for a checkpoint. A row that splits its page logs more than is counted here, so this
+# is far below the 2,000 at which SQLite itself makes one, as part of that write.
+_PAGES_BEFORE_CHECKPOINT = 150
 
 _Statement = tuple[str, tuple[object, ...]]
 
