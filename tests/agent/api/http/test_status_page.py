@@ -102,7 +102,8 @@ async def test_the_page_shows_each_experiment_with_its_shares_gaps_and_time_left
         await expect(second.locator(".leader td").nth(4)).to_have_text("100.0%")
         await expect(second.locator(".time-left")).to_be_empty()
 
-        rewards = {"constructor": 0.5, "new": 0.505}
+        # With any other reward for the first arm, the first period's draws could put it ahead.
+        rewards = {"constructor": 0, "new": 0.005}
         await play_until_shown(first.get_by_text("left at today's traffic"), MARKUP, rewards)
         await play_until_shown(first.locator("figure"), MARKUP, rewards)
         await expect(first.locator(".answer")).to_have_text(re.compile("Wait: new leads, but "))
