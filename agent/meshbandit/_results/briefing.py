@@ -69,7 +69,7 @@ def briefing_of(wording: Wording) -> Briefing:
         cautions=_sentences(_cautions(wording, lifts)),
         warnings=_sentences(f"{text}." for text in wording.warnings if not text.startswith(told)),
         metrics=tables,
-        exceptions=_exceptions(wording),
+        exceptions=_exceptions(wording, next(iter(lifts.values())).title),
         promise=_promise(wording) if any(table.heading for table in tables) else "",
         small_print=_sentences(_small_print(wording, has_tables=bool(tables))),
     )
@@ -297,9 +297,9 @@ def _clipping(lifts: Lifts) -> str:
     )
 
 
-def _exceptions(wording: Wording) -> Exceptions:
+def _exceptions(wording: Wording, goal: str) -> Exceptions:
     answer, leader = wording.answer, wording.answer.best_arm
-    found, goal = answer.decision.exceptions, Lifts(wording, next(iter(wording.metrics))).title
+    found = answer.decision.exceptions
     if leader is None or not found:
         return Exceptions([], "", "")
     places = _sentences(

@@ -178,16 +178,16 @@ class NumberReader:
     def read_events(self, name: str, cells: Column, lines: Integers, scale: Scale) -> Floats:
         """A metric's column, with its own unit. Its range is for visitors, and is not checked."""
         own = copy(self)  # It shares the marks and the doubts, which are the whole file's.
-        own._scale, own._currency, own._outliers = scale, "", []
-        own._options = replace(self._options, missing="skip")
+        own._scale, own._currency = scale, ""
+        own._options = replace(self._options, missing="skip", clip=True)
         return own.read({name: cells}, lines)
 
     def read_loosely(self, cells: Column, lines: Integers) -> Floats:
         """For a column of which only the order matters. What is no number is NaN."""
         own = copy(self)
         own._scale, own._currency, own._is_loose = Scale(0, 100), "", True
-        own._marks, own._doubts, own._outliers = set(), {}, []
-        own._options = replace(self._options, missing="skip")
+        own._marks, own._doubts = set(), {}
+        own._options = replace(self._options, missing="skip", clip=True)
         return own.read({"": cells}, lines)[:, 0]
 
     def _read_distinct(self, cells: Column, lines: Integers, column: str) -> Floats:
@@ -209,6 +209,8 @@ class NumberReader:
             if len(bad := np.flatnonzero((values < 0) | (values % 1 > 0) | (values > 2**53))):
                 cell = self._cell(texts[bad[0]], lines[bad[0]], column)
                 raise InputError(f"{cell} is not a count, which is a whole number from 0 up")
+        elif self._options.clip:
+            return  # Nothing is refused, so no outlier need be found or kept.
         elif len(bad := np.flatnonzero((values < self._scale.low) | (values > self._scale.high))):
             if not self._outliers or lines[bad[0]] < self._first_outlier[0]:
                 line = lines[bad[0]]
@@ -224,7 +226,7 @@ class NumberReader:
                     f"{mark!r} may mark decimals or thousands; give --decimal '{mark}' for "
                     f"decimals, or --decimal '{_OTHER_MARK[mark]}' for {text.replace(mark, '')}"
                 )
-        if self._scale and self._outliers and not self._options.clip:
+        if self._scale and self._outliers:
             raise InputError(
                 f"{self._first_outlier[1]} is "
                 + outside_range(self._scale, np.concatenate(self._outliers), "--range {}")
